@@ -11,7 +11,7 @@ use cudarc::cublaslt::sys::{
 };
 use rankwise_model::Precision;
 
-use super::{Architecture, Cuda, Version, require_recent};
+use super::{Architecture, Cuda, Owned, Version, require_recent};
 use crate::error::During;
 use crate::{Accelerator, Buffer, Device, Element, Error, Memory, Result};
 
@@ -42,10 +42,10 @@ pub struct Matmul<'a> {
     version: Version,
     algorithms: Vec<sys::cublasLtMatmulAlgo_t>,
     workspace: Buffer<u8>,
-    operation: Owned<sys::cublasLtMatmulDesc_t>,
+    operation: Object<sys::cublasLtMatmulDesc_t>,
     /// cuBLAS stores by columns, so it is given C' = B' A': B first, then A, then C.
-    layouts: [Owned<sys::cublasLtMatrixLayout_t>; 3],
-    handle: Owned<sys::cublasLtHandle_t>,
+    layouts: [Object<sys::cublasLtMatrixLayout_t>; 3],
+    handle: Object<sys::cublasLtHandle_t>,
 }
 
 impl<'a> Matmul<'a> {
@@ -65,7 +65,7 @@ impl<'a> Matmul<'a> {
         let layout = |kind, rows: usize, columns: usize| {
             let layout =
                 result::create_matrix_layout(kind, rows as u64, columns as u64, rows as i64);
-            Owned::new(layout, result::destroy_matrix_layout)
+            own(layout, result::destroy_matrix_layout)
         };
         let b = if b_transposed { layout(format.input, k, n) } else { layout(format.input, n, k) };
         let operation = result::create_matmul_desc(format.compute, format.scale);
@@ -76,9 +76,9 @@ impl<'a> Matmul<'a> {
             version,
             algorithms: Vec::new(),
             workspace: device.alloc(WORKSPACE_BYTES)?,
-            handle: Owned::new(result::create_handle(), result::destroy_handle)?,
+            handle: own(result::create_handle(), result::destroy_handle)?,
             layouts: [b?, layout(format.input, k, m)?, layout(format.output, n, m)?],
-            operation: Owned::new(operation, result::destroy_matmul_desc)?,
+            operation: own(operation, result::destroy_matmul_desc)?,
         };
         let transpose = i32::from(b_transposed);
         let attribute = sys::cublasLtMatmulDescAttributes_t::CUBLASLT_MATMUL_DESC_TRANSA;
@@ -97,7 +97,7 @@ impl<'a> Matmul<'a> {
     }
 
     fn suggestions(&self) -> Result<Vec<sys::cublasLtMatmulAlgo_t>> {
-        let preference = Owned::new(result::create_matmul_pref(), result::destroy_matmul_pref)?;
+        let preference = own(result::create_matmul_pref(), result::destroy_matmul_pref)?;
         prefer(
             &preference,
             Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
@@ -212,7 +212,7 @@ impl<'a> Matmul<'a> {
 }
 
 fn prefer<T>(
-    preference: &Owned<sys::cublasLtMatmulPreference_t>,
+    preference: &Object<sys::cublasLtMatmulPreference_t>,
     what: Preference,
     value: T,
 ) -> Result<()> {
@@ -258,23 +258,13 @@ impl Format {
     }
 }
 
-/// A cuBLAS object and the call that destroys it.
-struct Owned<T: Copy>(T, unsafe fn(T) -> Result<(), CublasError>);
+type Object<T> = Owned<T, Result<(), CublasError>>;
 
-impl<T: Copy> Owned<T> {
-    fn new(
-        created: Result<T, CublasError>,
-        destroy: unsafe fn(T) -> Result<(), CublasError>,
-    ) -> Result<Self> {
-        Ok(Self(created.during(SETTING_UP)?, destroy))
-    }
-}
-
-impl<T: Copy> Drop for Owned<T> {
-    fn drop(&mut self) {
-        // SAFETY: it is destroyed once, here.
-        let _ = unsafe { self.1(self.0) };
-    }
+fn own<T: Copy>(
+    created: Result<T, CublasError>,
+    destroy: unsafe fn(T) -> Result<(), CublasError>,
+) -> Result<Object<T>> {
+    Ok(Owned::new(created.during(SETTING_UP)?, destroy))
 }
 
 pub(super) fn version() -> Result<Version> {

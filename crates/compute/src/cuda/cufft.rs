@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use cudarc::cufft::sys::{self, cufftResult as Status, cufftType as Type};
 
-use super::{Cuda, Version};
+use super::{Cuda, Owned, Version};
 use crate::error::During;
 use crate::{Accelerator, Buffer, Error, Memory, Result, Scalar};
 
@@ -13,7 +13,7 @@ const SETTING_UP: &str = "setting up cuFFT";
 /// For arrays of real and imaginary parts in turn.
 pub struct Transforms<'a> {
     cuda: &'a Cuda,
-    plan: sys::cufftHandle,
+    plan: Owned<sys::cufftHandle, Status>,
     bytes: usize,
     is_f64: bool,
 }
@@ -31,6 +31,7 @@ impl<'a> Transforms<'a> {
         // SAFETY: the pointer is to a live integer.
         unsafe { sys::cufftPlan1d(&raw mut plan, points as i32, kind, count as i32) }
             .during(SETTING_UP)?;
+        let plan = Owned::new(plan, sys::cufftDestroy);
         Ok(Self { cuda, plan, bytes: 2 * points * count * size_of::<T>(), is_f64 })
     }
 
@@ -52,19 +53,12 @@ impl<'a> Transforms<'a> {
         // SAFETY: both arrays have the plan's size.
         unsafe {
             if self.is_f64 {
-                sys::cufftExecZ2Z(self.plan, input as *mut _, output as *mut _, sign)
+                sys::cufftExecZ2Z(self.plan.0, input as *mut _, output as *mut _, sign)
             } else {
-                sys::cufftExecC2C(self.plan, input as *mut _, output as *mut _, sign)
+                sys::cufftExecC2C(self.plan.0, input as *mut _, output as *mut _, sign)
             }
         }
         .during("transforming with cuFFT")
-    }
-}
-
-impl Drop for Transforms<'_> {
-    fn drop(&mut self) {
-        // SAFETY: it is destroyed once, here.
-        unsafe { sys::cufftDestroy(self.plan) };
     }
 }
 

@@ -8,7 +8,7 @@ use cudarc::cusolver::result::CusolverError;
 use cudarc::cusolver::sys::{self, cusolverPrecType_t as Format, cusolverStatus_t as Status};
 use rankwise_model::Precision;
 
-use super::{Cuda, Version};
+use super::{Cuda, Owned, Version};
 use crate::error::During;
 use crate::{Accelerator, Buffer, Device, Error, Memory, Result};
 
@@ -27,12 +27,12 @@ pub struct Solver<'a> {
     way: Way,
     workspace: Buffer<u8>,
     info: Buffer<i32>,
-    handle: Owned<sys::cusolverDnContext>,
+    handle: Object<sys::cusolverDnContext>,
 }
 
 enum Way {
-    Direct { options: Owned<sys::cusolverDnParams>, pivots: Buffer<i64>, on_host: Vec<u8> },
-    Refined { options: Owned<sys::cusolverDnIRSParams> },
+    Direct { options: Object<sys::cusolverDnParams>, pivots: Buffer<i64>, on_host: Vec<u8> },
+    Refined { options: Object<sys::cusolverDnIRSParams> },
 }
 
 impl<'a> Solver<'a> {
@@ -47,10 +47,10 @@ impl<'a> Solver<'a> {
         let (cuda, version) = (device.require_cuda()?, version()?);
         let n = i32::try_from(order).map_err(|error| Error::failed(SETTING_UP, error))?;
         cuda.make_current()?;
-        let handle = Owned::new(sys::cusolverDnCreate, sys::cusolverDnDestroy)?;
+        let handle = own(sys::cusolverDnCreate, sys::cusolverDnDestroy)?;
         let mut bytes = 0;
         let way = if factors == Precision::F64 {
-            let options = Owned::new(sys::cusolverDnCreateParams, sys::cusolverDnDestroyParams)?;
+            let options = own(sys::cusolverDnCreateParams, sys::cusolverDnDestroyParams)?;
             let (n, mut host_bytes) = (n.into(), 0);
             // SAFETY: the handles are live, and the matrix is not looked at.
             unsafe {
@@ -71,8 +71,7 @@ impl<'a> Solver<'a> {
             .during(SETTING_UP)?;
             Way::Direct { options, pivots: device.alloc(order)?, on_host: vec![0; host_bytes] }
         } else {
-            let options =
-                Owned::new(sys::cusolverDnIRSParamsCreate, sys::cusolverDnIRSParamsDestroy)?;
+            let options = own(sys::cusolverDnIRSParamsCreate, sys::cusolverDnIRSParamsDestroy)?;
             let lowest = if factors == Precision::F16 {
                 Format::CUSOLVER_R_16F
             } else {
@@ -140,8 +139,7 @@ impl<'a> Solver<'a> {
                 Ok(Some(0))
             },
             Way::Refined { options } => {
-                let history =
-                    Owned::new(sys::cusolverDnIRSInfosCreate, sys::cusolverDnIRSInfosDestroy)?;
+                let history = own(sys::cusolverDnIRSInfosCreate, sys::cusolverDnIRSInfosDestroy)?;
                 let (n, mut steps) = (order as i32, 0);
                 // SAFETY: as above, and `history` serves this one call.
                 let status = unsafe {
@@ -172,26 +170,16 @@ impl<'a> Solver<'a> {
     }
 }
 
-/// A cuSOLVER object and the call that destroys it.
-struct Owned<T>(*mut T, unsafe fn(*mut T) -> Status);
+type Object<T> = Owned<*mut T, Status>;
 
-impl<T> Owned<T> {
-    fn new(
-        create: unsafe fn(*mut *mut T) -> Status,
-        destroy: unsafe fn(*mut T) -> Status,
-    ) -> Result<Self> {
-        let mut object = null_mut();
-        // SAFETY: each of these calls only stores a new handle.
-        unsafe { create(&raw mut object) }.during(SETTING_UP)?;
-        Ok(Self(object, destroy))
-    }
-}
-
-impl<T> Drop for Owned<T> {
-    fn drop(&mut self) {
-        // SAFETY: it is destroyed once, here.
-        unsafe { self.1(self.0) };
-    }
+fn own<T>(
+    create: unsafe fn(*mut *mut T) -> Status,
+    destroy: unsafe fn(*mut T) -> Status,
+) -> Result<Object<T>> {
+    let mut object = null_mut();
+    // SAFETY: each of these calls only stores a new handle.
+    unsafe { create(&raw mut object) }.during(SETTING_UP)?;
+    Ok(Owned::new(object, destroy))
 }
 
 pub(super) fn version() -> Result<Version> {

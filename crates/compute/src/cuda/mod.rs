@@ -10,6 +10,7 @@ mod cusolver;
 mod listing;
 mod nccl;
 mod nvrtc;
+mod owned;
 mod toolkit;
 
 pub(crate) use context::Cuda;
@@ -20,6 +21,7 @@ pub use cusolver::Solver;
 pub(crate) use listing::{free_memory_of, identities, list};
 pub use nccl::Nccl;
 pub use nvrtc::compile_for_cuda;
+use owned::Owned;
 pub use toolkit::{CudaDriver, CudaLibrary};
 
 use crate::error::During;

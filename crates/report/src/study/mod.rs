@@ -11,6 +11,7 @@ mod evidence;
 mod nodes;
 mod rows;
 mod scaling;
+mod seats;
 mod sightings;
 mod statistics;
 mod stragglers;

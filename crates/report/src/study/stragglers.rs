@@ -5,7 +5,8 @@ use itertools::Itertools;
 use rankwise_model::{Better, Code, DeviceId, Finding, Measurement, Severity, Unit};
 
 use super::causes::explained;
-use super::circumstances::{Circumstances, Seats};
+use super::circumstances::Circumstances;
+use super::seats::Seats;
 use super::statistics::{good_quartile, outliers, shortfall};
 use super::{Basis, Dossier, Evidence, Key, Row, Suspicion, and_more, trial};
 use crate::table::rate;

@@ -10,7 +10,8 @@ use rankwise_model::{
 };
 use serde::Serialize;
 
-use super::circumstances::{Circumstances, Seats};
+use super::circumstances::Circumstances;
+use super::seats::Seats;
 use super::{Basis, Evidence};
 use crate::table::rate;
 

@@ -1,0 +1,161 @@
+//! Reads a launch's circumstances from its record.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use rankwise_model::{
+    Binding, CpuSet, GpuRef, Measurement, MemoryMode, Nearness, Severity, median,
+};
+
+use super::circumstances::{Aspect, Circumstances};
+use super::evidence::{Evidence, Host};
+use crate::watched::gpu_name;
+
+/// Where each rank of a launch sits.
+pub(super) struct Seats<'a> {
+    evidence: &'a Evidence,
+    of_ranks: HashMap<u32, Circumstances>,
+}
+
+impl<'a> Seats<'a> {
+    pub(super) fn new(evidence: &'a Evidence) -> Self {
+        Self { evidence, of_ranks: evidence.hosts.values().flat_map(seats).collect() }
+    }
+
+    pub(super) fn during(&self, result: &Measurement) -> Circumstances {
+        let mut own =
+            result.rank.and_then(|rank| self.of_ranks.get(&rank)).cloned().unwrap_or_default();
+        if let Some(host) = self.evidence.hosts.get(&result.host) {
+            for worker in host.workers.iter().filter(|worker| worker.device == result.device) {
+                let gpus = vec![GpuRef { pci: result.pci, ..GpuRef::unlocated(result.device) }];
+                own = seat(
+                    host,
+                    &Binding {
+                        cpus: worker.cpus.clone(),
+                        memory: worker.memory.clone(),
+                        gpus,
+                        ..Binding::default()
+                    },
+                );
+            }
+            let watched =
+                host.gpus.iter().filter(|gpu| result.pci.is_some() && gpu.gpu.pci == result.pci);
+            watched.filter(|_| result.conditions.is_none()).for_each(|gpu| own.note_gpu(gpu, None));
+        }
+        result.conditions.iter().for_each(|during| own.note_conditions(during, None));
+        own.note(Aspect::CoreWait, result.core_wait, None);
+        own
+    }
+
+    /// The worst of all ranks and GPUs.
+    pub(super) fn overall(&self) -> Circumstances {
+        let (mut all, Evidence { hosts, results, findings, .. }) =
+            (Circumstances::default(), self.evidence);
+        for rank in self.evidence.ranks() {
+            let who =
+                (self.of_ranks.len() > 1).then(|| format!("{} rank {}", rank.host, rank.rank));
+            all.include(&self.of_ranks[&rank.rank], who.as_deref());
+        }
+        for gpu in self.evidence.gpus() {
+            all.note_gpu(gpu, Some(&gpu_name(gpu)));
+        }
+        for (result, during) in
+            results.iter().filter_map(|result| Some((result, result.conditions.as_ref()?)))
+        {
+            all.note_conditions(during, Some(&super::stragglers::name(result)));
+        }
+        for finding in findings.iter().filter(|finding| finding.severity > Severity::Info) {
+            Aspect::of(finding.code)
+                .into_iter()
+                .for_each(|aspect| all.note(aspect, 1.0, Some(&finding.subject)));
+        }
+        let time = |part: &str| {
+            median(
+                results
+                    .iter()
+                    .filter(|result| result.metric.starts_with(part))
+                    .filter_map(|result| Some(result.rate.as_ref()?.median)),
+            )
+        };
+        all.note(
+            Aspect::Communication,
+            time("exchange-")
+                .zip(time("compute-"))
+                .map(|(exchange, compute)| exchange / (exchange + compute)),
+            None,
+        );
+        let waits = results
+            .iter()
+            .filter(|result| result.core_wait.is_some())
+            .into_group_map_by(|result| result.rank);
+        all.note(
+            Aspect::CoreWait,
+            waits
+                .values()
+                .filter_map(|own| median(own.iter().filter_map(|result| result.core_wait)))
+                .reduce(f64::max),
+            None,
+        );
+        all.note(Aspect::Nodes, hosts.len() as f64, None);
+        let devices = hosts.values().flat_map(|host| &host.devices).map(|device| &device.name);
+        all.models = devices
+            .chain(self.evidence.gpus().flat_map(|gpu| &gpu.facts.model))
+            .unique()
+            .cloned()
+            .collect();
+        Circumstances { hosts: hosts.keys().cloned().collect(), ..all }
+    }
+}
+
+fn seats(host: &Host) -> Vec<(u32, Circumstances)> {
+    let bindings = || host.ranks.values().map(|rank| &rank.binding);
+    let cores = |cpus: &CpuSet| match &host.topology {
+        Some(node) => node
+            .cores
+            .iter()
+            .filter(|core| core.cpus.touches(cpus))
+            .filter_map(|core| core.cpus.first())
+            .collect(),
+        None => cpus.iter().collect_vec(),
+    };
+    // Ranks that see several GPUs may each choose another.
+    let only_gpu = |binding: &Binding| binding.gpus.iter().exactly_one().ok().map(GpuRef::identity);
+    let (on_core, on_gpu) = (
+        bindings().flat_map(|own| cores(&own.cpus)).counts(),
+        bindings().filter_map(only_gpu).counts(),
+    );
+    let of_rank = |(&rank, seen): (&u32, &rankwise_model::Sighting)| {
+        let (mut own, others) = (seat(host, &seen.binding), |users: usize| (users - 1) as f64);
+        own.note(
+            Aspect::SharedCores,
+            cores(&seen.binding.cpus).iter().map(|core| on_core[core]).max().map(others),
+            None,
+        );
+        own.note(Aspect::SharedGpu, only_gpu(&seen.binding).map(|gpu| others(on_gpu[&gpu])), None);
+        own.note(Aspect::BusyCores, host.busy_cores.get(&rank).copied(), None);
+        (rank, own)
+    };
+    host.ranks.iter().map(of_rank).collect()
+}
+
+fn seat(host: &Host, Binding { cpus, memory, gpus, .. }: &Binding) -> Circumstances {
+    let mut own = Circumstances::default();
+    let Some(node) = host.topology.as_ref().filter(|_| !cpus.is_empty()) else { return own };
+    let nearness = gpus
+        .iter()
+        .filter_map(|gpu| node.locate(gpu))
+        .map(|at| node.rings(&at.cpus).nearness(cpus))
+        .min();
+    let is_placed = matches!(memory.mode, MemoryMode::Bind | MemoryMode::Preferred);
+    let is_elsewhere = |id: &u32| {
+        node.numa_node(*id).is_some_and(|numa| !numa.cpus.is_empty() && !numa.cpus.touches(cpus))
+    };
+    own.note(Aspect::Cores, node.core_count(cpus) as f64, None);
+    own.note(Aspect::RemoteCores, f64::from(nearness == Some(Nearness::Remote)), None);
+    own.note(
+        Aspect::RemoteMemory,
+        f64::from(is_placed && !memory.nodes.is_empty() && memory.nodes.iter().all(is_elsewhere)),
+        None,
+    );
+    own
+}
