@@ -32,21 +32,27 @@ enum Way {
     Ellpack,
     /// So many threads to a row.
     Rows(usize),
-    /// In groups of this size.
-    Stream(u32),
+    /// As many, but neighbouring threads read neighbouring entries, whichever row those are of.
+    Stream(usize),
 }
 
-const CSR: [Way; 5] =
-    [Way::Rows(8), Way::Stream(128), Way::Stream(256), Way::Rows(4), Way::Rows(32)];
+const CSR: [Way; 5] = [Way::Rows(8), Way::Rows(4), Way::Stream(4), Way::Stream(2), Way::Rows(32)];
+const GROUP_SIZE: usize = 128;
 
 impl Way {
     fn team(self) -> usize {
-        if let Self::Rows(team) = self { team } else { 1 }
+        match self {
+            Self::Ellpack => 1,
+            Self::Rows(team) | Self::Stream(team) => team,
+        }
     }
 
     fn program<T: Real>(self) -> Program {
-        let group_size = if let Self::Stream(size) = self { size } else { 128 };
-        Program::new::<T>(include_str!("kernel.cl"), group_size, 1).define("TEAM", self.team())
+        // Enough for a row of 32 in one go.
+        let items = (32 / self.team()).clamp(4, 16);
+        Program::new::<T>(include_str!("kernel.cl"), GROUP_SIZE as u32, 1)
+            .define("TEAM", self.team())
+            .define("ITEMS", items)
     }
 
     fn kernel(self) -> &'static str {
@@ -63,7 +69,7 @@ impl fmt::Display for Way {
         match self {
             Self::Ellpack | Self::Rows(1) => f.write_str("a thread to a row"),
             Self::Rows(team) => write!(f, "{team} threads to a row"),
-            Self::Stream(size) => write!(f, "{size} rows as one stream"),
+            Self::Stream(team) => write!(f, "{} rows as one stream", GROUP_SIZE / team),
         }
     }
 }
