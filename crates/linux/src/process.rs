@@ -141,6 +141,10 @@ impl Process {
         Some(fs::read_link(self.file("exe")).ok()?.file_name()?.to_string_lossy().into_owned())
     }
 
+    pub fn first_argument(&self) -> Option<String> {
+        Some(read_text(self.file("cmdline"))?.split('\0').nth(1)?.to_owned())
+    }
+
     /// Whether it has a handler for one of the signals that are not real-time.
     pub fn handles(&self, signal: i32) -> bool {
         Stat::from_file(self.file("stat")).is_ok_and(|stat| stat.sigcatch >> (signal - 1) & 1 == 1)

@@ -94,7 +94,8 @@ fn follow(sensor: &mut dyn Sensor, limits: Limits, stopped: &Receiver<()>, tell:
     let (facts, first) = (sensor.facts(), sensor.sample(false));
     let (power_limit_w, uncorrected_errors) =
         (facts.power_limit_w, first.get(&EccUncorrected).map(|&count| count as u64));
-    let mut health = Health::new(String::new(), facts, limits).of_hardware();
+    let mut health = Health::new(String::new(), facts, limits);
+    health.keep_to_hardware();
     let pass_on = |findings: Vec<_>| findings.into_iter().map(Note::Finding).for_each(tell);
     tell(Note::Opened(sensor.processes().is_some_and(|all| !all.is_empty())));
     pass_on(health.observe(&Moment { sample: first, ..Moment::default() }));

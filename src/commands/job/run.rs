@@ -119,7 +119,8 @@ fn sum_up(survey: &Survey, task: &Finished) {
         .filter_map(|task| task.latest.as_ref())
         .flat_map(|latest| &latest.metrics)
     {
-        output::note(format_args!("{name} = {value}"));
+        // Debug gives an exponent where plain digits would be too many.
+        output::note(format_args!("{name} = {}", format!("{value:?}").trim_end_matches(".0")));
     }
     output::note_lines(&inspections(survey.run, &survey.tasks));
     let time = task.seconds.map(|seconds| format!(", after {seconds:.3} s")).unwrap_or_default();

@@ -107,7 +107,7 @@ fn gpus_that_cannot_be_tested_do_not_pass_and_lost_ones_fail() {
     }
     let ran = Ran::of(check(&node, "--inject nan").env_remove("CUDA_VISIBLE_DEVICES"));
     assert_eq!(ran.verdicts(), ["0000:01:00.0 not-tested", "0000:02:00.0 fail", "cpu fail"]);
-    assert_eq!(ran.errors(), ["lost-gpu 0000:02:00.0", "wrong-result cpu burn burn-f64"]);
+    assert_eq!(ran.errors(), ["lost-gpu 0000:02:00.0", "wrong-result cpu burn"]);
     assert_eq!((ran.code, &ran.json()["exclude"]), (Some(1), &ran.json()["nodes"][0]["host"]));
 }
 
@@ -178,7 +178,7 @@ fn each_gpus_fault_is_its_own() {
             "worn-memory 0000:02:00.0",
             "link-down 0000:02:00.0",
             "xid-error 0000:04:00.0",
-            "wrong-result 0000:04:00.0 burn burn-f32"
+            "wrong-result 0000:04:00.0 burn"
         ]
     );
     assert!(

@@ -131,6 +131,18 @@ fn healthy_ranks_raise_nothing_and_give_their_spread() {
 }
 
 #[test]
+fn uneven_turns_on_shared_gpus_are_no_fault_but_a_slow_gpu_is() {
+    let in_pairs = |seen: &mut Sighting| {
+        seen.binding.gpus = fleet::sighting(seen.rank / 2 * 2).binding.gpus;
+        let is_slow = [1, 10, 11].contains(&seen.rank);
+        vec![result(seen, "triad-f64", Unit::GbPerS, if is_slow { 1000.0 } else { 1500.0 })]
+    };
+    let found = record(in_pairs).report("run").found("slow-rank");
+    let subjects: Vec<_> = found.iter().map(|line| line.split(" cuda").next().unwrap()).collect();
+    assert_eq!(subjects, ["n0001 rank 10", "n0001 rank 11"]);
+}
+
+#[test]
 fn a_slow_node_is_named_once_and_its_partners_are_not_blamed() {
     let ping_pong = |seen: &mut Sighting| {
         let own = seen.rank / GPUS;

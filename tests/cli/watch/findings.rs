@@ -47,6 +47,23 @@ fn what_goes_wrong_on_the_way_is_found() {
 }
 
 #[test]
+fn rankwises_own_benchmarks_may_fill_the_memory() {
+    let worker = r"echo 'touch begun; until [ -e stop ]; do sleep 0.05; done' >bench-worker
+        sh bench-worker &
+        until [ -e begun ]; do sleep 0.01; done
+        echo pids $! >>gpu0; printf 'ecc1 1\nmemory_mib 81000 81920\n' >>gpu0";
+    assert_eq!(found("", worker), ["ecc-errors"]);
+}
+
+#[test]
+fn a_command_that_no_sample_has_met_has_no_peak_memory() {
+    let node = Node::with_gpus(&[""]);
+    let ran = crate::Ran::of(&mut node.watch("", "--json -d 60 --run-dir run", "true"));
+    let values = &ran.json()["gpus"][0]["values"];
+    assert!(values["memory_used_mib"].is_null() && !values["power_w"].is_null(), "{values}");
+}
+
+#[test]
 fn a_gpu_that_has_fallen_off_the_bus_is_found() {
     let lost = format!(
         "{}; echo xid 79 >new; mv new gpu0; until grep -q not-sampled run/entries/*; do sleep 0.1; done",

@@ -82,7 +82,7 @@ fn measure(harness: &Harness<Accelerator>) -> Result<()> {
         let module = device.compile(&program(team))?;
         let (begin, expand) = (module.kernel("begin")?, module.kernel("expand")?);
         Ok(Method::new(
-            format!("{team} threads to a vertex"),
+            format!("{team} thread{} to a vertex", if team == 1 { "" } else { "s" }),
             move |Search { starts, neighbours, levels, frontiers, sizes, .. }: &mut Search| {
                 levels.poison()?;
                 begin.launch(1, &[levels.arg(), frontiers[0].arg(), sizes.arg(), source.into()])?;

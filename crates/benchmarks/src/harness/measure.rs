@@ -102,7 +102,7 @@ impl<D: Device> Harness<'_, D> {
         let passes = match passes {
             Err(wrong @ Failure::Wrong(_)) => {
                 self.report_failure(
-                    if metric.name == self.benchmark { "" } else { &metric.name },
+                    if metric.name.starts_with(self.benchmark) { "" } else { &metric.name },
                     &wrong,
                 );
                 None

@@ -28,8 +28,7 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
 };
 
 /// A look-back takes as long whatever the tile's size, so large tiles hide it.
-const CHAINED: [Plan; 4] =
-    [Plan::chained(256, 8), Plan::chained(256, 16), Plan::chained(512, 8), Plan::chained(128, 16)];
+const CHAINED: [Plan; 3] = [Plan::chained(128, 16), Plan::chained(256, 24), Plan::chained(512, 8)];
 /// Without warps, only a group of one can look back.
 const ONE_WARP: Plan = Plan::chained(32, 2);
 

@@ -23,12 +23,7 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs,
 };
 
-const CHAINED: [Plan; 4] = [
-    Plan::chained(256, 24, 3),
-    Plan::chained(384, 20, 2),
-    Plan::chained(512, 16, 2),
-    Plan::chained(256, 32, 2),
-];
+const CHAINED: [Plan; 2] = [Plan::chained(256, 32, 2), Plan::chained(512, 16, 2)];
 /// A link has 30 bits for its count.
 const MOST_PAIRS: usize = 1 << 29;
 

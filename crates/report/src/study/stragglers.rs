@@ -45,8 +45,9 @@ impl Evidence {
     /// One finding for each slow rank or device, or for its node if all there are slow.
     pub fn slow_ranks(&self) -> Vec<Finding> {
         let groups = self.like_results();
-        let lags =
-            groups.iter().enumerate().flat_map(|(place, group)| lags(group, place)).collect_vec();
+        let of_group =
+            |(place, group): (usize, &Vec<_>)| self.unless_turns(lags(group, place), group);
+        let lags = groups.iter().enumerate().flat_map(of_group).collect_vec();
         if lags.is_empty() {
             return Vec::new();
         }
@@ -102,6 +103,19 @@ impl Evidence {
             .sorted_by_key(|(_, own)| own.iter().map(|lag| unit(lag.result)).min())
             .filter_map(finding)
             .collect()
+    }
+
+    /// Ranks that share a GPU get uneven turns on it, so they are slow only if all of them are.
+    fn unless_turns<'a>(&self, mut lags: Vec<Lag<'a>>, group: &[&Measurement]) -> Vec<Lag<'a>> {
+        let shared = |result: &Measurement| {
+            let device = self.hosts.get(&result.host)?.device_of(result)?;
+            // MIG instances have their card's address, and take no turns.
+            Some((result.host.clone(), result.pci.filter(|_| !device.name.contains("MIG"))?))
+        };
+        let all = group.iter().filter_map(|result| shared(result)).counts();
+        let slow = lags.iter().filter_map(|lag| shared(lag.result)).counts();
+        lags.retain(|lag| shared(lag.result).is_none_or(|gpu| slow[&gpu] == all[&gpu]));
+        lags
     }
 
     /// For each metric and model, every unit's best result. So a rank that met a slow partner is not blamed.

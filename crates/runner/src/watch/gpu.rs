@@ -18,6 +18,7 @@ use rankwise_telemetry::{EVERYDAY, GpuProcess, Health, Limits, Moment, Reading, 
 use super::WatchRequest;
 use super::probe::{self, Answer, Question};
 use super::turns::{Presence, Turn};
+use crate::worker::WORKER_COMMAND;
 
 /// The summary names the processes that had most memory.
 const MOST_USERS: usize = 32;
@@ -151,6 +152,8 @@ impl WatchedGpu {
             sample.extend(self.cpu_load.map(|load| (CpuLoadPct, load)));
         }
 
+        let mut newcomers = self.processes.iter().filter(|it| !self.users.contains_key(&it.pid));
+        let meets_benchmark = newcomers.any(|process| is_own_benchmark(process.pid));
         let mut entries = Vec::new();
         if is_lost {
             entries
@@ -163,8 +166,12 @@ impl WatchedGpu {
         let strangers = pids.filter(|&pid| is_stranger(pid)).collect_vec();
         let has_process = self.processes.len() > strangers.len();
         let moment = Moment { seconds, sample, has_process, xids, strangers, is_glance };
-        let findings = self.opened.iter_mut().flat_map(|(_, health)| health.observe(&moment));
-        entries.extend(findings.map(Entry::Finding));
+        if let Some((_, health)) = &mut self.opened {
+            if meets_benchmark {
+                health.keep_to_hardware();
+            }
+            entries.extend(health.observe(&moment).into_iter().map(Entry::Finding));
+        }
         entries
     }
 
@@ -173,6 +180,7 @@ impl WatchedGpu {
         let mut entries = Vec::from_iter(self.silence(Duration::from_secs(1)));
         let Some((facts, mut health)) = self.opened else { return entries };
         entries.extend(self.series.close_window().map(Entry::Samples));
+        let has_command = self.presence.is_some();
         // Only the last rank to leave a GPU knows that nobody has used it.
         let judges_use = self.presence.is_some_and(Presence::leave_as_last);
         let findings =
@@ -188,6 +196,11 @@ impl WatchedGpu {
             // One sample was before the work and the other after it.
             course.values.retain(|quantity, _| CUMULATIVE.contains(quantity));
             course.trends.clear();
+        }
+        if course.samples <= 2 && has_command && self.users.is_empty() {
+            // Memory has no average, and the command held its own between the samples.
+            course.values.remove(&MemoryUsedMib);
+            course.trends.remove(&MemoryUsedMib);
         }
         let over_time = |quantity| Some(course.values.get(&quantity)?.mean * course.seconds);
         let counted = course.values.get(&EnergyJ).map(|energy| energy.max);
@@ -242,6 +255,11 @@ impl WatchedGpu {
         let advice = "See whether nvidia-smi or amd-smi works on this node.";
         Finding::new(Severity::Warning, Code::NotSampled, self.subject(), why, advice)
     }
+}
+
+/// It fills the memory on purpose, and leaves the GPU waiting while it checks results on the host.
+fn is_own_benchmark(pid: u32) -> bool {
+    Process::with_id(pid).and_then(|it| it.first_argument()).as_deref() == Some(WORKER_COMMAND)
 }
 
 /// The MPS server runs the user's own kernels, whoever started it.

@@ -102,10 +102,9 @@ impl Health {
         }
     }
 
-    /// Without the rules on how well a program uses the GPU.
-    pub(crate) fn of_hardware(mut self) -> Self {
+    /// Drops the rules on how well a program uses the GPU.
+    pub fn keep_to_hardware(&mut self) {
         self.open.retain(|(rule, _)| usage::RULES.iter().all(|usage| usage.code != rule.code));
-        self
     }
 
     /// The findings that cannot wait for the end.
