@@ -43,34 +43,40 @@ impl Assignment {
     /// Runs the benchmarks in turn. Whatever goes wrong in one is a finding, and the rest still run.
     ///
     /// `join` gives the other ranks, if there are any. It is called once the device is open, since an
-    /// MPI looks for GPUs as it starts.
-    pub fn run<'w>(&self, join: impl FnOnce() -> Option<&'w World>, report: &dyn Fn(Event)) {
-        let (opened, world) = match self.device.id {
-            DeviceId::Cpu => {
-                let (cpu, world) = (Cpu::open(), join());
-                (
-                    cpu.map(|cpu| self.run_on(&cpu, world, report, |benchmark| benchmark.on_cpu)),
-                    world,
-                )
-            }
-            _ => {
-                let (device, world) = (Accelerator::open(self.device.clone()), join());
-                (
-                    device.map(|device| {
-                        self.run_on(&device, world, report, |benchmark| {
-                            Some(benchmark.on_accelerator)
-                        })
-                    }),
-                    world,
-                )
-            }
-        };
-        if let Err(error) = opened {
-            let finding = Failure::from(error).finding(self.device.id, "");
-            let Some(world) = world else { return report(Event::Finding(finding)) };
-            report(Event::Fatal(finding));
-            world.abort();
+    /// MPI looks for GPUs as it starts. The GPU comes back still open, to be closed after the MPI,
+    /// which may keep things on it until it ends.
+    pub fn run<'w>(
+        &self,
+        join: impl FnOnce() -> Option<&'w World>,
+        report: &dyn Fn(Event),
+    ) -> Option<Accelerator> {
+        if self.device.id == DeviceId::Cpu {
+            let (cpu, world) = (Cpu::open(), join());
+            let cpu = self.opened(cpu, world, report)?;
+            self.run_on(&cpu, world, report, |benchmark| benchmark.on_cpu);
+            return None;
         }
+        let (device, world) = (Accelerator::open(self.device.clone()), join());
+        let device = self.opened(device, world, report)?;
+        self.run_on(&device, world, report, |benchmark| Some(benchmark.on_accelerator));
+        Some(device)
+    }
+
+    fn opened<D>(
+        &self,
+        device: rankwise_compute::Result<D>,
+        world: Option<&World>,
+        report: &dyn Fn(Event),
+    ) -> Option<D> {
+        match (device.map_err(|error| Failure::from(error).finding(self.device.id, "")), world) {
+            (Ok(device), _) => return Some(device),
+            (Err(finding), None) => report(Event::Finding(finding)),
+            (Err(finding), Some(world)) => {
+                report(Event::Fatal(finding));
+                world.abort();
+            }
+        }
+        None
     }
 
     fn run_on<D: rankwise_compute::Device>(

@@ -75,8 +75,7 @@ impl Accelerator {
                 format!("needs groups of {group_size} threads, and the device allows {most}");
             return Err(Error::Unsupported(problem));
         }
-        let module =
-            Module { compiled: self.backend.compile(&program.source())?.into(), group_size };
+        let module = Module { compiled: self.backend.compile(program)?.into(), group_size };
         self.modules.borrow_mut().insert(program.clone(), module.clone());
         Ok(module)
     }

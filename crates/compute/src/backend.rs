@@ -5,7 +5,7 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use crate::{Capacity, Result};
+use crate::{Capacity, Program, Result};
 
 pub(crate) trait Backend {
     fn capacity(&self) -> Result<Capacity>;
@@ -14,7 +14,7 @@ pub(crate) trait Backend {
     /// The most threads in a group.
     fn max_group_size(&self) -> u32;
     fn keeps_groups_running(&self) -> bool;
-    fn compile(&self, source: &str) -> Result<Box<dyn Compiled>>;
+    fn compile(&self, program: &Program) -> Result<Box<dyn Compiled>>;
     /// Starts what is queued, without waiting for it.
     fn flush(&self) -> Result<()>;
     /// Until all that is queued is done.

@@ -9,7 +9,7 @@
 typedef unsigned int u32;
 typedef unsigned long long u64;
 #define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE)
-#define KERNEL_FOR(groups_at_once) extern "C" __global__ __launch_bounds__(GROUP_SIZE, groups_at_once)
+#define RATIONED_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, GROUPS_AT_ONCE)
 #define INLINE __device__ __forceinline__
 #define GLOBAL
 #define LOCAL __shared__
@@ -32,7 +32,12 @@ typedef unsigned long long u64;
 typedef uint u32;
 typedef ulong u64;
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
-#define KERNEL_FOR(groups_at_once) KERNEL
+#ifdef ON_NVIDIA
+// The ration is an option of the compiler, which a stated group size could override.
+#define RATIONED_KERNEL __kernel
+#else
+#define RATIONED_KERNEL KERNEL
+#endif
 #define INLINE static inline
 #define GLOBAL __global
 #define LOCAL __local
@@ -43,6 +48,13 @@ typedef ulong u64;
 #define group_count() ((u32)get_num_groups(0))
 #define sync_group() barrier(CLK_LOCAL_MEM_FENCE)
 
+#endif
+
+// Other groups see what came before it first. OpenCL 1.2 promises that only within a group.
+#ifdef ON_NVIDIA
+#define fence_device() asm volatile("membar.gl;" ::: "memory")
+#else
+#define fence_device() mem_fence(CLK_GLOBAL_MEM_FENCE)
 #endif
 
 #define thread_index() ((u64)group_index() * GROUP_SIZE + thread_in_group())
@@ -89,13 +101,16 @@ INLINE void store_part(GLOBAL pack *values, u64 index, u64 len, pack part) {
     EACH(lane, LANES) if (index * LANES + lane < len) values[index].at[lane] = part.at[lane];
 }
 
-// Adds up every thread's `value` into `total`.
+// Adds up every thread's `value` into `total`. Two steps take less time than a tree's many barriers.
 #define SUM_OVER_GROUP(value, total)                                   \
     LOCAL scalar sums[GROUP_SIZE];                                     \
     const u32 me = thread_in_group();                                  \
-    sums[me] = value;                                                  \
-    for (u32 active = GROUP_SIZE / 2; active > 0; active /= 2) {       \
-        sync_group();                                                  \
-        if (me < active) sums[me] += sums[me + active];                \
+    scalar so_far = sums[me] = value;                                  \
+    sync_group();                                                      \
+    if (me < 32) {                                                     \
+        EACH(i, GROUP_SIZE / 32 - 1) so_far += sums[me + 32 * (i + 1)]; \
+        sums[me] = so_far;                                             \
     }                                                                  \
-    if (me == 0) total = sums[0]
+    sync_group();                                                      \
+    if (me == 0) EACH(i, 31) so_far += sums[i + 1];                    \
+    if (me == 0) total = so_far

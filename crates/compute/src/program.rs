@@ -33,6 +33,7 @@ pub struct Program {
     kernels: &'static str,
     scalar: &'static str,
     group_size: u32,
+    groups_at_once: Option<u32>,
     constants: Vec<(&'static str, usize)>,
 }
 
@@ -40,12 +41,22 @@ impl Program {
     /// `lanes` scalars of type `T` make one `pack`.
     pub fn new<T: Scalar>(kernels: &'static str, group_size: u32, lanes: usize) -> Self {
         let constants = vec![("GROUP_SIZE", group_size as usize), ("LANES", lanes)];
-        Self { kernels, scalar: T::KERNEL_NAME, group_size, constants }
+        Self { kernels, scalar: T::KERNEL_NAME, group_size, groups_at_once: None, constants }
     }
 
     pub fn define(mut self, name: &'static str, value: usize) -> Self {
         self.constants.push((name, value));
         self
+    }
+
+    /// Rations the registers of a `RATIONED_KERNEL`, so that so many groups fit on a multiprocessor.
+    pub fn for_groups_at_once(self, groups: u32) -> Self {
+        Self { groups_at_once: Some(groups), ..self }.define("GROUPS_AT_ONCE", groups as usize)
+    }
+
+    /// What that leaves a thread on NVIDIA's GPUs.
+    pub(crate) fn most_registers(&self) -> Option<u32> {
+        Some(((64 << 10) / (self.groups_at_once? * self.group_size)).min(255))
     }
 
     pub(crate) fn group_size(&self) -> u32 {

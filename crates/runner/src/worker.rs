@@ -114,7 +114,7 @@ pub fn serve() -> io::Result<()> {
     let meter = RefCell::new(gpu.map(|gpu| Meter::open(gpu, Sysroot::from_environment())));
     let (conditions, core_times, core_wait) =
         (RefCell::new(None), Cell::default(), Cell::new(None));
-    assignment.run(join, &|event| match event {
+    let device = assignment.run(join, &|event| match event {
         Event::PassesBegin => {
             core_times.set(CoreTimes::own());
             meter.borrow().iter().for_each(Meter::start);
@@ -134,6 +134,8 @@ pub fn serve() -> io::Result<()> {
         }
         other => pass_on(other),
     });
+    drop(world);
+    drop(device);
     Ok(())
 }
 

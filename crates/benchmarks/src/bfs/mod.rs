@@ -1,9 +1,11 @@
 //! A breadth-first search that gives each vertex its level, counted in the edges that it reaches.
 
 mod graph;
+mod searcher;
 
 use graph::{Graph, UNSEEN};
-use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
+use rankwise_compute::{Accelerator, Memory};
+use searcher::{Arrays, Plan, Searcher};
 
 use crate::check::{Checker, Exactly};
 use crate::failure::{Failure, Result};
@@ -18,39 +20,37 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     scope: Scope::Device,
     on_cpu: None,
     on_accelerator: |harness| harness.attempt("", measure),
-    programs: || TEAMS.map(program).into(),
+    programs: || CHAINED.into_iter().chain(SAFE).map(Plan::program).collect(),
 };
 
 const ADVICE: &str = "Give a graph in METIS's format, and a source that has an edge.";
-const GROUP_SIZE: u32 = 256;
-/// Threads to a vertex.
-const TEAMS: [usize; 3] = [1, 4, 32];
-/// A level that is queued in vain costs far less than asking whether it is needed.
-const LEVELS_AT_ONCE: u32 = 12;
+const CHAINED: [Plan; 3] = plans(1024, true);
+const SAFE: [Plan; 3] = plans(256, false);
+/// Beyond it, the tickets could overflow, and one launch would outlast a desktop's watchdog.
+const DEEPEST_CHAINED: u32 = 100_000;
 
-fn program(team: usize) -> Program {
-    Program::new::<u32>(include_str!("kernel.cl"), GROUP_SIZE, 1).define("TEAM", team)
+const fn plans(group_size: u32, is_chained: bool) -> [Plan; 3] {
+    let plan = Plan { group_size, team: 1, is_chained };
+    [plan, Plan { team: 4, ..plan }, Plan { team: 32, ..plan }]
 }
 
 struct Search {
     expected: Vec<u32>,
-    starts: Buffer<u32>,
-    neighbours: Buffer<u32>,
-    levels: Buffer<u32>,
-    frontiers: [Buffer<u32>; 2],
-    sizes: Buffer<u32>,
+    arrays: Arrays,
 }
 
 impl Problem for Search {
     type Output = u32;
 
     fn output(&mut self) -> &mut dyn Memory<u32> {
-        &mut self.levels
+        &mut self.arrays.levels
     }
 
     fn check(&self, checker: Checker) -> Result<()> {
         let expected = &self.expected;
-        checker.rows(&self.levels, 4096, |row| expected[row * 4096..].iter().copied().map(Exactly))
+        checker.rows(&self.arrays.levels, 4096, |row| {
+            expected[row * 4096..].iter().copied().map(Exactly)
+        })
     }
 }
 
@@ -77,49 +77,17 @@ fn measure(harness: &Harness<Accelerator>) -> Result<()> {
     let reached = (0..vertices).filter(|&vertex| expected[vertex] != UNSEEN);
     let edges = reached.map(|vertex| graph.around(vertex).len()).sum::<usize>() as f64 / 2.0;
 
-    let groups = 8 * device.info().compute_units as usize;
-    let methods = harness.methods(&TEAMS, |team| {
-        let module = device.compile(&program(team))?;
-        let (begin, expand) = (module.kernel("begin")?, module.kernel("expand")?);
-        Ok(Method::new(
-            format!("{team} thread{} to a vertex", if team == 1 { "" } else { "s" }),
-            move |Search { starts, neighbours, levels, frontiers, sizes, .. }: &mut Search| {
-                levels.poison()?;
-                begin.launch(1, &[levels.arg(), frontiers[0].arg(), sizes.arg(), source.into()])?;
-                for level in 0u32.. {
-                    if level % LEVELS_AT_ONCE == 0
-                        && level > 0
-                        && sizes.read(0..3)?[level as usize % 3] == 0
-                    {
-                        break;
-                    }
-                    let [frontier, next] =
-                        [level, level + 1].map(|level| frontiers[level as usize % 2].arg());
-                    expand.launch(
-                        groups,
-                        &[
-                            levels.arg(),
-                            next,
-                            frontier,
-                            sizes.arg(),
-                            starts.arg(),
-                            neighbours.arg(),
-                            level.into(),
-                        ],
-                    )?;
-                }
-                Ok(())
-            },
-        ))
-    })?;
-    let mut search = Search {
-        expected,
-        starts: device.upload(&graph.starts)?,
-        neighbours: device.upload(&graph.neighbours)?,
-        levels: device.alloc(vertices)?,
-        frontiers: [device.alloc(vertices)?, device.alloc(vertices)?],
-        sizes: device.alloc(3)?,
+    let is_deep = expected.iter().any(|level| (DEEPEST_CHAINED..UNSEEN).contains(level));
+    let plans = if is_deep {
+        SAFE.into()
+    } else {
+        harness.by_progress(&CHAINED, &SAFE, plans(256, true)[1])
     };
+    let methods = harness.methods(&plans, |plan| {
+        let searcher = Searcher::new(device, plan)?;
+        Ok(Method::new(plan, move |search: &mut Search| searcher.search(&search.arrays, source)))
+    })?;
+    let mut search = Search { expected, arrays: Arrays::new(device, &graph)? };
     let (atts, of_graph) = (format!("v:{vertices}_e:{ends}"), 4 * (vertices + 1 + ends));
     let metric = Metric::new(
         "edges",

@@ -152,15 +152,13 @@ impl Harness<'_, Accelerator> {
     /// The `chained` shapes, in which a group waits for earlier ones, only where that must end.
     ///
     /// An OpenCL CPU runs each group to its end too, which lets tests try the algorithm in one shape.
-    pub(crate) fn by_progress<S: Copy>(&self, chained: &[S], safe: S, on_cpu: S) -> Vec<S> {
-        let is_tried = self.settings.all_methods;
-        if self.device.keeps_groups_running() {
-            chained.iter().copied().chain(is_tried.then_some(safe)).collect()
-        } else {
-            [safe]
-                .into_iter()
-                .chain((is_tried && self.device.info().kind == DeviceKind::Cpu).then_some(on_cpu))
-                .collect()
+    pub(crate) fn by_progress<S: Copy>(&self, chained: &[S], safe: &[S], on_cpu: S) -> Vec<S> {
+        let is_cpu = self.device.info().kind == DeviceKind::Cpu;
+        match (self.device.keeps_groups_running(), self.settings.all_methods) {
+            (true, true) => [chained, safe].concat(),
+            (true, false) => chained.into(),
+            (false, true) if is_cpu => [safe, &[on_cpu]].concat(),
+            (false, _) => safe.into(),
         }
     }
 

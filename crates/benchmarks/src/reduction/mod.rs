@@ -28,7 +28,7 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     },
 };
 
-const TILES: [Tiles; 3] = [Tiles::new(256, 32), Tiles::new(128, 32), Tiles::new(1024, 16)];
+const TILES: [Tiles; 3] = [Tiles::new(256, 32), Tiles::new(512, 8), Tiles::new(1024, 8)];
 
 struct Sum<D: Device, T: Real> {
     values: D::Buffer<T>,

@@ -105,7 +105,7 @@ fn measure<T: Real>(harness: &Harness<Accelerator>) -> Result<()> {
             Ok(())
         }))
     };
-    let plans = harness.by_progress(&CHAINED, Plan::SAFE, ONE_WARP);
+    let plans = harness.by_progress(&CHAINED, &[Plan::SAFE], ONE_WARP);
     let set_up = || {
         Ok((
             device.alloc_random(len, terms.random)?,

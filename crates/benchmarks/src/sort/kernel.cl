@@ -71,8 +71,18 @@ KERNEL void count_digits(GLOBAL u32 *table, GLOBAL const u32 *RESTRICT keys, u32
 
 #endif
 
+// What lies beyond the end sorts last. A whole tile has a path of its own, since guarded loads
+// cost NVIDIA's OpenCL a third of its speed.
+INLINE void load(u32 *own, GLOBAL const u32 *RESTRICT from, u32 first, u32 left) {
+    if (left >= TILE) {
+        EACH(i, ITEMS) own[i] = from[i * WARP];
+    } else {
+        EACH(i, ITEMS) own[i] = first + i * WARP < left ? from[i * WARP] : ~0u;
+    }
+}
+
 // If CHAINED, `links` begins with a counter, by which groups take tiles as they start.
-KERNEL_FOR(GROUPS_AT_ONCE)
+RATIONED_KERNEL
 void scatter(GLOBAL u32 *RESTRICT keys_out, GLOBAL u32 *RESTRICT values_out,
              GLOBAL const u32 *RESTRICT keys, GLOBAL const u32 *RESTRICT values, u32 len, u32 shift,
              GLOBAL const u32 *RESTRICT counts, GLOBAL volatile u32 *links) {
@@ -97,9 +107,8 @@ void scatter(GLOBAL u32 *RESTRICT keys_out, GLOBAL u32 *RESTRICT values_out,
     keys += tile * TILE + first;
     values += tile * TILE + first;
 
-    // What lies beyond the end sorts last.
     u32 own[ITEMS], places[ITEMS];
-    EACH(i, ITEMS) own[i] = first + i * WARP < left ? keys[i * WARP] : ~0u;
+    load(own, keys, first, left);
     STEPS(i, ITEMS) {
         const u32 digit = digit_of(own[i]), alike = lanes_with_byte(digit, exchange);
         places[i] = own_counts[digit] + popcount(alike & ((1u << lane) - 1));
@@ -128,7 +137,7 @@ void scatter(GLOBAL u32 *RESTRICT keys_out, GLOBAL u32 *RESTRICT values_out,
     EACH(i, ITEMS) places[i] += own_counts[digit_of(own[i])];
     sync_group();
     EACH(i, ITEMS) shared[places[i]] = own[i];
-    EACH(i, ITEMS) own[i] = first + i * WARP < left ? values[i * WARP] : 0;
+    load(own, values, first, left);
 
     if (me < DIGITS) {
 #if CHAINED

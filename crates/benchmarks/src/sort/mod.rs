@@ -23,7 +23,7 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs,
 };
 
-const CHAINED: [Plan; 2] = [Plan::chained(256, 32, 2), Plan::chained(512, 16, 2)];
+const CHAINED: [Plan; 2] = [Plan::chained(256, 32), Plan::chained(512, 16)];
 /// A link has 30 bits for its count.
 const MOST_PAIRS: usize = 1 << 29;
 
@@ -105,7 +105,7 @@ fn measure(harness: &Harness<Accelerator>) -> Result<()> {
     if len > MOST_PAIRS {
         return Err(Failure::unsupported("it sorts at most 2^29 pairs"));
     }
-    let plans = harness.by_progress(&CHAINED, Plan::SAFE, Plan::chained(256, 8, 1));
+    let plans = harness.by_progress(&CHAINED, &[Plan::SAFE], Plan::chained(256, 8));
     let methods = harness.methods(&plans, |plan| {
         let sorter = Sorter::new(device, plan, len)?;
         Ok(Method::new(plan, move |Sorting { input, spare, sorted, .. }: &mut Sorting| {

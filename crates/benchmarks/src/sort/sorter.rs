@@ -17,16 +17,14 @@ pub(super) struct Plan {
     group_size: u32,
     /// For each thread; at least 8, so that the warps' counts fit where the keys go.
     items: usize,
-    /// How many groups the registers are rationed for, on one multiprocessor.
-    groups_at_once: usize,
     is_chained: bool,
 }
 
 impl Plan {
-    pub(super) const SAFE: Self = Self { is_chained: false, ..Self::chained(256, 12, 2) };
+    pub(super) const SAFE: Self = Self { is_chained: false, ..Self::chained(256, 12) };
 
-    pub(super) const fn chained(group_size: u32, items: usize, groups_at_once: usize) -> Self {
-        Self { group_size, items, groups_at_once, is_chained: true }
+    pub(super) const fn chained(group_size: u32, items: usize) -> Self {
+        Self { group_size, items, is_chained: true }
     }
 
     pub(super) fn program(self) -> Program {
@@ -36,7 +34,7 @@ impl Plan {
             1,
         )
         .define("ITEMS", self.items)
-        .define("GROUPS_AT_ONCE", self.groups_at_once)
+        .for_groups_at_once(2)
         .define("CHAINED", self.is_chained.into())
     }
 }

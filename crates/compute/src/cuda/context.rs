@@ -12,7 +12,7 @@ use super::nvrtc::Target;
 use super::{Architecture, Version, listing};
 use crate::backend::{Allocation, Arg, Backend, Compiled, Function, PinnedAllocation};
 use crate::error::During;
-use crate::{Capacity, Error, Result};
+use crate::{Capacity, Error, Program, Result};
 
 pub(crate) struct Cuda {
     context: Context,
@@ -123,8 +123,8 @@ impl Backend for Cuda {
         true
     }
 
-    fn compile(&self, source: &str) -> Result<Box<dyn Compiled>> {
-        let image = Target::choose(self.architecture, self.driver)?.compile(source)?;
+    fn compile(&self, program: &Program) -> Result<Box<dyn Compiled>> {
+        let image = Target::choose(self.architecture, self.driver)?.compile(&program.source())?;
         // SAFETY: the image is a whole cubin, or PTX with its final NUL, straight from NVRTC.
         let module =
             self.context.call(|| unsafe { result::module::load_data(image.as_ptr().cast()) });

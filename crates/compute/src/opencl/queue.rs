@@ -130,12 +130,18 @@ impl Backend for OpenCl {
         self.is_nvidias
     }
 
-    fn compile(&self, source: &str) -> Result<Box<dyn Compiled>> {
+    fn compile(&self, program: &crate::Program) -> Result<Box<dyn Compiled>> {
         // Without -w, some compilers print their count of warnings on stderr.
-        let options =
-            if self.is_nvidias { "-cl-std=CL1.2 -w -D ON_NVIDIA" } else { "-cl-std=CL1.2 -w" };
-        let program = Program::create_and_build_from_source(&self.queue.context, source, options)
-            .map_err(|log| Error::failed("compiling a kernel", log))?;
+        let mut options = "-cl-std=CL1.2 -w".to_owned();
+        if self.is_nvidias {
+            options += " -D ON_NVIDIA";
+            options.extend(
+                program.most_registers().map(|most| format!(" -cl-nv-maxrregcount={most}")),
+            );
+        }
+        let program =
+            Program::create_and_build_from_source(&self.queue.context, &program.source(), &options)
+                .map_err(|log| Error::failed("compiling a kernel", log))?;
         Ok(Box::new(Module { program, queue: self.queue.clone() }))
     }
 
