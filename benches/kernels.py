@@ -21,8 +21,8 @@ KERNELS = [
     (f"reduction --elements {LEN}", "CUB", 1.0, ["sum-f32", "sum-f64"]),
     (f"scan --elements {LEN}", "CUB", 0.95, ["scan-f32", "scan-f64"]),
     (f"sort --elements {LEN}", "CUB", 0.80, ["pairs-u32"]),
-    (f"fft --elements {2 * LEN} --precision f32 --all-methods", "cuFFT", 0.95, ["forward-f32"]),
-    (f"fft --elements {LEN} --precision f64 --all-methods", "cuFFT", 0.95, ["forward-f64"]),
+    (f"fft --elements {2 * LEN} --precision f32", "cuFFT", 0.95, ["forward-f32"]),
+    (f"fft --elements {LEN} --precision f64", "cuFFT", 0.95, ["forward-f64"]),
     (
         f"spmv --elements {256**3}",
         "cuSPARSE",
@@ -55,9 +55,11 @@ class Kernels:
     def samples(self) -> Iterator[Sample]:
         peers = SHOC | dict(map(json.loads, subprocess.check_output(self.peers).splitlines()))
         for arguments, peer, target, metrics in KERNELS:
+            # Where cuFFT loads, rankwise's own kernel runs only on request.
+            on_cuda = "cuda:0 --all-methods" if peer == "cuFFT" else "cuda:0"
             cuda, opencl = (
                 self.rankwise.document(f"{arguments} -d {device}")["results"]
-                for device in ("cuda:0", self.opencl)
+                for device in (on_cuda, self.opencl)
             )
             for metric in metrics:
                 ours = fastest(cuda, metric)
