@@ -124,3 +124,22 @@ fn real_files_give_the_numbers_that_they_hold() {
         "57-63"
     );
 }
+
+#[test]
+fn the_reference_record_is_a_baseline_that_shows_a_slow_card() {
+    let (folder, reference) =
+        (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/reference/h200"));
+    let compare = || folder.report(&format!("card --baseline '{reference}'"));
+    folder.sh(&format!("cp -r '{reference}' card"));
+    let same = compare();
+    assert_eq!((same.code, same.column("findings", "code")), (Some(0), Vec::new()));
+
+    folder.sh(r#"sed -i '/pairs-u32/s/"median":37/"median":27/' card/tasks/*/entries.jsonl"#);
+    let slower = compare();
+    assert_eq!(slower.code, Some(1));
+    assert!(
+        slower.found("regression")[0].contains("sort pairs-u32 is 26.8% worse"),
+        "{}",
+        slower.stdout
+    );
+}
