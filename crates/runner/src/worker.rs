@@ -134,6 +134,7 @@ pub fn serve() -> io::Result<()> {
         }
         other => pass_on(other),
     });
+    // An MPI that takes GPU buffers crashes if the GPU is closed before it ends.
     drop(world);
     drop(device);
     Ok(())

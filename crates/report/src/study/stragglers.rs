@@ -106,11 +106,14 @@ impl Evidence {
     }
 
     /// Ranks that share a GPU get uneven turns on it, so they are slow only if all of them are.
-    fn unless_turns<'a>(&self, mut lags: Vec<Lag<'a>>, group: &[&Measurement]) -> Vec<Lag<'a>> {
-        let shared = |result: &Measurement| {
+    fn unless_turns<'a>(&self, mut lags: Vec<Lag<'a>>, group: &[&'a Measurement]) -> Vec<Lag<'a>> {
+        if lags.is_empty() {
+            return lags;
+        }
+        let shared = |result: &'a Measurement| {
             let device = self.hosts.get(&result.host)?.device_of(result)?;
             // MIG instances have their card's address, and take no turns.
-            Some((result.host.clone(), result.pci.filter(|_| !device.name.contains("MIG"))?))
+            Some((&result.host, result.pci.filter(|_| !device.name.contains("MIG"))?))
         };
         let all = group.iter().filter_map(|result| shared(result)).counts();
         let slow = lags.iter().filter_map(|lag| shared(lag.result)).counts();
