@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::io;
 use std::process::ExitCode;
 
-use rankwise_model::{Ending, Finding, Run, Severity, State, Verdict};
+use rankwise_model::finding::{Finding, Severity};
+use rankwise_model::job::{State, TaskOutcome};
+use rankwise_model::run::{Run, Termination};
 
 use crate::output;
 
@@ -30,7 +32,7 @@ impl Exit {
             || error.is::<rankwise_placement::Refusal>()
             || error.is::<rankwise_topology::Error>()
             || error.is::<rankwise_jobs::Problem>()
-            || matches!(error.downcast_ref(), Some(rankwise_runner::job::Error::Refused(_)));
+            || matches!(error.downcast_ref(), Some(rankwise_exec::Error::Refused(_)));
         if is_bad_input { Self::BadInput } else { Self::Failure }
     }
 
@@ -40,12 +42,12 @@ impl Exit {
         Self::Status(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
     }
 
-    pub fn of_ending(ending: Ending) -> Self {
+    pub fn of_ending(ending: Termination) -> Self {
         ending.signal.map_or(Self::Status(ending.status.unwrap_or(0) as u8), Self::Signal)
     }
 
     /// The command's own status, unless that would hide a failure.
-    pub fn of_verdict(verdict: &Verdict) -> Self {
+    pub fn of_verdict(verdict: &TaskOutcome) -> Self {
         let own = verdict.exit_code.or(verdict.signal.map(|signal| 128 + signal));
         match (verdict.state, own.and_then(|status| u8::try_from(status).ok())) {
             (State::Succeeded, _) => Self::Success,
@@ -79,7 +81,7 @@ impl From<Exit> for ExitCode {
             Exit::BadInput => 2,
             Exit::Status(status) => status,
             Exit::Signal(signal) => {
-                let _ = rankwise_runner::die_of(signal);
+                let _ = rankwise_process::signals::die_of(signal);
                 128 + signal as u8
             }
         })

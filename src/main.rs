@@ -67,19 +67,19 @@ enum Command {
     Report(commands::report::Args),
     /// Print a shell's completions, or write the man pages
     Generate(commands::generate::Args),
-    #[command(name = rankwise_runner::doctor::PROBE_COMMAND, hide = true)]
-    Probe { which: rankwise_runner::doctor::Probe, scratch: Option<String> },
-    #[command(name = rankwise_runner::WORKER_COMMAND, hide = true)]
+    #[command(name = rankwise_doctor::PROBE_COMMAND, hide = true)]
+    Probe { which: rankwise_doctor::Probe, scratch: Option<String> },
+    #[command(name = rankwise_process::WORKER_COMMAND, hide = true)]
     Worker,
-    #[command(name = rankwise_runner::SAMPLER_COMMAND, hide = true)]
+    #[command(name = rankwise_supervisor::SAMPLER_COMMAND, hide = true)]
     Sampler,
-    #[command(name = rankwise_runner::job::TASK_COMMAND, hide = true)]
+    #[command(name = rankwise_exec::TASK_COMMAND, hide = true)]
     Task(job::inner::Task),
-    #[command(name = rankwise_runner::job::KEEPER_COMMAND, hide = true)]
-    Keeper(job::inner::Keeper),
-    #[command(name = rankwise_runner::job::ENVIRONMENT_COMMAND, hide = true)]
+    #[command(name = rankwise_exec::KEEPER_COMMAND, hide = true)]
+    Keeper(job::inner::StagingAgent),
+    #[command(name = rankwise_exec::ENVIRONMENT_COMMAND, hide = true)]
     Environment,
-    #[command(name = rankwise_runner::job::RANK_COMMAND, hide = true)]
+    #[command(name = rankwise_supervisor::rank::RANK_COMMAND, hide = true)]
     Rank(job::inner::Rank),
 }
 
@@ -101,7 +101,9 @@ fn main() -> ExitCode {
         Command::Bind(args) => commands::bind::run(&args),
         Command::Where(args) => commands::r#where::run(&args),
         Command::Watch(args) => commands::watch::run(&args),
-        Command::Sampler => rankwise_runner::sample().map(|()| Exit::Success).map_err(Into::into),
+        Command::Sampler => {
+            rankwise_supervisor::sample().map(|()| Exit::Success).map_err(Into::into)
+        }
         Command::Init(args) => job::init::run(&args),
         Command::Run(args) => job::run::run(&args),
         Command::Submit(args) => job::submit::run(&args),
@@ -113,13 +115,13 @@ fn main() -> ExitCode {
         Command::Task(args) => job::inner::task(&args),
         Command::Keeper(args) => job::inner::keeper(&args),
         Command::Environment => {
-            rankwise_runner::job::tell_environment().map(|()| Exit::Success).map_err(Into::into)
+            rankwise_exec::tell_environment().map(|()| Exit::Success).map_err(Into::into)
         }
         Command::Bench(args) => commands::bench::run(&args),
         Command::Hpl(args) => commands::hpl::run(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Report(args) => commands::report::run(&args),
-        Command::Worker => rankwise_runner::serve().map(|()| Exit::Success).map_err(Into::into),
+        Command::Worker => rankwise_measure::serve().map(|()| Exit::Success).map_err(Into::into),
     };
     outcome
         .unwrap_or_else(|error| {

@@ -5,8 +5,9 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rankwise_linux::{Sysroot, host_name};
-use rankwise_model::{Severity, Topology};
-use rankwise_placement::{Bound, Heritage, Launch};
+use rankwise_model::finding::Severity;
+use rankwise_model::hardware::Topology;
+use rankwise_placement::{Bound, LaunchContext, RankIdentity};
 use rankwise_report::binding_line;
 
 use crate::exit::Exit;
@@ -44,9 +45,9 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let heritage = Heritage::own()?;
+    let context = LaunchContext::own()?;
     let (_, bound) =
-        bind_this_rank(&args.binding, &heritage, &args.rank.launch(&heritage)?, args.verbose)?;
+        bind_this_rank(&args.binding, &context, &args.rank.launch(&context)?, args.verbose)?;
     let mut command = Command::new(&args.command[0]);
     bound.changes.apply(&mut command);
     let error = command.args(&args.command[1..]).exec();
@@ -56,12 +57,12 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 /// And says what there is to say of it.
 pub fn bind_this_rank(
     flags: &BindingFlags,
-    heritage: &Heritage,
-    launch: &Launch,
+    context: &LaunchContext,
+    launch: &RankIdentity,
     verbose: bool,
 ) -> anyhow::Result<(Topology, Bound)> {
     let topology = rankwise_topology::read(&Sysroot::from_environment())?;
-    let bound = rankwise_placement::bind(&topology, heritage, launch, &flags.request()?)?;
+    let bound = rankwise_placement::bind(&topology, context, launch, &flags.request()?)?;
     for finding in bound.findings.iter().filter(|f| verbose || f.severity > Severity::Info) {
         output::note(finding.clone().on_host(&host_name()));
     }

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use rankwise_doctor::{Diagnosis, Site, examine};
 use rankwise_jobs::Layer;
-use rankwise_model::{Piece, Presence};
-use rankwise_placement::{Heritage, Launch, Overrides};
+use rankwise_model::check::{Dependency, DependencyStatus};
+use rankwise_placement::{LaunchContext, Overrides, RankIdentity};
 use rankwise_report::pieces_table;
-use rankwise_runner::doctor::{Diagnosis, Site, examine};
 use serde::Serialize;
 
 use crate::exit::{BadInput, Exit};
@@ -51,13 +51,13 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 struct Document {
     version: &'static str,
     architecture: &'static str,
-    pieces: Vec<Piece>,
+    pieces: Vec<Dependency>,
     /// No other variables, since those hold tokens.
     search_paths: BTreeMap<&'static str, Option<String>>,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let launch = Launch::detect(&Heritage::own()?, Overrides::default())?;
+    let launch = RankIdentity::detect(&LaunchContext::own()?, Overrides::default())?;
     if !launch.speaks_for_node() {
         return Ok(Exit::Success);
     }
@@ -95,20 +95,24 @@ fn write(site: &Site, file: Option<PathBuf>) -> anyhow::Result<PathBuf> {
         .into())
 }
 
-fn site_piece(file: Option<&Path>) -> Piece {
+fn site_piece(file: Option<&Path>) -> Dependency {
     const NAME: &str = "site file";
     let Some(file) = file.filter(|file| file.exists()) else {
         let seen =
             file.map_or("HOME is not set".to_owned(), |file| format!("no {}", file.display()));
-        return Piece::new(NAME, Presence::Missing, seen).costing(
+        return Dependency::new(NAME, DependencyStatus::Missing, seen).costing(
             "defaults for partition, account and modules",
             "rankwise doctor --write-site",
         );
     };
     match Layer::read(file) {
-        Ok(_) => Piece::ok(NAME, file.display()),
+        Ok(_) => Dependency::ok(NAME, file.display()),
         // The message would quote its text, which may be a secret.
-        Err(_) => Piece::new(NAME, Presence::Broken, format!("{} has an error", file.display()))
-            .costing("run, submit and shell", "rankwise run -- true"),
+        Err(_) => Dependency::new(
+            NAME,
+            DependencyStatus::Broken,
+            format!("{} has an error", file.display()),
+        )
+        .costing("run, submit and shell", "rankwise run -- true"),
     }
 }

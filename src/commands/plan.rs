@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use clap::value_parser;
 use itertools::{Either, Itertools};
-use rankwise_model::{CpuSet, Finding, GpuRef};
-use rankwise_placement::{Heritage, MOST_RANKS, Plan, Planner, hpl_flags, srun_flags};
+use rankwise_model::finding::Finding;
+use rankwise_model::hardware::{CpuSet, GpuRef};
+use rankwise_placement::{LaunchContext, MOST_RANKS, Plan, Planner, hpl_flags, srun_flags};
 use rankwise_report::plan_table;
 use serde_json::{Value, json};
 
@@ -57,9 +58,9 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let (request, mut heritage) = (args.binding.request()?, Heritage::own()?);
-    request.exports.apply_to(&mut heritage.variables);
-    let (topology, mut pool) = args.node.read(&heritage)?;
+    let (request, mut context) = (args.binding.request()?, LaunchContext::own()?);
+    request.exports.apply_to(&mut context.variables);
+    let (topology, mut pool) = args.node.read(&context)?;
     if let Some(cpus) = &args.cpus {
         let all = topology.cpus();
         if cpus.is_empty() || !cpus.is_subset(&all) {
@@ -71,7 +72,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         topology: &topology,
         pool: &pool,
         request: &request,
-        variables: &heritage.variables,
+        variables: &context.variables,
     };
     let one_for_each_gpu = (pool.gpus.len() as u32).checked_div(request.gpus_per_rank.unwrap_or(1));
     let plan = planner.plan(args.ranks.or(one_for_each_gpu).unwrap_or(1).max(1))?;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use rankwise_model::{CpuSet, GpuRef, NodeSet, Topology};
-use rankwise_placement::Heritage;
+use rankwise_model::binding::NodeSet;
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
+use rankwise_placement::LaunchContext;
 use rankwise_report::node_picture;
 use serde::Serialize;
 
@@ -43,7 +44,7 @@ struct Job<'a> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let (topology, pool) = args.node.read(&Heritage::own()?)?;
+    let (topology, pool) = args.node.read(&LaunchContext::own()?)?;
     if let Some(file) = &args.save {
         rankwise_topology::save(&topology, file)?;
         if topology.allowed.cpus != topology.cpus()

@@ -6,8 +6,9 @@ use anyhow::Context;
 use clap::value_parser;
 use itertools::Itertools;
 use rankwise_linux::{Sysroot, host_name};
-use rankwise_model::{GpuRef, Sighting, Topology};
-use rankwise_placement::Heritage;
+use rankwise_model::binding::ObservedBinding;
+use rankwise_model::hardware::{GpuRef, Topology};
+use rankwise_placement::LaunchContext;
 use rankwise_placement::observe::{self, Report};
 use rankwise_report::{hello_jobstep_lines, sightings_table};
 use serde_json::{Value, json};
@@ -98,16 +99,16 @@ fn meet_peers(
     topology: &Topology,
     root: &Sysroot,
 ) -> anyhow::Result<Option<Vec<Report>>> {
-    let heritage = Heritage::own()?;
-    let launch = args.rank.launch(&heritage)?;
+    let context = LaunchContext::own()?;
+    let launch = args.rank.launch(&context)?;
     let runtime =
         |vendor| root.is_this_machine().then(|| rankwise_compute::runtime_gpus(vendor))?;
-    let own = observe::this_rank(topology, &heritage, &launch, runtime)?;
+    let own = observe::this_rank(topology, &context, &launch, runtime)?;
     observe::meet(own, Duration::from_secs(args.timeout)).context("meeting the node's other ranks")
 }
 
 fn rank_json(Report { sighting, launch, .. }: &Report) -> Value {
-    let Sighting { binding, .. } = sighting;
+    let ObservedBinding { binding, .. } = sighting;
     let addresses = |gpus: &[GpuRef]| gpus.iter().map(GpuRef::address).collect_vec();
     json!({
         "rank": sighting.rank,

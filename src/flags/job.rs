@@ -7,7 +7,10 @@ use clap::Parser;
 use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
 use rankwise_jobs::launch::Launcher;
 use rankwise_jobs::{Described, Layer, Signal, TimeLimit, Value};
-use rankwise_model::{HostList, NODE_NAME, Scaling, Tool};
+use rankwise_model::bench::Scaling;
+use rankwise_model::check::NODE_NAME;
+use rankwise_model::hardware::HostList;
+use rankwise_model::job::Tool;
 use rankwise_record::Location;
 
 use super::metrics::MetricFlags;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_jobs::Metric;
-use rankwise_model::{Better, WeakScaling};
+use rankwise_model::bench::{Better, WeakScaling};
 use strum::VariantNames;
 
 use crate::exit::BadInput;

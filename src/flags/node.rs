@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use rankwise_linux::Sysroot;
-use rankwise_model::Topology;
-use rankwise_placement::{Heritage, Pool};
+use rankwise_model::hardware::Topology;
+use rankwise_placement::{LaunchContext, Pool};
 
 #[derive(clap::Args)]
 pub struct NodeFlags {
@@ -15,16 +15,16 @@ pub struct NodeFlags {
 
 impl NodeFlags {
     /// This process's mask and allocation count only on the node that it runs on.
-    pub fn read(&self, heritage: &Heritage) -> anyhow::Result<(Topology, Pool)> {
+    pub fn read(&self, context: &LaunchContext) -> anyhow::Result<(Topology, Pool)> {
         let root = Sysroot::from_environment();
         let topology = match &self.topology {
             Some(file) => rankwise_topology::load(file)?,
             None => rankwise_topology::read(&root)?,
         };
         let pool = if self.topology.is_none() && root.is_this_machine() {
-            Pool::of_job(&topology, heritage)
+            Pool::of_job(&topology, context)
         } else {
-            Pool::of_node(&topology, &heritage.variables)
+            Pool::of_node(&topology, &context.variables)
         };
         Ok((topology, pool))
     }

@@ -1,7 +1,7 @@
 //! Which rank this is, where the launcher does not say or is not to be believed.
 
 use clap::value_parser;
-use rankwise_placement::{Heritage, Launch, Launcher, MOST_RANKS, Overrides};
+use rankwise_placement::{DetectedLauncher, LaunchContext, MOST_RANKS, Overrides, RankIdentity};
 
 use super::named;
 
@@ -9,8 +9,8 @@ use super::named;
 #[command(next_help_heading = "Which rank this is")]
 pub struct RankFlags {
     /// Whose variables to read [default: the innermost launcher's]
-    #[arg(long, value_name = "NAME", value_parser = named::<Launcher>(), ignore_case = true)]
-    launcher: Option<Launcher>,
+    #[arg(long, value_name = "NAME", value_parser = named::<DetectedLauncher>(), ignore_case = true)]
+    launcher: Option<DetectedLauncher>,
 
     /// Its number in the whole launch
     #[arg(long, value_name = "N")]
@@ -26,8 +26,8 @@ pub struct RankFlags {
 }
 
 impl RankFlags {
-    pub fn launch(&self, heritage: &Heritage) -> rankwise_placement::Result<Launch> {
+    pub fn launch(&self, context: &LaunchContext) -> rankwise_placement::Result<RankIdentity> {
         let Self { launcher, rank, local_rank, local_size } = *self;
-        Launch::detect(heritage, Overrides { launcher, rank, local_rank, local_size })
+        RankIdentity::detect(context, Overrides { launcher, rank, local_rank, local_size })
     }
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use rankwise_jobs::{Memory, Resources, TimeLimit};
-use rankwise_model::Amendments;
+use rankwise_model::job::JobOverrides;
 
 const HEADING: &str = "Resources of each task";
 
@@ -89,7 +89,7 @@ impl ResourceFlags {
 }
 
 impl LimitFlags {
-    pub fn amendments(&self) -> Amendments {
+    pub fn amendments(&self) -> JobOverrides {
         let all = [
             ("time", self.time.map(|time| time.to_string())),
             ("memory", self.memory.map(|memory| memory.to_string())),

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use rankwise_exec::{JobRun, unfinished_jobs};
 use rankwise_jobs::shell;
 use rankwise_record::{DEFAULT_FOLDER, JobRecord, Wanted, exact_name, find_run, runs_in};
-use rankwise_runner::job::{JobRun, unfinished_jobs};
 
 use crate::exit::BadInput;
 use crate::output;

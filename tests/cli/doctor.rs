@@ -1,6 +1,6 @@
 //! `rankwise doctor` on machines that are bare, broken or whole.
 
-use rankwise_model::Vendor;
+use rankwise_model::hardware::Vendor;
 use rankwise_testkit::build_stand_in;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rankwise_model::Vendor;
+use rankwise_model::hardware::Vendor;
 
 use crate::cluster::Cluster;
 use crate::jobs::Project;

@@ -1,7 +1,9 @@
 //! Runs benchmarks on one device, and tells what happens.
 
 use rankwise_compute::{Accelerator, Cpu};
-use rankwise_model::{DeviceId, DeviceInfo, Finding, Measurement};
+use rankwise_model::bench::Measurement;
+use rankwise_model::finding::Finding;
+use rankwise_model::hardware::{DeviceId, DeviceInfo};
 use rankwise_mpi::World;
 use serde::{Deserialize, Serialize};
 

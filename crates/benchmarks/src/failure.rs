@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use rankwise_compute::Error;
-use rankwise_model::{Code, DeviceId, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::DeviceId;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 

@@ -40,7 +40,7 @@ mod transpose;
 mod triad;
 
 use rankwise_compute::{Accelerator, Cpu, Program};
-use rankwise_model::DeviceId;
+use rankwise_model::hardware::DeviceId;
 
 pub use crate::assignment::{Assignment, Event};
 pub use crate::fault::Fault;

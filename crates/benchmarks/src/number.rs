@@ -5,7 +5,7 @@ use std::ops::{Add, Mul};
 
 use pulp::Simd;
 use rankwise_compute::{Element, Scalar, page_bytes};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 /// Anything that a check can look at.
 pub(crate) trait Value: Element + PartialEq + Debug {

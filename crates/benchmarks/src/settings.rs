@@ -4,7 +4,8 @@ use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
-use rankwise_model::{ParseError, Precision, Scaling};
+use rankwise_model::ParseError;
+use rankwise_model::bench::{Precision, Scaling};
 use serde::{Deserialize, Serialize};
 
 use crate::{Fault, PictureFiles, Shape, StencilSettings, StressSettings};

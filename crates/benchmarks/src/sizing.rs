@@ -1,7 +1,7 @@
 //! Default sizes: far beyond a device's last-level cache, and within its free memory.
 
 use rankwise_compute::Capacity;
-use rankwise_model::{DeviceId, DeviceInfo, DeviceKind};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind};
 
 use crate::Shape;
 use crate::failure::{Failure, Result};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rankwise_compute::{Capacity, Device};
-use rankwise_model::{DeviceId, DeviceKind};
+use rankwise_model::hardware::{DeviceId, DeviceKind};
 use rankwise_mpi::World;
 use serde::{Deserialize, Serialize};
 

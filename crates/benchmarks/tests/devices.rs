@@ -6,7 +6,9 @@ use rankwise_benchmarks::{
     Assignment, Benchmark, Event, Fault, Scope, Settings, Shape, StencilSettings, Weights,
 };
 use rankwise_compute::Inventory;
-use rankwise_model::{Code, DeviceId, DeviceInfo, DeviceKind, Finding, Measurement};
+use rankwise_model::bench::Measurement;
+use rankwise_model::finding::{Code, Finding};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind};
 use strum::VariantArray;
 
 fn cpu() -> DeviceInfo {

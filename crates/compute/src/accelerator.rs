@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut, Range};
 use std::rc::Rc;
 use std::time::Duration;
 
-use rankwise_model::{DeviceId, DeviceInfo};
+use rankwise_model::hardware::{DeviceId, DeviceInfo};
 
 use crate::backend::{Allocation, Arg, Backend, Compiled, Function, PinnedAllocation};
 use crate::cuda::Cuda;

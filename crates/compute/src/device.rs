@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytemuck::Pod;
-use rankwise_model::DeviceInfo;
+use rankwise_model::hardware::DeviceInfo;
 
 use crate::{Cpu, Result};
 

@@ -1,6 +1,7 @@
 //! Which devices this process can use, and which of them to measure.
 
-use rankwise_model::{Code, DeviceId, DeviceInfo, DeviceKind, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind};
 
 use crate::{Error, Result, cpu, cuda, opencl};
 
@@ -104,7 +105,7 @@ impl Inventory {
                 (Some(twin), Some(reason)) => findings.push(Finding::new(
                     Severity::Info,
                     Code::MissingLibrary,
-                    gpu.info.id,
+                    gpu.info.id.to_string(),
                     format!("measured as {} instead, because {reason}", twin.id),
                     "Load a CUDA toolkit (module load cuda) for cuBLAS and the tensor-core formats.",
                 )),
@@ -120,7 +121,7 @@ impl Inventory {
 
 #[cfg(test)]
 mod tests {
-    use rankwise_model::Limits;
+    use rankwise_model::hardware::Limits;
 
     use super::*;
 

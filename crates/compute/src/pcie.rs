@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rankwise_linux::{Sysroot, read_value};
-use rankwise_model::PciAddress;
+use rankwise_model::hardware::PciAddress;
 
 /// GB/s in one direction: the capability of the slowest port between the device and the host.
 ///

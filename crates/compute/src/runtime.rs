@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int};
 
 use libloading::Library;
-use rankwise_model::{GpuRef, PciAddress, Vendor};
+use rankwise_model::hardware::{GpuRef, PciAddress, Vendor};
 
 use crate::cuda;
 

@@ -1,6 +1,7 @@
 //! The lines of OLCF's hello_jobstep, and of ALCF's version for Aurora.
 
-use rankwise_model::{Binding, CpuSet, GpuRef, Sighting, Thread};
+use rankwise_model::binding::{Binding, ObservedBinding, Thread};
+use rankwise_model::hardware::{CpuSet, GpuRef};
 
 use crate::{Item, Reader};
 
@@ -25,12 +26,12 @@ impl Reader for Lines {
         let first_cpu = cpus.first().ok_or_else(|| no_number("HWT"))?;
         let hwt = number("on:").unwrap_or(first_cpu);
         let gpus = gpus(after("Bus_ID"), after("GPU_ID"));
-        each(Item::Thread(Sighting {
+        each(Item::Thread(ObservedBinding {
             rank,
             host: after("Node").ok_or("names no node")?.to_owned(),
             binding: Binding { cpus: cpus.clone(), gpus, ..Binding::default() },
             threads: vec![Thread { thread, hwt, cpus }],
-            ..Sighting::default()
+            ..ObservedBinding::default()
         }));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! HPCG's report: the `key=value` lines of version 3.1, and the YAML of earlier versions.
 
-use rankwise_model::Better;
+use rankwise_model::bench::Better;
 
 use crate::{Figure, Item, Reader, number};
 

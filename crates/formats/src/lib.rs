@@ -13,7 +13,9 @@ use std::io::{self, BufRead, BufReader, Read};
 pub use dmon::{Columns, Dmon, Stamps};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 pub use hpl::{Dat, Grid};
-use rankwise_model::{Better, HplResult, Sighting, Window};
+use rankwise_model::bench::{Better, HplResult};
+use rankwise_model::binding::ObservedBinding;
+use rankwise_model::telemetry::Window;
 pub use shoc::{shoc_summary, shoc_table, shoc_table_of_ranks};
 
 /// A longer line is of none of these formats.
@@ -32,7 +34,7 @@ pub enum Item {
     /// A line in which a benchmark says that its check has failed.
     WrongResult(String),
     /// One thread of a rank.
-    Thread(Sighting),
+    Thread(ObservedBinding),
 }
 
 /// What the reader of a summary should know about the log of GPU samples behind it.

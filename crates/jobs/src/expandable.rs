@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 use serde::{Deserialize, Serialize};
 
 /// The variables are filled in later than the placeholders, on the node where the text is used.
@@ -94,11 +94,11 @@ impl Expandable {
 
     /// Returns the expanded text if it refers to no variable.
     pub fn as_literal(&self) -> Option<String> {
-        self.expand(&Variables::default()).ok()
+        self.expand(&Env::default()).ok()
     }
 
     /// A variable's value is neither split into words nor expanded again.
-    pub fn expand(&self, variables: &Variables) -> Result<String, UnsetVariable> {
+    pub fn expand(&self, variables: &Env) -> Result<String, UnsetVariable> {
         let text = |piece| match piece {
             Piece::Literal(text) | Piece::ShellSyntax(text) => Ok(text),
             Piece::Variable(name) => {

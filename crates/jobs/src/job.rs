@@ -9,14 +9,16 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Amendments, NODE_NAME, Scaling, SchedulerKind, Shape, Tool, squarest};
+use rankwise_model::bench::{Scaling, squarest};
+use rankwise_model::check::NODE_NAME;
+use rankwise_model::job::{JobOverrides, SchedulerKind, Shape, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Container, INNER_PATH};
 use crate::launch::Launcher;
 use crate::scheduler::Directive;
 use crate::sweep::Sweep;
-use crate::{Background, Expandable, Metric, Notice, Resources, Text, TimeLimit, Value};
+use crate::{Background, CheckpointSignal, Expandable, Metric, Resources, Text, TimeLimit, Value};
 
 /// The placeholders that have one value for the whole run.
 pub(crate) const OF_RUN: [&str; 2] = ["here", "run"];
@@ -56,7 +58,7 @@ pub struct Job {
     pub(crate) resources: Resources,
     /// What a `resume` changes for all its tasks.
     #[serde(skip)]
-    pub(crate) amendments: Amendments,
+    pub(crate) amendments: JobOverrides,
     pub at_once: Option<NonZeroU32>,
     pub launcher: Launcher,
     pub launcher_options: Vec<String>,
@@ -64,7 +66,7 @@ pub struct Job {
     pub bind: Option<Vec<String>>,
     pub watch: bool,
     pub scaling: Option<Scaling>,
-    pub notice: Option<Notice>,
+    pub notice: Option<CheckpointSignal>,
     pub background: Option<Background>,
     pub tool: Option<Tool>,
     #[serde(default)]
@@ -188,12 +190,12 @@ impl Job {
         self.notice.map_or(1, |notice| notice.attempts)
     }
 
-    pub fn amendments(&self) -> &Amendments {
+    pub fn amendments(&self) -> &JobOverrides {
         &self.amendments
     }
 
     /// Changes resources for all tasks, whatever the job and its sweep say.
-    pub fn amend(&mut self, changes: Amendments) -> Result<(), String> {
+    pub fn amend(&mut self, changes: JobOverrides) -> Result<(), String> {
         changes
             .iter()
             .try_for_each(|(name, value)| Resources::default().set(name, value).map(drop))?;

@@ -1,6 +1,8 @@
 //! The command lines that start ranks.
 
-use rankwise_model::{MpiFamily, Shape, Variables};
+use rankwise_model::bench::MpiFamily;
+use rankwise_model::env::Env;
+use rankwise_model::job::Shape;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -55,7 +57,7 @@ pub fn launcher_named(program: &str) -> Option<&str> {
 
 /// Whether these `launcher-options` or variables have the launcher label, format or redirect the
 /// ranks' output.
-pub fn handles_output(options: &[String], variables: &Variables) -> bool {
+pub fn handles_output(options: &[String], variables: &Env) -> bool {
     const VARIABLES: [&str; 7] = [
         "OMPI_MCA_orte_tag_output",
         "OMPI_MCA_orte_timestamp_output",
@@ -179,7 +181,7 @@ impl Mpirun {
 }
 
 /// What a rank that rankwise starts itself is told.
-pub fn direct_variables(launch: &str, rank: u32, ranks: u32) -> Variables {
+pub fn direct_variables(launch: &str, rank: u32, ranks: u32) -> Env {
     let numbers = [("RANKWISE_RANK", rank), ("RANKWISE_RANKS", ranks)];
     let numbers = numbers.into_iter().map(|(name, number)| (name, number.to_string()));
     numbers.chain([("RANKWISE_LAUNCH", launch.to_owned())]).collect()

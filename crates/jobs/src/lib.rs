@@ -33,7 +33,7 @@ pub use file::{Described, Layer, Problem, STARTER, keys, read_text, resolve, sch
 pub use job::{Job, Places, Stage, Task};
 pub use launcher_syntax::LauncherSyntax;
 pub use metric::{Metric, Take};
-pub use notice::{Notice, Signal};
+pub use notice::{CheckpointSignal, Signal};
 pub use resources::{Capacity, Resources};
 pub use sweep::MOST_TASKS;
 pub use text::Text;

@@ -4,7 +4,8 @@ use std::fmt;
 use std::io::{self, BufRead};
 use std::str::FromStr;
 
-use rankwise_model::{Better, Finding, WeakScaling, median};
+use rankwise_model::bench::{Better, WeakScaling, median};
+use rankwise_model::finding::Finding;
 use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

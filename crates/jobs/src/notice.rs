@@ -9,7 +9,7 @@ use strum::VariantArray;
 use crate::TimeLimit;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Notice {
+pub struct CheckpointSignal {
     pub signal: Signal,
     /// How long before the command is stopped; `None` leaves that to the length of the limit.
     pub ahead: Option<TimeLimit>,

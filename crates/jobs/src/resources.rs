@@ -3,7 +3,8 @@
 use std::num::NonZeroU32;
 use std::str::FromStr;
 
-use rankwise_model::{HostList, Shape};
+use rankwise_model::hardware::HostList;
+use rankwise_model::job::Shape;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 

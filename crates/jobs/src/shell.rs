@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 
 use crate::expandable::Piece;
 use crate::{Expandable, loading};
@@ -23,7 +23,7 @@ pub fn join(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 }
 
 /// Expands the variables in a path. The error is the name of one that is unset or empty.
-pub fn expand(path: &str, variables: &Variables) -> Result<String, String> {
+pub fn expand(path: &str, variables: &Env) -> Result<String, String> {
     let not_empty = variables.pairs().filter(|(_, value)| !value.is_empty()).collect();
     Expandable::new(path).expand(&not_empty).map_err(|unset| unset.0)
 }
@@ -74,7 +74,7 @@ pub fn find_on(path: Option<impl AsRef<OsStr>>, program: &str) -> Option<PathBuf
 }
 
 /// The file that a shell in `workdir` with these variables would run for `name`.
-pub fn find_program(name: &str, workdir: &Path, variables: &Variables) -> Option<PathBuf> {
+pub fn find_program(name: &str, workdir: &Path, variables: &Env) -> Option<PathBuf> {
     if name.contains('/') { Some(workdir.join(name)) } else { find_on(variables.get("PATH"), name) }
 }
 

@@ -1,6 +1,7 @@
 //! What torchrun tells its workers.
 
-use rankwise_model::{Shape, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::job::Shape;
 
 /// A value that is inherited would be another job's.
 pub const MASTER: [&str; 2] = ["MASTER_ADDR", "MASTER_PORT"];
@@ -17,7 +18,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn variables(self, shape: Shape, run: &str) -> Variables {
+    pub fn variables(self, shape: Shape, run: &str) -> Env {
         let numbers = [
             ("RANK", self.rank),
             ("LOCAL_RANK", self.local_rank),

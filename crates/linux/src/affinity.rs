@@ -3,7 +3,7 @@
 use std::ffi::c_ulong;
 use std::io;
 
-use rankwise_model::CpuSet;
+use rankwise_model::hardware::CpuSet;
 
 pub(crate) const WORD_BITS: usize = c_ulong::BITS as usize;
 const MOST_CPUS: usize = 16_384;

@@ -3,17 +3,17 @@
 mod access_list;
 pub mod affinity;
 mod core_times;
-mod meeting_place;
 pub mod memory_policy;
 pub mod orphan;
 mod process;
+mod rendezvous;
 pub mod signals;
 mod sysroot;
 
 pub use access_list::has_access_list;
 pub use core_times::CoreTimes;
-pub use meeting_place::MeetingPlace;
-pub use process::{Owner, Process, Task, loaded_library, own_variables};
+pub use process::{Owner, Process, Task, loaded_library, process_env};
+pub use rendezvous::Rendezvous;
 pub use sysroot::{Sysroot, entries, field, read_cache_bytes, read_cpus, read_text, read_value};
 
 pub fn host_name() -> String {

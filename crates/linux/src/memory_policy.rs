@@ -4,7 +4,8 @@ use std::ffi::{c_int, c_ulong};
 use std::io;
 use std::ptr::null;
 
-use rankwise_model::{CpuSet, MemoryMode, MemoryPolicy, NodeSet};
+use rankwise_model::binding::{MemoryMode, MemoryPolicy, NodeSet};
+use rankwise_model::hardware::CpuSet;
 
 use crate::affinity::{WORD_BITS, checked, numbers, words};
 

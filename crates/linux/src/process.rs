@@ -9,8 +9,10 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use procfs::FromRead;
-use procfs::process::{Io, MMapPath, MemoryMap, MemoryMaps, Stat};
-use rankwise_model::{CpuSet, MemoryMode, MemoryPolicy, Variables};
+use procfs::process::{Io, MMapPath, MemoryMap, MemoryMaps, Stat, Status};
+use rankwise_model::binding::{MemoryMode, MemoryPolicy};
+use rankwise_model::env::Env;
+use rankwise_model::hardware::CpuSet;
 
 use crate::{affinity, entries, memory_policy, read_text};
 
@@ -53,7 +55,7 @@ pub struct Task {
     pub mask: CpuSet,
 }
 
-pub fn own_variables() -> Variables {
+pub fn process_env() -> Env {
     let text = |word: OsString| word.to_string_lossy().into_owned();
     std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
 }
@@ -121,7 +123,7 @@ impl Process {
     }
 
     /// The environment that it was started with; `None` for another user's process.
-    pub fn variables(&self) -> Option<Variables> {
+    pub fn variables(&self) -> Option<Env> {
         let bytes = fs::read(self.file("environ")).ok()?;
         Some(
             String::from_utf8_lossy(&bytes).split('\0').filter_map(|v| v.split_once('=')).collect(),
@@ -141,6 +143,12 @@ impl Process {
     /// Whether it has a handler for one of the signals that are not real-time.
     pub fn handles(&self, signal: i32) -> bool {
         Stat::from_file(self.file("stat")).is_ok_and(|stat| stat.sigcatch >> (signal - 1) & 1 == 1)
+    }
+
+    /// Returns whether `signal` has been sent to the process, and no thread has taken it yet.
+    pub fn has_pending(&self, signal: i32) -> bool {
+        Status::from_file(self.file("status"))
+            .is_ok_and(|status| status.shdpnd >> (signal - 1) & 1 == 1)
     }
 
     pub fn mask(&self) -> Option<CpuSet> {

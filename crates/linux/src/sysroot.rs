@@ -6,8 +6,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use rankwise_model::CpuSet;
-
+use rankwise_model::hardware::CpuSet;
 use rustix::fs::{Access, access};
 
 const PAGE: usize = 4096;

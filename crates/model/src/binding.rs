@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CpuSet, GpuRef, ranges};
+use crate::hardware::{CpuSet, GpuRef, ranges};
 
 /// NUMA nodes by the kernel's numbers.
 pub type NodeSet = BTreeSet<u32>;
@@ -52,7 +52,7 @@ pub struct Binding {
 
 /// A rank as it really runs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct ObservedBinding {
     pub rank: u32,
     pub local_rank: u32,
     pub host: String,

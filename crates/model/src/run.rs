@@ -5,10 +5,12 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Checkup, CpuSet, DeviceId, DeviceInfo, Finding, GpuSummary, HplResult, Measurement,
-    MemoryPolicy, Sighting, Topology, TreeSummary, Window,
-};
+use crate::bench::{HplResult, Measurement};
+use crate::binding::{MemoryPolicy, ObservedBinding};
+use crate::check::NodeCheck;
+use crate::finding::Finding;
+use crate::hardware::{CpuSet, DeviceId, DeviceInfo, Topology};
+use crate::telemetry::{GpuSummary, TreeSummary, Window};
 
 /// What is known when a run starts.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -41,7 +43,7 @@ pub struct DeviceBinding {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct Termination {
     pub at: Timestamp,
     /// The signal that cut the run short.
     pub signal: Option<i32>,
@@ -49,7 +51,7 @@ pub struct Ending {
     pub status: Option<i32>,
 }
 
-impl Ending {
+impl Termination {
     pub fn is_clean(self) -> bool {
         self.signal.is_none() && self.status.unwrap_or(0) == 0
     }
@@ -70,13 +72,13 @@ pub enum Entry {
     Binding(DeviceBinding),
     Result(Box<Measurement>),
     Hpl(HplResult),
-    Checkup(Box<Checkup>),
-    Rank(Box<Sighting>),
+    Checkup(Box<NodeCheck>),
+    Rank(Box<ObservedBinding>),
     Samples(Window),
     Gpu(Box<GpuSummary>),
     Processes(TreeSummary),
     Finding(Finding),
-    End(Ending),
+    End(Termination),
 }
 
 impl Entry {
@@ -91,14 +93,14 @@ pub struct Run {
     pub bindings: Vec<DeviceBinding>,
     pub results: Vec<Measurement>,
     pub hpl: Vec<HplResult>,
-    pub checkups: Vec<Checkup>,
-    pub ranks: Vec<Sighting>,
+    pub checkups: Vec<NodeCheck>,
+    pub ranks: Vec<ObservedBinding>,
     pub samples: Vec<Window>,
     pub gpus: Vec<GpuSummary>,
     pub processes: Vec<TreeSummary>,
     pub findings: Vec<Finding>,
     /// `None` while the run goes on, and after it was killed outright.
-    pub ending: Option<Ending>,
+    pub ending: Option<Termination>,
 }
 
 impl Run {

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::ptr::null_mut;
 
 use libloading::os::unix::Library;
-use rankwise_model::{MpiFamily, Variables};
+use rankwise_model::bench::MpiFamily;
+use rankwise_model::env::Env;
 
 use crate::world::Transport;
 use crate::{Reduction, Span, SpanMut, World};
@@ -93,7 +94,7 @@ pub(crate) fn family_of(library: &Library) -> MpiFamily {
 }
 
 /// Starts MPI, which a process can do once.
-pub(crate) fn start(library: &'static Library, variables: &Variables) -> Found<World> {
+pub(crate) fn start(library: &'static Library, variables: &Env) -> Found<World> {
     let (name, _) = identity(library)?;
     let mut world = match of_open_mpi(library) {
         Ok(handles) => Mpi::find(library, handles)?.start(name),

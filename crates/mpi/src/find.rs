@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
-use rankwise_model::{MpiFamily, Variables};
+use rankwise_model::bench::MpiFamily;
+use rankwise_model::env::Env;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Pmi, World, abi};
@@ -26,7 +27,7 @@ pub enum Started {
     Otherwise,
 }
 
-pub fn join(expected: &Expectation, variables: &Variables) -> Result<World, Error> {
+pub fn join(expected: &Expectation, variables: &Env) -> Result<World, Error> {
     let offered = Pmi::offered(variables);
     let families: &[_] = match expected.started {
         Started::By(MpiFamily::OpenMpi) => &[MpiFamily::OpenMpi],
@@ -85,7 +86,7 @@ pub struct Installed {
 }
 
 impl Installed {
-    pub fn find(families: &[MpiFamily], variables: &Variables) -> Result<Self, Error> {
+    pub fn find(families: &[MpiFamily], variables: &Env) -> Result<Self, Error> {
         let library = load(families, variables)?;
         let (name, file) = abi::identity(library).map_err(no_mpi)?;
         Ok(Self { family: abi::family_of(library), name, file })
@@ -103,11 +104,11 @@ fn no_mpi(error: libloading::Error) -> Error {
     )
 }
 
-fn named(variables: &Variables) -> Option<&str> {
+fn named(variables: &Env) -> Option<&str> {
     variables.get(LIBRARY_VARIABLE).filter(|name| !name.is_empty())
 }
 
-fn load(families: &[MpiFamily], variables: &Variables) -> Result<&'static Library, Error> {
+fn load(families: &[MpiFamily], variables: &Env) -> Result<&'static Library, Error> {
     if variables.get("MPICH_GPU_SUPPORT_ENABLED") == Some("1") {
         // Cray's compilers would have linked one of these, and its MPI aborts without.
         ["libmpi_gtl_cuda.so.0", "libmpi_gtl_hsa.so.0"]
@@ -154,7 +155,7 @@ pub fn file_names(family: MpiFamily) -> &'static [&'static str] {
 }
 
 /// First those of a module, which may have put only its mpirun on a path. Then the loader's.
-fn candidates(families: &[MpiFamily], variables: &Variables) -> Vec<PathBuf> {
+fn candidates(families: &[MpiFamily], variables: &Env) -> Vec<PathBuf> {
     let on_path = std::env::split_paths(variables.get("PATH").unwrap_or_default())
         .map(|folder| folder.join("mpiexec"));
     let launcher = on_path.filter_map(|file| file.canonicalize().ok()).take(1);

@@ -6,7 +6,8 @@ use std::path::Path;
 use elf::ElfStream;
 use elf::abi::DT_NEEDED;
 use elf::endian::AnyEndian;
-use rankwise_model::{MpiFamily, Variables};
+use rankwise_model::bench::MpiFamily;
+use rankwise_model::env::Env;
 
 use crate::Pmi;
 
@@ -56,7 +57,7 @@ impl LibraryFile {
     }
 
     /// Whether it is certain that `MPI_Init` finds no launcher in a process with these variables.
-    pub fn starts_alone(&self, variables: &Variables) -> bool {
+    pub fn starts_alone(&self, variables: &Env) -> bool {
         let needs = |start: &str| self.needed.iter().any(|name| name.starts_with(start));
         let is_offered = |pmi: Pmi| pmi.is_offered(variables);
         match self.family {

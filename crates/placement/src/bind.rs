@@ -1,17 +1,18 @@
 //! Applies one rank's part of a plan to the calling thread, from which `exec` inherits it.
 
 use rankwise_linux::{affinity, memory_policy};
-use rankwise_model::{
-    Binding, Code, CpuSet, Finding, MemoryMode, MemoryPolicy, PciAddress, Severity, Topology,
-    Variables,
-};
+use rankwise_model::binding::{Binding, MemoryMode, MemoryPolicy};
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{CpuSet, PciAddress, Topology};
 
 use crate::judge::{self, Job, Rank};
 use crate::marker::{self, Marker};
 use crate::plan::memory;
 use crate::pool::GpuShare;
 use crate::{
-    Changes, Heritage, Launch, Launcher, Planner, Pool, Refusal, Request, Result, Visibility,
+    Changes, DetectedLauncher, LaunchContext, Planner, Pool, RankIdentity, Refusal, Request,
+    Result, Visibility,
 };
 
 /// What is left to do, and to say, once the thread is bound.
@@ -25,11 +26,11 @@ pub struct Bound {
 
 pub fn bind(
     topology: &Topology,
-    heritage: &Heritage,
-    launch: &Launch,
+    context: &LaunchContext,
+    launch: &RankIdentity,
     request: &Request,
 ) -> Result<Bound> {
-    let mut bound = Bound::decide(topology, heritage, launch, request)?;
+    let mut bound = Bound::decide(topology, context, launch, request)?;
     let wanted = bound.binding.cpus.clone();
     let answer = affinity::set(&wanted).and_then(|()| affinity::own());
     if answer.as_ref().ok() != Some(&wanted) {
@@ -77,25 +78,25 @@ impl Bound {
     /// What [`bind`] will do, without doing it.
     pub fn decide(
         topology: &Topology,
-        heritage: &Heritage,
-        launch: &Launch,
+        context: &LaunchContext,
+        launch: &RankIdentity,
         request: &Request,
     ) -> Result<Self> {
-        let mut heritage = heritage.clone();
-        request.exports.apply_to(&mut heritage.variables);
-        let mut pool = Pool::of_launch(topology, &heritage, launch);
-        let outer = Marker::of(launch, &heritage.variables);
+        let mut context = context.clone();
+        request.exports.apply_to(&mut context.variables);
+        let mut pool = Pool::of_launch(topology, &context, launch);
+        let outer = Marker::of(launch, &context.variables);
         if outer.is_some() {
             // The outer bind has said them.
             pool.findings.clear();
         }
         let (rank, ranks) = place_in_node(launch, request, &mut pool)?;
         let mut request = request.clone();
-        if launch.launcher == Launcher::Torchrun {
+        if launch.launcher == DetectedLauncher::Torchrun {
             // Its programs call set_device(LOCAL_RANK).
             request.visibility.get_or_insert(Visibility::All);
         }
-        let (variables, not_users) = users_variables(&heritage, launch);
+        let (variables, not_users) = users_variables(&context, launch);
         let planner = Planner { topology, pool: &pool, request: &request, variables: &variables };
         let plan = planner.plan(ranks)?;
         let binding = plan.ranks[rank].clone();
@@ -128,7 +129,11 @@ impl Bound {
 }
 
 /// The local rank and size to plan with, also where the launcher does not tell them.
-fn place_in_node(launch: &Launch, request: &Request, pool: &mut Pool) -> Result<(usize, u32)> {
+fn place_in_node(
+    launch: &RankIdentity,
+    request: &Request,
+    pool: &mut Pool,
+) -> Result<(usize, u32)> {
     let has_lists = request.cpus.is_some()
         || request.gpus.is_some()
         || request.mems.is_some()
@@ -154,11 +159,13 @@ fn place_in_node(launch: &Launch, request: &Request, pool: &mut Pool) -> Result<
 }
 
 /// The environment without what an outer `bind` or the launcher chose, and the names of that.
-fn users_variables(heritage: &Heritage, launch: &Launch) -> (Variables, Vec<String>) {
-    let mut variables = heritage.variables.clone();
+fn users_variables(context: &LaunchContext, launch: &RankIdentity) -> (Env, Vec<String>) {
+    let mut variables = context.variables.clone();
     let mut chosen = Marker::read(&variables).unwrap_or_default().chosen;
     let agents = launch.starter.as_ref().and_then(|starter| starter.variables.as_ref());
-    if launch.launcher == Launcher::Torchrun && agents.is_some_and(|v| !v.has("OMP_NUM_THREADS")) {
+    if launch.launcher == DetectedLauncher::Torchrun
+        && agents.is_some_and(|v| !v.has("OMP_NUM_THREADS"))
+    {
         chosen.insert("OMP_NUM_THREADS".to_owned(), "1".to_owned());
     }
     chosen.retain(|name, value| variables.get(name) == Some(value));

@@ -1,7 +1,8 @@
 //! A plan in other tools' words.
 
 use itertools::Itertools;
-use rankwise_model::{Binding, CpuSet, MemoryMode, Topology, ranges};
+use rankwise_model::binding::{Binding, MemoryMode};
+use rankwise_model::hardware::{CpuSet, Topology, ranges};
 
 use crate::{Plan, Pool};
 

@@ -1,14 +1,14 @@
 //! Where ranks run. Deciding is pure and acting is thin:
 //!
-//! - a process's [`Heritage`] tells its [`Launch`] (which rank am I) and its [`Pool`] (what may my
+//! - a process's [`LaunchContext`] tells its [`RankIdentity`] (which rank am I) and its [`Pool`] (what may my
 //!   launch use on this node);
 //! - a [`Planner`] deals the pool out. Ranks never talk: each computes the same plan;
 //! - [`bind`] applies one rank's part;
 //! - [`observe`] looks at real ranks, and they are judged by the same rules as a plan.
 
 mod bind;
+mod context;
 mod export;
-mod heritage;
 mod judge;
 mod launch;
 mod marker;
@@ -19,9 +19,9 @@ mod request;
 mod visible;
 
 pub use bind::{Bound, beside, bind};
+pub use context::{Ancestor, LaunchContext};
 pub use export::{hpl_flags, srun_flags};
-pub use heritage::{Ancestor, Heritage};
-pub use launch::{Launch, Launcher, Overrides};
+pub use launch::{DetectedLauncher, Overrides, RankIdentity};
 pub use plan::{Changes, MOST_RANKS, Plan, Planner};
 pub use pool::Pool;
 pub use request::{GpuNames, List, NicList, Reach, Request, Visibility, read_config};

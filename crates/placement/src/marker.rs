@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 use serde::{Deserialize, Serialize};
 
-use crate::Launch;
+use crate::RankIdentity;
 use crate::judge::PlacedBy;
 
 pub(crate) const VARIABLE: &str = "RANKWISE_BINDING";
@@ -23,16 +23,16 @@ pub(crate) struct Marker {
 }
 
 impl Marker {
-    pub(crate) fn read(variables: &Variables) -> Option<Self> {
+    pub(crate) fn read(variables: &Env) -> Option<Self> {
         serde_json::from_str(variables.get(VARIABLE)?).ok()
     }
 
     /// The marker, if it is this very rank that was bound.
-    pub(crate) fn of(launch: &Launch, variables: &Variables) -> Option<Self> {
+    pub(crate) fn of(launch: &RankIdentity, variables: &Env) -> Option<Self> {
         Self::read(variables).filter(|marker| marker.rank == Self::rank_in(launch))
     }
 
-    pub(crate) fn rank_in(launch: &Launch) -> (String, Option<u32>, Option<u32>) {
+    pub(crate) fn rank_in(launch: &RankIdentity) -> (String, Option<u32>, Option<u32>) {
         (launch.id.clone(), launch.local_rank, launch.local_size)
     }
 

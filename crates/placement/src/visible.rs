@@ -1,7 +1,8 @@
 //! The vendors' variables that choose GPUs: what they mean, and how to write them.
 
 use itertools::Itertools;
-use rankwise_model::{Gpu, GpuRef, Topology, Variables, Vendor};
+use rankwise_model::env::Env;
+use rankwise_model::hardware::{Gpu, GpuRef, Topology, Vendor};
 
 use crate::Changes;
 
@@ -17,13 +18,13 @@ const ZE_HIERARCHY: &str = "ZE_FLAT_DEVICE_HIERARCHY";
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub topology: &'a Topology,
-    pub variables: &'a Variables,
+    pub variables: &'a Env,
     pub vendor: Vendor,
 }
 
 impl<'a> View<'a> {
     /// Of the vendor whose GPUs the process can open; without any, of the one that its variables name.
-    pub(crate) fn new(topology: &'a Topology, variables: &'a Variables) -> Self {
+    pub(crate) fn new(topology: &'a Topology, variables: &'a Env) -> Self {
         let best = topology.gpus.iter().min_by_key(|gpu| (!gpu.accessible, gpu.vendor));
         let vendor = best.map(|gpu| gpu.vendor).unwrap_or_else(|| {
             // Slurm sets every vendor's variable, whatever the hardware is.
@@ -182,7 +183,7 @@ impl<'a> View<'a> {
 /// What makes a child see these GPUs and no others.
 pub fn show_only<'a>(
     topology: &Topology,
-    variables: &Variables,
+    variables: &Env,
     gpus: impl Iterator<Item = &'a GpuRef>,
 ) -> Changes {
     let mut changes = Changes::default();

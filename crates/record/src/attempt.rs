@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rankwise_model::{Attempt, AttemptEvent, LogSpan, Order, Scratch, ScratchEvent};
+use rankwise_model::job::{Attempt, AttemptEvent, ControlRequest, LogSpan, Scratch, ScratchEvent};
 
 use crate::entries::files_in;
 use crate::lines::{self, Log, names_in};
@@ -79,12 +79,12 @@ impl AttemptFolder {
     }
 
     /// Before anyone looks for it, since NFS goes on believing that a file is missing.
-    pub fn create_orders(&self) -> Result<Log<Order>, Error> {
+    pub fn create_orders(&self) -> Result<Log<ControlRequest>, Error> {
         Log::create(self.0.join(ORDERS_FILE))
     }
 
     /// None, if they cannot be read just now.
-    pub fn orders(&self) -> Vec<Order> {
+    pub fn orders(&self) -> Vec<ControlRequest> {
         let mut orders = Vec::new();
         let _ = File::open(self.0.join(ORDERS_FILE))
             .and_then(|file| lines::read(file, |order| orders.push(order)));

@@ -5,7 +5,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use rankwise_model::{Code, Entry, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::run::Entry;
 
 use crate::lines::{self, Line, names_in};
 use crate::{ENTRIES_FOLDER, Error, SAMPLES_ENDING, at};
@@ -148,7 +149,7 @@ fn read_file(path: &Path, skipped: &mut Skipped, each: &mut dyn FnMut(Entry)) ->
         each(Entry::Finding(Finding::new(
             Severity::Warning,
             Code::DamagedRecord,
-            path.display(),
+            path.display().to_string(),
             message,
             "The rest is whole; a job that is killed while it writes cuts off its last line.",
         )));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 
 /// Whole names, never prefixes: `SLURM_JWT` is a token.
 const ALLOWED: &[&str] = &[
@@ -24,7 +24,7 @@ const ALLOWED: &[&str] = &[
 ];
 
 /// The variables that explain a result and hold no secret.
-pub fn recordable_environment(variables: &Variables) -> BTreeMap<String, String> {
+pub fn recordable_environment(variables: &Env) -> BTreeMap<String, String> {
     let pair = |&name: &&str| Some((name.to_owned(), variables.get(name)?.to_owned()));
     ALLOWED.iter().filter_map(pair).collect()
 }

@@ -6,7 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rankwise_model::{Attempt, Batch, BatchEvent, Header, Opening};
+use rankwise_model::job::{Attempt, Batch, BatchEvent, BatchHeader};
+use rankwise_model::run::Header;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -144,7 +145,7 @@ impl JobRecord {
     }
 
     /// Fails if another process has taken the number.
-    pub fn open_batch(&self, number: u32, opening: Opening) -> Result<(), Error> {
+    pub fn open_batch(&self, number: u32, opening: BatchHeader) -> Result<(), Error> {
         let log = Log::create(self.batch_file(number, "jsonl"))?;
         log.append(&BatchEvent::Opened(opening))?;
         log.sync()

@@ -18,6 +18,7 @@ mod job;
 mod lines;
 mod newer;
 mod reader;
+pub mod recorder;
 mod search;
 mod writer;
 
@@ -30,6 +31,7 @@ pub use environment::recordable_environment;
 pub use job::JobRecord;
 pub use lines::Log;
 pub use reader::{header, is_run, read};
+pub use recorder::{RecordedRun, Recorder};
 pub use search::{FoundRun, Wanted, exact_name, find_run, latest_run_in, runs_in};
 use serde::{Deserialize, Serialize};
 pub use writer::{ATTEMPT_VARIABLE, DEFAULT_FOLDER, Location, Writer, find_directory};

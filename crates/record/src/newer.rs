@@ -1,7 +1,9 @@
 //! Lines that a later release has written. An older rankwise often reads them on a cluster, and
 //! keeps as much of each as it can.
 
-use rankwise_model::{Finding, Quantity, Severity, State};
+use rankwise_model::finding::{Finding, Severity};
+use rankwise_model::job::State;
+use rankwise_model::telemetry::Quantity;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use rankwise_model::{Header, Run};
+use rankwise_model::run::{Header, Run};
 use serde::de::IgnoredAny;
 
 use crate::{Entries, Error, FORMAT, HEADER_FILE, Samples, Versioned, at};

@@ -1,12 +1,11 @@
 //! Starts a record and appends to it.
 
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
-use rankwise_model::{Entry, Header};
+use rankwise_model::run::{Entry, Header};
 
 use crate::lines::Log;
 use crate::reader::read_header;

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{
-    Code, CodeDifference, CodeVersion, Finding, Severity, TaskStatus, own_outputs, ranges,
-};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::ranges;
+use rankwise_model::job::{CodeDifference, CodeVersion, TaskStatus, own_outputs};
 
 use crate::table::first_few;
 
@@ -184,7 +184,7 @@ impl<'a> Checkouts<'a> {
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;
-    use rankwise_model::{Progress, State};
+    use rankwise_model::job::{Progress, State};
 
     use super::*;
 

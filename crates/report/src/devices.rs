@@ -1,7 +1,7 @@
 //! What each device is, and its limits.
 
 use bytesize::ByteSize;
-use rankwise_model::{DeviceInfo, DeviceKind};
+use rankwise_model::hardware::{DeviceInfo, DeviceKind};
 
 use crate::table::{plain_table, rate};
 

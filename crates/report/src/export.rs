@@ -3,18 +3,23 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::{Binding, Finding, GpuRef, Measurement, Quantity, Severity, Spread, Verdict};
+use rankwise_model::bench::Measurement;
+use rankwise_model::binding::Binding;
+use rankwise_model::finding::{Finding, Severity};
+use rankwise_model::hardware::GpuRef;
+use rankwise_model::job::TaskOutcome;
+use rankwise_model::telemetry::{MinMeanMax, Quantity};
 use serde::Serialize;
 
 use crate::sheets::parameter_names;
 use crate::study::{Curve, Row};
-use crate::{Acceptance, Dossier, Point, Report};
+use crate::{Acceptance, Point, Report, RunData};
 
 #[derive(Serialize)]
 struct Document<'a> {
     verdict: String,
     severity: Severity,
-    runs: &'a [Dossier],
+    runs: &'a [RunData],
     baseline: Option<&'a str>,
     results: &'a [Row],
     scaling: &'a [Curve],
@@ -31,7 +36,7 @@ struct Failed<'a> {
     index: Option<u32>,
     params: &'a Point,
     #[serde(flatten)]
-    verdict: &'a Verdict,
+    verdict: &'a TaskOutcome,
 }
 
 #[derive(Serialize)]
@@ -100,7 +105,8 @@ impl Report {
         let scenes = || {
             trials().filter_map(|(run, trial)| Some((run, trial.task, trial.evidence.as_deref()?)))
         };
-        let range = |(&quantity, &Spread { min, mean, max })| (quantity, Range { min, mean, max });
+        let range =
+            |(&quantity, &MinMeanMax { min, mean, max })| (quantity, Range { min, mean, max });
         let gpus = scenes().flat_map(|(run, task, evidence)| {
             evidence.gpus().map(move |own| Gpu {
                 run,

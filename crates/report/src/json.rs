@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
-use rankwise_model::{DeviceBinding, Finding, Measurement, Node, Run};
+use rankwise_model::bench::Measurement;
+use rankwise_model::finding::Finding;
+use rankwise_model::run::{DeviceBinding, Node, Run};
 use serde::Serialize;
 
 #[derive(Serialize)]

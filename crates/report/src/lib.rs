@@ -28,7 +28,7 @@ pub use ranks::{binding_line, hello_jobstep_lines, plan_table, sightings_table};
 pub use results::results_table;
 pub use secrets::Secrets;
 pub use sheets::{hpl_table, ranks_table};
-pub use study::{Configuration, Dossier, Evidence, Key, Point, Report, Topic, Trial, Value};
+pub use study::{Configuration, Key, Point, Report, RunData, TaskData, Topic, Trial, Value};
 pub use table::plain_table;
 pub use tasks::{gpu_times, state_counts, task_findings, tasks_table};
 pub use watched::watch_summary;

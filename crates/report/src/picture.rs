@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use itertools::Itertools;
-use rankwise_model::{Attachment, CpuSet, Gpu, GpuRef, Nic, NumaNode, Topology, ranges};
+use rankwise_model::hardware::{Attachment, CpuSet, Gpu, GpuRef, Nic, NumaNode, Topology, ranges};
 use termtree::Tree;
 
 use crate::table::counted;

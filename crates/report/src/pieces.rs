@@ -2,14 +2,14 @@
 
 use std::mem;
 
-use rankwise_model::Piece;
+use rankwise_model::check::Dependency;
 
 use crate::table::{plain_table, printable};
 
 /// A line for each, and one more for each that is wanting.
-pub fn pieces_table(pieces: &[Piece]) -> String {
+pub fn pieces_table(pieces: &[Dependency]) -> String {
     let (mut rows, mut last_remedy) = (Vec::new(), None);
-    for Piece { name, state, seen, off, remedy } in pieces {
+    for Dependency { name, state, seen, off, remedy } in pieces {
         rows.push([&state.to_string(), name, seen].map(|cell| printable(cell)));
         let repeats = mem::replace(&mut last_remedy, remedy.as_ref()) == remedy.as_ref();
         if let Some((off, remedy)) = off.as_ref().zip(remedy.as_ref()) {

@@ -1,7 +1,8 @@
 //! Ranks as they are planned, and as they were seen.
 
 use itertools::Itertools;
-use rankwise_model::{Binding, GpuRef, Sighting, Thread, Topology, Vendor};
+use rankwise_model::binding::{Binding, ObservedBinding, Thread};
+use rankwise_model::hardware::{GpuRef, Topology, Vendor};
 
 use crate::plain_table;
 
@@ -29,10 +30,10 @@ pub fn binding_line(binding: &Binding) -> String {
 }
 
 /// Every row names its node, since a launcher may mix the lines of several.
-pub fn sightings_table(ranks: &[&Sighting], with_processes: bool) -> String {
+pub fn sightings_table(ranks: &[&ObservedBinding], with_processes: bool) -> String {
     let mut headings = vec!["node", "rank", "thread", "hwt", "mask", "memory", "gpus", "nics"];
     headings.extend(["pid", "program"].iter().filter(|_| with_processes));
-    let row = |(rank, thread): (&Sighting, &Thread)| {
+    let row = |(rank, thread): (&ObservedBinding, &Thread)| {
         let more = rank.visible_gpus.len().saturating_sub(rank.binding.gpus.len());
         let cells = [
             rank.host.clone(),
@@ -54,7 +55,7 @@ pub fn sightings_table(ranks: &[&Sighting], with_processes: bool) -> String {
 }
 
 /// The lines of OLCF's hello_jobstep. CUDA writes a bus in capitals, and HIP does not.
-pub fn hello_jobstep_lines(ranks: &[&Sighting], topology: &Topology) -> String {
+pub fn hello_jobstep_lines(ranks: &[&ObservedBinding], topology: &Topology) -> String {
     let bus = |gpu: &GpuRef| match gpu.pci {
         Some(pci)
             if topology.gpus.iter().any(|g| g.at.pci == pci && g.vendor != Vendor::Nvidia) =>
@@ -64,7 +65,7 @@ pub fn hello_jobstep_lines(ranks: &[&Sighting], topology: &Topology) -> String {
         Some(pci) => format!("{:02X}", pci.bus),
         None => "N/A".to_owned(),
     };
-    let line = |(rank, Thread { thread, hwt, .. }): (&Sighting, &Thread)| {
+    let line = |(rank, Thread { thread, hwt, .. }): (&ObservedBinding, &Thread)| {
         let start =
             format!("MPI {:03} - OMP {thread:03} - HWT {hwt:03} - Node {}", rank.rank, rank.host);
         if rank.visible_gpus.is_empty() {
@@ -80,7 +81,9 @@ pub fn hello_jobstep_lines(ranks: &[&Sighting], topology: &Topology) -> String {
     threads_of(ranks).map(line).collect()
 }
 
-fn threads_of<'a>(ranks: &'a [&Sighting]) -> impl Iterator<Item = (&'a Sighting, &'a Thread)> {
+fn threads_of<'a>(
+    ranks: &'a [&ObservedBinding],
+) -> impl Iterator<Item = (&'a ObservedBinding, &'a Thread)> {
     ranks.iter().flat_map(|&rank| rank.threads.iter().map(move |thread| (rank, thread)))
 }
 

@@ -1,6 +1,7 @@
 //! The table of benchmark results.
 
-use rankwise_model::{Conditions, Measurement, Quantity};
+use rankwise_model::bench::Measurement;
+use rankwise_model::telemetry::{Conditions, Quantity};
 
 use crate::table::{percent, plain_table, rate};
 
@@ -75,7 +76,8 @@ fn cells(result: &Measurement) -> [String; HEADINGS.len()] {
 
 #[cfg(test)]
 mod tests {
-    use rankwise_model::{DeviceId, Rate, Unit};
+    use rankwise_model::bench::{Rate, Unit};
+    use rankwise_model::hardware::DeviceId;
 
     use super::*;
 

@@ -1,12 +1,13 @@
 //! A report's tables, which the terminal and the page share.
 
 use itertools::Itertools;
-use rankwise_model::{HplResult, Run};
+use rankwise_model::bench::HplResult;
+use rankwise_model::run::Run;
 
 use crate::results::limit_cell;
 use crate::study::{Basis, Curve, Row, rows};
 use crate::table::{Sheet, counted, percent, rate};
-use crate::{Dossier, Evidence, Trial};
+use crate::{RunData, TaskData, Trial};
 
 /// The results of benchmarks that several ranks have run.
 pub fn ranks_table(run: &Run) -> String {
@@ -16,7 +17,7 @@ pub fn ranks_table(run: &Run) -> String {
         models.into_iter().sorted().map(|(name, count)| format!("{count} on {name}")).join(", ");
     let nodes = run.nodes.iter().unique_by(|node| &node.host).count();
     let dossier =
-        Dossier { trials: vec![Trial::new(Evidence::of_benchmarks(run))], ..Dossier::default() };
+        RunData { trials: vec![Trial::new(TaskData::of_benchmarks(run))], ..RunData::default() };
     let table = results_sheet(&rows(&dossier)).plain();
     format!("{} ranks on {}: {models}\n\n{table}", run.ranks.len(), counted(nodes, "node"))
 }
@@ -126,7 +127,7 @@ pub(crate) fn scaling_sheet(curves: &[Curve]) -> Sheet {
     sheet
 }
 
-pub(crate) fn placement_sheet(evidence: &Evidence) -> Sheet {
+pub(crate) fn placement_sheet(evidence: &TaskData) -> Sheet {
     let (mut sheet, ranks) =
         (Sheet::default(), evidence.ranks().sorted_by_key(|seen| seen.rank).collect_vec());
     sheet.numbers("rank", ranks.iter().map(|seen| Some(seen.rank.to_string())));

@@ -1,7 +1,8 @@
 //! A job's tasks as a table.
 
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, GpuTime, Severity, State, TaskStatus};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::job::{GpuTime, State, TaskStatus};
 
 use crate::table::{printable, rate};
 use crate::watched::duration;
@@ -106,7 +107,10 @@ pub fn task_findings(tasks: &[TaskStatus]) -> Vec<Finding> {
             let ((index, first), others) =
                 (group[0], group.iter().map(|&(index, _)| index).dedup().count() - 1);
             let others = if others > 0 { format!(" (and {others} more)") } else { String::new() };
-            Finding { subject: format!("task {index}{others}, {}", first.subject), ..first.clone() }
+            Finding {
+                subject: format!("task {index}{others}, {}", first.subject).into(),
+                ..first.clone()
+            }
         },
     );
     let kept = tasks

@@ -1,12 +1,12 @@
 //! A report for the terminal.
 
 use itertools::Itertools;
-use rankwise_model::Finding;
+use rankwise_model::finding::Finding;
 
 use crate::sheets::{placement_sheet, results_sheet, scaling_sheet};
 use crate::table::{Sheet, printable};
 use crate::watched::gpus_sheet;
-use crate::{Acceptance, Dossier, Report};
+use crate::{Acceptance, Report, RunData};
 
 const FINDINGS_OF_A_KIND: usize = 10;
 const MOST_RESULTS: usize = 200;
@@ -14,7 +14,7 @@ const MOST_GPUS_OR_RANKS: usize = 32;
 
 impl Report {
     pub fn text(&self) -> String {
-        let title = |dossier: &Dossier| {
+        let title = |dossier: &RunData| {
             [Some(&dossier.name), dossier.command.as_ref()].into_iter().flatten().join(": ")
         };
         let lines = self.dossiers.iter().map(title).chain([self.verdict().1]);

@@ -2,8 +2,8 @@
 
 use bytesize::ByteSize;
 use itertools::Itertools;
-use rankwise_model::Quantity::{self, *};
-use rankwise_model::{Course, GpuSummary, Spread, TreeSummary};
+use rankwise_model::telemetry::Quantity::{self, *};
+use rankwise_model::telemetry::{GpuSummary, MinMeanMax, TimeSeries, TreeSummary};
 
 use crate::table::{Sheet, plain_table, printable};
 
@@ -68,7 +68,7 @@ fn tree_line(TreeSummary { host, rank, cpus, cpu_seconds, course }: &TreeSummary
 
 fn cells(summary: &GpuSummary) -> [String; HEADINGS.len()] {
     let GpuSummary { gpu, facts, course, .. } = summary;
-    let cell = |quantity, text: &dyn Fn(&Spread) -> String| {
+    let cell = |quantity, text: &dyn Fn(&MinMeanMax) -> String| {
         course.values.get(&quantity).map_or("-".to_owned(), text)
     };
     let mean = |quantity| cell(quantity, &|value| format!("{:.0}", value.mean));
@@ -138,10 +138,10 @@ fn sparklines(GpuSummary { gpu, facts, course, .. }: &GpuSummary) -> Vec<String>
 }
 
 /// From nothing to `full`, so that GPUs compare at a glance.
-fn sparkline(course: &Course, quantity: Quantity, full: Option<f64>) -> Option<String> {
+fn sparkline(course: &TimeSeries, quantity: Quantity, full: Option<f64>) -> Option<String> {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let full = full.or(Some(course.values.get(&quantity)?.max))?;
-    let bar = |part: &Option<Spread>| {
+    let bar = |part: &Option<MinMeanMax>| {
         part.map_or(' ', |part| BARS[((7.0 * part.mean / full).round() as usize).min(7)])
     };
     Some(course.trends.get(&quantity)?.iter().map(bar).collect())
@@ -173,14 +173,14 @@ mod tests {
 
     #[test]
     fn a_sparkline_is_scaled_to_the_limit_and_shows_gaps() {
-        let course = Course {
-            values: [(PowerW, Spread { min: 0.0, mean: 0.0, max: 720.0 })].into(),
+        let course = TimeSeries {
+            values: [(PowerW, MinMeanMax { min: 0.0, mean: 0.0, max: 720.0 })].into(),
             trends: [(
                 PowerW,
-                [Some(0.0), Some(300.0), None, Some(720.0)].map(|w| w.map(Spread::from)).into(),
+                [Some(0.0), Some(300.0), None, Some(720.0)].map(|w| w.map(MinMeanMax::from)).into(),
             )]
             .into(),
-            ..Course::default()
+            ..TimeSeries::default()
         };
         assert_eq!(sparkline(&course, PowerW, Some(700.0)).unwrap(), "▁▄ █");
     }

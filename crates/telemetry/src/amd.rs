@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use rankwise_linux::{Sysroot, entries, field, read_text, read_value};
-use rankwise_model::Quantity::*;
-use rankwise_model::{Gpu, GpuFacts, Sample, Service};
+use rankwise_model::check::RasState;
+use rankwise_model::hardware::Gpu;
+use rankwise_model::telemetry::Quantity::*;
+use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use crate::sensor::{Asking, MIB};
 use crate::{GpuProcess, Sensor, Wanted};
@@ -129,8 +131,8 @@ impl Sensor for Amd {
         ask.sample
     }
 
-    fn service(&self) -> Service {
-        Service { vbios: read_value(self.device.join("vbios_version")), ..Service::default() }
+    fn service(&self) -> RasState {
+        RasState { vbios: read_value(self.device.join("vbios_version")), ..RasState::default() }
     }
 
     /// A process has a file for every GPU that it can see, and uses those in which it has memory.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rankwise_model::is_sampling_gap;
+use rankwise_model::telemetry::is_sampling_gap;
 
 /// Measures the time between samples, and leaves out gaps such as those of a suspended job. The
 /// sample after a gap says nothing about the gap, and would outweigh all the others.

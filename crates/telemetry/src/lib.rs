@@ -5,6 +5,7 @@
 
 mod amd;
 mod clock;
+mod discovery;
 mod health;
 mod meter;
 mod monitor;
@@ -14,6 +15,7 @@ mod series;
 mod trees;
 
 pub use clock::SampleClock;
+pub use discovery::topology_with_all_gpus;
 pub use health::{Health, Limits, Moment};
 pub use meter::Meter;
 pub use monitor::Monitor;

@@ -5,8 +5,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rankwise_linux::Sysroot;
-use rankwise_model::Quantity::{self, ClockMhz, LinkWidth, MemoryClockMhz, PowerW, TemperatureC};
-use rankwise_model::{Conditions, Gpu};
+use rankwise_model::hardware::Gpu;
+use rankwise_model::telemetry::Conditions;
+use rankwise_model::telemetry::Quantity::{
+    self, ClockMhz, LinkWidth, MemoryClockMhz, PowerW, TemperatureC,
+};
 
 use crate::series::Stretch;
 use crate::{SampleClock, Sensor, open};
@@ -92,7 +95,7 @@ fn sample_until(stopped: &Receiver<()>, sensor: &mut dyn Sensor) -> Conditions {
 
 #[cfg(test)]
 mod tests {
-    use rankwise_model::{GpuFacts, Sample};
+    use rankwise_model::telemetry::{GpuFacts, Sample};
 
     use super::*;
     use crate::GpuProcess;

@@ -5,8 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rankwise_linux::Sysroot;
-use rankwise_model::Quantity::{self, *};
-use rankwise_model::{Code, Finding, Gpu, Service, Severity};
+use rankwise_model::check::RasState;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::Gpu;
+use rankwise_model::telemetry::Quantity::{self, *};
 
 use crate::{Health, Limits, Moment, SampleClock, Sensor, open};
 
@@ -26,7 +28,7 @@ enum Note {
     /// With whether some process computes on it.
     Opened(bool),
     Finding(Finding),
-    Ended(Service),
+    Ended(RasState),
 }
 
 pub struct Monitor {
@@ -55,7 +57,7 @@ impl Monitor {
                         why,
                         advice,
                     )));
-                    tell(Note::Ended(Service::default()));
+                    tell(Note::Ended(RasState::default()));
                 }
             }
         });
@@ -67,7 +69,7 @@ impl Monitor {
         matches!(self.first, Some(Note::Opened(true)))
     }
 
-    pub fn finish(self) -> (Service, Vec<Finding>) {
+    pub fn finish(self) -> (RasState, Vec<Finding>) {
         drop(self.running);
         let (mut findings, mut next) = (Vec::new(), self.first);
         while let Some(note) = next {
@@ -86,7 +88,7 @@ impl Monitor {
             message,
             "Reset the GPU, or reboot the node.",
         ));
-        (Service::default(), findings)
+        (RasState::default(), findings)
     }
 }
 
@@ -112,5 +114,5 @@ fn follow(sensor: &mut dyn Sensor, limits: Limits, stopped: &Receiver<()>, tell:
         }));
     }
     pass_on(health.conclude());
-    tell(Note::Ended(Service { power_limit_w, uncorrected_errors, ..sensor.service() }));
+    tell(Note::Ended(RasState { power_limit_w, uncorrected_errors, ..sensor.service() }));
 }

@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 
 use rankwise_linux::Sysroot;
-use rankwise_model::Quantity::{self, *};
-use rankwise_model::{Gpu, GpuFacts, Sample, Service, Vendor};
+use rankwise_model::check::RasState;
+use rankwise_model::hardware::{Gpu, Vendor};
+use rankwise_model::telemetry::Quantity::{self, *};
+use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use crate::{amd, nvidia};
 
@@ -58,8 +60,8 @@ pub trait Sensor {
     }
 
     /// Without what its facts and samples tell.
-    fn service(&self) -> Service {
-        Service::default()
+    fn service(&self) -> RasState {
+        RasState::default()
     }
 
     /// The power of this moment, where a sample has an average.

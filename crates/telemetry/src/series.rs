@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use rankwise_model::{Course, Quantity, Sample, Source, Spread, Window};
+use rankwise_model::telemetry::{MinMeanMax, Quantity, Sample, Source, TimeSeries, Window};
 
 const TREND_PARTS: usize = 32;
 
@@ -72,7 +72,7 @@ impl Series {
         })
     }
 
-    pub fn course(&self) -> Course {
+    pub fn course(&self) -> TimeSeries {
         let values = self.whole.spreads();
         let trend = |quantity| {
             let spread = |part: &Stretch| Some(part.sums.get(&quantity)?.spread());
@@ -84,7 +84,7 @@ impl Series {
             .map(trend)
             .collect();
         let until = Some(self.last_taken).filter(|_| self.whole.samples > 0);
-        Course {
+        TimeSeries {
             until,
             seconds: rounded(self.whole.seconds),
             samples: self.whole.samples,
@@ -127,7 +127,7 @@ impl Stretch {
         }
     }
 
-    pub(crate) fn spreads(&self) -> BTreeMap<Quantity, Spread> {
+    pub(crate) fn spreads(&self) -> BTreeMap<Quantity, MinMeanMax> {
         self.sums.iter().map(|(&quantity, sum)| (quantity, sum.spread())).collect()
     }
 
@@ -151,8 +151,8 @@ impl Stretch {
 }
 
 impl Sum {
-    fn spread(self) -> Spread {
-        Spread {
+    fn spread(self) -> MinMeanMax {
+        MinMeanMax {
             min: rounded(self.min),
             mean: rounded(self.weighted / self.weight),
             max: rounded(self.max),
@@ -167,12 +167,12 @@ fn rounded(value: f64) -> f64 {
 
 #[cfg(test)]
 mod tests {
-    use rankwise_model::Quantity::PowerW;
+    use rankwise_model::telemetry::Quantity::PowerW;
 
     use super::*;
 
     /// One sample a second, with this power.
-    fn watch(seconds: u32, power: impl Fn(u32) -> f64) -> (Vec<Window>, Course) {
+    fn watch(seconds: u32, power: impl Fn(u32) -> f64) -> (Vec<Window>, TimeSeries) {
         let mut series = Series::new("n1", Source::Rank(0));
         let mut add = |second: u32| {
             series.add(
@@ -205,7 +205,7 @@ mod tests {
             .map(|window| window.values[&PowerW])
             .filter(|power| power.max > 100.0)
             .collect();
-        assert_eq!(spiked, [Spread { min: 100.0, mean: 110.0, max: 700.0 }]);
+        assert_eq!(spiked, [MinMeanMax { min: 100.0, mean: 110.0, max: 700.0 }]);
         assert_eq!(course.values[&PowerW].max, 700.0);
         assert_eq!(
             course.trends[&PowerW].iter().flatten().filter(|part| part.max == 700.0).count(),

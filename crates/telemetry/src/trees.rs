@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use rankwise_linux::Process;
-use rankwise_model::Quantity::{CpuCores, CpuLoadPct, ResidentMib, Threads};
-use rankwise_model::{CpuSet, Sample};
+use rankwise_model::hardware::CpuSet;
+use rankwise_model::telemetry::Quantity::{CpuCores, CpuLoadPct, ResidentMib, Threads};
+use rankwise_model::telemetry::Sample;
 
 use crate::sensor::MIB;
 

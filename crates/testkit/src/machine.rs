@@ -1,8 +1,8 @@
 //! Builds a topology in a few lines.
 
-use rankwise_model::{
-    Allowed, Attachment, Core, CpuSet, Fabric, Gpu, L3Group, Nic, NumaNode, Package, PciAddress,
-    Port, Topology, Vendor,
+use rankwise_model::hardware::{
+    Allowed, Attachment, Core, CpuSet, Fabric, Gpu, L3Group, Nic, NumaNode, PciAddress, Port,
+    Socket, Topology, Vendor,
 };
 
 #[derive(Debug, Clone)]
@@ -45,7 +45,7 @@ impl Machine {
             distances: level(2).map(|(to, _)| (to, distance(id, to))).collect(),
         };
         let mut topology = Topology {
-            packages: level(1).map(|(id, cpus)| Package { id, cpus }).collect(),
+            packages: level(1).map(|(id, cpus)| Socket { id, cpus }).collect(),
             numa_nodes: level(2).map(node).collect(),
             l3_groups: level(3).map(|(_, cpus)| L3Group { cpus, bytes: Some(32 << 20) }).collect(),
             cores: level(4).map(|(_, cpus)| Core { cpus }).collect(),

@@ -1,7 +1,7 @@
 //! Machines whose makers or owners have published how they are wired.
 
-use rankwise_model::Vendor::{Amd, Nvidia};
-use rankwise_model::{CpuSet, Fabric, Nic, NumaNode, Topology};
+use rankwise_model::hardware::Vendor::{Amd, Nvidia};
+use rankwise_model::hardware::{CpuSet, Fabric, Nic, NumaNode, Topology};
 
 use crate::Machine;
 

@@ -2,7 +2,7 @@
 
 use proptest::collection::vec;
 use proptest::prelude::*;
-use rankwise_model::{CpuSet, Topology, Vendor};
+use rankwise_model::hardware::{CpuSet, Topology, Vendor};
 
 use crate::Machine;
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use rankwise_model::{Attachment, CpuSet, Fabric, Gpu, Nic, Topology, Vendor, ranges};
+use rankwise_model::hardware::{Attachment, CpuSet, Fabric, Gpu, Nic, Topology, Vendor, ranges};
 
 const BRIDGE: u32 = 0x060400;
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
-use rankwise_model::Topology;
+use rankwise_model::hardware::Topology;
 
 use crate::tidy::tidy;
 use crate::{Error, hwloc};

@@ -1,6 +1,6 @@
 //! Which PCI functions are GPUs, and which are fabric cards.
 
-use rankwise_model::{Fabric, Vendor};
+use rankwise_model::hardware::{Fabric, Vendor};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PciIds {

@@ -1,7 +1,8 @@
 //! Makes any source's description one that the planner can rely on: every CPU is in one core and
 //! one package and in at most one NUMA node and L3 group, and every device is next to some CPU.
 
-use rankwise_model::{CpuSet, NodeSet, NumaNode, Package, Topology, Vendor};
+use rankwise_model::binding::NodeSet;
+use rankwise_model::hardware::{CpuSet, NumaNode, Socket, Topology, Vendor};
 
 pub(crate) fn tidy(mut topology: Topology) -> Result<Topology, &'static str> {
     let cpus = topology.cpus();
@@ -39,10 +40,10 @@ fn some_or_all(some: &CpuSet, all: &CpuSet) -> CpuSet {
     Some(some & all).filter(|some| !some.is_empty()).unwrap_or_else(|| all.clone())
 }
 
-fn tidy_packages(packages: &mut Vec<Package>, cpus: &CpuSet) {
+fn tidy_packages(packages: &mut Vec<Socket>, cpus: &CpuSet) {
     let rest = make_disjoint(packages, cpus, |package| &mut package.cpus);
     let id = packages.iter().map(|package| package.id.saturating_add(1)).max().unwrap_or(0);
-    packages.push(Package { id, cpus: rest });
+    packages.push(Socket { id, cpus: rest });
     packages.retain(|package| !package.cpus.is_empty());
     packages.sort_by_key(|package| package.cpus.first());
 }

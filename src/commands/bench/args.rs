@@ -8,7 +8,7 @@ use clap::value_parser;
 use rankwise_benchmarks::{
     Benchmark, Fault, PictureFiles, Settings, Shape, ShocSize, StencilSettings, Weights,
 };
-use rankwise_model::{Precision, Scaling};
+use rankwise_model::bench::{Precision, Scaling};
 
 use crate::flags::named;
 

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 use rankwise_compute::Inventory;
-use rankwise_model::{DeviceId, DeviceInfo, Finding};
+use rankwise_model::finding::Finding;
+use rankwise_model::hardware::{DeviceId, DeviceInfo};
 
 use crate::exit::BadInput;
 use crate::output;

@@ -16,11 +16,15 @@ use itertools::Itertools;
 use rankwise_benchmarks::Benchmark;
 use rankwise_formats::{shoc_table, shoc_table_of_ranks};
 use rankwise_linux::memory_policy;
-use rankwise_model::{Code, DeviceId, DeviceInfo, Entry, Finding, MemoryMode, Run, Severity};
-use rankwise_placement::{Heritage, Launch, Launcher, Overrides};
-use rankwise_record::{ATTEMPT_VARIABLE, Location};
-use rankwise_report::{Document, Evidence, device_lines, ranks_table, results_table};
-use rankwise_runner::{BenchRequest, Journal, Outcome, Peers, Progress, StopSignals, Workers};
+use rankwise_measure::{BenchRequest, Peers, Progress, Workers};
+use rankwise_model::binding::MemoryMode;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{DeviceId, DeviceInfo};
+use rankwise_model::run::{Entry, Run};
+use rankwise_placement::{DetectedLauncher, LaunchContext, Overrides, RankIdentity};
+use rankwise_process::stop::StopSignals;
+use rankwise_record::{ATTEMPT_VARIABLE, Location, RecordedRun, Recorder};
+use rankwise_report::{Document, TaskData, device_lines, ranks_table, results_table};
 
 use crate::exit::{BadInput, Exit};
 use crate::output;
@@ -50,10 +54,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if !args.stencil.expected_matrix_files.is_empty() {
         output::note("note: stencil2d's check needs no expected matrix, so none is read or saved");
     }
-    let heritage = Heritage::own()?;
-    let launch = Launch::detect(&heritage, Overrides::default())?;
-    let peers = Peers::of(&launch, &heritage.variables);
-    if peers.is_some() && wants_binding(args, &launch, &heritage) {
+    let context = LaunchContext::own()?;
+    let launch = RankIdentity::detect(&context, Overrides::default())?;
+    let peers = Peers::of(&launch, &context.variables);
+    if peers.is_some() && wants_binding(args, &launch, &context) {
         return start_again_bound();
     }
     let size = peers.as_ref().filter(|_| !args.no_mpi).map_or(Some(1), Peers::size);
@@ -88,7 +92,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         findings.push(Finding::new(
             Severity::Info,
             Code::Unsupported,
-            DeviceId::Cpu,
+            DeviceId::Cpu.to_string(),
             message,
             advice,
         ));
@@ -109,11 +113,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     // Where each rank has a place in the record anyway, one that fails can say why.
     let location =
         Some(location).filter(|location| is_first || matches!(location, Location::Attempt(_)));
-    let Outcome { mut run, directory } = measure(&request, location, findings, signals)?;
+    let RecordedRun { mut run, directory } = measure(&request, location, findings, signals)?;
     if !is_first {
         return Ok(Exit::of_run(&run));
     }
-    let slow = Evidence::of_benchmarks(&run).slow_ranks();
+    let slow = TaskData::of_benchmarks(&run).slow_ranks();
     slow.iter().for_each(output::note);
     run.findings.extend(slow);
     let has_ranks = run.results.iter().any(|result| result.rank.or(result.ranks).is_some());
@@ -122,8 +126,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         _ if run.results.is_empty() => {}
         Format::Shoc => {
             // SHOC's MPI programs print so even with one rank.
-            let is_of_mpi =
-                has_ranks || ![Launcher::None, Launcher::Slurm].contains(&launch.launcher);
+            let is_of_mpi = has_ranks
+                || ![DetectedLauncher::None, DetectedLauncher::Slurm].contains(&launch.launcher);
             output::print(&in_shocs_words(&run, &request.devices, is_of_mpi))?;
         }
         Format::Table if has_ranks => output::print(&ranks_table(&run))?,
@@ -157,7 +161,11 @@ fn in_shocs_words(run: &Run, devices: &[DeviceInfo], is_of_mpi: bool) -> String 
 
 /// Ranks that nobody has placed would each start a thread on every core. A job places its own, and
 /// GPUs that are named by number must keep their numbers.
-fn wants_binding(args: &Args, launch: &Launch, Heritage { variables, .. }: &Heritage) -> bool {
+fn wants_binding(
+    args: &Args,
+    launch: &RankIdentity,
+    LaunchContext { variables, .. }: &LaunchContext,
+) -> bool {
     let names_gpus = args.devices.iter().any(|name| name.parse() != Ok(DeviceId::Cpu));
     let is_placed = launch.is_bound(variables) || memory_policy::own().mode != MemoryMode::Default;
     !(args.no_bind || names_gpus || is_placed || variables.has(ATTEMPT_VARIABLE))
@@ -178,22 +186,22 @@ fn measure(
     location: Option<Location>,
     findings: Vec<Finding>,
     signals: StopSignals,
-) -> anyhow::Result<Outcome> {
+) -> anyhow::Result<RecordedRun> {
     let stop = signals.defer();
     // It draws only on a terminal.
     let bar = ProgressBar::new(1).with_style(
         ProgressStyle::with_template("{elapsed:>3} [{bar:24}] {wide_msg}")?.progress_chars("=> "),
     );
     let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
-    let mut journal = match location {
-        Some(location) => Journal::begin(&location, crate::arguments(), None, &on_finding),
-        None => Journal::unrecorded(&on_finding),
+    let mut recorder = match location {
+        Some(location) => Recorder::begin(&location, crate::arguments(), None, &on_finding),
+        None => Recorder::unrecorded(&on_finding),
     };
-    findings.into_iter().for_each(|finding| journal.add(Entry::Finding(finding)));
+    findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));
 
-    let outcome = rankwise_runner::bench(
+    let outcome = rankwise_measure::bench(
         request,
-        journal,
+        recorder,
         &stop,
         &|Progress { done, total, device, working_on }| {
             bar.set_length(total as u64);

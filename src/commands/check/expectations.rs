@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
-use rankwise_model::{Expectations, Shares};
+use rankwise_model::check::{Expectations, Shares};
 use rankwise_report::Acceptance;
 
 use crate::exit::BadInput;

@@ -7,9 +7,9 @@ use itertools::Itertools;
 use rankwise_jobs::Memory;
 use rankwise_jobs::scheduler::{OwnJob, is_compute_node};
 use rankwise_linux::{Sysroot, host_name};
-use rankwise_placement::{Heritage, Pool};
-use rankwise_runner::host_memory;
-use rankwise_runner::hpl::{Machine, Sizing, gpu_memory, preflight};
+use rankwise_measure::host_memory;
+use rankwise_measure::hpl::{Machine, Sizing, gpu_memory, preflight};
+use rankwise_placement::{LaunchContext, Pool};
 use serde_json::json;
 
 use super::read_dat;
@@ -125,16 +125,16 @@ fn names_mixed_precision(file: &Path) -> bool {
 
 /// This machine's memory counts only if it is one of the nodes.
 fn machine(args: &Args) -> anyhow::Result<Machine> {
-    let heritage = Heritage::own()?;
-    let topology = rankwise_runner::topology_with_all_gpus(&Sysroot::from_environment())?;
-    let pool = Pool::of_job(&topology, &heritage);
-    let allocation = OwnJob::find(&heritage.variables)
+    let context = LaunchContext::own()?;
+    let topology = rankwise_telemetry::topology_with_all_gpus(&Sysroot::from_environment())?;
+    let pool = Pool::of_job(&topology, &context);
+    let allocation = OwnJob::find(&context.variables)
         .map(|job| job.scheduler.allocation(&job.id))
         .transpose()?;
     let nodes = allocation.map(|allocation| allocation.nodes).unwrap_or_default();
 
     let is_here = nodes.is_empty()
-        || is_compute_node(&host_name(), &heritage.variables, nodes.iter().map(|(name, _)| name));
+        || is_compute_node(&host_name(), &context.variables, nodes.iter().map(|(name, _)| name));
     let least = |of: fn(&rankwise_jobs::Capacity) -> u32| {
         nodes.iter().map(|(_, node)| u64::from(of(node))).min()
     };

@@ -10,12 +10,13 @@ use std::path::{Path, PathBuf};
 
 use rankwise_formats::Dat;
 use rankwise_linux::host_name;
-use rankwise_model::{Entry, Finding};
-use rankwise_placement::{Heritage, Launch};
-use rankwise_record::Location;
+use rankwise_measure::hpl::{Hpl, Machine, find_binary, gpu_memory, preflight};
+use rankwise_measure::{Peers, host_memory};
+use rankwise_model::finding::Finding;
+use rankwise_model::run::Entry;
+use rankwise_placement::{LaunchContext, RankIdentity};
+use rankwise_record::{Location, RecordedRun, Recorder};
 use rankwise_report::hpl_table;
-use rankwise_runner::hpl::{Hpl, Machine, find_binary, gpu_memory, preflight};
-use rankwise_runner::{Journal, Outcome, Peers, host_memory};
 use serde_json::json;
 
 use super::bind::bind_this_rank;
@@ -87,11 +88,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if let Some(Subcommand::Dat(args)) = &args.subcommand {
         return dat::run(args);
     }
-    let heritage = Heritage::own()?;
-    let launch = args.rank.launch(&heritage)?;
-    run_rank(args, &heritage, &launch).or_else(|error| {
+    let context = LaunchContext::own()?;
+    let launch = args.rank.launch(&context)?;
+    run_rank(args, &context, &launch).or_else(|error| {
         // The others would wait for this rank in MPI_Init.
-        let Some(peers) = Peers::of(&launch, &heritage.variables) else { return Err(error) };
+        let Some(peers) = Peers::of(&launch, &context.variables) else { return Err(error) };
         output::note(format_args!("error: {} rank {}: {error:#}", host_name(), launch.rank));
         peers.end_all(2);
         Ok(Exit::of_error(&error))
@@ -105,8 +106,8 @@ fn read_dat(path: &Path) -> Result<(Dat, Vec<u8>), BadInput> {
     Dat::read(file).map_err(|error| BadInput(format!("{}: {error}", path.display())))
 }
 
-fn run_rank(args: &Args, heritage: &Heritage, launch: &Launch) -> anyhow::Result<Exit> {
-    let (variables, is_first) = (&heritage.variables, launch.rank == 0);
+fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyhow::Result<Exit> {
+    let (variables, is_first) = (&context.variables, launch.rank == 0);
     let binary = find_binary(args.exec_name.as_deref(), args.xhpl_ai).map_err(BadInput)?;
     let is_mixed =
         args.xhpl_ai || ["_ai", "mxp"].iter().any(|end| binary.to_string_lossy().ends_with(end));
@@ -119,7 +120,7 @@ fn run_rank(args: &Args, heritage: &Heritage, launch: &Launch) -> anyhow::Result
             .filter(|_| launch.speaks_for_node())
             .and_then(|path| read_dat(path).ok()),
     };
-    let (topology, bound) = bind_this_rank(&args.binding, heritage, launch, args.verbose)?;
+    let (topology, bound) = bind_this_rank(&args.binding, context, launch, args.verbose)?;
     let mut findings = Vec::new();
     if let Some(((dat, _), path)) = dat.as_ref().zip(input.as_ref()) {
         let (own, ranks) = (&bound.binding.gpus, u64::from(launch.local_size.unwrap_or(1)));
@@ -156,15 +157,15 @@ fn run_rank(args: &Args, heritage: &Heritage, launch: &Launch) -> anyhow::Result
         output::note("note: --clock changes nothing, since rankwise leaves the GPUs' clocks alone");
     }
     let on_finding = |finding: &Finding| output::note(finding);
-    let mut journal = Journal::begin(
+    let mut recorder = Recorder::begin(
         &hpl.location,
         crate::arguments(),
         launch.lasting_name(variables),
         &on_finding,
     );
-    findings.into_iter().for_each(|finding| journal.add(Entry::Finding(finding)));
+    findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));
     let echo: &mut dyn Write = if args.json { &mut io::stderr() } else { &mut io::stdout() };
-    let Outcome { run, directory } = hpl.first_rank(journal, dat.as_ref(), variables, echo)?;
+    let RecordedRun { run, directory } = hpl.first_rank(recorder, dat.as_ref(), variables, echo)?;
     let run_dir = directory.map(|directory| directory.display().to_string());
     if args.json {
         output::print_json(

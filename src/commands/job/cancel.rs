@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use rankwise_exec::{JobRun, cancel};
 use rankwise_report::state_counts;
-use rankwise_runner::job::{JobRun, cancel};
 
 use super::show::{Format, follower, progress_bar, show};
 use crate::exit::Exit;

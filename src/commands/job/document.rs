@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use jiff::Timestamp;
-use rankwise_model::{CodeVersion, Finding, Inspection, Scratch, TaskStatus, Verdict};
-use rankwise_runner::job::{JobRun, Survey};
+use rankwise_exec::{JobRun, JobStatus};
+use rankwise_model::finding::Finding;
+use rankwise_model::job::{CodeVersion, Inspection, Scratch, TaskOutcome, TaskStatus};
 use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
@@ -23,7 +24,7 @@ struct Task<'a> {
     params: IndexMap<&'a str, serde_json::Value>,
     repeat: u32,
     #[serde(flatten)]
-    verdict: &'a Verdict,
+    verdict: &'a TaskOutcome,
     attempts: u32,
     job: Option<&'a str>,
     hosts: &'a [String],
@@ -40,7 +41,7 @@ struct Task<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub fn new(survey: &'a Survey, tasks: &'a [TaskStatus]) -> Self {
+    pub fn new(survey: &'a JobStatus, tasks: &'a [TaskStatus]) -> Self {
         let findings =
             survey.findings.iter().cloned().chain(rankwise_report::task_findings(tasks)).collect();
         Self {

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use rankwise_model::Scratch;
+use rankwise_exec::{Channel, Finished, JobRun};
+use rankwise_model::job::Scratch;
 use rankwise_record::JobRecord;
-use rankwise_runner::job::{self, Channel, Finished, JobRun};
 
 use crate::exit::Exit;
 use crate::output;
@@ -18,7 +18,7 @@ pub struct Task {
 }
 
 #[derive(clap::Args)]
-pub struct Keeper {
+pub struct StagingAgent {
     run: PathBuf,
     task: u32,
     attempt: u32,
@@ -33,7 +33,7 @@ pub struct Rank {
     command: Vec<OsString>,
 }
 
-fn open(directory: &Path) -> job::Result<JobRun> {
+fn open(directory: &Path) -> rankwise_exec::Result<JobRun> {
     JobRun::open_to_run(JobRecord::open(directory)?)
 }
 
@@ -48,22 +48,28 @@ pub fn task(Task { run, batch, position }: &Task) -> anyhow::Result<Exit> {
             ));
         }
     };
-    let finished = job::run_queued_task(open(run)?, *batch, *position, report)?;
+    let finished = rankwise_exec::run_queued_task(open(run)?, *batch, *position, report)?;
     if finished.is_none() {
         output::note("The task has succeeded before, so it is not run again.");
     }
     Ok(finished.map_or(Exit::Success, |task| Exit::of_verdict(&task.verdict)))
 }
 
-pub fn keeper(Keeper { run, task, attempt, name, channel }: &Keeper) -> anyhow::Result<Exit> {
-    job::keep(open(run), *task, *attempt, name, *channel)?;
+pub fn keeper(
+    StagingAgent { run, task, attempt, name, channel }: &StagingAgent,
+) -> anyhow::Result<Exit> {
+    rankwise_exec::keep(open(run), *task, *attempt, name, *channel)?;
     Ok(Exit::Success)
 }
 
 pub fn rank(Rank { spec, command }: &Rank) -> anyhow::Result<Exit> {
     // SAFETY: `main` starts no thread before it calls this.
-    match unsafe { job::run_rank(spec, command, |finding| output::note(finding)) } {
-        Err(job::Error::CannotRun(program, error)) => Ok(Exit::of_failed_start(&program, &error)),
+    match unsafe {
+        rankwise_supervisor::rank::run_rank(spec, command, |finding| output::note(finding))
+    } {
+        Err(rankwise_supervisor::Error::CannotRun(program, error)) => {
+            Ok(Exit::of_failed_start(&program, &error))
+        }
         ending => Ok(Exit::of_ending(ending?)),
     }
 }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use rankwise_exec::JobRun;
 use rankwise_jobs::launch::Launcher;
-use rankwise_model::TaskStatus;
-use rankwise_runner::job::JobRun;
+use rankwise_model::job::TaskStatus;
 
 use crate::exit::BadInput;
 use crate::output;

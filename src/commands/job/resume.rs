@@ -1,6 +1,6 @@
 //! `rankwise resume`: runs again what is over and did not succeed.
 
-use rankwise_runner::job::{JobRun, Plan, Submission, Survey};
+use rankwise_exec::{JobRun, JobStatus, Plan, Submitter};
 
 use super::show::{Format, show};
 use crate::exit::{BadInput, Exit};
@@ -33,7 +33,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let mut run = JobRun::open_to_run(args.run.record()?)?;
-    let survey = Survey::take(&run)?;
+    let survey = JobStatus::take(&run)?;
     if let Some(finding) = survey.findings.first() {
         anyhow::bail!(
             "which tasks are over cannot be told without the scheduler: {}",
@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     amendments.extend(args.limits.amendments());
     run.job.amend(amendments).map_err(BadInput)?;
     if args.submit || was_submitted && !args.here {
-        let submission = Submission::check(&run.job, &tasks)?;
+        let submission = Submitter::check(&run.job, &tasks)?;
         let mut round = submission.open(&run, batch)?;
         round.set_up()?;
         super::submit::submit(&run, &submission, round, args.json)

@@ -3,10 +3,12 @@
 use std::io::IsTerminal;
 
 use indicatif::ProgressBar;
-use rankwise_model::{Code, Entry, State, TaskList};
+use rankwise_exec::{Event, Finished, JobRun, JobStatus, Plan, Submission};
+use rankwise_model::finding::Code;
+use rankwise_model::job::{State, TaskList};
+use rankwise_model::run::Entry;
 use rankwise_record::{JobRecord, Samples};
 use rankwise_report::{task_findings, watch_summary};
-use rankwise_runner::job::{Event, Finished, JobRun, Plan, Round, Survey};
 
 use super::show::{Format, exit_of, inspections, progress_bar, show};
 use crate::exit::Exit;
@@ -48,7 +50,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 pub fn drive(
     run: &JobRun,
     plan: &Plan,
-    round: Round,
+    round: Submission,
     tasks: &TaskList,
     json: bool,
 ) -> anyhow::Result<Exit> {
@@ -92,7 +94,7 @@ pub fn drive(
         "the record in {} was deleted or moved",
         directory.display()
     );
-    let survey = Survey::take(run)?;
+    let survey = JobStatus::take(run)?;
     match last.as_ref().filter(|_| is_single && !json) {
         Some(task) => sum_up(&survey, task),
         None => show(&survey, &survey.tasks, Format::of_flag(json))?,
@@ -115,7 +117,7 @@ pub fn line(Finished { index, verdict, folder, is_continued, .. }: &Finished) ->
 }
 
 /// On standard error. The ranks have printed their own findings there already.
-fn sum_up(survey: &Survey, task: &Finished) {
+fn sum_up(survey: &JobStatus, task: &Finished) {
     let mut gpus = Vec::new();
     let _ = task.folder.entries().read(Samples::None, |entry| {
         gpus.extend(if let Entry::Gpu(gpu) = entry { Some(*gpu) } else { None })

@@ -4,9 +4,9 @@ use std::io::IsTerminal;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
+use rankwise_exec::session;
 use rankwise_jobs::Value;
 use rankwise_jobs::keys::{Either, JobFile, Scalar};
-use rankwise_runner::job::session;
 
 use crate::exit::Exit;
 use crate::flags::{ResourceFlags, SiteFlags, check_bind};

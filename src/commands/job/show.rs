@@ -2,9 +2,9 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
-use rankwise_model::{State, TaskStatus};
+use rankwise_exec::{JobRun, JobStatus};
+use rankwise_model::job::{State, TaskStatus};
 use rankwise_report::{gpu_times, state_counts, task_findings, tasks_table};
-use rankwise_runner::job::{JobRun, Survey};
 
 use super::document::Document;
 use crate::exit::Exit;
@@ -26,7 +26,7 @@ impl Format {
     }
 }
 
-pub fn show(survey: &Survey, tasks: &[TaskStatus], format: Format) -> anyhow::Result<()> {
+pub fn show(survey: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow::Result<()> {
     if format == Format::Json {
         return output::print_json(&Document::new(survey, tasks));
     }
@@ -110,7 +110,7 @@ pub fn progress_bar(tasks: usize) -> ProgressBar {
 }
 
 /// Shows a run that is waited for, and says once if the scheduler does not answer.
-pub fn follower(bar: &ProgressBar) -> impl FnMut(&Survey) {
+pub fn follower(bar: &ProgressBar) -> impl FnMut(&JobStatus) {
     let mut has_warned = false;
     move |survey| {
         bar.set_position(

@@ -1,6 +1,6 @@
 //! `rankwise status`: how a job's tasks stand.
 
-use rankwise_runner::job::{JobRun, Survey};
+use rankwise_exec::{JobRun, JobStatus};
 
 use super::logs::{self, Selection};
 use super::show::{Format, exit_of, follower, progress_bar, show};
@@ -62,10 +62,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     };
     let survey = if args.wait {
         let bar = progress_bar(count);
-        Survey::wait(&run, chosen.start as u32..chosen.end as u32, follower(&bar))
+        JobStatus::wait(&run, chosen.start as u32..chosen.end as u32, follower(&bar))
             .inspect(|_| bar.finish_and_clear())?
     } else {
-        Survey::take(&run)?
+        JobStatus::take(&run)?
     };
     let tasks = &survey.tasks[chosen];
     if args.log {

@@ -1,10 +1,11 @@
 //! `rankwise submit`: hands a job to Slurm or PBS.
 
 use itertools::Itertools;
+use rankwise_exec::{JobRun, JobStatus, Submission, Submitter};
 use rankwise_jobs::{Job, shell};
-use rankwise_model::{HostList, TaskList};
+use rankwise_model::hardware::HostList;
+use rankwise_model::job::TaskList;
 use rankwise_record::Location;
-use rankwise_runner::job::{JobRun, Round, Submission, Survey};
 use serde_json::json;
 
 use super::show::{Format, show};
@@ -40,12 +41,12 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let layers = args.job.layers(args.each_node.as_ref())?;
     let mut described = resolve(&layers)?;
-    Submission::fit(&mut described.job)?;
+    Submitter::fit(&mut described.job)?;
     let tasks = (0..described.job.task_count()).collect();
     if args.dry_run {
         return preview(args, &described.job, &tasks);
     }
-    let submission = Submission::check(&described.job, &tasks)?;
+    let submission = Submitter::check(&described.job, &tasks)?;
     let run = JobRun::create(&args.job.location(), described.job.clone(), crate::arguments())?;
     let mut round = submission.open(&run, 0)?;
     round.set_up()?;
@@ -60,7 +61,7 @@ fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
         Location::Under(folder) => folder.join("RUN"),
         Location::In(directory) | Location::Attempt(directory) => directory,
     })?;
-    let submission = Submission::preview(job, tasks);
+    let submission = Submitter::preview(job, tasks);
     let mut scripts = submission.scripts(job, &directory);
     if args.json {
         output::print_json(&json!({"tasks": tasks.len(), "scripts": scripts.collect_vec()}))?;
@@ -72,8 +73,8 @@ fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
 
 pub fn submit(
     run: &JobRun,
-    submission: &Submission,
-    round: Round,
+    submission: &Submitter,
+    round: Submission,
     json: bool,
 ) -> anyhow::Result<Exit> {
     let (mut printed, mut has_queued) = (Ok(()), false);
@@ -89,7 +90,7 @@ pub fn submit(
     });
     let directory = run.record.directory().to_string_lossy();
     if json {
-        let survey = Survey::take(run)?;
+        let survey = JobStatus::take(run)?;
         show(&survey, &survey.tasks, Format::Json)?;
     } else {
         output::note(format_args!("Recorded in {directory}"));

@@ -9,8 +9,8 @@ use std::sync::mpsc;
 pub use args::Args;
 use args::Format;
 use printer::Printer;
-use rankwise_linux::own_variables;
-use rankwise_runner::{Watch, WatchRequest};
+use rankwise_linux::process_env;
+use rankwise_supervisor::{Watch, WatchRequest};
 use rankwise_telemetry::Limits;
 
 use crate::exit::{BadInput, Exit};
@@ -24,7 +24,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         only: args.id.clone(),
         columns: rows.as_ref().map(|rows| rows.columns.quantities()).unwrap_or_default(),
         in_full: args.format() != Format::Dmon || has_command || args.run_dir.is_some(),
-        limits: Limits::from_variables(&own_variables()).map_err(BadInput)?,
+        limits: Limits::from_variables(&process_env()).map_err(BadInput)?,
         run_dir: args.run_dir.clone().map(Into::into),
         arguments: crate::arguments(),
     };

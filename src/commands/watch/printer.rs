@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 use rankwise_formats::Dmon;
-use rankwise_model::{Finding, Severity};
+use rankwise_model::finding::{Finding, Severity};
 use rankwise_report::watch_summary;
-use rankwise_runner::{Notice, Summary};
+use rankwise_supervisor::{SamplerMessage, Summary};
 use serde_json::json;
 
 use super::args::{Args, Format};
@@ -50,9 +50,9 @@ impl Printer {
     }
 
     /// `Some` ends the watch.
-    pub fn print(&mut self, notice: Notice) -> anyhow::Result<Option<Exit>> {
+    pub fn print(&mut self, notice: SamplerMessage) -> anyhow::Result<Option<Exit>> {
         match notice {
-            Notice::Rows(taken, rows) => {
+            SamplerMessage::Rows(taken, rows) => {
                 let Some(dmon) = self.rows.as_ref().filter(|_| !rows.is_empty()) else {
                     return Ok(None);
                 };
@@ -75,17 +75,17 @@ impl Printer {
                     written => written?,
                 }
             }
-            Notice::Finding(finding) => {
+            SamplerMessage::Finding(finding) => {
                 if self.format != Format::None || finding.severity > Severity::Info {
                     output::note(&finding);
                 }
                 self.findings.push(finding);
             }
-            Notice::Refused(why) if self.has_command => {
+            SamplerMessage::Refused(why) if self.has_command => {
                 output::note(format_args!("warning: {why}"))
             }
-            Notice::Refused(why) => return Err(BadInput(why).into()),
-            Notice::Summary(summary) => return self.print_summary(summary).map(Some),
+            SamplerMessage::Refused(why) => return Err(BadInput(why).into()),
+            SamplerMessage::Summary(summary) => return self.print_summary(summary).map(Some),
         }
         Ok(None)
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::process::{Command, Stdio};
 
-use rankwise_model::Vendor;
+use rankwise_model::hardware::Vendor;
 use rankwise_testkit::{Machine, build_stand_in, write_sysfs};
 use serde_json::Value;
 

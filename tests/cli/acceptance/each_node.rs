@@ -1,6 +1,6 @@
 //! Many nodes, on Slurm.
 
-use rankwise_model::HostList;
+use rankwise_model::hardware::HostList;
 
 use super::check::LENIENT;
 use super::hpl::XHPL;

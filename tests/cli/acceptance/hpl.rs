@@ -106,7 +106,7 @@ fn a_result_is_found_wherever_the_file_sends_it() {
 fn the_scripts_settings_are_defaults_and_its_limits_and_paths_are_gone() {
     let project = project();
     project.program("xhpl_ai", r#"echo "$1 $TEST_LOOPS $TRSM_CUTOFF $TEST_SYSTEM_PARAMS $OMP_NUM_THREADS $PMIX_MCA_gds ${GPU_CLOCK_WARNING-unset} $LD_LIBRARY_PATH""#);
-    let ran = project.make_up_node(rankwise_model::Vendor::Nvidia, 0).sh(
+    let ran = project.make_up_node(rankwise_model::hardware::Vendor::Nvidia, 0).sh(
         "mkdir node/.singularity.d; RANKWISE_SYSROOT=$PWD/node PMIX_GDS_MODULE=hash TEST_LOOPS=5 LD_LIBRARY_PATH=lib \
          rankwise hpl --xhpl-ai --cuda-compat --cpu-cores-per-rank 1 --dat small.dat",
     );

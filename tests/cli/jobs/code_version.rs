@@ -1,6 +1,6 @@
 //! Each task records the code that it ran.
 
-use rankwise_model::CodeVersion;
+use rankwise_model::job::CodeVersion;
 
 use super::Project;
 

@@ -1,6 +1,6 @@
 //! Ranks in Apptainer, and under pyxis.
 
-use rankwise_model::Vendor::{Amd, Nvidia};
+use rankwise_model::hardware::Vendor::{Amd, Nvidia};
 
 use super::Project;
 use super::examples::EXAMPLES;

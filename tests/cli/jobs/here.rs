@@ -1,6 +1,6 @@
 //! `run` on a workstation.
 
-use rankwise_model::Vendor;
+use rankwise_model::hardware::Vendor;
 use serde_json::json;
 
 use super::Project;
@@ -142,7 +142,7 @@ fn tasks_with_a_gpu_each_run_side_by_side_on_cores_and_gpus_of_their_own() {
     let logs: Vec<_> = project.tasks().iter().map(|task| task.log()).collect();
     let seen: Vec<_> = logs.iter().map(|log| log.split_once("\n ").unwrap()).collect();
     assert_eq!([seen[0].0, seen[1].0], ["5", "3"]);
-    let masks: Vec<rankwise_model::CpuSet> =
+    let masks: Vec<rankwise_model::hardware::CpuSet> =
         seen.iter().map(|(_, mask)| mask.trim().parse().unwrap()).collect();
     assert!(!masks[0].touches(&masks[1]), "{masks:?}");
 }

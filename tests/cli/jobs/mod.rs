@@ -33,7 +33,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rankwise_jobs::shell::quote;
-use rankwise_model::Vendor;
+use rankwise_model::hardware::Vendor;
 use rankwise_testkit::{Machine, write_sysfs};
 use serde_json::Value;
 use tempfile::TempDir;

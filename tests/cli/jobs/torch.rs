@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use rankwise_model::Vendor::Nvidia;
+use rankwise_model::hardware::Vendor::Nvidia;
 
 use super::Project;
 use super::examples::EXAMPLES;

@@ -4,7 +4,8 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use rankwise_linux::{field, memory_policy};
-use rankwise_model::{CpuSet, MemoryMode};
+use rankwise_model::binding::MemoryMode;
+use rankwise_model::hardware::CpuSet;
 use rankwise_testkit::dgx_a100;
 
 use super::{Seen, open_mpi, own_cores, sysroot, together};

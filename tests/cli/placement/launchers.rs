@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rankwise_model::{CpuSet, Vendor};
+use rankwise_model::hardware::{CpuSet, Vendor};
 use rankwise_testkit::Machine;
 
 use super::{Seen, own_cores, sysroot};

@@ -8,7 +8,7 @@ mod seen;
 use std::process::{Command, Stdio};
 
 use rankwise_linux::{Sysroot, affinity};
-use rankwise_model::{CpuSet, Topology};
+use rankwise_model::hardware::{CpuSet, Topology};
 use serde_json::Value;
 use tempfile::TempDir;
 

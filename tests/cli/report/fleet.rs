@@ -5,8 +5,11 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use jiff::{SignedDuration, Timestamp};
-use rankwise_model::Quantity::*;
-use rankwise_model::*;
+use rankwise_model::binding::{Binding, MemoryMode, MemoryPolicy, ObservedBinding};
+use rankwise_model::hardware::{GpuRef, Topology};
+use rankwise_model::run::{Entry, Header, Node, Termination};
+use rankwise_model::telemetry::Quantity::*;
+use rankwise_model::telemetry::{GpuFacts, GpuSummary, Quantity, Sample, Source, TreeSummary};
 use rankwise_record::{Location, Writer};
 use rankwise_telemetry::Series;
 
@@ -33,7 +36,7 @@ pub fn header() -> Header {
 }
 
 /// Beside its GPU, with cores of its own.
-pub fn sighting(rank: u32) -> Sighting {
+pub fn sighting(rank: u32) -> ObservedBinding {
     let local_rank = rank % GPUS;
     let binding = Binding {
         cpus: (14 * local_rank..14 * (local_rank + 1)).collect(),
@@ -45,7 +48,7 @@ pub fn sighting(rank: u32) -> Sighting {
         nics: vec![format!("mlx5_{}", [0, 3, 4, 5, 6, 9, 10, 11][local_rank as usize])],
         threads: None,
     };
-    Sighting { rank, local_rank, host: host(rank), binding, ..Sighting::default() }
+    ObservedBinding { rank, local_rank, host: host(rank), binding, ..ObservedBinding::default() }
 }
 
 fn gpu_sample(rank: u32, second: u32) -> Sample {
@@ -147,7 +150,7 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 cpu_seconds: seconds.into(),
                 course: of_tree.course(),
             }));
-            add(Entry::End(Ending { at: time(seconds), signal: None, status: Some(0) }));
+            add(Entry::End(Termination { at: time(seconds), signal: None, status: Some(0) }));
         }
     }
 }

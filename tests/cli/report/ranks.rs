@@ -1,6 +1,10 @@
 //! Slow ranks, in the made-up record of a benchmark on four nodes with eight GPUs.
 
-use rankwise_model::*;
+use rankwise_model::bench::{Measurement, Rate, Unit};
+use rankwise_model::binding::ObservedBinding;
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits};
+use rankwise_model::run::{Entry, Node, Termination};
+use rankwise_model::telemetry::{Conditions, Quantity};
 use rankwise_record::{Location, Writer};
 
 use super::Folder;
@@ -8,7 +12,7 @@ use super::fleet::{self, GPUS, MODEL, TOPOLOGY};
 
 const RANKS: u32 = 4 * GPUS;
 
-fn result(seen: &Sighting, metric: &str, unit: Unit, value: f64) -> Measurement {
+fn result(seen: &ObservedBinding, metric: &str, unit: Unit, value: f64) -> Measurement {
     // Healthy cards differ by a percent or two.
     let own = value * (1.0 + f64::from(seen.rank * 7 % 11) / 500.0);
     Measurement {
@@ -37,7 +41,7 @@ fn result(seen: &Sighting, metric: &str, unit: Unit, value: f64) -> Measurement 
 }
 
 /// `plant` may change where each rank sits, and gives its results.
-pub(super) fn record(plant: impl Fn(&mut Sighting) -> Vec<Measurement>) -> Folder {
+pub(super) fn record(plant: impl Fn(&mut ObservedBinding) -> Vec<Measurement>) -> Folder {
     let folder = Folder::new();
     let mut writer =
         Writer::create(&Location::In(folder.path("run")), &fleet::header(), "n0").unwrap();
@@ -66,12 +70,16 @@ pub(super) fn record(plant: impl Fn(&mut Sighting) -> Vec<Measurement>) -> Folde
             .for_each(|entry| writer.append(&entry).unwrap());
     }
     writer
-        .append(&Entry::End(Ending { at: fleet::header().started, signal: None, status: None }))
+        .append(&Entry::End(Termination {
+            at: fleet::header().started,
+            signal: None,
+            status: None,
+        }))
         .unwrap();
     folder
 }
 
-pub(super) fn with_every_fault(seen: &mut Sighting) -> Vec<Measurement> {
+pub(super) fn with_every_fault(seen: &mut ObservedBinding) -> Vec<Measurement> {
     match seen.rank {
         8 => seen.binding.cpus = "170-175".parse().unwrap(),
         9 => seen.binding.memory.nodes = [1].into(),
@@ -132,7 +140,7 @@ fn healthy_ranks_raise_nothing_and_give_their_spread() {
 
 #[test]
 fn uneven_turns_on_shared_gpus_are_no_fault_but_a_slow_gpu_is() {
-    let in_pairs = |seen: &mut Sighting| {
+    let in_pairs = |seen: &mut ObservedBinding| {
         seen.binding.gpus = fleet::sighting(seen.rank / 2 * 2).binding.gpus;
         let is_slow = [1, 10, 11].contains(&seen.rank);
         vec![result(seen, "triad-f64", Unit::GbPerS, if is_slow { 1000.0 } else { 1500.0 })]
@@ -144,7 +152,7 @@ fn uneven_turns_on_shared_gpus_are_no_fault_but_a_slow_gpu_is() {
 
 #[test]
 fn a_slow_node_is_named_once_and_its_partners_are_not_blamed() {
-    let ping_pong = |seen: &mut Sighting| {
+    let ping_pong = |seen: &mut ObservedBinding| {
         let own = seen.rank / GPUS;
         let partners = (0..4).filter(|&node| node != own);
         let on_host = |result| Measurement { device: DeviceId::Cpu, pci: None, ..result };
@@ -164,7 +172,7 @@ fn a_slow_node_is_named_once_and_its_partners_are_not_blamed() {
 
 #[test]
 fn gpus_with_a_slower_way_to_their_neighbour_are_healthy() {
-    let copy = |seen: &mut Sighting| {
+    let copy = |seen: &mut ObservedBinding| {
         let rate = if seen.local_rank.is_multiple_of(2) { 260.0 } else { 24.0 };
         vec![Measurement {
             benchmark: "peer".into(),
@@ -176,7 +184,7 @@ fn gpus_with_a_slower_way_to_their_neighbour_are_healthy() {
 
 #[test]
 fn one_rank_with_a_wrong_output_leaves_no_median() {
-    let one_wrong = |seen: &mut Sighting| {
+    let one_wrong = |seen: &mut ObservedBinding| {
         let right = result(seen, "triad-f64", Unit::GbPerS, 3000.0);
         vec![if seen.rank == 5 {
             Measurement { verified: false, rate: None, ..right }

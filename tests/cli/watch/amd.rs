@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rankwise_model::Vendor;
+use rankwise_model::hardware::Vendor;
 use rankwise_testkit::{Machine, write_sysfs};
 
 use super::{Node, mean};

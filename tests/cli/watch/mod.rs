@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use rankwise_model::Run;
+use rankwise_model::run::Run;
 use rankwise_testkit::{Machine, WORKING_GPU, build_stand_in, write_sysfs};
 use serde_json::Value;
 use tempfile::TempDir;

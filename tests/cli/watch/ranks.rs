@@ -2,7 +2,8 @@
 
 use std::process::Stdio;
 
-use rankwise_model::{Code, Source};
+use rankwise_model::finding::Code;
+use rankwise_model::telemetry::Source;
 
 use super::findings::AT_REST;
 use super::{LIBRARY, Node, until_samples};

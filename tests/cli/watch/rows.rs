@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use rankwise_model::Vendor;
+use rankwise_model::hardware::Vendor;
 use rankwise_testkit::{Machine, write_sysfs};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -105,7 +105,7 @@ fn the_default_rows_show_real_activity_and_energy_counts_from_the_start() {
     );
     let gpu = node.record().gpus.remove(0);
     assert!((1.0..1e5).contains(&gpu.energy_j.unwrap()), "{gpu:?}");
-    assert_eq!(gpu.throttled_s[&rankwise_model::Quantity::PowerCap], gpu.course.seconds);
+    assert_eq!(gpu.throttled_s[&rankwise_model::telemetry::Quantity::PowerCap], gpu.course.seconds);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::f64::consts::TAU;
 
 use num_complex::Complex64;
 use rankwise_compute::{Device, Memory};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 use rustfft::FftNum;
 
 use crate::check::{Checker, Near};

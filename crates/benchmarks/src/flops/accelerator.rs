@@ -1,7 +1,7 @@
 //! Launches `kernel.cl`.
 
 use rankwise_compute::{Accelerator, Arg, Device, Memory, Program};
-use rankwise_model::DeviceKind;
+use rankwise_model::hardware::DeviceKind;
 
 use super::{ADDEND, Chains, FACTOR, Flops, Size};
 use crate::failure::Result;

@@ -4,7 +4,7 @@ mod accelerator;
 mod cpu;
 
 use rankwise_compute::{Device, Memory, vectorized};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::Result;

@@ -2,7 +2,7 @@
 
 use float8::F8E4M3;
 use half::{bf16, f16};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use crate::number::Value;
 

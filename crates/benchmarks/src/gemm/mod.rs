@@ -12,7 +12,8 @@ use formats::Tf32;
 use half::{bf16, f16};
 use operands::{Dimensions, Operands};
 use rankwise_compute::{Accelerator, Cpu, Device, Memory};
-use rankwise_model::{DeviceId, DeviceKind, Precision};
+use rankwise_model::bench::Precision;
+use rankwise_model::hardware::{DeviceId, DeviceKind};
 
 use crate::check::Checker;
 use crate::failure::{Failure, Result};

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rankwise_compute::Device;
-use rankwise_model::{Measurement, Rate, ShocRow, Unit};
+use rankwise_model::bench::{Measurement, Rate, ShocRow, Unit};
 
 use super::{Harness, Method, Metric, Problem, Work};
 use crate::Event;

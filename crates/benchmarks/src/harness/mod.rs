@@ -5,7 +5,9 @@ mod problem;
 
 pub(crate) use problem::{Method, Metric, Problem, Work};
 use rankwise_compute::{Accelerator, Device, Error};
-use rankwise_model::{DeviceKind, Finding, Precision};
+use rankwise_model::bench::Precision;
+use rankwise_model::finding::Finding;
+use rankwise_model::hardware::DeviceKind;
 
 use crate::failure::{Failure, Result};
 use crate::sizing::Room;

@@ -1,7 +1,7 @@
 //! What a benchmark gives the harness.
 
 use rankwise_compute::Memory;
-use rankwise_model::{Precision, ShocRow};
+use rankwise_model::bench::{Precision, ShocRow};
 
 use crate::check::Checker;
 use crate::failure::Result;

@@ -6,7 +6,7 @@ use faer::linalg::matmul::matmul;
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 use rankwise_compute::{Cpu, Device, HostBuffer, Result};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use super::system::norm;
 use super::{Arrays, Solve};

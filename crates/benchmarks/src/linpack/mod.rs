@@ -7,7 +7,8 @@ mod system;
 use std::time::Duration;
 
 use rankwise_compute::{Accelerator, Cpu, Device, Error, Memory, Solver};
-use rankwise_model::{DeviceKind, Precision};
+use rankwise_model::bench::Precision;
+use rankwise_model::hardware::DeviceKind;
 use system::System;
 
 use crate::failure::{Failure, Result};

@@ -6,7 +6,8 @@ mod atoms;
 
 use atoms::{Atoms, GRAIN};
 use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
-use rankwise_model::{DeviceKind, Precision};
+use rankwise_model::bench::Precision;
+use rankwise_model::hardware::DeviceKind;
 
 use crate::check::{Checker, Near};
 use crate::failure::{Failure, Result};

@@ -2,7 +2,7 @@
 
 use md5::{Digest, Md5};
 use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
-use rankwise_model::DeviceKind;
+use rankwise_model::hardware::DeviceKind;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::Result;

@@ -3,7 +3,7 @@
 mod latency;
 
 use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
-use rankwise_model::DeviceKind;
+use rankwise_model::hardware::DeviceKind;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::Result;

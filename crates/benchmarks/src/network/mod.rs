@@ -9,7 +9,7 @@ mod pairs;
 use channel::{Channel, OfGpu, OfHost, Words};
 use itertools::Itertools;
 use rankwise_compute::{Accelerator, Cpu, Device, Memory, Nccl};
-use rankwise_model::DeviceId;
+use rankwise_model::hardware::DeviceId;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::{Failure, Result};

@@ -3,7 +3,7 @@
 //! `plus1` goes to the next GPU, and so on round. So ranks that measure at once have different targets.
 
 use rankwise_compute::{Accelerator, Buffer, Device, Inventory, Memory};
-use rankwise_model::DeviceId;
+use rankwise_model::hardware::DeviceId;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::{Failure, Result};

@@ -4,7 +4,7 @@ mod terms;
 mod tiles;
 
 use rankwise_compute::{Accelerator, Cpu, Device, Memory, vectorized};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 pub(crate) use terms::Terms;
 pub(crate) use tiles::{Summer, Tiles};
 

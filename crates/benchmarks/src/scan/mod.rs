@@ -4,7 +4,7 @@
 mod scanner;
 
 use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 use rankwise_mpi::World;
 pub(crate) use scanner::{Plan, Scanner};
 

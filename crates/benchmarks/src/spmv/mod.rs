@@ -7,7 +7,7 @@ use std::fmt;
 
 use matrix::{Layout, Matrix, OnDevice};
 use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use crate::check::{Checker, Near};
 use crate::failure::{Failure, Result};

@@ -170,7 +170,8 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
-    use super::super::{StencilSettings, Weights, cpu::sweep};
+    use super::super::cpu::sweep;
+    use super::super::{StencilSettings, Weights};
     use super::*;
     use crate::harness::Problem;
 

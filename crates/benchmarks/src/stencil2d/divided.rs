@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use rankwise_compute::{Memory, Result as DeviceResult};
-use rankwise_model::{Scaling, squarest};
+use rankwise_model::bench::{Scaling, squarest};
 use rankwise_mpi::{Span, SpanMut, World};
 
 use super::layout::Layout;
@@ -203,7 +203,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use rankwise_compute::{Accelerator, Cpu, Inventory};
-    use rankwise_model::{DeviceId, DeviceKind};
+    use rankwise_model::hardware::{DeviceId, DeviceKind};
     use rankwise_mpi::on_threads;
 
     use super::*;

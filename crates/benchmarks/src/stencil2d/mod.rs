@@ -14,7 +14,7 @@ use std::num::NonZeroU32;
 use divided::Cells;
 use layout::Layout;
 use rankwise_compute::Memory;
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 use schedule::{Schedule, Sweep};
 use serde::{Deserialize, Serialize};
 

@@ -6,7 +6,7 @@ mod cpu;
 
 pub(crate) use accelerator::Triad;
 use rankwise_compute::{Device, Memory};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use crate::check::Checker;
 use crate::failure::Result;

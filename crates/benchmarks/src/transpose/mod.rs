@@ -8,7 +8,7 @@ mod picture;
 pub use picture::PictureFiles;
 use picture::{Picture, Pixels};
 use rankwise_compute::{Device, Memory, Scalar};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::Result;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use rankwise_linux::{Sysroot, affinity, read_cache_bytes, read_cpus};
-use rankwise_model::CpuSet;
+use rankwise_model::hardware::CpuSet;
 
 use crate::{Error, Result};
 

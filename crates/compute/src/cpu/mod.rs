@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 pub use buffer::HostBuffer;
 use cores::Cores;
-use rankwise_model::{DeviceId, DeviceInfo, DeviceKind, Limits};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use simd::{stream_out, vectorized};
 use sysinfo::{CpuRefreshKind, ProcessRefreshKind, ProcessesToUpdate, System};

@@ -9,7 +9,7 @@ use cudarc::cublaslt::sys::{
     self, cublasComputeType_t as Compute, cublasLtMatmulPreferenceAttributes_t as Preference,
     cudaDataType as Type,
 };
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use super::{Architecture, Cuda, Owned, Version, require_recent};
 use crate::error::During;

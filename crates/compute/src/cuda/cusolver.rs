@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use cudarc::cusolver::result::CusolverError;
 use cudarc::cusolver::sys::{self, cusolverPrecType_t as Format, cusolverStatus_t as Status};
-use rankwise_model::Precision;
+use rankwise_model::bench::Precision;
 
 use super::{Cuda, Owned, Version};
 use crate::error::During;

@@ -3,7 +3,7 @@
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use rankwise_linux::Sysroot;
-use rankwise_model::{DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, PciAddress};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, PciAddress};
 use uuid::Uuid;
 
 use super::{Architecture, Cuda, Version, nvrtc, require_recent};

@@ -6,7 +6,7 @@ use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
 use rankwise_linux::Sysroot;
-use rankwise_model::{DeviceId, DeviceInfo, DeviceKind, Limits, PciAddress};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits, PciAddress};
 use uuid::Uuid;
 
 use crate::error::During;

@@ -19,7 +19,7 @@ use opencl3::memory::{
 };
 use opencl3::program::Program;
 use opencl3::types::{CL_BLOCKING, cl_mem_flags};
-use rankwise_model::{DeviceInfo, DeviceKind};
+use rankwise_model::hardware::{DeviceInfo, DeviceKind};
 
 use super::listing;
 use crate::backend::{Allocation, Arg, Backend, Compiled, Function, PinnedAllocation};

@@ -4,8 +4,9 @@ use std::fmt::Write;
 use std::str::FromStr;
 
 use jiff::ZonedDateTime;
-use rankwise_model::Quantity::{self, *};
-use rankwise_model::{ParseError, Sample};
+use rankwise_model::ParseError;
+use rankwise_model::telemetry::Quantity::{self, *};
+use rankwise_model::telemetry::Sample;
 
 type Column = (&'static str, &'static str, Quantity);
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use rankwise_model::{Quantity, Sample};
+use rankwise_model::telemetry::{Quantity, Sample};
 
 use super::time;
 use crate::spreadsheet::Notation;

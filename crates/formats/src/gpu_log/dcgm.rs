@@ -3,7 +3,7 @@
 use std::iter::once;
 
 use itertools::Itertools;
-use rankwise_model::Quantity::*;
+use rankwise_model::telemetry::Quantity::*;
 
 use super::Layout;
 use super::column::{Column, Field, is_missing};

@@ -1,7 +1,7 @@
 //! The layout of `nvidia-smi dmon`, whose columns differ from driver to driver.
 
 use itertools::Itertools;
-use rankwise_model::Quantity::*;
+use rankwise_model::telemetry::Quantity::*;
 
 use super::Layout;
 use super::column::{Column, Field, is_missing};

@@ -15,7 +15,7 @@ mod timeline;
 use std::collections::BTreeMap;
 
 use column::{Column, Field, Row};
-use rankwise_model::{Sample, Source, Window};
+use rankwise_model::telemetry::{Sample, Source, Window};
 use timeline::Timeline;
 
 use crate::spreadsheet::Notation;

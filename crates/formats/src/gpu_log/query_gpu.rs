@@ -1,7 +1,7 @@
 //! The layout of `nvidia-smi --query-gpu=... --format=csv`, with or without `nounits`.
 
 use itertools::Itertools;
-use rankwise_model::Quantity::*;
+use rankwise_model::telemetry::Quantity::*;
 
 use super::Layout;
 use super::column::{Column, Field, is_missing, without_unit};

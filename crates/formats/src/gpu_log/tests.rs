@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use itertools::Itertools;
-use rankwise_model::Quantity::{self, *};
-use rankwise_model::{Source, Window};
+use rankwise_model::telemetry::Quantity::{self, *};
+use rankwise_model::telemetry::{Source, Window};
 
 use crate::{Caveat, Item};
 

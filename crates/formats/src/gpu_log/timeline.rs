@@ -6,7 +6,7 @@
 
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
-use rankwise_model::{Sample, is_sampling_gap};
+use rankwise_model::telemetry::{Sample, is_sampling_gap};
 
 /// This bounds the memory, however long the log is.
 const LARGEST_BATCH: usize = 1024;

@@ -1,6 +1,6 @@
 //! The headline figures in the summary of HPC Challenge. Its HPL section is read as any HPL's.
 
-use rankwise_model::Better::{self, Higher, Lower};
+use rankwise_model::bench::Better::{self, Higher, Lower};
 
 use crate::{Figure, Item, Reader, number};
 

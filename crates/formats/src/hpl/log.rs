@@ -1,7 +1,7 @@
 //! What netlib's HPL, HPCC, and NVIDIA's HPL, HPL-AI and HPL-MxP print.
 
 use itertools::Itertools;
-use rankwise_model::HplResult;
+use rankwise_model::bench::HplResult;
 
 use crate::{Item, Reader, number};
 

@@ -1,7 +1,7 @@
 //! Reads SHOC's tables and its `results.csv`.
 
 use itertools::Itertools;
-use rankwise_model::Better;
+use rankwise_model::bench::Better;
 
 use super::HEADINGS;
 use crate::spreadsheet::{Delimiter, Notation};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::{Measurement, ShocRow, median};
+use rankwise_model::bench::{Measurement, ShocRow, median};
 
 /// A row's test, atts and unit, which is also the order of the rows.
 pub(super) type Name = (String, String, String);

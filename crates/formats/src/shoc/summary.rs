@@ -1,7 +1,7 @@
 //! Writes the `results.csv` of SHOC's driver.
 
 use itertools::Itertools;
-use rankwise_model::Measurement;
+use rankwise_model::bench::Measurement;
 
 use super::rows::rows;
 use super::table::number;

@@ -1,7 +1,7 @@
 //! Writes the table that a program of SHOC ends with.
 
 use itertools::Itertools;
-use rankwise_model::Measurement;
+use rankwise_model::bench::Measurement;
 
 use super::HEADINGS;
 use super::rows::{Name, Statistics, rows};
@@ -74,7 +74,8 @@ pub(super) fn number(value: f64) -> String {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use rankwise_model::{DeviceId, Rate, ShocRow, Unit};
+    use rankwise_model::bench::{Rate, ShocRow, Unit};
+    use rankwise_model::hardware::DeviceId;
 
     use super::*;
 

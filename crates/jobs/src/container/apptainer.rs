@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 
 use super::{Bind, Container, Runtime, is_of_rank};
 
@@ -30,7 +30,7 @@ impl Container<String> {
         runtime: Runtime,
         gpus: Option<GpuSupport>,
         workdir: &Path,
-        variables: &Variables,
+        variables: &Env,
         wanted: &[String],
     ) -> Command {
         let mut command = Command::new(runtime.to_string());

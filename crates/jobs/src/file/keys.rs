@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
-use rankwise_model::{Scaling, SchedulerKind, Tool};
+use rankwise_model::bench::Scaling;
+use rankwise_model::job::{SchedulerKind, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

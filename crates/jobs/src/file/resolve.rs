@@ -17,7 +17,7 @@ use crate::job::Expanded;
 use crate::launch::{Launcher, launcher_named};
 use crate::scheduler::{self, Directive};
 use crate::sweep::Sweep;
-use crate::{Job, Metric, Notice, Resources, Stage, Text};
+use crate::{CheckpointSignal, Job, Metric, Resources, Stage, Text};
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -229,12 +229,12 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn notice(&self) -> Option<Notice> {
+    fn notice(&self) -> Option<CheckpointSignal> {
         let signal = self.layers.value(|keys| &keys.signal);
         let ahead = self.layers.value(|keys| &keys.notice);
         let attempts = self.layers.value(|keys| &keys.attempts).map_or(1, u32::from);
         let is_wanted = signal.is_some() || ahead.is_some() || attempts > 1;
-        is_wanted.then(|| Notice { signal: signal.unwrap_or_default(), ahead, attempts })
+        is_wanted.then(|| CheckpointSignal { signal: signal.unwrap_or_default(), ahead, attempts })
     }
 
     fn name(&self, program: &Text) -> Result<String> {

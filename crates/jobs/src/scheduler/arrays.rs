@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Shape, TaskList};
+use rankwise_model::job::{Shape, TaskList};
 
 use super::Cluster;
 use crate::{Job, Resources};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::num::NonZeroU32;
 
 use itertools::Itertools;
-use rankwise_model::SchedulerKind;
+use rankwise_model::job::SchedulerKind;
 
 use crate::{Capacity, Memory, Resources};
 

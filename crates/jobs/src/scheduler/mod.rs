@@ -19,8 +19,10 @@ pub use arrays::{Array, Slots, arrays};
 pub use cluster::{Allocation, Cluster, NamedNode, Vacancy};
 pub use directive::Directive;
 use itertools::Itertools;
-pub use queue::{Fate, Queue, Signal, preempted};
-use rankwise_model::{QueuedJob, SchedulerKind, Variables, is_same_host};
+pub use queue::{JobState, Queue, Signal, preempted};
+use rankwise_model::env::Env;
+use rankwise_model::hardware::is_same_host;
+use rankwise_model::job::{QueuedJob, SchedulerKind};
 pub use script::Script;
 
 use crate::Job;
@@ -36,7 +38,7 @@ pub trait Scheduler: Sync {
     fn submitter(&self) -> &'static str;
 
     /// The id of the job that a process with these variables is in.
-    fn own_job<'a>(&self, variables: &'a Variables) -> Option<&'a str>;
+    fn own_job<'a>(&self, variables: &'a Env) -> Option<&'a str>;
 
     /// Where a site hides its nodes, their size stays unknown.
     fn cluster(&self) -> Result<Cluster>;
@@ -54,7 +56,7 @@ pub trait Scheduler: Sync {
 
     /// The nodes of the job that a process with these variables is in, where they can be used
     /// without an answer from the scheduler.
-    fn listed_nodes(&self, _variables: &Variables) -> Option<Vec<String>> {
+    fn listed_nodes(&self, _variables: &Env) -> Option<Vec<String>> {
         None
     }
 
@@ -64,7 +66,7 @@ pub trait Scheduler: Sync {
     fn text(&self, script: &Script) -> String;
 
     /// Whether it would be taken, as far as that can be told without queueing it.
-    fn try_out(&self, script: &Script, variables: &Variables) -> Result<()>;
+    fn try_out(&self, script: &Script, variables: &Env) -> Result<()>;
 
     /// `file` holds [`Self::text`].
     fn submit(
@@ -72,7 +74,7 @@ pub trait Scheduler: Sync {
         script: &Script,
         file: &Path,
         cluster: &Cluster,
-        variables: &Variables,
+        variables: &Env,
     ) -> Result<QueuedJob>;
 
     /// Runs `words` on the first node of a new job, which ends when they do.
@@ -82,24 +84,24 @@ pub trait Scheduler: Sync {
         array: &Array,
         words: &[String],
         has_terminal: bool,
-        variables: &Variables,
+        variables: &Env,
     ) -> Result<Command>;
 
     /// Adds what it knows of these tasks, in as few calls as it can.
     fn ask(&self, wanted: &[(&QueuedJob, u32)], queue: &mut Queue) -> Result<()>;
 
     /// `None` for a job that it does not know.
-    fn fate_of(&self, job: &str) -> Result<Option<Fate>>;
+    fn fate_of(&self, job: &str) -> Result<Option<JobState>>;
 
     /// `None` for a job without a limit.
     fn time_left(&self, job: &str) -> Result<Option<Duration>>;
 
     fn signal(&self, jobs: &[&QueuedJob], signal: Signal) -> Result<()>;
 
-    fn cancel_own_job(&self, variables: &Variables) -> Result<()>;
+    fn cancel_own_job(&self, variables: &Env) -> Result<()>;
 
     /// `None` where users cannot do that, and have to submit a new job.
-    fn requeue_own_job(&self, variables: &Variables) -> Option<Result<()>>;
+    fn requeue_own_job(&self, variables: &Env) -> Option<Result<()>>;
 }
 
 pub fn of(kind: SchedulerKind) -> &'static dyn Scheduler {
@@ -119,7 +121,7 @@ pub fn on_path() -> Option<&'static dyn Scheduler> {
 /// another name than any of these `nodes`.
 pub fn is_compute_node<'a>(
     host: &str,
-    variables: &Variables,
+    variables: &Env,
     mut nodes: impl Iterator<Item = &'a String>,
 ) -> bool {
     variables.has("SLURMD_NODENAME") || nodes.any(|node| is_same_host(node, host))
@@ -133,7 +135,7 @@ pub struct OwnJob {
 }
 
 impl OwnJob {
-    pub fn find(variables: &Variables) -> Option<Self> {
+    pub fn find(variables: &Env) -> Option<Self> {
         let own = |scheduler: &'static dyn Scheduler| {
             Some(Self { scheduler, id: scheduler.own_job(variables)?.to_owned() })
         };

@@ -3,25 +3,25 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::{QueuedJob, State, Verdict};
+use rankwise_model::job::{QueuedJob, State, TaskOutcome};
 
 use super::Result;
 
 /// A scheduler's view of a job, or of one task of an array.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Fate {
+pub enum JobState {
     Waiting(Option<String>),
     Running,
     /// It still runs, but its ranks have been told to make room for another job.
     InGrace,
     /// It is over, but its processes may still be saving their results.
-    Ending(Option<Verdict>),
+    Ending(Option<TaskOutcome>),
     /// With a verdict where the scheduler ended it, and not the job itself.
-    Over(Option<Verdict>),
+    Over(Option<TaskOutcome>),
 }
 
-pub fn preempted() -> Verdict {
-    Verdict::new(State::Cancelled, "its job was preempted")
+pub fn preempted() -> TaskOutcome {
+    TaskOutcome::new(State::Cancelled, "its job was preempted")
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -34,7 +34,7 @@ pub enum Signal {
 
 /// An answer about several jobs, by number and position. What is missing is no longer in the queue.
 #[derive(Debug, Default)]
-pub struct Queue(HashMap<(u64, u32), Fate>);
+pub struct Queue(HashMap<(u64, u32), JobState>);
 
 impl Queue {
     pub fn ask(wanted: &[(&QueuedJob, u32)]) -> Result<Self> {
@@ -46,13 +46,13 @@ impl Queue {
     }
 
     /// What was said first stands.
-    pub(super) fn add(&mut self, job: &str, position: u32, fate: Fate) {
+    pub(super) fn add(&mut self, job: &str, position: u32, fate: JobState) {
         if let Some(number) = number(job) {
             self.0.entry((number, position)).or_insert(fate);
         }
     }
 
-    pub fn fate(&self, job: &QueuedJob, position: u32) -> Option<&Fate> {
+    pub fn fate(&self, job: &QueuedJob, position: u32) -> Option<&JobState> {
         self.0.get(&(number(&job.id)?, if job.is_array { position } else { 0 }))
     }
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rankwise_model::ranges;
+use rankwise_model::hardware::ranges;
 
 use super::Array;
 use crate::{Job, Text, shell};

@@ -9,7 +9,8 @@ use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rankwise_model::{Conclusion, GpuTime, Inspection, Tool, ranges};
+use rankwise_model::hardware::ranges;
+use rankwise_model::job::{GpuTime, Inspection, Tool, ToolVerdict};
 
 /// Of kernels and copies. The reports have the rest.
 const MOST_TIMES: usize = 50;
@@ -172,16 +173,16 @@ pub fn conclude(tool: Tool, readings: impl IntoIterator<Item = Reading>) -> Insp
         format!("rank{plural} {}: {why}", ranges(silent.iter().map(|&(rank, _)| rank)))
     });
     let (verdict, summary) = match (first_error, gap) {
-        (Some(first), _) if errors == 1 => (Conclusion::Errors, format!("found an error {first}")),
+        (Some(first), _) if errors == 1 => (ToolVerdict::Errors, format!("found an error {first}")),
         (Some(first), _) => {
-            (Conclusion::Errors, format!("found {errors} errors, the first {first}"))
+            (ToolVerdict::Errors, format!("found {errors} errors, the first {first}"))
         }
         (None, Some(gap)) if times.is_empty() => {
-            (Conclusion::Inconclusive, format!("is inconclusive for {gap}"))
+            (ToolVerdict::Inconclusive, format!("is inconclusive for {gap}"))
         }
-        (None, Some(gap)) => (Conclusion::Profiled, format!("has times, but none for {gap}")),
-        (None, None) if times.is_empty() => (Conclusion::Clean, "found no errors".to_owned()),
-        (None, None) => (Conclusion::Profiled, "has the times of all ranks".to_owned()),
+        (None, Some(gap)) => (ToolVerdict::Profiled, format!("has times, but none for {gap}")),
+        (None, None) if times.is_empty() => (ToolVerdict::Clean, "found no errors".to_owned()),
+        (None, None) => (ToolVerdict::Profiled, "has the times of all ranks".to_owned()),
     };
     let times = sum_by_name(times).take(MOST_TIMES).collect();
     Inspection { tool, verdict, summary: format!("{tool} {summary}"), errors, times }

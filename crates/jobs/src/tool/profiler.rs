@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use rankwise_model::GpuTime;
+use rankwise_model::job::GpuTime;
 
 use super::{Reading, sum_by_name};
 

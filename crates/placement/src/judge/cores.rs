@@ -1,7 +1,8 @@
 //! Ranks and threads that compete for cores.
 
 use itertools::Itertools;
-use rankwise_model::{Code, CpuSet, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::CpuSet;
 
 use super::{Case, PlacedBy, Rank, warning};
 

@@ -1,7 +1,8 @@
 //! GPUs with no rank or several, and ranks with no GPU.
 
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, GpuRef, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::GpuRef;
 
 use super::{Case, PlacedBy, Rank, warning};
 

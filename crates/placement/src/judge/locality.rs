@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use rankwise_model::{Code, CpuSet, Finding, MemoryMode, Nearness, NodeSet, ranges};
+use rankwise_model::binding::{MemoryMode, NodeSet};
+use rankwise_model::finding::{Code, Finding};
+use rankwise_model::hardware::{CpuSet, Nearness, ranges};
 
 use super::{Case, Rank};
 use crate::plan::memory;

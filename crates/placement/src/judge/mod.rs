@@ -8,7 +8,9 @@ mod locality;
 mod tests;
 
 use itertools::Itertools;
-use rankwise_model::{Binding, Code, CpuSet, Finding, GpuRef, Severity, Topology, ranges};
+use rankwise_model::binding::Binding;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology, ranges};
 use serde::{Deserialize, Serialize};
 
 /// Who chose a rank's place, and so what would mend it.

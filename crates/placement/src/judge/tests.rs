@@ -1,6 +1,6 @@
 //! The rules on bindings that this machine could not hold.
 
-use rankwise_model::{MemoryMode, MemoryPolicy};
+use rankwise_model::binding::{MemoryMode, MemoryPolicy};
 use rankwise_testkit::{dgx_a100, frontier};
 
 use super::*;

@@ -13,7 +13,7 @@
     strum::VariantNames,
 )]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Launcher {
+pub enum DetectedLauncher {
     Torchrun,
     OpenMpi,
     Mvapich,
@@ -49,7 +49,7 @@ pub(super) struct Convention {
 
 const HYDRA_DAEMONS: Names = &["hydra_pmi_proxy", "pmi_proxy", "mpispawn"];
 
-impl Launcher {
+impl DetectedLauncher {
     pub(super) fn convention(self) -> Convention {
         match self {
             Self::Torchrun => Convention {

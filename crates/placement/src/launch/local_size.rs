@@ -1,8 +1,8 @@
 //! How many ranks a node has, for the launchers that do not say it outright.
 
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 
-pub(super) fn under_slurm(variables: &Variables) -> Option<u32> {
+pub(super) fn under_slurm(variables: &Env) -> Option<u32> {
     // This comes first: a batch script can inherit the other from the step that submitted it.
     let listed = variables.get("SLURM_GTIDS").map(|ranks| ranks.split(',').count() as u32);
     let counts = variables.get("SLURM_STEP_TASKS_PER_NODE");
@@ -23,7 +23,7 @@ fn tasks_on(mut node: u32, counts: &str) -> Option<u32> {
 }
 
 /// Flux gives only the totals, which settle it where the ranks divide evenly.
-pub(super) fn under_flux(variables: &Variables) -> Option<u32> {
+pub(super) fn under_flux(variables: &Env) -> Option<u32> {
     let ranks: u32 = variables.parse("FLUX_JOB_SIZE")?;
     let nodes = variables.parse("FLUX_JOB_NNODES")?;
     ranks.checked_div(nodes).filter(|_| ranks.is_multiple_of(nodes))

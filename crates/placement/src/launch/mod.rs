@@ -5,28 +5,28 @@ mod launchers;
 mod local_size;
 
 use itertools::Itertools;
-pub use launchers::Launcher;
+pub use launchers::DetectedLauncher;
 use rankwise_linux::{Process, host_name};
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 use strum::VariantArray;
 
 use crate::marker::Marker;
-use crate::{Ancestor, Heritage, Refusal, Result};
+use crate::{Ancestor, LaunchContext, Refusal, Result};
 
 const SLURM_DAEMON: &str = "slurmstepd";
 
 /// What the user says, which beats what the launcher says.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Overrides {
-    pub launcher: Option<Launcher>,
+    pub launcher: Option<DetectedLauncher>,
     pub rank: Option<u32>,
     pub local_rank: Option<u32>,
     pub local_size: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Launch {
-    pub launcher: Launcher,
+pub struct RankIdentity {
+    pub launcher: DetectedLauncher,
     pub rank: u32,
     /// `None` where the launcher does not tell.
     pub local_rank: Option<u32>,
@@ -37,18 +37,18 @@ pub struct Launch {
     pub(crate) starter: Option<Ancestor>,
 }
 
-impl Launch {
-    pub fn detect(heritage: &Heritage, overrides: Overrides) -> Result<Self> {
-        let variables = &heritage.variables;
-        let mut launcher = overrides.launcher.unwrap_or_else(|| innermost(heritage));
+impl RankIdentity {
+    pub fn detect(context: &LaunchContext, overrides: Overrides) -> Result<Self> {
+        let variables = &context.variables;
+        let mut launcher = overrides.launcher.unwrap_or_else(|| innermost(context));
         // Another number of ranks than the launcher's means that the user's script has started them.
         let launchers_size = match launcher {
-            Launcher::Slurm => local_size::under_slurm(variables),
+            DetectedLauncher::Slurm => local_size::under_slurm(variables),
             _ => number(variables, launcher.convention().local_size).ok().flatten(),
         };
         let is_contradicted = overrides.local_size.zip(launchers_size).is_some_and(|(a, b)| a != b);
         if is_contradicted && overrides.local_rank.is_some() && overrides.launcher.is_none() {
-            launcher = Launcher::None;
+            launcher = DetectedLauncher::None;
         }
         let convention = launcher.convention();
         let told = |flag: Option<u32>, names| {
@@ -58,18 +58,20 @@ impl Launch {
         let mut local_rank = told(overrides.local_rank, convention.local_rank)?;
         let mut local_size = told(overrides.local_size, convention.local_size)?;
         match launcher {
-            Launcher::Slurm => local_size = local_size.or(launchers_size),
-            Launcher::Flux => {
+            DetectedLauncher::Slurm => local_size = local_size.or(launchers_size),
+            DetectedLauncher::Flux => {
                 let even = local_size::under_flux(variables);
                 local_size = local_size.or(even.filter(|&size| local_rank < Some(size)));
             }
             // With virtual local ranks, every worker is told that it is 0 and shown one GPU.
-            Launcher::Torchrun if overrides.local_rank.is_none() && local_rank == Some(0) => {
+            DetectedLauncher::Torchrun
+                if overrides.local_rank.is_none() && local_rank == Some(0) =>
+            {
                 let sees_one =
                     variables.get("CUDA_VISIBLE_DEVICES").is_some_and(|l| !l.contains(','));
                 local_rank = local_rank.filter(|_| !sees_one || rank.is_none());
             }
-            Launcher::None if local_rank.is_none() && rank.is_none() => {
+            DetectedLauncher::None if local_rank.is_none() && rank.is_none() => {
                 (local_rank, local_size) = (Some(0), local_size.or(Some(1)));
             }
             _ => {}
@@ -82,7 +84,7 @@ impl Launch {
             return Err(Refusal(format!("local rank {own} is not below the local size, {size}")));
         }
 
-        let daemon = heritage.ancestors.iter().find(|a| convention.daemons.contains(&&*a.name));
+        let daemon = context.ancestors.iter().find(|a| convention.daemons.contains(&&*a.name));
         let ids = convention.ids.iter().filter_map(|name| variables.get(name)).map(str::to_owned);
         let id =
             [launcher.to_string()].into_iter().chain(ids).chain(daemon.map(|d| d.pid.to_string()));
@@ -92,7 +94,7 @@ impl Launch {
             local_rank,
             local_size,
             id: id.collect_vec().join("."),
-            starter: daemon.or_else(|| heritage.ancestors.get(depth(launcher, heritage)?)).cloned(),
+            starter: daemon.or_else(|| context.ancestors.get(depth(launcher, context)?)).cloned(),
         })
     }
 
@@ -104,7 +106,7 @@ impl Launch {
 
     /// A name that no other launch has, for a record that the ranks share. Where the launcher has
     /// no lasting id, it holds for one node.
-    pub fn lasting_name(&self, variables: &Variables) -> Option<String> {
+    pub fn lasting_name(&self, variables: &Env) -> Option<String> {
         let of_starter = || {
             let starter = Process::with_id(self.starter.as_ref()?.pid)?;
             Some(as_file_name(&format!(
@@ -119,7 +121,7 @@ impl Launch {
             .or_else(|| (!self.is_no_launch(variables)).then(of_starter)?)
     }
 
-    pub fn name_on_all_nodes(&self, variables: &Variables) -> Option<String> {
+    pub fn name_on_all_nodes(&self, variables: &Env) -> Option<String> {
         let has_ids = self.launcher.convention().ids.iter().all(|name| variables.has(name));
         let restarts = variables
             .get("SLURM_RESTART_COUNT")
@@ -127,9 +129,13 @@ impl Launch {
             .unwrap_or_default();
         Some(as_file_name(&match self.launcher {
             _ if self.is_no_launch(variables) => return None,
-            Launcher::Slurm if has_ids => format!("{}{restarts}", self.id),
-            Launcher::Pals | Launcher::Aprun | Launcher::Flux if has_ids => self.id.clone(),
-            Launcher::OpenMpi => {
+            DetectedLauncher::Slurm if has_ids => format!("{}{restarts}", self.id),
+            DetectedLauncher::Pals | DetectedLauncher::Aprun | DetectedLauncher::Flux
+                if has_ids =>
+            {
+                self.id.clone()
+            }
+            DetectedLauncher::OpenMpi => {
                 format!(
                     "slurm.{}{restarts}-{}",
                     variables.get("SLURM_JOB_ID")?,
@@ -141,24 +147,27 @@ impl Launch {
     }
 
     /// A step of one task, such as a shell, may start many runs.
-    fn is_no_launch(&self, variables: &Variables) -> bool {
+    fn is_no_launch(&self, variables: &Env) -> bool {
         let is_one_task = self.is_alone() && variables.parse("SLURM_STEP_NUM_TASKS") <= Some(1u32);
-        self.launcher == Launcher::None || self.launcher == Launcher::Slurm && is_one_task
+        self.launcher == DetectedLauncher::None
+            || self.launcher == DetectedLauncher::Slurm && is_one_task
     }
 
     /// The ranks on all nodes; `None` where the launcher does not tell.
-    pub fn size(&self, variables: &Variables) -> Option<u32> {
+    pub fn size(&self, variables: &Env) -> Option<u32> {
         let told = number(variables, self.launcher.convention().size).ok().flatten();
         match self.launcher {
             // A batch script is no step, and of a step with a terminal only one task runs what is typed.
-            Launcher::Slurm => told.filter(|_| !variables.has("SLURM_PTY_PORT")).or(Some(1)),
-            Launcher::None => Some(1),
+            DetectedLauncher::Slurm => {
+                told.filter(|_| !variables.has("SLURM_PTY_PORT")).or(Some(1))
+            }
+            DetectedLauncher::None => Some(1),
             _ => told,
         }
     }
 
     /// Whether `bind` has placed this very rank.
-    pub fn is_bound(&self, variables: &Variables) -> bool {
+    pub fn is_bound(&self, variables: &Env) -> bool {
         Marker::of(self, variables).is_some()
     }
 
@@ -176,33 +185,37 @@ fn as_file_name(name: &str) -> String {
     name.replace(|c: char| !c.is_alphanumeric() && c != '.', "-")
 }
 
-fn present(variables: &Variables) -> impl Iterator<Item = Launcher> {
-    let is_marked = |l: &Launcher| l.convention().markers.iter().any(|name| variables.has(name));
-    Launcher::VARIANTS.iter().copied().filter(is_marked)
+fn present(variables: &Env) -> impl Iterator<Item = DetectedLauncher> {
+    let is_marked =
+        |l: &DetectedLauncher| l.convention().markers.iter().any(|name| variables.has(name));
+    DetectedLauncher::VARIANTS.iter().copied().filter(is_marked)
 }
 
-fn innermost(heritage: &Heritage) -> Launcher {
+fn innermost(context: &LaunchContext) -> DetectedLauncher {
     // What slurmstepd starts is Slurm's task, whatever variables were exported to it.
-    let order = |&launcher: &Launcher| {
-        (depth(launcher, heritage).unwrap_or(usize::MAX), {
-            launcher != Launcher::Slurm || depth(launcher, heritage).is_none()
+    let order = |&launcher: &DetectedLauncher| {
+        (depth(launcher, context).unwrap_or(usize::MAX), {
+            launcher != DetectedLauncher::Slurm || depth(launcher, context).is_none()
         })
     };
-    present(&heritage.variables).min_by_key(order).unwrap_or(Launcher::None)
+    present(&context.variables).min_by_key(order).unwrap_or(DetectedLauncher::None)
 }
 
 /// How far up the process that gave this one its rank is.
-fn depth(launcher: Launcher, Heritage { variables, ancestors, .. }: &Heritage) -> Option<usize> {
+fn depth(
+    launcher: DetectedLauncher,
+    LaunchContext { variables, ancestors, .. }: &LaunchContext,
+) -> Option<usize> {
     let convention = launcher.convention();
     let names = [convention.markers, convention.local_rank, convention.ids].concat();
-    let is_same_rank = |theirs: &Variables| names.iter().all(|n| theirs.get(n) == variables.get(n));
+    let is_same_rank = |theirs: &Env| names.iter().all(|n| theirs.get(n) == variables.get(n));
     ancestors.iter().position(|ancestor| match launcher {
-        Launcher::Slurm => ancestor.name == SLURM_DAEMON,
+        DetectedLauncher::Slurm => ancestor.name == SLURM_DAEMON,
         _ => !ancestor.variables.as_ref().is_some_and(is_same_rank),
     })
 }
 
-fn number(variables: &Variables, names: &[&str]) -> Result<Option<u32>> {
+fn number(variables: &Env, names: &[&str]) -> Result<Option<u32>> {
     let Some((name, value)) = names.iter().find_map(|name| Some((name, variables.get(name)?)))
     else {
         return Ok(None);
@@ -212,11 +225,11 @@ fn number(variables: &Variables, names: &[&str]) -> Result<Option<u32>> {
 }
 
 /// Slurm says all in its variables; the other launchers' ranks must look at their parents.
-pub(crate) fn needs_ancestors(variables: &Variables) -> bool {
-    present(variables).any(|launcher| launcher != Launcher::Slurm)
+pub(crate) fn needs_ancestors(variables: &Env) -> bool {
+    present(variables).any(|launcher| launcher != DetectedLauncher::Slurm)
 }
 
 pub(crate) fn is_daemon(name: &str) -> bool {
     name == SLURM_DAEMON
-        || Launcher::VARIANTS.iter().any(|l| l.convention().daemons.contains(&name))
+        || DetectedLauncher::VARIANTS.iter().any(|l| l.convention().daemons.contains(&name))
 }

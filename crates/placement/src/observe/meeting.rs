@@ -6,7 +6,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use rankwise_linux::MeetingPlace;
+use rankwise_linux::Rendezvous;
 use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 use serde::Serialize;
@@ -23,7 +23,7 @@ pub fn meet(own: Report, patience: Duration) -> io::Result<Option<Vec<Report>>> 
     if own.local_size == Some(1) {
         return Ok(Some(vec![own]));
     }
-    let (place, start) = (MeetingPlace::named(("where", &own.launch)), Instant::now());
+    let (place, start) = (Rendezvous::named(("where", &own.launch)), Instant::now());
     loop {
         match place.take()? {
             Some(listener) => return host(listener, own, patience),
@@ -75,11 +75,7 @@ fn host(
     Ok((!handed_over).then_some(reports))
 }
 
-fn visit(
-    place: &MeetingPlace,
-    own: &Report,
-    patience: Duration,
-) -> io::Result<Option<Vec<Report>>> {
+fn visit(place: &Rendezvous, own: &Report, patience: Duration) -> io::Result<Option<Vec<Report>>> {
     let host = place.visit()?;
     send(&host, own)?;
     receive(&host, patience + QUIET)

@@ -11,8 +11,10 @@ use std::io;
 use itertools::Itertools;
 pub use meeting::meet;
 use rankwise_linux::{host_name, memory_policy};
-use rankwise_model::{Binding, CpuSet, Finding, GpuRef, Sighting, Topology, Vendor};
-pub use running::{GpuUses, HELPER_NAME, among, running};
+use rankwise_model::binding::{Binding, ObservedBinding};
+use rankwise_model::finding::Finding;
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology, Vendor};
+pub use running::{GpuUses, among, running};
 use serde::{Deserialize, Serialize};
 pub use verdict::judge;
 
@@ -20,12 +22,12 @@ use crate::judge::PlacedBy;
 use crate::marker::Marker;
 use crate::plan::{UCX_DEVICES, nics, team_size};
 use crate::visible::View;
-use crate::{Heritage, Launch, Launcher, Pool, pool};
+use crate::{DetectedLauncher, LaunchContext, Pool, RankIdentity, pool};
 
 /// One rank, and what it knows of its job.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Report {
-    pub sighting: Sighting,
+    pub sighting: ObservedBinding,
     pub launch: String,
     local_size: Option<u32>,
     placed_by: PlacedBy,
@@ -43,14 +45,14 @@ pub struct Report {
 /// runtime for its GPUs.
 pub fn this_rank(
     topology: &Topology,
-    heritage: &Heritage,
-    launch: &Launch,
+    context: &LaunchContext,
+    launch: &RankIdentity,
     runtime: impl FnOnce(Vendor) -> Option<Vec<GpuRef>>,
 ) -> io::Result<Report> {
-    let threads = openmp::team(&heritage.variables)?;
-    let view = View::new(topology, &heritage.variables);
+    let threads = openmp::team(&context.variables)?;
+    let view = View::new(topology, &context.variables);
     let listed = runtime(view.vendor).map(|gpus| as_on_node(view, gpus));
-    let mut report = Report::new(topology, heritage, launch, listed);
+    let mut report = Report::new(topology, context, launch, listed);
     let sighting = &mut report.sighting;
     sighting.pid = std::process::id();
     sighting.program = "rankwise".to_owned();
@@ -87,11 +89,11 @@ impl Report {
     /// All that follows from what a rank inherited. `listed` are its GPUs, where they are known better.
     fn new(
         topology: &Topology,
-        heritage: &Heritage,
-        launch: &Launch,
+        context: &LaunchContext,
+        launch: &RankIdentity,
         listed: Option<Vec<GpuRef>>,
     ) -> Self {
-        let variables = &heritage.variables;
+        let variables = &context.variables;
         let view = View::new(topology, variables);
         let (derived, gpus_from_runtime) = (view.effective(), listed.is_some());
         let visible = listed.unwrap_or_else(|| derived.clone());
@@ -103,19 +105,18 @@ impl Report {
             .cloned()
             .collect_vec();
         if gpus.is_empty() {
-            let by_local_rank = launch.launcher == Launcher::Torchrun && !launch.is_alone();
+            let by_local_rank = launch.launcher == DetectedLauncher::Torchrun && !launch.is_alone();
             let chosen = visible.iter().cycle().nth(local_rank as usize).filter(|_| by_local_rank);
             gpus = chosen.map_or_else(|| visible.clone(), |gpu| vec![gpu.clone()]);
         }
 
         let starters = launch.starter.as_ref().and_then(|starter| starter.variables.as_ref());
         let job_variables =
-            starters.filter(|_| launch.launcher != Launcher::Flux).unwrap_or(variables);
+            starters.filter(|_| launch.launcher != DetectedLauncher::Flux).unwrap_or(variables);
         // Slurm's count is of the step's GPUs, which need not all be meant for this launch.
-        let counts = launch.launcher == Launcher::Slurm;
-        let pool = Pool::of_launch(topology, heritage, launch);
-        let mask =
-            launch.daemon().and_then(|daemon| daemon.mask.as_ref()).unwrap_or(&heritage.mask);
+        let counts = launch.launcher == DetectedLauncher::Slurm;
+        let pool = Pool::of_launch(topology, context, launch);
+        let mask = launch.daemon().and_then(|daemon| daemon.mask.as_ref()).unwrap_or(&context.mask);
         Self {
             launch: launch.id.clone(),
             local_size: launch.local_size,
@@ -127,18 +128,18 @@ impl Report {
                 topology,
                 job_variables,
                 mask,
-                heritage.in_job_cgroup,
+                context.in_job_cgroup,
                 &mut Vec::new(),
             ),
             job_gpu_count: variables.parse("SLURM_GPUS_ON_NODE").filter(|_| counts).unwrap_or(0),
-            gpus_are_isolated: pool::are_isolated(topology, heritage, launch),
+            gpus_are_isolated: pool::are_isolated(topology, context, launch),
             conflict: conflict(view, &derived),
-            sighting: Sighting {
+            sighting: ObservedBinding {
                 rank: launch.rank,
                 local_rank,
                 host: host_name(),
                 binding: Binding {
-                    cpus: heritage.mask.clone(),
+                    cpus: context.mask.clone(),
                     gpus,
                     nics: variables.get(UCX_DEVICES).map(nics::named_in).unwrap_or_default(),
                     threads: team_size(variables),
@@ -147,7 +148,7 @@ impl Report {
                 visible_gpus: visible,
                 gpus_from_runtime,
                 gpu_variable: variables.get(view.variable()).map(str::to_owned),
-                ..Sighting::default()
+                ..ObservedBinding::default()
             },
         }
     }

@@ -6,7 +6,8 @@ use std::sync::Mutex;
 
 use libloading::Library;
 use rankwise_linux::affinity;
-use rankwise_model::{Thread, Variables};
+use rankwise_model::binding::Thread;
+use rankwise_model::env::Env;
 
 use crate::plan::team_size;
 
@@ -24,7 +25,7 @@ struct Team {
 }
 
 /// Only the calling thread where there is no runtime. Loading one can narrow that thread's mask.
-pub(super) fn team(variables: &Variables) -> io::Result<Vec<Thread>> {
+pub(super) fn team(variables: &Env) -> io::Result<Vec<Thread>> {
     let seen = (team_size(variables) <= Some(MOST_THREADS)).then(in_runtime).flatten();
     let mut threads: Vec<_> =
         seen.unwrap_or_else(|| vec![look(0)]).into_iter().collect::<io::Result<_>>()?;

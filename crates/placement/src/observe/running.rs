@@ -1,22 +1,20 @@
 //! Ranks that are already running, seen through `/proc`.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ffi::CStr;
 
 use itertools::Itertools;
 use rankwise_linux::Process;
-use rankwise_model::{CpuSet, GpuRef, Thread, Topology};
+use rankwise_model::binding::Thread;
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
+use rankwise_process::is_own_helper;
 
 use super::{Report, compute_threads};
 use crate::marker::Marker;
 use crate::visible::View;
-use crate::{Heritage, Launch, Launcher, Overrides, launch};
+use crate::{DetectedLauncher, LaunchContext, Overrides, RankIdentity, launch};
 
 /// For each process, the GPUs on which the driver says that it computes.
 pub type GpuUses = HashMap<u32, Vec<GpuRef>>;
-
-/// The name that rankwise's own helper processes give themselves, so as not to pass for a rank.
-pub const HELPER_NAME: &CStr = c"rankwise-helper";
 
 const SLURMS_NODE: &str = "SLURMD_NODENAME";
 
@@ -72,26 +70,28 @@ fn busiest<'a>(candidates: impl Iterator<Item = &'a Candidate<'a>>) -> Option<&'
 
 struct Candidate<'a> {
     process: &'a Process,
-    heritage: Heritage,
-    launch: Launch,
+    context: LaunchContext,
+    launch: RankIdentity,
 }
 
 impl<'a> Candidate<'a> {
     fn new(process: &'a Process) -> Option<Self> {
-        let heritage =
-            Heritage::of(process).filter(|_| process.name.as_bytes() != HELPER_NAME.to_bytes())?;
-        let launch = Launch::detect(&heritage, Overrides::default()).ok()?;
-        Some(Self { process, heritage, launch })
+        if is_own_helper(process) {
+            return None;
+        }
+        let context = LaunchContext::of(process)?;
+        let launch = RankIdentity::detect(&context, Overrides::default()).ok()?;
+        Some(Self { process, context, launch })
     }
 
     fn is_rank(&self) -> bool {
-        let variables = &self.heritage.variables;
+        let variables = &self.context.variables;
         let is_launcher = launch::is_daemon(&self.process.name) || self.process.name == "srun";
         // A batch script has no step, and salloc's shell has one with a huge number.
         let is_step = variables.parse::<i32>("SLURM_STEP_ID").is_some_and(|step| step >= 0);
         let is_launched = match self.launch.launcher {
-            Launcher::None => false,
-            Launcher::Slurm => is_step || !self.launch.is_alone(),
+            DetectedLauncher::None => false,
+            DetectedLauncher::Slurm => is_step || !self.launch.is_alone(),
             _ => true,
         };
         !is_launcher && (is_launched || Marker::of(&self.launch, variables).is_some())
@@ -100,10 +100,10 @@ impl<'a> Candidate<'a> {
     /// One machine can be several of Slurm's nodes. Other launchers may copy the name from elsewhere.
     fn is_on(&self, node: Option<&str>) -> bool {
         let its = self
-            .heritage
+            .context
             .variables
             .get(SLURMS_NODE)
-            .filter(|_| self.launch.launcher == Launcher::Slurm);
+            .filter(|_| self.launch.launcher == DetectedLauncher::Slurm);
         its.zip(node).is_none_or(|(its, node)| its == node)
     }
 
@@ -113,7 +113,7 @@ impl<'a> Candidate<'a> {
 
     fn report(&self, topology: &Topology, uses: &GpuUses) -> Report {
         let (topology, gpus) = self.gpus(topology);
-        let mut report = Report::new(&topology, &self.heritage, &self.launch, gpus);
+        let mut report = Report::new(&topology, &self.context, &self.launch, gpus);
         if let Some(used) = uses.get(&self.process.pid) {
             let visible = &report.sighting.visible_gpus;
             let as_it_calls_it = |gpu| {
@@ -138,7 +138,7 @@ impl<'a> Candidate<'a> {
         sighting.binding.threads = Some(team.unwrap_or(1).max(computing));
         // Libraries keep dozens of helper threads asleep.
         let is_telling =
-            |task: &rankwise_linux::Task| task.running || task.mask != self.heritage.mask;
+            |task: &rankwise_linux::Task| task.running || task.mask != self.context.mask;
         let shown = (0..).zip(tasks).filter(|(position, task)| *position == 0 || is_telling(task));
         sighting.threads = shown
             .map(|(thread, task)| Thread { thread, hwt: task.last_cpu, cpus: task.mask })
@@ -154,7 +154,7 @@ impl<'a> Candidate<'a> {
         let opened = topology.gpus.iter().filter(|gpu| is_open(&gpu.device_file)).collect_vec();
         let own_cgroup = Process::with_id(std::process::id()).and_then(|own| own.device_cgroup());
         let mut seen = topology.clone();
-        if self.heritage.in_job_cgroup && self.process.device_cgroup() != own_cgroup {
+        if self.context.in_job_cgroup && self.process.device_cgroup() != own_cgroup {
             // Its numbers count within GPUs that only its open files can tell.
             seen.gpus.retain(|_| !opened.is_empty());
             seen.gpus.iter_mut().for_each(|gpu| gpu.accessible = is_open(&gpu.device_file));
@@ -163,7 +163,7 @@ impl<'a> Candidate<'a> {
             return (seen, None);
         }
         // A program can narrow its variables after it has started, as Python programs do.
-        let mut gpus = View::new(&seen, &self.heritage.variables).effective();
+        let mut gpus = View::new(&seen, &self.context.variables).effective();
         gpus.retain(|gpu| opened.iter().any(|open| Some(open.at.pci) == gpu.pci));
         if gpus.is_empty() {
             gpus = opened.iter().enumerate().map(|(number, gpu)| gpu.named(number)).collect();

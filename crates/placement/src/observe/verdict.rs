@@ -1,7 +1,8 @@
 //! Judges what the ranks of one node have reported.
 
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, GpuRef, Severity, Topology};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{GpuRef, Topology};
 
 use super::Report;
 use crate::judge::{self, Job, Rank};

@@ -8,7 +8,7 @@
 use std::cmp::Reverse;
 
 use itertools::{Itertools, iproduct};
-use rankwise_model::{CpuSet, Rings, Topology};
+use rankwise_model::hardware::{CpuSet, Rings, Topology};
 
 use super::split::pieces;
 use crate::Reach;

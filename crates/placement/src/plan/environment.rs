@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::{Binding, Code, Fabric, Finding, GpuRef, Severity, Variables, Vendor};
+use rankwise_model::binding::Binding;
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{Fabric, GpuRef, Vendor};
 
 use super::{Plan, Planner};
 use crate::pool::GpuShare;
@@ -35,7 +38,7 @@ impl Changes {
         self.0.insert(name.to_owned(), None);
     }
 
-    pub fn apply_to(&self, variables: &mut Variables) {
+    pub fn apply_to(&self, variables: &mut Env) {
         for (name, value) in &self.0 {
             match value {
                 Some(value) => variables.set(name, value),
@@ -50,7 +53,7 @@ impl Changes {
 }
 
 /// The outermost team's size in `OMP_NUM_THREADS`, which may list one for each level.
-pub(crate) fn team_size(variables: &Variables) -> Option<u32> {
+pub(crate) fn team_size(variables: &Env) -> Option<u32> {
     variables.get("OMP_NUM_THREADS")?.split(',').next()?.trim().parse().ok().filter(|&n| n > 0)
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use itertools::Itertools;
-use rankwise_model::{CpuSet, ranges};
+use rankwise_model::hardware::{CpuSet, ranges};
 
 use super::{Planner, split};
 use crate::pool::{CpuShare, GpuShare};

@@ -1,7 +1,8 @@
 //! Which memory is a rank's.
 
 use itertools::Itertools;
-use rankwise_model::{CpuSet, NodeSet, NumaNode, Topology};
+use rankwise_model::binding::NodeSet;
+use rankwise_model::hardware::{CpuSet, NumaNode, Topology};
 
 /// The NUMA nodes of `cpus`; for one without memory or not `among` these, the nearest that are.
 /// A node without CPUs is never chosen: it is a GPU's memory, or a special kind.

@@ -11,10 +11,10 @@ mod split;
 pub use environment::Changes;
 pub(crate) use environment::{UCX_DEVICES, team_size};
 use itertools::Itertools;
-use rankwise_model::{
-    Attachment, Binding, Code, CpuSet, Finding, GpuRef, MemoryMode, MemoryPolicy, Severity,
-    Topology, Variables,
-};
+use rankwise_model::binding::{Binding, MemoryMode, MemoryPolicy};
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{Attachment, CpuSet, GpuRef, Topology};
 
 use crate::judge::{self, Job, PlacedBy, Rank};
 use crate::pool::{CpuShare, GpuShare};
@@ -29,7 +29,7 @@ pub struct Planner<'a> {
     pub pool: &'a Pool,
     pub request: &'a Request,
     /// The user's variables. Their choice of threads and NICs is kept.
-    pub variables: &'a Variables,
+    pub variables: &'a Env,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

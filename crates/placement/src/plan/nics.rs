@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::{Attachment, CpuSet, GpuRef, Nearness, Nic, Topology};
+use rankwise_model::hardware::{Attachment, CpuSet, GpuRef, Nearness, Nic, Topology};
 
 use super::split::share;
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use rankwise_model::{CpuSet, Topology};
+use rankwise_model::hardware::{CpuSet, Topology};
 
 /// The items of one of `takers`, such that shares differ by at most one. Where there are more
 /// takers than items, neighbours share one.

@@ -1,15 +1,22 @@
 //! The CPUs of a pool.
 
-use rankwise_model::{Code, CpuSet, Topology, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::finding::Code;
+use rankwise_model::hardware::{CpuSet, Topology};
 
 use super::{CpuShare, GpuShare, Pool, node_variables, srun, warning};
-use crate::{Heritage, Launch, Launcher};
+use crate::{DetectedLauncher, LaunchContext, RankIdentity};
 
 /// Set inside a scheduler's job, where other CPUs of the node may be other jobs'.
 const JOB_IDS: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
 
-pub(super) fn find(pool: &mut Pool, topology: &Topology, heritage: &Heritage, launch: &Launch) {
-    let variables = node_variables(heritage, launch);
+pub(super) fn find(
+    pool: &mut Pool,
+    topology: &Topology,
+    context: &LaunchContext,
+    launch: &RankIdentity,
+) {
+    let variables = node_variables(context, launch);
     let allocated: Option<usize> = variables.parse("SLURM_CPUS_ON_NODE");
     let allowed = &topology.allowed.cpus;
     let own = pool.cpus.clone();
@@ -20,9 +27,9 @@ pub(super) fn find(pool: &mut Pool, topology: &Topology, heritage: &Heritage, la
         pool.cpus = mask & allowed;
     } else if !launch.is_alone() {
         match launch.launcher {
-            Launcher::Slurm => under_srun(pool, topology, variables, launch, allocated),
-            Launcher::Rankwise | Launcher::None => {}
-            _ if starters_mask == Some(&heritage.mask) || own == *allowed => {}
+            DetectedLauncher::Slurm => under_srun(pool, topology, variables, launch, allocated),
+            DetectedLauncher::Rankwise | DetectedLauncher::None => {}
+            _ if starters_mask == Some(&context.mask) || own == *allowed => {}
             _ => pool.cpu_share = CpuShare::Own,
         }
     }
@@ -37,7 +44,7 @@ pub(super) fn find(pool: &mut Pool, topology: &Topology, heritage: &Heritage, la
     } else if pool.cpus.is_empty() {
         unpin(
             pool,
-            heritage.mask.clone(),
+            context.mask.clone(),
             "the node's description lacks this process's CPUs".into(),
             "Unset RANKWISE_SYSROOT.",
         );
@@ -50,8 +57,8 @@ pub(super) fn find(pool: &mut Pool, topology: &Topology, heritage: &Heritage, la
 fn under_srun(
     pool: &mut Pool,
     topology: &Topology,
-    variables: &Variables,
-    launch: &Launch,
+    variables: &Env,
+    launch: &RankIdentity,
     allocated: Option<usize>,
 ) {
     let ranks = launch.local_size.unwrap_or(0) as usize;

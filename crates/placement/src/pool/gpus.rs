@@ -1,19 +1,26 @@
 //! The GPUs of a pool.
 
-use rankwise_model::{Code, CpuSet, Finding, GpuRef, Topology, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Finding};
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
 
 use super::srun::{self, ASK_BY_NODE};
 use super::{GpuShare, Pool, node_variables, scontrol, warning};
 use crate::visible::View;
-use crate::{Heritage, Launch, Launcher};
+use crate::{DetectedLauncher, LaunchContext, RankIdentity};
 
-pub(super) fn find(pool: &mut Pool, topology: &Topology, heritage: &Heritage, launch: &Launch) {
-    let (owns, nodes) = (&heritage.variables, node_variables(heritage, launch));
-    let mask = launch.daemon().and_then(|daemon| daemon.mask.as_ref()).unwrap_or(&heritage.mask);
-    pool.gpus = under(topology, nodes, mask, heritage.in_job_cgroup, &mut pool.findings);
+pub(super) fn find(
+    pool: &mut Pool,
+    topology: &Topology,
+    context: &LaunchContext,
+    launch: &RankIdentity,
+) {
+    let (owns, nodes) = (&context.variables, node_variables(context, launch));
+    let mask = launch.daemon().and_then(|daemon| daemon.mask.as_ref()).unwrap_or(&context.mask);
+    pool.gpus = under(topology, nodes, mask, context.in_job_cgroup, &mut pool.findings);
     let on_node = pool.gpus.len();
     // A choice that was made for the ranks, as by `mpirun -x`, holds if it is inside the job.
-    let is_first_nodes = launch.launcher == Launcher::Hydra
+    let is_first_nodes = launch.launcher == DetectedLauncher::Hydra
         && owns.get("SLURMD_NODENAME") != nodes.get("SLURMD_NODENAME");
     if let Some(own) = View::new(topology, owns).meant().filter(|_| !is_first_nodes) {
         let is_jobs = |gpu: &GpuRef| pool.gpus.iter().any(|job| job.identity() == gpu.identity());
@@ -28,26 +35,27 @@ pub(super) fn find(pool: &mut Pool, topology: &Topology, heritage: &Heritage, la
     let ranks = launch.local_size.unwrap_or(0) as usize;
     match (launch.launcher, srun::gpu_binding(nodes)) {
         _ if launch.is_alone() => {}
-        (Launcher::Rankwise, _) => {}
-        (Launcher::Slurm, Some(binding)) => {
+        (DetectedLauncher::Rankwise, _) => {}
+        (DetectedLauncher::Slurm, Some(binding)) => {
             pool.gpu_share = GpuShare::Own { exclusive: binding.starts_with("per_task") };
             let in_step = nodes.parse("SLURM_GPUS_ON_NODE").unwrap_or(0);
             pool.findings.extend(srun::poor_gpu_deal(binding, pool.gpus.len(), ranks, in_step));
-            if srun::are_isolated(topology, heritage, launch) {
+            if srun::are_isolated(topology, context, launch) {
                 let message = "a device cgroup hides each rank's GPUs from the others, which breaks \
                                CUDA IPC and NCCL's use of NVLink";
                 pool.findings.push(warning(Code::IsolatedGpus, message, ASK_BY_NODE));
             }
         }
-        (Launcher::Jsrun, _) => pool.gpu_share = GpuShare::Own { exclusive: false },
+        (DetectedLauncher::Jsrun, _) => pool.gpu_share = GpuShare::Own { exclusive: false },
         (_, Some(_)) if launch.daemon().is_some() && (1..ranks).contains(&on_node) => {
             let message = format!(
                 "Slurm gave mpirun's daemon only one task's GPUs, {on_node} for {ranks} ranks"
             );
             pool.findings.push(warning(Code::SharedGpu, message, ASK_BY_NODE));
         }
-        _ if pool.gpus.len() == 1 && was_dealt_on_the_way(topology, heritage, launch) => {
-            pool.gpu_share = GpuShare::Own { exclusive: launch.launcher == Launcher::Torchrun };
+        _ if pool.gpus.len() == 1 && was_dealt_on_the_way(topology, context, launch) => {
+            pool.gpu_share =
+                GpuShare::Own { exclusive: launch.launcher == DetectedLauncher::Torchrun };
         }
         _ => {}
     }
@@ -55,12 +63,16 @@ pub(super) fn find(pool: &mut Pool, topology: &Topology, heritage: &Heritage, la
 
 /// Whether a rank's one GPU was picked for it, by a wrapper or by torchrun, out of several. Under
 /// mpirun it can also be one for all ranks, which is likelier where there are GPUs to spare.
-fn was_dealt_on_the_way(topology: &Topology, heritage: &Heritage, launch: &Launch) -> bool {
+fn was_dealt_on_the_way(
+    topology: &Topology,
+    context: &LaunchContext,
+    launch: &RankIdentity,
+) -> bool {
     let starters = launch.starter.as_ref().and_then(|starter| starter.variables.as_ref());
     let before = starters.map_or(0, |variables| View::new(topology, variables).effective().len());
     match launch.launcher {
-        Launcher::Slurm => heritage.variables.parse("SLURM_GPUS_ON_NODE") > Some(1u32),
-        Launcher::Torchrun => before > 1,
+        DetectedLauncher::Slurm => context.variables.parse("SLURM_GPUS_ON_NODE") > Some(1u32),
+        DetectedLauncher::Torchrun => before > 1,
         _ => before > 1 && launch.local_size >= Some(before as u32),
     }
 }
@@ -82,7 +94,7 @@ fn names_nothing(view: View) -> Option<Finding> {
 /// The GPUs that a process with these variables and this mask is entitled to.
 pub(crate) fn under(
     topology: &Topology,
-    variables: &Variables,
+    variables: &Env,
     mask: &CpuSet,
     in_job_cgroup: bool,
     findings: &mut Vec<Finding>,

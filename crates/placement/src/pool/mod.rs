@@ -9,12 +9,14 @@ mod scontrol;
 mod srun;
 
 pub(crate) use gpus::under as gpus_under;
-use rankwise_model::{Code, CpuSet, Finding, GpuRef, Severity, Topology, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
 pub(crate) use srun::are_isolated;
 
 use crate::marker::Marker;
 use crate::visible::View;
-use crate::{Heritage, Launch};
+use crate::{LaunchContext, RankIdentity};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pool {
@@ -48,35 +50,35 @@ pub(crate) enum GpuShare {
 }
 
 impl Pool {
-    pub fn of_launch(topology: &Topology, heritage: &Heritage, launch: &Launch) -> Self {
-        let mut pool = Self::common(topology, &heritage.mask, Vec::new());
-        gpus::find(&mut pool, topology, heritage, launch);
-        cpus::find(&mut pool, topology, heritage, launch);
-        if let Some(marker) = Marker::of(launch, &heritage.variables).filter(|_| !launch.is_alone())
+    pub fn of_launch(topology: &Topology, context: &LaunchContext, launch: &RankIdentity) -> Self {
+        let mut pool = Self::common(topology, &context.mask, Vec::new());
+        gpus::find(&mut pool, topology, context, launch);
+        cpus::find(&mut pool, topology, context, launch);
+        if let Some(marker) = Marker::of(launch, &context.variables).filter(|_| !launch.is_alone())
         {
             let names = marker.gpus.join(",");
-            pool.gpus = View::new(topology, &heritage.variables).resolve(&names);
-            pool.cpus = &heritage.mask & &topology.allowed.cpus;
+            pool.gpus = View::new(topology, &context.variables).resolve(&names);
+            pool.cpus = &context.mask & &topology.allowed.cpus;
             (pool.cpu_share, pool.gpu_share) = (CpuShare::Own, GpuShare::Own { exclusive: false });
         }
         pool
     }
 
     /// What ranks would have that this process started.
-    pub fn of_job(topology: &Topology, heritage: &Heritage) -> Self {
+    pub fn of_job(topology: &Topology, context: &LaunchContext) -> Self {
         let mut findings = Vec::new();
         let gpus = gpus::under(
             topology,
-            &heritage.variables,
-            &heritage.mask,
-            heritage.in_job_cgroup,
+            &context.variables,
+            &context.mask,
+            context.in_job_cgroup,
             &mut findings,
         );
-        Self { findings, ..Self::common(topology, &heritage.mask, gpus) }
+        Self { findings, ..Self::common(topology, &context.mask, gpus) }
     }
 
     /// A node that is only described: all that its description allows, and the variables leave.
-    pub fn of_node(topology: &Topology, variables: &Variables) -> Self {
+    pub fn of_node(topology: &Topology, variables: &Env) -> Self {
         let view = View::new(topology, variables);
         let gpus = view.meant().filter(|_| !topology.gpus.is_empty());
         Self::common(topology, &topology.allowed.cpus, gpus.unwrap_or_else(|| view.accessible()))
@@ -111,6 +113,6 @@ fn warning(code: Code, message: impl ToString, advice: &str) -> Finding {
 
 /// The variables that hold this node's part of the allocation. MPICH gives every rank those of the
 /// job's first node, but its daemon has the right ones.
-pub(crate) fn node_variables<'a>(heritage: &'a Heritage, launch: &'a Launch) -> &'a Variables {
-    launch.daemon().and_then(|daemon| daemon.variables.as_ref()).unwrap_or(&heritage.variables)
+pub(crate) fn node_variables<'a>(context: &'a LaunchContext, launch: &'a RankIdentity) -> &'a Env {
+    launch.daemon().and_then(|daemon| daemon.variables.as_ref()).unwrap_or(&context.variables)
 }

@@ -3,10 +3,11 @@
 use std::process::{Command, Stdio};
 
 use itertools::Itertools;
-use rankwise_model::{CpuSet, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::hardware::CpuSet;
 
 /// As a list for `CUDA_VISIBLE_DEVICES`.
-pub(super) fn gpu_numbers(variables: &Variables) -> Option<String> {
+pub(super) fn gpu_numbers(variables: &Env) -> Option<String> {
     let job = scontrol(&["--details", "show", "job", variables.get("SLURM_JOB_ID")?])?;
     let node = variables.get("SLURMD_NODENAME")?;
     let is_here = |hosts: &str| {

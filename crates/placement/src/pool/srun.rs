@@ -1,22 +1,24 @@
 //! What srun has done to its tasks, as their variables tell it.
 
 use itertools::Itertools;
-use rankwise_model::{Code, CpuSet, Finding, Topology, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Finding};
+use rankwise_model::hardware::{CpuSet, Topology};
 
 use super::warning;
 use crate::visible::View;
-use crate::{Heritage, Launch, Launcher};
+use crate::{DetectedLauncher, LaunchContext, RankIdentity};
 
 pub(super) const ASK_BY_NODE: &str =
     "Ask for GPUs by node (--gres=gpu:N or --gpus-per-node=N) and let rankwise bind deal them.";
 
 /// The masks that srun gave this node's tasks.
-pub(super) fn task_masks(variables: &Variables, tasks: usize) -> Option<Vec<CpuSet>> {
+pub(super) fn task_masks(variables: &Env, tasks: usize) -> Option<Vec<CpuSet>> {
     let masks = cpu_bind_list(variables, "mask_cpu")?.take(tasks);
     masks.map(|mask| CpuSet::from_mask(mask).ok().filter(|cpus| !cpus.is_empty())).collect()
 }
 
-fn cpu_bind_list<'a>(variables: &'a Variables, kind: &str) -> Option<std::str::Split<'a, char>> {
+fn cpu_bind_list<'a>(variables: &'a Env, kind: &str) -> Option<std::str::Split<'a, char>> {
     variables.get("SLURM_CPU_BIND_TYPE").filter(|given| given.starts_with(kind))?;
     Some(variables.get("SLURM_CPU_BIND_LIST")?.split(','))
 }
@@ -25,7 +27,7 @@ fn cpu_bind_list<'a>(variables: &'a Variables, kind: &str) -> Option<std::str::S
 /// threads or cores, as the site chooses, so a count of cores needs the masks to bear it out.
 pub(super) fn has_whole_cpuset(
     topology: &Topology,
-    variables: &Variables,
+    variables: &Env,
     mask: &CpuSet,
 ) -> Option<bool> {
     let (count, allowed): (usize, _) =
@@ -37,14 +39,14 @@ pub(super) fn has_whole_cpuset(
     )
 }
 
-pub(super) fn poor_cpu_map(variables: &Variables, ranks: usize) -> Option<Finding> {
+pub(super) fn poor_cpu_map(variables: &Env, ranks: usize) -> Option<Finding> {
     let cpus = cpu_bind_list(variables, "map_cpu")?.cycle().take(ranks).unique().count();
     let message = format!("srun's map_cpu puts {ranks} ranks on {cpus} of the CPUs");
     (cpus < ranks).then(|| warning(Code::SharedCore, message, "Leave out --cpu-bind."))
 }
 
 /// How srun was told to deal GPUs to tasks, if it was.
-pub(super) fn gpu_binding(variables: &Variables) -> Option<&str> {
+pub(super) fn gpu_binding(variables: &Env) -> Option<&str> {
     let implied = [("SLURM_GPUS_PER_TASK", "per_task"), ("SLURM_NTASKS_PER_GPU", "single")];
     let stated =
         ["SLURMD_TRES_BIND", "SLURM_TRES_BIND"].iter().find_map(|name| variables.get(name));
@@ -58,15 +60,21 @@ pub(super) fn gpu_binding(variables: &Variables) -> Option<&str> {
 }
 
 /// Whether each task is in a cgroup with only its own GPUs, which then all have the same numbers.
-pub(crate) fn are_isolated(topology: &Topology, heritage: &Heritage, launch: &Launch) -> bool {
-    let (variables, view) = (&heritage.variables, View::new(topology, &heritage.variables));
+pub(crate) fn are_isolated(
+    topology: &Topology,
+    context: &LaunchContext,
+    launch: &RankIdentity,
+) -> bool {
+    let (variables, view) = (&context.variables, View::new(topology, &context.variables));
     let on_node = variables.parse("SLURM_GPUS_ON_NODE").unwrap_or(view.on_node().count());
     let can_open = match view.on_node().next() {
         Some(_) => view.accessible().len(),
-        None if heritage.in_job_cgroup => view.meant().map_or(on_node, |gpus| gpus.len()),
+        None if context.in_job_cgroup => view.meant().map_or(on_node, |gpus| gpus.len()),
         None => on_node,
     };
-    launch.launcher == Launcher::Slurm && gpu_binding(variables).is_some() && can_open < on_node
+    launch.launcher == DetectedLauncher::Slurm
+        && gpu_binding(variables).is_some()
+        && can_open < on_node
 }
 
 /// What one rank can tell of a deal from its own part, the binding and the step's count.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use rankwise_model::CpuSet;
+use rankwise_model::hardware::CpuSet;
 
 use crate::{Refusal, Result};
 

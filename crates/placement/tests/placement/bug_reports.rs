@@ -1,17 +1,18 @@
 //! Mistakes that other projects have made, each under the name of its public report. Those that
 //! need a live process are among the tests of the command.
 
-use rankwise_model::{Code, Vendor};
-use rankwise_placement::{Bound, Launcher, Request};
+use rankwise_model::finding::Code;
+use rankwise_model::hardware::Vendor;
+use rankwise_placement::{Bound, DetectedLauncher, Request};
 use rankwise_testkit::{Machine, captured_file, dgx_1, dgx_a100, grace_hopper};
 
-use crate::{Planned, cpus, decide, heritage, launch, open_mpi, srun, warnings};
+use crate::{Planned, context, cpus, decide, launch, open_mpi, srun, warnings};
 
 /// glotzerlab/hoomd-blue#1647
 #[test]
 fn mpiruns_local_rank_beats_the_batch_jobs() {
     let words = "SLURM_PROCID=0 SLURM_LOCALID=0 OMPI_COMM_WORLD_LOCAL_RANK=2";
-    assert_eq!(launch(&heritage(words, "0", &[])).local_rank, Some(2));
+    assert_eq!(launch(&context(words, "0", &[])).local_rank, Some(2));
 }
 
 /// Lightning-AI/pytorch-lightning#11406
@@ -20,10 +21,10 @@ fn torchruns_rank_beats_slurms() {
     let words =
         format!("{} TORCHELASTIC_RUN_ID=none RANK=5 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4", srun(0, 1));
     let found =
-        launch(&heritage(&words, "0", &[("torchrun", &srun(0, 1), "0"), ("slurmstepd", "", "0")]));
+        launch(&context(&words, "0", &[("torchrun", &srun(0, 1), "0"), ("slurmstepd", "", "0")]));
     assert_eq!(
         (found.launcher, found.rank, found.local_rank, found.local_size),
-        (Launcher::Torchrun, 5, Some(1), Some(4))
+        (DetectedLauncher::Torchrun, 5, Some(1), Some(4))
     );
 }
 
@@ -32,7 +33,7 @@ fn torchruns_rank_beats_slurms() {
 fn a_rank_that_was_dealt_one_gpu_keeps_it_whatever_its_local_rank() {
     for words in [srun(3, 4) + " SLURM_NTASKS_PER_GPU=1", "SLURM_LOCALID=3".to_owned()] {
         let bound =
-            decide(&dgx_1(), &heritage(&format!("{words} CUDA_VISIBLE_DEVICES=0"), "0-79", &[]));
+            decide(&dgx_1(), &context(&format!("{words} CUDA_VISIBLE_DEVICES=0"), "0-79", &[]));
         assert_eq!(bound.changes.get("CUDA_VISIBLE_DEVICES"), Some("0"));
     }
 }
@@ -61,7 +62,7 @@ fn the_only_visible_gpu_is_not_taken_for_gpu_0() {
 fn on_amd_only_rocrs_variable_is_set() {
     let topology = Machine::new([1, 1, 1, 4, 1]).gpus(Vendor::Amd, 0, 1, &[2, 3]).topology;
     let bound =
-        decide(&topology, &heritage("ROCR_VISIBLE_DEVICES=1 CUDA_VISIBLE_DEVICES=1", "0-3", &[]));
+        decide(&topology, &context("ROCR_VISIBLE_DEVICES=1 CUDA_VISIBLE_DEVICES=1", "0-3", &[]));
     assert_eq!(bound.changes.get("ROCR_VISIBLE_DEVICES"), Some("1"));
     assert_eq!(bound.changes.0["CUDA_VISIBLE_DEVICES"], None);
 }
@@ -73,7 +74,7 @@ fn a_device_cgroup_around_each_task_is_reported() {
         "{} SLURMD_TRES_BIND=gpu:per_task:1 SLURM_GPUS_ON_NODE=2 CUDA_VISIBLE_DEVICES=0",
         srun(0, 2)
     );
-    let (mut topology, task) = (dgx_1(), heritage(&words, "0-4", &[]));
+    let (mut topology, task) = (dgx_1(), context(&words, "0-4", &[]));
     assert_eq!(warnings(&decide(&topology, &task).findings), []);
     topology.gpus[1..].iter_mut().for_each(|gpu| gpu.accessible = false);
     assert_eq!(warnings(&decide(&topology, &task).findings), [Code::IsolatedGpus]);
@@ -84,7 +85,7 @@ fn a_device_cgroup_around_each_task_is_reported() {
 fn listed_cpus_outside_the_inherited_mask_are_bound_if_they_are_the_jobs() {
     let request = Request { cpus: "0-7:8-15,40-47".parse().ok(), ..Request::default() };
     let try_with = |words: &str| {
-        let task = heritage(&format!("{} {words}", srun(1, 2)), "1", &[]);
+        let task = context(&format!("{} {words}", srun(1, 2)), "1", &[]);
         Bound::decide(&dgx_1(), &task, &launch(&task), &request)
     };
     assert_eq!(try_with("SLURM_CPUS_ON_NODE=80").unwrap().binding.cpus, cpus("8-15,40-47"));
@@ -107,7 +108,7 @@ fn gpus_without_an_allowed_cpu_nearby_share_the_allowed_ones_fairly() {
     let planned = Planned::by_default(&topology, 8);
     assert_eq!(planned.first_ranges(), "0-1:2-3:4-5:6-7:8-9:10-11:12-13:14-15");
     assert_eq!(
-        (planned.warnings(), &*planned.findings[0].subject),
+        (planned.warnings(), &*planned.findings[0].subject.to_string()),
         (vec![Code::RemoteGpu], "ranks 4-7")
     );
 }
@@ -127,7 +128,7 @@ fn numa_nodes_without_cpus_take_no_share() {
 #[test]
 fn adjacent_siblings_give_one_thread_for_each_core() {
     let topology = Machine::with_adjacent_siblings([2, 1, 1, 16, 2]).topology;
-    let bound = decide(&topology, &heritage(&open_mpi(1, 2), "0-63", &[]));
+    let bound = decide(&topology, &context(&open_mpi(1, 2), "0-63", &[]));
     assert_eq!(
         (bound.binding.cpus, bound.changes.get("OMP_NUM_THREADS")),
         (cpus("32-63"), Some("16"))

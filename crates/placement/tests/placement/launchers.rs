@@ -1,11 +1,12 @@
 //! Which rank a process is.
 
-use rankwise_placement::{Launch, Launcher, Overrides};
+use rankwise_placement::{DetectedLauncher, Overrides, RankIdentity};
 
-use crate::{heritage, launch, open_mpi, srun};
+use crate::{context, launch, open_mpi, srun};
 
 fn found(words: &str) -> String {
-    let Launch { launcher, rank, local_rank, local_size, .. } = launch(&heritage(words, "0", &[]));
+    let RankIdentity { launcher, rank, local_rank, local_size, .. } =
+        launch(&context(words, "0", &[]));
     let told = |number: Option<u32>| number.map_or("?".to_owned(), |number| number.to_string());
     format!("{launcher} {rank} {}/{}", told(local_rank), told(local_size))
 }
@@ -64,23 +65,26 @@ fn the_process_tree_tells_which_launcher_is_innermost() {
     let torchrun = "TORCHELASTIC_RUN_ID=x RANK=0 LOCAL_RANK=0 LOCAL_WORLD_SIZE=1";
     let in_worker = format!("{torchrun} {}", open_mpi(1, 2));
     let above = [("mpirun", torchrun, "0"), ("python", torchrun, "0"), ("torchrun", "", "0")];
-    assert_eq!(launch(&heritage(&in_worker, "0", &above)).launcher, Launcher::OpenMpi);
+    assert_eq!(launch(&context(&in_worker, "0", &above)).launcher, DetectedLauncher::OpenMpi);
 
     let exported_to_step = format!("{} {}", open_mpi(0, 1), srun(1, 2));
     assert_eq!(
-        launch(&heritage(&exported_to_step, "0", &[("slurmstepd", "", "0")])).launcher,
-        Launcher::Slurm
+        launch(&context(&exported_to_step, "0", &[("slurmstepd", "", "0")])).launcher,
+        DetectedLauncher::Slurm
     );
 
     let wrapper_sets_slurms = format!("{} SLURM_LOCALID=1", open_mpi(1, 2));
     let above = [("sh", &*open_mpi(1, 2), "0"), ("orted", "", "0")];
-    assert_eq!(launch(&heritage(&wrapper_sets_slurms, "0", &above)).launcher, Launcher::OpenMpi);
+    assert_eq!(
+        launch(&context(&wrapper_sets_slurms, "0", &above)).launcher,
+        DetectedLauncher::OpenMpi
+    );
 }
 
 #[test]
 fn flags_beat_variables_and_fill_their_gaps() {
     let with = |words: &str, overrides| {
-        Launch::detect(&heritage(words, "0", &[]), overrides)
+        RankIdentity::detect(&context(words, "0", &[]), overrides)
             .map(|found| (found.local_rank, found.local_size))
     };
     let size_4 = Overrides { local_size: Some(4), ..Overrides::default() };
@@ -89,14 +93,16 @@ fn flags_beat_variables_and_fill_their_gaps() {
         with(&open_mpi(1, 2), Overrides { local_rank: Some(3), ..size_4 }),
         Ok((Some(3), Some(4)))
     );
-    let slurm = Overrides { launcher: Some(Launcher::Slurm), ..Overrides::default() };
+    let slurm = Overrides { launcher: Some(DetectedLauncher::Slurm), ..Overrides::default() };
     assert_eq!(with(&format!("{} {}", open_mpi(1, 2), srun(2, 3)), slurm), Ok((Some(2), Some(3))));
 }
 
 #[test]
 fn numbers_that_cannot_be_true_are_refused() {
     let refusal = |words: &str| {
-        Launch::detect(&heritage(words, "0", &[]), Overrides::default()).unwrap_err().to_string()
+        RankIdentity::detect(&context(words, "0", &[]), Overrides::default())
+            .unwrap_err()
+            .to_string()
     };
     assert_eq!(refusal("MPI_LOCALRANKID=one"), "MPI_LOCALRANKID is 'one', not a number");
     assert_eq!(refusal(&open_mpi(2, 2)), "local rank 2 is not below the local size, 2");

@@ -1,6 +1,7 @@
 //! hpl.sh's lists and configuration files.
 
-use rankwise_model::{Code, MemoryMode};
+use rankwise_model::binding::MemoryMode;
+use rankwise_model::finding::Code;
 use rankwise_placement::{Request, read_config};
 use rankwise_testkit::{dgx_1, frontier};
 
@@ -71,7 +72,7 @@ fn on_frontier_rank_i_on_l3_group_i_and_gpu_i_is_remote_and_lumis_map_is_not() {
     };
     let naive = judged("0-7:8-15:16-23:24-31:32-39:40-47:48-55:56-63");
     assert_eq!(
-        (naive.len(), naive[0].code, &*naive[0].subject),
+        (naive.len(), naive[0].code, &*naive[0].subject.to_string()),
         (1, Code::RemoteGpu, "ranks 0-1,4-7")
     );
     assert_eq!(judged("49:57:17:25:1:9:33:41"), []);

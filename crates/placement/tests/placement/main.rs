@@ -9,13 +9,17 @@ mod published;
 mod rules;
 mod variables;
 
-use rankwise_model::{Binding, Code, CpuSet, Finding, Severity, Topology, Variables};
+use rankwise_model::binding::Binding;
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::{CpuSet, Topology};
 use rankwise_placement::{
-    Ancestor, Bound, Changes, Heritage, Launch, Overrides, Planner, Pool, Request, Result,
+    Ancestor, Bound, Changes, LaunchContext, Overrides, Planner, Pool, RankIdentity, Request,
+    Result,
 };
 
 /// From `A=1 B=2`.
-fn variables(words: &str) -> Variables {
+fn variables(words: &str) -> Env {
     words.split_whitespace().map(|word| word.split_once('=').unwrap()).collect()
 }
 
@@ -87,7 +91,7 @@ fn warnings(findings: &[Finding]) -> Vec<Code> {
 }
 
 /// A process with these variables and this mask, below (name, variables, mask) ancestors.
-fn heritage(words: &str, mask: &str, ancestors: &[(&str, &str, &str)]) -> Heritage {
+fn context(words: &str, mask: &str, ancestors: &[(&str, &str, &str)]) -> LaunchContext {
     let ancestor = |(pid, &(name, words, mask)): (u32, &(&str, &str, &str))| Ancestor {
         pid,
         name: name.to_owned(),
@@ -95,15 +99,15 @@ fn heritage(words: &str, mask: &str, ancestors: &[(&str, &str, &str)]) -> Herita
         mask: Some(cpus(mask)),
     };
     let ancestors = (100..).zip(ancestors).map(ancestor).collect();
-    Heritage { variables: variables(words), mask: cpus(mask), ancestors, in_job_cgroup: false }
+    LaunchContext { variables: variables(words), mask: cpus(mask), ancestors, in_job_cgroup: false }
 }
 
-fn launch(heritage: &Heritage) -> Launch {
-    Launch::detect(heritage, Overrides::default()).unwrap()
+fn launch(context: &LaunchContext) -> RankIdentity {
+    RankIdentity::detect(context, Overrides::default()).unwrap()
 }
 
-fn decide(topology: &Topology, heritage: &Heritage) -> Bound {
-    Bound::decide(topology, heritage, &launch(heritage), &Request::default()).unwrap()
+fn decide(topology: &Topology, context: &LaunchContext) -> Bound {
+    Bound::decide(topology, context, &launch(context), &Request::default()).unwrap()
 }
 
 /// Slurm's variables for a task on a step's only node.

@@ -1,6 +1,7 @@
 //! The automatic choice of NICs must cut nothing off.
 
-use rankwise_model::{Code, Fabric, Topology, Vendor};
+use rankwise_model::finding::Code;
+use rankwise_model::hardware::{Fabric, Topology, Vendor};
 use rankwise_placement::Request;
 use rankwise_testkit::{Machine, dgx_a100, frontier};
 
@@ -110,7 +111,7 @@ fn a_job_that_is_kept_to_tcp_or_shared_memory_is_left_alone() {
 fn the_users_devices_are_kept_and_judged_and_nccl_is_left_to_itself() {
     let planned = Planned::with(&dgx_a100(), 8, &Request::default(), "UCX_NET_DEVICES=mlx5_0:1");
     assert_eq!(
-        (planned.warnings(), &*planned.findings[0].subject),
+        (planned.warnings(), &*planned.findings[0].subject.to_string()),
         (vec![Code::RemoteNic], "ranks 2-7")
     );
     assert!(

@@ -1,15 +1,16 @@
 //! What a rank may take, after whatever its launcher has done.
 
-use rankwise_model::{Code, MemoryMode};
-use rankwise_placement::{Bound, Heritage, Launch, Overrides, Request};
+use rankwise_model::binding::MemoryMode;
+use rankwise_model::finding::Code;
+use rankwise_placement::{Bound, LaunchContext, Overrides, RankIdentity, Request};
 use rankwise_testkit::{dgx_1, frontier};
 
-use crate::{cpus, decide, heritage, open_mpi, srun, warnings};
+use crate::{context, cpus, decide, open_mpi, srun, warnings};
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 
 fn on_dgx(words: &str, mask: &str, ancestors: &[(&str, &str, &str)]) -> Bound {
-    decide(&dgx_1(), &heritage(words, mask, ancestors))
+    decide(&dgx_1(), &context(words, mask, ancestors))
 }
 
 fn cpus_and_gpus(bound: &Bound) -> String {
@@ -17,9 +18,9 @@ fn cpus_and_gpus(bound: &Bound) -> String {
 }
 
 /// The heritage of the program that a bound rank becomes.
-fn after(mut heritage: Heritage, bound: &Bound) -> Heritage {
-    bound.changes.apply_to(&mut heritage.variables);
-    Heritage { mask: bound.binding.cpus.clone(), ..heritage }
+fn after(mut context: LaunchContext, bound: &Bound) -> LaunchContext {
+    bound.changes.apply_to(&mut context.variables);
+    LaunchContext { mask: bound.binding.cpus.clone(), ..context }
 }
 
 #[test]
@@ -61,7 +62,7 @@ fn unbound_ranks_with_all_the_nodes_gpus_between_them_take_their_gpus_cores() {
             "{} SLURMD_TRES_BIND=gpu:per_task:1 ROCR_VISIBLE_DEVICES={rank}",
             srun(rank, 8)
         );
-        decide(&frontier(), &heritage(&words, "0-127", &[])).binding.cpus.first().unwrap()
+        decide(&frontier(), &context(&words, "0-127", &[])).binding.cpus.first().unwrap()
     };
     assert_eq!((0..8).map(task).collect::<Vec<_>>(), [48, 56, 16, 24, 0, 8, 32, 40]);
 }
@@ -130,13 +131,13 @@ fn sharing_that_cannot_be_mended_is_reported() {
 #[test]
 fn ranks_that_a_bound_task_starts_by_hand_share_out_what_it_has() {
     let task =
-        heritage(&format!("{} SLURMD_TRES_BIND=gpu:per_task:2 {CUDA}=0,1", srun(0, 1)), "0-3", &[]);
+        context(&format!("{} SLURMD_TRES_BIND=gpu:per_task:2 {CUDA}=0,1", srun(0, 1)), "0-3", &[]);
     let script = after(task.clone(), &decide(&dgx_1(), &task));
     let by_hand = Overrides { local_rank: Some(1), local_size: Some(2), ..Overrides::default() };
     let bound = Bound::decide(
         &dgx_1(),
         &script,
-        &Launch::detect(&script, by_hand).unwrap(),
+        &RankIdentity::detect(&script, by_hand).unwrap(),
         &Request::default(),
     );
     assert_eq!(cpus_and_gpus(&bound.unwrap()), "2-3 1");
@@ -178,7 +179,7 @@ fn without_a_local_size_each_rank_still_gets_a_gpu_of_its_own() {
 
 #[test]
 fn binding_the_same_rank_twice_changes_nothing() {
-    let task = heritage(&open_mpi(5, 8), "5", &[("orted", "", "0-79")]);
+    let task = context(&open_mpi(5, 8), "5", &[("orted", "", "0-79")]);
     let once = decide(&dgx_1(), &task);
     let twice = decide(&dgx_1(), &after(task, &once));
     assert_eq!((twice.binding, twice.changes), (once.binding, once.changes));
@@ -186,11 +187,11 @@ fn binding_the_same_rank_twice_changes_nothing() {
 
 #[test]
 fn an_inner_bind_deals_out_what_the_outer_gave_and_replaces_its_variables() {
-    let task = heritage(&format!("{} MKL_NUM_THREADS=3", srun(1, 2)), "0-79", &[]);
+    let task = context(&format!("{} MKL_NUM_THREADS=3", srun(1, 2)), "0-79", &[]);
     let mut worker = after(task.clone(), &decide(&dgx_1(), &task));
     assert_eq!(worker.variables.get("OMP_NUM_THREADS"), Some("20"));
     worker.ancestors =
-        heritage("", "0", &[("torchrun", "OMP_NUM_THREADS=20", "20-39,60-79")]).ancestors;
+        context("", "0", &[("torchrun", "OMP_NUM_THREADS=20", "20-39,60-79")]).ancestors;
     for (name, value) in
         [("TORCHELASTIC_RUN_ID", "x"), ("LOCAL_RANK", "3"), ("LOCAL_WORLD_SIZE", "4")]
     {

@@ -1,6 +1,6 @@
 //! The default plan against what the machines' owners publish.
 
-use rankwise_model::{Topology, ranges};
+use rankwise_model::hardware::{Topology, ranges};
 use rankwise_placement::{Request, read_config};
 use rankwise_testkit::{captured_file, dgx_1, dgx_a100, dgx_h100, frontier};
 

@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 use proptest::prelude::*;
-use rankwise_model::{Binding, Code, CpuSet, GpuRef, MemoryMode, Topology};
+use rankwise_model::binding::{Binding, MemoryMode};
+use rankwise_model::finding::Code;
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
 use rankwise_placement::{Reach, Request};
 use rankwise_testkit::{Machine, any_allocation, any_machine, captured, dgx_a100, seeded};
 

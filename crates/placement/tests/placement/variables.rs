@@ -1,6 +1,7 @@
 //! How GPUs and threads are read from the environment and written to it.
 
-use rankwise_model::{Code, Gpu, Topology, Vendor};
+use rankwise_model::finding::Code;
+use rankwise_model::hardware::{Gpu, Topology, Vendor};
 use rankwise_placement::{GpuNames, Request, Visibility};
 use rankwise_testkit::{Machine, dgx_1};
 

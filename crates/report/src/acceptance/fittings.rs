@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::{Code, Expectations, Finding, Fittings, Severity};
+use rankwise_model::check::{Expectations, NodeInventory};
+use rankwise_model::finding::{Code, Finding, Severity};
 
 use super::{Node, middle};
 
 struct Count {
     what: &'static str,
-    of: fn(&Fittings) -> u32,
+    of: fn(&NodeInventory) -> u32,
     expected: fn(&Expectations) -> Option<u32>,
     code: Code,
 }
@@ -43,15 +44,17 @@ const COUNTS: [Count; 5] = [
 ];
 
 /// What makes nodes alike. A port that is down is still there.
-fn build(has: &Fittings) -> (String, usize) {
+fn build(has: &NodeInventory) -> (String, usize) {
     (has.processor.clone(), has.ports_up as usize + has.ports_down.len())
 }
 
 pub(super) fn judge(nodes: &mut [Node]) {
     let all = nodes.iter().filter_map(|node| node.fittings.clone()).into_group_map_by(build);
-    let usual = |like: &[Fittings]| {
-        let lenient =
-            |has: &Fittings| Fittings { memory_gib: has.least_like_memory_gib(), ..has.clone() };
+    let usual = |like: &[NodeInventory]| {
+        let lenient = |has: &NodeInventory| NodeInventory {
+            memory_gib: has.least_like_memory_gib(),
+            ..has.clone()
+        };
         let like = like.iter().map(lenient).collect_vec();
         COUNTS.each_ref().map(|count| middle(&like.iter().map(count.of).collect_vec()))
     };

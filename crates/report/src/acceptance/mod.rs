@@ -12,9 +12,9 @@ mod tests;
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use rankwise_model::{
-    Checkup, Code, Expectations, Finding, Fittings, HostList, Part, PartKind, Severity,
-};
+use rankwise_model::check::{Expectations, NodeCheck, NodeInventory, Part, PartKind};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::HostList;
 use serde::Serialize;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
@@ -40,7 +40,7 @@ pub struct Acceptance {
 struct Node {
     host: String,
     verdict: Grade,
-    fittings: Option<Fittings>,
+    fittings: Option<NodeInventory>,
     /// Those that are about no one part.
     findings: Vec<Finding>,
     parts: Vec<Graded>,
@@ -56,7 +56,7 @@ struct Graded {
 }
 
 impl Acceptance {
-    pub fn judge(checkups: impl IntoIterator<Item = Checkup>) -> Self {
+    pub fn judge(checkups: impl IntoIterator<Item = NodeCheck>) -> Self {
         let by_host = checkups.into_iter().into_group_map_by(|checkup| checkup.host.clone());
         let mut nodes = by_host
             .into_iter()
@@ -98,7 +98,7 @@ impl Acceptance {
     pub fn findings(&self) -> Vec<Finding> {
         let about = |whole: String| {
             move |finding: &Finding| Finding {
-                subject: format!("{whole} {}", finding.subject).trim().to_owned(),
+                subject: format!("{whole} {}", finding.subject).trim().into(),
                 ..finding.clone()
             }
         };
@@ -134,7 +134,7 @@ impl Acceptance {
 }
 
 impl Node {
-    fn merged((host, checkups): (String, Vec<Checkup>)) -> Self {
+    fn merged((host, checkups): (String, Vec<NodeCheck>)) -> Self {
         let fittings = checkups.iter().find_map(|checkup| checkup.fittings.clone());
         let expected = checkups
             .iter()

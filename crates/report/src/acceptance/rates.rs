@@ -3,14 +3,17 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, Gauge, Part, PartKind, Rating, Severity, Shares, median};
+use rankwise_model::bench::median;
+use rankwise_model::check::{CheckMetric, Part, PartKind, Rating, Shares};
+use rankwise_model::finding::{Code, Finding, Severity};
 
 use super::{Node, likeness};
 use crate::table::{percent, rate};
 
 pub(super) fn judge(nodes: &mut [Node]) {
-    let kind =
-        |part: &Part, gauge: Gauge, rating: &Rating| (likeness(part), gauge, rating.metric.clone());
+    let kind = |part: &Part, gauge: CheckMetric, rating: &Rating| {
+        (likeness(part), gauge, rating.metric.clone())
+    };
     let parts = nodes.iter().flat_map(|node| &node.parts).map(|own| &own.part);
     let rates = parts.flat_map(|part| {
         part.ratings.iter().map(move |(&gauge, rating)| (kind(part, gauge, rating), rating.value))
@@ -46,7 +49,13 @@ pub(super) fn judge(nodes: &mut [Node]) {
                     percent(rating.value / whole),
                     rate(whole)
                 );
-                Some(Finding::new(Severity::Error, Code::SlowDevice, gauge, message, advice(gauge)))
+                Some(Finding::new(
+                    Severity::Error,
+                    Code::SlowDevice,
+                    gauge.to_string(),
+                    message,
+                    advice(gauge),
+                ))
             });
             let slow = slow.collect_vec();
             part.findings.extend(slow);
@@ -61,19 +70,23 @@ pub(super) fn judge(nodes: &mut [Node]) {
     }
 }
 
-fn limit_of(gauge: Gauge, shares: Shares) -> Option<(f64, &'static str)> {
+fn limit_of(gauge: CheckMetric, shares: Shares) -> Option<(f64, &'static str)> {
     match gauge {
-        Gauge::Bandwidth => Some((shares.memory_bus, "its memory bus")),
-        Gauge::FmaF32 | Gauge::FmaF64 => Some((shares.fma_units, "its FMA units' limit")),
-        Gauge::Download | Gauge::Readback => Some((shares.link, "its PCIe link")),
-        Gauge::Burn | Gauge::Hpl => None,
+        CheckMetric::Bandwidth => Some((shares.memory_bus, "its memory bus")),
+        CheckMetric::FmaF32 | CheckMetric::FmaF64 => {
+            Some((shares.fma_units, "its FMA units' limit"))
+        }
+        CheckMetric::Download | CheckMetric::Readback => Some((shares.link, "its PCIe link")),
+        CheckMetric::Burn | CheckMetric::Hpl => None,
     }
 }
 
-fn advice(gauge: Gauge) -> &'static str {
+fn advice(gauge: CheckMetric) -> &'static str {
     match gauge {
-        Gauge::Bandwidth => "Look at its memory's clock and temperature, and for a missing module.",
-        Gauge::Download | Gauge::Readback => {
+        CheckMetric::Bandwidth => {
+            "Look at its memory's clock and temperature, and for a missing module."
+        }
+        CheckMetric::Download | CheckMetric::Readback => {
             "Look at the link's width and generation; the card may need reseating."
         }
         _ => "Look at its cooling, its power limit, and whatever else ran there.",

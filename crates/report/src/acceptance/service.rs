@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, Part, PartKind, Repair, Service, Severity};
+use rankwise_model::check::{Part, PartKind, RasState, Repair};
+use rankwise_model::finding::{Code, Finding, Severity};
 
 use super::{Node, likeness, middle};
 
-type Setting = (&'static str, fn(&Service) -> Option<String>);
+type Setting = (&'static str, fn(&RasState) -> Option<String>);
 
 const SETTINGS: [Setting; 3] = [
     ("driver", |service| service.driver.clone()),
@@ -22,7 +23,7 @@ struct Custom {
 }
 
 impl Custom {
-    fn of(services: &[&Service]) -> Self {
+    fn of(services: &[&RasState]) -> Self {
         let commonest = |(_, read): Setting| {
             let counts = services.iter().filter_map(|service| read(service)).counts();
             counts.into_iter().map(|(value, count)| (count, value)).max().map(|(_, value)| value)
@@ -61,7 +62,7 @@ pub(super) fn judge(nodes: &mut [Node]) {
                 Some(Finding::new(
                     Severity::Warning,
                     Code::OddOneOut,
-                    name,
+                    *name,
                     format!("it is {own}, and others of its like have {usual}"),
                     advice,
                 ))
@@ -72,7 +73,7 @@ pub(super) fn judge(nodes: &mut [Node]) {
     }
 }
 
-fn wear(service: &Service) -> Option<Finding> {
+fn wear(service: &RasState) -> Option<Finding> {
     let reset = "Reset the GPU, or reboot the node, and check again.";
     let (message, advice) = match (service.repair, service.uncorrected_errors) {
         (Some(Repair::Failed), _) => {

@@ -1,7 +1,9 @@
 //! The verdicts as a table, and in short.
 
 use itertools::Itertools;
-use rankwise_model::{Conditions, Gauge, Severity};
+use rankwise_model::check::CheckMetric;
+use rankwise_model::finding::Severity;
+use rankwise_model::telemetry::Conditions;
 use strum::VariantArray;
 
 use super::{Acceptance, Grade, Graded};
@@ -39,7 +41,7 @@ impl Acceptance {
         sheet.text("part", parts().map(|part| Some(part.name.clone())));
         sheet.text("verdict", shown.iter().map(|(_, own)| Some(own.verdict.to_string())));
         sheet.numbers("memory", parts().map(|part| part.tested_memory.clone()));
-        for gauge in Gauge::VARIANTS {
+        for gauge in CheckMetric::VARIANTS {
             sheet.numbers(
                 &gauge.to_string(),
                 parts().map(|part| Some(rate(part.ratings.get(gauge)?.value))),

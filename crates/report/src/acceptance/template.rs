@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::{Expectations, Fittings, Gauge, PartKind, median};
+use rankwise_model::bench::median;
+use rankwise_model::check::{CheckMetric, Expectations, NodeInventory, PartKind};
 
 use super::{Acceptance, Grade};
 
@@ -12,10 +13,10 @@ impl Acceptance {
     pub fn as_expectations(&self) -> Option<Expectations> {
         self.nodes.iter().all(|node| node.verdict == Grade::Pass).then_some(())?;
         let shares = self.nodes.first()?.expected.shares;
-        let fewest = |of: fn(&Fittings) -> u32| {
+        let fewest = |of: fn(&NodeInventory) -> u32| {
             self.nodes.iter().filter_map(|node| node.fittings.as_ref()).map(of).min()
         };
-        let least = |kind| -> BTreeMap<Gauge, f64> {
+        let least = |kind| -> BTreeMap<CheckMetric, f64> {
             let parts = self.parts().filter(|(_, own)| own.part.kind == kind);
             let rates = parts
                 .flat_map(|(_, own)| &own.part.ratings)
@@ -30,7 +31,7 @@ impl Acceptance {
             nvlinks: self.parts().filter_map(|(_, own)| Some(own.part.service.nvlinks?.0)).min(),
             fabric_ports: fewest(|has| has.ports_up),
             cores: fewest(|has| has.cores),
-            memory_gib: fewest(Fittings::least_like_memory_gib),
+            memory_gib: fewest(NodeInventory::least_like_memory_gib),
             gpu: least(PartKind::Gpu),
             cpu: least(PartKind::Cpu),
             shares,

@@ -1,52 +1,53 @@
-use rankwise_model::{Gauge, Rating, Repair, Service};
+use rankwise_model::check::{CheckMetric, RasState, Rating, Repair};
 
 use super::*;
 
 /// A node with so many healthy H100s.
-fn node(host: &str, gpus: u32) -> Checkup {
-    let rating =
-        |gauge: Gauge, value, limit| (gauge, Rating { value, metric: gauge.to_string(), limit });
+fn node(host: &str, gpus: u32) -> NodeCheck {
+    let rating = |gauge: CheckMetric, value, limit| {
+        (gauge, Rating { value, metric: gauge.to_string(), limit })
+    };
     let gpu = |number| Part {
         name: format!("gpu{number}"),
         model: "H100".to_owned(),
         units: 132,
         ratings: [
-            rating(Gauge::Bandwidth, 3000.0 + f64::from(number), Some(3352.0)),
-            rating(Gauge::Download, 50.0, Some(63.0)),
-            rating(Gauge::Burn, 650e3, None),
+            rating(CheckMetric::Bandwidth, 3000.0 + f64::from(number), Some(3352.0)),
+            rating(CheckMetric::Download, 50.0, Some(63.0)),
+            rating(CheckMetric::Burn, 650e3, None),
         ]
         .into(),
-        service: Service {
+        service: RasState {
             driver: Some("580.1".to_owned()),
             vbios: Some("96.00".to_owned()),
             power_limit_w: Some(700.0),
             nvlinks: Some((18, 18)),
-            ..Service::default()
+            ..RasState::default()
         },
         ..Part::default()
     };
-    let fittings = Fittings {
+    let fittings = NodeInventory {
         cores: 96,
         memory_gib: 2015,
         gpus,
         ports_up: 4,
         fabric_gbit_per_s: 1600,
-        ..Fittings::default()
+        ..NodeInventory::default()
     };
-    Checkup {
+    NodeCheck {
         host: host.to_owned(),
         parts: (0..gpus).map(gpu).collect(),
         fittings: Some(fittings),
-        ..Checkup::default()
+        ..NodeCheck::default()
     }
 }
 
-fn slow_down(part: &mut Part, gauge: Gauge, factor: f64) {
+fn slow_down(part: &mut Part, gauge: CheckMetric, factor: f64) {
     part.ratings.get_mut(&gauge).unwrap().value *= factor;
 }
 
 /// The nodes to exclude and the findings, once the second of three nodes has been changed.
-fn verdict(change: impl Fn(&mut Checkup)) -> (String, Vec<String>) {
+fn verdict(change: impl Fn(&mut NodeCheck)) -> (String, Vec<String>) {
     let mut nodes = ["n1", "n2", "n3"].map(|host| node(host, 4));
     change(&mut nodes[1]);
     let acceptance = Acceptance::judge(nodes);
@@ -57,11 +58,14 @@ fn verdict(change: impl Fn(&mut Checkup)) -> (String, Vec<String>) {
 
 #[test]
 fn each_fault_is_laid_at_its_own_parts_door() {
-    type Change = fn(&mut Checkup);
+    type Change = fn(&mut NodeCheck);
     let faults: [(Change, _); 7] = [
-        (|node| slow_down(&mut node.parts[2], Gauge::Burn, 0.85), "error slow-device n2 gpu2 burn"),
         (
-            |node| slow_down(&mut node.parts[0], Gauge::Download, 0.5),
+            |node| slow_down(&mut node.parts[2], CheckMetric::Burn, 0.85),
+            "error slow-device n2 gpu2 burn",
+        ),
+        (
+            |node| slow_down(&mut node.parts[0], CheckMetric::Download, 0.5),
             "error slow-device n2 gpu0 download",
         ),
         (|node| node.parts[1].service.nvlinks = Some((16, 18)), "error link-down n2 gpu1"),
@@ -84,16 +88,16 @@ fn each_fault_is_laid_at_its_own_parts_door() {
 
 #[test]
 fn usual_differences_raise_nothing_and_an_odd_set_up_fails_nothing() {
-    let usual = |node: &mut Checkup| {
-        slow_down(&mut node.parts[0], Gauge::Burn, 0.93);
+    let usual = |node: &mut NodeCheck| {
+        slow_down(&mut node.parts[0], CheckMetric::Burn, 0.93);
         node.fittings.as_mut().unwrap().memory_gib -= 2;
         // Another model, and another format, have their own rates.
         node.parts[1].units = 114;
-        node.parts[2].ratings.get_mut(&Gauge::Burn).unwrap().metric = "burn-f32".to_owned();
-        node.parts[1..3].iter_mut().for_each(|part| slow_down(part, Gauge::Burn, 0.1));
+        node.parts[2].ratings.get_mut(&CheckMetric::Burn).unwrap().metric = "burn-f32".to_owned();
+        node.parts[1..3].iter_mut().for_each(|part| slow_down(part, CheckMetric::Burn, 0.1));
     };
     assert_eq!(verdict(usual), (String::new(), vec![]));
-    let odd = |node: &mut Checkup| node.parts[0].service.power_limit_w = Some(500.0);
+    let odd = |node: &mut NodeCheck| node.parts[0].service.power_limit_w = Some(500.0);
     assert_eq!(
         verdict(odd),
         (String::new(), vec!["warning odd-one-out n2 gpu0 power limit".to_owned()])
@@ -102,20 +106,23 @@ fn usual_differences_raise_nothing_and_an_odd_set_up_fails_nothing() {
 
 #[test]
 fn the_slower_of_only_two_fails_and_one_alone_is_held_to_its_bus() {
-    for (gpus, gauge, factor) in [(2, Gauge::Burn, 0.85), (1, Gauge::Bandwidth, 0.83)] {
+    for (gpus, gauge, factor) in [(2, CheckMetric::Burn, 0.85), (1, CheckMetric::Bandwidth, 0.83)] {
         let mut only = node("n1", gpus);
         assert!(Acceptance::judge([only.clone()]).is_passed());
         slow_down(&mut only.parts[0], gauge, factor);
-        assert_eq!(Acceptance::judge([only]).findings()[0].subject, format!("n1 gpu0 {gauge}"));
+        assert_eq!(
+            Acceptance::judge([only]).findings()[0].subject.to_string(),
+            format!("n1 gpu0 {gauge}")
+        );
     }
 }
 
 #[test]
 fn a_good_node_sets_what_another_must_reach() {
     let expected = Acceptance::judge([node("n1", 4)]).as_expectations().unwrap();
-    let mut other = Checkup { expected, ..node("n2", 4) };
+    let mut other = NodeCheck { expected, ..node("n2", 4) };
     assert_eq!(Acceptance::judge([other.clone()]).findings(), []);
-    other.parts.iter_mut().for_each(|part| slow_down(part, Gauge::Burn, 0.85));
+    other.parts.iter_mut().for_each(|part| slow_down(part, CheckMetric::Burn, 0.85));
     let all_slow = Acceptance::judge([other]);
     assert_eq!((all_slow.findings().len(), all_slow.as_expectations()), (4, None));
 }
@@ -128,10 +135,10 @@ fn a_gpu_that_no_rank_has_reached_has_not_passed() {
         ..Part::default()
     };
     let cpu = Part { kind: PartKind::Cpu, name: "cpu".to_owned(), ..Part::default() };
-    let first = Checkup {
+    let first = NodeCheck {
         host: "n1".to_owned(),
         parts: vec![blank("gpu0"), blank("gpu1"), cpu],
-        ..Checkup::default()
+        ..NodeCheck::default()
     };
     let with = |gpus| {
         let acceptance = Acceptance::judge([first.clone(), node("n1", gpus)]);

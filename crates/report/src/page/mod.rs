@@ -11,13 +11,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use minijinja::{Environment, Value, context, escape_formatter};
-use rankwise_model::Severity;
+use rankwise_model::finding::Severity;
 
 use crate::sheets::{results_sheet, scaling_sheet};
 use crate::study::Outcome;
 use crate::table::Sheet;
 use crate::watched::gpus_sheet;
-use crate::{Dossier, Evidence, Report, Trial};
+use crate::{Report, RunData, TaskData, Trial};
 
 const FINDINGS_OF_A_KIND: usize = 25;
 const MOST_RESULTS: usize = 5000;
@@ -26,8 +26,8 @@ const MOST_GPU_ROWS: usize = 64;
 
 impl Report {
     /// `read` gives the evidence in a trial's folder.
-    pub fn page(&self, read: impl Fn(&Path) -> Evidence) -> Result<String, minijinja::Error> {
-        let scene = |(run, trial): (&Dossier, &Trial)| {
+    pub fn page(&self, read: impl Fn(&Path) -> TaskData) -> Result<String, minijinja::Error> {
+        let scene = |(run, trial): (&RunData, &Trial)| {
             let read = trial.folder.as_deref().filter(|_| trial.evidence.is_none()).map(&read);
             let title = [
                 (self.dossiers.len() > 1).then(|| run.name.clone()),
@@ -77,7 +77,7 @@ impl Report {
     }
 
     /// Those that findings are about, then each run's largest.
-    fn notable_trials(&self) -> impl Iterator<Item = (&Dossier, &Trial)> {
+    fn notable_trials(&self) -> impl Iterator<Item = (&RunData, &Trial)> {
         let places = self
             .dossiers
             .iter()
@@ -107,7 +107,7 @@ impl Report {
     }
 }
 
-fn scene(title: &str, evidence: &Evidence) -> Option<Value> {
+fn scene(title: &str, evidence: &TaskData) -> Option<Value> {
     let ((nodes, more_nodes), count) = (nodes::pictures(evidence), evidence.gpus().count());
     let gpus = (count <= MOST_GPU_ROWS).then(|| gpus_sheet(evidence.gpus()));
     (!nodes.is_empty() || count > 0).then(

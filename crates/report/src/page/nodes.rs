@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Attachment, CpuSet, GpuRef, Sighting, Topology, ranges};
+use rankwise_model::binding::ObservedBinding;
+use rankwise_model::hardware::{Attachment, CpuSet, GpuRef, Topology, ranges};
 use serde::Serialize;
 
 use super::plot::colour;
-use crate::Evidence;
+use crate::TaskData;
 
 const EACH_ALONE: usize = 8;
 const MOST_PICTURES: usize = 24;
@@ -39,7 +40,7 @@ struct Part {
 }
 
 /// With how many nodes are left out.
-pub(super) fn pictures(evidence: &Evidence) -> (Vec<Picture>, usize) {
+pub(super) fn pictures(evidence: &TaskData) -> (Vec<Picture>, usize) {
     let hosts = evidence
         .hosts
         .iter()
@@ -47,7 +48,7 @@ pub(super) fn pictures(evidence: &Evidence) -> (Vec<Picture>, usize) {
     let hosts = hosts.sorted_by_key(|(_, host)| host.ranks.keys().next()).collect_vec();
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for &(name, host) in &hosts {
-        let seat = |seen: &Sighting| {
+        let seat = |seen: &ObservedBinding| {
             (
                 seen.binding.cpus.to_string(),
                 seen.binding.gpus.iter().map(GpuRef::address).collect_vec(),
@@ -73,12 +74,12 @@ pub(super) fn pictures(evidence: &Evidence) -> (Vec<Picture>, usize) {
                 .iter()
                 .filter(|device| device.id == worker.device)
                 .map(|device| GpuRef { pci: device.pci, ..GpuRef::unlocated(device.id) });
-            let binding = rankwise_model::Binding {
+            let binding = rankwise_model::binding::Binding {
                 cpus: worker.cpus.clone(),
                 gpus: gpus.collect(),
                 ..Default::default()
             };
-            Sighting { binding, ..Sighting::default() }
+            ObservedBinding { binding, ..ObservedBinding::default() }
         });
         let ranks = host.ranks.values().cloned().chain(workers).collect_vec();
         Picture {
@@ -102,8 +103,8 @@ pub(super) fn pictures(evidence: &Evidence) -> (Vec<Picture>, usize) {
 fn part(
     name: String,
     details: String,
-    ranks: &[Sighting],
-    uses: impl Fn(&Sighting) -> bool,
+    ranks: &[ObservedBinding],
+    uses: impl Fn(&ObservedBinding) -> bool,
 ) -> Part {
     let users = ranks
         .iter()
@@ -119,11 +120,11 @@ fn part(
     Part { name, details, ranks: ranges(users.iter().map(|(_, seen)| seen.rank)), look }
 }
 
-fn core(cpus: &CpuSet, ranks: &[Sighting]) -> Part {
+fn core(cpus: &CpuSet, ranks: &[ObservedBinding]) -> Part {
     part(String::new(), format!("CPU {cpus}"), ranks, |seen| seen.binding.cpus.touches(cpus))
 }
 
-fn domains(node: &Topology, ranks: &[Sighting]) -> Vec<Domain> {
+fn domains(node: &Topology, ranks: &[ObservedBinding]) -> Vec<Domain> {
     let numa_nodes = node.numa_nodes.iter().filter(|numa| !numa.cpus.is_empty()).collect_vec();
     let home = |at: &Attachment| {
         numa_nodes
@@ -132,7 +133,7 @@ fn domains(node: &Topology, ranks: &[Sighting]) -> Vec<Domain> {
             .or(numa_nodes.first())
             .map(|numa| numa.id)
     };
-    let domain = |numa: &&rankwise_model::NumaNode| {
+    let domain = |numa: &&rankwise_model::hardware::NumaNode| {
         let gpus =
             node.gpus.iter().enumerate().filter(|(_, gpu)| home(&gpu.at) == Some(numa.id)).map(
                 |(number, gpu)| {
@@ -159,7 +160,7 @@ fn domains(node: &Topology, ranks: &[Sighting]) -> Vec<Domain> {
 }
 
 /// Without a topology, only what some rank has is known.
-fn as_seen(ranks: &[Sighting]) -> Domain {
+fn as_seen(ranks: &[ObservedBinding]) -> Domain {
     let cpus: CpuSet = ranks.iter().map(|seen| &seen.binding.cpus).collect();
     let gpus = ranks.iter().flat_map(|seen| &seen.binding.gpus).map(GpuRef::address).unique();
     let gpu = |name: String| {

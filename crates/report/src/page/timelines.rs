@@ -2,11 +2,13 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use rankwise_model::Quantity::{BusyPct, ClockMhz, MemoryUsedMib, PowerW, TemperatureC};
-use rankwise_model::{Course, GpuSummary, Quantity, Spread};
+use rankwise_model::telemetry::Quantity::{
+    self, BusyPct, ClockMhz, MemoryUsedMib, PowerW, TemperatureC,
+};
+use rankwise_model::telemetry::{GpuSummary, MinMeanMax, TimeSeries};
 
 use super::plot::{Axis, Plot, colour};
-use crate::Evidence;
+use crate::TaskData;
 use crate::watched::gpu_name;
 
 const MOST_LINES: usize = 8;
@@ -23,8 +25,8 @@ const SHOWN: [(Quantity, &str, &str, f64); 5] = [
 /// One quantity of one GPU. Its times are shares of the whole.
 struct Track<'a> {
     gpu: &'a GpuSummary,
-    whole: Spread,
-    parts: &'a [Option<Spread>],
+    whole: MinMeanMax,
+    parts: &'a [Option<MinMeanMax>],
     start: f64,
     length: f64,
 }
@@ -32,13 +34,13 @@ struct Track<'a> {
 impl Track<'_> {
     /// Where so many parts end.
     fn time(&self, parts: usize) -> f64 {
-        let Course { part_seconds, seconds, .. } = self.gpu.course;
+        let TimeSeries { part_seconds, seconds, .. } = self.gpu.course;
         let each = part_seconds.map_or(1.0 / self.parts.len() as f64, |part| part / seconds);
         self.start + self.length * (parts as f64 * each).min(1.0)
     }
 }
 
-pub(super) fn plots(evidence: &Evidence) -> Vec<Plot> {
+pub(super) fn plots(evidence: &TaskData) -> Vec<Plot> {
     let gpus = evidence.gpus().filter(|gpu| gpu.course.seconds > 0.0).collect_vec();
     let end = |gpu: &GpuSummary| {
         gpu.course.until.map_or(gpu.course.seconds, |until| {
@@ -72,7 +74,7 @@ pub(super) fn plots(evidence: &Evidence) -> Vec<Plot> {
             })
         });
         let tracks = tracks.collect_vec();
-        let by = |value: fn(&Spread) -> f64| {
+        let by = |value: fn(&MinMeanMax) -> f64| {
             tracks
                 .iter()
                 .minmax_by(|a, b| value(&a.whole).total_cmp(&value(&b.whole)))
@@ -90,7 +92,7 @@ pub(super) fn plots(evidence: &Evidence) -> Vec<Plot> {
 
         let band = band(&tracks);
         let edge = |column: usize| column as f64 / BAND_COLUMNS as f64;
-        let outline = |run: Vec<(usize, Spread)>| {
+        let outline = |run: Vec<(usize, MinMeanMax)>| {
             let upper = run
                 .iter()
                 .flat_map(|&(at, all)| [point(edge(at), all.max), point(edge(at + 1), all.max)]);
@@ -102,7 +104,7 @@ pub(super) fn plots(evidence: &Evidence) -> Vec<Plot> {
         };
         plot.stroke("band", Some("all samples".to_owned()), runs(&band).map(outline));
         let lines = if tracks.len() > MOST_LINES {
-            let line = |run: Vec<(usize, Spread)>| {
+            let line = |run: Vec<(usize, MinMeanMax)>| {
                 run.into_iter().map(|(at, all)| point(edge(2 * at + 1) / 2.0, all.mean)).collect()
             };
             plot.stroke("mean", Some(format!("mean of {}", tracks.len())), runs(&band).map(line));
@@ -111,7 +113,7 @@ pub(super) fn plots(evidence: &Evidence) -> Vec<Plot> {
             tracks.iter().map(|track| (track, "")).collect()
         };
         for (number, (track, role)) in lines.into_iter().enumerate() {
-            let line = |run: Vec<(usize, Spread)>| {
+            let line = |run: Vec<(usize, MinMeanMax)>| {
                 run.into_iter()
                     .flat_map(|(at, own)| {
                         [at, at + 1].map(|parts| point(track.time(parts), own.mean))
@@ -137,8 +139,9 @@ pub(super) fn plots(evidence: &Evidence) -> Vec<Plot> {
     SHOWN.iter().filter_map(plot).collect()
 }
 
-fn band(tracks: &[Track]) -> Vec<Option<Spread>> {
-    let mut columns = vec![(0.0, Spread { min: f64::MAX, mean: 0.0, max: f64::MIN }); BAND_COLUMNS];
+fn band(tracks: &[Track]) -> Vec<Option<MinMeanMax>> {
+    let mut columns =
+        vec![(0.0, MinMeanMax { min: f64::MAX, mean: 0.0, max: f64::MIN }); BAND_COLUMNS];
     for track in tracks {
         let column = |parts: usize| (track.time(parts) * BAND_COLUMNS as f64).round() as usize;
         for (at, own) in
@@ -147,7 +150,7 @@ fn band(tracks: &[Track]) -> Vec<Option<Spread>> {
             let first = column(at).min(BAND_COLUMNS - 1);
             for (count, all) in &mut columns[first..column(at + 1).clamp(first + 1, BAND_COLUMNS)] {
                 *count += 1.0;
-                *all = Spread {
+                *all = MinMeanMax {
                     min: all.min.min(own.min),
                     mean: all.mean + (own.mean - all.mean) / *count,
                     max: all.max.max(own.max),
@@ -159,7 +162,7 @@ fn band(tracks: &[Track]) -> Vec<Option<Spread>> {
 }
 
 /// The stretches between gaps, with each part's place.
-fn runs(parts: &[Option<Spread>]) -> impl Iterator<Item = Vec<(usize, Spread)>> {
+fn runs(parts: &[Option<MinMeanMax>]) -> impl Iterator<Item = Vec<(usize, MinMeanMax)>> {
     let placed = parts.iter().enumerate().map(|(at, part)| Some((at, (*part)?))).collect_vec();
     placed
         .split(Option::is_none)

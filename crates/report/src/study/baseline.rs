@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
 
 use super::causes::Reference;
 use super::comparison::{Comparison, FEWEST_VALUES, Outcome};
 use super::unjudged::{self, undirected_metrics};
-use super::{Dossier, Key, Point, Row, Suspicion, Trial, about_results, and_more, rows};
+use super::{Key, Point, Row, RunData, Suspicion, Trial, about_results, and_more, rows};
 use crate::table::{counted, first_few, rate};
 
 /// The chance that noise alone makes a regression of one result, and of any.
@@ -23,20 +23,20 @@ fn identity(row: &Row) -> Identity {
 }
 
 pub(super) struct Baseline<'a> {
-    dossier: &'a Dossier,
+    dossier: &'a RunData,
     rows: IndexMap<Identity, Row>,
 }
 
 impl<'a> Baseline<'a> {
     /// Where the baseline has a result from several versions of the code, the latest one counts.
-    pub(super) fn new(dossier: &'a Dossier) -> Self {
+    pub(super) fn new(dossier: &'a RunData) -> Self {
         let rows = rows(dossier).into_iter().filter(|row| row.median.is_some());
         let rows = rows.sorted_by_key(|row| row.code_version);
         Self { dossier, rows: rows.map(|row| (identity(&row), row)).collect() }
     }
 
     /// Gives each of `new` that has a like here its comparison.
-    pub(super) fn compare(&self, dossier: &Dossier, new: &mut [Row]) -> Vec<Suspicion> {
+    pub(super) fn compare(&self, dossier: &RunData, new: &mut [Row]) -> Vec<Suspicion> {
         let judged = new.iter().filter(|row| row.is_headline).count();
         let chance = FALSE_ALARM.0.min(FALSE_ALARM.1 / judged as f64);
         for row in new.iter_mut().filter(|row| row.is_headline || row.better.is_none()) {
@@ -64,7 +64,7 @@ impl<'a> Baseline<'a> {
         undirected.into_iter().chain(nothing).collect()
     }
 
-    fn slower(&self, dossier: &Dossier, new: &[Row]) -> Vec<Suspicion> {
+    fn slower(&self, dossier: &RunData, new: &[Row]) -> Vec<Suspicion> {
         let mut worse = IndexMap::<_, Vec<_>>::new();
         for row in new {
             if let Some(was) = row.baseline.filter(|was| was.outcome == Outcome::Regression) {
@@ -94,7 +94,7 @@ impl<'a> Baseline<'a> {
 
     /// What no longer runs, or has lost a result, must not pass for unchanged. A run that was simply
     /// asked for less has not.
-    fn broken(&self, dossier: &Dossier, new: &[Row]) -> Vec<Suspicion> {
+    fn broken(&self, dossier: &RunData, new: &[Row]) -> Vec<Suspicion> {
         let lost: HashMap<_, _> =
             self.lacking_in(new).map(|((point, key, ..), _)| (point, key)).collect();
         let failed_before: HashSet<_> = self

@@ -2,7 +2,9 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, Quantity, Severity, median};
+use rankwise_model::bench::median;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::telemetry::Quantity;
 
 use super::circumstances::{Aspect, Circumstances, Level};
 use super::scaling::is_count;

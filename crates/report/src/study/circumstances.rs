@@ -3,8 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use rankwise_model::Quantity::{BusyPct, ClockMhz, LinkWidth, ThermalSlowdown, ThermalViolation};
-use rankwise_model::{Code, Conditions, GpuSummary, Quantity, median};
+use rankwise_model::bench::median;
+use rankwise_model::finding::Code;
+use rankwise_model::telemetry::Quantity::{
+    self, BusyPct, ClockMhz, LinkWidth, ThermalSlowdown, ThermalViolation,
+};
+use rankwise_model::telemetry::{Conditions, GpuSummary};
 
 use super::Configuration;
 

@@ -1,6 +1,6 @@
 //! Whether one result has changed by more than its noise.
 
-use rankwise_model::Better;
+use rankwise_model::bench::Better;
 use serde::Serialize;
 use statrs::statistics::Statistics;
 
@@ -95,7 +95,7 @@ impl Comparison {
 mod tests {
     use super::*;
     use crate::study::rows;
-    use crate::{Dossier, Evidence, Trial, Value};
+    use crate::{RunData, TaskData, Trial, Value};
 
     fn outcome(old: &[f64], new: &[f64], are_passes: bool) -> Outcome {
         let row = |times: &[f64]| {
@@ -104,11 +104,11 @@ mod tests {
                     parts: if are_passes { parts.into() } else { Vec::new() },
                     ..Value::wall_time(parts[0])
                 };
-                Trial { values: vec![value], ..Trial::new(Evidence::default()) }
+                Trial { values: vec![value], ..Trial::new(TaskData::default()) }
             };
             let trials =
                 times.chunks(if are_passes { times.len() } else { 1 }).map(trial).collect();
-            rows(&Dossier { trials, ..Dossier::default() }).remove(0)
+            rows(&RunData { trials, ..RunData::default() }).remove(0)
         };
         Comparison::new(&row(new), &row(old), 0.01).unwrap().outcome
     }

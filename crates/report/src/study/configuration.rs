@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::CodeVersion;
+use rankwise_model::job::CodeVersion;
 
 use super::causes::Difference;
 use crate::Secrets;

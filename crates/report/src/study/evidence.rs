@@ -3,29 +3,34 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use rankwise_model::Quantity::{PowerCap, PowerViolationPct, ThermalSlowdown, ThermalViolation};
-use rankwise_model::{
-    Binding, Checkup, Course, DeviceBinding, DeviceInfo, Ending, Entry, Finding, GpuFacts, GpuRef,
-    GpuSummary, HplResult, Measurement, Quantity, Run, Sighting, Source, Topology, Window,
+use rankwise_model::bench::{HplResult, Measurement};
+use rankwise_model::binding::{Binding, ObservedBinding};
+use rankwise_model::check::NodeCheck;
+use rankwise_model::finding::Finding;
+use rankwise_model::hardware::{DeviceInfo, GpuRef, Topology};
+use rankwise_model::run::{DeviceBinding, Entry, Run, Termination};
+use rankwise_model::telemetry::Quantity::{
+    self, PowerCap, PowerViolationPct, ThermalSlowdown, ThermalViolation,
 };
+use rankwise_model::telemetry::{GpuFacts, GpuSummary, Source, TimeSeries, Window};
 
 use super::tally::Tally;
 
 #[derive(Debug, Default)]
-pub struct Evidence {
+pub struct TaskData {
     pub(crate) hosts: BTreeMap<String, Host>,
     pub(crate) results: Vec<Measurement>,
     pub(crate) hpl: Vec<HplResult>,
-    pub(crate) checkups: Vec<Checkup>,
+    pub(crate) checkups: Vec<NodeCheck>,
     pub(crate) findings: Vec<Finding>,
-    pub ending: Option<Ending>,
+    pub ending: Option<Termination>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Host {
     pub topology: Option<Box<Topology>>,
     pub devices: Vec<DeviceInfo>,
-    pub ranks: BTreeMap<u32, Sighting>,
+    pub ranks: BTreeMap<u32, ObservedBinding>,
     /// Those of a benchmark without ranks.
     pub workers: Vec<DeviceBinding>,
     pub gpus: Vec<GpuSummary>,
@@ -34,7 +39,7 @@ pub(crate) struct Host {
     tallies: IndexMap<String, Tally>,
 }
 
-impl Evidence {
+impl TaskData {
     /// Only what a benchmark records.
     pub fn of_benchmarks(run: &Run) -> Self {
         let mut evidence = Self { results: run.results.clone(), ..Self::default() };
@@ -76,12 +81,12 @@ impl Evidence {
     }
 
     /// Adds a thread to its rank, unless that has it already.
-    pub fn add_thread(&mut self, seen: &Sighting) -> bool {
+    pub fn add_thread(&mut self, seen: &ObservedBinding) -> bool {
         let rank = self
             .host(&seen.host)
             .ranks
             .entry(seen.rank)
-            .or_insert_with(|| Sighting { threads: Vec::new(), ..seen.clone() });
+            .or_insert_with(|| ObservedBinding { threads: Vec::new(), ..seen.clone() });
         let is_new = !rank
             .threads
             .iter()
@@ -112,7 +117,7 @@ impl Evidence {
         self.hosts.values().flat_map(|host| &host.gpus)
     }
 
-    pub(crate) fn ranks(&self) -> impl Iterator<Item = &Sighting> + Clone {
+    pub(crate) fn ranks(&self) -> impl Iterator<Item = &ObservedBinding> + Clone {
         self.hosts.values().flat_map(|host| host.ranks.values())
     }
 }
@@ -120,7 +125,7 @@ impl Evidence {
 impl Host {
     /// A benchmark in a job is seen twice: by `watch`, which knows its threads and NICs, and by
     /// itself, which knows the one GPU that it measures.
-    fn see(&mut self, mut seen: Sighting) {
+    fn see(&mut self, mut seen: ObservedBinding) {
         if let Some(mut other) = self.ranks.remove(&seen.rank) {
             if seen.threads.is_empty() {
                 std::mem::swap(&mut seen, &mut other);
@@ -139,7 +144,7 @@ impl Host {
     }
 
     /// Samples draw a finer line than their summary, and stand in for one that is missing.
-    fn adopt(&mut self, host: &str, identity: &str, course: Course) {
+    fn adopt(&mut self, host: &str, identity: &str, course: TimeSeries) {
         let mut summaries = self.gpus.iter_mut().filter(|known| known.gpu.identity() == identity);
         match (summaries.next(), summaries.next()) {
             (Some(only), None) if only.course.samples == course.samples => {

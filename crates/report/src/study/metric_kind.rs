@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use rankwise_model::Better;
+use rankwise_model::bench::Better;
 use regex::Regex;
 
 use super::Value;

@@ -1,7 +1,7 @@
 //! From what runs recorded to what it means: results, what was slow, and what differed there.
 //!
-//! A run is a [`Dossier`] of [`Trial`]s, which are its tasks, or itself. Each is the digest of its
-//! [`Evidence`], so a report's memory grows with the results and not with the samples.
+//! A run is a [`RunData`] of [`Trial`]s, which are its tasks, or itself. Each is the digest of its
+//! [`TaskData`], so a report's memory grows with the results and not with the samples.
 
 mod baseline;
 mod causes;
@@ -27,13 +27,17 @@ use std::sync::Arc;
 use baseline::Baseline;
 pub(crate) use comparison::Outcome;
 pub use configuration::{Configuration, Topic};
-pub use evidence::Evidence;
 pub(crate) use evidence::Host;
+pub use evidence::TaskData;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use jiff::Timestamp;
 use metric_kind::MetricKind;
-use rankwise_model::{Code, Finding, NODE_NAME, Scaling, Severity, State, ranges};
+use rankwise_model::bench::Scaling;
+use rankwise_model::check::NODE_NAME;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::ranges;
+use rankwise_model::job::State;
 pub(crate) use rows::{Basis, Row, rows};
 pub(crate) use scaling::{Curve, Step};
 pub use trial::{Key, Point, Trial, Value};
@@ -43,7 +47,7 @@ use crate::{Acceptance, Secrets};
 
 /// One run, or one file of another tool.
 #[derive(Debug, Default, serde::Serialize)]
-pub struct Dossier {
+pub struct RunData {
     pub name: String,
     /// Its secrets are masked.
     pub command: Option<String>,
@@ -59,7 +63,7 @@ pub struct Dossier {
 }
 
 pub struct Report {
-    pub(crate) dossiers: Vec<Dossier>,
+    pub(crate) dossiers: Vec<RunData>,
     pub(crate) baseline: Option<String>,
     /// With the baseline, in a sentence.
     comparison: Option<String>,
@@ -79,7 +83,7 @@ pub struct Report {
 type Suspicion = (Finding, usize);
 
 impl Report {
-    pub fn new(dossiers: Vec<Dossier>, baseline: Option<&Dossier>) -> Self {
+    pub fn new(dossiers: Vec<RunData>, baseline: Option<&RunData>) -> Self {
         let (mut all_rows, mut curves, mut findings, mut suspects) =
             (vec![], vec![], vec![], vec![]);
         let old = baseline.map(Baseline::new);
@@ -171,7 +175,7 @@ impl Report {
     }
 }
 
-fn masker<'a>(dossiers: impl Iterator<Item = &'a Dossier> + Clone) -> Masker {
+fn masker<'a>(dossiers: impl Iterator<Item = &'a RunData> + Clone) -> Masker {
     let mut secrets = Secrets::default();
     for dossier in dossiers.clone() {
         secrets.include(&dossier.secrets);
@@ -182,7 +186,7 @@ fn masker<'a>(dossiers: impl Iterator<Item = &'a Dossier> + Clone) -> Masker {
     Masker::new(secrets)
 }
 
-impl Dossier {
+impl RunData {
     /// Returns the values of the job's metrics, or of another tool's figures, so that a report can be
     /// told how to judge them.
     pub fn metrics_mut(&mut self) -> impl Iterator<Item = &mut Value> {
@@ -236,14 +240,15 @@ impl Dossier {
 
 /// Says in the subject of a finding which run or task it belongs to.
 fn about(whole: &str, finding: Finding) -> Finding {
-    let subject = if ["the job", "the run"].contains(&finding.subject.as_str()) {
+    let text = finding.subject.to_string();
+    let subject = if ["the job", "the run"].contains(&text.as_str()) {
         whole.to_owned()
-    } else if finding.subject.contains(whole) {
-        finding.subject
+    } else if text.contains(whole) {
+        text
     } else {
-        format!("{whole}, {}", finding.subject)
+        format!("{whole}, {}", text)
     };
-    Finding { subject, ..finding }
+    Finding { subject: subject.into(), ..finding }
 }
 
 /// The subject of a finding about the results of one point.

@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::{
-    Checkup, Code, Finding, Gauge, NODE_NAME, Part, PartKind, Rating, Severity, State,
-};
+use rankwise_model::check::{CheckMetric, NODE_NAME, NodeCheck, Part, PartKind, Rating};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::job::State;
 
-use super::{Dossier, Trial};
+use super::{RunData, Trial};
 use crate::Acceptance;
 
-pub(super) fn acceptance(dossiers: &[Dossier]) -> Option<Acceptance> {
-    let mut all = HashMap::<_, Vec<Checkup>>::new();
+pub(super) fn acceptance(dossiers: &[RunData]) -> Option<Acceptance> {
+    let mut all = HashMap::<_, Vec<NodeCheck>>::new();
     for dossier in dossiers.iter().sorted_by_key(|dossier| dossier.started) {
         for (host, later) in dossier
             .trials
@@ -28,7 +28,7 @@ pub(super) fn acceptance(dossiers: &[Dossier]) -> Option<Acceptance> {
 }
 
 /// Only a whole test of the same part replaces what an earlier run has said of it.
-fn forget_retested(earlier: &mut Checkup, later: &[Checkup]) {
+fn forget_retested(earlier: &mut NodeCheck, later: &[NodeCheck]) {
     let tested =
         || later.iter().flat_map(|checkup| &checkup.parts).filter(|part| part.untested.is_none());
     earlier.parts.retain(|old| !tested().any(|new| (new.kind, &new.name) == (old.kind, &old.name)));
@@ -36,15 +36,15 @@ fn forget_retested(earlier: &mut Checkup, later: &[Checkup]) {
 }
 
 /// A task that was given one node speaks of it, whatever it ran.
-fn checkups(trial: &Trial) -> Vec<Checkup> {
+fn checkups(trial: &Trial) -> Vec<NodeCheck> {
     let Some(host) = trial.point.get(NODE_NAME) else { return trial.checkups.clone() };
     let mut all = trial.checkups.clone();
     let task = as_part(trial);
     let is_said = !all.is_empty()
         && task.ratings.is_empty()
         && (task.findings.is_empty() || !Acceptance::judge(all.clone()).is_passed());
-    all.extend((!is_said).then(|| Checkup { parts: vec![task], ..Checkup::default() }));
-    all.into_iter().map(|checkup| Checkup { host: host.to_owned(), ..checkup }).collect()
+    all.extend((!is_said).then(|| NodeCheck { parts: vec![task], ..NodeCheck::default() }));
+    all.into_iter().map(|checkup| NodeCheck { host: host.to_owned(), ..checkup }).collect()
 }
 
 fn as_part(trial: &Trial) -> Part {
@@ -63,7 +63,7 @@ fn as_part(trial: &Trial) -> Part {
                 Some(Rating { value: value.median?, metric: value.size.clone()?, limit: None })
             };
             let best = of_hpl.filter_map(rating).max_by(|a, b| a.value.total_cmp(&b.value));
-            part.ratings.extend(best.map(|best| (Gauge::Hpl, best)));
+            part.ratings.extend(best.map(|best| (CheckMetric::Hpl, best)));
         }
         (State::Failed | State::TimedOut, None | Some(..=1 | 3..=125 | 128..)) => {
             part.findings.push(Finding::new(

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Better, State, WeakScaling, median};
+use rankwise_model::bench::{Better, WeakScaling, median};
+use rankwise_model::job::State;
 use serde::Serialize;
 
 use super::comparison::Comparison;
 use super::statistics::{Interval, interval};
-use super::{Dossier, Key, MetricKind, Point, Value};
+use super::{Key, MetricKind, Point, RunData, Value};
 
 /// What a median is taken over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
@@ -73,7 +74,7 @@ struct Repeats<'a> {
     results: IndexMap<KeyAndSize<'a>, Vec<(usize, &'a Value)>>,
 }
 
-pub(crate) fn rows(dossier: &Dossier) -> Vec<Row> {
+pub(crate) fn rows(dossier: &RunData) -> Vec<Row> {
     let mut points = IndexMap::<_, BTreeMap<_, Repeats>>::new();
     for (place, trial) in dossier.trials.iter().enumerate() {
         let repeats =
@@ -96,7 +97,7 @@ pub(crate) fn rows(dossier: &Dossier) -> Vec<Row> {
     rows
 }
 
-fn row(dossier: &Dossier, repeats: &[(usize, &Value)], tasks: usize) -> Row {
+fn row(dossier: &RunData, repeats: &[(usize, &Value)], tasks: usize) -> Row {
     let (place, first) = repeats[0];
     let medians: Option<Vec<_>> = repeats.iter().map(|(_, value)| value.median).collect();
     let median = medians.clone().and_then(median);

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Better, Code, Finding, Scaling, Severity, WeakScaling};
+use rankwise_model::bench::{Better, Scaling, WeakScaling};
+use rankwise_model::finding::{Code, Finding, Severity};
 use serde::Serialize;
 
 use super::causes::Reference;
 use super::unjudged::{self, undirected_metrics};
-use super::{Basis, Dossier, Key, Point, Row, Suspicion, Trial, about_results, and_more};
+use super::{Basis, Key, Point, Row, RunData, Suspicion, Trial, about_results, and_more};
 use crate::table::first_few;
 
 const POOR_EFFICIENCY: f64 = 0.7;
@@ -67,7 +68,7 @@ struct PoorPoint<'a> {
     first: &'a Row,
 }
 
-pub(super) fn study(dossier: &Dossier, rows: &[Row]) -> Study {
+pub(super) fn study(dossier: &RunData, rows: &[Row]) -> Study {
     let Some(scaling) = dossier.scaling else { return Study::default() };
     let tied = tied_to_ranks(&dossier.trials);
     let mut series = IndexMap::<_, Vec<&Row>>::new();
@@ -119,7 +120,7 @@ fn rows_that_scale(rows: &[Row]) -> Vec<&Row> {
 }
 
 /// Makes one finding of all poor results of a point.
-fn poor_scaling(dossier: &Dossier, scaling: Scaling, results: &[PoorPoint]) -> Option<Suspicion> {
+fn poor_scaling(dossier: &RunData, scaling: Scaling, results: &[PoorPoint]) -> Option<Suspicion> {
     let PoorPoint { efficiency, row, first } =
         results.iter().min_by(|a, b| a.efficiency.total_cmp(&b.efficiency))?;
     let seen = format!(
@@ -243,7 +244,7 @@ fn step(scaling: Scaling, first: &Row, row: &Row) -> Option<Step> {
 mod tests {
     use super::*;
     use crate::study::rows;
-    use crate::{Evidence, Value};
+    use crate::{TaskData, Value};
 
     #[test]
     fn a_slower_start_is_no_poor_scaling_of_wall_time() {
@@ -252,10 +253,10 @@ mod tests {
                 point: Point(vec![("ranks".to_owned(), ranks.to_string())]),
                 ranks: Some(ranks),
                 values: vec![Value::wall_time(time)],
-                ..Trial::new(Evidence::default())
+                ..Trial::new(TaskData::default())
             });
             let scaling = Some(Scaling::Weak);
-            let dossier = Dossier { trials: trials.into(), scaling, ..Dossier::default() };
+            let dossier = RunData { trials: trials.into(), scaling, ..RunData::default() };
             let found = study(&dossier, &rows(&dossier)).suspicions;
             found.iter().map(|(finding, _)| finding.code).collect_vec()
         };

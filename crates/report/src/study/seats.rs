@@ -3,25 +3,26 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::{
-    Binding, CpuSet, DeviceInfo, GpuRef, GpuSummary, Measurement, MemoryMode, Nearness, Severity,
-    median,
-};
+use rankwise_model::bench::{Measurement, median};
+use rankwise_model::binding::{Binding, MemoryMode};
+use rankwise_model::finding::Severity;
+use rankwise_model::hardware::{CpuSet, DeviceInfo, GpuRef, Nearness};
+use rankwise_model::telemetry::GpuSummary;
 
 use super::Key;
 use super::circumstances::{Aspect, Circumstances};
 use super::configuration::{Configuration, Topic};
-use super::evidence::{Evidence, Host};
+use super::evidence::{Host, TaskData};
 use crate::watched::gpu_name;
 
 /// Where each rank of a launch sits.
 pub(super) struct Seats<'a> {
-    evidence: &'a Evidence,
+    evidence: &'a TaskData,
     of_ranks: HashMap<u32, Circumstances>,
 }
 
 impl<'a> Seats<'a> {
-    pub(super) fn new(evidence: &'a Evidence) -> Self {
+    pub(super) fn new(evidence: &'a TaskData) -> Self {
         Self { evidence, of_ranks: evidence.hosts.values().flat_map(seats).collect() }
     }
 
@@ -53,7 +54,7 @@ impl<'a> Seats<'a> {
 
     /// The worst of all ranks and GPUs.
     pub(super) fn overall(&self) -> Circumstances {
-        let (mut all, Evidence { hosts, results, findings, .. }) =
+        let (mut all, TaskData { hosts, results, findings, .. }) =
             (Circumstances::default(), self.evidence);
         for rank in self.evidence.ranks() {
             let who =
@@ -71,7 +72,7 @@ impl<'a> Seats<'a> {
         for finding in findings.iter().filter(|finding| finding.severity > Severity::Info) {
             Aspect::of(finding.code)
                 .into_iter()
-                .for_each(|aspect| all.note(aspect, 1.0, Some(&finding.subject)));
+                .for_each(|aspect| all.note(aspect, 1.0, Some(&finding.subject.to_string())));
         }
         let time = |part: &str| {
             median(
@@ -155,7 +156,7 @@ fn seats(host: &Host) -> Vec<(u32, Circumstances)> {
         bindings().flat_map(|own| cores(&own.cpus)).counts(),
         bindings().filter_map(only_gpu).counts(),
     );
-    let of_rank = |(&rank, seen): (&u32, &rankwise_model::Sighting)| {
+    let of_rank = |(&rank, seen): (&u32, &rankwise_model::binding::ObservedBinding)| {
         let (mut own, others) = (seat(host, &seen.binding), |users: usize| (users - 1) as f64);
         own.note(
             Aspect::SharedCores,

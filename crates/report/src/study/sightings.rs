@@ -1,16 +1,18 @@
 //! What is poor in another tool's file, which comes with no findings of its own.
 
 use itertools::Itertools;
-use rankwise_model::Quantity::{
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::ranges;
+use rankwise_model::telemetry::GpuSummary;
+use rankwise_model::telemetry::Quantity::{
     BusyPct, ClockMhz, EccUncorrected, ThermalSlowdown, ThermalViolation,
 };
-use rankwise_model::{Code, Finding, GpuSummary, Severity, ranges};
 
-use super::Evidence;
+use super::TaskData;
 use super::evidence::Host;
 use crate::watched::gpu_name;
 
-impl Evidence {
+impl TaskData {
     pub fn judge_foreign(&mut self) {
         let best_clock = self.gpus().filter_map(busy_clock).fold(0.0, f64::max);
         let of_gpus = self.gpus().flat_map(|gpu| of_gpu(gpu, best_clock)).flatten();

@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{Better, Code, DeviceId, Finding, Measurement, Severity, Unit};
+use rankwise_model::bench::{Better, Measurement, Unit};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::hardware::DeviceId;
 
 use super::causes::{Differences, Reference};
 use super::circumstances::Circumstances;
 use super::seats::Seats;
 use super::statistics::{good_quartile, outliers, shortfall};
-use super::{Basis, Dossier, Evidence, Key, MetricKind, Row, Suspicion, and_more, trial};
+use super::{Basis, Key, MetricKind, Row, RunData, Suspicion, TaskData, and_more, trial};
 use crate::table::rate;
 
 /// Healthy cards of one model are within a few percent of each other.
@@ -43,7 +45,7 @@ struct Lag<'a> {
     group: usize,
 }
 
-impl Evidence {
+impl TaskData {
     /// One finding for each slow rank or device, or for its node if all there are slow.
     pub fn slow_ranks(&self) -> Vec<Finding> {
         let groups = self.like_results();
@@ -169,7 +171,7 @@ struct SlowValue {
 }
 
 /// Only a time or a rate can be slow: a seed with a worse loss is merely unlucky.
-pub(super) fn slow_repeats(dossier: &Dossier, rows: &[Row]) -> Vec<Suspicion> {
+pub(super) fn slow_repeats(dossier: &RunData, rows: &[Row]) -> Vec<Suspicion> {
     let mut by_trial = BTreeMap::<usize, Vec<SlowValue>>::new();
     for (place, row) in rows.iter().enumerate() {
         let is_repeated = row.basis == Basis::Repeats && row.values.len() >= 3;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use rankwise_model::{Course, Quantity, Spread, Window};
+use rankwise_model::telemetry::{MinMeanMax, Quantity, TimeSeries, Window};
 
 const MOST_PARTS: usize = 128;
 
 #[derive(Debug, Clone, Copy)]
 struct Sum {
-    spread: Spread,
+    spread: MinMeanMax,
     weight: f64,
 }
 
@@ -18,7 +18,7 @@ impl Sum {
         let (own, theirs, weight) = (self.spread, other.spread, self.weight + other.weight);
         let mean = own.mean + (theirs.mean - own.mean) * other.weight / weight;
         Self {
-            spread: Spread { min: own.min.min(theirs.min), mean, max: own.max.max(theirs.max) },
+            spread: MinMeanMax { min: own.min.min(theirs.min), mean, max: own.max.max(theirs.max) },
             weight,
         }
     }
@@ -71,12 +71,12 @@ impl Tally {
         }
     }
 
-    pub(super) fn course(self) -> Course {
+    pub(super) fn course(self) -> TimeSeries {
         let trend = |(place, quantity): (usize, Quantity)| {
             let parts = self.parts.iter().map(|part| part[place].map(|sum| sum.spread));
             self.whole.contains_key(&quantity).then(|| (quantity, parts.collect()))
         };
-        Course {
+        TimeSeries {
             until: self.until,
             seconds: self.seconds,
             samples: self.samples,
@@ -89,7 +89,7 @@ impl Tally {
 
 #[cfg(test)]
 mod tests {
-    use rankwise_model::Source;
+    use rankwise_model::telemetry::Source;
 
     use super::*;
 

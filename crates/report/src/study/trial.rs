@@ -5,15 +5,15 @@ use std::path::PathBuf;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::{
-    Better, Checkup, Code, Finding, HplResult, Measurement, Severity, State, Unit, Verdict,
-    WeakScaling, median,
-};
+use rankwise_model::bench::{Better, HplResult, Measurement, Unit, WeakScaling, median};
+use rankwise_model::check::NodeCheck;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::job::{State, TaskOutcome};
 use serde::Serialize;
 
 use super::circumstances::{Aspect, Circumstances};
 use super::seats::Seats;
-use super::{Basis, Configuration, Evidence};
+use super::{Basis, Configuration, TaskData};
 use crate::results::throttle_causes;
 use crate::table::rate;
 
@@ -211,18 +211,18 @@ pub struct Trial {
     pub code_version: Option<u32>,
     pub ranks: Option<u32>,
     /// Only the values of one that succeeded count.
-    pub verdict: Verdict,
+    pub verdict: TaskOutcome,
     pub values: Vec<Value>,
     pub findings: Vec<Finding>,
-    pub checkups: Vec<Checkup>,
+    pub checkups: Vec<NodeCheck>,
     /// Where its evidence can be read again, if that is not kept.
     pub folder: Option<PathBuf>,
-    pub evidence: Option<Box<Evidence>>,
+    pub evidence: Option<Box<TaskData>>,
     pub(super) circumstances: Circumstances,
 }
 
 impl Trial {
-    pub fn new(mut evidence: Evidence) -> Self {
+    pub fn new(mut evidence: TaskData) -> Self {
         evidence.settle();
         let slow = evidence.slow_ranks();
         evidence.findings.extend(slow.into_iter().chain(HplResult::findings(&evidence.hpl)));
@@ -277,7 +277,8 @@ impl Trial {
     }
 
     pub(super) fn failure(&self) -> Option<Finding> {
-        let Verdict { state, reason, .. } = Some(&self.verdict).filter(|_| self.has_failed())?;
+        let TaskOutcome { state, reason, .. } =
+            Some(&self.verdict).filter(|_| self.has_failed())?;
         let message =
             reason.as_ref().map_or(state.to_string(), |reason| format!("{state}: {reason}"));
         let log = self

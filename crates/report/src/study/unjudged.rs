@@ -1,7 +1,7 @@
 //! The metrics that a comparison or a scaling study cannot judge, because they have no direction.
 
 use itertools::Itertools;
-use rankwise_model::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
 
 use super::Row;
 use crate::table::first_few;

@@ -1,8 +1,8 @@
 //! Errors that the driver reports, and intruders.
 
 use itertools::Itertools;
-use rankwise_model::Quantity::{self, EccCorrected, EccUncorrected};
-use rankwise_model::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::telemetry::Quantity::{self, EccCorrected, EccUncorrected};
 
 use super::{Patience, Rule, Scene, Test};
 

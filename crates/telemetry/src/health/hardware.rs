@@ -1,10 +1,11 @@
 //! GPUs that cannot give what they should. A card at its power cap is doing just that.
 
-use rankwise_model::Quantity::{
+use rankwise_model::finding::Code;
+use rankwise_model::finding::Severity::Warning;
+use rankwise_model::telemetry::Quantity::{
     self, ClockMhz, LinkGeneration, LinkWidth, PowerBrake, PowerW, TemperatureC,
 };
-use rankwise_model::Severity::Warning;
-use rankwise_model::{Code, Sample};
+use rankwise_model::telemetry::Sample;
 
 use super::{Patience, Rule, Scene, Test};
 

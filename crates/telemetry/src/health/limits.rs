@@ -1,6 +1,6 @@
 //! The user's own thresholds, under the names that NVIDIA's HPL gives them.
 
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 use serde::{Deserialize, Serialize};
 
 /// Each replaces the device's own, where it has one.
@@ -14,7 +14,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn from_variables(variables: &Variables) -> Result<Self, String> {
+    pub fn from_variables(variables: &Env) -> Result<Self, String> {
         let limit = |name: &str, unit: &str| {
             let Some(text) = variables.get(name).filter(|text| !text.trim().is_empty()) else {
                 return Ok(None);

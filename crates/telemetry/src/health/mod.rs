@@ -14,7 +14,8 @@ use std::collections::BTreeSet;
 
 pub use limits::Limits;
 use patience::{Patience, Tally};
-use rankwise_model::{Code, Conditions, Finding, GpuFacts, Quantity, Sample, Severity};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::telemetry::{Conditions, GpuFacts, Quantity, Sample};
 
 /// One sample, and what else was seen with it.
 #[derive(Debug, Clone, Default)]

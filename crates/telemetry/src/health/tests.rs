@@ -1,6 +1,6 @@
 //! The rules on series of samples, one a second.
 
-use rankwise_model::Quantity::*;
+use rankwise_model::telemetry::Quantity::*;
 
 use super::*;
 

@@ -1,8 +1,8 @@
 //! GPUs that the program does not keep at work.
 
-use rankwise_model::Code::{IdleGpu, MemoryNearlyFull, StalledGpu, StarvedGpu};
-use rankwise_model::Quantity::*;
-use rankwise_model::Severity::Warning;
+use rankwise_model::finding::Code::{IdleGpu, MemoryNearlyFull, StalledGpu, StarvedGpu};
+use rankwise_model::finding::Severity::Warning;
+use rankwise_model::telemetry::Quantity::*;
 
 use super::{Patience, Rule, Scene, Test};
 

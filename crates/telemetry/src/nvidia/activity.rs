@@ -4,7 +4,7 @@
 use nvml_wrapper::enums::gpm::GpmMetricId as Metric;
 use nvml_wrapper::gpm::gpm_metrics_get;
 use nvml_wrapper::{Device, GpmSample};
-use rankwise_model::{Quantity, Sample};
+use rankwise_model::telemetry::{Quantity, Sample};
 
 use crate::sensor::MIB;
 

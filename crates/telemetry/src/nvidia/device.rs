@@ -16,8 +16,10 @@ use nvml_wrapper::sys_exports::field_id::{
     NVML_FI_DEV_POWER_INSTANT,
 };
 use nvml_wrapper::{Device, EventSet};
-use rankwise_model::Quantity::*;
-use rankwise_model::{Gpu, GpuFacts, Sample, Service};
+use rankwise_model::check::RasState;
+use rankwise_model::hardware::Gpu;
+use rankwise_model::telemetry::Quantity::*;
+use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use super::activity::Activity;
 use super::{handle, nvml};
@@ -191,7 +193,7 @@ impl Sensor for Nvidia {
             .collect()
     }
 
-    fn service(&self) -> Service {
+    fn service(&self) -> RasState {
         super::service::service(&self.card)
     }
 

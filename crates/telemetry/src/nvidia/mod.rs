@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 pub(crate) use device::Nvidia;
 use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::{Device, Nvml};
-use rankwise_model::{Attachment, CpuSet, Gpu, GpuRef, Vendor};
+use rankwise_model::hardware::{Attachment, CpuSet, Gpu, GpuRef, Vendor};
 
 fn nvml() -> Result<&'static Nvml, String> {
     static NVML: LazyLock<Result<Nvml, String>> = LazyLock::new(|| {

@@ -2,11 +2,11 @@
 
 use nvml_wrapper::Device;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_NVLINK_LINK_COUNT;
-use rankwise_model::{Repair, Service};
+use rankwise_model::check::{RasState, Repair};
 
 use super::device::field;
 
-pub(super) fn service(card: &Device) -> Service {
+pub(super) fn service(card: &Device) -> RasState {
     let links = field(card, NVML_FI_DEV_NVLINK_LINK_COUNT)
         .map(|count| count as u32)
         .filter(|&count| count > 0);
@@ -14,13 +14,13 @@ pub(super) fn service(card: &Device) -> Service {
     let retired = || {
         Some(if card.are_pages_pending_retired().ok()? { Repair::Pending } else { Repair::Done })
     };
-    Service {
+    RasState {
         driver: card.nvml().sys_driver_version().ok(),
         vbios: card.vbios_version().ok(),
         // Cards before Ampere retire pages instead.
         repair: remapped_rows(card).or_else(retired),
         nvlinks: links.map(|count| ((0..count).filter(is_up).count() as u32, count)),
-        ..Service::default()
+        ..RasState::default()
     }
 }
 

@@ -1,6 +1,6 @@
 //! GPUs and NICs. A PCI function is what counts: it can have several OS devices, or none.
 
-use rankwise_model::{Attachment, Gpu, Nic, Port, Vendor};
+use rankwise_model::hardware::{Attachment, Gpu, Nic, Port, Vendor};
 
 use super::{Object, Result};
 use crate::pci_ids::PciIds;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use itertools::iproduct;
-use rankwise_model::NumaNode;
+use rankwise_model::hardware::NumaNode;
 use roxmltree::Node;
 
 use super::{Object, Result};

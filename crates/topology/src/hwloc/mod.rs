@@ -3,7 +3,7 @@
 mod devices;
 mod memory;
 
-use rankwise_model::{Allowed, Core, CpuSet, L3Group, Package, Topology};
+use rankwise_model::hardware::{Allowed, Core, CpuSet, L3Group, Socket, Topology};
 use roxmltree::{Document, Node, ParsingOptions};
 
 type Result<T> = std::result::Result<T, String>;
@@ -22,7 +22,7 @@ pub(crate) fn parse(text: &str) -> Result<Topology> {
     }
 
     let package = |(position, object): (u32, Object)| {
-        Ok(Package { id: object.number("os_index")?.unwrap_or(position), cpus: object.cpus()? })
+        Ok(Socket { id: object.number("os_index")?.unwrap_or(position), cpus: object.cpus()? })
     };
     let l3_group =
         |object: Object| Ok(L3Group { cpus: object.cpus()?, bytes: object.number("cache_size")? });

@@ -2,7 +2,7 @@
 //! a partitioned card has several.
 
 use rankwise_linux::{Sysroot, field, read_text};
-use rankwise_model::{Gpu, Vendor};
+use rankwise_model::hardware::{Gpu, Vendor};
 
 use super::numbered;
 use super::pci::{self, Function};

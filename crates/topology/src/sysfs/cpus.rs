@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rankwise_linux::{read_cache_bytes, read_value};
-use rankwise_model::{Core, CpuSet, L3Group, Package};
+use rankwise_model::hardware::{Core, CpuSet, L3Group, Socket};
 
 use super::{numbered, read_cpus};
 
@@ -26,8 +26,8 @@ pub(super) fn cores(folder: &Path) -> Vec<Core> {
     cores
 }
 
-pub(super) fn packages(folder: &Path, cores: &[Core]) -> Vec<Package> {
-    let mut packages: Vec<Package> = Vec::new();
+pub(super) fn packages(folder: &Path, cores: &[Core]) -> Vec<Socket> {
+    let mut packages: Vec<Socket> = Vec::new();
     for (cpu, core) in first_cpus(cores) {
         if packages.iter().any(|package| package.cpus.contains(cpu)) {
             continue;
@@ -40,7 +40,7 @@ pub(super) fn packages(folder: &Path, cores: &[Core]) -> Vec<Package> {
         match (siblings, packages.iter_mut().find(|package| package.id == id)) {
             (None, Some(package)) => package.cpus |= &core.cpus,
             (siblings, _) => {
-                packages.push(Package { id, cpus: siblings.unwrap_or(core.cpus.clone()) })
+                packages.push(Socket { id, cpus: siblings.unwrap_or(core.cpus.clone()) })
             }
         }
     }

@@ -1,7 +1,7 @@
 //! The CPUs and memory that the process's cgroup allows.
 
 use rankwise_linux::{Sysroot, affinity, memory_policy, read_text, read_value};
-use rankwise_model::{Allowed, CpuSet};
+use rankwise_model::hardware::{Allowed, CpuSet};
 
 /// The files for CPUs and memory in cgroup v2, in v1, and in a v1 that is mounted without prefix.
 const FILES: [(&str, &str); 3] = [

@@ -1,7 +1,7 @@
 //! Intel's GPUs, one for each tile of a card.
 
 use rankwise_linux::Sysroot;
-use rankwise_model::{Gpu, Vendor};
+use rankwise_model::hardware::{Gpu, Vendor};
 
 use super::numbered;
 use super::pci::{self, Function};

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 
 use rankwise_linux::Sysroot;
-use rankwise_model::Gpu;
+use rankwise_model::hardware::Gpu;
 
 /// Unlike the driver's own list, this is the same inside a container or a job.
 pub fn why_lost(root: &Sysroot, gpu: &Gpu) -> Option<&'static str> {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rankwise_linux::{Sysroot, read_text, read_value};
-use rankwise_model::NumaNode;
+use rankwise_model::hardware::NumaNode;
 
 use super::{numbered, nvidia, read_cpus};
 

@@ -15,7 +15,7 @@ use std::path::Path;
 
 pub use lost::why_lost;
 use rankwise_linux::{Sysroot, entries, read_cpus};
-use rankwise_model::Topology;
+use rankwise_model::hardware::Topology;
 
 use crate::Error;
 use crate::tidy::tidy;

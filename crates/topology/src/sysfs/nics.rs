@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rankwise_linux::{Sysroot, entries, read_value};
-use rankwise_model::{Fabric, Nic, Port};
+use rankwise_model::hardware::{Fabric, Nic, Port};
 
 use super::numbered;
 use super::pci::Function;

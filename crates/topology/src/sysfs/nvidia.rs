@@ -5,7 +5,8 @@ use std::path::Path;
 
 use nvml_wrapper::Nvml;
 use rankwise_linux::{Sysroot, entries, field, read_text};
-use rankwise_model::{Gpu, NodeSet, PciAddress, Vendor};
+use rankwise_model::binding::NodeSet;
+use rankwise_model::hardware::{Gpu, PciAddress, Vendor};
 
 use super::pci::{self, Function};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rankwise_linux::{Sysroot, entries, read_value};
-use rankwise_model::{Attachment, CpuSet, Gpu, PciAddress, Vendor};
+use rankwise_model::hardware::{Attachment, CpuSet, Gpu, PciAddress, Vendor};
 
 use super::read_cpus;
 use crate::pci_ids::{PciIds, is_chipset, is_of_interest};

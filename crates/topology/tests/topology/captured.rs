@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use rankwise_linux::Sysroot;
-use rankwise_model::{CpuSet, Topology};
+use rankwise_model::hardware::{CpuSet, Topology};
 use rankwise_testkit::{captured, captured_file};
 
 /// The sorted CPU sets of the objects that lstopo finds of one type.

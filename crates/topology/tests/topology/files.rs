@@ -1,7 +1,7 @@
 //! hwloc's XML, and files that rankwise saved.
 
 use proptest::prelude::*;
-use rankwise_model::Topology;
+use rankwise_model::hardware::Topology;
 use rankwise_testkit::{any_allocation, seeded};
 
 fn load(bytes: impl AsRef<[u8]>) -> Result<Topology, String> {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use rankwise_linux::Sysroot;
-use rankwise_model::{Fabric, Gpu, Topology, Vendor};
+use rankwise_model::hardware::{Fabric, Gpu, Topology, Vendor};
 use rankwise_testkit::{
     Machine, any_allocation, dgx_a100, frontier, grace_hopper, seeded, write_sysfs,
 };

@@ -10,10 +10,11 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use rankwise_model::{QueuedJob, SchedulerKind, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::job::{QueuedJob, SchedulerKind};
 
 use super::{
-    Allocation, Array, Cluster, Directive, Error, Fate, NamedNode, Queue, Result, Scheduler,
+    Allocation, Array, Cluster, Directive, Error, JobState, NamedNode, Queue, Result, Scheduler,
     Script, Signal, Vacancy, answer, is_of_own_place, output,
 };
 use crate::Job;
@@ -34,7 +35,7 @@ impl Scheduler for Pbs {
         "qsub"
     }
 
-    fn own_job<'a>(&self, variables: &'a Variables) -> Option<&'a str> {
+    fn own_job<'a>(&self, variables: &'a Env) -> Option<&'a str> {
         variables.get("PBS_JOBID").filter(|id| is_id(id))
     }
 
@@ -58,7 +59,7 @@ impl Scheduler for Pbs {
         nodes::allocation(job)
     }
 
-    fn listed_nodes(&self, variables: &Variables) -> Option<Vec<String>> {
+    fn listed_nodes(&self, variables: &Env) -> Option<Vec<String>> {
         nodes::in_file(variables.get("PBS_NODEFILE")?)
     }
 
@@ -70,7 +71,7 @@ impl Scheduler for Pbs {
         script.text(options::of_script(script).iter().map(options::line), "PBS_ARRAY_INDEX")
     }
 
-    fn try_out(&self, script: &Script, _: &Variables) -> Result<()> {
+    fn try_out(&self, script: &Script, _: &Env) -> Result<()> {
         options::check_launch(script.job)?;
         options::check(&script.array.resources)
     }
@@ -80,7 +81,7 @@ impl Scheduler for Pbs {
         script: &Script,
         file: &Path,
         cluster: &Cluster,
-        variables: &Variables,
+        variables: &Env,
     ) -> Result<QueuedJob> {
         let said = answer(self.qsub(script.job, &[], variables).arg(file))?;
         let id = said.lines().map(str::trim).rfind(|line| is_id(line)).ok_or_else(|| {
@@ -101,7 +102,7 @@ impl Scheduler for Pbs {
         array: &Array,
         words: &[String],
         has_terminal: bool,
-        variables: &Variables,
+        variables: &Env,
     ) -> Result<Command> {
         options::check(&array.resources)?;
         if !has_terminal {
@@ -116,7 +117,7 @@ impl Scheduler for Pbs {
         queue::ask(wanted, queue)
     }
 
-    fn fate_of(&self, job: &str) -> Result<Option<Fate>> {
+    fn fate_of(&self, job: &str) -> Result<Option<JobState>> {
         queue::fate_of(job)
     }
 
@@ -128,18 +129,18 @@ impl Scheduler for Pbs {
         queue::signal(jobs, signal)
     }
 
-    fn cancel_own_job(&self, variables: &Variables) -> Result<()> {
+    fn cancel_own_job(&self, variables: &Env) -> Result<()> {
         queue::delete(self.own_job(variables).as_slice())
     }
 
     /// qrerun is for operators.
-    fn requeue_own_job(&self, _: &Variables) -> Option<Result<()>> {
+    fn requeue_own_job(&self, _: &Env) -> Option<Result<()>> {
         None
     }
 }
 
 impl Pbs {
-    fn qsub(&self, job: &Job, options: &[Directive], variables: &Variables) -> Command {
+    fn qsub(&self, job: &Job, options: &[Directive], variables: &Env) -> Command {
         let mut qsub = command("qsub");
         qsub.args(options.iter().flat_map(options::arguments));
         let is_inside = self.own_job(variables).is_some();

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::SchedulerKind;
+use rankwise_model::job::SchedulerKind;
 
 use super::listing::{Block, blocks};
 use super::{command, queue, version};

@@ -6,11 +6,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use rankwise_model::{QueuedJob, State, Verdict};
+use rankwise_model::job::{QueuedJob, State, TaskOutcome};
 
 use super::command;
 use super::listing::{Block, jobs};
-use crate::scheduler::{Fate, Queue, Result, Signal, answer_despite};
+use crate::scheduler::{JobState, Queue, Result, Signal, answer_despite};
 use crate::units::slurm_seconds;
 
 const IDS_AT_ONCE: usize = 1000;
@@ -45,8 +45,8 @@ fn seconds(job: &Block, attribute: &str) -> Option<u32> {
     slurm_seconds(job.get(attribute)?)
 }
 
-fn timed_out() -> Option<Verdict> {
-    Some(Verdict::new(State::TimedOut, "PBS ended it at its time limit"))
+fn timed_out() -> Option<TaskOutcome> {
+    Some(TaskOutcome::new(State::TimedOut, "PBS ended it at its time limit"))
 }
 
 fn has_used_its_time(job: &Block) -> bool {
@@ -54,8 +54,8 @@ fn has_used_its_time(job: &Block) -> bool {
         .is_some_and(|limit| seconds(job, "resources_used.walltime") >= Some(limit))
 }
 
-fn fate(job: &Block) -> Fate {
-    let verdict = |state, why: &str| Some(Verdict::new(state, why));
+fn fate(job: &Block) -> JobState {
+    let verdict = |state, why: &str| Some(TaskOutcome::new(state, why));
     let state = job.get("job_state").unwrap_or_default();
     let verdict = match job.get("Exit_status").and_then(|status| status.parse::<i32>().ok()) {
         Some(-29) => timed_out(),
@@ -69,11 +69,11 @@ fn fate(job: &Block) -> Fate {
         _ => None,
     };
     match state {
-        "M" if job.number("substate") == Some(FINISHED) => Fate::Over(verdict),
-        "Q" | "H" | "W" | "T" | "M" => Fate::Waiting(job.get("comment").map(str::to_owned)),
-        "E" => Fate::Ending(verdict),
-        "F" | "X" => Fate::Over(verdict),
-        _ => Fate::Running,
+        "M" if job.number("substate") == Some(FINISHED) => JobState::Over(verdict),
+        "Q" | "H" | "W" | "T" | "M" => JobState::Waiting(job.get("comment").map(str::to_owned)),
+        "E" => JobState::Ending(verdict),
+        "F" | "X" => JobState::Over(verdict),
+        _ => JobState::Running,
     }
 }
 
@@ -102,9 +102,11 @@ fn left(job: &Block, now: Timestamp) -> Option<Duration> {
     Some(Duration::from_secs(seconds(job, "Resource_List.walltime")?.saturating_sub(used).into()))
 }
 
-pub(super) fn fate_of(id: &str) -> Result<Option<Fate>> {
+pub(super) fn fate_of(id: &str) -> Result<Option<JobState>> {
     Ok(own_block(id)?.map(|job| match fate(&job) {
-        Fate::Running | Fate::Ending(None) if has_used_its_time(&job) => Fate::Ending(timed_out()),
+        JobState::Running | JobState::Ending(None) if has_used_its_time(&job) => {
+            JobState::Ending(timed_out())
+        }
         fate => fate,
     }))
 }
@@ -118,7 +120,7 @@ pub(super) fn signal(jobs: &[&QueuedJob], signal: Signal) -> Result<()> {
         Signal::CancelWaiting => {
             let all = qstat(&[], &ids(jobs))?;
             let is_waiting =
-                |job: &&Block| position(job).is_some() && matches!(fate(job), Fate::Waiting(_));
+                |job: &&Block| position(job).is_some() && matches!(fate(job), JobState::Waiting(_));
             delete(&all.iter().filter(is_waiting).map(|job| &*job.name).collect_vec())
         }
         // qsig would reach every process of the job. A task finds the request in the record.
@@ -150,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_job_that_was_moved_ends_with_its_end_on_the_other_server() {
-        assert_eq!(fate(&job("job_state = M|substate = 94")), Fate::Waiting(None));
-        assert_eq!(fate(&job("job_state = M|substate = 92")), Fate::Over(None));
+        assert_eq!(fate(&job("job_state = M|substate = 94")), JobState::Waiting(None));
+        assert_eq!(fate(&job("job_state = M|substate = 92")), JobState::Over(None));
     }
 }

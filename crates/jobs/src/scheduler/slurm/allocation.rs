@@ -1,7 +1,8 @@
 //! The nodes of a job that is running.
 
 use itertools::Itertools;
-use rankwise_model::{CpuSet, SchedulerKind};
+use rankwise_model::hardware::CpuSet;
+use rankwise_model::job::SchedulerKind;
 
 use super::{command, gpu_count};
 use crate::Capacity;

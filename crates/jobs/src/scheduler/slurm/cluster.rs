@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::MpiFamily;
+use rankwise_model::bench::MpiFamily;
 
 use super::{command, gpu_count, gpus_in};
 use crate::scheduler::cluster::NodeKind;

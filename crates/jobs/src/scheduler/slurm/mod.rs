@@ -15,13 +15,14 @@ use std::time::Duration;
 
 pub use cluster::{has_default_mpi, has_pyxis, offers, signals_all_processes};
 use itertools::Itertools;
-use rankwise_model::{QueuedJob, SchedulerKind, Variables};
+use rankwise_model::env::Env;
+use rankwise_model::job::{QueuedJob, SchedulerKind};
 pub use signals::{signal_step_of, stop_own_step, stop_step};
 pub use step::Step;
 pub use variables::{is_in_step, is_step_option};
 
 use super::{
-    Allocation, Array, Cluster, Directive, Error, Fate, NamedNode, Queue, Result, Scheduler,
+    Allocation, Array, Cluster, Directive, Error, JobState, NamedNode, Queue, Result, Scheduler,
     Script, Signal, Vacancy, answer,
 };
 use crate::Job;
@@ -37,7 +38,7 @@ impl Scheduler for Slurm {
         "sbatch"
     }
 
-    fn own_job<'a>(&self, variables: &'a Variables) -> Option<&'a str> {
+    fn own_job<'a>(&self, variables: &'a Env) -> Option<&'a str> {
         variables.get("SLURM_JOB_ID").filter(|id| id.parse::<u32>().is_ok())
     }
 
@@ -69,7 +70,7 @@ impl Scheduler for Slurm {
         script.text(options::of_script(script).iter().map(options::line), "SLURM_ARRAY_TASK_ID")
     }
 
-    fn try_out(&self, script: &Script, variables: &Variables) -> Result<()> {
+    fn try_out(&self, script: &Script, variables: &Env) -> Result<()> {
         let mut sbatch = self.request("sbatch", &options::of_script(script), variables);
         answer(sbatch.args(["--test-only", "--chdir=/", "--wrap=true"])).map(drop)
     }
@@ -79,7 +80,7 @@ impl Scheduler for Slurm {
         script: &Script,
         file: &Path,
         cluster: &Cluster,
-        variables: &Variables,
+        variables: &Env,
     ) -> Result<QueuedJob> {
         let mut sbatch = self.request("sbatch", &options::of_script(script), variables);
         let said = answer(sbatch.arg("--parsable").arg(file))?;
@@ -106,7 +107,7 @@ impl Scheduler for Slurm {
         array: &Array,
         words: &[String],
         has_terminal: bool,
-        variables: &Variables,
+        variables: &Env,
     ) -> Result<Command> {
         let mut salloc = self.request("salloc", &options::of_shell(job, array), variables);
         salloc.args(step::of_shell(array.shape, has_terminal)).args(words).stdin(Stdio::inherit());
@@ -117,7 +118,7 @@ impl Scheduler for Slurm {
         queue::ask(wanted, queue)
     }
 
-    fn fate_of(&self, job: &str) -> Result<Option<Fate>> {
+    fn fate_of(&self, job: &str) -> Result<Option<JobState>> {
         queue::fate_of(job)
     }
 
@@ -129,11 +130,11 @@ impl Scheduler for Slurm {
         queue::signal(jobs, signal)
     }
 
-    fn cancel_own_job(&self, variables: &Variables) -> Result<()> {
+    fn cancel_own_job(&self, variables: &Env) -> Result<()> {
         answer(command("scancel").arg(self.own_task(variables)?)).map(drop)
     }
 
-    fn requeue_own_job(&self, variables: &Variables) -> Option<Result<()>> {
+    fn requeue_own_job(&self, variables: &Env) -> Option<Result<()>> {
         let requeue = |task: String| answer(command("scontrol").args(["requeue", &task])).map(drop);
         Some(self.own_task(variables).and_then(requeue))
     }
@@ -141,7 +142,7 @@ impl Scheduler for Slurm {
 
 impl Slurm {
     /// Options go on the command line, where no `SBATCH_` variable can overrule them.
-    fn request(&self, program: &str, options: &[Directive], variables: &Variables) -> Command {
+    fn request(&self, program: &str, options: &[Directive], variables: &Env) -> Command {
         let mut request = command(program);
         let is_inside = self.own_job(variables).is_some();
         let meddles = |name: &&str| {
@@ -156,7 +157,7 @@ impl Slurm {
     }
 
     /// Only this task of an array, though the last one's id is the whole array's.
-    fn own_task(&self, variables: &Variables) -> Result<String> {
+    fn own_task(&self, variables: &Env) -> Result<String> {
         let in_array =
             variables.get("SLURM_ARRAY_JOB_ID").zip(variables.get("SLURM_ARRAY_TASK_ID"));
         let name = in_array.map(|(array, task)| format!("{array}_{task}"));

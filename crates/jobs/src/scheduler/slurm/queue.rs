@@ -5,10 +5,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use itertools::Itertools;
-use rankwise_model::{QueuedJob, State, Verdict};
+use rankwise_model::job::{QueuedJob, State, TaskOutcome};
 
 use super::{cluster, command};
-use crate::scheduler::{Error, Fate, Queue, Result, Signal, answer, preempted};
+use crate::scheduler::{Error, JobState, Queue, Result, Signal, answer, preempted};
 use crate::sweep::Axis;
 use crate::units::slurm_seconds;
 
@@ -23,10 +23,10 @@ fn listing(squeue: &mut Command) -> Result<String> {
     }
 }
 
-fn fate(state: &str, reason: &str) -> Fate {
+fn fate(state: &str, reason: &str) -> JobState {
     // sacct says "CANCELLED by 123".
     let state = state.split([' ', '+']).next().unwrap_or_default();
-    let verdict = |state, why: &str| Some(Verdict::new(state, why));
+    let verdict = |state, why: &str| Some(TaskOutcome::new(state, why));
     let verdict = match (state, reason) {
         ("TIMEOUT" | "DEADLINE", _) | (_, "TimeLimit") => {
             verdict(State::TimedOut, "Slurm ended it at its time limit")
@@ -39,13 +39,13 @@ fn fate(state: &str, reason: &str) -> Fate {
     };
     match state {
         "PENDING" | "SPECIAL_EXIT" | "RESV_DEL_HOLD" | "CONFIGURING" => {
-            Fate::Waiting(Some(reason.to_owned()).filter(|why| !["", "None"].contains(&&**why)))
+            JobState::Waiting(Some(reason.to_owned()).filter(|why| !["", "None"].contains(&&**why)))
         }
-        _ if state.starts_with("REQUEUE") => Fate::Waiting(Some("requeued".to_owned())),
-        "COMPLETING" | "STAGE_OUT" => Fate::Ending(verdict),
-        "COMPLETED" | "FAILED" | "REVOKED" => Fate::Over(verdict),
-        _ if verdict.is_some() => Fate::Over(verdict),
-        _ => Fate::Running,
+        _ if state.starts_with("REQUEUE") => JobState::Waiting(Some("requeued".to_owned())),
+        "COMPLETING" | "STAGE_OUT" => JobState::Ending(verdict),
+        "COMPLETED" | "FAILED" | "REVOKED" => JobState::Over(verdict),
+        _ if verdict.is_some() => JobState::Over(verdict),
+        _ => JobState::Running,
     }
 }
 
@@ -61,12 +61,12 @@ pub(super) fn ask(wanted: &[(&QueuedJob, u32)], queue: &mut Queue) -> Result<()>
         sacct.args(["--noheader", "--parsable2", "--allocations", "--format=JobID,State"]);
         // Accounting may be off. It also lags, so a job that it has as running is not.
         let listing = answer(sacct.arg(format!("--jobs={}", ids.join(",")))).unwrap_or_default();
-        add(queue, &listing, |fate| matches!(fate, Fate::Over(_)));
+        add(queue, &listing, |fate| matches!(fate, JobState::Over(_)));
     }
     Ok(())
 }
 
-fn add(queue: &mut Queue, listing: &str, is_credible: impl Fn(&Fate) -> bool) {
+fn add(queue: &mut Queue, listing: &str, is_credible: impl Fn(&JobState) -> bool) {
     for line in listing.lines() {
         let mut fields = line.trim().split('|');
         let Some((name, state)) = fields.next_tuple() else { continue };
@@ -128,13 +128,13 @@ fn fields_of<const N: usize>(id: &str, names: [&str; N]) -> Result<Option<[Strin
     }))
 }
 
-pub(super) fn fate_of(id: &str) -> Result<Option<Fate>> {
+pub(super) fn fate_of(id: &str) -> Result<Option<JobState>> {
     let fields = fields_of(id, ["State", "Reason", "PreemptTime"])?;
     Ok(fields.map(|[state, reason, preemption]| {
         let is_preempted = !["N/A", "None", "Unknown", ""].contains(&&*preemption);
         match fate(&state, &reason) {
-            Fate::Running if is_preempted => Fate::InGrace,
-            Fate::Ending(None) if is_preempted => Fate::Ending(Some(preempted())),
+            JobState::Running if is_preempted => JobState::InGrace,
+            JobState::Ending(None) if is_preempted => JobState::Ending(Some(preempted())),
             fate => fate,
         }
     }))
@@ -174,13 +174,13 @@ mod tests {
         let job =
             |id: &str, is_array| QueuedJob { id: id.to_owned(), is_array, ..Default::default() };
         let state = |position| match queue.fate(&job("7", true), position) {
-            Some(Fate::Over(verdict)) => verdict.as_ref().map(|verdict| verdict.state),
+            Some(JobState::Over(verdict)) => verdict.as_ref().map(|verdict| verdict.state),
             _ => None,
         };
         assert_eq!(
             [0, 1, 2, 9].map(state),
             [Some(State::TimedOut), Some(State::Cancelled), None, Some(State::Cancelled)]
         );
-        assert_eq!(queue.fate(&job("8", false), 3), Some(&Fate::Running));
+        assert_eq!(queue.fate(&job("8", false), 3), Some(&JobState::Running));
     }
 }

@@ -1,17 +1,13 @@
 //! Signals for the tasks of one step.
 
-use rankwise_model::{Variables, is_same_host};
+use rankwise_model::env::Env;
+use rankwise_model::hardware::is_same_host;
 
 use super::command;
 use crate::scheduler::{Error, Result, answer, insist};
 
 /// Signals the tasks that the srun with this id has started, in the job that these variables name.
-pub fn signal_step_of(
-    variables: &Variables,
-    host: &str,
-    srun: u32,
-    signal: crate::Signal,
-) -> Result<()> {
+pub fn signal_step_of(variables: &Env, host: &str, srun: u32, signal: crate::Signal) -> Result<()> {
     let job = variables.get("SLURM_JOB_ID").unwrap_or_default();
     let steps = insist(|| answer(command("scontrol").args(["--oneliner", "show", "step", job])))?;
     let its_step = |line| {
@@ -38,7 +34,7 @@ pub fn stop_step(job: &str, name: &str) -> Result<()> {
 }
 
 /// Sends SIGTERM to all tasks of the step that a process with these variables is in.
-pub fn stop_own_step(variables: &Variables) -> Result<()> {
+pub fn stop_own_step(variables: &Env) -> Result<()> {
     let Some((job, step)) = variables.get("SLURM_JOB_ID").zip(variables.get("SLURM_STEP_ID"))
     else {
         return Ok(());

@@ -2,7 +2,7 @@
 //!
 //! Every size is spelled out, since what srun inherits from its job differs from release to release.
 
-use rankwise_model::Shape;
+use rankwise_model::job::Shape;
 
 use crate::scheduler::Allocation;
 

@@ -1,6 +1,6 @@
 //! The variables through which one job, or a user's profile, would meddle with another.
 
-use rankwise_model::Variables;
+use rankwise_model::env::Env;
 
 use crate::scheduler::is_of_own_place;
 
@@ -16,7 +16,7 @@ const OF_USER: [&str; 6] = [
 
 /// Whether this process is in a step that holds cores, as a shell from `srun --pty` is. The highest
 /// ids are those of the batch script and of salloc's shell, which hold none.
-pub fn is_in_step(variables: &Variables) -> bool {
+pub fn is_in_step(variables: &Env) -> bool {
     variables.parse::<u32>("SLURM_STEP_ID").is_some_and(|id| id < 0xffff_fff0)
 }
 

@@ -1,0 +1,510 @@
+//! One attempt at a task: stage, launch, stop if need be, save, and say truly how it went.
+//!
+//! It has succeeded only if the command exited 0 unasked, and its log and all its output are safe.
+
+use std::fs::{self, DirBuilder, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rankwise_jobs::launch::Launcher;
+use rankwise_jobs::scheduler::{OwnJob, preempted};
+use rankwise_jobs::{Signal, Task};
+use rankwise_linux::{affinity, process_env};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::job::{
+    AttemptEvent, ControlRequest, Exit, Inspection, Scratch, Start, State, TaskOutcome, ToolVerdict,
+};
+use rankwise_process::own_program;
+use rankwise_record::{AttemptFolder, JobRecord, Log};
+use signal_hook::low_level::signal_name;
+
+use super::deadline::Deadline;
+use super::exclusion::wait_for_earlier_attempts;
+use super::fingerprint::Fingerprint;
+use super::follow::TICK;
+use super::metrics::Metrics;
+use super::ranks::{Ranks, kill_processes_of};
+use super::results::{self, Extent};
+use super::staging_agents::StagingAgents;
+use crate::batch::backend::{AssignedResources, Backend};
+use crate::batch::code_version::PossibleOutputs;
+use crate::batch::control::Control;
+use crate::batch::launch::commands::{LaunchCache, LaunchPlan, RankCommands};
+use crate::batch::launch::launcher::RankLauncher;
+use crate::batch::local_scheduler::Assignment;
+use crate::error::{Error, Result, about};
+use crate::history;
+use crate::job_run::JobRun;
+use crate::node::staging_agent::{Channel, KEEPER_COMMAND};
+use crate::output::{Delivery, Echo, LogWriter};
+
+const OWNER_ONLY: u32 = 0o600;
+
+/// What all attempts of one process share.
+pub(crate) struct Context<'a> {
+    pub run: &'a JobRun,
+    pub batch: u32,
+    pub backend: &'a Backend,
+    pub control: Control,
+    pub known: LaunchCache,
+    /// Whether the command's output also goes to this process's.
+    pub is_shown: bool,
+    /// Whether this is a batch job, which has one task.
+    pub is_queued: bool,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(run: &'a JobRun, batch: u32, backend: &'a Backend) -> Result<Self> {
+        let (control, known) =
+            (Control::new(OwnJob::find(&process_env()))?, LaunchCache::default());
+        Ok(Self { run, batch, backend, control, known, is_shown: false, is_queued: false })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Finished {
+    pub index: u32,
+    pub folder: AttemptFolder,
+    pub verdict: TaskOutcome,
+    pub kept: Vec<Scratch>,
+    /// Whether the task gets another attempt.
+    pub is_continued: bool,
+    /// Why the command's output, which is in its log, was not all passed on.
+    pub echo_failure: Option<String>,
+}
+
+pub(crate) struct Attempt<'a> {
+    pub context: &'a Context<'a>,
+    task: &'a Task<'a>,
+    place: &'a AssignedResources,
+    is_last: bool,
+    number: u32,
+    pub folder: AttemptFolder,
+    events: Log<AttemptEvent>,
+    pub deadline: Deadline<'a>,
+    pub keepers: Option<StagingAgents>,
+    pub orders: Option<Log<ControlRequest>>,
+    /// The attempts just before this one, whose work it goes on from.
+    continued: Vec<rankwise_model::job::Attempt>,
+    /// `{checkpoint}` as this attempt has found it.
+    checkpoint: Fingerprint,
+    metrics: Metrics<'a>,
+    /// The length of the log when the command started.
+    preamble_bytes: u64,
+    seconds: Option<f64>,
+    echo_failure: Option<String>,
+    inspection: Option<Inspection>,
+    findings: Vec<Finding>,
+}
+
+/// An error means that the record cannot be written.
+pub(crate) fn attempt(
+    context: &Context,
+    assignment: Assignment,
+    place: &AssignedResources,
+) -> Result<Finished> {
+    let (JobRun { record, job }, index) = (context.run, assignment.index);
+    let mode = record.mode()?;
+    let number = record.claim_attempt(index)?;
+    let folder = record.attempt(index, number);
+    let events = folder.create_events(mode)?;
+    let mut earlier = record.attempts(index, number - 1)?;
+    let exclusion = wait_for_earlier_attempts(context, index, &earlier);
+    let checkpoint = Fingerprint::of(&record.checkpoint(index));
+    let from_checkpoint = number > 1 && history::resumes(job, !checkpoint.is_empty());
+    let first_continued =
+        if from_checkpoint { history::last_fresh_start(job, &earlier) } else { earlier.len() };
+    events.append(&AttemptEvent::Started(Start {
+        at: Timestamp::now(),
+        batch: context.batch,
+        hosts: place.hosts.clone(),
+        from_checkpoint: Some(from_checkpoint),
+    }))?;
+    let task = &job.task(index);
+    let mut attempt = Attempt {
+        context,
+        task,
+        place,
+        is_last: assignment.used + 1 >= job.attempts(),
+        number,
+        folder,
+        events,
+        deadline: Deadline::new(job, &context.control, assignment.limit),
+        keepers: None,
+        orders: None,
+        continued: earlier.split_off(first_continued),
+        checkpoint,
+        metrics: Metrics::before_launch(context.run, task, number),
+        preamble_bytes: 0,
+        seconds: None,
+        echo_failure: None,
+        inspection: None,
+        findings: Vec::new(),
+    };
+    let verdict = exclusion.and_then(|()| attempt.run()).unwrap_or_else(|error| {
+        context.control.stopped().unwrap_or(TaskOutcome::new(State::Failed, error))
+    });
+    Ok(attempt.conclude(verdict))
+}
+
+impl<'a> Attempt<'a> {
+    fn run(&mut self) -> Result<TaskOutcome> {
+        let (run, task) = (self.context.run, self.task);
+        let log = self.make_files()?;
+        // The children inherit this thread's mask.
+        self.place.cpus.as_ref().map(affinity::set).transpose()?;
+        let launch = self.prepare_launch(&log)?;
+        if run.job.stage.is_some() {
+            self.start_keepers(&launch, &log)?;
+        }
+        let mut scratch: Option<PathBuf> = None;
+        loop {
+            if let Some(why) = self.why_stop(None) {
+                return Ok(why);
+            }
+            match self.keepers.as_mut().filter(|_| scratch.is_none()) {
+                Some(keepers) => scratch = keepers.ready(TICK)?,
+                None => break,
+            }
+        }
+        let places = run.places_of(task.index, self.number, scratch.as_deref());
+        run.write_templates(task.index, &places, &self.folder.input())?;
+        let RankCommands { starter, commands, invocation, tells_ranks_apart } =
+            launch.of_ranks(&places, self.folder.path())?;
+        self.preamble_bytes = log.metadata()?.len();
+        if self.preamble_bytes > 0 {
+            self.events.append(&AttemptEvent::Preamble(self.preamble_bytes))?;
+        }
+        let possible_outputs = PossibleOutputs::before_launch(&run.job, invocation.code.as_ref());
+        self.events.append(&AttemptEvent::Launched(invocation.into()))?;
+        if self.context.control.job.is_some() {
+            // Other hosts see it running only now.
+            self.events.sync()?;
+        }
+
+        let spans = tells_ranks_apart.then(|| self.folder.create_log_spans()).transpose()?;
+        let echo = match (self.context.is_shown, tells_ranks_apart) {
+            (false, _) => Echo::Never,
+            (true, false) => Echo::AtOnce,
+            (true, true) => Echo::Lines,
+        };
+        let mut ranks = Ranks::start(commands, LogWriter::new(log.try_clone()?, spans), echo)?;
+        let stopped = self.follow(&mut ranks, starter, &launch.name);
+        self.seconds = Some(ranks.seconds());
+        let failure = ranks.failure.map(|status| (status.code(), status.signal()));
+        // After a notice, the task needs the rest of its time to be queued again.
+        let is_near_limit = self.deadline.noticed.is_some();
+        let time = if is_near_limit { self.time_left(&ranks) } else { Duration::MAX };
+        let is_patient = self.context.control.patience(time);
+        let gives_up =
+            || stopped.is_some() || self.context.control.stopped().is_some() || !is_patient();
+        if failure.is_some() {
+            kill_processes_of(self.folder.path());
+        }
+        let Delivery { logged, echo_failure } = ranks.finish(gives_up);
+        self.echo_failure = echo_failure;
+        let logged = logged.and_then(|unfinished| log.sync_data().map(|()| unfinished));
+        if let Ok(Some(start)) = logged {
+            self.events.append(&AttemptEvent::Unfinished(start))?;
+        }
+        let rewritten = possible_outputs.rewritten();
+        if !rewritten.is_empty() {
+            self.events.append(&AttemptEvent::Rewritten(rewritten))?;
+        }
+
+        let seen = results::seen_by_ranks(&self.folder);
+        let of_rank = seen.first_failure.filter(|_| starter != RankLauncher::Rankwise);
+        let verdict =
+            verdict_of(failure.map(|own| of_rank.map_or(own, |end| (end.status, end.signal))));
+        self.findings.extend(seen.findings);
+        let told = match stopped.or_else(|| self.why_told(starter)) {
+            // A launcher also signals the others when one rank has failed.
+            None if verdict.state == State::Succeeded => self.signal_from_outside()?,
+            told => told,
+        };
+        self.check_checkpoint(told.as_ref());
+        if let Some(why) = told {
+            // A later attempt, which may not meet the errors again, must not make up for them.
+            let errors = self.inspect(&why, Extent::CutShort);
+            return Ok(
+                verdict.overruled(errors.map_or(why, |why| TaskOutcome::new(State::Failed, why)))
+            );
+        }
+        // Only now is it certain that no rank still writes.
+        drop(self.folder.entries().fold());
+        let unlogged = logged.err().map(|error| format!("its log is not whole: {error}"));
+        let mut flaw = self.inspect(&verdict, Extent::Whole).or(seen.fault);
+        if verdict.state == State::Succeeded {
+            flaw = flaw.or(unlogged);
+        }
+        Ok(flaw
+            .map_or(verdict.clone(), |why| verdict.overruled(TaskOutcome::new(State::Failed, why))))
+    }
+
+    /// Creates the attempt's folders and opens its log.
+    fn make_files(&mut self) -> Result<File> {
+        let (JobRun { record, job }, folder) = (self.context.run, &self.folder);
+        let needs_input = !job.templates.is_empty() || job.stage.is_none() && job.mentions("input");
+        let folders = [
+            (folder.output(), true),
+            (folder.input(), needs_input),
+            (record.checkpoint(self.task.index), job.mentions("checkpoint")),
+        ];
+        for (path, _) in folders.iter().filter(|(_, is_needed)| *is_needed) {
+            fs::create_dir_all(path).map_err(about(path))?;
+        }
+        if job.tool.is_some() {
+            // A profile holds the command's whole environment.
+            DirBuilder::new()
+                .mode(0o700)
+                .create(folder.reports())
+                .map_err(about(&folder.reports()))?;
+        }
+        self.orders = job.notice.map(|_| folder.create_orders()).transpose()?;
+        // A `set -x` would print the job's variables, and a file in `source` may read a private one.
+        let may_have_secrets = !job.env.is_empty() || !job.source.is_empty();
+        let mode = if may_have_secrets { OWNER_ONLY } else { record.mode()? };
+        let log = File::options().create_new(true).append(true).mode(mode).open(folder.log());
+        log.map_err(about(&folder.log()))
+    }
+
+    fn prepare_launch(&mut self, mut log: &File) -> Result<LaunchPlan<'a>> {
+        let unique = RandomState::new().hash_one(()) >> 16;
+        let name = format!("rankwise-{}.{}-{unique:012x}", self.task.index, self.number);
+        let context = self.context;
+        let mut show = |said: &[u8]| {
+            let _ = log.write_all(said);
+            if context.is_shown {
+                let _ = std::io::stderr().write_all(said);
+            }
+        };
+        let launch = LaunchPlan::new(context, self.task, self.place, name).map_err(|failure| {
+            show(&failure.said);
+            Error::Failed(failure.reason)
+        })?;
+        show(&launch.environment.messages());
+        self.findings.extend(launch.environment.failure_finding());
+        Ok(launch)
+    }
+
+    fn start_keepers(&mut self, launch: &LaunchPlan, log: &File) -> Result<()> {
+        let mut channel = Channel::Input;
+        let command = launch.on_each_node(|starter| {
+            if matches!(starter, RankLauncher::Mpirun(_)) {
+                channel = Channel::Record;
+            }
+            let run = self.context.run.record.directory().display();
+            let words: [&dyn ToString; _] = [
+                &own_program(),
+                &KEEPER_COMMAND,
+                &run,
+                &self.task.index,
+                &self.number,
+                &launch.name,
+                &channel,
+            ];
+            words.map(ToString::to_string).into()
+        })?;
+        if channel == Channel::Record && self.orders.is_none() {
+            self.orders = Some(self.folder.create_orders()?);
+        }
+        self.keepers = Some(StagingAgents::start(command, self.place.hosts.len(), channel, log)?);
+        Ok(())
+    }
+
+    /// Why ranks that have ended by themselves were asked to, by a notice or by the scheduler.
+    fn why_told(&self, starter: RankLauncher) -> Option<TaskOutcome> {
+        let Context { control, backend, is_queued, run, .. } = self.context;
+        let has_steps = starter != RankLauncher::Rankwise || run.job.launcher == Launcher::None;
+        let of_scheduler = || {
+            let may_know = *is_queued || backend.scheduler().is_some();
+            let why = may_know.then(|| control.ask_whether_job_is_ending())??;
+            // During the grace time, only steps have heard of a preemption.
+            (has_steps || why != preempted()).then_some(why)
+        };
+        control
+            .signal()
+            .and(control.stopped())
+            .or_else(|| self.deadline.noticed.clone())
+            .or_else(of_scheduler)
+    }
+
+    /// Workers cannot tell who sent their signal, and exit 0 when they have saved their work.
+    fn signal_from_outside(&self) -> Result<Option<TaskOutcome>> {
+        let Some(notice) = self.context.run.job.notice else { return Ok(None) };
+        let why = format!("it ended after a {} from outside", notice.signal);
+        Ok(self.folder.had_notice()?.then(|| TaskOutcome::new(State::Cancelled, why)))
+    }
+
+    /// Reports an attempt that had to save its work, and has saved nothing. `told` says why it ended.
+    fn check_checkpoint(&mut self, told: Option<&TaskOutcome>) {
+        let JobRun { record, job } = self.context.run;
+        let had_signal = job.notice.is_some() && self.folder.had_notice().unwrap_or(false);
+        let had_to_save = had_signal || told.is_some_and(is_worth_another_attempt);
+        if !had_to_save
+            || !job.mentions("checkpoint")
+            || Fingerprint::of(&record.checkpoint(self.task.index)) != self.checkpoint
+        {
+            return;
+        }
+        let signal = match job.notice {
+            Some(notice) if had_signal => notice.signal,
+            _ => Signal::Term,
+        };
+        let subject = format!("attempt {}", self.number);
+        let message = format!(
+            "it was stopped with {signal} and wrote nothing to {{checkpoint}}, so its work is lost"
+        );
+        let advice = format!(
+            "Let the program save when it gets {signal}, or give it more time with the key notice."
+        );
+        self.findings.push(Finding::new(
+            Severity::Warning,
+            Code::NoCheckpoint,
+            subject,
+            message,
+            advice,
+        ));
+    }
+
+    /// Reads the tool's reports, and returns the reason if they fail the task. Where the tool has no
+    /// errors to name, the command's own failure is the better reason.
+    fn inspect(&mut self, verdict: &TaskOutcome, extent: Extent) -> Option<String> {
+        let job = &self.context.run.job;
+        let ranks = if job.launcher == Launcher::None { 1 } else { self.place.demand.shape.ranks };
+        let inspection =
+            self.inspection.insert(results::inspect(job.tool?, ranks, &self.folder, extent));
+        let fails = match inspection.verdict {
+            ToolVerdict::Errors => true,
+            ToolVerdict::Inconclusive => verdict.state == State::Succeeded,
+            ToolVerdict::Clean | ToolVerdict::Profiled => false,
+        };
+        fails.then(|| inspection.summary.clone())
+    }
+
+    /// Whether the task gets another attempt, which needs room for one.
+    fn is_continued(&self, verdict: &TaskOutcome) -> bool {
+        let Context { run, control, batch, is_queued, .. } = self.context;
+        is_worth_another_attempt(verdict)
+            && !self.is_last
+            && (*is_queued || control.closed().is_none())
+            && !run.record.is_cancelled(*batch)
+    }
+
+    fn conclude(mut self, mut verdict: TaskOutcome) -> Finished {
+        let Context { run, control, batch, .. } = self.context;
+        let exit = |verdict: &TaskOutcome| Exit {
+            at: Timestamp::now(),
+            verdict: verdict.clone(),
+            seconds: self.seconds,
+        };
+        let has_succeeded = verdict.state == State::Succeeded;
+        self.post(ControlRequest::Finish { has_succeeded });
+        self.keepers
+            .iter_mut()
+            .for_each(|keepers| keepers.tell(ControlRequest::Finish { has_succeeded }));
+        let was_signalled = verdict.state == State::Cancelled && control.signal().is_some();
+        if self.keepers.is_some() || was_signalled {
+            // In case that there is no time for more.
+            let _ = self
+                .events
+                .append(&AttemptEvent::Exited(exit(&verdict)))
+                .and_then(|()| self.events.sync());
+        }
+        if was_signalled && run.record.is_cancelled(*batch) {
+            verdict = verdict.overruled(control.stop(crate::login::cancel::verdict()));
+        } else if let Some(why) =
+            was_signalled.then(|| control.ask_whether_job_is_ending()).flatten()
+        {
+            verdict = verdict.overruled(why);
+        }
+
+        let (unsaved, clashes) = self.keepers.take().map(StagingAgents::finish).unwrap_or_default();
+        if unsaved.is_none() && (self.orders.is_some() || run.job.launcher == Launcher::Torch) {
+            self.folder.forget_messages();
+        }
+        let kept = run
+            .job
+            .stage
+            .as_ref()
+            .and_then(|_| self.folder.scratch_left().ok())
+            .unwrap_or_default();
+        match unsaved {
+            Some(why) if has_succeeded => {
+                verdict = verdict.overruled(TaskOutcome::new(
+                    State::Failed,
+                    format!("its output was not copied back: {why}"),
+                ));
+            }
+            Some(_) => {}
+            None if run.job.stage.is_some() => self.folder.forget_scratch(),
+            None => {}
+        }
+
+        if verdict.state == State::Succeeded
+            && !(self.folder.is_in_place() && JobRecord::is_in(run.record.directory()))
+        {
+            verdict = verdict.overruled(TaskOutcome::new(
+                State::Failed,
+                "its record was deleted or moved while it ran",
+            ));
+        }
+        let mut lines = if verdict.state == State::Succeeded {
+            self.metrics.take(&self.continued, self.preamble_bytes)
+        } else {
+            Vec::new()
+        };
+        lines.extend(self.findings.drain(..).chain(clashes).map(AttemptEvent::Finding));
+        lines.extend(self.inspection.take().map(AttemptEvent::Inspection));
+        // Nobody may see a success without its metrics; a failure's line must fit on a full disk.
+        let is_continued = self.is_continued(&verdict);
+        let end = is_continued
+            .then_some(AttemptEvent::Continued)
+            .into_iter()
+            .chain([AttemptEvent::Ended(exit(&verdict))]);
+        let place = if verdict.state == State::Succeeded { lines.len() } else { 0 };
+        lines.splice(place..place, end);
+        let recorded = lines
+            .iter()
+            .try_for_each(|line| self.events.append(line))
+            .and_then(|()| self.events.sync());
+        if let Some(error) = recorded.err().filter(|_| verdict.state == State::Succeeded) {
+            verdict = verdict.overruled(TaskOutcome::new(
+                State::Failed,
+                format!("its end cannot be recorded: {error}"),
+            ));
+        }
+        Finished {
+            index: self.task.index,
+            folder: self.folder,
+            verdict,
+            kept,
+            is_continued,
+            echo_failure: self.echo_failure,
+        }
+    }
+}
+
+/// Only the time limit and preemption interrupt work that is to go on.
+fn is_worth_another_attempt(verdict: &TaskOutcome) -> bool {
+    verdict.state == State::TimedOut || verdict.reason == preempted().reason
+}
+
+/// `failure` has the exit code or the signal.
+fn verdict_of(failure: Option<(Option<i32>, Option<i32>)>) -> TaskOutcome {
+    let Some((exit_code, signal)) = failure else {
+        return TaskOutcome { exit_code: Some(0), ..State::Succeeded.into() };
+    };
+    let reason = match signal {
+        Some(signal) => {
+            format!("it died of signal {signal} ({})", signal_name(signal).unwrap_or("unnamed"))
+        }
+        None => format!("it exited with {}", exit_code.unwrap_or(1)),
+    };
+    TaskOutcome { exit_code, signal, ..TaskOutcome::new(State::Failed, reason) }
+}

@@ -1,0 +1,103 @@
+//! The shared libraries that a program is linked to, and their versions.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use rankwise_model::env::Env;
+
+use super::hashes::{ELF_MAGIC, hash_of, open_regular, starts_with};
+use super::query::{TIMEOUT, output_of};
+use super::stamp::{FileCache, Stamp};
+use crate::environment::Environment;
+
+const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
+/// The first page of an ELF file holds the sizes of its segments and its build ID.
+const ELF_HEADERS: u64 = 4096;
+/// conda and Spack keep these folders in the prefix of what they install.
+const INSTALLATION_MARKS: [&str; 2] = ["conda-meta", ".spack"];
+
+pub(super) struct Library {
+    pub soname: String,
+    pub file: PathBuf,
+    /// The version in the file's name, and a hash that tells builds apart: `40.30.4+1a2b3c4d`.
+    pub version: String,
+}
+
+impl Library {
+    /// Whether it lies in the project's folder, so that it is a part of the user's own program.
+    pub(super) fn is_built_in(&self, project: &Path) -> bool {
+        let Ok(inside) = self.file.strip_prefix(project) else { return false };
+        // A job may be run from `/`, or from a home with gigabytes of installed libraries.
+        let is_installation = |folder: &Path| {
+            folder.ends_with("site-packages")
+                || INSTALLATION_MARKS.iter().any(|mark| project.join(folder).join(mark).exists())
+        };
+        let mut folders = inside.ancestors().skip(1).filter(|folder| *folder != "");
+        project.parent().is_some() && !folders.any(is_installation)
+    }
+}
+
+/// A soname, and the file that the loader finds for it.
+type Link = (String, PathBuf);
+
+#[derive(Default)]
+pub(super) struct Libraries {
+    /// By the loader's search path.
+    links: FileCache<Option<String>, Vec<Link>>,
+    versions: FileCache<(), Option<String>>,
+}
+
+impl Libraries {
+    /// A script has none, and neither has a program that was linked statically.
+    pub(super) fn of(
+        &self,
+        program: &Path,
+        environment: &Environment,
+        variables: &Env,
+    ) -> Vec<Library> {
+        let Some(stamp) = Stamp::of(program) else { return Vec::new() };
+        let search_path = variables.get(SEARCH_PATH);
+        let links = self.links.get(stamp, search_path.map(str::to_owned), || {
+            run_ldd(program, environment, search_path).unwrap_or_default()
+        });
+        let library = |(soname, file): Link| {
+            let version = self.versions.get(Stamp::of(&file)?, (), || version_of(&file))?;
+            Some(Library { soname, file, version })
+        };
+        links.into_iter().filter_map(library).collect()
+    }
+}
+
+fn run_ldd(
+    program: &Path,
+    environment: &Environment,
+    search_path: Option<&str>,
+) -> Option<Vec<Link>> {
+    if !starts_with(program, ELF_MAGIC) {
+        return None;
+    }
+    // The loader resolves `$ORIGIN` from the real file, and ldd from the path that it is given.
+    let mut ldd = environment.command(&[Path::new("ldd"), &program.canonicalize().ok()?]);
+    ldd.env_remove(SEARCH_PATH).envs(search_path.map(|path| (SEARCH_PATH, path)));
+    let listing = output_of(&mut ldd, Instant::now() + TIMEOUT)?;
+    Some(String::from_utf8_lossy(&listing).lines().filter_map(parse_link).collect())
+}
+
+/// Reads a line such as `libm.so.6 => /lib64/libm.so.6 (0x00007f3a1c000000)`.
+fn parse_link(line: &str) -> Option<Link> {
+    let (soname, rest) = line.trim().split_once(" => ")?;
+    let (file, _address) = rest.rsplit_once(" (")?;
+    Some((soname.to_owned(), file.into()))
+}
+
+fn version_of(library: &Path) -> Option<String> {
+    let real_file = library.canonicalize().ok()?;
+    let mut headers = Vec::new();
+    open_regular(&real_file)?.take(ELF_HEADERS).read_to_end(&mut headers).ok()?;
+    let build = hash_of(&headers);
+    Some(match real_file.file_name()?.to_string_lossy().split_once(".so.") {
+        Some((_, version)) => format!("{version}+{build:.8}"),
+        None => format!("{build:.8}"),
+    })
+}

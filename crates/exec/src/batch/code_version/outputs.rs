@@ -1,0 +1,43 @@
+//! Notices which settings files and input decks are written while an attempt runs.
+//!
+//! One attempt cannot tell its program's writes from the user's edits. It only records what it saw,
+//! and [`rankwise_model::job::own_outputs`] decides from all attempts together.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use rankwise_jobs::Job;
+use rankwise_model::job::CodeVersion;
+
+use super::hashes::open_regular;
+use super::stamp::Stamp;
+
+pub(crate) struct PossibleOutputs(Vec<WatchedFile>);
+
+struct WatchedFile {
+    /// Its name in the [`CodeVersion`].
+    key: String,
+    path: PathBuf,
+    at_launch: Option<Stamp>,
+}
+
+impl PossibleOutputs {
+    pub(crate) fn before_launch(job: &Job, code: Option<&CodeVersion>) -> Self {
+        let watch = |key: &String| {
+            let path = job.here.join(key);
+            WatchedFile { key: key.clone(), at_launch: fresh_stamp(&path), path }
+        };
+        Self(code.iter().flat_map(|code| &code.possible_outputs).map(watch).collect())
+    }
+
+    /// Returns the files that have been written since the launch, even if with the same content.
+    pub(crate) fn rewritten(self) -> BTreeSet<String> {
+        let changed = self.0.into_iter().filter(|file| fresh_stamp(&file.path) != file.at_launch);
+        changed.map(|file| file.key).collect()
+    }
+}
+
+/// A rank on another node may have written the file, which NFS shows only once the file is opened.
+fn fresh_stamp(path: &Path) -> Option<Stamp> {
+    Some(Stamp::new(&open_regular(path)?.metadata().ok()?))
+}

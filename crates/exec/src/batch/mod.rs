@@ -1,0 +1,10 @@
+//! Code that runs in the batch script, or in `rankwise run`.
+
+pub(crate) mod attempt;
+pub(crate) mod backend;
+pub(crate) mod code_version;
+pub(crate) mod control;
+pub(crate) mod launch;
+pub(crate) mod local_scheduler;
+pub(crate) mod queued;
+pub(crate) mod slots;

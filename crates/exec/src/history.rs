@@ -1,0 +1,115 @@
+//! What the attempts of one task amount to together. Nothing here does I/O.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use itertools::Itertools;
+use rankwise_jobs::Job;
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::job::{Attempt, CodeDifference, CodeVersion, Progress, State};
+
+/// Whether the task's next attempt resumes the work of the earlier ones. `has_checkpoint` says
+/// whether there is a file in `{checkpoint}`; a job with a signal may also save somewhere else.
+pub(crate) fn resumes(job: &Job, has_checkpoint: bool) -> bool {
+    if job.mentions("checkpoint") { has_checkpoint } else { job.notice.is_some() }
+}
+
+/// Returns the position of the latest attempt that did not resume from a checkpoint.
+pub(crate) fn last_fresh_start(job: &Job, attempts: &[Attempt]) -> usize {
+    let starts_afresh = |attempt: &Attempt| {
+        let recorded = attempt.start.as_ref().and_then(|start| start.from_checkpoint);
+        !recorded.unwrap_or_else(|| resumes(job, true))
+    };
+    attempts.iter().rposition(starts_afresh).unwrap_or(0)
+}
+
+/// Returns `None` if an attempt was killed before it could record its time.
+fn total_seconds(attempts: &[Attempt]) -> Option<f64> {
+    let (latest, earlier) = attempts.split_last()?;
+    let launched = earlier.iter().filter(|attempt| attempt.invocation.is_some());
+    launched.chain([latest]).map(Attempt::seconds).sum()
+}
+
+/// Says so if the attempts from position `first` on, whose results are joined, ran different code.
+fn code_changed(attempts: &[Attempt], first: usize) -> Option<Finding> {
+    let numbered = (1..).zip(attempts).skip(first);
+    let codes = numbered.filter_map(|(number, attempt)| {
+        Some((number, attempt.invocation.as_ref()?.code.as_ref()?))
+    });
+    codes.tuple_windows().find_map(|((earlier, old), (later, new)): ((u32, _), _)| {
+        let difference = new.differences(old).into_iter().find(CodeDifference::changes_code)?;
+        let message = format!(
+            "it went on from the checkpoint of attempt {earlier} with other code: {difference}"
+        );
+        let advice = "The task's metrics and time cover both versions.";
+        Some(Finding::new(
+            Severity::Warning,
+            Code::CodeChanged,
+            format!("attempt {later}"),
+            message,
+            advice,
+        ))
+    })
+}
+
+/// A program with restart files of its own may have resumed from the attempts before position `first`.
+fn attempts_left_out(job: &Job, attempts: &[Attempt], first: usize) -> Option<Finding> {
+    /// A shorter attempt has failed before it could do work that is worth saving.
+    const NOTABLE_SECONDS: f64 = 1.0;
+    let has_succeeded = attempts.last()?.end.as_ref()?.verdict.state == State::Succeeded;
+    // An attempt that was lost with its node has no time, and may have run for long.
+    let may_have_worked = |attempt: &Attempt| {
+        attempt.invocation.is_some() && attempt.seconds().is_none_or(|it| it >= NOTABLE_SECONDS)
+    };
+    if !has_succeeded
+        || job.mentions("checkpoint")
+        || !attempts[..first].iter().any(may_have_worked)
+    {
+        return None;
+    }
+    let message =
+        "the task's time and metrics are those of this attempt alone, without the earlier ones";
+    let advice = "If the program resumes from its own restart files, write them to {checkpoint}.";
+    let subject = format!("attempt {}", attempts.len());
+    Some(Finding::new(Severity::Info, Code::AttemptsLeftOut, subject, message, advice))
+}
+
+/// Keeps each code version once, since most of a large sweep's tasks ran the same.
+#[derive(Default)]
+pub(crate) struct SharedVersions(Mutex<HashSet<Arc<CodeVersion>>>);
+
+impl SharedVersions {
+    fn share(&self, version: CodeVersion) -> Arc<CodeVersion> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let shared = known.get(&version).cloned().unwrap_or_else(|| Arc::new(version));
+        known.insert(Arc::clone(&shared));
+        shared
+    }
+}
+
+/// Describes the last of a task's `attempts`, together with those that it went on from.
+pub(crate) fn progress(
+    job: &Job,
+    mut attempts: Vec<Attempt>,
+    versions: &SharedVersions,
+) -> Option<Progress> {
+    let first = last_fresh_start(job, &attempts);
+    let seconds = total_seconds(&attempts[first..]);
+    let code_changed = code_changed(&attempts, first);
+    let left_out = attempts_left_out(job, &attempts, first);
+    let Attempt { start, invocation, end, metrics, inspection, findings, .. } = attempts.pop()?;
+    // A later success must not hide that allocation hours were lost.
+    let earlier_findings = attempts.into_iter().flat_map(|attempt| attempt.findings);
+    let lost_work = earlier_findings.filter(|finding| finding.code == Code::NoCheckpoint);
+    let (started, hosts) = start.map(|start| (start.at, start.hosts)).unzip();
+    Some(Progress {
+        started,
+        seconds,
+        hosts: hosts.unwrap_or_default(),
+        code: invocation.and_then(|invocation| invocation.code).map(|code| versions.share(code)),
+        // A task that was killed before its last line has no results, though they may be on record.
+        metrics: if end.is_some() { metrics.into_iter().collect() } else { Vec::new() },
+        inspection,
+        findings: lost_work.chain(code_changed).chain(left_out).chain(findings).collect(),
+    })
+}

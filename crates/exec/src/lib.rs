@@ -1,0 +1,36 @@
+//! A job's life.
+//!
+//! ```text
+//! run ─────────────────────┐                   ┌─ a keeper on each node: scratch, in and out
+//! submit ─ queue ─ task ───┴─ drive ─ attempt ─┤
+//!                                              └─ launcher ─ bind ─ supervisor ─ the command
+//! ```
+//!
+//! Every step is written to the record before it is taken, so `status` needs no process to be alive.
+
+mod batch;
+mod environment;
+mod error;
+mod history;
+mod job_run;
+mod login;
+mod node;
+mod output;
+mod owner;
+mod status;
+mod submission;
+
+pub use batch::attempt::lifecycle::Finished;
+pub use batch::launch::mpi::first_mpirun;
+pub use batch::local_scheduler::{Event, Plan};
+pub use batch::queued::{TASK_COMMAND, run_queued_task};
+pub use environment::{ENVIRONMENT_COMMAND, Environment, tell_environment};
+pub use error::{Error, Result};
+pub use job_run::JobRun;
+pub use login::cancel::cancel;
+pub use login::shell::session;
+pub use login::submit::Submitter;
+pub use node::staging_agent::{Channel, KEEPER_COMMAND, keep};
+pub use status::job_status::JobStatus;
+pub use status::unfinished::unfinished_jobs;
+pub use submission::Submission;

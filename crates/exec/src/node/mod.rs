@@ -1,0 +1,3 @@
+//! Code that runs once on each node of a task.
+
+pub(crate) mod staging_agent;

@@ -1,0 +1,5 @@
+//! Works out how a job stands. Any process may ask, since the answer comes from the record.
+
+pub(crate) mod job_status;
+pub(crate) mod task_state;
+pub(crate) mod unfinished;

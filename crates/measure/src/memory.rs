@@ -1,0 +1,14 @@
+//! How much of the host's memory a job may take.
+
+use rankwise_linux::process_env;
+
+/// What is available now, within a cgroup's limit, and within Slurm's where no cgroup enforces that.
+pub fn host_memory() -> Result<u64, rankwise_compute::Error> {
+    let variables = process_env();
+    let number = |name| variables.parse::<u64>(name).filter(|&number| number > 0);
+    let per_cpu = || number("SLURM_MEM_PER_CPU")?.checked_mul(number("SLURM_CPUS_ON_NODE")?);
+    let granted = number("SLURM_MEM_PER_NODE")
+        .or_else(per_cpu)
+        .map_or(u64::MAX, |mib| mib.saturating_mul(1 << 20));
+    Ok(rankwise_compute::available_memory()?.min(granted))
+}

@@ -1,0 +1,172 @@
+//! One benchmark result.
+
+use std::cmp::Ordering;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hardware::{DeviceId, PciAddress};
+use crate::telemetry::Conditions;
+
+/// Decimal throughout: a GB is 10^9 bytes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+pub enum Unit {
+    #[serde(rename = "GB/s")]
+    #[strum(to_string = "GB/s")]
+    GbPerS,
+    #[serde(rename = "GFLOP/s")]
+    #[strum(to_string = "GFLOP/s")]
+    GflopPerS,
+    /// Billions of what the metric names.
+    #[serde(rename = "G/s")]
+    #[strum(to_string = "G/s")]
+    BillionsPerS,
+    #[serde(rename = "us")]
+    #[strum(to_string = "us")]
+    Microseconds,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::EnumString,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Better {
+    Lower,
+    Higher,
+}
+
+impl Better {
+    pub fn best_first(self, one: f64, other: f64) -> Ordering {
+        if self == Self::Lower { one.total_cmp(&other) } else { other.total_cmp(&one) }
+    }
+}
+
+impl Unit {
+    pub fn better(self) -> Better {
+        if self == Self::Microseconds { Better::Lower } else { Better::Higher }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub benchmark: String,
+    pub metric: String,
+    pub host: String,
+    pub device: DeviceId,
+    pub pci: Option<PciAddress>,
+    /// Whose it is, where several ranks measured at once.
+    pub rank: Option<u32>,
+    /// How many there were, if it is the result of all together.
+    pub ranks: Option<u32>,
+    /// The problem's size, for people: `2^28`, `8192x8192`, `512 MiB`.
+    pub size: String,
+    /// The kernel or library routine that did the work.
+    pub method: String,
+    pub unit: Unit,
+    /// Whether the output passed its check. Only then is there a rate.
+    pub verified: bool,
+    #[serde(flatten)]
+    pub rate: Option<Rate>,
+    /// The hardware's limit in the same unit, where one is known and applies.
+    pub limit: Option<f64>,
+    /// The data is too small to leave the last-level cache, so the rate is not the memory's.
+    pub in_cache: bool,
+    /// Where the device can be sampled.
+    pub conditions: Option<Conditions>,
+    /// The share of the time for which its threads were ready to run, and another had their core.
+    pub core_wait: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shoc: Vec<ShocRow>,
+}
+
+/// How SHOC would name and count a result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ShocRow {
+    pub test: String,
+    pub atts: String,
+    pub unit: String,
+    /// Its value is this times the result's, or if it `is_reciprocal`, this over the result's.
+    pub factor: f64,
+    pub is_reciprocal: bool,
+    /// The time for copying the problem to the device and back, over that for solving it.
+    pub parity: Option<f64>,
+}
+
+impl Measurement {
+    /// The median as a fraction of the hardware's limit.
+    pub fn share_of_limit(&self) -> Option<f64> {
+        Some(self.rate.as_ref()?.median / self.limit?)
+    }
+
+    /// The median for each watt that the device drew, where it ran long enough to tell.
+    pub fn per_watt(&self) -> Option<f64> {
+        let is_own_rate = self.unit.better() == Better::Higher && self.ranks.is_none();
+        Some(
+            self.rate.as_ref()?.median
+                / self.conditions.as_ref().filter(|_| is_own_rate)?.settled_power_w()?,
+        )
+    }
+}
+
+/// The rates, or times, of a measurement's timed passes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub median: f64,
+    /// Every pass, in the order in which they ran.
+    pub passes: Vec<f64>,
+    /// Back-to-back runs timed together as one pass.
+    pub runs_per_pass: u32,
+}
+
+impl Rate {
+    /// `None` without passes, or if one is not a positive, finite number.
+    pub fn from_passes(passes: Vec<f64>, runs_per_pass: u32) -> Option<Self> {
+        let are_rates = passes.iter().all(|rate| rate.is_finite() && *rate > 0.0);
+        let median = median(passes.iter().copied()).filter(|_| are_rates)?;
+        Some(Self { median, passes, runs_per_pass })
+    }
+
+    /// Fastest minus slowest pass, as a fraction of the median. One pass has no spread.
+    pub fn spread(&self) -> Option<f64> {
+        let fastest = self.passes.iter().copied().fold(f64::MIN, f64::max);
+        let slowest = self.passes.iter().copied().fold(f64::MAX, f64::min);
+        (self.passes.len() > 1).then(|| (fastest - slowest) / self.median)
+    }
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut sorted = Vec::from_iter(values);
+    sorted.sort_by(f64::total_cmp);
+    Some(sorted[sorted.len().checked_sub(1)? / 2].midpoint(sorted[sorted.len() / 2]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_of_an_even_count_lies_between_the_middle_two() {
+        let rate = Rate::from_passes(vec![40.0, 10.0, 30.0, 20.0], 1).unwrap();
+        assert_eq!((rate.median, rate.spread()), (25.0, Some(1.2)));
+        assert_eq!(rate.passes, [40.0, 10.0, 30.0, 20.0]);
+    }
+
+    #[test]
+    fn one_pass_claims_no_spread() {
+        assert_eq!(Rate::from_passes(vec![7.0], 1).unwrap().spread(), None);
+    }
+
+    #[test]
+    fn a_pass_that_took_no_time_gives_no_rate() {
+        assert_eq!(Rate::from_passes(vec![1.0, f64::INFINITY, 1.0], 1), None);
+        assert_eq!(Rate::from_passes(vec![], 1), None);
+    }
+}

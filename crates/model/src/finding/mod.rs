@@ -1,0 +1,130 @@
+//! Something that a user should know, whichever part of rankwise noticed it.
+
+mod code;
+mod subject;
+
+use std::fmt;
+
+pub use code::{Code, UnknownCode};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+pub use subject::{Entity, Subject};
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Warning,
+    /// A later release's new severity also reads as this, so that it is not overlooked.
+    #[serde(other)]
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "StoredFinding", into = "StoredFinding")]
+pub struct Finding {
+    pub severity: Severity,
+    pub code: Code,
+    pub subject: Subject,
+    /// What was seen.
+    pub message: String,
+    /// What to do.
+    pub advice: String,
+}
+
+impl Finding {
+    pub fn new(
+        severity: Severity,
+        code: Code,
+        subject: impl Into<Subject>,
+        message: impl ToString,
+        advice: impl ToString,
+    ) -> Self {
+        Self {
+            severity,
+            code,
+            subject: subject.into(),
+            message: message.to_string(),
+            advice: advice.to_string(),
+        }
+    }
+
+    /// Whether a line of output is a finding, and so not the program's own.
+    pub fn is_line(line: &[u8]) -> bool {
+        let name = || {
+            let starts = [&b"info["[..], b"warning[", b"error["];
+            let rest = starts.iter().find_map(|start| line.strip_prefix(*start))?;
+            str::from_utf8(rest.split(|&byte| byte == b']').next()?).ok()
+        };
+        // Parsing would keep every word that a program prints in such brackets.
+        name().is_some_and(|name| <Code as strum::VariantNames>::VARIANTS.contains(&name))
+    }
+
+    /// Puts the finding's subject inside `outer`, such as a host or a task.
+    #[must_use]
+    pub fn within(self, outer: impl Into<Subject>) -> Self {
+        Self { subject: self.subject.within(outer), ..self }
+    }
+
+    #[must_use]
+    pub fn on_host(self, host: &str) -> Self {
+        self.within(Entity::Host(host.to_owned()))
+    }
+}
+
+/// A finding as records and `--json` have it. Scripts and older releases read `subject` as text.
+#[derive(Serialize, Deserialize)]
+struct StoredFinding {
+    severity: Severity,
+    code: Code,
+    subject: String,
+    /// The typed subject. Older records lack it, and newer ones may have kinds that are unknown here.
+    about: Option<StoredSubject>,
+    message: String,
+    advice: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum StoredSubject {
+    Known(Subject),
+    #[serde(skip_serializing)]
+    Unknown(IgnoredAny),
+}
+
+impl From<Finding> for StoredFinding {
+    fn from(Finding { severity, code, subject, message, advice }: Finding) -> Self {
+        let text = subject.to_string();
+        Self {
+            severity,
+            code,
+            subject: text,
+            about: Some(StoredSubject::Known(subject)),
+            message,
+            advice,
+        }
+    }
+}
+
+impl From<StoredFinding> for Finding {
+    fn from(stored: StoredFinding) -> Self {
+        let StoredFinding { severity, code, subject, about, message, advice } = stored;
+        let subject = match about {
+            Some(StoredSubject::Known(typed)) => typed,
+            _ => Subject::from_recorded(subject),
+        };
+        Self { severity, code, subject, message, advice }
+    }
+}
+
+/// One line, so that `grep` finds all of it.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { severity, code, subject, message, advice } = self;
+        let line = format!("{severity}[{code}] {subject}: {message}. {advice}");
+        f.write_str(&line.replace(char::is_control, " "))
+    }
+}

@@ -1,0 +1,168 @@
+//! What a finding is about.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::hardware::{DeviceId, ranges};
+
+/// One thing that a finding can be about.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Entity {
+    // Runs and jobs
+    ThisRun,
+    ThisJob,
+    /// One of several runs, by the name that the user gave.
+    Run(String),
+    Task(u32),
+    Record,
+    Scheduler,
+
+    // Processes
+    Ranks(Vec<u32>),
+    AllRanks,
+
+    // Hardware
+    Host(String),
+    /// A GPU under the number that `nvidia-smi` gives it, with its PCI address if that is known.
+    Gpu {
+        name: String,
+        address: Option<String>,
+    },
+    Device(DeviceId),
+
+    // Results
+    Benchmark(String),
+    Metric(String),
+
+    // Software and files
+    /// A library or a program, such as CUDA, MPI or HPL.
+    Software(String),
+    /// A key or a placeholder of the job file.
+    Key(String),
+    File {
+        path: String,
+        line: Option<u32>,
+    },
+
+    /// A subject that another release has recorded only as text.
+    Recorded(String),
+}
+
+impl fmt::Display for Entity {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::ThisRun => f.write_str("the run"),
+            Self::ThisJob => f.write_str("the job"),
+            Self::Task(index) => write!(f, "task {index}"),
+            Self::Record => f.write_str("the run's record"),
+            Self::Scheduler => f.write_str("the scheduler"),
+            Self::Ranks(ranks) if ranks.len() == 1 => write!(f, "rank {}", ranks[0]),
+            Self::Ranks(ranks) => write!(f, "ranks {}", ranges(ranks.iter().copied())),
+            Self::AllRanks => f.write_str("all ranks"),
+            Self::Gpu { name, address: Some(address) } => write!(f, "GPU {name} ({address})"),
+            Self::Gpu { name, address: None } => write!(f, "GPU {name}"),
+            Self::Device(device) => device.fmt(f),
+            Self::File { path, line: Some(line) } => write!(f, "{path}:{line}"),
+            Self::Run(name)
+            | Self::Host(name)
+            | Self::Benchmark(name)
+            | Self::Metric(name)
+            | Self::Software(name)
+            | Self::Key(name)
+            | Self::File { path: name, line: None }
+            | Self::Recorded(name) => f.write_str(name),
+        }
+    }
+}
+
+/// The entities that a finding is about, from the outermost to the innermost: a task, a host in it,
+/// a GPU in that.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Subject(Vec<Entity>);
+
+impl Subject {
+    pub fn entities(&self) -> &[Entity] {
+        &self.0
+    }
+
+    /// Puts the subject inside `outer`, leaving out the entities that `outer` names already or makes
+    /// needless: "the job" within "task 3" is just "task 3".
+    #[must_use]
+    pub fn within(self, outer: impl Into<Self>) -> Self {
+        let Self(mut entities) = outer.into();
+        if entities.is_empty() {
+            return self;
+        }
+        for entity in self.0 {
+            if !matches!(entity, Entity::ThisRun | Entity::ThisJob) && !entities.contains(&entity) {
+                entities.push(entity);
+            }
+        }
+        Self(entities)
+    }
+
+    /// Reads the subject of a record that has only its text.
+    pub(crate) fn from_recorded(text: String) -> Self {
+        let whole = [Entity::ThisRun, Entity::ThisJob];
+        match whole.into_iter().find(|entity| entity.to_string() == text) {
+            Some(entity) => entity.into(),
+            None if text.is_empty() => Self::default(),
+            None => Entity::Recorded(text).into(),
+        }
+    }
+}
+
+impl From<Entity> for Subject {
+    fn from(entity: Entity) -> Self {
+        Self(vec![entity])
+    }
+}
+
+impl<const N: usize> From<[Entity; N]> for Subject {
+    fn from(entities: [Entity; N]) -> Self {
+        Self(entities.into())
+    }
+}
+
+impl FromIterator<Entity> for Subject {
+    fn from_iter<I: IntoIterator<Item = Entity>>(entities: I) -> Self {
+        Self(entities.into_iter().collect())
+    }
+}
+
+// UNTYPED: these three go once every finding has a typed subject.
+impl From<String> for Subject {
+    fn from(text: String) -> Self {
+        Self::from_recorded(text)
+    }
+}
+
+impl From<&String> for Subject {
+    fn from(text: &String) -> Self {
+        Self::from_recorded(text.clone())
+    }
+}
+
+impl From<&str> for Subject {
+    fn from(text: &str) -> Self {
+        Self::from_recorded(text.to_owned())
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(first) = self.0.first() {
+            first.fmt(f)?;
+        }
+        for (outer, inner) in self.0.iter().tuple_windows() {
+            let separator =
+                if matches!(outer, Entity::Run(_) | Entity::Task(_)) { ", " } else { " " };
+            write!(f, "{separator}{inner}")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Things that compute, and what they say about themselves.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use serde_with::{DeserializeFromStr, SerializeDisplay};
+use uuid::Uuid;
+
+use crate::ParseError;
+use crate::bench::Precision;
+use crate::hardware::PciAddress;
+
+/// How a user names a device. The index holds only within one process's environment; a GPU's
+/// identity is in its [`DeviceInfo`].
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
+)]
+pub enum DeviceId {
+    Cuda(u32),
+    OpenCl(u32),
+    Cpu,
+}
+
+impl FromStr for DeviceId {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let name = text.trim().to_ascii_lowercase();
+        let id = match name.split_once(':') {
+            Some(("cuda", index)) => index.parse().ok().map(Self::Cuda),
+            Some(("opencl", index)) => index.parse().ok().map(Self::OpenCl),
+            _ => (name == "cpu").then_some(Self::Cpu),
+        };
+        id.ok_or_else(|| ParseError::new(text, "a device (cuda:N, opencl:N or cpu)"))
+    }
+}
+
+impl fmt::Display for DeviceId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cuda(index) => write!(f, "cuda:{index}"),
+            Self::OpenCl(index) => write!(f, "opencl:{index}"),
+            Self::Cpu => f.write_str("cpu"),
+        }
+    }
+}
+
+/// The silicon behind a device: an OpenCL device can be the host's own cores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeviceKind {
+    Gpu,
+    Cpu,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    pub id: DeviceId,
+    pub kind: DeviceKind,
+    pub name: String,
+    pub uuid: Option<Uuid>,
+    pub pci: Option<PciAddress>,
+    pub driver: Option<String>,
+    /// Multiprocessors of a GPU; physical cores of a CPU that this process may use.
+    pub compute_units: u32,
+    pub memory_bytes: u64,
+    /// The last-level cache, where the device tells.
+    pub cache_bytes: Option<u64>,
+    pub has_f64: bool,
+    pub limits: Limits,
+}
+
+impl DeviceInfo {
+    /// Whether both describe one physical GPU, perhaps through different interfaces.
+    pub fn is_same_gpu(&self, other: &Self) -> bool {
+        self.uuid.is_some() && self.uuid == other.uuid
+            || self.pci.is_some() && self.pci == other.pci
+    }
+}
+
+/// What the hardware could do at best, where its own properties say.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub memory_gb_per_s: Option<f64>,
+    /// The link to the host, in one direction.
+    pub link_gb_per_s: Option<f64>,
+    pub fma_f32_gflop_per_s: Option<f64>,
+    pub fma_f64_gflop_per_s: Option<f64>,
+}
+
+impl Limits {
+    /// The limit of the FMA units. Matrix units, which run the other formats, publish none.
+    pub fn fma_gflop_per_s(&self, precision: Precision) -> Option<f64> {
+        match precision {
+            Precision::F32 => self.fma_f32_gflop_per_s,
+            Precision::F64 => self.fma_f64_gflop_per_s,
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_read_in_any_case_and_print_in_one() {
+        for (typed, printed) in [("CUDA:1", "cuda:1"), ("OpenCL:0", "opencl:0"), (" cpu", "cpu")] {
+            assert_eq!(typed.parse::<DeviceId>().unwrap().to_string(), printed);
+        }
+    }
+
+    #[test]
+    fn a_name_without_a_whole_index_is_refused() {
+        for text in ["cuda", "cuda:", "cuda:-1", "gpu:0", "cpu:0", "0", ""] {
+            assert!(text.parse::<DeviceId>().is_err(), "{text}");
+        }
+    }
+}

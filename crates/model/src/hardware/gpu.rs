@@ -1,0 +1,97 @@
+//! GPUs as parts of a node.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::hardware::{Attachment, PciAddress};
+
+/// In the order of preference, for a node that also has an integrated GPU of another make.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Vendor {
+    #[strum(to_string = "NVIDIA")]
+    Nvidia,
+    #[strum(to_string = "AMD")]
+    Amd,
+    Intel,
+}
+
+/// What can be given to a rank: a card, or a MIG instance, partition or tile of one.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gpu {
+    #[serde(flatten)]
+    pub at: Attachment,
+    /// Which one, where a PCI function holds several.
+    pub part: Option<u32>,
+    pub vendor: Vendor,
+    pub model: Option<String>,
+    /// As the vendor's variable takes it: `GPU-...` or `MIG-...`.
+    pub uuid: Option<String>,
+    pub device_file: Option<String>,
+    /// Whether the process could open it. A device cgroup or a container takes that away.
+    pub accessible: bool,
+}
+
+impl Gpu {
+    pub fn new(vendor: Vendor, at: Attachment) -> Self {
+        Self {
+            at,
+            part: None,
+            vendor,
+            model: None,
+            uuid: None,
+            device_file: None,
+            accessible: true,
+        }
+    }
+
+    pub fn is_mig(&self) -> bool {
+        self.vendor == Vendor::Nvidia && self.part.is_some()
+    }
+
+    pub fn named(&self, name: impl ToString) -> GpuRef {
+        GpuRef {
+            name: name.to_string(),
+            pci: Some(self.at.pci),
+            part: self.part,
+            uuid: self.uuid.clone(),
+        }
+    }
+}
+
+/// A GPU as one process knows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuRef {
+    /// Its entry in a variable such as `CUDA_VISIBLE_DEVICES`.
+    pub name: String,
+    /// `None` where only that variable tells of it.
+    pub pci: Option<PciAddress>,
+    pub part: Option<u32>,
+    pub uuid: Option<String>,
+}
+
+impl GpuRef {
+    pub fn unlocated(name: impl ToString) -> Self {
+        Self { name: name.to_string(), pci: None, part: None, uuid: None }
+    }
+
+    /// Equal in two processes for the same GPU, whatever each calls it.
+    pub fn identity(&self) -> String {
+        self.uuid.clone().unwrap_or_else(|| self.to_string())
+    }
+
+    /// Its PCI address, or else its name.
+    pub fn address(&self) -> String {
+        self.pci.map_or_else(|| self.name.clone(), |pci| pci.to_string())
+    }
+}
+
+impl fmt::Display for GpuRef {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.address())?;
+        self.part.map_or(Ok(()), |part| write!(f, "/{part}"))
+    }
+}

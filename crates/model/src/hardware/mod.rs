@@ -1,0 +1,17 @@
+//! Nodes, and the cores, GPUs and NICs in them.
+
+mod cpu_set;
+mod device;
+mod gpu;
+mod host_list;
+mod nic;
+mod pci;
+mod topology;
+
+pub use cpu_set::{CpuSet, ranges};
+pub use device::{DeviceId, DeviceInfo, DeviceKind, Limits};
+pub use gpu::{Gpu, GpuRef, Vendor};
+pub use host_list::{HostList, is_same_host, short_host};
+pub use nic::{Fabric, Nic, Port};
+pub use pci::{Attachment, PciAddress};
+pub use topology::{Allowed, Core, L3Group, Nearness, NumaNode, Rings, Socket, Topology};

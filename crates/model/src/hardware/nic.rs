@@ -1,0 +1,66 @@
+//! The cards that connect a node to the fabric.
+
+use serde::{Deserialize, Serialize};
+
+use crate::hardware::Attachment;
+
+/// In the order of preference. Beside InfiniBand, RDMA over Ethernet serves storage. Beside EFA,
+/// InfiniBand only manages the NVLink switches.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Fabric {
+    Slingshot,
+    #[strum(to_string = "EFA")]
+    Efa,
+    InfiniBand,
+    #[strum(to_string = "Omni-Path")]
+    OmniPath,
+    #[strum(to_string = "RoCE")]
+    Roce,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Nic {
+    /// Such as `mlx5_0` or `cxi0`; the PCI address where no driver has named it.
+    pub name: String,
+    #[serde(flatten)]
+    pub at: Attachment,
+    pub fabric: Fabric,
+    /// Empty where it has no verbs driver.
+    pub ports: Vec<Port>,
+    /// The speed of its PCIe link, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pcie_gbit_per_s: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Port {
+    pub number: u32,
+    /// The link is up, and the process can open the device.
+    pub usable: bool,
+    pub gbit_per_s: Option<u32>,
+    /// InfiniBand's subnet prefix. Ports on different subnets cannot reach each other.
+    pub subnet: Option<String>,
+}
+
+impl Nic {
+    pub fn usable_ports(&self) -> impl Iterator<Item = &Port> {
+        self.ports.iter().filter(|port| port.usable)
+    }
+
+    /// The rate of its fastest usable port.
+    pub fn port_gbit_per_s(&self) -> Option<u32> {
+        self.usable_ports().filter_map(|port| port.gbit_per_s).max()
+    }
+
+    /// What it can carry: the lesser of its port's rate and its PCIe link's, of those that are known.
+    pub fn gbit_per_s(&self) -> Option<u32> {
+        self.port_gbit_per_s().into_iter().chain(self.pcie_gbit_per_s).min()
+    }
+
+    pub fn is_down(&self) -> bool {
+        !self.ports.is_empty() && self.usable_ports().next().is_none()
+    }
+}

@@ -1,0 +1,124 @@
+//! What a node has, and how near its parts are to each other.
+
+use serde::{Deserialize, Serialize};
+
+use crate::binding::NodeSet;
+use crate::hardware::{Attachment, CpuSet, Gpu, GpuRef, Nic};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Topology {
+    pub packages: Vec<Socket>,
+    pub numa_nodes: Vec<NumaNode>,
+    pub l3_groups: Vec<L3Group>,
+    /// Neighbours follow each other: by package, then NUMA node, then L3 group.
+    pub cores: Vec<Core>,
+    /// Each vendor's in the order in which its runtime counts them.
+    pub gpus: Vec<Gpu>,
+    pub nics: Vec<Nic>,
+    /// All IP interfaces, which UCX can also be told to use.
+    pub interfaces: Vec<String>,
+    pub allowed: Allowed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Socket {
+    pub id: u32,
+    pub cpus: CpuSet,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NumaNode {
+    pub id: u32,
+    /// Empty for a node that is only memory.
+    pub cpus: CpuSet,
+    pub memory_bytes: Option<u64>,
+    /// The firmware's distance to each node, as (node, distance); its own is 10.
+    pub distances: Vec<(u32, u32)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct L3Group {
+    pub cpus: CpuSet,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Core {
+    /// Its hardware threads.
+    pub cpus: CpuSet,
+}
+
+/// The process's cpuset, which no call can widen.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allowed {
+    pub cpus: CpuSet,
+    pub mems: NodeSet,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Nearness {
+    Beside,
+    SameNumaNode,
+    SamePackage,
+    Remote,
+}
+
+/// Some CPUs, and the ever wider sets around them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Rings {
+    pub beside: CpuSet,
+    pub numa_nodes: CpuSet,
+    pub packages: CpuSet,
+}
+
+impl Rings {
+    /// How near the nearest of `cpus` is.
+    pub fn nearness(&self, cpus: &CpuSet) -> Nearness {
+        let rings = [
+            (&self.beside, Nearness::Beside),
+            (&self.numa_nodes, Nearness::SameNumaNode),
+            (&self.packages, Nearness::SamePackage),
+        ];
+        rings.iter().find(|(ring, _)| ring.touches(cpus)).map_or(Nearness::Remote, |ring| ring.1)
+    }
+}
+
+impl Topology {
+    pub fn cpus(&self) -> CpuSet {
+        self.cores.iter().map(|core| &core.cpus).collect()
+    }
+
+    /// The part of each core that lies in `cpus`, neighbours in turn.
+    pub fn cores_in(&self, cpus: &CpuSet) -> Vec<CpuSet> {
+        self.cores.iter().map(|core| &core.cpus & cpus).filter(|core| !core.is_empty()).collect()
+    }
+
+    pub fn core_count(&self, cpus: &CpuSet) -> usize {
+        self.cores.iter().filter(|core| core.cpus.touches(cpus)).count()
+    }
+
+    pub fn numa_node(&self, id: u32) -> Option<&NumaNode> {
+        self.numa_nodes.iter().find(|node| node.id == id)
+    }
+
+    pub fn numa_nodes_of<'a>(&'a self, cpus: &'a CpuSet) -> impl Iterator<Item = &'a NumaNode> {
+        self.numa_nodes.iter().filter(|node| node.cpus.touches(cpus))
+    }
+
+    pub fn rings(&self, cpus: &CpuSet) -> Rings {
+        let packages = self.packages.iter().map(|package| &package.cpus);
+        Rings {
+            beside: cpus.clone(),
+            numa_nodes: self.numa_nodes_of(cpus).map(|node| &node.cpus).chain([cpus]).collect(),
+            packages: packages.filter(|package| package.touches(cpus)).collect(),
+        }
+    }
+
+    pub fn locate(&self, gpu: &GpuRef) -> Option<&Attachment> {
+        self.gpus.iter().map(|known| &known.at).find(|at| Some(at.pci) == gpu.pci)
+    }
+
+    pub fn nic(&self, name: &str) -> Option<&Nic> {
+        self.nics.iter().find(|nic| nic.name == name)
+    }
+}

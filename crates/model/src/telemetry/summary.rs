@@ -1,0 +1,94 @@
+//! What GPUs and processes went through, in short.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::hardware::{CpuSet, GpuRef};
+use crate::telemetry::{MinMeanMax, Quantity};
+
+/// All samples of one source.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct TimeSeries {
+    /// When the last was taken.
+    pub until: Option<Timestamp>,
+    pub seconds: f64,
+    pub samples: u64,
+    pub values: BTreeMap<Quantity, MinMeanMax>,
+    /// For a few quantities, up to 32 parts of the time.
+    pub trends: BTreeMap<Quantity, Vec<Option<MinMeanMax>>>,
+    /// The length of each part, but for the last.
+    pub part_seconds: Option<f64>,
+}
+
+/// What a GPU says of its own limits.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct GpuFacts {
+    pub model: Option<String>,
+    /// The release of the GPU's driver.
+    pub driver: Option<String>,
+    /// Without what the driver keeps for itself.
+    pub memory_mib: Option<f64>,
+    pub power_limit_w: Option<f64>,
+    pub slowdown_temperature_c: Option<f64>,
+    pub link_generation: Option<f64>,
+    pub link_width: Option<f64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GpuSummary {
+    pub host: String,
+    /// Its name is the number that `nvidia-smi` or ROCm gives it.
+    pub gpu: GpuRef,
+    pub facts: GpuFacts,
+    #[serde(flatten)]
+    pub course: TimeSeries,
+    pub energy_j: Option<f64>,
+    /// For each cause that the GPU reports.
+    pub throttled_s: BTreeMap<Quantity, f64>,
+    pub processes: Vec<GpuUser>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GpuUser {
+    pub pid: u32,
+    /// `None` for a process that cannot be seen from here.
+    pub program: Option<String>,
+    pub peak_memory_mib: Option<f64>,
+}
+
+/// The process tree of one rank.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct TreeSummary {
+    pub host: String,
+    pub rank: u32,
+    /// All that any of its threads could run on.
+    pub cpus: CpuSet,
+    pub cpu_seconds: f64,
+    #[serde(flatten)]
+    pub course: TimeSeries,
+}
+
+/// The state of a GPU during a benchmark's timed passes.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Conditions {
+    pub seconds: f64,
+    pub samples: u64,
+    pub clock_mhz: Option<f64>,
+    pub memory_clock_mhz: Option<f64>,
+    /// `None` also where the passes were over before the sensor had caught up.
+    pub power_w: Option<f64>,
+    pub temperature_c: Option<f64>,
+    /// Of its link to the host, at their end.
+    pub link_width: Option<f64>,
+    /// The share of the time, for each cause that the GPU reports.
+    pub throttled: BTreeMap<Quantity, f64>,
+}
+
+impl Conditions {
+    /// A GPU takes about a second to settle at its power, so a shorter run is no basis for a ratio.
+    pub fn settled_power_w(&self) -> Option<f64> {
+        self.power_w.filter(|&watts| self.seconds >= 1.0 && watts > 0.0)
+    }
+}

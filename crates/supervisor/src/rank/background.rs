@@ -1,0 +1,254 @@
+//! Waits for what a rank's command has left running, such as the `gzip` of `> >(gzip > out)`.
+//!
+//! The supervisor is a subreaper, so all such processes are below it, whatever their environment or
+//! session. The launcher sees the rank end only after them, since Slurm kills what outlives a task.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use itertools::Itertools;
+use rankwise_jobs::Background;
+use rankwise_linux::{Process, signals};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::run::Termination;
+use rankwise_process::legacy::forwarder::SignalForwarder;
+use signal_hook::consts::{SIGKILL, SIGTERM};
+
+/// A shorter wait is not worth a message.
+const NOTICEABLE: Duration = Duration::from_secs(3);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
+/// A filter such as `gzip` gets so long to finish before it hears that the task is being stopped.
+const TIME_TO_FLUSH: Duration = Duration::from_millis(500);
+/// How long each of SIGTERM and SIGKILL gets to take effect.
+const TIME_TO_DIE: Duration = Duration::from_secs(1);
+
+/// These programs exit with status 1 if they could not read or write all their data.
+const DATA_WRITERS: [&str; 14] = [
+    "gzip", "pigz", "bzip2", "pbzip2", "xz", "zstd", "lz4", "tee", "cat", "dd", "split", "cp",
+    "mv", "scp",
+];
+/// A subshell has the status of its last program, whose name is no longer known.
+const SHELLS: [&str; 3] = ["bash", "sh", "zsh"];
+/// A shell reports a program that a signal has ended with this status plus the signal's number.
+const FIRST_STATUS_OF_SIGNAL: i32 = 128;
+
+/// When the processes are killed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Timeouts {
+    /// After so long without work.
+    idle: Duration,
+    total: Duration,
+}
+
+impl Timeouts {
+    fn new(key: Option<Background>, has_succeeded: bool, is_told_to_end: bool) -> Self {
+        let seconds = |idle, total| Self {
+            idle: Duration::from_secs(idle),
+            total: Duration::from_secs(total),
+        };
+        match key {
+            // A script dies of the signal at once, while its program still saves. The sender of the
+            // signal decides how long that may take.
+            _ if is_told_to_end => seconds(5, 600),
+            // A filter beside the monitors still gets to finish.
+            Some(Background::Kill) => seconds(1, 10),
+            // The other ranks are stopped only when this one has ended.
+            _ if !has_succeeded => seconds(1, 10),
+            Some(Background::Wait(time)) => Self { idle: time.duration(), total: time.duration() },
+            None => seconds(30, 600),
+        }
+    }
+}
+
+/// The totals of a set of processes.
+#[derive(Debug, Clone, Copy, Default)]
+struct Activity {
+    cpu_time: Duration,
+    transferred_bytes: u64,
+    waits_for_io: bool,
+}
+
+impl Activity {
+    fn of(processes: &[Process]) -> Self {
+        Self {
+            cpu_time: processes.iter().map(|it| it.cpu_time + it.childrens_cpu_time).sum(),
+            transferred_bytes: processes.iter().filter_map(Process::transferred_bytes).sum(),
+            waits_for_io: processes.iter().any(|process| process.waits_for_io),
+        }
+    }
+
+    /// A monitor that wakes up now and then takes minutes to do this much. A total falls when one of
+    /// the processes has finished, which is progress too.
+    fn is_work_since(self, earlier: Self) -> bool {
+        self.waits_for_io
+            || self.cpu_time.abs_diff(earlier.cpu_time) >= Duration::from_millis(300)
+            || self.transferred_bytes.abs_diff(earlier.transferred_bytes) >= 1 << 20
+    }
+}
+
+/// Returns when nothing is left. The findings are about processes that have failed or had to be
+/// killed, and an error among them fails the task. `on_finding` hears of a long wait.
+pub(super) fn wait(
+    relay: &mut SignalForwarder,
+    key: Option<Background>,
+    ending: Termination,
+    subject: &str,
+    on_finding: &dyn Fn(&Finding),
+) -> Vec<Finding> {
+    let announce = |names: &str| {
+        let message = format!("the command has exited, and left {names} running");
+        let advice = "The task ends when that has finished.";
+        on_finding(&Finding::new(Severity::Info, Code::LeftRunning, subject, message, advice));
+    };
+    let overdue = wait_until_timeout(relay, key, ending, announce);
+    // Failures are judged before the kill, which would cause more of them.
+    let mut findings = Vec::new();
+    if ending.is_clean() {
+        let failed = relay.failed_orphans();
+        findings.extend(failed.filter_map(|(name, status)| judge_failure(name, status, subject)));
+    }
+    findings.extend(overdue.and_then(|overdue| overdue.finding(key, ending, subject)));
+    kill_all(relay);
+    findings
+}
+
+/// The processes that were still there at a timeout.
+struct Overdue {
+    names: String,
+    waited: Duration,
+    is_working: bool,
+}
+
+impl Overdue {
+    fn finding(
+        &self,
+        key: Option<Background>,
+        ending: Termination,
+        subject: &str,
+    ) -> Option<Finding> {
+        let Self { names, waited, is_working } = self;
+        let give_time = "If that is work, give it time with background = \"1h\", or wait for it in the command.";
+        let (severity, advice) = match key {
+            Some(Background::Kill) if !is_working => return None,
+            Some(Background::Kill) => (Severity::Warning, give_time.to_owned()),
+            _ => (
+                if ending.is_clean() { Severity::Error } else { Severity::Info },
+                format!("{give_time} If it is a monitor or a daemon, set background = \"kill\"."),
+            ),
+        };
+        let message = format!(
+            "the command left {names} running, which had to be killed after {} s",
+            waited.as_secs()
+        );
+        Some(Finding::new(severity, Code::LeftRunning, subject, message, advice))
+    }
+}
+
+fn wait_until_timeout(
+    relay: &mut SignalForwarder,
+    key: Option<Background>,
+    ending: Termination,
+    announce: impl Fn(&str),
+) -> Option<Overdue> {
+    let start = Instant::now();
+    let mut last_work_at = start;
+    let mut last_activity = Activity::default();
+    let mut is_announced = false;
+    let mut is_signal_shared = false;
+    loop {
+        let left = relay.orphans();
+        if left.iter().all(is_abandoned_sleep) {
+            return None;
+        }
+        let activity = Activity::of(&left);
+        if activity.is_work_since(last_activity) {
+            last_work_at = Instant::now();
+            last_activity = activity;
+        }
+        let names = left.iter().filter(|it| !it.has_ended).map(|it| &it.name).unique().join(", ");
+        let is_told_to_end = relay.was_told_to_end();
+        let timeouts = Timeouts::new(key, ending.is_clean(), is_told_to_end);
+        let is_working = last_work_at.elapsed() < timeouts.idle;
+        if !is_working || start.elapsed() >= timeouts.total {
+            return Some(Overdue { names, waited: start.elapsed(), is_working });
+        }
+        // With cgroups Slurm signals only the task, so a script's program has not heard of the end.
+        if is_told_to_end && !is_signal_shared && start.elapsed() > TIME_TO_FLUSH {
+            is_signal_shared = true;
+            if !relay.was_group_told_to_end() {
+                signal_all(&left, SIGTERM);
+            }
+        }
+        if !is_announced && !is_told_to_end && start.elapsed() > NOTICEABLE {
+            is_announced = true;
+            announce(&names);
+        }
+        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(1), BETWEEN_LOOKS));
+    }
+}
+
+/// Killing a loop such as `while true; do nvidia-smi; sleep 60; done` leaves its `sleep` behind, with
+/// no shell that would go on after it.
+fn is_abandoned_sleep(process: &Process) -> bool {
+    process.name == "sleep" && process.parent == std::process::id()
+}
+
+/// No shell looks at the status of `> >(gzip > out)`. Other programs, such as `grep` and daemons
+/// whose client has gone, exit with a failure when all is well.
+fn judge_failure(name: &str, status: i32, subject: &str) -> Option<Finding> {
+    let severity = if DATA_WRITERS.contains(&name) && status == 1 {
+        Severity::Error
+    } else if SHELLS.contains(&name) && status < FIRST_STATUS_OF_SIGNAL {
+        Severity::Info
+    } else {
+        return None;
+    };
+    let message = format!("{name}, which ran in the background, exited with status {status}");
+    let advice = "What it wrote may be incomplete. The log has its message.";
+    Some(Finding::new(severity, Code::BackgroundFailed, subject, message, advice))
+}
+
+fn signal_all(processes: &[Process], signal: i32) {
+    for process in processes {
+        signals::send(process.pid.cast_signed(), signal);
+    }
+}
+
+/// Gives up on a process that is stuck in the kernel.
+fn kill_all(relay: &mut SignalForwarder) {
+    let mut left = relay.orphans();
+    signal_all(&left, SIGTERM);
+    let start = Instant::now();
+    while !left.is_empty() && start.elapsed() < TIME_TO_DIE * 2 {
+        if start.elapsed() > TIME_TO_DIE {
+            signal_all(&left, SIGKILL);
+        }
+        thread::sleep(Duration::from_millis(5));
+        left = relay.orphans();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_and_a_computation_are_work_and_a_monitor_is_not() {
+        let idle = Activity::default();
+        let monitor =
+            Activity { cpu_time: Duration::from_millis(60), transferred_bytes: 90_000, ..idle };
+        assert!(!monitor.is_work_since(idle));
+        assert!(Activity { cpu_time: Duration::from_secs(1), ..idle }.is_work_since(monitor));
+        assert!(Activity { transferred_bytes: 2 << 20, ..idle }.is_work_since(monitor));
+        assert!(Activity { waits_for_io: true, ..monitor }.is_work_since(monitor));
+    }
+
+    #[test]
+    fn a_program_that_saves_after_a_signal_is_waited_for_even_where_daemons_are_not() {
+        assert_eq!(Timeouts::new(Some(Background::Kill), true, false).total.as_secs(), 10);
+        assert_eq!(
+            Timeouts::new(Some(Background::Kill), false, true),
+            Timeouts::new(None, false, true)
+        );
+    }
+}

@@ -1,0 +1,89 @@
+//! Finds the processes below a command that its notice is meant for.
+//!
+//! The scripts, tools and launchers that start a program would die of the signal, or kill the program.
+
+use std::thread;
+use std::time::Duration;
+
+use rankwise_jobs::Signal;
+use rankwise_jobs::scheduler::slurm;
+use rankwise_linux::{Process, host_name, process_env, signals};
+use signal_hook::consts::*;
+
+/// They handle signals only to die tidily, or to pass them on to another that would.
+const WRAPPERS: [&str; 10] =
+    ["sh", "bash", "dash", "zsh", "ksh", "busybox", "starter", "nsys", "ncu", "compute-sanitizer"];
+/// How the names of MPI's launchers start. They pass SIGUSR1 and SIGUSR2 on, to other nodes too.
+const MPIRUNS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "hydra_"];
+const TORCHRUNS: [&str; 2] = ["torchrun", "pt_elastic"];
+const MOST_LOOKS: usize = 5;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+
+#[derive(PartialEq)]
+enum Recipient {
+    Process(u32),
+    /// The tasks of the srun with this id, which are not below it.
+    Step(u32),
+}
+
+/// Where nothing handles it, the command gets it, as it would from anyone else.
+pub(super) fn deliver(signal: Signal, command: &Process) {
+    let mut all = steady_recipients(signal, command);
+    all.extend(all.is_empty().then_some(Recipient::Process(command.pid)));
+    for recipient in all {
+        match recipient {
+            Recipient::Process(pid) => signals::send(pid.cast_signed(), number(signal)),
+            Recipient::Step(pid) => {
+                // An srun that has no step yet has nothing to save.
+                let _ = slurm::signal_step_of(&process_env(), &host_name(), pid, signal);
+            }
+        }
+    }
+}
+
+/// Between its fork and its exec, a shell's child has the shell's handler, and would pass for a worker.
+fn steady_recipients(signal: Signal, command: &Process) -> Vec<Recipient> {
+    let mut seen = recipients(signal, command);
+    for _ in 1..MOST_LOOKS {
+        thread::sleep(BETWEEN_LOOKS);
+        if std::mem::replace(&mut seen, recipients(signal, command)) == seen {
+            break;
+        }
+    }
+    seen
+}
+
+/// The topmost: a worker's own children, such as data loaders, have only inherited its handler.
+fn recipients(signal: Signal, process: &Process) -> Vec<Recipient> {
+    if process.name == "srun" {
+        return vec![Recipient::Step(process.pid)];
+    }
+    let (handles, itself) = (process.handles(number(signal)), Recipient::Process(process.pid));
+    if handles && !stands_between(process, signal) {
+        return vec![itself];
+    }
+    let children = process.all_children();
+    let below: Vec<_> = children.iter().flat_map(|child| recipients(signal, child)).collect();
+    if below.is_empty() && handles { vec![itself] } else { below }
+}
+
+fn stands_between(process: &Process, signal: Signal) -> bool {
+    let is_one_of = |names: &[&str]| names.iter().any(|name| process.name.starts_with(name));
+    process.program().is_none_or(|program| WRAPPERS.contains(&&*program))
+        || is_one_of(&TORCHRUNS)
+        || is_one_of(&MPIRUNS) && ![Signal::Usr1, Signal::Usr2].contains(&signal)
+}
+
+pub(super) fn number(signal: Signal) -> i32 {
+    match signal {
+        Signal::Term => SIGTERM,
+        Signal::Int => SIGINT,
+        Signal::Hup => SIGHUP,
+        Signal::Quit => SIGQUIT,
+        Signal::Usr1 => SIGUSR1,
+        Signal::Usr2 => SIGUSR2,
+        Signal::Alrm => SIGALRM,
+        Signal::Xcpu => SIGXCPU,
+        Signal::Urg => SIGURG,
+    }
+}
