@@ -1,9 +1,10 @@
 //! What each device is, and its limits.
 
 use bytesize::ByteSize;
+use rankwise_analysis::format::rate;
 use rankwise_model::hardware::{DeviceInfo, DeviceKind};
 
-use crate::table::{plain_table, rate};
+use crate::table::plain_table;
 
 /// A line for each device, and a second where any of its limits is known.
 pub fn device_lines<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) -> String {

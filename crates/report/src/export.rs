@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::bench::Measurement;
+use rankwise_analysis::{Acceptance, Analysis, Params, Row, RunData, ScalingCurve};
 use rankwise_model::binding::Binding;
 use rankwise_model::finding::{Finding, Severity};
 use rankwise_model::hardware::GpuRef;
@@ -12,8 +12,6 @@ use rankwise_model::telemetry::{MinMeanMax, Quantity};
 use serde::Serialize;
 
 use crate::sheets::parameter_names;
-use crate::study::{Curve, Row};
-use crate::{Acceptance, Point, Report, RunData};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -22,7 +20,7 @@ struct Document<'a> {
     runs: &'a [RunData],
     baseline: Option<&'a str>,
     results: &'a [Row],
-    scaling: &'a [Curve],
+    scaling: &'a [ScalingCurve],
     acceptance: Option<&'a Acceptance>,
     failed: Vec<Failed<'a>>,
     findings: &'a [Finding],
@@ -34,7 +32,7 @@ struct Document<'a> {
 struct Failed<'a> {
     run: &'a str,
     index: Option<u32>,
-    params: &'a Point,
+    params: &'a Params,
     #[serde(flatten)]
     verdict: &'a TaskOutcome,
 }
@@ -95,94 +93,81 @@ const COLUMNS: [Column; 22] = [
     ("throttled", |row| Some(row.throttled.join(", "))),
 ];
 
-impl Report {
-    pub fn json(&self) -> impl Serialize {
-        let trials = || {
-            self.dossiers
-                .iter()
-                .flat_map(|dossier| dossier.trials.iter().map(|trial| (&*dossier.name, trial)))
-        };
-        let scenes = || {
-            trials().filter_map(|(run, trial)| Some((run, trial.task, trial.evidence.as_deref()?)))
-        };
-        let range =
-            |(&quantity, &MinMeanMax { min, mean, max })| (quantity, Range { min, mean, max });
-        let gpus = scenes().flat_map(|(run, task, evidence)| {
-            evidence.gpus().map(move |own| Gpu {
+pub fn report_json(analysis: &Analysis) -> impl Serialize {
+    let tasks = || {
+        analysis
+            .runs
+            .iter()
+            .flat_map(|run_data| run_data.tasks.iter().map(|trial| (&*run_data.name, trial)))
+    };
+    let scenes =
+        || tasks().filter_map(|(run, trial)| Some((run, trial.index, trial.data.as_deref()?)));
+    let range = |(&quantity, &MinMeanMax { min, mean, max })| (quantity, Range { min, mean, max });
+    let gpus = scenes().flat_map(|(run, task, data)| {
+        data.gpus().map(move |own| Gpu {
+            run,
+            task,
+            host: &own.host,
+            gpu: &own.gpu,
+            samples: own.course.samples,
+            values: own.course.values.iter().map(range).collect(),
+        })
+    });
+    let ranks = scenes().flat_map(|(run, task, data)| {
+        data.ranks().map(move |own| Rank {
+            run,
+            task,
+            host: &own.host,
+            rank: own.rank,
+            binding: &own.binding,
+        })
+    });
+    let failed = tasks().filter(|(_, trial)| trial.has_failed());
+    Document {
+        verdict: analysis.summary(),
+        severity: analysis.severity(),
+        runs: &analysis.runs,
+        baseline: analysis.baseline.as_deref(),
+        results: &analysis.rows,
+        scaling: &analysis.curves,
+        acceptance: analysis.acceptance.as_ref(),
+        failed: failed
+            .map(|(run, trial)| Failed {
                 run,
-                task,
-                host: &own.host,
-                gpu: &own.gpu,
-                samples: own.course.samples,
-                values: own.course.values.iter().map(range).collect(),
+                index: trial.index,
+                params: &trial.params,
+                verdict: &trial.outcome,
             })
-        });
-        let ranks = scenes().flat_map(|(run, task, evidence)| {
-            evidence.ranks().map(move |own| Rank {
-                run,
-                task,
-                host: &own.host,
-                rank: own.rank,
-                binding: &own.binding,
-            })
-        });
-        let failed = trials().filter(|(_, trial)| trial.has_failed());
-        let (severity, verdict) = self.verdict();
-        Document {
-            verdict,
-            severity,
-            runs: &self.dossiers,
-            baseline: self.baseline.as_deref(),
-            results: &self.rows,
-            scaling: &self.curves,
-            acceptance: self.acceptance.as_ref(),
-            failed: failed
-                .map(|(run, trial)| Failed {
-                    run,
-                    index: trial.task,
-                    params: &trial.point,
-                    verdict: &trial.verdict,
-                })
-                .collect(),
-            findings: &self.findings,
-            gpus: gpus.collect(),
-            ranks: ranks.collect(),
-        }
+            .collect(),
+        findings: &analysis.findings,
+        gpus: gpus.collect(),
+        ranks: ranks.collect(),
     }
+}
 
-    /// Those of each launch whose evidence is kept.
-    pub fn measurements(&self) -> impl Iterator<Item = &[Measurement]> {
-        let trials = self.dossiers.iter().flat_map(|dossier| &dossier.trials);
-        trials.filter_map(|trial| Some(&trial.evidence.as_ref()?.results[..]))
-    }
-
-    /// The results, with `separator` between the cells, and with secrets masked.
-    pub fn spreadsheet(&self, separator: u8) -> csv::Result<String> {
-        let (names, mut bytes) = (parameter_names(&self.rows), Vec::new());
-        let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(&mut bytes);
-        let heading = |name: &&str| {
-            if COLUMNS.iter().any(|(own, _)| own == name) {
-                format!("param_{name}")
-            } else {
-                (*name).to_owned()
-            }
-        };
-        let headings =
-            names.iter().map(heading).chain(COLUMNS.map(|(name, _)| name.to_owned())).collect_vec();
-        let cells = |row: Row| {
-            let params = names.iter().map(|name| row.params.get(name).map(str::to_owned));
-            params
-                .chain(COLUMNS.map(|(_, cell)| cell(&row)))
-                .map(Option::unwrap_or_default)
-                .collect()
-        };
-        for line in [headings].into_iter().chain(self.masked_rows().map(cells)) {
-            writer.write_record(line.into_iter().map(as_text))?;
+/// The results, with `separator` between the cells, and with secrets masked.
+pub fn spreadsheet(analysis: &Analysis, separator: u8) -> csv::Result<String> {
+    let (names, mut bytes) = (parameter_names(&analysis.rows), Vec::new());
+    let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(&mut bytes);
+    let heading = |name: &&str| {
+        if COLUMNS.iter().any(|(own, _)| own == name) {
+            format!("param_{name}")
+        } else {
+            (*name).to_owned()
         }
-        writer.flush()?;
-        drop(writer);
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    let headings =
+        names.iter().map(heading).chain(COLUMNS.map(|(name, _)| name.to_owned())).collect_vec();
+    let cells = |row: Row| {
+        let params = names.iter().map(|name| row.params.get(name).map(str::to_owned));
+        params.chain(COLUMNS.map(|(_, cell)| cell(&row))).map(Option::unwrap_or_default).collect()
+    };
+    for line in [headings].into_iter().chain(analysis.masked_rows().map(cells)) {
+        writer.write_record(line.into_iter().map(as_text))?;
     }
+    writer.flush()?;
+    drop(writer);
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// A spreadsheet runs a cell that starts like a formula, unless a quote comes first.

@@ -2,10 +2,9 @@
 
 use bytesize::ByteSize;
 use itertools::Itertools;
+use rankwise_analysis::format::counted;
 use rankwise_model::hardware::{Attachment, CpuSet, Gpu, GpuRef, Nic, NumaNode, Topology, ranges};
 use termtree::Tree;
-
-use crate::table::counted;
 
 /// `cpus` and `gpus` are the job's. A GPU's number is its position among them.
 pub fn node_picture(topology: &Topology, cpus: &CpuSet, gpus: &[GpuRef]) -> String {

@@ -1,9 +1,10 @@
 //! The table of benchmark results.
 
+use rankwise_analysis::format::{percent, rate};
+use rankwise_analysis::throttle_causes;
 use rankwise_model::bench::Measurement;
-use rankwise_model::telemetry::{Conditions, Quantity};
 
-use crate::table::{percent, plain_table, rate};
+use crate::table::plain_table;
 
 const HEADINGS: [&str; 9] =
     ["device", "benchmark", "metric", "size", "median", "unit", "spread", "of limit", "check"];
@@ -27,17 +28,6 @@ pub fn results_table(results: &[Measurement], with_methods: bool) -> String {
 /// The cell of the column "of limit". A cache's rate has no share of the memory's limit.
 pub(crate) fn limit_cell(share_of_limit: Option<f64>, in_cache: bool) -> Option<String> {
     if in_cache { Some("in-cache".to_owned()) } else { share_of_limit.map(percent) }
-}
-
-/// Names each cause that throttled the GPU during any of these measurements.
-pub(crate) fn throttle_causes<'a>(
-    measurements: impl IntoIterator<Item = &'a Conditions> + Clone,
-) -> Vec<&'static str> {
-    let has_throttled = |cause| {
-        measurements.clone().into_iter().any(|during| during.throttled.get(&cause) > Some(&0.0))
-    };
-    let causes = Quantity::THROTTLE_CAUSES.into_iter();
-    causes.filter(|&(cause, _)| has_throttled(cause)).map(|(_, words)| words).collect()
 }
 
 fn or_dash(cell: Option<String>) -> String {
@@ -78,6 +68,7 @@ fn cells(result: &Measurement) -> [String; HEADINGS.len()] {
 mod tests {
     use rankwise_model::bench::{Rate, Unit};
     use rankwise_model::hardware::DeviceId;
+    use rankwise_model::telemetry::{Conditions, Quantity};
 
     use super::*;
 

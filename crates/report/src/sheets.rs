@@ -1,13 +1,13 @@
 //! A report's tables, which the terminal and the page share.
 
 use itertools::Itertools;
+use rankwise_analysis::format::{counted, percent, rate};
+use rankwise_analysis::{Basis, Row, ScalingCurve, TaskData, bench_rows};
 use rankwise_model::bench::HplResult;
 use rankwise_model::run::Run;
 
 use crate::results::limit_cell;
-use crate::study::{Basis, Curve, Row, rows};
-use crate::table::{Sheet, counted, percent, rate};
-use crate::{RunData, TaskData, Trial};
+use crate::table::Sheet;
 
 /// The results of benchmarks that several ranks have run.
 pub fn ranks_table(run: &Run) -> String {
@@ -16,9 +16,7 @@ pub fn ranks_table(run: &Run) -> String {
     let models =
         models.into_iter().sorted().map(|(name, count)| format!("{count} on {name}")).join(", ");
     let nodes = run.nodes.iter().unique_by(|node| &node.host).count();
-    let dossier =
-        RunData { trials: vec![Trial::new(TaskData::of_benchmarks(run))], ..RunData::default() };
-    let table = results_sheet(&rows(&dossier)).plain();
+    let table = results_sheet(&bench_rows(run)).plain();
     format!("{} ranks on {}: {models}\n\n{table}", run.ranks.len(), counted(nodes, "node"))
 }
 
@@ -108,7 +106,7 @@ fn sample_size(row: &Row) -> String {
     values.into_iter().chain(repeats).join(", ")
 }
 
-pub(crate) fn scaling_sheet(curves: &[Curve]) -> Sheet {
+pub(crate) fn scaling_sheet(curves: &[ScalingCurve]) -> Sheet {
     let (mut sheet, all) = (Sheet::default(), || {
         curves.iter().flat_map(|curve| curve.points.iter().map(move |step| (curve, step)))
     });
@@ -127,9 +125,9 @@ pub(crate) fn scaling_sheet(curves: &[Curve]) -> Sheet {
     sheet
 }
 
-pub(crate) fn placement_sheet(evidence: &TaskData) -> Sheet {
+pub(crate) fn placement_sheet(data: &TaskData) -> Sheet {
     let (mut sheet, ranks) =
-        (Sheet::default(), evidence.ranks().sorted_by_key(|seen| seen.rank).collect_vec());
+        (Sheet::default(), data.ranks().sorted_by_key(|seen| seen.rank).collect_vec());
     sheet.numbers("rank", ranks.iter().map(|seen| Some(seen.rank.to_string())));
     sheet.text("node", ranks.iter().map(|seen| Some(seen.host.clone())));
     sheet.text("cpus", ranks.iter().map(|seen| Some(seen.binding.cpus.to_string())));

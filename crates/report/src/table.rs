@@ -1,7 +1,5 @@
 //! The look of every table: columns that line up, and nothing that gets in the way of `grep`.
 
-use std::fmt::Display;
-
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 
@@ -18,36 +16,9 @@ pub fn plain_table(rows: impl IntoIterator<Item = Vec<String>>, numeric: &[usize
     table.trim_fmt() + "\n"
 }
 
-/// At least four significant digits, with an exponent only beyond any rate or time.
-pub(crate) fn rate(value: f64) -> String {
-    match value.abs() {
-        0.0 => "0".to_owned(),
-        size @ 1e-6..1e15 => format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize),
-        _ => format!("{value:.3e}"),
-    }
-}
-
 /// Users' text, without what a terminal would act on.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
-}
-
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// Lists the first three items, and says how many more there are.
-pub(crate) fn first_few(items: impl IntoIterator<Item = impl Display>) -> String {
-    let mut items = items.into_iter();
-    let shown = items.by_ref().take(3).join(", ");
-    match items.count() {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
-pub(crate) fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
 }
 
 /// A table for the terminal or the page.
@@ -86,19 +57,5 @@ impl Sheet {
         } else {
             plain_table([self.headings].into_iter().chain(self.rows), &numeric)
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rates_keep_four_digits() {
-        assert_eq!(
-            [0.012345, 3.0, 46.44, 3069.4, 1_491_000.2].map(rate),
-            ["0.01235", "3.000", "46.44", "3069", "1491000"]
-        );
-        assert_eq!([0.0, -0.25, 1.5e-9].map(rate), ["0", "-0.2500", "1.500e-9"]);
     }
 }

@@ -1,12 +1,14 @@
 //! A job's tasks as a table.
 
 use itertools::Itertools;
+use rankwise_analysis::CodeVersions;
+use rankwise_analysis::format::rate;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{GpuTime, State, TaskStatus};
 
-use crate::table::{printable, rate};
+use crate::plain_table;
+use crate::table::printable;
 use crate::watched::duration;
-use crate::{CodeVersions, plain_table};
 
 /// `values` gives a task's cell for each of `parameters`. Columns that would be empty are left out.
 pub fn tasks_table<'a>(

@@ -13,6 +13,7 @@ use args::Format;
 use devices::Choice;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
+use rankwise_analysis::{TaskData, slow_ranks};
 use rankwise_benchmarks::Benchmark;
 use rankwise_formats::{shoc_table, shoc_table_of_ranks};
 use rankwise_linux::memory_policy;
@@ -24,7 +25,7 @@ use rankwise_model::run::{Entry, Run};
 use rankwise_placement::{DetectedLauncher, LaunchContext, Overrides, RankIdentity};
 use rankwise_process::stop::StopSignals;
 use rankwise_record::{ATTEMPT_VARIABLE, Location, RecordedRun, Recorder};
-use rankwise_report::{Document, TaskData, device_lines, ranks_table, results_table};
+use rankwise_report::{Document, device_lines, ranks_table, results_table};
 
 use crate::exit::{BadInput, Exit};
 use crate::output;
@@ -117,7 +118,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if !is_first {
         return Ok(Exit::of_run(&run));
     }
-    let slow = TaskData::of_benchmarks(&run).slow_ranks();
+    let slow = slow_ranks(&TaskData::of_benchmarks(&run));
     slow.iter().for_each(output::note);
     run.findings.extend(slow);
     let has_ranks = run.results.iter().any(|result| result.rank.or(result.ranks).is_some());

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::Context;
+use rankwise_analysis::Acceptance;
 use rankwise_model::check::{Expectations, Shares};
-use rankwise_report::Acceptance;
 
 use crate::exit::BadInput;
 use crate::output;

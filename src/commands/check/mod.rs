@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rankwise_analysis::Acceptance;
 use rankwise_benchmarks::Mishap;
 use rankwise_jobs::{Memory, TimeLimit};
 use rankwise_measure::Workers;
@@ -15,7 +16,6 @@ use rankwise_model::hardware::DeviceId;
 use rankwise_placement::{LaunchContext, Overrides, RankIdentity};
 use rankwise_process::stop::StopSignals;
 use rankwise_record::Location;
-use rankwise_report::Acceptance;
 use rankwise_telemetry::Limits;
 use serde::Serialize;
 use strum::VariantNames;
@@ -129,7 +129,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             run_dir: run_dir.clone(),
         })?;
     } else {
-        output::print(&acceptance.text())?;
+        output::print(&rankwise_report::acceptance_text(&acceptance))?;
     }
     run_dir.inspect(|directory| output::note(format_args!("Recorded in {directory}")));
     if let Some(signal) = stop.signal() {

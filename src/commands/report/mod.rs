@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use itertools::Itertools;
-use load::{evidence_in, read};
+use load::{read, task_data_in};
+use rankwise_analysis::{Analysis, MetricValue, RunData};
 use rankwise_model::bench::{Better, WeakScaling};
 use rankwise_model::finding::{Code, Severity};
 use rankwise_record::{DEFAULT_FOLDER, is_run};
-use rankwise_report::{Report, RunData, Value};
+use rankwise_report::{html_page, report_json, report_text, spreadsheet};
 
 use crate::exit::{BadInput, Exit};
 use crate::flags::{choose_run, metric_setting, note_jobs_still_going};
@@ -80,38 +81,40 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if let Some(page) = &args.html {
         check_free(page)?;
     }
-    let mut dossiers = paths.iter().chain(&baseline).map(|path| read(path)).collect_vec();
-    describe_metrics(args, &mut dossiers)?;
-    let baseline = if baseline.is_some() { dossiers.pop() } else { None };
-    let report = Report::new(dossiers, baseline.as_ref());
+    let mut runs = paths.iter().chain(&baseline).map(|path| read(path)).collect_vec();
+    describe_metrics(args, &mut runs)?;
+    let baseline = if baseline.is_some() { runs.pop() } else { None };
+    let analysis = Analysis::new(runs, baseline.as_ref());
 
     if args.json {
-        output::print_json(&report.json())?;
+        output::print_json(&report_json(&analysis))?;
     } else if args.shoc_csv {
-        let summary = rankwise_formats::shoc_summary(report.measurements());
+        let summary = rankwise_formats::shoc_summary(analysis.measurements());
         output::print(
             &summary
                 .ok_or(BadInput("there is no result of a benchmark that SHOC has".to_owned()))?,
         )?;
     } else if args.csv || args.tsv {
-        output::print(&report.spreadsheet(if args.csv { b',' } else { b'\t' })?)?;
-        for finding in report.findings.iter().filter(|finding| finding.severity > Severity::Info) {
-            output::note(report.masked(&finding.to_string()));
+        output::print(&spreadsheet(&analysis, if args.csv { b',' } else { b'\t' })?)?;
+        for finding in analysis.findings.iter().filter(|finding| finding.severity > Severity::Info)
+        {
+            output::note(analysis.masked(&finding.to_string()));
         }
     } else {
-        output::print(&report.text())?;
+        output::print(&report_text(&analysis))?;
     }
     if let Some(page) = &args.html {
-        fs::write(page, report.page(evidence_in)?).with_context(|| page.display().to_string())?;
+        fs::write(page, html_page(&analysis, task_data_in)?)
+            .with_context(|| page.display().to_string())?;
         output::note(format_args!("Wrote {}", page.display()));
     }
-    let has_bad_nodes = report.acceptance.as_ref().is_some_and(|nodes| !nodes.is_passed());
+    let has_bad_nodes = analysis.acceptance.as_ref().is_some_and(|nodes| !nodes.is_passed());
     // A later release may mean by it what this one means by a regression.
     let has_unknown_error =
-        report.findings.iter().any(|it| it.severity == Severity::Error && it.code.is_unknown());
-    Ok(if report.has(Code::Regression) || has_bad_nodes || has_unknown_error {
+        analysis.findings.iter().any(|it| it.severity == Severity::Error && it.code.is_unknown());
+    Ok(if analysis.has(Code::Regression) || has_bad_nodes || has_unknown_error {
         Exit::Failure
-    } else if report.has(Code::UnreadableFile) || report.has(Code::NotComparable) {
+    } else if analysis.has(Code::UnreadableFile) || analysis.has(Code::NotComparable) {
         Exit::BadInput
     } else {
         Exit::Success
@@ -119,14 +122,14 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 }
 
 /// Applies `--better` and `--weak-scaling`, which take precedence over what the jobs say.
-fn describe_metrics(args: &Args, dossiers: &mut [RunData]) -> Result<(), BadInput> {
+fn describe_metrics(args: &Args, runs: &mut [RunData]) -> Result<(), BadInput> {
     for (name, better) in &args.better {
-        for value in values_of(name, dossiers)? {
+        for value in values_of(name, runs)? {
             value.better = Some(*better);
         }
     }
     for (name, kind) in &args.weak_scaling {
-        for value in values_of(name, dossiers)? {
+        for value in values_of(name, runs)? {
             if *value.better.get_or_insert(Better::Higher) == Better::Lower {
                 return Err(BadInput(format!(
                     "--weak-scaling is for rates, and {name} is better when it is lower"
@@ -139,8 +142,11 @@ fn describe_metrics(args: &Args, dossiers: &mut [RunData]) -> Result<(), BadInpu
 }
 
 /// Returns all values of the metric `name`. That there are none is an error, as a typo is.
-fn values_of<'a>(name: &str, dossiers: &'a mut [RunData]) -> Result<Vec<&'a mut Value>, BadInput> {
-    let all = dossiers.iter_mut().flat_map(RunData::metrics_mut);
+fn values_of<'a>(
+    name: &str,
+    runs: &'a mut [RunData],
+) -> Result<Vec<&'a mut MetricValue>, BadInput> {
+    let all = runs.iter_mut().flat_map(RunData::metrics_mut);
     let (named, others): (Vec<_>, Vec<_>) = all.partition(|value| value.key.metric == name);
     if named.is_empty() {
         let known = others.iter().map(|value| &value.key.metric).unique().join(", ");

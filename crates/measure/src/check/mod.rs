@@ -1,4 +1,4 @@
-//! A node's acceptance test. It only observes; `rankwise_report::Acceptance` judges.
+//! A node's acceptance test. It only observes; `rankwise_analysis::Acceptance` judges.
 //!
 //! No process waits for another while it tests, so a node or a GPU that hangs stops no other.
 

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rankwise_analysis::TaskData;
 use rankwise_model::binding::ObservedBinding;
 use rankwise_model::hardware::{Attachment, CpuSet, GpuRef, Topology, ranges};
 use serde::Serialize;
 
 use super::plot::colour;
-use crate::TaskData;
 
 const EACH_ALONE: usize = 8;
 const MOST_PICTURES: usize = 24;
@@ -40,11 +40,9 @@ struct Part {
 }
 
 /// With how many nodes are left out.
-pub(super) fn pictures(evidence: &TaskData) -> (Vec<Picture>, usize) {
-    let hosts = evidence
-        .hosts
-        .iter()
-        .filter(|(_, host)| !host.ranks.is_empty() || !host.workers.is_empty());
+pub(super) fn pictures(data: &TaskData) -> (Vec<Picture>, usize) {
+    let hosts =
+        data.hosts.iter().filter(|(_, host)| !host.ranks.is_empty() || !host.workers.is_empty());
     let hosts = hosts.sorted_by_key(|(_, host)| host.ranks.keys().next()).collect_vec();
     let mut groups = IndexMap::<_, Vec<_>>::new();
     for &(name, host) in &hosts {
@@ -66,7 +64,7 @@ pub(super) fn pictures(evidence: &TaskData) -> (Vec<Picture>, usize) {
         groups.entry(layout).or_default().push((name, host));
     }
     groups.sort_by_key(|_, group| Reverse(group.len()));
-    let picture = |group: &Vec<(&String, &crate::study::Host)>| {
+    let picture = |group: &Vec<(&String, &rankwise_analysis::HostData)>| {
         let (name, host) = group[0];
         let workers = host.workers.iter().filter(|_| host.ranks.is_empty()).map(|worker| {
             let gpus = host

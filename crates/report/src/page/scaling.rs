@@ -2,15 +2,15 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rankwise_analysis::{ScalingCurve, ScalingPoint};
 
 use super::plot::{Axis, Plot, colour};
 use crate::sheets::code_label;
-use crate::study::{Curve, Step};
 
 const MOST_METRICS: usize = 24;
 const CURVES_IN_A_PLOT: usize = 8;
 
-pub(super) fn plots(curves: &[Curve]) -> Vec<Plot> {
+pub(super) fn plots(curves: &[ScalingCurve]) -> Vec<Plot> {
     let mut alike = IndexMap::<_, Vec<_>>::new();
     for curve in curves {
         alike.entry((&curve.key, curve.scaling.to_string())).or_default().push(curve);
@@ -24,8 +24,8 @@ pub(super) fn plots(curves: &[Curve]) -> Vec<Plot> {
         .collect()
 }
 
-fn values_plot(curves: &[&Curve]) -> Plot {
-    let Curve { key, scaling, .. } = curves[0];
+fn values_plot(curves: &[&ScalingCurve]) -> Plot {
+    let ScalingCurve { key, scaling, .. } = curves[0];
     let (least, most) = steps(curves)
         .flat_map(|step| [step.median, step.high].into_iter().chain(step.ideal))
         .minmax()
@@ -44,14 +44,16 @@ fn values_plot(curves: &[&Curve]) -> Plot {
     }
     draw(&mut plot, curves, |step| Some(step.median));
     for (number, curve) in curves.iter().enumerate() {
-        let bar = |step: &Step| vec![(step.ranks.into(), step.low), (step.ranks.into(), step.high)];
+        let bar = |step: &ScalingPoint| {
+            vec![(step.ranks.into(), step.low), (step.ranks.into(), step.high)]
+        };
         plot.stroke(&colour(number), None, curve.points.iter().map(bar));
     }
     plot
 }
 
 /// Returns `None` if no curve has an ideal.
-fn efficiency_plot(curves: &[&Curve]) -> Option<Plot> {
+fn efficiency_plot(curves: &[&ScalingCurve]) -> Option<Plot> {
     let best = steps(curves).filter_map(efficiency_pct).reduce(f64::max)?;
     let title = format!("{}, efficiency", curves[0].key);
     let mut plot = Plot::new(title, ranks_axis(curves), Axis::from_zero("%", best.max(100.0)));
@@ -63,7 +65,7 @@ fn efficiency_plot(curves: &[&Curve]) -> Option<Plot> {
 }
 
 /// Draws each curve as a line through dots, whose heights `height` gives.
-fn draw(plot: &mut Plot, curves: &[&Curve], height: fn(&Step) -> Option<f64>) {
+fn draw(plot: &mut Plot, curves: &[&ScalingCurve], height: fn(&ScalingPoint) -> Option<f64>) {
     let has_several_runs = !curves.iter().map(|curve| &curve.run).all_equal();
     for (number, curve) in curves.iter().enumerate() {
         let look = colour(number);
@@ -77,7 +79,7 @@ fn draw(plot: &mut Plot, curves: &[&Curve], height: fn(&Step) -> Option<f64>) {
     }
 }
 
-fn legend(curve: &Curve, has_several_runs: bool) -> String {
+fn legend(curve: &ScalingCurve, has_several_runs: bool) -> String {
     let parts = [
         has_several_runs.then(|| curve.run.clone()),
         (!curve.params.0.is_empty()).then(|| curve.params.to_string()),
@@ -87,18 +89,18 @@ fn legend(curve: &Curve, has_several_runs: bool) -> String {
     if name.is_empty() { "measured".to_owned() } else { name }
 }
 
-fn line(curve: &Curve, height: fn(&Step) -> Option<f64>) -> Vec<(f64, f64)> {
+fn line(curve: &ScalingCurve, height: fn(&ScalingPoint) -> Option<f64>) -> Vec<(f64, f64)> {
     curve.points.iter().filter_map(|step| Some((step.ranks.into(), height(step)?))).collect()
 }
 
-fn efficiency_pct(step: &Step) -> Option<f64> {
+fn efficiency_pct(step: &ScalingPoint) -> Option<f64> {
     Some(100.0 * step.efficiency?)
 }
 
-fn ranks_axis(curves: &[&Curve]) -> Axis {
+fn ranks_axis(curves: &[&ScalingCurve]) -> Axis {
     Axis::of_counts("ranks", steps(curves).map(|step| step.ranks))
 }
 
-fn steps<'a>(curves: &[&'a Curve]) -> impl Iterator<Item = &'a Step> {
+fn steps<'a>(curves: &[&'a ScalingCurve]) -> impl Iterator<Item = &'a ScalingPoint> {
     curves.iter().flat_map(|curve| &curve.points)
 }

@@ -2,13 +2,13 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use rankwise_analysis::TaskData;
 use rankwise_model::telemetry::Quantity::{
     self, BusyPct, ClockMhz, MemoryUsedMib, PowerW, TemperatureC,
 };
 use rankwise_model::telemetry::{GpuSummary, MinMeanMax, TimeSeries};
 
 use super::plot::{Axis, Plot, colour};
-use crate::TaskData;
 use crate::watched::gpu_name;
 
 const MOST_LINES: usize = 8;
@@ -40,8 +40,8 @@ impl Track<'_> {
     }
 }
 
-pub(super) fn plots(evidence: &TaskData) -> Vec<Plot> {
-    let gpus = evidence.gpus().filter(|gpu| gpu.course.seconds > 0.0).collect_vec();
+pub(super) fn plots(data: &TaskData) -> Vec<Plot> {
+    let gpus = data.gpus().filter(|gpu| gpu.course.seconds > 0.0).collect_vec();
     let end = |gpu: &GpuSummary| {
         gpu.course.until.map_or(gpu.course.seconds, |until| {
             until.duration_since(Timestamp::UNIX_EPOCH).as_secs_f64()

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use rankwise_analysis::{Configuration, Secrets, Topic};
 use rankwise_jobs::{Job, Metric, Task, Text};
 use rankwise_model::job::Invocation;
 use rankwise_model::run::Header;
-use rankwise_report::{Configuration, Secrets, Topic};
 use serde::Serialize;
 use serde_json::Value as Json;
 

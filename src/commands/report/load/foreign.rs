@@ -3,47 +3,47 @@
 use std::fs::File;
 use std::path::Path;
 
+use rankwise_analysis::{MetricKey, MetricValue, RunData, TaskData, TaskSummary};
 use rankwise_formats::{Caveat, Error, Figure, Item};
 use rankwise_measure::hpl::{missing_result, wrong_result};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::run::Entry;
-use rankwise_report::{Key, RunData, TaskData, Trial, Value};
 
 /// A rank and thread that come again begin another launch.
-pub(super) fn read(path: &Path, dossier: &mut RunData) -> Result<(), Error> {
+pub(super) fn read(path: &Path, run_data: &mut RunData) -> Result<(), Error> {
     let mut launches = Vec::new();
     let mut latest = TaskData::default();
     let mut values = Vec::new();
     let mut caveats = Caveats::default();
     let damage = rankwise_formats::read(File::open(path)?, |item| match item {
         Item::Figure(Figure { name, size, unit, better, median, passes }) => {
-            values.push(Value {
-                key: Key { metric: name, unit, ..Key::default() },
+            values.push(MetricValue {
+                key: MetricKey { metric: name, unit, ..MetricKey::default() },
                 size,
                 better,
                 median,
                 parts: passes,
-                ..Value::default()
+                ..MetricValue::default()
             });
         }
         Item::Samples(window) => latest.add(Entry::Samples(window)),
         Item::Caveat(caveat) => caveats.add(caveat),
-        Item::WrongResult(line) => dossier.findings.push(wrong_result(&dossier.name, &line)),
+        Item::WrongResult(line) => run_data.findings.push(wrong_result(&run_data.name, &line)),
         Item::Hpl(result) => latest.add(Entry::Hpl(result)),
-        Item::Complaint(why) => dossier.findings.push(missing_result(&dossier.name, why)),
+        Item::Complaint(why) => run_data.findings.push(missing_result(&run_data.name, why)),
         Item::Thread(thread) if latest.add_thread(&thread) => {}
         Item::Thread(thread) => {
             launches.push(std::mem::take(&mut latest));
             latest.add_thread(&thread);
         }
     })?;
-    for (number, mut evidence) in (1..).zip(launches.into_iter().chain([latest])) {
-        evidence.settle();
-        evidence.judge_foreign();
-        let mut trial = Trial::new(evidence);
-        trial.title = format!("launch {number}");
+    for (number, mut data) in (1..).zip(launches.into_iter().chain([latest])) {
+        data.settle();
+        data.judge_foreign();
+        let mut trial = TaskSummary::new(data);
+        trial.launch = Some(number);
         trial.values.append(&mut values);
-        dossier.trials.push(trial);
+        run_data.tasks.push(trial);
     }
     if let Some((first, count)) = damage {
         // Such a line is not always lost: one that is cut off may lose only its last value.
@@ -51,15 +51,15 @@ pub(super) fn read(path: &Path, dossier: &mut RunData) -> Result<(), Error> {
             1 => first.to_string(),
             _ => format!("{count} of its lines are damaged; for example, {first}"),
         };
-        dossier.findings.push(Finding::new(
+        run_data.findings.push(Finding::new(
             Severity::Warning,
             Code::DamagedRecord,
-            &dossier.name,
+            &run_data.name,
             message,
             "The rest is in the report.",
         ));
     }
-    dossier.findings.extend(caveats.findings(&dossier.name));
+    run_data.findings.extend(caveats.findings(&run_data.name));
     Ok(())
 }
 

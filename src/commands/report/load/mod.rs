@@ -6,20 +6,20 @@ mod job;
 
 use std::path::Path;
 
+use rankwise_analysis::{MetricValue, RunData, TaskData, TaskSummary};
 use rankwise_jobs::shell;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{State, TaskOutcome};
 use rankwise_model::run::Header;
 use rankwise_record::{Entries, JobRecord, Samples};
-use rankwise_report::{RunData, TaskData, Trial, Value};
 
 /// What cannot be read gives a dossier with only the finding that says why.
 pub fn read(path: &Path) -> RunData {
-    let mut dossier = RunData { name: path.display().to_string(), ..RunData::default() };
+    let mut run_data = RunData { name: path.display().to_string(), ..RunData::default() };
     let outcome = if path.is_dir() {
-        read_run(path, &mut dossier)
+        read_run(path, &mut run_data)
     } else {
-        foreign::read(path, &mut dossier).map_err(|error| error.to_string())
+        foreign::read(path, &mut run_data).map_err(|error| error.to_string())
     };
     if let Err(why) = outcome {
         let advice = match rankwise_record::header(path) {
@@ -28,37 +28,37 @@ pub fn read(path: &Path) -> RunData {
             }
             _ => "rankwise report --help lists the files that it reads.",
         };
-        dossier.findings.push(Finding::new(
+        run_data.findings.push(Finding::new(
             Severity::Error,
             Code::UnreadableFile,
-            &dossier.name,
+            &run_data.name,
             why,
             advice,
         ));
     }
-    dossier
+    run_data
 }
 
-fn read_run(directory: &Path, dossier: &mut RunData) -> Result<(), String> {
+fn read_run(directory: &Path, run_data: &mut RunData) -> Result<(), String> {
     let header = rankwise_record::header(directory).map_err(|error| error.to_string())?;
-    dossier.started = Some(header.started);
+    run_data.started = Some(header.started);
     let outcome = if JobRecord::is_in(directory) {
-        job::read(directory, &header, dossier).map_err(|error| error.to_string())
+        job::read(directory, &header, run_data).map_err(|error| error.to_string())
     } else {
-        dossier.trials.push(single_launch(directory, &header));
+        run_data.tasks.push(single_launch(directory, &header));
         Ok(())
     };
     // After the job, which tells which parameters of a sweep on this command line are secrets.
     let arguments = configuration::command_line(&header);
-    dossier.secrets.learn(&arguments);
-    dossier.command = Some(shell::join(dossier.secrets.mask_command(&arguments)));
+    run_data.secrets.learn(&arguments);
+    run_data.command = Some(shell::join(run_data.secrets.mask_command(&arguments)));
     outcome
 }
 
-fn single_launch(directory: &Path, header: &Header) -> Trial {
-    let (evidence, unended) = gather(directory, Samples::IfFew);
-    let ending = evidence.ending.filter(|_| unended == 0);
-    let mut trial = Trial::new(evidence);
+fn single_launch(directory: &Path, header: &Header) -> TaskSummary {
+    let (data, unended) = gather(directory, Samples::IfFew);
+    let ending = data.ending.filter(|_| unended == 0);
+    let mut trial = TaskSummary::new(data);
     trial.configure(configuration::of_single_launch(header));
     let cut_off = |message: String, advice| {
         Finding::new(Severity::Warning, Code::CutOff, "the run", message, advice)
@@ -79,14 +79,14 @@ fn single_launch(directory: &Path, header: &Header) -> Trial {
         }
         Some(ending) if ending.is_clean() => trial
             .values
-            .push(Value::wall_time(ending.at.duration_since(header.started).as_secs_f64())),
+            .push(MetricValue::wall_time(ending.at.duration_since(header.started).as_secs_f64())),
         Some(ending) => {
             let why = ending
                 .signal
                 .map_or(format!("exit status {}", ending.status.unwrap_or(0)), |signal| {
                     format!("signal {signal}")
                 });
-            trial.verdict = TaskOutcome {
+            trial.outcome = TaskOutcome {
                 exit_code: ending.status,
                 signal: ending.signal,
                 ..TaskOutcome::new(State::Failed, why)
@@ -97,26 +97,25 @@ fn single_launch(directory: &Path, header: &Header) -> Trial {
 }
 
 /// Of a trial whose own was not kept.
-pub fn evidence_in(folder: &Path) -> TaskData {
-    let (mut evidence, _) = gather(folder, Samples::IfFew);
-    evidence.settle();
-    evidence
+pub fn task_data_in(folder: &Path) -> TaskData {
+    let (mut data, _) = gather(folder, Samples::IfFew);
+    data.settle();
+    data
 }
 
 /// With how many of its writers have not ended.
 fn gather(folder: &Path, samples: Samples) -> (TaskData, usize) {
-    let mut evidence = TaskData::default();
-    let unended =
-        Entries(folder).read(samples, |entry| evidence.add(entry)).unwrap_or_else(|error| {
-            let finding = Finding::new(
-                Severity::Error,
-                Code::UnreadableFile,
-                "the record",
-                error,
-                "The report has what came before it.",
-            );
-            evidence.add(rankwise_model::run::Entry::Finding(finding));
-            0
-        });
-    (evidence, unended)
+    let mut data = TaskData::default();
+    let unended = Entries(folder).read(samples, |entry| data.add(entry)).unwrap_or_else(|error| {
+        let finding = Finding::new(
+            Severity::Error,
+            Code::UnreadableFile,
+            "the record",
+            error,
+            "The report has what came before it.",
+        );
+        data.add(rankwise_model::run::Entry::Finding(finding));
+        0
+    });
+    (data, unended)
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rankwise_model::check::{Expectations, NodeInventory};
 use rankwise_model::finding::{Code, Finding, Severity};
 
-use super::{Node, middle};
+use super::{NodeVerdict, middle};
 
 struct Count {
     what: &'static str,
@@ -48,7 +48,7 @@ fn build(has: &NodeInventory) -> (String, usize) {
     (has.processor.clone(), has.ports_up as usize + has.ports_down.len())
 }
 
-pub(super) fn judge(nodes: &mut [Node]) {
+pub(super) fn judge(nodes: &mut [NodeVerdict]) {
     let all = nodes.iter().filter_map(|node| node.fittings.clone()).into_group_map_by(build);
     let usual = |like: &[NodeInventory]| {
         let lenient = |has: &NodeInventory| NodeInventory {
@@ -59,7 +59,7 @@ pub(super) fn judge(nodes: &mut [Node]) {
         COUNTS.each_ref().map(|count| middle(&like.iter().map(count.of).collect_vec()))
     };
     let usual: HashMap<_, _> = all.iter().map(|(build, like)| (build, usual(like))).collect();
-    for Node { fittings, findings, expected, .. } in nodes {
+    for NodeVerdict { fittings, findings, expected, .. } in nodes {
         let Some(has) = fittings else { continue };
         let down = if has.ports_down.is_empty() {
             String::new()

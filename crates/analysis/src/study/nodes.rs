@@ -7,16 +7,16 @@ use rankwise_model::check::{CheckMetric, NODE_NAME, NodeCheck, Part, PartKind, R
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::State;
 
-use super::{RunData, Trial};
+use super::{RunData, TaskSummary};
 use crate::Acceptance;
 
-pub(super) fn acceptance(dossiers: &[RunData]) -> Option<Acceptance> {
+pub(super) fn acceptance(runs: &[RunData]) -> Option<Acceptance> {
     let mut all = HashMap::<_, Vec<NodeCheck>>::new();
-    for dossier in dossiers.iter().sorted_by_key(|dossier| dossier.started) {
-        for (host, later) in dossier
-            .trials
+    for run_data in runs.iter().sorted_by_key(|run_data| run_data.started) {
+        for (host, later) in run_data
+            .tasks
             .iter()
-            .flat_map(checkups)
+            .flat_map(node_checks)
             .into_group_map_by(|checkup| checkup.host.clone())
         {
             let known = all.entry(host).or_default();
@@ -36,9 +36,9 @@ fn forget_retested(earlier: &mut NodeCheck, later: &[NodeCheck]) {
 }
 
 /// A task that was given one node speaks of it, whatever it ran.
-fn checkups(trial: &Trial) -> Vec<NodeCheck> {
-    let Some(host) = trial.point.get(NODE_NAME) else { return trial.checkups.clone() };
-    let mut all = trial.checkups.clone();
+fn node_checks(trial: &TaskSummary) -> Vec<NodeCheck> {
+    let Some(host) = trial.params.get(NODE_NAME) else { return trial.node_checks.clone() };
+    let mut all = trial.node_checks.clone();
     let task = as_part(trial);
     let is_said = !all.is_empty()
         && task.ratings.is_empty()
@@ -47,19 +47,19 @@ fn checkups(trial: &Trial) -> Vec<NodeCheck> {
     all.into_iter().map(|checkup| NodeCheck { host: host.to_owned(), ..checkup }).collect()
 }
 
-fn as_part(trial: &Trial) -> Part {
+fn as_part(trial: &TaskSummary) -> Part {
     let mut part = Part { kind: PartKind::Task, name: "task".to_owned(), ..Part::default() };
     let outcome =
-        trial.verdict.reason.as_ref().map_or(trial.verdict.state.to_string(), |why| {
-            format!("{}: {why}", trial.verdict.state)
+        trial.outcome.reason.as_ref().map_or(trial.outcome.state.to_string(), |why| {
+            format!("{}: {why}", trial.outcome.state)
         });
     // Bad input and a missing program are not the node's faults. Dying under the task is.
-    let has_died = trial.verdict.state == State::Lost && trial.folder.is_some();
-    match (if has_died { State::Failed } else { trial.verdict.state }, trial.verdict.exit_code) {
+    let has_died = trial.outcome.state == State::Lost && trial.folder.is_some();
+    match (if has_died { State::Failed } else { trial.outcome.state }, trial.outcome.exit_code) {
         (State::Succeeded, _) => {
             let of_hpl =
                 trial.values.iter().filter(|value| value.key.benchmark.as_deref() == Some("hpl"));
-            let rating = |value: &super::Value| {
+            let rating = |value: &super::MetricValue| {
                 Some(Rating { value: value.median?, metric: value.size.clone()?, limit: None })
             };
             let best = of_hpl.filter_map(rating).max_by(|a, b| a.value.total_cmp(&b.value));
@@ -71,7 +71,7 @@ fn as_part(trial: &Trial) -> Part {
                 Code::FailedTask,
                 "",
                 outcome,
-                format!("rankwise status --task {} --log shows why.", trial.task.unwrap_or(0)),
+                format!("rankwise status --task {} --log shows why.", trial.index.unwrap_or(0)),
             ));
         }
         _ => part.untested = Some(outcome),

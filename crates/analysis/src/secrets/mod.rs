@@ -14,7 +14,7 @@ use itertools::Itertools;
 use names::Secrecy;
 use scan::{Scanner, Secret};
 
-use crate::Point;
+use crate::Params;
 
 const MASK: &str = "***";
 
@@ -59,7 +59,7 @@ impl Secrets {
     }
 
     /// Learns the values of a task's secret parameters.
-    pub(crate) fn learn_point(&mut self, point: &Point) {
+    pub(crate) fn learn_point(&mut self, point: &Params) {
         for (name, value) in &point.0 {
             if self.secrecy(name).hides(value) {
                 self.values.insert(value.clone());
@@ -105,13 +105,13 @@ impl Secrets {
 }
 
 /// Masks the secrets of a report's runs in any text.
-pub(crate) struct Masker {
+pub struct Masker {
     secrets: Secrets,
     known_values: AhoCorasick,
 }
 
 impl Masker {
-    pub(crate) fn new(secrets: Secrets) -> Self {
+    pub fn new(secrets: Secrets) -> Self {
         let values = secrets.values.iter().filter(|value| is_unmistakable(value));
         let known_values = AhoCorasick::builder()
             .match_kind(MatchKind::LeftmostLongest)
@@ -120,13 +120,13 @@ impl Masker {
         Self { secrets, known_values }
     }
 
-    pub(crate) fn text(&self, text: &str) -> String {
+    pub fn text(&self, text: &str) -> String {
         let known = self.known_values.find_iter(text).map(|found| found.range());
         let text = masked(text, known);
         masked(&text, self.secrets.scanner().in_text(&text).into_iter().map(|secret| secret.place))
     }
 
-    pub(crate) fn point(&self, point: &Point) -> Point {
+    pub fn point(&self, point: &Params) -> Params {
         let parameter = |(name, value): &(String, String)| {
             let shown = if self.secrets.secrecy(name).hides(value) {
                 MASK.into()
@@ -135,7 +135,7 @@ impl Masker {
             };
             (name.clone(), shown)
         };
-        Point(point.0.iter().map(parameter).collect())
+        Params(point.0.iter().map(parameter).collect())
     }
 }
 
@@ -230,7 +230,7 @@ mod tests {
     fn a_known_secret_is_masked_without_its_name_unless_it_is_short() {
         let mut secrets = Secrets::default();
         secrets.learn(&arguments("app|--token|long-enough|--password|12|--api-key={k}"));
-        let point = Point(vec![("k".into(), "two words".into()), ("lr".into(), "12".into())]);
+        let point = Params(vec![("k".into(), "two words".into()), ("lr".into(), "12".into())]);
         secrets.learn_point(&point);
         let masker = Masker::new(secrets);
         assert_eq!(masker.text("long-enough was refused 12 times"), "*** was refused 12 times");

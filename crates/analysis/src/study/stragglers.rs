@@ -9,11 +9,13 @@ use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::DeviceId;
 
 use super::causes::{Differences, Reference};
-use super::circumstances::Circumstances;
-use super::seats::Seats;
+use super::factors::Factors;
+use super::rank_factors::RankFactors;
 use super::statistics::{good_quartile, outliers, shortfall};
-use super::{Basis, Key, MetricKind, Row, RunData, Suspicion, TaskData, and_more, trial};
-use crate::table::rate;
+use super::{
+    Basis, MetricKey, MetricKind, Row, RunData, Suspicion, TaskData, and_more, task_summary,
+};
+use crate::format::rate;
 
 /// Healthy cards of one model are within a few percent of each other.
 const SLOW_RATE: f64 = 0.1;
@@ -32,7 +34,7 @@ fn unit(result: &Measurement) -> (Option<u32>, Option<DeviceId>) {
     (result.rank, result.rank.is_none().then_some(result.device))
 }
 
-fn against(key: &Key, value: f64, usual: f64, better: Better) -> String {
+fn against(key: &MetricKey, value: f64, usual: f64, better: Better) -> String {
     let worse = 100.0 * shortfall(value, usual, better);
     format!("{key} is {}, {worse:.0}% worse than the others' {}", key.amount(value), rate(usual))
 }
@@ -45,9 +47,13 @@ struct Lag<'a> {
     group: usize,
 }
 
+/// Returns a finding for each slow rank or device, or for its node if all on it are slow.
+pub fn slow_ranks(data: &TaskData) -> Vec<Finding> {
+    data.slow_ranks()
+}
+
 impl TaskData {
-    /// One finding for each slow rank or device, or for its node if all there are slow.
-    pub fn slow_ranks(&self) -> Vec<Finding> {
+    fn slow_ranks(&self) -> Vec<Finding> {
         let groups = self.like_results();
         let of_group =
             |(place, group): (usize, &Vec<_>)| self.unless_turns(lags(group, place), group);
@@ -71,11 +77,11 @@ impl TaskData {
             }
             _ => name(result),
         };
-        let (seats, mut usual) = (Seats::new(self), vec![None; groups.len()]);
+        let (seats, mut usual) = (RankFactors::new(self), vec![None; groups.len()]);
         let finding = |(subject, own): (String, Vec<&Lag>)| {
             let severity = |lag: &Lag| shortfall(lag.value, lag.usual, lag.result.unit.better());
             let worst = own.iter().max_by(|a, b| severity(a).total_cmp(&severity(b)))?;
-            let usual: &Circumstances = usual[worst.group].get_or_insert_with(|| {
+            let usual: &Factors = usual[worst.group].get_or_insert_with(|| {
                 let slow = lags
                     .iter()
                     .filter(|lag| lag.group == worst.group)
@@ -83,10 +89,10 @@ impl TaskData {
                     .counts();
                 let others =
                     groups[worst.group].iter().filter(|result| !slow.contains_key(&unit(result)));
-                Circumstances::usual(&others.map(|result| seats.during(result)).collect_vec())
+                Factors::usual(&others.map(|result| seats.during(result)).collect_vec())
             });
             let seen = against(
-                &Key::of(worst.result),
+                &MetricKey::of(worst.result),
                 worst.value,
                 worst.usual,
                 worst.result.unit.better(),
@@ -140,7 +146,7 @@ impl TaskData {
                 .or_default()
                 .push(result);
         }
-        groups.into_values().map(trial::best_of_each).collect()
+        groups.into_values().map(task_summary::best_of_each).collect()
     }
 }
 
@@ -171,7 +177,7 @@ struct SlowValue {
 }
 
 /// Only a time or a rate can be slow: a seed with a worse loss is merely unlucky.
-pub(super) fn slow_repeats(dossier: &RunData, rows: &[Row]) -> Vec<Suspicion> {
+pub(super) fn slow_repeats(run_data: &RunData, rows: &[Row]) -> Vec<Suspicion> {
     let mut by_trial = BTreeMap::<usize, Vec<SlowValue>>::new();
     for (place, row) in rows.iter().enumerate() {
         let is_repeated = row.basis == Basis::Repeats && row.values.len() >= 3;
@@ -184,7 +190,7 @@ pub(super) fn slow_repeats(dossier: &RunData, rows: &[Row]) -> Vec<Suspicion> {
                 let value = row.values[at];
                 if (value - usual).abs() > row.key.jitter() {
                     let slow = SlowValue { row: place, better, value, usual };
-                    by_trial.entry(row.trials[at]).or_default().push(slow);
+                    by_trial.entry(row.tasks[at]).or_default().push(slow);
                 }
             }
         }
@@ -195,10 +201,10 @@ pub(super) fn slow_repeats(dossier: &RunData, rows: &[Row]) -> Vec<Suspicion> {
         let worst = own.iter().max_by(|a, b| severity(a).total_cmp(&severity(b)))?;
         let row = &rows[worst.row];
         let reference = references.entry(worst.row).or_insert_with(|| {
-            let others = row.trials.iter().filter(|other| !by_trial.contains_key(other));
-            Reference::of(others.map(|&other| &dossier.trials[other]))
+            let others = row.tasks.iter().filter(|other| !by_trial.contains_key(other));
+            Reference::of(others.map(|&other| &run_data.tasks[other]))
         });
-        let slow = &dossier.trials[trial];
+        let slow = &run_data.tasks[trial];
         let seen = against(&row.key, worst.value, worst.usual, worst.better) + &and_more(own.len());
         let differences = reference.compare(Code::SlowRepeat, slow, &row.key);
         Some((differences.finding(Severity::Warning, slow.name(), &seen), trial))

@@ -18,14 +18,14 @@ fn quantile(count: usize, share: f64, sorted: impl Fn(usize) -> f64) -> f64 {
 }
 
 /// The value that a quarter of them beat.
-pub(crate) fn good_quartile(values: &[f64], better: Better) -> f64 {
+pub fn good_quartile(values: &[f64], better: Better) -> f64 {
     let sorted = values.iter().copied().sorted_by(|a, b| better.best_first(*a, *b)).collect_vec();
     quantile(sorted.len(), 0.25, |place| sorted[place])
 }
 
 /// Where the median of all possible values lies.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
-pub(crate) struct Interval {
+pub struct Interval {
     pub low: f64,
     pub high: f64,
     pub confidence: f64,
@@ -33,7 +33,7 @@ pub(crate) struct Interval {
 
 /// From the order of the values alone, so it holds whatever their distribution. Fewer than six
 /// cannot reach 95%, and get their range with the confidence that it has.
-pub(crate) fn interval(values: &[f64]) -> Option<Interval> {
+pub fn interval(values: &[f64]) -> Option<Interval> {
     let sorted = values.iter().copied().sorted_by(f64::total_cmp).collect_vec();
     let below = Binomial::new(0.5, sorted.len() as u64).ok().filter(|_| sorted.len() > 1)?;
     let confidence = |left_out: usize| 1.0 - 2.0 * below.cdf(left_out as u64);
@@ -47,14 +47,14 @@ pub(crate) fn interval(values: &[f64]) -> Option<Interval> {
 }
 
 /// How much worse `value` is, as a share of `reference`.
-pub(crate) fn shortfall(value: f64, reference: f64, better: Better) -> f64 {
+pub fn shortfall(value: f64, reference: f64, better: Better) -> f64 {
     let loss = if better == Better::Higher { reference - value } else { value - reference };
     if loss == 0.0 { 0.0 } else { loss / reference.abs() }
 }
 
 /// The places of the values that are worse than the median of the others by more than the share
 /// `floor`, and by far more than those scatter; each with that median.
-pub(crate) fn outliers(values: &[f64], better: Better, floor: f64) -> Vec<(usize, f64)> {
+pub fn outliers(values: &[f64], better: Better, floor: f64) -> Vec<(usize, f64)> {
     let order =
         (0..values.len()).sorted_by(|&a, &b| better.best_first(values[a], values[b])).collect_vec();
     let judged = |(position, &place): (usize, &usize)| {
@@ -67,7 +67,7 @@ pub(crate) fn outliers(values: &[f64], better: Better, floor: f64) -> Vec<(usize
 }
 
 /// All but the [`outliers`].
-pub(crate) fn steady(values: &[f64], better: Better, floor: f64) -> Vec<f64> {
+pub fn steady(values: &[f64], better: Better, floor: f64) -> Vec<f64> {
     let left_out: HashSet<_> =
         outliers(values, better, floor).into_iter().map(|(place, _)| place).collect();
     values
@@ -79,7 +79,7 @@ pub(crate) fn steady(values: &[f64], better: Better, floor: f64) -> Vec<f64> {
 }
 
 /// Whether noise would part the means so far with less than this `chance`, by Student's t.
-pub(crate) fn differ(one: &[f64], other: &[f64], chance: f64) -> bool {
+pub fn differ(one: &[f64], other: &[f64], chance: f64) -> bool {
     let [n, m] = [one, other].map(|values| values.len() as f64);
     let pooled = ((n - 1.0) * one.variance() + (m - 1.0) * other.variance()) / (n + m - 2.0);
     let t = (one.mean() - other.mean()).abs() / (pooled * (1.0 / n + 1.0 / m)).sqrt();

@@ -9,27 +9,26 @@ use rankwise_model::finding::Severity;
 use rankwise_model::hardware::{CpuSet, DeviceInfo, GpuRef, Nearness};
 use rankwise_model::telemetry::GpuSummary;
 
-use super::Key;
-use super::circumstances::{Aspect, Circumstances};
+use super::MetricKey;
 use super::configuration::{Configuration, Topic};
-use super::evidence::{Host, TaskData};
-use crate::watched::gpu_name;
+use super::factors::{Factor, Factors};
+use super::task_data::{HostData, TaskData, gpu_name};
 
 /// Where each rank of a launch sits.
-pub(super) struct Seats<'a> {
-    evidence: &'a TaskData,
-    of_ranks: HashMap<u32, Circumstances>,
+pub(super) struct RankFactors<'a> {
+    data: &'a TaskData,
+    of_ranks: HashMap<u32, Factors>,
 }
 
-impl<'a> Seats<'a> {
-    pub(super) fn new(evidence: &'a TaskData) -> Self {
-        Self { evidence, of_ranks: evidence.hosts.values().flat_map(seats).collect() }
+impl<'a> RankFactors<'a> {
+    pub(super) fn new(data: &'a TaskData) -> Self {
+        Self { data, of_ranks: data.hosts.values().flat_map(seats).collect() }
     }
 
-    pub(super) fn during(&self, result: &Measurement) -> Circumstances {
+    pub(super) fn during(&self, result: &Measurement) -> Factors {
         let mut own =
             result.rank.and_then(|rank| self.of_ranks.get(&rank)).cloned().unwrap_or_default();
-        if let Some(host) = self.evidence.hosts.get(&result.host) {
+        if let Some(host) = self.data.hosts.get(&result.host) {
             for worker in host.workers.iter().filter(|worker| worker.device == result.device) {
                 let gpus = vec![GpuRef { pci: result.pci, ..GpuRef::unlocated(result.device) }];
                 own = seat(
@@ -48,20 +47,19 @@ impl<'a> Seats<'a> {
             own.configuration = software(host.device_of(result), [], [result]);
         }
         result.conditions.iter().for_each(|during| own.note_conditions(during, None));
-        own.note(Aspect::CoreWait, result.core_wait, None);
+        own.note(Factor::CoreWait, result.core_wait, None);
         own
     }
 
     /// The worst of all ranks and GPUs.
-    pub(super) fn overall(&self) -> Circumstances {
-        let (mut all, TaskData { hosts, results, findings, .. }) =
-            (Circumstances::default(), self.evidence);
-        for rank in self.evidence.ranks() {
+    pub(super) fn overall(&self) -> Factors {
+        let (mut all, TaskData { hosts, results, findings, .. }) = (Factors::default(), self.data);
+        for rank in self.data.ranks() {
             let who =
                 (self.of_ranks.len() > 1).then(|| format!("{} rank {}", rank.host, rank.rank));
             all.include(&self.of_ranks[&rank.rank], who.as_deref());
         }
-        for gpu in self.evidence.gpus() {
+        for gpu in self.data.gpus() {
             all.note_gpu(gpu, Some(&gpu_name(gpu)));
         }
         for (result, during) in
@@ -70,9 +68,9 @@ impl<'a> Seats<'a> {
             all.note_conditions(during, Some(&super::stragglers::name(result)));
         }
         for finding in findings.iter().filter(|finding| finding.severity > Severity::Info) {
-            Aspect::of(finding.code)
+            Factor::of(finding.code)
                 .into_iter()
-                .for_each(|aspect| all.note(aspect, 1.0, Some(&finding.subject.to_string())));
+                .for_each(|factor| all.note(factor, 1.0, Some(&finding.subject.to_string())));
         }
         let time = |part: &str| {
             median(
@@ -83,7 +81,7 @@ impl<'a> Seats<'a> {
             )
         };
         all.note(
-            Aspect::Communication,
+            Factor::Communication,
             time("exchange-")
                 .zip(time("compute-"))
                 .map(|(exchange, compute)| exchange / (exchange + compute)),
@@ -94,23 +92,23 @@ impl<'a> Seats<'a> {
             .filter(|result| result.core_wait.is_some())
             .into_group_map_by(|result| result.rank);
         all.note(
-            Aspect::CoreWait,
+            Factor::CoreWait,
             waits
                 .values()
                 .filter_map(|own| median(own.iter().filter_map(|result| result.core_wait)))
                 .reduce(f64::max),
             None,
         );
-        all.note(Aspect::Nodes, hosts.len() as f64, None);
+        all.note(Factor::Nodes, hosts.len() as f64, None);
         let devices = hosts.values().flat_map(|host| &host.devices);
-        all.configuration = software(devices.clone(), self.evidence.gpus(), results);
+        all.configuration = software(devices.clone(), self.data.gpus(), results);
         all.models = devices
             .map(|device| &device.name)
-            .chain(self.evidence.gpus().flat_map(|gpu| &gpu.facts.model))
+            .chain(self.data.gpus().flat_map(|gpu| &gpu.facts.model))
             .unique()
             .cloned()
             .collect();
-        Circumstances { hosts: hosts.keys().cloned().collect(), ..all }
+        Factors { hosts: hosts.keys().cloned().collect(), ..all }
     }
 }
 
@@ -134,12 +132,12 @@ fn software<'a>(
         Some((facts.model.as_ref()?, format!("{:.0} W", facts.power_limit_w?)))
     });
     configuration.set_distinct(Topic::PowerLimits, limits);
-    let methods = results.into_iter().map(|result| (Key::of(result), &result.method));
+    let methods = results.into_iter().map(|result| (MetricKey::of(result), &result.method));
     configuration.set_distinct(Topic::Methods, methods);
     configuration
 }
 
-fn seats(host: &Host) -> Vec<(u32, Circumstances)> {
+fn seats(host: &HostData) -> Vec<(u32, Factors)> {
     let bindings = || host.ranks.values().map(|rank| &rank.binding);
     let cores = |cpus: &CpuSet| match &host.topology {
         Some(node) => node
@@ -159,19 +157,19 @@ fn seats(host: &Host) -> Vec<(u32, Circumstances)> {
     let of_rank = |(&rank, seen): (&u32, &rankwise_model::binding::ObservedBinding)| {
         let (mut own, others) = (seat(host, &seen.binding), |users: usize| (users - 1) as f64);
         own.note(
-            Aspect::SharedCores,
+            Factor::SharedCores,
             cores(&seen.binding.cpus).iter().map(|core| on_core[core]).max().map(others),
             None,
         );
-        own.note(Aspect::SharedGpu, only_gpu(&seen.binding).map(|gpu| others(on_gpu[&gpu])), None);
-        own.note(Aspect::BusyCores, host.busy_cores.get(&rank).copied(), None);
+        own.note(Factor::SharedGpu, only_gpu(&seen.binding).map(|gpu| others(on_gpu[&gpu])), None);
+        own.note(Factor::BusyCores, host.busy_cores.get(&rank).copied(), None);
         (rank, own)
     };
     host.ranks.iter().map(of_rank).collect()
 }
 
-fn seat(host: &Host, Binding { cpus, memory, gpus, .. }: &Binding) -> Circumstances {
-    let mut own = Circumstances::default();
+fn seat(host: &HostData, Binding { cpus, memory, gpus, .. }: &Binding) -> Factors {
+    let mut own = Factors::default();
     let Some(node) = host.topology.as_ref().filter(|_| !cpus.is_empty()) else { return own };
     let nearness = gpus
         .iter()
@@ -182,10 +180,10 @@ fn seat(host: &Host, Binding { cpus, memory, gpus, .. }: &Binding) -> Circumstan
     let is_elsewhere = |id: &u32| {
         node.numa_node(*id).is_some_and(|numa| !numa.cpus.is_empty() && !numa.cpus.touches(cpus))
     };
-    own.note(Aspect::Cores, node.core_count(cpus) as f64, None);
-    own.note(Aspect::RemoteCores, f64::from(nearness == Some(Nearness::Remote)), None);
+    own.note(Factor::Cores, node.core_count(cpus) as f64, None);
+    own.note(Factor::RemoteCores, f64::from(nearness == Some(Nearness::Remote)), None);
     own.note(
-        Aspect::RemoteMemory,
+        Factor::RemoteMemory,
         f64::from(is_placed && !memory.nodes.is_empty() && memory.nodes.iter().all(is_elsewhere)),
         None,
     );

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankwise_model::finding::{Code, Finding, Severity};
 
 use super::Row;
-use crate::table::first_few;
+use crate::format::first_few;
 
 /// Returns the names of the metrics without `better`, each once.
 pub(super) fn undirected_metrics<'a>(rows: impl IntoIterator<Item = &'a Row>) -> Vec<&'a str> {

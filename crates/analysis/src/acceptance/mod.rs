@@ -1,11 +1,10 @@
 //! Pass, fail or not tested, for every part of every node. Nothing here needs a table of known
 //! hardware: a part is held against its own limits, against its like, and against what is expected.
 
-mod fittings;
+mod expectations;
+mod inventory;
+mod ras;
 mod rates;
-mod service;
-mod sheet;
-mod template;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +19,7 @@ use serde::Serialize;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "lowercase")]
-pub(crate) enum Grade {
+pub enum Verdict {
     Pass,
     #[strum(to_string = "not tested")]
     NotTested,
@@ -30,43 +29,44 @@ pub(crate) enum Grade {
 
 #[derive(Debug, Serialize)]
 pub struct Acceptance {
-    nodes: Vec<Node>,
-    /// Host lists.
-    exclude: String,
-    not_tested: String,
+    pub nodes: Vec<NodeVerdict>,
+    /// The nodes that failed, as a host list.
+    pub exclude: String,
+    /// The nodes that were not fully tested, as a host list.
+    pub not_tested: String,
 }
 
 #[derive(Debug, Serialize)]
-struct Node {
-    host: String,
-    verdict: Grade,
+pub struct NodeVerdict {
+    pub host: String,
+    pub verdict: Verdict,
     fittings: Option<NodeInventory>,
     /// Those that are about no one part.
     findings: Vec<Finding>,
-    parts: Vec<Graded>,
+    pub parts: Vec<PartVerdict>,
     #[serde(skip)]
     expected: Expectations,
 }
 
 #[derive(Debug, Serialize)]
-struct Graded {
-    verdict: Grade,
+pub struct PartVerdict {
+    pub verdict: Verdict,
     #[serde(flatten)]
-    part: Part,
+    pub part: Part,
 }
 
 impl Acceptance {
-    pub fn judge(checkups: impl IntoIterator<Item = NodeCheck>) -> Self {
-        let by_host = checkups.into_iter().into_group_map_by(|checkup| checkup.host.clone());
+    pub fn judge(node_checks: impl IntoIterator<Item = NodeCheck>) -> Self {
+        let by_host = node_checks.into_iter().into_group_map_by(|checkup| checkup.host.clone());
         let mut nodes = by_host
             .into_iter()
-            .map(Node::merged)
+            .map(NodeVerdict::merged)
             .sorted_by_key(|node| (node.host.len(), node.host.clone()))
             .collect_vec();
         rates::judge(&mut nodes);
-        service::judge(&mut nodes);
-        fittings::judge(&mut nodes);
-        nodes.iter_mut().for_each(Node::grade);
+        ras::judge(&mut nodes);
+        inventory::judge(&mut nodes);
+        nodes.iter_mut().for_each(NodeVerdict::grade);
         let hosts = |grade| {
             nodes
                 .iter()
@@ -75,10 +75,10 @@ impl Acceptance {
                 .collect::<HostList>()
                 .to_string()
         };
-        Self { exclude: hosts(Grade::Fail), not_tested: hosts(Grade::NotTested), nodes }
+        Self { exclude: hosts(Verdict::Fail), not_tested: hosts(Verdict::NotTested), nodes }
     }
 
-    fn parts(&self) -> impl Iterator<Item = (&Node, &Graded)> + Clone {
+    pub fn parts(&self) -> impl Iterator<Item = (&NodeVerdict, &PartVerdict)> + Clone {
         self.nodes.iter().flat_map(|node| node.parts.iter().map(move |part| (node, part)))
     }
 
@@ -86,7 +86,7 @@ impl Acceptance {
     fn has_tested_nothing(&self) -> bool {
         let has_gpus = self.parts().any(|(_, own)| own.part.kind == PartKind::Gpu);
         self.parts().all(|(_, own)| {
-            own.verdict == Grade::NotTested || has_gpus && own.part.kind == PartKind::Cpu
+            own.verdict == Verdict::NotTested || has_gpus && own.part.kind == PartKind::Cpu
         })
     }
 
@@ -110,7 +110,7 @@ impl Acceptance {
         let untested = (!self.not_tested.is_empty()).then(|| {
             let reasons = self
                 .parts()
-                .filter(|(node, _)| node.verdict == Grade::NotTested)
+                .filter(|(node, _)| node.verdict == Verdict::NotTested)
                 .filter_map(|(_, own)| own.part.untested.as_ref());
             let (severity, code) = if self.has_tested_nothing() {
                 (Severity::Error, Code::NothingMeasured)
@@ -133,14 +133,14 @@ impl Acceptance {
     }
 }
 
-impl Node {
-    fn merged((host, checkups): (String, Vec<NodeCheck>)) -> Self {
-        let fittings = checkups.iter().find_map(|checkup| checkup.fittings.clone());
-        let expected = checkups
+impl NodeVerdict {
+    fn merged((host, node_checks): (String, Vec<NodeCheck>)) -> Self {
+        let fittings = node_checks.iter().find_map(|checkup| checkup.fittings.clone());
+        let expected = node_checks
             .iter()
             .max_by_key(|checkup| checkup.fittings.is_some())
             .map(|checkup| checkup.expected.clone());
-        let all = checkups.into_iter().flat_map(|checkup| checkup.parts).collect_vec();
+        let all = node_checks.into_iter().flat_map(|checkup| checkup.parts).collect_vec();
         let is_blank = |part: &Part| {
             part.untested.is_some()
                 && part.findings.iter().all(|finding| finding.severity < Severity::Error)
@@ -159,11 +159,11 @@ impl Node {
             .dedup();
         Self {
             host,
-            verdict: Grade::NotTested,
+            verdict: Verdict::NotTested,
             fittings,
             findings: Vec::new(),
             parts: parts
-                .map(|part| Graded { verdict: Grade::NotTested, part: part.clone() })
+                .map(|part| PartVerdict { verdict: Verdict::NotTested, part: part.clone() })
                 .collect(),
             expected: expected.unwrap_or_default(),
         }
@@ -173,15 +173,15 @@ impl Node {
         let fails = |findings: &[Finding]| {
             findings.iter().any(|finding| finding.severity == Severity::Error)
         };
-        for Graded { verdict, part } in &mut self.parts {
+        for PartVerdict { verdict, part } in &mut self.parts {
             *verdict = match part.untested {
-                _ if fails(&part.findings) => Grade::Fail,
-                Some(_) => Grade::NotTested,
-                None => Grade::Pass,
+                _ if fails(&part.findings) => Verdict::Fail,
+                Some(_) => Verdict::NotTested,
+                None => Verdict::Pass,
             };
         }
-        let worst = self.parts.iter().map(|own| own.verdict).max().unwrap_or(Grade::NotTested);
-        self.verdict = if fails(&self.findings) { Grade::Fail } else { worst };
+        let worst = self.parts.iter().map(|own| own.verdict).max().unwrap_or(Verdict::NotTested);
+        self.verdict = if fails(&self.findings) { Verdict::Fail } else { worst };
     }
 }
 

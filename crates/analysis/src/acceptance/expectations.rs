@@ -6,12 +6,12 @@ use itertools::Itertools;
 use rankwise_model::bench::median;
 use rankwise_model::check::{CheckMetric, Expectations, NodeInventory, PartKind};
 
-use super::{Acceptance, Grade};
+use super::{Acceptance, Verdict};
 
 impl Acceptance {
     /// `None` unless all nodes have passed.
     pub fn as_expectations(&self) -> Option<Expectations> {
-        self.nodes.iter().all(|node| node.verdict == Grade::Pass).then_some(())?;
+        self.nodes.iter().all(|node| node.verdict == Verdict::Pass).then_some(())?;
         let shares = self.nodes.first()?.expected.shares;
         let fewest = |of: fn(&NodeInventory) -> u32| {
             self.nodes.iter().filter_map(|node| node.fittings.as_ref()).map(of).min()

@@ -7,43 +7,45 @@ use itertools::Itertools;
 use rankwise_model::finding::{Code, Finding, Severity};
 
 use super::causes::Reference;
-use super::comparison::{Comparison, FEWEST_VALUES, Outcome};
+use super::comparison::{Comparison, ComparisonOutcome, FEWEST_VALUES};
 use super::unjudged::{self, undirected_metrics};
-use super::{Key, Point, Row, RunData, Suspicion, Trial, about_results, and_more, rows};
-use crate::table::{counted, first_few, rate};
+use super::{
+    MetricKey, Params, Row, RunData, Suspicion, TaskSummary, about_results, and_more, rows,
+};
+use crate::format::{counted, first_few, rate};
 
 /// The chance that noise alone makes a regression of one result, and of any.
 const FALSE_ALARM: (f64, f64) = (0.01, 0.05);
 
 /// What a result must share with the one that it is compared with.
-type Identity = (Point, Key, Option<String>, u32);
+type Identity = (Params, MetricKey, Option<String>, u32);
 
 fn identity(row: &Row) -> Identity {
     (row.params.sorted(), row.key.clone(), row.size.clone(), row.ranks.unwrap_or(1))
 }
 
 pub(super) struct Baseline<'a> {
-    dossier: &'a RunData,
+    run_data: &'a RunData,
     rows: IndexMap<Identity, Row>,
 }
 
 impl<'a> Baseline<'a> {
     /// Where the baseline has a result from several versions of the code, the latest one counts.
-    pub(super) fn new(dossier: &'a RunData) -> Self {
-        let rows = rows(dossier).into_iter().filter(|row| row.median.is_some());
+    pub(super) fn new(run_data: &'a RunData) -> Self {
+        let rows = rows(run_data).into_iter().filter(|row| row.median.is_some());
         let rows = rows.sorted_by_key(|row| row.code_version);
-        Self { dossier, rows: rows.map(|row| (identity(&row), row)).collect() }
+        Self { run_data, rows: rows.map(|row| (identity(&row), row)).collect() }
     }
 
     /// Gives each of `new` that has a like here its comparison.
-    pub(super) fn compare(&self, dossier: &RunData, new: &mut [Row]) -> Vec<Suspicion> {
+    pub(super) fn compare(&self, run_data: &RunData, new: &mut [Row]) -> Vec<Suspicion> {
         let judged = new.iter().filter(|row| row.is_headline).count();
         let chance = FALSE_ALARM.0.min(FALSE_ALARM.1 / judged as f64);
         for row in new.iter_mut().filter(|row| row.is_headline || row.better.is_none()) {
             row.baseline =
                 self.rows.get(&identity(row)).and_then(|old| Comparison::new(row, old, chance));
         }
-        self.slower(dossier, new).into_iter().chain(self.broken(dossier, new)).collect()
+        self.slower(run_data, new).into_iter().chain(self.broken(run_data, new)).collect()
     }
 
     /// Says what the comparison of `new` has left unjudged, which may be everything.
@@ -57,17 +59,19 @@ impl<'a> Baseline<'a> {
                 Severity::Error,
                 Code::NotComparable,
                 "the run",
-                format!("none of its results could be judged against {}", self.dossier.name),
+                format!("none of its results could be judged against {}", self.run_data.name),
                 "Choose a baseline with the same parameters, metrics, sizes and numbers of ranks.",
             )
         });
         undirected.into_iter().chain(nothing).collect()
     }
 
-    fn slower(&self, dossier: &RunData, new: &[Row]) -> Vec<Suspicion> {
+    fn slower(&self, run_data: &RunData, new: &[Row]) -> Vec<Suspicion> {
         let mut worse = IndexMap::<_, Vec<_>>::new();
         for row in new {
-            if let Some(was) = row.baseline.filter(|was| was.outcome == Outcome::Regression) {
+            if let Some(was) =
+                row.baseline.filter(|was| was.outcome == ComparisonOutcome::Regression)
+            {
                 worse.entry((&row.params, row.code_version)).or_default().push((row, was));
             }
         }
@@ -82,10 +86,10 @@ impl<'a> Baseline<'a> {
                 rate(was.median),
                 and_more(own.len())
             );
-            let before = &self.rows[&identity(row)].trials;
-            let reference = Reference::of(before.iter().map(|&trial| &self.dossier.trials[trial]));
+            let before = &self.rows[&identity(row)].tasks;
+            let reference = Reference::of(before.iter().map(|&trial| &self.run_data.tasks[trial]));
             let trial = row.typical_trial();
-            let differences = reference.compare(Code::Regression, &dossier.trials[trial], &row.key);
+            let differences = reference.compare(Code::Regression, &run_data.tasks[trial], &row.key);
             let subject = about_results(&row.params, row.code_version);
             Some((differences.finding(Severity::Error, subject, &seen), trial))
         };
@@ -94,19 +98,19 @@ impl<'a> Baseline<'a> {
 
     /// What no longer runs, or has lost a result, must not pass for unchanged. A run that was simply
     /// asked for less has not.
-    fn broken(&self, dossier: &RunData, new: &[Row]) -> Vec<Suspicion> {
+    fn broken(&self, run_data: &RunData, new: &[Row]) -> Vec<Suspicion> {
         let lost: HashMap<_, _> =
             self.lacking_in(new).map(|((point, key, ..), _)| (point, key)).collect();
         let failed_before: HashSet<_> = self
-            .dossier
-            .trials
+            .run_data
+            .tasks
             .iter()
             .filter(|trial| trial.has_failed())
-            .map(|trial| trial.point.sorted())
+            .map(|trial| trial.params.sorted())
             .collect();
         let had_results: HashSet<_> = self.rows.keys().map(|(point, ..)| point).collect();
-        let harm = |trial: &Trial| {
-            let point = trial.point.sorted();
+        let harm = |trial: &TaskSummary| {
+            let point = trial.params.sorted();
             if trial.has_failed() && had_results.contains(&point) && !failed_before.contains(&point)
             {
                 return Some(format!("{} did not succeed", trial.name()));
@@ -120,11 +124,11 @@ impl<'a> Baseline<'a> {
                 .filter(|_| trial.has_failed() || trial.findings.iter().any(is_loss))?;
             Some(format!("there is no result for {key}"))
         };
-        let harmed = dossier
-            .trials
+        let harmed = run_data
+            .tasks
             .iter()
             .enumerate()
-            .filter_map(|(place, trial)| Some((place, &trial.point, harm(trial)?)));
+            .filter_map(|(place, trial)| Some((place, &trial.params, harm(trial)?)));
         let finding = |(place, point, what)| {
             let message = format!("{what}, unlike in the baseline");
             (
@@ -170,13 +174,13 @@ impl<'a> Baseline<'a> {
             .chain(unmatched)
             .join(", ");
         let (name, counts) =
-            (&self.dossier.name, if counts.is_empty() { "no results" } else { &counts });
+            (&self.run_data.name, if counts.is_empty() { "no results" } else { &counts });
         let why = if comparisons
             .clone()
-            .any(|was| was.outcome == Outcome::Inconclusive && !was.knows_noise)
+            .any(|was| was.outcome == ComparisonOutcome::Inconclusive && !was.knows_noise)
         {
             format!("It takes {FEWEST_VALUES} repeats or more on each side to know the noise.")
-        } else if outcomes.contains_key(&Outcome::Inconclusive) {
+        } else if outcomes.contains_key(&ComparisonOutcome::Inconclusive) {
             "The noise is too large for so few repeats.".to_owned()
         } else if outcomes.is_empty() {
             "Only results with the same parameters, size and ranks are compared.".to_owned()
@@ -197,16 +201,16 @@ impl<'a> Baseline<'a> {
     }
 }
 
-fn counted_outcome(outcome: Outcome, count: usize) -> String {
+fn counted_outcome(outcome: ComparisonOutcome, count: usize) -> String {
     match outcome {
-        Outcome::Regression => counted(count, "regression"),
-        Outcome::Improvement => counted(count, "improvement"),
-        Outcome::WithinNoise => counted(count, "result") + " within noise",
-        Outcome::Inconclusive => counted(count, "inconclusive result"),
-        Outcome::Unjudged => counted(count, "result") + " not judged",
+        ComparisonOutcome::Regression => counted(count, "regression"),
+        ComparisonOutcome::Improvement => counted(count, "improvement"),
+        ComparisonOutcome::WithinNoise => counted(count, "result") + " within noise",
+        ComparisonOutcome::Inconclusive => counted(count, "inconclusive result"),
+        ComparisonOutcome::Unjudged => counted(count, "result") + " not judged",
     }
 }
 
 fn is_judged(row: &Row) -> bool {
-    row.baseline.is_some_and(|was| was.outcome != Outcome::Unjudged)
+    row.baseline.is_some_and(|was| was.outcome != ComparisonOutcome::Unjudged)
 }

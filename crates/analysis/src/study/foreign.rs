@@ -9,8 +9,7 @@ use rankwise_model::telemetry::Quantity::{
 };
 
 use super::TaskData;
-use super::evidence::Host;
-use crate::watched::gpu_name;
+use super::task_data::{HostData, gpu_name};
 
 impl TaskData {
     pub fn judge_foreign(&mut self) {
@@ -26,7 +25,7 @@ impl TaskData {
     }
 }
 
-fn sharing(name: &str, host: &Host) -> [Option<Finding>; 2] {
+fn sharing(name: &str, host: &HostData) -> [Option<Finding>; 2] {
     let threads = host.ranks.values().flat_map(|rank| {
         let (pinned, movable): (Vec<_>, Vec<_>) =
             rank.threads.iter().partition(|thread| thread.cpus.len() == 1);

@@ -6,31 +6,32 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::bench::{Better, WeakScaling, median};
 use rankwise_model::job::State;
+use rankwise_model::run::Run;
 use serde::Serialize;
 
 use super::comparison::Comparison;
 use super::statistics::{Interval, interval};
-use super::{Key, MetricKind, Point, RunData, Value};
+use super::{MetricKey, MetricKind, MetricValue, Params, RunData, TaskData, TaskSummary};
 
 /// What a median is taken over.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-pub(crate) enum Basis {
+pub enum Basis {
     Repeats,
     Ranks,
     Passes,
 }
 
 #[derive(Debug, Clone, Serialize)]
-pub(crate) struct Row {
+pub struct Row {
     pub run: String,
-    pub params: Point,
+    pub params: Params,
     /// `None` unless the run's tasks ran several versions of the code, which are never pooled.
     pub code_version: Option<u32>,
     pub ranks: Option<u32>,
     #[serde(flatten)]
-    pub key: Key,
+    pub key: MetricKey,
     pub size: Option<String>,
     pub better: Option<Better>,
     /// `None` if a check failed.
@@ -56,31 +57,39 @@ pub(crate) struct Row {
     #[serde(skip)]
     pub is_headline: bool,
     #[serde(skip)]
-    pub kind: MetricKind,
+    pub(crate) kind: MetricKind,
     #[serde(skip)]
     pub weak_scaling: Option<WeakScaling>,
     /// The places of the trials that it comes from.
     #[serde(skip)]
-    pub trials: Vec<usize>,
+    pub tasks: Vec<usize>,
 }
 
-type KeyAndSize<'a> = (&'a Key, &'a Option<String>);
+type KeyAndSize<'a> = (&'a MetricKey, &'a Option<String>);
 
 /// The trials that may be pooled, because they had the same parameters and ran the same code.
 #[derive(Default)]
 struct Repeats<'a> {
     tasks: usize,
     /// For each result and size, its values and the places of their trials.
-    results: IndexMap<KeyAndSize<'a>, Vec<(usize, &'a Value)>>,
+    results: IndexMap<KeyAndSize<'a>, Vec<(usize, &'a MetricValue)>>,
 }
 
-pub(crate) fn rows(dossier: &RunData) -> Vec<Row> {
+/// Returns the rows of a run of `bench`, with the ranks' results pooled.
+pub fn bench_rows(run: &Run) -> Vec<Row> {
+    rows(&RunData {
+        tasks: vec![TaskSummary::new(TaskData::of_benchmarks(run))],
+        ..RunData::default()
+    })
+}
+
+pub(super) fn rows(run_data: &RunData) -> Vec<Row> {
     let mut points = IndexMap::<_, BTreeMap<_, Repeats>>::new();
-    for (place, trial) in dossier.trials.iter().enumerate() {
+    for (place, trial) in run_data.tasks.iter().enumerate() {
         let repeats =
-            points.entry(&trial.point).or_default().entry(trial.code_version).or_default();
-        repeats.tasks += usize::from(trial.task.is_some());
-        if trial.verdict.state == State::Succeeded {
+            points.entry(&trial.params).or_default().entry(trial.code_version).or_default();
+        repeats.tasks += usize::from(trial.index.is_some());
+        if trial.outcome.state == State::Succeeded {
             for value in &trial.values {
                 repeats.results.entry((&value.key, &value.size)).or_default().push((place, value));
             }
@@ -89,7 +98,7 @@ pub(crate) fn rows(dossier: &RunData) -> Vec<Row> {
     let mut rows = points
         .values()
         .flat_map(BTreeMap::values)
-        .flat_map(|repeats| repeats.results.values().map(|own| row(dossier, own, repeats.tasks)))
+        .flat_map(|repeats| repeats.results.values().map(|own| row(run_data, own, repeats.tasks)))
         .collect_vec();
     if rows.iter().any(|row| row.is_headline && !row.key.is_wall_time()) {
         rows.iter_mut().for_each(|row| row.is_headline &= !row.key.is_wall_time());
@@ -97,7 +106,7 @@ pub(crate) fn rows(dossier: &RunData) -> Vec<Row> {
     rows
 }
 
-fn row(dossier: &RunData, repeats: &[(usize, &Value)], tasks: usize) -> Row {
+fn row(run_data: &RunData, repeats: &[(usize, &MetricValue)], tasks: usize) -> Row {
     let (place, first) = repeats[0];
     let medians: Option<Vec<_>> = repeats.iter().map(|(_, value)| value.median).collect();
     let median = medians.clone().and_then(median);
@@ -108,10 +117,10 @@ fn row(dossier: &RunData, repeats: &[(usize, &Value)], tasks: usize) -> Row {
     let is_part = first.key.benchmark.is_some()
         && ["compute-", "exchange-"].iter().any(|part| first.key.metric.starts_with(part));
     Row {
-        run: dossier.name.clone(),
-        params: dossier.trials[place].point.clone(),
-        code_version: dossier.trials[place].code_version,
-        ranks: dossier.trials[place].ranks,
+        run: run_data.name.clone(),
+        params: run_data.tasks[place].params.clone(),
+        code_version: run_data.tasks[place].code_version,
+        ranks: run_data.tasks[place].ranks,
         key: first.key.clone(),
         size: first.size.clone(),
         better: first.better,
@@ -139,7 +148,7 @@ fn row(dossier: &RunData, repeats: &[(usize, &Value)], tasks: usize) -> Row {
         baseline: None,
         is_per_rank: first.is_of_ranks,
         is_headline: first.better.is_some() && !is_part,
-        trials: repeats.iter().map(|&(place, _)| place).collect(),
+        tasks: repeats.iter().map(|&(place, _)| place).collect(),
     }
 }
 
@@ -152,7 +161,7 @@ impl Row {
                 .zip(self.median)
                 .map_or(0.0, |(value, median)| (value - median).abs())
         };
-        self.trials
-            [(0..self.trials.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)]
+        self.tasks
+            [(0..self.tasks.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)]
     }
 }

@@ -7,10 +7,10 @@ use rankwise_model::bench::median;
 use rankwise_model::check::{CheckMetric, Part, PartKind, Rating, Shares};
 use rankwise_model::finding::{Code, Finding, Severity};
 
-use super::{Node, likeness};
-use crate::table::{percent, rate};
+use super::{NodeVerdict, likeness};
+use crate::format::{percent, rate};
 
-pub(super) fn judge(nodes: &mut [Node]) {
+pub(super) fn judge(nodes: &mut [NodeVerdict]) {
     let kind = |part: &Part, gauge: CheckMetric, rating: &Rating| {
         (likeness(part), gauge, rating.metric.clone())
     };
@@ -26,7 +26,7 @@ pub(super) fn judge(nodes: &mut [Node]) {
         .filter_map(|(kind, rates)| Some((kind, of_others(rates)?)))
         .collect();
 
-    for Node { parts, expected, .. } in nodes {
+    for NodeVerdict { parts, expected, .. } in nodes {
         for part in parts.iter_mut().map(|own| &mut own.part) {
             let least = if part.kind == PartKind::Cpu { &expected.cpu } else { &expected.gpu };
             let slow = part.ratings.iter().filter_map(|(&gauge, rating)| {

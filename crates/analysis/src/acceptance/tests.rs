@@ -146,6 +146,6 @@ fn a_gpu_that_no_rank_has_reached_has_not_passed() {
     };
     assert_eq!(
         [0, 1, 2].map(with),
-        [(Grade::NotTested, false), (Grade::NotTested, true), (Grade::Pass, true)]
+        [(Verdict::NotTested, false), (Verdict::NotTested, true), (Verdict::Pass, true)]
     );
 }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rankwise_model::check::{Part, PartKind, RasState, Repair};
 use rankwise_model::finding::{Code, Finding, Severity};
 
-use super::{Node, likeness, middle};
+use super::{NodeVerdict, likeness, middle};
 
 type Setting = (&'static str, fn(&RasState) -> Option<String>);
 
@@ -33,7 +33,7 @@ impl Custom {
     }
 }
 
-pub(super) fn judge(nodes: &mut [Node]) {
+pub(super) fn judge(nodes: &mut [NodeVerdict]) {
     let parts = nodes
         .iter()
         .flat_map(|node| &node.parts)
@@ -43,7 +43,7 @@ pub(super) fn judge(nodes: &mut [Node]) {
         .into_iter()
         .map(|(kind, services)| (kind, Custom::of(&services)))
         .collect();
-    for Node { parts, expected, .. } in nodes {
+    for NodeVerdict { parts, expected, .. } in nodes {
         for part in parts.iter_mut().map(|own| &mut own.part) {
             let custom = &customs[&likeness(part)];
             if part.kind == PartKind::Gpu

@@ -16,18 +16,23 @@ use rankwise_model::telemetry::{GpuFacts, GpuSummary, Source, TimeSeries, Window
 
 use super::tally::Tally;
 
+/// Names a GPU with its host. Another tool's log names no host.
+pub(super) fn gpu_name(GpuSummary { host, gpu, .. }: &GpuSummary) -> String {
+    format!("{host} GPU {}", gpu.name).trim_start().to_owned()
+}
+
 #[derive(Debug, Default)]
 pub struct TaskData {
-    pub(crate) hosts: BTreeMap<String, Host>,
-    pub(crate) results: Vec<Measurement>,
-    pub(crate) hpl: Vec<HplResult>,
-    pub(crate) checkups: Vec<NodeCheck>,
-    pub(crate) findings: Vec<Finding>,
+    pub hosts: BTreeMap<String, HostData>,
+    pub results: Vec<Measurement>,
+    pub hpl: Vec<HplResult>,
+    pub node_checks: Vec<NodeCheck>,
+    pub findings: Vec<Finding>,
     pub ending: Option<Termination>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Host {
+pub struct HostData {
     pub topology: Option<Box<Topology>>,
     pub devices: Vec<DeviceInfo>,
     pub ranks: BTreeMap<u32, ObservedBinding>,
@@ -42,13 +47,13 @@ pub(crate) struct Host {
 impl TaskData {
     /// Only what a benchmark records.
     pub fn of_benchmarks(run: &Run) -> Self {
-        let mut evidence = Self { results: run.results.clone(), ..Self::default() };
+        let mut data = Self { results: run.results.clone(), ..Self::default() };
         let (nodes, ranks) = (run.nodes.iter().cloned(), run.ranks.iter().cloned().map(Box::new));
         let entries = nodes.map(Entry::Node).chain(ranks.map(Entry::Rank));
         entries
             .chain(run.bindings.iter().cloned().map(Entry::Binding))
-            .for_each(|entry| evidence.add(entry));
-        evidence
+            .for_each(|entry| data.add(entry));
+        data
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -61,7 +66,7 @@ impl TaskData {
             Entry::Binding(worker) => self.host(&worker.host).workers.push(worker),
             Entry::Result(result) => self.results.push(*result),
             Entry::Hpl(result) => self.hpl.push(result),
-            Entry::Checkup(checkup) => self.checkups.push(*checkup),
+            Entry::Checkup(checkup) => self.node_checks.push(*checkup),
             Entry::Rank(rank) => self.host(&rank.host).see(*rank),
             Entry::Samples(window) => self.host(&window.host).count(&window),
             Entry::Gpu(gpu) => self.host(&gpu.host).gpus.push(*gpu),
@@ -98,7 +103,7 @@ impl TaskData {
         is_new
     }
 
-    fn host(&mut self, name: &str) -> &mut Host {
+    fn host(&mut self, name: &str) -> &mut HostData {
         self.hosts.entry(name.to_owned()).or_default()
     }
 
@@ -113,16 +118,16 @@ impl TaskData {
         }
     }
 
-    pub(crate) fn gpus(&self) -> impl Iterator<Item = &GpuSummary> + Clone {
+    pub fn gpus(&self) -> impl Iterator<Item = &GpuSummary> + Clone {
         self.hosts.values().flat_map(|host| &host.gpus)
     }
 
-    pub(crate) fn ranks(&self) -> impl Iterator<Item = &ObservedBinding> + Clone {
+    pub fn ranks(&self) -> impl Iterator<Item = &ObservedBinding> + Clone {
         self.hosts.values().flat_map(|host| host.ranks.values())
     }
 }
 
-impl Host {
+impl HostData {
     /// A benchmark in a job is seen twice: by `watch`, which knows its threads and NICs, and by
     /// itself, which knows the one GPU that it measures.
     fn see(&mut self, mut seen: ObservedBinding) {
@@ -183,7 +188,7 @@ impl Host {
         }
     }
 
-    pub(crate) fn device_of(&self, result: &Measurement) -> Option<&DeviceInfo> {
+    pub fn device_of(&self, result: &Measurement) -> Option<&DeviceInfo> {
         self.devices.iter().find(|device| (device.id, device.pci) == (result.device, result.pci))
     }
 }

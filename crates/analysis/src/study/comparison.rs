@@ -17,7 +17,7 @@ const WITHOUT_REPEATS: (f64, f64) = (0.2, 0.05);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
-pub(crate) enum Outcome {
+pub enum ComparisonOutcome {
     Regression,
     Improvement,
     WithinNoise,
@@ -27,11 +27,11 @@ pub(crate) enum Outcome {
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
-pub(crate) struct Comparison {
+pub struct Comparison {
     pub median: f64,
     /// Of the median, as a share of the baseline's.
     pub change: f64,
-    pub outcome: Outcome,
+    pub outcome: ComparisonOutcome,
     /// How much worse it is.
     #[serde(skip)]
     pub shortfall: f64,
@@ -51,7 +51,7 @@ impl Comparison {
             return Some(Self {
                 median,
                 change,
-                outcome: Outcome::Unjudged,
+                outcome: ComparisonOutcome::Unjudged,
                 shortfall: 0.0,
                 is_of_means: false,
                 knows_noise: false,
@@ -76,15 +76,15 @@ impl Comparison {
         let (of_medians, of_means) = (shortfall(now, median, better), tests[0].0);
         let is_of_means = of_medians <= least && of_means > least;
         let outcome = if !has_values {
-            Outcome::Inconclusive
+            ComparisonOutcome::Inconclusive
         } else if is_shown(true) && of_medians.max(of_means) > least {
-            Outcome::Regression
+            ComparisonOutcome::Regression
         } else if is_shown(false) && of_medians < -least && of_means < 0.0 {
-            Outcome::Improvement
+            ComparisonOutcome::Improvement
         } else if of_medians.abs().max(of_means) > most_noise {
-            Outcome::Inconclusive
+            ComparisonOutcome::Inconclusive
         } else {
-            Outcome::WithinNoise
+            ComparisonOutcome::WithinNoise
         };
         let shortfall = if is_of_means { of_means } else { of_medians };
         Some(Self { median, change, outcome, shortfall, is_of_means, knows_noise })
@@ -95,20 +95,19 @@ impl Comparison {
 mod tests {
     use super::*;
     use crate::study::rows;
-    use crate::{RunData, TaskData, Trial, Value};
+    use crate::{MetricValue, RunData, TaskData, TaskSummary};
 
-    fn outcome(old: &[f64], new: &[f64], are_passes: bool) -> Outcome {
+    fn outcome(old: &[f64], new: &[f64], are_passes: bool) -> ComparisonOutcome {
         let row = |times: &[f64]| {
             let trial = |parts: &[f64]| {
-                let value = Value {
+                let value = MetricValue {
                     parts: if are_passes { parts.into() } else { Vec::new() },
-                    ..Value::wall_time(parts[0])
+                    ..MetricValue::wall_time(parts[0])
                 };
-                Trial { values: vec![value], ..Trial::new(TaskData::default()) }
+                TaskSummary { values: vec![value], ..TaskSummary::new(TaskData::default()) }
             };
-            let trials =
-                times.chunks(if are_passes { times.len() } else { 1 }).map(trial).collect();
-            rows(&RunData { trials, ..RunData::default() }).remove(0)
+            let tasks = times.chunks(if are_passes { times.len() } else { 1 }).map(trial).collect();
+            rows(&RunData { tasks, ..RunData::default() }).remove(0)
         };
         Comparison::new(&row(new), &row(old), 0.01).unwrap().outcome
     }
@@ -116,24 +115,27 @@ mod tests {
     #[test]
     fn outliers_neither_hide_a_regression_nor_make_an_improvement() {
         let old = [10.0, 10.1, 9.9];
-        assert_eq!(outcome(&old, &[20.0, 20.1, 90.0], false), Outcome::Regression);
+        assert_eq!(outcome(&old, &[20.0, 20.1, 90.0], false), ComparisonOutcome::Regression);
         assert_eq!(
             outcome(&[10.0, 10.1, 9.9, 50.0], &[20.0, 20.1, 20.2], false),
-            Outcome::Regression
+            ComparisonOutcome::Regression
         );
         assert_eq!(
             outcome(&[10.5; 10], &[&[10.0; 11][..], &[100.0; 9]].concat(), false),
-            Outcome::Regression
+            ComparisonOutcome::Regression
         );
-        assert_eq!(outcome(&old, &[10.0, 10.1, 9.9, 30.0, 30.0], false), Outcome::Inconclusive);
+        assert_eq!(
+            outcome(&old, &[10.0, 10.1, 9.9, 30.0, 30.0], false),
+            ComparisonOutcome::Inconclusive
+        );
     }
 
     #[test]
     fn a_slower_start_is_no_regression_of_wall_time() {
         let against =
             |time: f64| outcome(&[0.010, 0.011, 0.012], &[time, time, time + 0.001], false);
-        assert_eq!([0.002, 0.2].map(against), [Outcome::Inconclusive; 2]);
-        assert_eq!(against(0.3), Outcome::Regression);
+        assert_eq!([0.002, 0.2].map(against), [ComparisonOutcome::Inconclusive; 2]);
+        assert_eq!(against(0.3), ComparisonOutcome::Regression);
     }
 
     #[test]
@@ -142,7 +144,11 @@ mod tests {
             |time: f64| outcome(&[10.0, 10.01, 9.99], &[time, time + 0.01, time - 0.01], true);
         assert_eq!(
             [10.3, 11.0, 13.0].map(against),
-            [Outcome::WithinNoise, Outcome::Inconclusive, Outcome::Regression]
+            [
+                ComparisonOutcome::WithinNoise,
+                ComparisonOutcome::Inconclusive,
+                ComparisonOutcome::Regression
+            ]
         );
     }
 }

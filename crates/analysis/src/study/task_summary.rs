@@ -9,13 +9,13 @@ use rankwise_model::bench::{Better, HplResult, Measurement, Unit, WeakScaling, m
 use rankwise_model::check::NodeCheck;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{State, TaskOutcome};
+use rankwise_model::telemetry::{Conditions, Quantity};
 use serde::Serialize;
 
-use super::circumstances::{Aspect, Circumstances};
-use super::seats::Seats;
+use super::factors::{Factor, Factors};
+use super::rank_factors::RankFactors;
 use super::{Basis, Configuration, TaskData};
-use crate::results::throttle_causes;
-use crate::table::rate;
+use crate::format::rate;
 
 const WALL_TIME: &str = "wall-time";
 /// Starting a launcher varies by so many seconds.
@@ -23,10 +23,10 @@ const START_JITTER: f64 = 0.25;
 
 /// A task's parameters and their values.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub struct Point(pub Vec<(String, String)>);
+pub struct Params(pub Vec<(String, String)>);
 
-impl Point {
-    pub(crate) fn get(&self, wanted: &str) -> Option<&str> {
+impl Params {
+    pub fn get(&self, wanted: &str) -> Option<&str> {
         self.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| &**value)
     }
 
@@ -43,13 +43,13 @@ impl Point {
     }
 }
 
-impl fmt::Display for Point {
+impl fmt::Display for Params {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.iter().map(|(name, value)| format!("{name}={value}")).format(" ").fmt(f)
     }
 }
 
-impl Serialize for Point {
+impl Serialize for Params {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
     }
@@ -57,7 +57,7 @@ impl Serialize for Point {
 
 /// What makes values of different trials the same thing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
-pub struct Key {
+pub struct MetricKey {
     pub benchmark: Option<String>,
     pub metric: String,
     /// Only where one process measured several.
@@ -65,7 +65,7 @@ pub struct Key {
     pub unit: String,
 }
 
-impl Key {
+impl MetricKey {
     pub(super) fn of(result: &Measurement) -> Self {
         Self {
             benchmark: Some(result.benchmark.clone()),
@@ -89,12 +89,12 @@ impl Key {
         if self.is_wall_time() { START_JITTER } else { 0.0 }
     }
 
-    pub(crate) fn amount(&self, value: f64) -> String {
+    pub fn amount(&self, value: f64) -> String {
         format!("{} {}", rate(value), self.unit).trim_end().to_owned()
     }
 }
 
-impl fmt::Display for Key {
+impl fmt::Display for MetricKey {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         [self.device.as_ref(), self.benchmark.as_ref(), Some(&self.metric)]
             .into_iter()
@@ -105,8 +105,8 @@ impl fmt::Display for Key {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Value {
-    pub key: Key,
+pub struct MetricValue {
+    pub key: MetricKey,
     pub size: Option<String>,
     pub better: Option<Better>,
     /// `None` for a time, and for a rate whose kind nobody has given.
@@ -126,15 +126,19 @@ pub struct Value {
     pub throttled: Vec<&'static str>,
 }
 
-impl Value {
+impl MetricValue {
     pub fn wall_time(seconds: f64) -> Self {
-        let key = Key { metric: WALL_TIME.to_owned(), unit: "s".to_owned(), ..Key::default() };
+        let key = MetricKey {
+            metric: WALL_TIME.to_owned(),
+            unit: "s".to_owned(),
+            ..MetricKey::default()
+        };
         Self { key, better: Some(Better::Lower), median: Some(seconds), ..Self::default() }
     }
 
     /// `None` if its residual was not checked.
     fn of_hpl(result: &HplResult) -> Option<Self> {
-        let key = Key {
+        let key = MetricKey {
             benchmark: Some("hpl".to_owned()),
             metric: result.metric().to_owned(),
             device: None,
@@ -158,7 +162,7 @@ impl Value {
         }
     }
 
-    fn of(key: Key, results: Vec<&Measurement>) -> Self {
+    fn of(key: MetricKey, results: Vec<&Measurement>) -> Self {
         let (first, all_right) = (results[0], results.iter().all(|result| result.verified));
         let best = best_of_each(results);
         let rates = best.iter().filter(|_| all_right).filter_map(|result| result.rate.as_ref());
@@ -186,6 +190,17 @@ impl Value {
     }
 }
 
+/// Names each cause that throttled the GPU during any of these measurements.
+pub fn throttle_causes<'a>(
+    measurements: impl IntoIterator<Item = &'a Conditions> + Clone,
+) -> Vec<&'static str> {
+    let has_throttled = |cause| {
+        measurements.clone().into_iter().any(|during| during.throttled.get(&cause) > Some(&0.0))
+    };
+    let causes = Quantity::THROTTLE_CAUSES.into_iter();
+    causes.filter(|&(cause, _)| has_throttled(cause)).map(|(_, words)| words).collect()
+}
+
 /// Of the methods or partners that each rank or device has tried.
 pub(super) fn best_of_each(results: Vec<&Measurement>) -> Vec<&Measurement> {
     let mut best = IndexMap::new();
@@ -202,87 +217,93 @@ pub(super) fn best_of_each(results: Vec<&Measurement>) -> Vec<&Measurement> {
 }
 
 #[derive(Debug)]
-pub struct Trial {
-    pub task: Option<u32>,
-    /// For one that is no task.
-    pub title: String,
-    pub point: Point,
+pub struct TaskSummary {
+    pub index: Option<u32>,
+    /// The number of the launch, if it is one of those in another tool's file.
+    pub launch: Option<u32>,
+    pub params: Params,
     /// Which version of the code it ran; `None` unless the tasks of its job ran several.
     pub code_version: Option<u32>,
     pub ranks: Option<u32>,
     /// Only the values of one that succeeded count.
-    pub verdict: TaskOutcome,
-    pub values: Vec<Value>,
+    pub outcome: TaskOutcome,
+    pub values: Vec<MetricValue>,
     pub findings: Vec<Finding>,
-    pub checkups: Vec<NodeCheck>,
+    pub node_checks: Vec<NodeCheck>,
     /// Where its evidence can be read again, if that is not kept.
     pub folder: Option<PathBuf>,
-    pub evidence: Option<Box<TaskData>>,
-    pub(super) circumstances: Circumstances,
+    pub data: Option<Box<TaskData>>,
+    pub(super) factors: Factors,
 }
 
-impl Trial {
-    pub fn new(mut evidence: TaskData) -> Self {
-        evidence.settle();
-        let slow = evidence.slow_ranks();
-        evidence.findings.extend(slow.into_iter().chain(HplResult::findings(&evidence.hpl)));
+impl TaskSummary {
+    pub fn new(mut data: TaskData) -> Self {
+        data.settle();
+        let slow = super::slow_ranks(&data);
+        data.findings.extend(slow.into_iter().chain(HplResult::findings(&data.hpl)));
         let of_one_process =
-            evidence.results.iter().filter(|result| result.rank.or(result.ranks).is_none());
+            data.results.iter().filter(|result| result.rank.or(result.ranks).is_none());
         let has_several = !of_one_process.map(|result| result.device).all_equal();
         let mut groups = IndexMap::<_, Vec<_>>::new();
-        for result in &evidence.results {
-            let key =
-                Key { device: has_several.then(|| result.device.to_string()), ..Key::of(result) };
+        for result in &data.results {
+            let key = MetricKey {
+                device: has_several.then(|| result.device.to_string()),
+                ..MetricKey::of(result)
+            };
             groups.entry(key).or_default().push(result);
         }
         Self {
-            task: None,
-            title: "the run".to_owned(),
-            point: Point::default(),
+            index: None,
+            launch: None,
+            params: Params::default(),
             code_version: None,
-            ranks: Some(evidence.ranks().count() as u32).filter(|&count| count > 0),
-            verdict: State::Succeeded.into(),
+            ranks: Some(data.ranks().count() as u32).filter(|&count| count > 0),
+            outcome: State::Succeeded.into(),
             values: groups
                 .into_iter()
-                .map(|(key, results)| Value::of(key, results))
-                .chain(evidence.hpl.iter().filter_map(Value::of_hpl))
+                .map(|(key, results)| MetricValue::of(key, results))
+                .chain(data.hpl.iter().filter_map(MetricValue::of_hpl))
                 .collect(),
-            checkups: std::mem::take(&mut evidence.checkups),
-            circumstances: Seats::new(&evidence).overall(),
-            findings: std::mem::take(&mut evidence.findings).into_iter().unique().collect(),
+            node_checks: std::mem::take(&mut data.node_checks),
+            factors: RankFactors::new(&data).overall(),
+            findings: std::mem::take(&mut data.findings).into_iter().unique().collect(),
             folder: None,
-            evidence: Some(evidence.into()),
+            data: Some(data.into()),
         }
     }
 
     /// Adds what the record says of how it was launched.
     pub fn configure(&mut self, configuration: Configuration) {
-        self.circumstances.configuration.include(configuration);
+        self.factors.configuration.include(configuration);
     }
 
     /// Notes the nodes of a task whose ranks recorded none, as when they were not watched.
     pub fn note_hosts(&mut self, hosts: &[String]) {
-        if self.circumstances.hosts.is_empty() {
-            self.circumstances.hosts.extend(hosts.iter().cloned());
-            self.circumstances.note(Aspect::Nodes, self.circumstances.hosts.len() as f64, None);
+        if self.factors.hosts.is_empty() {
+            self.factors.hosts.extend(hosts.iter().cloned());
+            self.factors.note(Factor::Nodes, self.factors.hosts.len() as f64, None);
         }
     }
 
-    pub(crate) fn name(&self) -> String {
-        self.point.after(self.task.map_or(self.title.clone(), |task| format!("task {task}")))
+    pub fn name(&self) -> String {
+        self.params.after(match (self.index, self.launch) {
+            (Some(index), _) => format!("task {index}"),
+            (None, Some(number)) => format!("launch {number}"),
+            (None, None) => "the run".to_owned(),
+        })
     }
 
-    pub(crate) fn has_failed(&self) -> bool {
-        self.verdict.state.is_final() && self.verdict.state != State::Succeeded
+    pub fn has_failed(&self) -> bool {
+        self.outcome.state.is_final() && self.outcome.state != State::Succeeded
     }
 
     pub(super) fn failure(&self) -> Option<Finding> {
         let TaskOutcome { state, reason, .. } =
-            Some(&self.verdict).filter(|_| self.has_failed())?;
+            Some(&self.outcome).filter(|_| self.has_failed())?;
         let message =
             reason.as_ref().map_or(state.to_string(), |reason| format!("{state}: {reason}"));
         let log = self
-            .task
+            .index
             .map(|task| format!(" rankwise status --task {task} --log shows why."))
             .unwrap_or_default();
         Some(Finding::new(

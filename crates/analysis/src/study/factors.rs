@@ -14,7 +14,7 @@ use super::Configuration;
 
 /// In the order in which they are told: causes, then what may be only their effects.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Aspect {
+pub(super) enum Factor {
     /// The share of the time.
     Throttled(Quantity),
     Lanes,
@@ -36,7 +36,7 @@ pub(super) enum Aspect {
     Nodes,
 }
 
-impl Aspect {
+impl Factor {
     /// Such an aspect is unknown where it is absent; the others are 0.
     fn is_worse_if_low(self) -> bool {
         matches!(
@@ -74,49 +74,49 @@ pub(super) struct Level {
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct Circumstances {
-    pub levels: BTreeMap<Aspect, Level>,
+pub(super) struct Factors {
+    pub levels: BTreeMap<Factor, Level>,
     pub hosts: BTreeSet<String>,
     pub models: BTreeSet<String>,
     pub configuration: Configuration,
 }
 
-impl Circumstances {
-    pub(super) fn value(&self, aspect: Aspect) -> Option<f64> {
-        let absent = (!aspect.is_worse_if_low()).then_some(0.0);
-        self.levels.get(&aspect).map(|level| level.value).or(absent)
+impl Factors {
+    pub(super) fn value(&self, factor: Factor) -> Option<f64> {
+        let absent = (!factor.is_worse_if_low()).then_some(0.0);
+        self.levels.get(&factor).map(|level| level.value).or(absent)
     }
 
     /// Keeps the worst.
     pub(super) fn note(
         &mut self,
-        aspect: Aspect,
+        factor: Factor,
         value: impl Into<Option<f64>>,
         who: Option<&str>,
     ) {
-        let Some(value) = value.into().filter(|&value| value > 0.0 || aspect.is_worse_if_low())
+        let Some(value) = value.into().filter(|&value| value > 0.0 || factor.is_worse_if_low())
         else {
             return;
         };
         let is_worse = |known: &Level| {
-            if aspect.is_worse_if_low() { value < known.value } else { value > known.value }
+            if factor.is_worse_if_low() { value < known.value } else { value > known.value }
         };
-        if self.levels.get(&aspect).is_none_or(is_worse) {
-            self.levels.insert(aspect, Level { value, who: who.map(str::to_owned) });
+        if self.levels.get(&factor).is_none_or(is_worse) {
+            self.levels.insert(factor, Level { value, who: who.map(str::to_owned) });
         }
     }
 
     pub(super) fn include(&mut self, part: &Self, who: Option<&str>) {
-        part.levels.iter().for_each(|(&aspect, level)| self.note(aspect, level.value, who));
+        part.levels.iter().for_each(|(&factor, level)| self.note(factor, level.value, who));
     }
 
     pub(super) fn note_conditions(&mut self, during: &Conditions, who: Option<&str>) {
         during
             .throttled
             .iter()
-            .for_each(|(&cause, &share)| self.note(Aspect::Throttled(cause), share, who));
-        self.note(Aspect::Lanes, during.link_width, who);
-        self.note(Aspect::ClockMhz, during.clock_mhz, who);
+            .for_each(|(&cause, &share)| self.note(Factor::Throttled(cause), share, who));
+        self.note(Factor::Lanes, during.link_width, who);
+        self.note(Factor::ClockMhz, during.clock_mhz, who);
     }
 
     /// The highest clock and width, since an idle GPU lowers them.
@@ -125,26 +125,27 @@ impl Circumstances {
         let causes = Quantity::THROTTLE_CAUSES.map(|(cause, _)| (cause, cause));
         for (cause, sampled) in causes.into_iter().chain([(ThermalSlowdown, ThermalViolation)]) {
             self.note(
-                Aspect::Throttled(cause),
+                Factor::Throttled(cause),
                 value(sampled).map(|share| share.mean.min(1.0)),
                 who,
             );
         }
-        self.note(Aspect::Lanes, value(LinkWidth).map(|width| width.max), who);
-        self.note(Aspect::ClockMhz, value(ClockMhz).map(|clock| clock.max), who);
-        self.note(Aspect::GpuBusyPct, value(BusyPct).map(|busy| busy.mean), who);
+        self.note(Factor::Lanes, value(LinkWidth).map(|width| width.max), who);
+        self.note(Factor::ClockMhz, value(ClockMhz).map(|clock| clock.max), who);
+        self.note(Factor::GpuBusyPct, value(BusyPct).map(|busy| busy.mean), who);
     }
 
     /// The median of each.
     pub(super) fn usual<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
         let all = all.into_iter().collect_vec();
-        let level = |aspect: Aspect| {
-            let values = all.iter().filter_map(|one| one.value(aspect));
-            Some((aspect, Level { value: median(values)?, who: None }))
+        let level = |factor: Factor| {
+            let values = all.iter().filter_map(|one| one.value(factor));
+            Some((factor, Level { value: median(values)?, who: None }))
         };
-        let aspects: BTreeSet<_> = all.iter().flat_map(|one| one.levels.keys().copied()).collect();
+        let all_factors: BTreeSet<_> =
+            all.iter().flat_map(|one| one.levels.keys().copied()).collect();
         Self {
-            levels: aspects.into_iter().filter_map(level).collect(),
+            levels: all_factors.into_iter().filter_map(level).collect(),
             hosts: all.iter().flat_map(|one| &one.hosts).unique().cloned().collect(),
             models: all.iter().flat_map(|one| &one.models).unique().cloned().collect(),
             configuration: Configuration::usual(all.iter().map(|one| &one.configuration)),

@@ -6,10 +6,10 @@ use rankwise_model::bench::median;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::telemetry::Quantity;
 
-use super::circumstances::{Aspect, Circumstances, Level};
+use super::factors::{Factor, Factors, Level};
 use super::scaling::is_count;
-use super::{Key, Topic, Trial};
-use crate::table::{counted, first_few, rate};
+use super::{MetricKey, TaskSummary, Topic};
+use crate::format::{counted, first_few, rate};
 
 /// Another metric differs if it is this share away from its usual median, and outside its range.
 const METRIC_CHANGE: f64 = 0.02;
@@ -21,8 +21,8 @@ pub(super) struct Difference {
 
 /// What the trials that serve as the reference had in common.
 pub(super) struct Reference<'a> {
-    circumstances: Circumstances,
-    metrics: IndexMap<&'a Key, UsualValue>,
+    factors: Factors,
+    metrics: IndexMap<&'a MetricKey, UsualValue>,
 }
 
 struct UsualValue {
@@ -32,10 +32,10 @@ struct UsualValue {
 }
 
 impl<'a> Reference<'a> {
-    pub(super) fn of(trials: impl IntoIterator<Item = &'a Trial>) -> Self {
-        let trials = trials.into_iter().collect_vec();
+    pub(super) fn of(tasks: impl IntoIterator<Item = &'a TaskSummary>) -> Self {
+        let tasks = tasks.into_iter().collect_vec();
         let mut values = IndexMap::<_, Vec<_>>::new();
-        for (key, value) in trials.iter().flat_map(|trial| users_metrics(trial)) {
+        for (key, value) in tasks.iter().flat_map(|trial| users_metrics(trial)) {
             values.entry(key).or_default().push(value);
         }
         let metrics = values.into_iter().filter_map(|(key, values)| {
@@ -43,20 +43,25 @@ impl<'a> Reference<'a> {
             Some((key, UsualValue { low, median: median(values)?, high }))
         });
         Self {
-            circumstances: Circumstances::usual(trials.iter().map(|trial| &trial.circumstances)),
+            factors: Factors::usual(tasks.iter().map(|trial| &trial.factors)),
             metrics: metrics.collect(),
         }
     }
 
     /// Compares a trial whose result `worst` raises the finding `code`.
-    pub(super) fn compare(&self, code: Code, trial: &Trial, worst: &Key) -> Differences {
-        let mut differences = Differences::between(code, &trial.circumstances, &self.circumstances);
+    pub(super) fn compare(
+        &self,
+        code: Code,
+        trial: &TaskSummary,
+        worst: &MetricKey,
+    ) -> Differences {
+        let mut differences = Differences::between(code, &trial.factors, &self.factors);
         differences.found.extend(self.other_metrics(trial, worst));
         differences
     }
 
     /// Names the metrics that have moved, those that moved most first.
-    fn other_metrics(&self, trial: &Trial, worst: &Key) -> Option<Difference> {
+    fn other_metrics(&self, trial: &TaskSummary, worst: &MetricKey) -> Option<Difference> {
         let others = users_metrics(trial).filter(|&(key, _)| key != worst);
         let moved = others.filter_map(|(key, value)| {
             let usual = self.metrics.get(key)?;
@@ -75,7 +80,7 @@ impl<'a> Reference<'a> {
     }
 }
 
-fn users_metrics(trial: &Trial) -> impl Iterator<Item = (&Key, f64)> {
+fn users_metrics(trial: &TaskSummary) -> impl Iterator<Item = (&MetricKey, f64)> {
     let values = trial.values.iter().filter(|value| value.key.is_users_metric());
     values.filter_map(|value| Some((&value.key, value.median?)))
 }
@@ -90,12 +95,12 @@ pub(super) struct Differences {
 }
 
 impl Differences {
-    pub(super) fn between(code: Code, slow: &Circumstances, usual: &Circumstances) -> Self {
+    pub(super) fn between(code: Code, slow: &Factors, usual: &Factors) -> Self {
         let is_scaling = code == Code::PoorScaling;
         let levels = |are_effects: bool| {
             let levels = slow.levels.iter();
-            let wanted = levels.filter(move |(aspect, _)| aspect.may_be_effect() == are_effects);
-            wanted.filter_map(|(&aspect, level)| of_level(aspect, level, usual))
+            let wanted = levels.filter(move |(factor, _)| factor.may_be_effect() == are_effects);
+            wanted.filter_map(|(&factor, level)| of_level(factor, level, usual))
         };
         let configuration = slow.configuration.differences(&usual.configuration, |topic, name| {
             is_scaling && matches!(topic, Topic::Resources | Topic::Parameters) && is_count(name)
@@ -146,7 +151,7 @@ impl Differences {
     }
 }
 
-fn other_model(slow: &Circumstances, usual: &Circumstances) -> Option<Difference> {
+fn other_model(slow: &Factors, usual: &Factors) -> Option<Difference> {
     let model = slow.models.difference(&usual.models).next()?;
     (!usual.models.is_empty()).then(|| Difference {
         words: format!("other hardware, {model}"),
@@ -154,7 +159,7 @@ fn other_model(slow: &Circumstances, usual: &Circumstances) -> Option<Difference
     })
 }
 
-fn other_hosts(slow: &Circumstances, usual: &Circumstances) -> Option<Difference> {
+fn other_hosts(slow: &Factors, usual: &Factors) -> Option<Difference> {
     let hosts = slow.hosts.difference(&usual.hosts).collect_vec();
     (!hosts.is_empty() && slow.hosts.len() <= usual.hosts.len()).then(|| Difference {
         words: format!("it alone ran on {}", first_few(hosts)),
@@ -162,8 +167,8 @@ fn other_hosts(slow: &Circumstances, usual: &Circumstances) -> Option<Difference
     })
 }
 
-fn of_level(aspect: Aspect, level: &Level, usual: &Circumstances) -> Option<Difference> {
-    let (words, advice) = difference(aspect, level.value, usual.value(aspect)?)?;
+fn of_level(factor: Factor, level: &Level, usual: &Factors) -> Option<Difference> {
+    let (words, advice) = difference(factor, level.value, usual.value(factor)?)?;
     let words = match &level.who {
         Some(who) => format!("{words} ({who})"),
         None => words,
@@ -172,11 +177,11 @@ fn of_level(aspect: Aspect, level: &Level, usual: &Circumstances) -> Option<Diff
 }
 
 /// `None` unless it is enough to matter.
-fn difference(aspect: Aspect, own: f64, usual: f64) -> Option<(String, &'static str)> {
+fn difference(factor: Factor, own: f64, usual: f64) -> Option<(String, &'static str)> {
     let shares =
         |what: &str| format!("{:.0}% of {what} against {:.0}%", 100.0 * own, 100.0 * usual);
-    let (matters, words, advice) = match aspect {
-        Aspect::Throttled(cause) => {
+    let (matters, words, advice) = match factor {
+        Factor::Throttled(cause) => {
             let (_, words) = Quantity::THROTTLE_CAUSES.iter().find(|(known, _)| *known == cause)?;
             // A healthy card under load comes and goes at its power cap.
             let enough = if cause == Quantity::PowerCap { 0.3 } else { 0.05 };
@@ -187,49 +192,49 @@ fn difference(aspect: Aspect, own: f64, usual: f64) -> Option<(String, &'static 
                 advice,
             )
         }
-        Aspect::Lanes => (
+        Factor::Lanes => (
             own < usual,
             format!("a narrow PCIe link, x{own} against x{usual}"),
             "Ask the site to reseat that card.",
         ),
-        Aspect::SharedCores => (
+        Factor::SharedCores => (
             own > usual,
             "shared cores".to_owned(),
             "Give each rank cores of its own: bind them, or start fewer on a node.",
         ),
-        Aspect::CoreWait => {
+        Factor::CoreWait => {
             let advice = "Something else ran on its cores; rankwise where and top show what.";
             (own - usual > 0.1, format!("it waited for a core for {}", shares("the time")), advice)
         }
-        Aspect::SharedGpu => {
+        Factor::SharedGpu => {
             (own > usual, "a shared GPU".to_owned(), "Give each rank a GPU of its own.")
         }
-        Aspect::RemoteCores => (
+        Factor::RemoteCores => (
             own > usual,
             "cores remote from the GPU".to_owned(),
             "rankwise bind puts each rank beside its GPU.",
         ),
-        Aspect::RemoteMemory => (
+        Factor::RemoteMemory => (
             own > usual,
             "memory remote from the cores".to_owned(),
             "rankwise bind keeps each rank's memory beside its cores.",
         ),
-        Aspect::Cores => (
+        Factor::Cores => (
             own < 0.9 * usual,
             format!("fewer cores, {own} against {usual}"),
             "Set cores-per-rank.",
         ),
-        Aspect::Warned(code) => (own > usual, format!("the finding {code}"), "See that finding."),
-        Aspect::Communication => {
+        Factor::Warned(code) => (own > usual, format!("the finding {code}"), "See that finding."),
+        Factor::Communication => {
             let advice = "Give each rank more cells, or try --iters-per-exchange; bench network measures the links.";
             (own - usual > 0.1, format!("communication takes {}", shares("a step")), advice)
         }
-        Aspect::ClockMhz => (
+        Factor::ClockMhz => (
             own < 0.93 * usual,
             format!("a lower GPU clock, {own:.0} against {usual:.0} MHz"),
             "Compare nvidia-smi -q -d CLOCK,POWER on both.",
         ),
-        Aspect::BusyCores => {
+        Factor::BusyCores => {
             let advice =
                 "It waited for files, for other ranks, or for a core that something else had.";
             (
@@ -238,7 +243,7 @@ fn difference(aspect: Aspect, own: f64, usual: f64) -> Option<(String, &'static 
                 advice,
             )
         }
-        Aspect::GpuBusyPct => {
+        Factor::GpuBusyPct => {
             let advice = "The GPU waited for the CPU, for files or for other ranks; --tool nsys shows which.";
             (
                 usual - own > 15.0,
@@ -246,7 +251,7 @@ fn difference(aspect: Aspect, own: f64, usual: f64) -> Option<(String, &'static 
                 advice,
             )
         }
-        Aspect::Nodes => (
+        Factor::Nodes => (
             own != usual && usual > 0.0,
             format!("{} against {usual}", counted(own as usize, "node")),
             "rankwise bench network measures the links between them.",

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rankwise_model::bench::Better;
 use regex::Regex;
 
-use super::Value;
+use super::MetricValue;
 
 const TIME_UNITS: [&str; 21] = [
     "ns",
@@ -115,7 +115,7 @@ static LABEL_AND_UNIT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum MetricKind {
+pub enum MetricKind {
     /// A time or a rate.
     Speed,
     /// A loss, an accuracy or a share, which has nothing to do with speed.
@@ -130,7 +130,7 @@ pub(crate) enum MetricKind {
 impl MetricKind {
     /// What the job declares decides: `weak-scaling`, then the unit. Without them the metric's name
     /// counts, and last the words that the program prints around the number.
-    pub(super) fn of(value: &Value) -> Self {
+    pub(super) fn of(value: &MetricValue) -> Self {
         if value.key.benchmark.is_some() || value.weak_scaling.is_some() {
             return Self::Speed;
         }
@@ -174,7 +174,7 @@ impl MetricKind {
 }
 
 /// It is asked last, because `mem_time` and `MB/s` also have the word for an amount.
-fn is_amount(value: &Value) -> bool {
+fn is_amount(value: &MetricValue) -> bool {
     let pattern = SPACES.replace_all(value.pattern.as_deref().unwrap_or_default(), " ");
     let printed = LABEL_AND_UNIT.captures(&pattern);
     let [label, printed_unit] =
@@ -219,7 +219,7 @@ mod tests {
     use MetricKind::{Amount, Quality, Speed, Unknown};
 
     use super::*;
-    use crate::Key;
+    use crate::MetricKey;
 
     #[test]
     fn only_times_and_rates_measure_speed() {
@@ -249,8 +249,9 @@ mod tests {
             ("simulated", "ns", Higher, Unknown),
             ("drops", "1/s", Lower, Unknown),
         ] {
-            let key = Key { metric: metric.into(), unit: unit.into(), ..Key::default() };
-            let value = Value { key, better: Some(better), ..Value::default() };
+            let key =
+                MetricKey { metric: metric.into(), unit: unit.into(), ..MetricKey::default() };
+            let value = MetricValue { key, better: Some(better), ..MetricValue::default() };
             assert_eq!(MetricKind::of(&value), kind, "{metric} in {unit}");
         }
     }
@@ -271,7 +272,7 @@ mod tests {
             (r"time=\S+ best=(\S+)", Lower, Unknown),
         ] {
             let pattern = Some(pattern.to_owned());
-            let value = Value { pattern, better: Some(better), ..Value::default() };
+            let value = MetricValue { pattern, better: Some(better), ..MetricValue::default() };
             assert_eq!(MetricKind::of(&value), kind, "{:?}", value.pattern);
         }
     }

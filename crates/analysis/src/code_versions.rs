@@ -8,7 +8,7 @@ use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::ranges;
 use rankwise_model::job::{CodeDifference, CodeVersion, TaskStatus, own_outputs};
 
-use crate::table::first_few;
+use crate::format::first_few;
 
 /// The finding describes this many versions, and counts the rest.
 const DESCRIBED_VERSIONS: usize = 5;

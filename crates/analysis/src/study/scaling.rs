@@ -10,27 +10,29 @@ use serde::Serialize;
 
 use super::causes::Reference;
 use super::unjudged::{self, undirected_metrics};
-use super::{Basis, Key, Point, Row, RunData, Suspicion, Trial, about_results, and_more};
-use crate::table::first_few;
+use super::{
+    Basis, MetricKey, Params, Row, RunData, Suspicion, TaskSummary, about_results, and_more,
+};
+use crate::format::first_few;
 
 const POOR_EFFICIENCY: f64 = 0.7;
 /// The first of these that a job sweeps is what it scales.
 const COUNTS: [&str; 4] = ["ranks", "nodes", "ranks-per-node", "gpus-per-node"];
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Curve {
+pub struct ScalingCurve {
     pub run: String,
     pub scaling: Scaling,
     /// Those that are the same all along it.
-    pub params: Point,
+    pub params: Params,
     pub code_version: Option<u32>,
     #[serde(flatten)]
-    pub key: Key,
-    pub points: Vec<Step>,
+    pub key: MetricKey,
+    pub points: Vec<ScalingPoint>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Step {
+pub struct ScalingPoint {
     pub ranks: u32,
     /// A rate that each rank measured for itself is summed over the ranks.
     pub median: f64,
@@ -43,9 +45,9 @@ pub(crate) struct Step {
     pub efficiency: Option<f64>,
 }
 
-impl Step {
+impl ScalingPoint {
     /// Returns the efficiency if it is poor.
-    fn poor_efficiency(&self, key: &Key) -> Option<f64> {
+    fn poor_efficiency(&self, key: &MetricKey) -> Option<f64> {
         let (ideal, efficiency) = self.ideal.zip(self.efficiency)?;
         let is_poor = efficiency < POOR_EFFICIENCY && (self.median - ideal).abs() > key.jitter();
         is_poor.then_some(efficiency)
@@ -54,7 +56,7 @@ impl Step {
 
 #[derive(Default)]
 pub(super) struct Study {
-    pub curves: Vec<Curve>,
+    pub curves: Vec<ScalingCurve>,
     pub suspicions: Vec<Suspicion>,
     /// These ask for what the study needs to know about a metric.
     pub questions: Vec<Finding>,
@@ -68,13 +70,13 @@ struct PoorPoint<'a> {
     first: &'a Row,
 }
 
-pub(super) fn study(dossier: &RunData, rows: &[Row]) -> Study {
-    let Some(scaling) = dossier.scaling else { return Study::default() };
-    let tied = tied_to_ranks(&dossier.trials);
+pub(super) fn study(run_data: &RunData, rows: &[Row]) -> Study {
+    let Some(scaling) = run_data.scaling else { return Study::default() };
+    let tied = tied_to_ranks(&run_data.tasks);
     let mut series = IndexMap::<_, Vec<&Row>>::new();
     for row in rows_that_scale(rows) {
         let rest = row.params.0.iter().filter(|(name, _)| !tied.contains(&&**name));
-        let params = Point(rest.cloned().collect());
+        let params = Params(rest.cloned().collect());
         series.entry((params, row.code_version, &row.key)).or_default().push(row);
     }
     let mut curves = Vec::new();
@@ -93,11 +95,18 @@ pub(super) fn study(dossier: &RunData, rows: &[Row]) -> Study {
         if points.iter().map(|point| point.ranks).all_equal() {
             alone.push(first);
         } else {
-            let run = dossier.name.clone();
-            curves.push(Curve { run, scaling, params, code_version, key: key.clone(), points });
+            let run = run_data.name.clone();
+            curves.push(ScalingCurve {
+                run,
+                scaling,
+                params,
+                code_version,
+                key: key.clone(),
+                points,
+            });
         }
     }
-    let poor = poor.values().filter_map(|own| poor_scaling(dossier, scaling, own));
+    let poor = poor.values().filter_map(|own| poor_scaling(run_data, scaling, own));
     let questions = [unknown_directions(rows, &curves), unknown_kinds(&curves)];
     Study {
         suspicions: poor.chain(off_every_curve(&alone)).collect(),
@@ -120,7 +129,7 @@ fn rows_that_scale(rows: &[Row]) -> Vec<&Row> {
 }
 
 /// Makes one finding of all poor results of a point.
-fn poor_scaling(dossier: &RunData, scaling: Scaling, results: &[PoorPoint]) -> Option<Suspicion> {
+fn poor_scaling(run_data: &RunData, scaling: Scaling, results: &[PoorPoint]) -> Option<Suspicion> {
     let PoorPoint { efficiency, row, first } =
         results.iter().min_by(|a, b| a.efficiency.total_cmp(&b.efficiency))?;
     let seen = format!(
@@ -130,20 +139,20 @@ fn poor_scaling(dossier: &RunData, scaling: Scaling, results: &[PoorPoint]) -> O
         first.params,
         and_more(results.len())
     );
-    let reference = Reference::of(first.trials.iter().map(|&trial| &dossier.trials[trial]));
+    let reference = Reference::of(first.tasks.iter().map(|&trial| &run_data.tasks[trial]));
     let trial = row.typical_trial();
-    let differences = reference.compare(Code::PoorScaling, &dossier.trials[trial], &row.key);
+    let differences = reference.compare(Code::PoorScaling, &run_data.tasks[trial], &row.key);
     let subject = about_results(&row.params, row.code_version);
     Some((differences.finding(Severity::Warning, subject, &seen), trial))
 }
 
-fn unknown_directions(rows: &[Row], curves: &[Curve]) -> Option<Finding> {
+fn unknown_directions(rows: &[Row], curves: &[ScalingCurve]) -> Option<Finding> {
     let metrics = undirected_metrics(rows.iter().filter(|row| row.kind.may_be_speed()));
     let is_wall_time_used = curves.iter().any(|curve| curve.key.is_wall_time());
     unjudged::finding(&metrics, "has no scaling curve", is_wall_time_used)
 }
 
-fn unknown_kinds(curves: &[Curve]) -> Option<Finding> {
+fn unknown_kinds(curves: &[ScalingCurve]) -> Option<Finding> {
     let open = curves.iter().filter(|curve| !curve.has_ideal());
     let metrics = open.map(|curve| &curve.key.metric).unique().collect_vec();
     let example = metrics.first()?;
@@ -160,8 +169,8 @@ fn unknown_kinds(curves: &[Curve]) -> Option<Finding> {
     ))
 }
 
-impl Curve {
-    pub(crate) fn has_ideal(&self) -> bool {
+impl ScalingCurve {
+    pub fn has_ideal(&self) -> bool {
         self.points.iter().all(|point| point.ideal.is_some())
     }
 }
@@ -172,17 +181,17 @@ pub(super) fn is_count(name: &str) -> bool {
 }
 
 /// The count that is swept, and the parameters that only follow it, such as a mesh or a size.
-fn tied_to_ranks(trials: &[Trial]) -> Vec<&str> {
-    let names = trials.iter().flat_map(|trial| trial.point.names()).unique().collect_vec();
-    let varies = |name: &str| !trials.iter().map(|trial| trial.point.get(name)).all_equal();
+fn tied_to_ranks(tasks: &[TaskSummary]) -> Vec<&str> {
+    let names = tasks.iter().flat_map(|trial| trial.params.names()).unique().collect_vec();
+    let varies = |name: &str| !tasks.iter().map(|trial| trial.params.get(name)).all_equal();
     let swept = |count: &&str| {
         names.iter().copied().find(|name| name.replace('_', "-") == *count && varies(name))
     };
     let count = COUNTS.iter().find_map(swept);
     let follows = |name: &str| {
         let mut seen = HashMap::new();
-        trials.iter().all(|trial| {
-            *seen.entry(trial.ranks).or_insert(trial.point.get(name)) == trial.point.get(name)
+        tasks.iter().all(|trial| {
+            *seen.entry(trial.ranks).or_insert(trial.params.get(name)) == trial.params.get(name)
         })
     };
     names.iter().copied().filter(|&name| Some(name) == count || follows(name)).collect()
@@ -205,11 +214,11 @@ fn off_every_curve(rows: &[&Row]) -> Option<Suspicion> {
     );
     Some((
         Finding::new(Severity::Warning, Code::Unsupported, subject, message, advice),
-        first.trials[0],
+        first.tasks[0],
     ))
 }
 
-fn step(scaling: Scaling, first: &Row, row: &Row) -> Option<Step> {
+fn step(scaling: Scaling, first: &Row, row: &Row) -> Option<ScalingPoint> {
     let is_rate = row.better == Some(Better::Higher);
     let together = |row: &Row, value: f64| {
         Some(value * if row.is_per_rank && is_rate { row.ranks?.into() } else { 1.0 })
@@ -229,7 +238,7 @@ fn step(scaling: Scaling, first: &Row, row: &Row) -> Option<Step> {
         .interval
         .filter(|_| row.basis != Basis::Ranks)
         .map_or([row.median?; 2], |interval| [interval.low, interval.high]);
-    Some(Step {
+    Some(ScalingPoint {
         ranks: row.ranks?,
         median,
         low: together(row, ends[0])?,
@@ -244,20 +253,20 @@ fn step(scaling: Scaling, first: &Row, row: &Row) -> Option<Step> {
 mod tests {
     use super::*;
     use crate::study::rows;
-    use crate::{TaskData, Value};
+    use crate::{MetricValue, TaskData};
 
     #[test]
     fn a_slower_start_is_no_poor_scaling_of_wall_time() {
         let findings = |on_two_ranks: f64| {
-            let trials = [(1, 0.01), (2, on_two_ranks)].map(|(ranks, time)| Trial {
-                point: Point(vec![("ranks".to_owned(), ranks.to_string())]),
+            let tasks = [(1, 0.01), (2, on_two_ranks)].map(|(ranks, time)| TaskSummary {
+                params: Params(vec![("ranks".to_owned(), ranks.to_string())]),
                 ranks: Some(ranks),
-                values: vec![Value::wall_time(time)],
-                ..Trial::new(TaskData::default())
+                values: vec![MetricValue::wall_time(time)],
+                ..TaskSummary::new(TaskData::default())
             });
             let scaling = Some(Scaling::Weak);
-            let dossier = RunData { trials: trials.into(), scaling, ..RunData::default() };
-            let found = study(&dossier, &rows(&dossier)).suspicions;
+            let run_data = RunData { tasks: tasks.into(), scaling, ..RunData::default() };
+            let found = study(&run_data, &rows(&run_data)).suspicions;
             found.iter().map(|(finding, _)| finding.code).collect_vec()
         };
         assert_eq!(findings(0.2), []);

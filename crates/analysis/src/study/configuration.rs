@@ -9,7 +9,7 @@ use rankwise_model::job::CodeVersion;
 
 use super::causes::Difference;
 use crate::Secrets;
-use crate::table::first_few;
+use crate::format::first_few;
 
 /// Of two values that are longer than this together, only the words that differ are shown.
 const READABLE_LENGTH: usize = 100;

@@ -1,0 +1,48 @@
+//! How numbers and lists are written, in findings and tables alike.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+
+/// Writes a value with at least four significant digits. Only extreme values get an exponent.
+pub fn rate(value: f64) -> String {
+    match value.abs() {
+        0.0 => "0".to_owned(),
+        size @ 1e-6..1e15 => format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize),
+        _ => format!("{value:.3e}"),
+    }
+}
+
+/// Writes a count with its noun, as in "1 node" and "2 nodes".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Lists the first three items, and says how many more there are.
+pub fn first_few(items: impl IntoIterator<Item = impl Display>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(3).join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// Writes a fraction as a percentage with one decimal.
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_keep_four_digits() {
+        assert_eq!(
+            [0.012345, 3.0, 46.44, 3069.4, 1_491_000.2].map(rate),
+            ["0.01235", "3.000", "46.44", "3069", "1491000"]
+        );
+        assert_eq!([0.0, -0.25, 1.5e-9].map(rate), ["0", "-0.2500", "1.500e-9"]);
+    }
+}
