@@ -31,7 +31,7 @@ impl Exit {
         let is_bad_input = error.is::<BadInput>()
             || error.is::<rankwise_placement::Refusal>()
             || error.is::<rankwise_topology::Error>()
-            || error.is::<rankwise_jobs::Problem>()
+            || error.is::<rankwise_jobs::JobError>()
             || matches!(error.downcast_ref(), Some(rankwise_exec::Error::Refused(_)));
         if is_bad_input { Self::BadInput } else { Self::Failure }
     }

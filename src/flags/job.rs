@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Parser;
 use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
 use rankwise_jobs::launch::Launcher;
-use rankwise_jobs::{Described, Layer, Signal, TimeLimit, Value};
+use rankwise_jobs::{Layer, ResolvedJob, Signal, TimeLimit, Value};
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
 use rankwise_model::hardware::HostList;
@@ -163,7 +163,7 @@ impl JobFlags {
 }
 
 /// The job, with the files that it needs unless its `setup` may make them.
-pub fn resolve(layers: &[Layer]) -> anyhow::Result<Described<'_>> {
+pub fn resolve(layers: &[Layer]) -> anyhow::Result<ResolvedJob<'_>> {
     let described = rankwise_jobs::resolve(layers, &check_bind)?;
     if described.job.setup.is_empty() {
         described.check_files()?;

@@ -89,7 +89,7 @@ impl ResourceFlags {
 }
 
 impl LimitFlags {
-    pub fn amendments(&self) -> JobOverrides {
+    pub fn overrides(&self) -> JobOverrides {
         let all = [
             ("time", self.time.map(|time| time.to_string())),
             ("memory", self.memory.map(|memory| memory.to_string())),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use rankwise_exec::{JobRun, unfinished_jobs};
 use rankwise_jobs::shell;
-use rankwise_record::{DEFAULT_FOLDER, JobRecord, Wanted, exact_name, find_run, runs_in};
+use rankwise_record::{DEFAULT_FOLDER, JobRecord, RunFilter, exact_name, find_run, runs_in};
 
 use crate::exit::BadInput;
 use crate::output;
@@ -70,7 +70,7 @@ impl RunFlags {
 pub fn choose_run(
     name: Option<&Path>,
     run_dir: Option<&Path>,
-    wanted: Wanted,
+    wanted: RunFilter,
 ) -> anyhow::Result<Option<PathBuf>> {
     let default = Path::new(DEFAULT_FOLDER);
     let paths = match (name, run_dir) {

@@ -3,7 +3,7 @@
 
 use itertools::Itertools;
 use rankwise_jobs::keys::{Either, Scalar};
-use rankwise_jobs::{MOST_TASKS, Value};
+use rankwise_jobs::{MAX_TASKS, Value};
 
 /// Hydra's functions other than `range` and `choice`.
 const UNSUPPORTED_FUNCTIONS: [&str; 9] =
@@ -106,8 +106,8 @@ fn values_of(items: &[&str]) -> Result<Vec<Value>, String> {
             }
             _ => values.push(value(item)?),
         }
-        if values.len() > MOST_TASKS as usize {
-            return Err(format!("a job can have at most {MOST_TASKS} tasks"));
+        if values.len() > MAX_TASKS as usize {
+            return Err(format!("a job can have at most {MAX_TASKS} tasks"));
         }
     }
     Ok(values)
@@ -147,7 +147,7 @@ fn range(arguments: &[&str]) -> Result<Vec<Value>, String> {
     };
     let values = std::iter::successors(Some(start), |number| number.checked_add(step))
         .take_while(|&number| if step > 0 { number < stop } else { number > stop })
-        .take(MOST_TASKS as usize + 1)
+        .take(MAX_TASKS as usize + 1)
         .map(|number| Value::Literal(number.to_string()))
         .collect_vec();
     if values.is_empty() {

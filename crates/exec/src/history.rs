@@ -11,7 +11,7 @@ use rankwise_model::job::{Attempt, CodeDifference, CodeVersion, Progress, State}
 /// Whether the task's next attempt resumes the work of the earlier ones. `has_checkpoint` says
 /// whether there is a file in `{checkpoint}`; a job with a signal may also save somewhere else.
 pub(crate) fn resumes(job: &Job, has_checkpoint: bool) -> bool {
-    if job.mentions("checkpoint") { has_checkpoint } else { job.notice.is_some() }
+    if job.mentions("checkpoint") { has_checkpoint } else { job.checkpoint_signal.is_some() }
 }
 
 /// Returns the position of the latest attempt that did not resume from a checkpoint.

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use rankwise_jobs::container::check_mountable;
 use rankwise_jobs::{Job, Places};
-use rankwise_process::own_program;
+use rankwise_process::{debug_log, own_program};
 use rankwise_record::{JobRecord, Location};
 
 use crate::error::{Error, Result, about};
@@ -46,9 +46,16 @@ impl JobRun {
         Ok(Self { job: record.job()?, record })
     }
 
+    /// Opens a job in order to run its tasks, and moves the debug log into its record.
     pub fn open_to_run(record: JobRecord) -> Result<Self> {
+        debug_log::write_into(record.directory());
+        Self::open_with_env(record)
+    }
+
+    /// Opens a job with its `[env]`, and writes nothing.
+    pub fn open_with_env(record: JobRecord) -> Result<Self> {
         let mut run = Self::open(record)?;
-        run.job.env = run.record.private()?;
+        run.job.env = run.record.env()?;
         Ok(run)
     }
 

@@ -35,7 +35,7 @@ impl Heartbeat {
         thread::Builder::new().spawn(move || {
             while stopped.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
                 for batch in batches.clone() {
-                    let _ = record.show_life(batch);
+                    let _ = record.heartbeat(batch);
                 }
             }
         })?;

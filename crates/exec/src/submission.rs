@@ -46,7 +46,7 @@ impl<'a> Submission<'a> {
         let mut round = Self { run, batches: first..first, heartbeat: None };
         let owner = owner::own();
         for Share { tasks, shape, limit_s, used_attempts } in shares {
-            let amendments = run.job.amendments().clone();
+            let amendments = run.job.overrides().clone();
             let opening = BatchHeader {
                 at: Timestamp::now(),
                 tasks,
@@ -76,7 +76,8 @@ impl<'a> Submission<'a> {
     pub(crate) fn close_next(&mut self, reason: &str) {
         if let Some(batch) = self.batches.next() {
             // Without this line, the tasks are lost when this process ends, which is true too.
-            let _ = self.run.record.note(batch, &BatchEvent::Closed(reason.to_owned()));
+            let _ =
+                self.run.record.append_batch_event(batch, &BatchEvent::Closed(reason.to_owned()));
         }
     }
 
@@ -117,7 +118,7 @@ impl<'a> Submission<'a> {
                 variables.set(name, value);
             }
         }
-        let words = job.setup_arguments(&places).into_iter().map(|word| word.expand(&variables));
+        let words = job.setup_argv(&places).into_iter().map(|word| word.expand(&variables));
         let words: Vec<_> = words.try_collect().map_err(|unset| {
             Error::Failed(format!("setup refers to the variable {}, which is not set", unset.0))
         })?;
@@ -141,7 +142,7 @@ impl<'a> Submission<'a> {
         drop(pumps.finish(is_cancelled));
         match status {
             Ok(status) if status.success() => {
-                Ok(record.note(self.batches.start, &BatchEvent::SetUp)?)
+                Ok(record.append_batch_event(self.batches.start, &BatchEvent::SetUp)?)
             }
             // The record gets this sentence, and the expanded words may hold a token.
             Ok(status) => Err(Error::Failed(format!(

@@ -85,7 +85,7 @@ impl Expandable {
     }
 
     /// Returns the names of the variables that the text refers to.
-    pub fn variables(&self) -> impl Iterator<Item = &str> {
+    pub fn variable_names(&self) -> impl Iterator<Item = &str> {
         self.pieces().filter_map(|piece| match piece {
             Piece::Variable(name) => Some(name),
             Piece::Literal(_) | Piece::ShellSyntax(_) => None,

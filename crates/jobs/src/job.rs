@@ -15,8 +15,8 @@ use rankwise_model::job::{JobOverrides, SchedulerKind, Shape, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Container, INNER_PATH};
-use crate::launch::Launcher;
-use crate::scheduler::Directive;
+use crate::directive::Directive;
+use crate::launcher_kind::Launcher;
 use crate::sweep::Sweep;
 use crate::{Background, CheckpointSignal, Expandable, Metric, Resources, Text, TimeLimit, Value};
 
@@ -58,7 +58,7 @@ pub struct Job {
     pub(crate) resources: Resources,
     /// What a `resume` changes for all its tasks.
     #[serde(skip)]
-    pub(crate) amendments: JobOverrides,
+    pub(crate) overrides: JobOverrides,
     pub at_once: Option<NonZeroU32>,
     pub launcher: Launcher,
     pub launcher_options: Vec<String>,
@@ -66,7 +66,8 @@ pub struct Job {
     pub bind: Option<Vec<String>>,
     pub watch: bool,
     pub scaling: Option<Scaling>,
-    pub notice: Option<CheckpointSignal>,
+    #[serde(rename = "notice")]
+    pub checkpoint_signal: Option<CheckpointSignal>,
     pub background: Option<Background>,
     pub tool: Option<Tool>,
     #[serde(default)]
@@ -173,7 +174,7 @@ impl Job {
     }
 
     /// Returns the arguments of `setup`, whose placeholders are the same for all tasks.
-    pub fn setup_arguments(&self, places: &Places) -> Vec<Expandable> {
+    pub fn setup_argv(&self, places: &Places) -> Vec<Expandable> {
         let task = self.task(0);
         let render = |text| task.render_expandable(text, places, self.expanded.setup);
         self.setup.iter().filter_map(render).collect()
@@ -187,19 +188,19 @@ impl Job {
     }
 
     pub fn attempts(&self) -> u32 {
-        self.notice.map_or(1, |notice| notice.attempts)
+        self.checkpoint_signal.map_or(1, |notice| notice.attempts)
     }
 
-    pub fn amendments(&self) -> &JobOverrides {
-        &self.amendments
+    pub fn overrides(&self) -> &JobOverrides {
+        &self.overrides
     }
 
     /// Changes resources for all tasks, whatever the job and its sweep say.
-    pub fn amend(&mut self, changes: JobOverrides) -> Result<(), String> {
+    pub fn apply_overrides(&mut self, changes: JobOverrides) -> Result<(), String> {
         changes
             .iter()
             .try_for_each(|(name, value)| Resources::default().set(name, value).map(drop))?;
-        self.amendments.extend(changes);
+        self.overrides.extend(changes);
         self.check_resources()
     }
 
@@ -226,7 +227,7 @@ impl Job {
 
     pub(crate) fn check_resources(&self) -> Result<(), String> {
         let reserve = self.stage.as_ref().and_then(|stage| stage.reserve);
-        let ahead = self.notice.and_then(|notice| notice.ahead);
+        let ahead = self.checkpoint_signal.and_then(|notice| notice.ahead);
         self.representatives().try_for_each(|task| {
             let resources = task.resources();
             let too_long = |(key, part): (&str, Option<TimeLimit>)| {
@@ -318,7 +319,7 @@ impl<'a> Task<'a> {
     pub fn resources(&self) -> Resources {
         let mut resources = self.job.resources.clone();
         let own = self.params.iter().map(|(name, value)| (*name, value.as_str()));
-        let amended = self.job.amendments.iter().map(|(name, value)| (&**name, &**value));
+        let amended = self.job.overrides.iter().map(|(name, value)| (&**name, &**value));
         for (name, value) in own.chain(amended) {
             // Every value was tried when the job was resolved or amended.
             let _ = resources.set(name, value);
@@ -366,7 +367,7 @@ impl<'a> Task<'a> {
     }
 
     /// Returns the command's arguments for an attempt, which has all `places`.
-    pub fn arguments(&self, places: &Places) -> Vec<Expandable> {
+    pub fn argv(&self, places: &Places) -> Vec<Expandable> {
         let render = |text| self.render_expandable(text, places, self.job.expanded.command);
         self.job.command.iter().filter_map(render).collect()
     }

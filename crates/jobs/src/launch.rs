@@ -3,42 +3,8 @@
 use rankwise_model::bench::MpiFamily;
 use rankwise_model::env::Env;
 use rankwise_model::job::Shape;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    Default,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    JsonSchema,
-    strum::EnumString,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Launcher {
-    /// srun under Slurm, mpiexec or aprun under PBS; elsewhere mpirun if there is one, or else direct.
-    #[default]
-    Auto,
-    /// Under Slurm; elsewhere the same as auto.
-    Srun,
-    /// Or mpiexec.
-    #[serde(alias = "mpiexec")]
-    Mpirun,
-    /// Under PBS; elsewhere the same as auto.
-    Aprun,
-    /// One rank for each GPU, with torchrun's variables.
-    Torch,
-    /// rankwise starts the ranks itself, on one node.
-    Direct,
-    /// The command runs once and starts its own ranks.
-    None,
-}
+pub use crate::launcher_kind::{Launcher, launcher_named};
 
 /// From what `ldd` prints: the family of a program's MPI, and the library's file.
 pub fn mpi_in_libraries(listing: &str) -> Option<(MpiFamily, &str)> {
@@ -47,12 +13,6 @@ pub fn mpi_in_libraries(listing: &str) -> Option<(MpiFamily, &str)> {
         let mpi = MpiFamily::of_library(name)?;
         Some((mpi, rest.rsplit_once(" (").map_or(rest, |(file, _)| file)))
     })
-}
-
-/// The launcher that a program is, if it is one.
-pub fn launcher_named(program: &str) -> Option<&str> {
-    let name = program.rsplit('/').next()?.split('.').next();
-    name.filter(|name| ["srun", "mpirun", "mpiexec", "aprun", "torchrun"].contains(name))
 }
 
 /// Whether these `launcher-options` or variables have the launcher label, format or redirect the

@@ -5,16 +5,18 @@
 
 mod background;
 mod cases;
+mod checkpoint_signal;
 pub mod container;
+mod directive;
 mod expandable;
 mod file;
 mod job;
 pub mod launch;
+mod launcher_kind;
 mod launcher_syntax;
 pub mod loading;
 mod margins;
 mod metric;
-mod notice;
 mod plain_lines;
 mod resources;
 pub mod scheduler;
@@ -28,14 +30,14 @@ mod units;
 mod value;
 
 pub use background::Background;
+pub use checkpoint_signal::{CheckpointSignal, Signal};
 pub use expandable::{Expandable, UnsetVariable};
-pub use file::{Described, Layer, Problem, STARTER, keys, read_text, resolve, schema};
+pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, read_text, resolve, schema};
 pub use job::{Job, Places, Stage, Task};
 pub use launcher_syntax::LauncherSyntax;
 pub use metric::{Metric, Take};
-pub use notice::{CheckpointSignal, Signal};
 pub use resources::{Capacity, Resources};
-pub use sweep::MOST_TASKS;
+pub use sweep::MAX_TASKS;
 pub use text::Text;
 pub use units::{Memory, TimeLimit};
 pub use value::Value;

@@ -10,7 +10,7 @@ const LEAST_RESERVE: Duration = Duration::from_secs(15);
 impl Job {
     /// Whether its command is stopped before its allocation is.
     pub fn ends_early(&self) -> bool {
-        self.stages_output() || self.notice.is_some()
+        self.stages_output() || self.checkpoint_signal.is_some()
     }
 
     /// The least that is kept at the end of an allocation of this length, if it ends early.
@@ -23,7 +23,11 @@ impl Job {
 
     /// How long the workers have after their signal, if they get one.
     pub fn time_to_save(&self, limit: Duration) -> Option<Duration> {
-        Some(self.notice?.ahead.map_or(a_tenth(limit).min(limit / 2), TimeLimit::duration))
+        Some(
+            self.checkpoint_signal?
+                .ahead
+                .map_or(a_tenth(limit).min(limit / 2), TimeLimit::duration),
+        )
     }
 
     /// Refuses a limit under which a submitted task would spend its attempts on stopping.

@@ -10,7 +10,7 @@ use crate::Value;
 use crate::cases::Cases;
 use crate::value::Values;
 
-pub const MOST_TASKS: u32 = 1_000_000;
+pub const MAX_TASKS: u32 = 1_000_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Sweep {

@@ -18,7 +18,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn variables(self, shape: Shape, run: &str) -> Env {
+    pub fn env(self, shape: Shape, run: &str) -> Env {
         let numbers = [
             ("RANK", self.rank),
             ("LOCAL_RANK", self.local_rank),

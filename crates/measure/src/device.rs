@@ -45,7 +45,7 @@ pub(crate) fn measure_device(
         let end = supervise(workers, &order, timeout, stop, |message| match message {
             Message::Bound(binding) if done_before == 0 => recorder.add(Entry::Binding(binding)),
             Message::Bound(_) => {}
-            Message::Record(directory) => recorder.refuge = Some(directory),
+            Message::Record(directory) => recorder.fallback_directory = Some(directory),
             Message::Event(Event::Began) => begun += 1,
             Message::Event(Event::Working(what)) => {
                 working_on = what;

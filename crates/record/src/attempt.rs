@@ -79,12 +79,12 @@ impl AttemptFolder {
     }
 
     /// Before anyone looks for it, since NFS goes on believing that a file is missing.
-    pub fn create_orders(&self) -> Result<Log<ControlRequest>, Error> {
+    pub fn create_control_requests(&self) -> Result<Log<ControlRequest>, Error> {
         Log::create(self.0.join(ORDERS_FILE))
     }
 
     /// None, if they cannot be read just now.
-    pub fn orders(&self) -> Vec<ControlRequest> {
+    pub fn control_requests(&self) -> Vec<ControlRequest> {
         let mut orders = Vec::new();
         let _ = File::open(self.0.join(ORDERS_FILE))
             .and_then(|file| lines::read(file, |order| orders.push(order)));
@@ -102,12 +102,12 @@ impl AttemptFolder {
     }
 
     /// For a rank whose workers have had their signal, whoever sent it.
-    pub fn note_notice(&self) -> Result<(), Error> {
+    pub fn mark_checkpoint_signal(&self) -> Result<(), Error> {
         let path = self.0.join(NOTICED_FILE);
         File::create(&path).map(drop).map_err(at(&path))
     }
 
-    pub fn had_notice(&self) -> Result<bool, Error> {
+    pub fn had_checkpoint_signal(&self) -> Result<bool, Error> {
         self.has(NOTICED_FILE)
     }
 
@@ -117,7 +117,7 @@ impl AttemptFolder {
     }
 
     /// Drops the files through which its processes talked.
-    pub fn forget_messages(&self) {
+    pub fn remove_control_files(&self) {
         for name in [ORDERS_FILE, MASTER_FILE, NOTICED_FILE] {
             let _ = fs::remove_file(self.0.join(name));
         }
@@ -146,7 +146,7 @@ impl AttemptFolder {
     }
 
     /// Notes a scratch directory before anything is in it, so that it can be found whatever happens.
-    pub fn note_scratch(&self, scratch: Scratch) -> Result<Log<ScratchEvent>, Error> {
+    pub fn record_scratch(&self, scratch: Scratch) -> Result<Log<ScratchEvent>, Error> {
         let folder = self.0.join(SCRATCH_FOLDER);
         fs::create_dir_all(&folder).map_err(at(&folder))?;
         let log = Log::create(folder.join(format!("{}.jsonl", scratch.host.replace('/', "_"))))?;
@@ -155,7 +155,7 @@ impl AttemptFolder {
     }
 
     /// Those that no node has said it removed.
-    pub fn scratch_left(&self) -> Result<Vec<Scratch>, Error> {
+    pub fn leftover_scratch(&self) -> Result<Vec<Scratch>, Error> {
         let mut left = Vec::new();
         for path in files_in(&self.0.join(SCRATCH_FOLDER))? {
             let mut own = None;
@@ -172,8 +172,8 @@ impl AttemptFolder {
     }
 
     /// Drops the nodes' notes, once all have removed their directories.
-    pub fn forget_scratch(&self) {
-        if self.scratch_left().is_ok_and(|left| left.is_empty()) {
+    pub fn remove_scratch_records(&self) {
+        if self.leftover_scratch().is_ok_and(|left| left.is_empty()) {
             let _ = fs::remove_dir_all(self.0.join(SCRATCH_FOLDER));
         }
     }

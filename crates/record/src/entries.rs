@@ -20,7 +20,7 @@ const FEW_BYTES: u64 = 4 << 20;
 pub enum Samples {
     All,
     /// Those that no summary stands for, since their writer has not ended.
-    Unsummed,
+    Unsummarized,
     /// All if they are few, and else those.
     IfFew,
     None,
@@ -52,7 +52,8 @@ impl Entries<'_> {
         }
         if wanted == Samples::None {
             samples.clear();
-        } else if wanted == Samples::Unsummed || wanted == Samples::IfFew && !are_few(&samples) {
+        } else if wanted == Samples::Unsummarized || wanted == Samples::IfFew && !are_few(&samples)
+        {
             unended.sort();
             samples.retain(|file| unended.binary_search(file).is_ok());
         }
@@ -67,7 +68,7 @@ impl Entries<'_> {
 
     /// Joins the small files into one, since file systems of clusters ration files. The parts go
     /// only when the whole is in place.
-    pub fn fold(&self) -> Result<(), Error> {
+    pub fn merge_files(&self) -> Result<(), Error> {
         let (folder, folded) = (self.0.join(ENTRIES_FOLDER), self.0.join(FOLDED_FILE));
         let ((mut parts, samples), draft) = (self.files()?, folder.join("folded"));
         if are_few(&samples) {

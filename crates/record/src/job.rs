@@ -99,7 +99,7 @@ impl JobRecord {
         self.thaw(JOB_FILE)
     }
 
-    pub fn private<T: DeserializeOwned>(&self) -> Result<T, Error> {
+    pub fn env<T: DeserializeOwned>(&self) -> Result<T, Error> {
         self.thaw(PRIVATE_FILE)
     }
 
@@ -151,18 +151,18 @@ impl JobRecord {
         log.sync()
     }
 
-    /// For the batch's owner only, like [`Self::show_life`].
-    pub fn note(&self, batch: u32, event: &BatchEvent) -> Result<(), Error> {
+    /// For the batch's owner only, like [`Self::heartbeat`].
+    pub fn append_batch_event(&self, batch: u32, event: &BatchEvent) -> Result<(), Error> {
         let log = Log::reopen(self.batch_file(batch, "jsonl"))?;
         log.append(event)?;
         log.sync()
     }
 
-    pub fn show_life(&self, batch: u32) -> Result<(), Error> {
+    pub fn heartbeat(&self, batch: u32) -> Result<(), Error> {
         Log::<BatchEvent>::reopen(self.batch_file(batch, "jsonl"))?.touch()
     }
 
-    pub fn ask_to_cancel(&self, batch: u32) -> Result<(), Error> {
+    pub fn request_cancel(&self, batch: u32) -> Result<(), Error> {
         let path = self.batch_file(batch, "cancel");
         File::create(&path).map(drop).map_err(at(&path))
     }

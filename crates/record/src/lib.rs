@@ -32,7 +32,7 @@ pub use job::JobRecord;
 pub use lines::Log;
 pub use reader::{header, is_run, read};
 pub use recorder::{RecordedRun, Recorder};
-pub use search::{FoundRun, Wanted, exact_name, find_run, latest_run_in, runs_in};
+pub use search::{FoundRun, RunFilter, exact_name, find_run, latest_run_in, runs_in};
 use serde::{Deserialize, Serialize};
 pub use writer::{ATTEMPT_VARIABLE, DEFAULT_FOLDER, Location, Writer, find_directory};
 

@@ -14,7 +14,7 @@ pub struct Recorder<'a> {
     pub run: Run,
     writer: Option<Writer>,
     /// Another rank's record, which one without its own joins if it has a finding.
-    pub refuge: Option<PathBuf>,
+    pub fallback_directory: Option<PathBuf>,
     on_finding: &'a dyn Fn(&Finding),
 }
 
@@ -45,8 +45,13 @@ impl<'a> Recorder<'a> {
         let header = header(command, launch);
         let host = rankwise_linux::host_name();
         let writer = Writer::create(location, &header, &host);
-        let mut recorder =
-            Self { host, run: Run::new(header), writer: None, refuge: None, on_finding };
+        let mut recorder = Self {
+            host,
+            run: Run::new(header),
+            writer: None,
+            fallback_directory: None,
+            on_finding,
+        };
         match writer {
             Ok(writer) => recorder.writer = Some(writer),
             Err(error) => recorder.give_up_recording(&error),
@@ -57,7 +62,13 @@ impl<'a> Recorder<'a> {
     /// For a rank whose results another records.
     pub fn unrecorded(on_finding: &'a dyn Fn(&Finding)) -> Self {
         let run = Run::new(header(Vec::new(), None));
-        Self { host: rankwise_linux::host_name(), run, writer: None, refuge: None, on_finding }
+        Self {
+            host: rankwise_linux::host_name(),
+            run,
+            writer: None,
+            fallback_directory: None,
+            on_finding,
+        }
     }
 
     pub fn add(&mut self, entry: Entry) {
@@ -66,7 +77,7 @@ impl<'a> Recorder<'a> {
                 return;
             }
             (self.on_finding)(finding);
-            if let (None, Some(directory)) = (&self.writer, self.refuge.take()) {
+            if let (None, Some(directory)) = (&self.writer, self.fallback_directory.take()) {
                 self.writer =
                     Writer::create(&Location::Attempt(directory), &self.run.header, &self.host)
                         .ok();
@@ -93,7 +104,7 @@ impl<'a> Recorder<'a> {
     }
 
     fn give_up_recording(&mut self, error: &crate::Error) {
-        (self.writer, self.refuge) = (None, None);
+        (self.writer, self.fallback_directory) = (None, None);
         let advice = "Results are still printed; --run-dir DIR records them elsewhere.";
         self.add(Entry::Finding(Finding::new(
             Severity::Warning,

@@ -16,7 +16,7 @@ use crate::lines::names_in;
 use crate::{ENTRIES_FOLDER, Error, FORMAT, HEADER_FILE, is_run};
 
 /// Says whether the run in a directory is of the kind that a command works on.
-pub type Wanted = fn(&Path) -> bool;
+pub type RunFilter = fn(&Path) -> bool;
 
 /// The run that a name stands for.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct FoundRun {
 
 /// The run that `path` stands for. It is never an older one because the latest cannot be read:
 /// opening that gives the error.
-pub fn find_run(path: &Path, wanted: Wanted) -> Result<Option<FoundRun>, Error> {
+pub fn find_run(path: &Path, wanted: RunFilter) -> Result<Option<FoundRun>, Error> {
     if path.file_name() == Some(OsStr::new(HEADER_FILE)) && path.is_file() {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let directory = parent.unwrap_or(Path::new(".")).to_owned();
@@ -43,12 +43,12 @@ pub fn find_run(path: &Path, wanted: Wanted) -> Result<Option<FoundRun>, Error> 
 }
 
 /// The run in `folder` that was started last.
-pub fn latest_run_in(folder: &Path, wanted: Wanted) -> Result<Option<PathBuf>, Error> {
+pub fn latest_run_in(folder: &Path, wanted: RunFilter) -> Result<Option<PathBuf>, Error> {
     Ok(runs_in(folder, wanted)?.into_iter().next())
 }
 
 /// The runs in `folder`, which may itself be one, with the latest first.
-pub fn runs_in(folder: &Path, wanted: Wanted) -> Result<Vec<PathBuf>, Error> {
+pub fn runs_in(folder: &Path, wanted: RunFilter) -> Result<Vec<PathBuf>, Error> {
     if !folder.is_dir() {
         return Ok(Vec::new());
     }
@@ -86,7 +86,7 @@ fn runs_directly_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 /// The run with the time of its start, if it is wanted.
-fn dated(run: PathBuf, wanted: Wanted) -> Option<(Timestamp, PathBuf)> {
+fn dated(run: PathBuf, wanted: RunFilter) -> Option<(Timestamp, PathBuf)> {
     #[derive(Deserialize)]
     struct Format {
         format: u32,

@@ -6,9 +6,10 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use rankwise_model::run::{Entry, Header};
+use rankwise_process::debug_log;
 
 use crate::lines::Log;
-use crate::reader::read_header;
+use crate::reader::{is_run, read_header};
 use crate::{ENTRIES_FOLDER, Error, FORMAT, HEADER_FILE, SAMPLES_ENDING, Versioned, at};
 
 /// Tells the ranks of a job's task the folder of their attempt.
@@ -95,8 +96,21 @@ impl Writer {
     }
 }
 
-/// The first directory that is free, or that a rank of the same launch has begun.
+/// Creates or joins the directory that this process records into, and moves the debug log there.
 pub fn find_directory(location: &Location, header: &Header) -> Result<PathBuf, Error> {
+    let directory = claim_or_join(location, header)?;
+    if log::log_enabled!(log::Level::Debug) {
+        // An attempt's folder is `tasks/TASK.ATTEMPT` in the directory of its job's run.
+        if let Some(run) = directory.ancestors().step_by(2).take(2).find(|path| is_run(path)) {
+            debug_log::write_into(run);
+        }
+        log::debug!("recording into {}", directory.display());
+    }
+    Ok(directory)
+}
+
+/// Returns the first directory that is free, or that a rank of the same launch has claimed.
+fn claim_or_join(location: &Location, header: &Header) -> Result<PathBuf, Error> {
     let (first_choice, parent) = match location {
         Location::In(directory) => (Some(directory.clone()), directory),
         Location::Under(parent) => (None, parent),

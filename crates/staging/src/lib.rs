@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use baseline::Baseline;
 pub use inputs::{Inputs, Visibility};
 pub use mirror::{Destinations, Mirror};
-pub use names::{Clash, Deleted, settle_names};
+pub use names::{DeletedFiles, NameClash, resolve_names};
 pub use scratch::ScratchDir;
 
 /// This many copies at once hide a network file system's latency.

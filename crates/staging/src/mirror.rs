@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use crate::links::Trees;
 use crate::listing::{Entry, Listing};
-use crate::names::{Displaced, Ledger, remove_copies};
+use crate::names::{Displaced, Manifest, remove_copies};
 use crate::pass::{Content, Copies, Pass};
 use crate::scratch::{SHARED_MARK, open_to_owner};
 use crate::snapshot::{Phase, Trust};
@@ -63,13 +63,13 @@ impl<'a> Mirror<'a> {
 
     /// Copies what is new or has changed, while the program runs. An error names the first file
     /// that could not be copied, and the others were still tried.
-    pub fn follow(&mut self) -> Result<()> {
+    pub fn copy_changes(&mut self) -> Result<()> {
         self.pass(Phase::Follow).map(drop)
     }
 
     /// Once nothing writes any more: copies the rest, and makes sure that the storage has every
     /// byte. Scratch may be removed only if this succeeds.
-    pub fn confirm(&mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         // The job may be killed at any moment, so what is missing comes before what is doubtful.
         // Whatever fails here is tried again below.
         let rescued = self.pass(Phase::Rescue);
@@ -105,20 +105,20 @@ impl<'a> Mirror<'a> {
         saved.filter(|copy| copy.path.starts_with(&self.destinations.changed_input)).count()
     }
 
-    /// Writes a file for [`settle_names`](crate::settle_names) into `folder`, if one is needed.
-    pub fn write_ledger(&self, folder: &Path) -> Result<Option<PathBuf>> {
-        let mut ledger = Ledger { host: self.host.clone(), ..Ledger::default() };
+    /// Writes a file for [`resolve_names`](crate::settle_names) into `folder`, if one is needed.
+    pub fn write_manifest(&self, folder: &Path) -> Result<Option<PathBuf>> {
+        let mut manifest = Manifest { host: self.host.clone(), ..Manifest::default() };
         for (destination, copy) in &self.copies {
             let name = destination.file_name().unwrap_or_default();
             if copy.is_deleted {
-                ledger.deleted.push(copy.path.clone().into());
+                manifest.deleted.push(copy.path.clone().into());
             } else if copy.path.file_name() != Some(name) {
-                ledger
+                manifest
                     .displaced
                     .push(Displaced { path: copy.path.clone().into(), name: name.into() });
             }
         }
-        ledger.write(folder)
+        manifest.write(folder)
     }
 
     /// Returns one of the files that it has copied, if there are any.

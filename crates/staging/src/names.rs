@@ -20,7 +20,7 @@ use crate::{Result, at};
 
 /// What one node leaves to be settled. Paths are `OsString`s, since they need not be UTF-8.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Ledger {
+pub(crate) struct Manifest {
     pub host: String,
     pub displaced: Vec<Displaced>,
     /// The copies of what the program has deleted.
@@ -36,20 +36,20 @@ pub(crate) struct Displaced {
 
 /// What becomes of the copies of files that the program has deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Deleted {
+pub enum DeletedFiles {
     Remove,
     Keep,
 }
 
 /// The copies of one node that keep its host's name, because other nodes have files of their names.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Clash {
+pub struct NameClash {
     pub host: String,
     pub count: usize,
     pub example: PathBuf,
 }
 
-impl Ledger {
+impl Manifest {
     /// Returns the new file in `folder`, or `None` if there is nothing to settle.
     pub(crate) fn write(&self, folder: &Path) -> Result<Option<PathBuf>> {
         if self.displaced.is_empty() && self.deleted.is_empty() {
@@ -64,31 +64,33 @@ impl Ledger {
     }
 
     fn take(path: &Path) -> io::Result<Self> {
-        let ledger = serde_json::from_slice(&fs::read(path)?)?;
-        fs::remove_file(path).map(|()| ledger)
+        let manifest = serde_json::from_slice(&fs::read(path)?)?;
+        fs::remove_file(path).map(|()| manifest)
     }
 }
 
 /// Carries out the nodes' ledgers and removes them. No node may be copying any more.
-pub fn settle_names(ledgers: &[PathBuf], treatment: Deleted) -> Result<Vec<Clash>> {
-    let ledgers: Vec<_> =
-        ledgers.iter().map(|path| Ledger::take(path).map_err(at(path))).collect::<Result<_>>()?;
+pub fn resolve_names(manifests: &[PathBuf], treatment: DeletedFiles) -> Result<Vec<NameClash>> {
+    let manifests: Vec<_> = manifests
+        .iter()
+        .map(|path| Manifest::take(path).map_err(at(path)))
+        .collect::<Result<_>>()?;
     let mut deleted = HashMap::new();
-    for Ledger { host, deleted: paths, .. } in &ledgers {
+    for Manifest { host, deleted: paths, .. } in &manifests {
         deleted.extend(paths.iter().map(|path| (Path::new(path), host.as_str())));
     }
-    if treatment == Deleted::Remove {
+    if treatment == DeletedFiles::Remove {
         remove_copies(deleted.drain().map(|(path, _)| path.to_owned()).collect());
     }
     let mut clashes = Vec::new();
-    for Ledger { host, displaced, .. } in &ledgers {
+    for Manifest { host, displaced, .. } in &manifests {
         let mut displaced = Vec::from_iter(displaced);
         // Renaming a folder changes the paths of all that it holds, so those are renamed before it.
         displaced.sort_by_key(|copy| Reverse(&copy.path));
         displaced.retain(|copy| restore(copy, &mut deleted).is_err());
         if let Some(copy) = displaced.last() {
             let example = PathBuf::from(&copy.path);
-            clashes.push(Clash { host: host.clone(), count: displaced.len(), example });
+            clashes.push(NameClash { host: host.clone(), count: displaced.len(), example });
         }
     }
     Ok(clashes)

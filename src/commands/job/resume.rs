@@ -47,8 +47,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     let (batch, was_submitted, mut amendments) =
         (survey.next_batch, survey.was_submitted(), survey.amendments());
-    amendments.extend(args.limits.amendments());
-    run.job.amend(amendments).map_err(BadInput)?;
+    amendments.extend(args.limits.overrides());
+    run.job.apply_overrides(amendments).map_err(BadInput)?;
     if args.submit || was_submitted && !args.here {
         let submission = Submitter::check(&run.job, &tasks)?;
         let mut round = submission.open(&run, batch)?;

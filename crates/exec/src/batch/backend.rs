@@ -45,8 +45,10 @@ impl Backend {
             || match job.launcher {
                 Launcher::Srun => true,
                 // Of preemption, Slurm warns only the steps.
-                Launcher::Auto | Launcher::Aprun => most_ranks > 1 || job.notice.is_some(),
-                Launcher::Torch => job.notice.is_some(),
+                Launcher::Auto | Launcher::Aprun => {
+                    most_ranks > 1 || job.checkpoint_signal.is_some()
+                }
+                Launcher::Torch => job.checkpoint_signal.is_some(),
                 Launcher::Mpirun | Launcher::Direct | Launcher::None => false,
             };
         let needs_launcher = |own: &OwnJob| match own.scheduler.kind() {

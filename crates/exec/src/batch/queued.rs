@@ -39,7 +39,7 @@ pub fn run_queued_task(
     let (known, index, shape) = task.ok_or_else(|| {
         Error::Refused(format!("batch {batch} has no task at position {position}"))
     })?;
-    run.job.amend(known.opening.amendments.clone()).map_err(Error::Refused)?;
+    run.job.apply_overrides(known.opening.amendments.clone()).map_err(Error::Refused)?;
     let folders = (1..).map(|number| run.record.attempt(index, number));
     let earlier = folders.take_while(|folder| folder.path().exists()).map(|folder| folder.read());
     let earlier: Vec<_> = earlier.collect::<std::result::Result<_, _>>()?;

@@ -79,7 +79,7 @@ fn queued_jobs<'a>(survey: &'a JobStatus) -> Vec<&'a str> {
 fn ask_to_stop(survey: &JobStatus) -> Result<Option<scheduler::Error>> {
     let active = survey.active_batches();
     let marked =
-        active.iter().map(|batch| survey.run.record.ask_to_cancel(batch.number)).collect_vec();
+        active.iter().map(|batch| survey.run.record.request_cancel(batch.number)).collect_vec();
     // A scheduler's jobs get a signal as well, so they stop also when the record cannot be written.
     if let Some((_, Err(error))) =
         active.iter().zip(marked).find(|(batch, marked)| batch.job.is_none() && marked.is_err())

@@ -59,5 +59,6 @@ fn go_where_gpus_are(job: &mut Job, cluster: &Cluster) -> Result<()> {
 }
 
 fn amend(job: &mut Job, resource: &str, value: &str) -> Result<()> {
-    job.amend([(resource.into(), value.into())].into_iter().collect()).map_err(Error::Refused)
+    job.apply_overrides([(resource.into(), value.into())].into_iter().collect())
+        .map_err(Error::Refused)
 }

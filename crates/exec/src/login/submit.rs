@@ -174,7 +174,7 @@ impl Submitter {
                     Heartbeat::start(record, batch..batch + 1, owner::QUICK_HEARTBEAT)?;
                 let queued = self.scheduler.submit(&script, &file, &self.cluster, &variables)?;
                 // A job that is not on record could be neither followed nor cancelled.
-                let noted = record.note(batch, &BatchEvent::Queued(queued.clone()));
+                let noted = record.append_batch_event(batch, &BatchEvent::Queued(queued.clone()));
                 noted.inspect_err(|_| drop(self.scheduler.signal(&[&queued], Signal::Cancel)))?;
                 Ok(queued)
             };

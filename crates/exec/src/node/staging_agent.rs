@@ -56,7 +56,7 @@ pub(crate) struct Done {
     /// Why the inputs are not there, or what the program wrote is not safe.
     pub failure: Option<String>,
     /// The file that lists the names which can be settled only when all nodes are done.
-    pub ledger: Option<PathBuf>,
+    pub manifest: Option<PathBuf>,
     pub changed_inputs: Option<ChangedInputs>,
 }
 
@@ -204,7 +204,7 @@ fn orders_in(folder: &AttemptFolder) -> impl Iterator<Item = ControlRequest> {
     let start = Instant::now();
     (0..).map(move |next| {
         loop {
-            match folder.orders().get(next) {
+            match folder.control_requests().get(next) {
                 Some(&order) => return order,
                 None => thread::sleep((start.elapsed() / 20).clamp(HEARTBEAT / 40, HEARTBEAT)),
             }
@@ -240,7 +240,7 @@ impl StagingAgent<'_> {
             return Ok(Done::default());
         };
         let notes =
-            match self.folder.note_scratch(Scratch { host: host_name(), path: path.clone() }) {
+            match self.folder.record_scratch(Scratch { host: host_name(), path: path.clone() }) {
                 Ok(notes) => notes,
                 Err(error) => return scratch.remove().map_err(Into::into).and(Err(error.into())),
             };
@@ -300,18 +300,18 @@ impl StagingAgent<'_> {
         let mut mirror =
             Mirror::new(scratch.path(), baseline, destinations, &host_name(), interrupt);
         let end = self.follow(scratch, &mut mirror);
-        let mut failure = mirror.confirm().err().map(|error| error.to_string());
+        let mut failure = mirror.finish().err().map(|error| error.to_string());
         if end == End::Observed && scratch.is_shared() {
             failure.get_or_insert("other nodes may still be writing to its scratch".to_owned());
         }
-        let ledger = mirror.write_ledger(self.folder.path()).unwrap_or_else(|error| {
+        let manifest = mirror.write_manifest(self.folder.path()).unwrap_or_else(|error| {
             failure.get_or_insert(error.to_string());
             None
         });
         let count = mirror.changed_inputs();
         Done {
             failure,
-            ledger,
+            manifest,
             changed_inputs: (count > 0).then_some(ChangedInputs { count, saved_in }),
         }
     }
@@ -342,7 +342,7 @@ impl StagingAgent<'_> {
             let start = Instant::now();
             lock(self.effort).pass_started = Some(start);
             // What fails now is tried again, and counts only at the end.
-            let _ = mirror.follow();
+            let _ = mirror.copy_changes();
             let bytes_to_verify = mirror.bytes_to_verify();
             lock(self.effort).end_pass(bytes_to_verify);
             pause = if is_hurried || is_signalled || is_orphaned {

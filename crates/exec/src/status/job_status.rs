@@ -161,7 +161,7 @@ impl<'a> JobStatus<'a> {
                     .flatten()
                     .map(Box::new),
                 kept: staged
-                    .map(|number| run.record.attempt(task.index, number).scratch_left())
+                    .map(|number| run.record.attempt(task.index, number).leftover_scratch())
                     .flatten_ok()
                     .try_collect()?,
                 verdict,

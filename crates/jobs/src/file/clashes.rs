@@ -1,21 +1,21 @@
 //! Keys that are each in order, but undo one another.
 
-use super::Problem;
+use super::JobError;
 use super::layers::Layers;
-use crate::launch::launcher_named;
-use crate::scheduler::Directive;
+use crate::directive::Directive;
+use crate::launcher_kind::launcher_named;
 use crate::{Job, tool};
 
-pub(super) fn check(job: &Job, layers: Layers) -> Result<(), Problem> {
+pub(super) fn check(job: &Job, layers: Layers) -> Result<(), JobError> {
     if let Some((tool, (key, _))) =
         job.tool.zip(layers.last("tool-options", |keys| &keys.tool_options))
     {
         tool::check_options(tool, &job.tool_options).map_err(|why| key.problem(why))?;
     }
-    job.notice.map_or(Ok(()), |_| check_notice(job, layers))
+    job.checkpoint_signal.map_or(Ok(()), |_| check_notice(job, layers))
 }
 
-fn check_notice(job: &Job, layers: Layers) -> Result<(), Problem> {
+fn check_notice(job: &Job, layers: Layers) -> Result<(), JobError> {
     let keys = layers.joined("scheduler.options", |keys| &keys.scheduler.options);
     let mut options = keys.map(|(key, _)| key).zip(&job.scheduler_options);
     if let Some((key, _)) = options.find(|(_, option)| Directive::asks_for_signal(option)) {

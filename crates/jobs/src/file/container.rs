@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Problem;
+use super::JobError;
 use super::layer::Key;
 use super::needs::Needs;
 use super::parameters::Scope;
@@ -16,7 +16,7 @@ impl<'a> Resolver<'a> {
         &self,
         has_command: bool,
         needs: &mut Needs<'a>,
-    ) -> Result<Option<Container>, Problem> {
+    ) -> Result<Option<Container>, JobError> {
         let Some((key, name)) = self.layers.last("container.image", |keys| &keys.container.image)
         else {
             return Ok(None);
@@ -60,7 +60,7 @@ impl<'a> Resolver<'a> {
         key: &Key,
         written: &str,
         runtime: Option<Runtime>,
-    ) -> Result<Bind<Text>, Problem> {
+    ) -> Result<Bind<Text>, JobError> {
         let (outside, inside, mode) = match written.splitn(4, ':').collect_vec()[..] {
             [outside] => (outside, None, "rw"),
             [outside, mode @ ("ro" | "rw")] => (outside, None, mode),

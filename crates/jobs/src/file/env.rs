@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::Problem;
+use super::JobError;
 use super::layer::Key;
 use crate::expandable::Piece;
 use crate::{Expandable, Text};
@@ -17,7 +17,7 @@ const LONGEST_CHAIN: usize = 100;
 /// keys does not matter. A key's own name stands for the inherited value, as in `PATH = "bin:$PATH"`.
 pub(super) fn inline(
     written: &IndexMap<&str, (Key, Text)>,
-) -> Result<BTreeMap<String, Text>, Problem> {
+) -> Result<BTreeMap<String, Text>, JobError> {
     let mut inliner =
         Inliner { written, done: BTreeMap::new(), chain: Vec::new(), inlined_bytes: 0 };
     for name in written.keys() {
@@ -35,7 +35,7 @@ struct Inliner<'a, 'k> {
 }
 
 impl Inliner<'_, '_> {
-    fn resolve(&mut self, name: &str) -> Result<(), Problem> {
+    fn resolve(&mut self, name: &str) -> Result<(), JobError> {
         if self.done.contains_key(name) {
             return Ok(());
         }

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use toml_parser::Source;
 use toml_parser::lexer::{Lexer, Token, TokenKind};
 
-use crate::MOST_TASKS;
+use crate::MAX_TASKS;
 
 /// The most keys, values and punctuation marks in an excerpt.
 const MOST_TOKENS: usize = 50_000;
@@ -225,12 +225,12 @@ impl LongList {
 
 /// Refuses one more item for a list that already has an item for every task that a job can have.
 fn check_length(length: u32, at: Token) -> Result<(), Refusal> {
-    if length < MOST_TASKS {
+    if length < MAX_TASKS {
         return Ok(());
     }
     Err(Refusal {
         at: at.span().start(),
-        message: super::parameters::too_many_tasks(format_args!("over {MOST_TASKS}")),
+        message: super::parameters::too_many_tasks(format_args!("over {MAX_TASKS}")),
     })
 }
 

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 pub use super::loose::{Either, Scalar};
 use crate::container::Runtime;
-use crate::launch::Launcher;
+use crate::launcher_kind::Launcher;
 use crate::{Background, Metric, Resources, Signal, TimeLimit};
 
 /// A rankwise job file. A site file has the same keys.

@@ -12,7 +12,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::excerpts::{self, Excerpt, Excerpts, LongList};
 use super::keys::{JobFile, Scalar};
-use super::{MOST_PARTS, Problem, nearest, schema};
+use super::{JobError, MOST_PARTS, nearest, schema};
 use crate::Value;
 
 /// For a job file and for a template.
@@ -73,8 +73,8 @@ impl Layer {
         self.keys.stage.scratch.as_deref()
     }
 
-    pub fn read(file: &Path) -> Result<Self, Problem> {
-        let whole = |error: io::Error| Problem::new(file.display(), error);
+    pub fn read(file: &Path) -> Result<Self, JobError> {
+        let whole = |error: io::Error| JobError::new(file.display(), error);
         let text = read_text(file).map_err(whole)?;
         let mut folder = std::path::absolute(file).map_err(whole)?;
         folder.pop();
@@ -92,11 +92,11 @@ impl Layer {
     pub(super) fn continuations(
         &self,
         list: LongList,
-    ) -> impl Iterator<Item = Result<Part<'_>, Problem>> {
+    ) -> impl Iterator<Item = Result<Part<'_>, JobError>> {
         self.continuations.get(&list).into_iter().flatten().map(|excerpt| self.parse(excerpt))
     }
 
-    fn parse(&self, excerpt: &Excerpt) -> Result<Part<'_>, Problem> {
+    fn parse(&self, excerpt: &Excerpt) -> Result<Part<'_>, JobError> {
         let problem = |error: toml::de::Error| {
             let at = excerpt.origin(error.span().unwrap_or_default().start);
             self.problem(Some(at), explain(&error, &excerpt.text))
@@ -113,13 +113,13 @@ impl Layer {
         Key::find(self, &self.spans, path)
     }
 
-    fn problem(&self, byte: Option<usize>, message: impl ToString) -> Problem {
+    fn problem(&self, byte: Option<usize>, message: impl ToString) -> JobError {
         let place = match (&self.file, byte) {
             (Some(file), Some(byte)) => format!("{}:{}", file.display(), line_at(&self.text, byte)),
             (Some(file), None) => file.display().to_string(),
             (None, _) => "the command line".to_owned(),
         };
-        Problem::new(place, message)
+        JobError::new(place, message)
     }
 }
 
@@ -160,19 +160,19 @@ impl<'a> Key<'a> {
         }
     }
 
-    pub(super) fn problem(&self, message: impl ToString) -> Problem {
+    pub(super) fn problem(&self, message: impl ToString) -> JobError {
         self.layer.problem(self.spans.own.as_ref().map(|span| span.start), message)
     }
 
     /// Refuses a value that has too many `parts`, which the message calls `what`.
-    pub(super) fn check_count(&self, parts: impl Iterator, what: &str) -> Result<(), Problem> {
+    pub(super) fn check_count(&self, parts: impl Iterator, what: &str) -> Result<(), JobError> {
         if parts.take(MOST_PARTS + 1).count() > MOST_PARTS {
             return Err(self.problem(format!("there can be at most {MOST_PARTS} {what}")));
         }
         Ok(())
     }
 
-    pub(super) fn value(&self, scalar: &Scalar) -> Result<Value, Problem> {
+    pub(super) fn value(&self, scalar: &Scalar) -> Result<Value, JobError> {
         match scalar {
             Scalar::Value(value) if value.as_str().contains('\0') => {
                 Err(self.problem("no program can be given a NUL character"))

@@ -14,7 +14,7 @@ mod resolve;
 mod words;
 
 pub use layer::{Layer, read_text};
-pub use resolve::{Described, resolve};
+pub use resolve::{ResolvedJob, resolve};
 use schemars::generate::SchemaSettings;
 
 /// What `init` writes.
@@ -27,12 +27,12 @@ const MOST_PARTS: usize = 25_000;
 /// What is wrong with a job, and where that is written.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{place}: {message}")]
-pub struct Problem {
+pub struct JobError {
     place: String,
     message: String,
 }
 
-impl Problem {
+impl JobError {
     fn new(place: impl ToString, message: impl ToString) -> Self {
         Self { place: place.to_string(), message: message.to_string() }
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 
-use super::Problem;
+use super::JobError;
 use super::layer::Key;
 use crate::job::OF_TASK;
 use crate::{Job, Places, Task, Text};
@@ -19,7 +19,7 @@ pub(super) struct Needs<'a> {
 }
 
 impl Needs<'_> {
-    pub(super) fn check(&self, job: &Job) -> Result<(), Problem> {
+    pub(super) fn check(&self, job: &Job) -> Result<(), JobError> {
         let texts = || {
             let files = self.inputs.iter().chain(&self.image).chain(&self.binds);
             files.map(|(_, text)| text).chain(job.program()).chain([&job.workdir])
@@ -50,7 +50,7 @@ impl Needs<'_> {
         &'t self,
         job: &Job,
         known: &dyn Fn(&'t Text) -> Option<String>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), JobError> {
         let mut names: HashSet<_> = job.templates.keys().map(Into::into).collect();
         for (key, text) in &self.inputs {
             let Some(path) = known(text).map(|written| job.here.join(written)) else { continue };
@@ -81,7 +81,7 @@ impl Needs<'_> {
         &'t self,
         job: &Job,
         known: &dyn Fn(&'t Text) -> Option<String>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), JobError> {
         let path = |(key, text): &'t (Key, Text)| Some((key, job.here.join(known(text)?)));
         let binds =
             self.binds.iter().filter_map(path).filter(|(_, path)| path.starts_with(&job.here));
@@ -96,7 +96,7 @@ impl Needs<'_> {
         &self,
         task: &Task<'t>,
         known: &dyn Fn(&'t Text) -> Option<String>,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), JobError> {
         let job = task.job;
         let Some(workdir) = known(&job.workdir).map(|dir| job.here.join(dir)) else {
             return Ok(());

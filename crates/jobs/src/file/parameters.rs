@@ -10,15 +10,15 @@ use super::excerpts::{CONTINUED_AXIS, LongList};
 use super::keys::{Either, Scalar};
 use super::layer::Key;
 use super::layers::Layers;
-use super::{Problem, nearest};
+use super::{JobError, nearest};
 use crate::cases::Cases;
 use crate::job::{OF_ATTEMPT, OF_RUN, OF_TASK};
 use crate::sweep::{Axis, Sweep};
 use crate::text::is_name;
 use crate::value::Values;
-use crate::{MOST_TASKS, Resources, Text, Value};
+use crate::{MAX_TASKS, Resources, Text, Value};
 
-pub(super) fn sweep(layers: Layers) -> Result<Sweep, Problem> {
+pub(super) fn sweep(layers: Layers) -> Result<Sweep, JobError> {
     let repeats = layers.last("repeats", |keys| &keys.repeats);
     let mut sweep = Sweep {
         repeats: repeats.as_ref().map_or(1, |(_, count)| NonZeroU32::get(**count)),
@@ -27,7 +27,7 @@ pub(super) fn sweep(layers: Layers) -> Result<Sweep, Problem> {
     };
     let mut largest = (sweep.len(), repeats.map_or(layers.main().key("cases"), |(key, _)| key));
     let mut axes = layers.merged("sweep", |keys| &keys.sweep).into_iter();
-    while sweep.len() <= MOST_TASKS.into()
+    while sweep.len() <= MAX_TASKS.into()
         && let Some((name, (key, written))) = axes.next()
     {
         check_name(&key, name)?;
@@ -40,7 +40,7 @@ pub(super) fn sweep(layers: Layers) -> Result<Sweep, Problem> {
         }
         sweep.axes.insert(name.to_owned(), axis);
     }
-    if sweep.len() > MOST_TASKS.into() {
+    if sweep.len() > MAX_TASKS.into() {
         let at_least = if axes.len() > 0 || sweep.len() == u64::MAX { "at least " } else { "" };
         return Err(largest.1.problem(too_many_tasks(format_args!("{at_least}{}", sweep.len()))));
     }
@@ -49,11 +49,11 @@ pub(super) fn sweep(layers: Layers) -> Result<Sweep, Problem> {
 
 pub(super) fn too_many_tasks(count: impl Display) -> String {
     format!(
-        "that makes {count} tasks, and a job can have {MOST_TASKS}; split it, or let each task do more"
+        "that makes {count} tasks, and a job can have {MAX_TASKS}; split it, or let each task do more"
     )
 }
 
-fn cases(layers: Layers) -> Result<Cases, Problem> {
+fn cases(layers: Layers) -> Result<Cases, JobError> {
     let mut cases = Cases::default();
     let Some((key, rows)) = layers.last("cases", |keys| &keys.cases) else { return Ok(cases) };
     if rows.is_empty() {
@@ -72,7 +72,7 @@ fn add_rows(
     cases: &mut Cases,
     key: &Key,
     rows: &[IndexMap<String, Scalar>],
-) -> Result<(), Problem> {
+) -> Result<(), JobError> {
     for (at, row) in rows.iter().enumerate() {
         let key = key.child(at);
         let cell = |(name, scalar): (&String, _)| {
@@ -80,18 +80,18 @@ fn add_rows(
             check_name(&key, name)?;
             Ok((name.clone(), value(&key, name, scalar)?))
         };
-        cases.push(row.iter().map(cell).collect::<Result<Vec<_>, Problem>>()?);
+        cases.push(row.iter().map(cell).collect::<Result<Vec<_>, JobError>>()?);
     }
     Ok(())
 }
 
-fn axis(key: &Key, name: &str, written: &Either<Scalar, Vec<Scalar>>) -> Result<Axis, Problem> {
+fn axis(key: &Key, name: &str, written: &Either<Scalar, Vec<Scalar>>) -> Result<Axis, JobError> {
     match written {
         Either::Short(Scalar::Value(Value::Text(ranges))) => {
             key.check_count(ranges.split(','), "ranges in one string; write a list")?;
             let axis = Axis::parse_ranges(ranges).map_err(|why| key.problem(why))?;
             if Resources::has_one_named(name) {
-                let mut positions = 0..axis.len().min(MOST_TASKS.into());
+                let mut positions = 0..axis.len().min(MAX_TASKS.into());
                 positions.try_for_each(|at| check_resource(key, name, &axis.at(at)))?;
             }
             Ok(axis)
@@ -117,23 +117,23 @@ fn add_values(
     key: &Key,
     name: &str,
     written: &Either<Scalar, Vec<Scalar>>,
-) -> Result<(), Problem> {
+) -> Result<(), JobError> {
     for (at, scalar) in written.items().iter().enumerate() {
         values.push(&value(&key.child(at), name, scalar)?);
     }
     Ok(())
 }
 
-fn value(key: &Key, name: &str, scalar: &Scalar) -> Result<Value, Problem> {
+fn value(key: &Key, name: &str, scalar: &Scalar) -> Result<Value, JobError> {
     let value = key.value(scalar)?;
     check_resource(key, name, &value).map(|()| value)
 }
 
-fn check_resource(key: &Key, name: &str, value: &Value) -> Result<(), Problem> {
+fn check_resource(key: &Key, name: &str, value: &Value) -> Result<(), JobError> {
     Resources::default().set(name, value.as_str()).map(drop).map_err(|why| key.problem(why))
 }
 
-fn check_name(key: &Key, name: &str) -> Result<(), Problem> {
+fn check_name(key: &Key, name: &str) -> Result<(), JobError> {
     if !is_name(name) {
         Err(key.problem(format!("{name:?} cannot be a placeholder; use letters, digits, _ and -")))
     } else if Scope::Attempt.built_in().any(|own| own == name) && name != "ranks" {

@@ -11,26 +11,26 @@ use super::layer::{Key, line_at, read_text};
 use super::layers::Layers;
 use super::needs::Needs;
 use super::parameters::{self, Scope};
-use super::{Layer, Problem, clashes, env, is_variable, words};
+use super::{JobError, Layer, clashes, env, is_variable, words};
 use crate::container::Container;
+use crate::directive::Directive;
 use crate::job::Expanded;
-use crate::launch::{Launcher, launcher_named};
-use crate::scheduler::{self, Directive};
+use crate::launcher_kind::{Launcher, launcher_named};
 use crate::sweep::Sweep;
-use crate::{CheckpointSignal, Job, Metric, Resources, Stage, Text};
+use crate::{CheckpointSignal, Job, Metric, Resources, Stage, Text, scheduler};
 
-type Result<T> = std::result::Result<T, Problem>;
+type Result<T> = std::result::Result<T, JobError>;
 
 /// What the refusal of a string that is too long to split calls its parts.
 const WORDS: &str = "words in the strings of one key";
 
 /// A job, and where its parts were written.
-pub struct Described<'a> {
+pub struct ResolvedJob<'a> {
     pub job: Job,
     needs: Needs<'a>,
 }
 
-impl Described<'_> {
+impl ResolvedJob<'_> {
     /// Looks for the inputs and the program, which a `setup` may have to make first.
     pub fn check_files(&self) -> Result<()> {
         self.needs.check(&self.job)
@@ -41,7 +41,7 @@ impl Described<'_> {
 pub fn resolve<'a>(
     layers: &'a [Layer],
     check_bind: &dyn Fn(&[String]) -> std::result::Result<(), String>,
-) -> Result<Described<'a>> {
+) -> Result<ResolvedJob<'a>> {
     let layers = Layers(layers);
     let resolver = Resolver { layers, sweep: parameters::sweep(layers)? };
     let main = layers.main();
@@ -92,12 +92,12 @@ pub fn resolve<'a>(
             .0
             .iter()
             .fold(Resources::default(), |base, layer| layer.keys.resources.clone().over(base)),
-        amendments: Default::default(),
+        overrides: Default::default(),
         at_once: layers.value(|keys| &keys.at_once),
         launcher: resolver.launcher(program, container.as_ref())?,
         launcher_options: resolver.options("launcher-options", |keys| &keys.launcher_options)?,
         scaling: layers.value(|keys| &keys.scaling),
-        notice: resolver.notice(),
+        checkpoint_signal: resolver.checkpoint_signal(),
         background: layers.value(|keys| &keys.background),
         tool: layers.value(|keys| &keys.tool),
         tool_options: resolver.options("tool-options", |keys| &keys.tool_options)?,
@@ -106,7 +106,13 @@ pub fn resolve<'a>(
         scheduler: kind,
         scheduler_options: options
             .map(|(key, text)| {
-                Directive::from_user(text, scheduler::choose(kind)).map_err(|why| key.problem(why))
+                let option = Directive::parse(text).map_err(|why| key.problem(why))?;
+                match scheduler::choose(kind).key_for(&option) {
+                    Some(own) => {
+                        Err(key.problem(format!("rankwise sets {} itself; use {own}", text.trim())))
+                    }
+                    None => Ok(option),
+                }
             })
             .try_collect()?,
         array_size: layers.value(|keys| &keys.scheduler.array_size),
@@ -125,7 +131,7 @@ pub fn resolve<'a>(
             "a study needs several numbers of ranks; add ranks = [1, 2, 4] under [sweep]",
         ));
     }
-    Ok(Described { job, needs })
+    Ok(ResolvedJob { job, needs })
 }
 
 pub(super) struct Resolver<'a> {
@@ -229,7 +235,7 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn notice(&self) -> Option<CheckpointSignal> {
+    fn checkpoint_signal(&self) -> Option<CheckpointSignal> {
         let signal = self.layers.value(|keys| &keys.signal);
         let ahead = self.layers.value(|keys| &keys.notice);
         let attempts = self.layers.value(|keys| &keys.attempts).map_or(1, u32::from);
@@ -293,7 +299,10 @@ impl<'a> Resolver<'a> {
                 .map_err(|error| key.problem(format!("{}: {error}", path.display())))?;
             let text = Text::new(text);
             Scope::Attempt.check(&text, &self.sweep).map_err(|(at, why)| {
-                Problem::new(format_args!("{}:{}", path.display(), line_at(text.as_str(), at)), why)
+                JobError::new(
+                    format_args!("{}:{}", path.display(), line_at(text.as_str(), at)),
+                    why,
+                )
             })?;
             read_from.push(path);
             if Path::new(&name).file_name() != Some(name.as_ref()) {

@@ -3,7 +3,6 @@
 
 mod arrays;
 mod cluster;
-mod directive;
 mod pbs;
 mod queue;
 mod script;
@@ -17,7 +16,6 @@ use std::time::Duration;
 
 pub use arrays::{Array, Slots, arrays};
 pub use cluster::{Allocation, Cluster, NamedNode, Vacancy};
-pub use directive::Directive;
 use itertools::Itertools;
 pub use queue::{JobState, Queue, Signal, preempted};
 use rankwise_model::env::Env;
@@ -26,6 +24,7 @@ use rankwise_model::job::{QueuedJob, SchedulerKind};
 pub use script::Script;
 
 use crate::Job;
+pub use crate::directive::Directive;
 use crate::shell::is_on_path;
 
 /// Slurm is first, since it also comes with a `qsub`.

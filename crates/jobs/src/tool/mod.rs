@@ -16,7 +16,7 @@ use rankwise_model::job::{GpuTime, Inspection, Tool, ToolVerdict};
 const MOST_TIMES: usize = 50;
 
 /// The files of one rank.
-pub struct Report {
+pub struct RankReport {
     tool: Tool,
     /// Without an extension.
     stem: PathBuf,
@@ -24,13 +24,13 @@ pub struct Report {
 
 /// What one rank's report says.
 #[derive(Debug, PartialEq)]
-pub enum Reading {
+pub enum RankResult {
     /// With the first of them.
     Errors(u64, String),
     Clean,
     Times(Vec<GpuTime>),
     /// With why.
-    Nothing(String),
+    Inconclusive(String),
 }
 
 pub fn program(tool: Tool) -> &'static str {
@@ -42,7 +42,7 @@ pub fn program(tool: Tool) -> &'static str {
 }
 
 /// For the command, unless the user has set them.
-pub fn variables(tool: Tool) -> &'static [(&'static str, &'static str)] {
+pub fn default_env(tool: Tool) -> &'static [(&'static str, &'static str)] {
     // An overrun within PyTorch's pool of memory would be no error.
     if tool == Tool::Memcheck { &[("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")] } else { &[] }
 }
@@ -77,7 +77,7 @@ fn gives(word: &str, option: &str, tool: Tool) -> bool {
         || letter.is_some_and(|letter| word.starts_with(letter))
 }
 
-impl Report {
+impl RankReport {
     pub fn new(tool: Tool, folder: &Path, rank: u32) -> Self {
         Self { tool, stem: folder.join(format!("rank-{rank}")) }
     }
@@ -93,7 +93,7 @@ impl Report {
     }
 
     /// What goes before the command. An option that the user gives replaces ours.
-    pub fn words(&self, users: &[String], has_peers: bool) -> Vec<String> {
+    pub fn argv_prefix(&self, users: &[String], has_peers: bool) -> Vec<String> {
         let pattern = |path: &Path| path.display().to_string().replace('%', "%%");
         let (file, stem) = (pattern(&self.text_file()), pattern(&self.stem));
         let (name, report) = (self.tool.to_string(), report_option(self.tool));
@@ -128,7 +128,7 @@ impl Report {
     }
 
     /// For a profiler, the command that prints [`Self::text_file`].
-    pub fn export(&self) -> Option<Vec<String>> {
+    pub fn export_argv(&self) -> Option<Vec<String>> {
         let options = match self.tool {
             Tool::Memcheck | Tool::Racecheck => return None,
             Tool::Nsys => {
@@ -141,12 +141,12 @@ impl Report {
         Some(options.split(' ').map(str::to_owned).chain([self.profile()]).collect())
     }
 
-    /// What [`Self::export`] leaves behind, larger than the report itself.
-    pub fn litter(&self) -> PathBuf {
+    /// What [`Self::export_argv`] leaves behind, larger than the report itself.
+    pub fn export_database(&self) -> PathBuf {
         self.stem.with_extension("sqlite")
     }
 
-    pub fn read(&self, text: impl BufRead) -> io::Result<Reading> {
+    pub fn read(&self, text: impl BufRead) -> io::Result<RankResult> {
         match self.tool {
             Tool::Memcheck | Tool::Racecheck => sanitizer::read(text),
             Tool::Nsys | Tool::Ncu => profiler::read(text),
@@ -155,17 +155,17 @@ impl Report {
 }
 
 /// `readings` are in the order of the ranks.
-pub fn conclude(tool: Tool, readings: impl IntoIterator<Item = Reading>) -> Inspection {
+pub fn summarize(tool: Tool, readings: impl IntoIterator<Item = RankResult>) -> Inspection {
     let (mut errors, mut first_error, mut times, mut silent) = (0, None, Vec::new(), Vec::new());
     for (rank, reading) in (0..).zip(readings) {
         match reading {
-            Reading::Errors(count, first) => {
+            RankResult::Errors(count, first) => {
                 errors += count;
                 first_error.get_or_insert(format!("in rank {rank}: {first}"));
             }
-            Reading::Clean => {}
-            Reading::Times(own) => times.extend(own),
-            Reading::Nothing(why) => silent.push((rank, why)),
+            RankResult::Clean => {}
+            RankResult::Times(own) => times.extend(own),
+            RankResult::Inconclusive(why) => silent.push((rank, why)),
         }
     }
     let gap = silent.first().map(|(_, why)| {
@@ -210,7 +210,8 @@ mod tests {
     fn a_users_option_replaces_ours_under_any_of_its_names() {
         for users in ["-t mpi", "-tmpi", "--trace=mpi", "--trace mpi"] {
             let users = users.split(' ').map(str::to_owned).collect_vec();
-            let words = Report::new(Tool::Nsys, Path::new("/"), 0).words(&users, false).join(" ");
+            let words =
+                RankReport::new(Tool::Nsys, Path::new("/"), 0).argv_prefix(&users, false).join(" ");
             assert!(!words.contains("nvtx") && words.contains("--output"), "{words}");
         }
     }

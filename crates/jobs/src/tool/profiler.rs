@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use rankwise_model::job::GpuTime;
 
-use super::{Reading, sum_by_name};
+use super::{RankResult, sum_by_name};
 
 /// The columns of one table.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ fn seconds_in(unit: &str) -> Option<f64> {
     units.into_iter().find(|(name, _)| unit.starts_with(name)).map(|(_, seconds)| seconds)
 }
 
-pub(super) fn read(text: impl BufRead) -> io::Result<Reading> {
+pub(super) fn read(text: impl BufRead) -> io::Result<RankResult> {
     let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text);
     let (mut columns, mut complaint) = (None::<Columns>, None);
     let time_in = |row: csv::ByteRecord| {
@@ -67,9 +67,11 @@ pub(super) fn read(text: impl BufRead) -> io::Result<Reading> {
         sum_by_name(rows.filter_map(time_in)).collect()
     })?;
     Ok(if times.is_empty() {
-        Reading::Nothing(complaint.unwrap_or("it made no profile; the log says why").to_owned())
+        RankResult::Inconclusive(
+            complaint.unwrap_or("it made no profile; the log says why").to_owned(),
+        )
     } else {
-        Reading::Times(times)
+        RankResult::Times(times)
     })
 }
 
@@ -78,7 +80,7 @@ mod tests {
     use super::*;
 
     fn times(text: &str) -> Vec<(String, u64, u64)> {
-        let Reading::Times(times) = read(text.as_bytes()).unwrap() else { return Vec::new() };
+        let RankResult::Times(times) = read(text.as_bytes()).unwrap() else { return Vec::new() };
         times.into_iter().map(|t| (t.name, t.calls, (t.seconds * 1e9).round() as u64)).collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead};
 
-use super::{Reading, lines};
+use super::{RankResult, lines};
 
 /// After these it still prints a summary, but has not checked the whole program.
 const LAPSES: [&str; 4] = [
@@ -24,7 +24,7 @@ const FAULTS: [&str; 7] = [
     "use-after-free",
 ];
 
-pub(super) fn read(text: impl BufRead) -> io::Result<Reading> {
+pub(super) fn read(text: impl BufRead) -> io::Result<RankResult> {
     let (mut total, mut lapse, mut first, mut is_in_first) = (None, None, None::<String>, false);
     let mut has_failed = false;
     for line in lines(text) {
@@ -47,13 +47,15 @@ pub(super) fn read(text: impl BufRead) -> io::Result<Reading> {
     }
     Ok(match (total, first, lapse) {
         // A fault is one also if the program then crashed before the summary.
-        (total, Some(first), _) if total != Some(0) => Reading::Errors(total.unwrap_or(1), first),
-        (Some(total @ 1..), ..) if !has_failed => {
-            Reading::Errors(total, "see its report".to_owned())
+        (total, Some(first), _) if total != Some(0) => {
+            RankResult::Errors(total.unwrap_or(1), first)
         }
-        (_, _, Some(lapse)) => Reading::Nothing(lapse),
-        (Some(_), ..) => Reading::Clean,
-        (None, ..) => Reading::Nothing("its report has no summary".to_owned()),
+        (Some(total @ 1..), ..) if !has_failed => {
+            RankResult::Errors(total, "see its report".to_owned())
+        }
+        (_, _, Some(lapse)) => RankResult::Inconclusive(lapse),
+        (Some(_), ..) => RankResult::Clean,
+        (None, ..) => RankResult::Inconclusive("its report has no summary".to_owned()),
     })
 }
 
@@ -78,7 +80,7 @@ mod tests {
 
     use super::*;
 
-    fn reading(log: &str) -> Reading {
+    fn reading(log: &str) -> RankResult {
         read(log.split('|').map(|line| format!("========= {line}\n")).join("").as_bytes()).unwrap()
     }
 
@@ -87,18 +89,21 @@ mod tests {
         let log = "Invalid __global__ write of size 4 bytes|    at add()+0xb0 in a.cu:21|    by thread (1,0,0)||\
                    Invalid __global__ read of size 8 bytes|ERROR SUMMARY: 449 errors|ERROR SUMMARY: 349 errors were not printed.";
         let first = "Invalid __global__ write of size 4 bytes at add()+0xb0 in a.cu:21";
-        assert_eq!(reading(log), Reading::Errors(449, first.into()));
+        assert_eq!(reading(log), RankResult::Errors(449, first.into()));
         let race = "Warning: Race reported between Write access at a()|    and Read access at b() [4 hazards]|\
                     RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)";
         assert!(
-            matches!(reading(race), Reading::Errors(1, first) if first.ends_with("[4 hazards]"))
+            matches!(reading(race), RankResult::Errors(1, first) if first.ends_with("[4 hazards]"))
         );
-        assert!(matches!(reading("Something new|ERROR SUMMARY: 1 error"), Reading::Errors(1, _)));
+        assert!(matches!(
+            reading("Something new|ERROR SUMMARY: 1 error"),
+            RankResult::Errors(1, _)
+        ));
         for log in [
             "Something new|Error: process didn't terminate successfully|ERROR SUMMARY: 3 errors",
             "ERROR SUMMARY: 0 errors|3 errors were skipped (error buffer overflow).",
         ] {
-            assert!(matches!(reading(log), Reading::Errors(3, _)), "{log}");
+            assert!(matches!(reading(log), RankResult::Errors(3, _)), "{log}");
         }
     }
 
@@ -106,11 +111,11 @@ mod tests {
     fn only_a_summary_of_a_whole_run_is_clean() {
         assert_eq!(
             reading("LEAK SUMMARY: 0 bytes leaked in 0 allocations|ERROR SUMMARY: 0 errors"),
-            Reading::Clean
+            RankResult::Clean
         );
         assert_eq!(
             reading("RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"),
-            Reading::Clean
+            RankResult::Clean
         );
         for log in [
             "COMPUTE-SANITIZER",
@@ -118,7 +123,7 @@ mod tests {
             "Error: Device not supported.|ERROR SUMMARY: 1 error",
             "Internal Sanitizer Error: didn't track the launch|ERROR SUMMARY: 0 errors",
         ] {
-            assert!(matches!(reading(log), Reading::Nothing(_)), "{log}");
+            assert!(matches!(reading(log), RankResult::Inconclusive(_)), "{log}");
         }
     }
 }

@@ -22,7 +22,7 @@ fn a_store_to_a_mapped_page_that_is_already_dirty_comes_back() {
         let mut mapped = site.map("n1/output/state");
         mapped.copy_from_slice(b"first!");
         let_the_clock_tick();
-        mirror.follow().unwrap();
+        mirror.copy_changes().unwrap();
         assert_eq!((&*site.read("saved/state"), mirror.bytes_to_verify()), ("first!", 6));
         mapped.copy_from_slice(b"final!");
         site.save(mirror);
@@ -37,7 +37,7 @@ fn a_change_is_copied_even_if_it_keeps_the_length_and_the_time_and_comes_at_once
     site.write("n1/output/a", "-");
     for number in 0..10 {
         overwrite_unseen(&site, "n1/output/a", &number.to_string());
-        mirror.follow().unwrap();
+        mirror.copy_changes().unwrap();
         assert_eq!(site.read("saved/a"), number.to_string());
     }
 }
@@ -47,10 +47,10 @@ fn a_file_that_has_not_changed_is_copied_once() {
     let site = Site::new();
     let mut mirror = site.mirror("n1");
     site.write("n1/output/a", "1");
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     // It stays open, so that no later copy can get its inode.
     let first = File::open(site.at("saved/a")).unwrap();
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     site.save(mirror);
     assert_eq!(site.inode("saved/a"), first.metadata().unwrap().ino());
 }
@@ -62,7 +62,7 @@ fn a_copy_that_was_lost_cut_off_or_altered_is_made_again_before_it_is_confirmed(
     for name in ["n1/output/d/a", "n1/output/b", "n1/output/c"] {
         site.write(name, "whole");
     }
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     let_the_clock_tick();
     fs::remove_dir_all(site.at("saved/d")).unwrap();
     site.write("saved/b", "wh");
@@ -105,6 +105,6 @@ fn an_interrupted_copy_confirms_nothing_and_leaves_no_draft() {
     let mut mirror = site.mirror("n1");
     site.write("n1/output/a", "1");
     site.interrupt.raise();
-    assert!(mirror.confirm().unwrap_err().to_string().contains("interrupted"));
+    assert!(mirror.finish().unwrap_err().to_string().contains("interrupted"));
     assert!(site.tree("saved").is_empty());
 }

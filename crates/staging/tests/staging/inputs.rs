@@ -31,7 +31,7 @@ fn only_what_is_new_or_has_other_bytes_is_saved() {
         // After this read, tmpfs does not notice the store.
         assert_eq!(&*mapped, b"old");
         mapped.copy_from_slice(b"new");
-        mirror.confirm().unwrap();
+        mirror.finish().unwrap();
 
         let files = ["data/deep/edited", "data/deep/mapped", "data/out/made"];
         assert_eq!(files.map(|name| site.read(&format!("changed/{name}"))), ["new"; 3]);
@@ -51,7 +51,7 @@ fn a_mapped_input_that_was_touched_but_still_equal_in_an_earlier_pass_is_saved()
     let mut mapped = site.map("n1/input/state");
     mapped.copy_from_slice(b"old");
     crate::let_the_clock_tick();
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     assert!(!site.at("changed").exists());
     mapped.copy_from_slice(b"new");
     site.save(mirror);
@@ -64,7 +64,7 @@ fn a_program_that_leaves_nothing_under_its_input_gets_no_folder_for_it() {
     site.write("data/in", "1");
     let mut mirror = site.stage("n1", &["data"]);
     site.write("n1/input/data/temporary", "2");
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     assert_eq!(site.read("changed/data/temporary"), "2");
     fs::remove_dir_all(site.at("n1/input")).unwrap();
     site.save(mirror);

@@ -62,7 +62,7 @@ fn an_input_with_cycles_is_copied_once_however_many_links_lead_to_it() {
     let mut mirror = stage_cycles(&site);
     site.link("n1/output/data", site.at("n1/input/data"));
     site.link("n1/output/twice", "../input/data");
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     site.save(mirror);
     assert_eq!(
         site.tree("saved"),
@@ -107,7 +107,7 @@ fn hard_links_stay_one_file_on_the_way_in_and_on_the_way_back() {
 
     site.write("n1/output/d/a", "early");
     hard_link("n1/output/d/a", "n1/output/b");
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     hard_link("n1/output/b", "n1/output/c");
     site.write("n1/output/c", "late");
     site.save(mirror);

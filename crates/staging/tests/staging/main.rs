@@ -13,7 +13,8 @@ use std::time::Duration;
 
 use memmap2::MmapMut;
 use rankwise_staging::{
-    Clash, Deleted, Destinations, Inputs, Interrupt, Mirror, ScratchDir, Visibility, settle_names,
+    DeletedFiles, Destinations, Inputs, Interrupt, Mirror, NameClash, ScratchDir, Visibility,
+    resolve_names,
 };
 use tempfile::TempDir;
 
@@ -117,20 +118,24 @@ impl Site {
     }
 
     /// Ends an attempt: the nodes confirm their copies in this order, and lose their scratch.
-    fn finish<const N: usize>(&self, mirrors: [Mirror; N], deleted: Deleted) -> Vec<Clash> {
-        let mut ledgers = Vec::new();
+    fn finish<const N: usize>(
+        &self,
+        mirrors: [Mirror; N],
+        deleted: DeletedFiles,
+    ) -> Vec<NameClash> {
+        let mut manifests = Vec::new();
         for mut mirror in mirrors {
-            mirror.confirm().unwrap();
-            ledgers.extend(mirror.write_ledger(self.root.path()).unwrap());
+            mirror.finish().unwrap();
+            manifests.extend(mirror.write_manifest(self.root.path()).unwrap());
         }
         for host in ["n1", "n2"] {
             let _ = fs::remove_dir_all(self.at(host));
         }
-        settle_names(&ledgers, deleted).unwrap()
+        resolve_names(&manifests, deleted).unwrap()
     }
 
     fn save(&self, mirror: Mirror) {
-        assert_eq!(self.finish([mirror], Deleted::Remove), []);
+        assert_eq!(self.finish([mirror], DeletedFiles::Remove), []);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rankwise_staging::{Clash, Deleted};
+use rankwise_staging::{DeletedFiles, NameClash};
 
 use crate::Site;
 
@@ -18,22 +18,26 @@ fn a_name_that_two_nodes_use_is_two_files_whatever_kind_each_is() {
     ] {
         site.write(name, text);
     }
-    let clashes = site.finish([site.mirror("n1"), site.mirror("n2")], Deleted::Remove);
+    let clashes = site.finish([site.mirror("n1"), site.mirror("n2")], DeletedFiles::Remove);
     let names =
         ["saved/d/a.txt", "saved/d/a@n2-2.txt", "saved/x", "saved/x@n2/y", "saved/d/a@n2.txt"];
     assert_eq!(names.map(|name| site.read(name)), ["1", "2", "3", "4", "5"]);
-    assert_eq!(clashes, [Clash { host: "n2".to_owned(), count: 2, example: site.at(names[1]) }]);
+    assert_eq!(
+        clashes,
+        [NameClash { host: "n2".to_owned(), count: 2, example: site.at(names[1]) }]
+    );
 }
 
 #[test]
 fn a_name_that_its_first_user_has_deleted_goes_to_the_file_that_remains() {
-    for (deleted, expected) in
-        [(Deleted::Remove, &["result.txt"][..]), (Deleted::Keep, &["result.txt", "result@n2.txt"])]
-    {
+    for (deleted, expected) in [
+        (DeletedFiles::Remove, &["result.txt"][..]),
+        (DeletedFiles::Keep, &["result.txt", "result@n2.txt"]),
+    ] {
         let site = Site::new();
         let mut second = site.mirror("n2");
         site.write("n2/output/result.txt", "111");
-        second.follow().unwrap();
+        second.copy_changes().unwrap();
         fs::remove_file(site.at("n2/output/result.txt")).unwrap();
         site.write("n1/output/result.txt", "42");
         assert_eq!(site.finish([site.mirror("n1"), second], deleted), []);
@@ -45,14 +49,14 @@ fn a_name_that_its_first_user_has_deleted_goes_to_the_file_that_remains() {
 #[test]
 fn copies_of_deleted_files_go_only_after_a_success_and_only_the_nodes_own() {
     for (deleted, expected) in [
-        (Deleted::Remove, &["d", "d/anothers"][..]),
-        (Deleted::Keep, &["d", "d/anothers", "d/own"]),
+        (DeletedFiles::Remove, &["d", "d/anothers"][..]),
+        (DeletedFiles::Keep, &["d", "d/anothers", "d/own"]),
     ] {
         let site = Site::new();
         let mut mirror = site.mirror("n1");
         site.write("n1/output/d/own", "1");
         site.write("saved/d/anothers", "2");
-        mirror.follow().unwrap();
+        mirror.copy_changes().unwrap();
         fs::remove_dir_all(site.at("n1/output/d")).unwrap();
         site.finish([mirror], deleted);
         assert_eq!(site.tree("saved"), expected);
@@ -65,7 +69,7 @@ fn a_name_that_changes_its_kind_is_replaced() {
     let mut mirror = site.mirror("n1");
     site.write("n1/output/a", "old");
     site.write("n1/output/b/part", "old");
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     fs::remove_dir_all(site.at("n1/output")).unwrap();
     site.write("n1/output/a/part", "new");
     site.write("n1/output/b", "new");

@@ -30,10 +30,10 @@ fn what_becomes_private_after_it_was_copied_becomes_private_in_the_record() {
     site.write("n1/output/d/a", "1");
     site.write("n1/output/b", "2");
     crate::let_the_clock_tick();
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     site.chmod("n1/output/d", 0o700);
     site.chmod("n1/output/b", 0o600);
-    mirror.follow().unwrap();
+    mirror.copy_changes().unwrap();
     assert_eq!(["saved/d", "saved/b"].map(|name| site.mode(name)), [0o700, 0o600]);
 }
 
@@ -43,7 +43,7 @@ fn a_shared_folder_is_private_if_it_is_on_any_node() {
     site.write("n1/output/d/a", "1");
     site.write("n2/output/d/secret", "2");
     site.chmod("n2/output/d", 0o700);
-    site.finish([site.mirror("n1"), site.mirror("n2")], rankwise_staging::Deleted::Remove);
+    site.finish([site.mirror("n1"), site.mirror("n2")], rankwise_staging::DeletedFiles::Remove);
     assert_eq!(site.mode("saved/d"), 0o700);
 }
 

@@ -67,7 +67,7 @@ impl<'a> RankCommand<'a> {
                 .unwrap_or(most.min(shape.ranks.saturating_sub(node * most))),
             node,
         };
-        for (name, value) in worker.variables(*shape, name).pairs() {
+        for (name, value) in worker.env(*shape, name).pairs() {
             self.add(name, value);
         }
         let port = (rank == 0).then(|| master::announce(folder, shape.nodes > 1)).transpose()?;

@@ -27,7 +27,7 @@ use jiff::Timestamp;
 use output::FramedOutput;
 use pmi_relay::PmiRelay;
 use rankwise_jobs::shell::is_on_path;
-use rankwise_jobs::tool::{self, Report};
+use rankwise_jobs::tool::{self, RankReport};
 use rankwise_linux::{host_name, signals};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::run::{Entry, Termination};
@@ -103,9 +103,10 @@ impl Supervisor<'_> {
                     "{program} is not on the path; add the CUDA toolkit to modules"
                 )));
             }
-            let report = report.insert(Report::new(*tool, &folder.reports(), launch.rank));
-            command_line.extend(report.words(options, *has_peers).into_iter().map(OsString::from));
-            rank.add_unless_set(tool::variables(*tool));
+            let report = report.insert(RankReport::new(*tool, &folder.reports(), launch.rank));
+            command_line
+                .extend(report.argv_prefix(options, *has_peers).into_iter().map(OsString::from));
+            rank.add_unless_set(tool::default_env(*tool));
         }
         for argument in arguments {
             command_line.push(rank.expand_argument(spec::restore_colons(argument))?);
@@ -195,8 +196,8 @@ fn exited_with(status: i32) -> Termination {
 }
 
 /// Turns a profiler's report into the table that the attempt reads.
-fn export(report: &Report, rank: &RankCommand) -> Result<()> {
-    let Some(arguments) = report.export() else { return Ok(()) };
+fn export(report: &RankReport, rank: &RankCommand) -> Result<()> {
+    let Some(arguments) = report.export_argv() else { return Ok(()) };
     let path = report.text_file();
     let mut command = rank.build(&arguments.into_iter().map(OsString::from).collect::<Vec<_>>())?;
     command
@@ -204,6 +205,6 @@ fn export(report: &Report, rank: &RankCommand) -> Result<()> {
         .stdin(Stdio::null())
         .stdout(File::create(&path).map_err(about(&path))?);
     // If it fails, the empty table says so.
-    let _ = command.status().and_then(|_| fs::remove_file(report.litter()));
+    let _ = command.status().and_then(|_| fs::remove_file(report.export_database()));
     Ok(())
 }

@@ -33,14 +33,14 @@ pub(super) fn follow(
     let give = |have_it: bool| {
         command.iter().filter(|_| !have_it).for_each(|command| deliver(notice.signal, command));
         // It is tried again at the end.
-        let _ = folder.note_notice();
+        let _ = folder.mark_checkpoint_signal();
         Instant::now()
     };
     // A SIGTERM that is not rankwise's order to stop is a warning, as on preemption.
     let on_signal = |relay: &mut SignalForwarder, signal| {
         let is_own = signal == number(notice.signal);
         let is_warning = if signal == SIGTERM {
-            !folder.orders().contains(&ControlRequest::Stop)
+            !folder.control_requests().contains(&ControlRequest::Stop)
         } else {
             is_own
         };
@@ -58,7 +58,7 @@ pub(super) fn follow(
     let ending = thread::scope(|scope| {
         scope.spawn(move || {
             while ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
-                if folder.orders().contains(&ControlRequest::Notice) {
+                if folder.control_requests().contains(&ControlRequest::Notice) {
                     give_once();
                     break;
                 }
@@ -70,7 +70,7 @@ pub(super) fn follow(
     })?;
     // Without the note, a worker that has only saved its work would pass for finished.
     if given.get().is_some() || ending.status == Some(0) && relay.gets(number(notice.signal), LAG) {
-        folder.note_notice()?;
+        folder.mark_checkpoint_signal()?;
     }
     Ok(ending)
 }

@@ -22,7 +22,7 @@ const FEW_TASKS: usize = 16;
 pub(super) fn read(directory: &Path, header: &Header, run_data: &mut RunData) -> Result<(), Error> {
     let record = JobRecord::open(directory)?;
     // Only its owner can read a job's private file, and a report does without it.
-    let (run, has_private_file) = match JobRun::open_to_run(record.clone()) {
+    let (run, has_private_file) = match JobRun::open_with_env(record.clone()) {
         Ok(run) => (run, true),
         Err(_) => (JobRun::open(record)?, false),
     };
@@ -55,7 +55,7 @@ fn trial(
         None => TaskSummary::new(TaskData::default()),
         Some(latest) => {
             let folder = record.attempt(status.index, status.attempt());
-            let samples = if keeps_data { Samples::IfFew } else { Samples::Unsummed };
+            let samples = if keeps_data { Samples::IfFew } else { Samples::Unsummarized };
             let mut trial = TaskSummary::new(super::gather(folder.path(), samples).0);
             add_progress(&mut trial, job, latest);
             let invocation = folder.read()?.invocation;

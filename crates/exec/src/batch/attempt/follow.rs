@@ -36,7 +36,8 @@ impl Attempt<'_> {
             }
             // One rank's failure ends the others, unless they are saving their work.
             if why.is_some() || ranks.failure.is_some() && !has_given_notice {
-                let may_save = why.is_some() || self.folder.had_notice().unwrap_or(false);
+                let may_save =
+                    why.is_some() || self.folder.had_checkpoint_signal().unwrap_or(false);
                 self.stop(ranks, starter, step, may_save);
                 return why;
             }
@@ -113,7 +114,9 @@ impl Attempt<'_> {
             return;
         }
         // A signal is faster than the record, but a launcher would die of it.
-        if starter == RankLauncher::Rankwise && !self.folder.had_notice().unwrap_or(false) {
+        if starter == RankLauncher::Rankwise
+            && !self.folder.had_checkpoint_signal().unwrap_or(false)
+        {
             ranks.signal(SIGTERM);
         } else {
             self.post(ControlRequest::Notice);

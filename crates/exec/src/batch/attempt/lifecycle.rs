@@ -236,7 +236,7 @@ impl<'a> Attempt<'a> {
             );
         }
         // Only now is it certain that no rank still writes.
-        drop(self.folder.entries().fold());
+        drop(self.folder.entries().merge_files());
         let unlogged = logged.err().map(|error| format!("its log is not whole: {error}"));
         let mut flaw = self.inspect(&verdict, Extent::Whole).or(seen.fault);
         if verdict.state == State::Succeeded {
@@ -265,7 +265,8 @@ impl<'a> Attempt<'a> {
                 .create(folder.reports())
                 .map_err(about(&folder.reports()))?;
         }
-        self.orders = job.notice.map(|_| folder.create_orders()).transpose()?;
+        self.orders =
+            job.checkpoint_signal.map(|_| folder.create_control_requests()).transpose()?;
         // A `set -x` would print the job's variables, and a file in `source` may read a private one.
         let may_have_secrets = !job.env.is_empty() || !job.source.is_empty();
         let mode = if may_have_secrets { OWNER_ONLY } else { record.mode()? };
@@ -311,7 +312,7 @@ impl<'a> Attempt<'a> {
             words.map(ToString::to_string).into()
         })?;
         if channel == Channel::Record && self.orders.is_none() {
-            self.orders = Some(self.folder.create_orders()?);
+            self.orders = Some(self.folder.create_control_requests()?);
         }
         self.keepers = Some(StagingAgents::start(command, self.place.hosts.len(), channel, log)?);
         Ok(())
@@ -336,15 +337,16 @@ impl<'a> Attempt<'a> {
 
     /// Workers cannot tell who sent their signal, and exit 0 when they have saved their work.
     fn signal_from_outside(&self) -> Result<Option<TaskOutcome>> {
-        let Some(notice) = self.context.run.job.notice else { return Ok(None) };
+        let Some(notice) = self.context.run.job.checkpoint_signal else { return Ok(None) };
         let why = format!("it ended after a {} from outside", notice.signal);
-        Ok(self.folder.had_notice()?.then(|| TaskOutcome::new(State::Cancelled, why)))
+        Ok(self.folder.had_checkpoint_signal()?.then(|| TaskOutcome::new(State::Cancelled, why)))
     }
 
     /// Reports an attempt that had to save its work, and has saved nothing. `told` says why it ended.
     fn check_checkpoint(&mut self, told: Option<&TaskOutcome>) {
         let JobRun { record, job } = self.context.run;
-        let had_signal = job.notice.is_some() && self.folder.had_notice().unwrap_or(false);
+        let had_signal =
+            job.checkpoint_signal.is_some() && self.folder.had_checkpoint_signal().unwrap_or(false);
         let had_to_save = had_signal || told.is_some_and(is_worth_another_attempt);
         if !had_to_save
             || !job.mentions("checkpoint")
@@ -352,7 +354,7 @@ impl<'a> Attempt<'a> {
         {
             return;
         }
-        let signal = match job.notice {
+        let signal = match job.checkpoint_signal {
             Some(notice) if had_signal => notice.signal,
             _ => Signal::Term,
         };
@@ -426,13 +428,13 @@ impl<'a> Attempt<'a> {
 
         let (unsaved, clashes) = self.keepers.take().map(StagingAgents::finish).unwrap_or_default();
         if unsaved.is_none() && (self.orders.is_some() || run.job.launcher == Launcher::Torch) {
-            self.folder.forget_messages();
+            self.folder.remove_control_files();
         }
         let kept = run
             .job
             .stage
             .as_ref()
-            .and_then(|_| self.folder.scratch_left().ok())
+            .and_then(|_| self.folder.leftover_scratch().ok())
             .unwrap_or_default();
         match unsaved {
             Some(why) if has_succeeded => {
@@ -442,7 +444,7 @@ impl<'a> Attempt<'a> {
                 ));
             }
             Some(_) => {}
-            None if run.job.stage.is_some() => self.folder.forget_scratch(),
+            None if run.job.stage.is_some() => self.folder.remove_scratch_records(),
             None => {}
         }
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufReader, ErrorKind};
 
-use rankwise_jobs::tool::{self, Reading, Report};
+use rankwise_jobs::tool::{self, RankReport, RankResult};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{Inspection, Tool};
 use rankwise_model::run::{Entry, Termination};
@@ -67,21 +67,21 @@ pub(crate) fn inspect(
     extent: Extent,
 ) -> Inspection {
     let read = |rank| {
-        let report = Report::new(tool, &folder.reports(), rank);
+        let report = RankReport::new(tool, &folder.reports(), rank);
         let reading =
             File::open(report.text_file()).and_then(|file| report.read(BufReader::new(file)));
         reading.unwrap_or_else(|error| match error.kind() {
             ErrorKind::NotFound => {
-                Reading::Nothing("it left no report; the log says why".to_owned())
+                RankResult::Inconclusive("it left no report; the log says why".to_owned())
             }
-            _ => Reading::Nothing(format!("its report cannot be read: {error}")),
+            _ => RankResult::Inconclusive(format!("its report cannot be read: {error}")),
         })
     };
     let of_whole = |reading| match (reading, extent) {
-        (Reading::Clean, Extent::CutShort) => {
-            Reading::Nothing("it was stopped before its end".to_owned())
+        (RankResult::Clean, Extent::CutShort) => {
+            RankResult::Inconclusive("it was stopped before its end".to_owned())
         }
         (reading, _) => reading,
     };
-    tool::conclude(tool, (0..ranks).map(read).map(of_whole))
+    tool::summarize(tool, (0..ranks).map(read).map(of_whole))
 }

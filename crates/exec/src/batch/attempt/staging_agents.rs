@@ -15,7 +15,7 @@ use rankwise_jobs::scheduler::OwnJob;
 use rankwise_linux::process_env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::ControlRequest;
-use rankwise_staging::{Clash, Deleted, settle_names};
+use rankwise_staging::{DeletedFiles, NameClash, resolve_names};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -194,9 +194,12 @@ impl StagingAgents {
         let changes = reports.iter().filter_map(|done| done.changed_inputs.as_ref()).collect_vec();
         let mut findings = Vec::from_iter(changed_inputs_finding(&changes));
 
-        let ledgers = reports.iter().filter_map(|done| done.ledger.clone()).collect_vec();
+        let manifests = reports.iter().filter_map(|done| done.manifest.clone()).collect_vec();
         let has_succeeded = self.has_succeeded == Some(true) && failure.is_none();
-        match settle_names(&ledgers, if has_succeeded { Deleted::Remove } else { Deleted::Keep }) {
+        match resolve_names(
+            &manifests,
+            if has_succeeded { DeletedFiles::Remove } else { DeletedFiles::Keep },
+        ) {
             Ok(clashes) => findings.extend(clashes.into_iter().map(clash_finding)),
             Err(error) => failure = failure.or(Some(error.to_string())),
         }
@@ -238,7 +241,7 @@ fn changed_inputs_finding(changes: &[&ChangedInputs]) -> Option<Finding> {
     ))
 }
 
-fn clash_finding(Clash { host, count, example }: Clash) -> Finding {
+fn clash_finding(NameClash { host, count, example }: NameClash) -> Finding {
     let message = format!(
         "another node had used {count} of its file names, so its copies are named like {}",
         example.display()

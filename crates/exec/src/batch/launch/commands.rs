@@ -144,7 +144,7 @@ impl<'a> LaunchPlan<'a> {
         if job.makes_workdir() && !is_remote {
             std::fs::create_dir_all(&workdir).map_err(about(&workdir))?;
         }
-        let mut arguments = task.arguments(places);
+        let mut arguments = task.argv(places);
         // It writes into this record, so it must be this release, which may be on no path.
         if job.container.is_none() && arguments.first() == Some(&Expandable::literal("rankwise")) {
             arguments[0] = Expandable::literal(own_program());

@@ -23,14 +23,14 @@ impl JobVariables {
             expected: inherited.clone(),
         };
         for (name, text) in env {
-            if text.variables().next().is_some() {
+            if text.variable_names().next().is_some() {
                 variables.for_launcher.set(&format!("{UNEXPANDED_PREFIX}{name}"), text);
                 variables.unexpanded.push((*name).to_owned());
             }
             let Ok(value) = text.expand(inherited) else { continue };
             variables.expected.set(name, &value);
             // The launcher and `bind` read some too. But a rank that extends PATH needs the old value.
-            if !text.variables().any(|other| other == *name) {
+            if !text.variable_names().any(|other| other == *name) {
                 variables.for_launcher.set(name, value);
             }
         }

@@ -36,7 +36,7 @@ impl LaunchPlan<'_> {
     /// Whether Slurm's SIGTERM would kill workers that are to get a signal and time to save.
     fn would_workers_be_killed(&self) -> bool {
         let ask = || insist(slurm::signals_all_processes).unwrap_or(false);
-        self.task.job.notice.is_some()
+        self.task.job.checkpoint_signal.is_some()
             && self.is_in_slurm_job
             && *self.known.slurm_signals_all_processes.get_or_init(ask)
     }
@@ -72,7 +72,7 @@ impl LaunchPlan<'_> {
                 options: job.tool_options.clone(),
                 has_peers: shape.ranks > 1,
             }),
-            notice: job.notice,
+            notice: job.checkpoint_signal,
             container: job.container.as_ref().map(|image| image.of_attempt(task, places, &needed)),
             background: job.background,
             variables: job.env.keys().filter(|&name| is_for_container(name)).cloned().collect(),

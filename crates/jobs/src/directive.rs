@@ -2,27 +2,25 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Scheduler;
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Directive {
     /// With its dashes.
-    pub(super) name: String,
-    pub(super) value: Option<String>,
+    pub(crate) name: String,
+    pub(crate) value: Option<String>,
 }
 
 impl Directive {
-    pub(super) fn new(name: &str, value: impl ToString) -> Self {
+    pub(crate) fn new(name: &str, value: impl ToString) -> Self {
         Self { name: name.to_owned(), value: Some(value.to_string()) }
     }
 
-    pub(super) fn those_with_values<'a>(
+    pub(crate) fn those_with_values<'a>(
         all: impl IntoIterator<Item = (&'a str, Option<String>)>,
     ) -> impl Iterator<Item = Self> {
         all.into_iter().filter_map(|(name, value)| Some(Self::new(name, value?)))
     }
 
-    pub(super) fn flag(name: &str) -> Self {
+    pub(crate) fn flag(name: &str) -> Self {
         Self { name: name.to_owned(), value: None }
     }
 
@@ -32,7 +30,7 @@ impl Directive {
     }
 
     /// `--name`, `--name=value`, `--name value` or `-N value`. All after the name is the value.
-    pub(crate) fn from_user(text: &str, scheduler: &dyn Scheduler) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let text = text.trim();
         let is_long = text.starts_with("--");
         let end = if is_long { text.find(['=', ' ']).unwrap_or(text.len()) } else { 2 };
@@ -51,10 +49,6 @@ impl Directive {
             ));
         }
         let value = rest.strip_prefix('=').unwrap_or(rest.trim_start());
-        let option = if rest.is_empty() { Self::flag(name) } else { Self::new(name, value) };
-        match scheduler.key_for(&option) {
-            Some(key) => Err(format!("rankwise sets {text} itself; use {key}")),
-            None => Ok(option),
-        }
+        Ok(if rest.is_empty() { Self::flag(name) } else { Self::new(name, value) })
     }
 }
