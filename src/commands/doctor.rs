@@ -14,7 +14,7 @@ use rankwise_report::pieces_table;
 use serde::Serialize;
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::site_file;
+use crate::flags::{JsonFlag, site_file};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -35,9 +35,8 @@ pub struct Args {
     #[arg(long, value_name = "SECONDS", default_value = "1.8", value_parser = seconds)]
     timeout: Duration,
 
-    /// Print one JSON document, for a bug report
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -68,7 +67,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let wanted = args.write_site.clone().filter(|_| launch.rank == 0);
     let written = wanted.map(|named| write(&site, named.or(file.clone())));
     pieces.push(site_piece(file.as_deref()));
-    if args.json {
+    if args.json.is_set() {
         let paths = ["PATH", "LD_LIBRARY_PATH", "MODULEPATH"];
         output::print_json(&Document {
             version: env!("CARGO_PKG_VERSION"),

@@ -11,7 +11,7 @@ use rankwise_report::plan_table;
 use serde_json::{Value, json};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{BindingFlags, NodeFlags};
+use crate::flags::{FormatFlags, OutputFormat, BindingFlags, NodeFlags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -30,18 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "LIST")]
     cpus: Option<CpuSet>,
 
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        default_value = "table",
-        ignore_case = true,
-        help = "What to print"
-    )]
-    format: Format,
-
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
+    #[command(flatten)]
+    format: FormatFlags<Format>,
 
     #[command(flatten)]
     binding: BindingFlags,
@@ -55,6 +45,11 @@ enum Format {
     Srun,
     /// Lists for hpl.sh and rankwise bind
     Hpl,
+}
+
+impl OutputFormat for Format {
+    const TABLE: Self = Self::Table;
+    const JSON: Self = Self::Json;
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -78,7 +73,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let plan = planner.plan(args.ranks.or(one_for_each_gpu).unwrap_or(1).max(1))?;
     let findings = planner.findings(&plan);
 
-    match if args.json { Format::Json } else { args.format } {
+    match args.format.get() {
         Format::Table => output::print(&plan_table(&plan.ranks)),
         Format::Json => output::print_json(&document(&planner, &plan, &findings)),
         Format::Srun => output::print(&(srun_flags(&plan, &pool) + "\n")),

@@ -9,7 +9,7 @@ use rankwise_report::node_picture;
 use serde::Serialize;
 
 use crate::exit::Exit;
-use crate::flags::NodeFlags;
+use crate::flags::{JsonFlag, NodeFlags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -24,9 +24,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
 
-    /// Print one JSON document instead of the picture
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 }
 
 #[derive(Serialize)]
@@ -55,7 +54,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             );
         }
     }
-    if args.json {
+    if args.json.is_set() {
         let gpus = pool.gpus.iter().map(GpuRef::address).collect();
         let job = Job { cpus: &pool.cpus, mems: &topology.allowed.mems, gpus };
         output::print_json(&Document { topology: &topology, job })?;

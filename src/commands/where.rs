@@ -14,7 +14,7 @@ use rankwise_report::{hello_jobstep_lines, sightings_table};
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
-use crate::flags::RankFlags;
+use crate::flags::{FormatFlags, OutputFormat, RankFlags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -27,18 +27,8 @@ pub struct Args {
     #[arg(long)]
     running: bool,
 
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        default_value = "table",
-        ignore_case = true,
-        help = "What to print"
-    )]
-    format: Format,
-
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
+    #[command(flatten)]
+    format: FormatFlags<Format>,
 
     /// How long to wait for the node's other ranks
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = value_parser!(u64).range(1..=86_400))]
@@ -57,6 +47,11 @@ enum Format {
     HelloJobstep,
 }
 
+impl OutputFormat for Format {
+    const TABLE: Self = Self::Table;
+    const JSON: Self = Self::Json;
+}
+
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let root = Sysroot::from_environment();
     let topology = rankwise_topology::read(&root)?;
@@ -73,7 +68,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let each_launch =
         launches.iter().map(|reports| reports.iter().map(|r| &r.sighting).collect_vec());
 
-    output::print(&match if args.json { Format::Json } else { args.format } {
+    output::print(&match args.format.get() {
         Format::Table => each_launch.map(|ranks| sightings_table(&ranks, args.running)).join("\n"),
         Format::HelloJobstep => {
             each_launch.map(|ranks| hello_jobstep_lines(&ranks, &topology)).collect()

@@ -1,6 +1,7 @@
 //! Flags that several commands share.
 
 mod binding;
+mod format;
 mod job;
 mod metrics;
 mod node;
@@ -14,6 +15,7 @@ use std::str::FromStr;
 
 pub use binding::BindingFlags;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+pub use format::{FormatFlags, JsonFlag, OutputFormat};
 pub use job::{JobFlags, check_bind, resolve};
 pub use metrics::metric_setting;
 pub use node::NodeFlags;

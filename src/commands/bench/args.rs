@@ -10,7 +10,7 @@ use rankwise_benchmarks::{
 };
 use rankwise_model::bench::{Precision, Scaling};
 
-use crate::flags::named;
+use crate::flags::{FormatFlags, OutputFormat, named};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -45,18 +45,8 @@ pub struct Args {
     #[arg(long = "precision", value_name = "FORMAT", value_parser = named::<Precision>(), ignore_case = true, value_delimiter = ',')]
     precisions: Vec<Precision>,
 
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        default_value = "table",
-        ignore_case = true,
-        help = "What to print"
-    )]
-    format: Format,
-
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
+    #[command(flatten)]
+    format: FormatFlags<Format>,
 
     /// Record the run here [default: a new directory under ./rankwise-runs]
     #[arg(long, value_name = "DIR")]
@@ -161,6 +151,11 @@ pub enum Format {
     Shoc,
 }
 
+impl OutputFormat for Format {
+    const TABLE: Self = Self::Table;
+    const JSON: Self = Self::Json;
+}
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "stencil2d")]
 pub struct StencilArgs {
@@ -211,7 +206,7 @@ pub struct StencilArgs {
 
 impl Args {
     pub fn format(&self) -> Format {
-        if self.json { Format::Json } else { self.format }
+        self.format.get()
     }
 
     pub fn settings(&self) -> Settings {

@@ -20,6 +20,7 @@ use rankwise_telemetry::Limits;
 use serde::Serialize;
 use strum::VariantNames;
 
+use crate::flags::{JsonFlag};
 use crate::exit::{BadInput, Exit};
 use crate::output;
 
@@ -58,9 +59,8 @@ pub struct Args {
     #[arg(long, value_name = "FAULT[@DEVICE]", value_parser = mishap)]
     inject: Option<(Mishap, Option<DeviceId>)>,
 
-    /// Print one JSON document instead of the table
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 
     /// Record the run here, where all nodes can write [default: under ./rankwise-runs]
     #[arg(long, value_name = "DIR")]
@@ -121,7 +121,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         (acceptance.findings(), acceptance.is_passed() && stop.signal().is_none());
     let run_dir = directory.map(|directory| directory.display().to_string());
     findings.iter().for_each(output::note);
-    if args.json {
+    if args.json.is_set() {
         output::print_json(&Document {
             passed,
             acceptance: &acceptance,

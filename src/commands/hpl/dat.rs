@@ -13,6 +13,7 @@ use rankwise_placement::{LaunchContext, Pool};
 use serde_json::json;
 
 use super::read_dat;
+use crate::flags::{JsonFlag};
 use crate::exit::{BadInput, Exit};
 use crate::output;
 
@@ -62,9 +63,8 @@ pub struct Args {
     #[arg(long, value_name = "PERCENT", value_parser = value_parser!(u64).range(1..=99))]
     fill: Option<u64>,
 
-    /// Print what the file holds as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -79,7 +79,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             BadInput(format!("{name} exists already; remove it, or name another with -o")).into()
         );
     }
-    if args.json {
+    if args.json.is_set() {
         output::print_json(&json!({"dat": dat, "reasons": reasons}))?;
     } else if is_printed {
         reasons.iter().for_each(output::note);
@@ -103,7 +103,7 @@ fn check(args: &Args, file: &Path) -> anyhow::Result<Exit> {
             .map_err(|why| BadInput(format!("{name}: {why}")))?;
     }
     findings.iter().for_each(output::note);
-    if args.json {
+    if args.json.is_set() {
         output::print_json(&json!({"dat": dat, "findings": findings}))?;
     } else {
         let [ns, nbs] = [&dat.ns, &dat.nbs].map(|values| values.iter().join(", "));

@@ -21,7 +21,7 @@ use serde_json::json;
 
 use super::bind::bind_this_rank;
 use crate::exit::{BadInput, Exit};
-use crate::flags::{BindingFlags, RankFlags};
+use crate::flags::{JsonFlag, BindingFlags, RankFlags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -31,6 +31,7 @@ use crate::output;
   mpirun -n 8 rankwise hpl --dat HPL.dat --config dgx-a100
   mpirun -n 4 rankwise hpl --exec-name hpcc
   srun rankwise hpl --exec-name xhpl_mxp -- --n 399360 --nb 1024 --nprow 2 --npcol 4")]
+#[command(mut_arg("json", |flag| flag.help("Print the results as JSON, and HPL's own output on standard error")))]
 pub struct Args {
     #[command(subcommand)]
     subcommand: Option<Subcommand>,
@@ -63,9 +64,8 @@ pub struct Args {
     #[arg(short, long)]
     verbose: bool,
 
-    /// Print the results as JSON, and HPL's own output on standard error
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 
     /// Record the run here [default: a new directory under ./rankwise-runs]
     #[arg(long, value_name = "DIR")]
@@ -164,10 +164,10 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
         &on_finding,
     );
     findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));
-    let echo: &mut dyn Write = if args.json { &mut io::stderr() } else { &mut io::stdout() };
+    let echo: &mut dyn Write = if args.json.is_set() { &mut io::stderr() } else { &mut io::stdout() };
     let RecordedRun { run, directory } = hpl.first_rank(recorder, dat.as_ref(), variables, echo)?;
     let run_dir = directory.map(|directory| directory.display().to_string());
-    if args.json {
+    if args.json.is_set() {
         output::print_json(
             &json!({"results": run.hpl, "findings": run.findings, "run_dir": run_dir}),
         )?;

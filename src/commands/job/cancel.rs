@@ -7,7 +7,7 @@ use rankwise_report::state_counts;
 
 use super::show::{Format, follower, progress_bar, show};
 use crate::exit::Exit;
-use crate::flags::RunFlags;
+use crate::flags::{JsonFlag, RunFlags};
 use crate::output;
 
 const FIRST_NOTE_AFTER: Duration = Duration::from_secs(3);
@@ -21,9 +21,8 @@ pub struct Args {
     #[command(flatten)]
     run: RunFlags,
 
-    /// Print the tasks as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -42,6 +41,6 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     });
     bar.finish_and_clear();
     let survey = cancelled?;
-    show(&survey, &survey.tasks, Format::of_flag(args.json))?;
+    show(&survey, &survey.tasks, Format::of_flag(args.json.is_set()))?;
     Ok(Exit::Success)
 }

@@ -4,7 +4,7 @@ use rankwise_exec::{JobRun, JobStatus, Plan, Submitter};
 
 use super::show::{Format, show};
 use crate::exit::{BadInput, Exit};
-use crate::flags::{LimitFlags, RunFlags};
+use crate::flags::{JsonFlag, LimitFlags, RunFlags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -23,9 +23,8 @@ pub struct Args {
     #[arg(long)]
     submit: bool,
 
-    /// Print the tasks as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 
     #[command(flatten)]
     limits: LimitFlags,
@@ -43,7 +42,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let tasks = survey.to_resume();
     if tasks.is_empty() {
         output::note("Nothing to resume.");
-        return show(&survey, &survey.tasks, Format::of_flag(args.json)).map(|()| Exit::Success);
+        return show(&survey, &survey.tasks, Format::of_flag(args.json.is_set())).map(|()| Exit::Success);
     }
     let (batch, was_submitted, mut amendments) =
         (survey.next_batch, survey.was_submitted(), survey.amendments());
@@ -53,11 +52,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         let submission = Submitter::check(&run.job, &tasks)?;
         let mut round = submission.open(&run, batch)?;
         round.set_up()?;
-        super::submit::submit(&run, &submission, round, args.json)
+        super::submit::submit(&run, &submission, round, args.json.is_set())
     } else {
         let plan = Plan::new(&mut run.job)?;
         let mut round = plan.open(&run, batch, &tasks)?;
         round.set_up()?;
-        super::run::drive(&run, &plan, round, &tasks, args.json)
+        super::run::drive(&run, &plan, round, &tasks, args.json.is_set())
     }
 }

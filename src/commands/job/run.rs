@@ -12,7 +12,7 @@ use rankwise_report::{task_findings, watch_summary};
 
 use super::show::{Format, exit_of, inspections, progress_bar, show};
 use crate::exit::Exit;
-use crate::flags::{JobFlags, resolve};
+use crate::flags::{JsonFlag, JobFlags, resolve};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -22,10 +22,10 @@ use crate::output;
   rankwise run job.toml
   rankwise run -n 4 -- ./app --out {output}
   salloc -N 2 --gres=gpu:4 rankwise run -g 1 --sweep lr=0.1,0.01 -- python train.py --lr {lr}")]
+#[command(mut_arg("json", |flag| flag.help("Print the tasks as JSON, and leave their output in the logs")))]
 pub struct Args {
-    /// Print the tasks as JSON, and leave their output in the logs
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 
     #[command(flatten)]
     job: JobFlags,
@@ -43,7 +43,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if !run.job.setup.is_empty() {
         described.check_files().map_err(|problem| round.give_up(problem))?;
     }
-    drive(&run, &plan, round, &tasks, args.json)
+    drive(&run, &plan, round, &tasks, args.json.is_set())
 }
 
 /// A job of one task is a wrapper: it has the command's streams, and ends with its status.

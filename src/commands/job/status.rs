@@ -5,7 +5,7 @@ use rankwise_exec::{JobRun, JobStatus};
 use super::logs::{self, Selection};
 use super::show::{Format, exit_of, follower, progress_bar, show};
 use crate::exit::{BadInput, Exit};
-use crate::flags::RunFlags;
+use crate::flags::{JsonFlag, RunFlags};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -40,9 +40,8 @@ pub struct Args {
     #[arg(short, long)]
     all: bool,
 
-    /// Print every task as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -74,7 +73,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         show(
             &survey,
             tasks,
-            if args.all && !args.json { Format::Whole } else { Format::of_flag(args.json) },
+            if args.all && !args.json.is_set() { Format::Whole } else { Format::of_flag(args.json.is_set()) },
         )?;
     }
     Ok(if args.wait { exit_of(tasks) } else { Exit::Success })

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::show::{Format, show};
 use crate::exit::Exit;
-use crate::flags::{JobFlags, resolve};
+use crate::flags::{JsonFlag, JobFlags, resolve};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -26,9 +26,8 @@ pub struct Args {
     #[arg(long)]
     dry_run: bool,
 
-    /// Print the tasks, or the scripts, as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 
     /// Run the job once on each of these nodes, as gpu[01-16], with all of the node for itself
     #[arg(long, value_name = "HOSTLIST")]
@@ -53,7 +52,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if !run.job.setup.is_empty() {
         described.check_files().map_err(|problem| round.give_up(problem))?;
     }
-    submit(&run, &submission, round, args.json)
+    submit(&run, &submission, round, args.json.is_set())
 }
 
 fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
@@ -63,7 +62,7 @@ fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
     })?;
     let submission = Submitter::preview(job, tasks);
     let mut scripts = submission.scripts(job, &directory);
-    if args.json {
+    if args.json.is_set() {
         output::print_json(&json!({"tasks": tasks.len(), "scripts": scripts.collect_vec()}))?;
     } else {
         output::print(&scripts.join("\n"))?;

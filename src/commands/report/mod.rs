@@ -15,7 +15,7 @@ use rankwise_record::{DEFAULT_FOLDER, is_run};
 use rankwise_report::{html_page, report_json, report_text, spreadsheet};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{choose_run, metric_setting, note_jobs_still_going};
+use crate::flags::{JsonFlag, choose_run, metric_setting, note_jobs_still_going};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -25,6 +25,7 @@ use crate::output;
   rankwise report --baseline 20261230T101500Z
   rankwise report --better perf=higher --weak-scaling perf=flat
   rankwise report gpu_log.txt results.csv")]
+#[command(mut_arg("json", |flag| flag.group("format")))]
 pub struct Args {
     /// Runs, by their directories or their names under ./rankwise-runs; or the logs of nvidia-smi,
     /// dcgmi dmon, SHOC, HPL, HPCC, HPL-MxP, HPCG and hello_jobstep [default: the latest run]
@@ -50,9 +51,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
-    /// Print everything as JSON
-    #[arg(long, group = "format")]
-    json: bool,
+    #[command(flatten)]
+    json: JsonFlag,
 
     /// Print the results with commas between the cells
     #[arg(long, group = "format")]
@@ -86,7 +86,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let baseline = if baseline.is_some() { runs.pop() } else { None };
     let analysis = Analysis::new(runs, baseline.as_ref());
 
-    if args.json {
+    if args.json.is_set() {
         output::print_json(&report_json(&analysis))?;
     } else if args.shoc_csv {
         let summary = rankwise_formats::shoc_summary(analysis.measurements());

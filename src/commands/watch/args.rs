@@ -7,6 +7,8 @@ use std::time::Duration;
 use clap::value_parser;
 use rankwise_formats::{Columns, Dmon, Stamps};
 
+use crate::flags::{FormatFlags, OutputFormat};
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   rankwise watch -- python train.py
@@ -29,17 +31,8 @@ pub struct Args {
     #[arg(short, long, value_name = "LIST", value_delimiter = ',')]
     pub id: Vec<String>,
 
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        ignore_case = true,
-        help = "What to print [default: table]"
-    )]
-    format: Option<Format>,
-
-    /// The same as --format json
-    #[arg(long, conflicts_with = "format")]
-    json: bool,
+    #[command(flatten)]
+    format: FormatFlags<Format>,
 
     /// Write rows and summary here
     #[arg(short, long, value_name = "FILE")]
@@ -71,6 +64,11 @@ pub enum Format {
     None,
 }
 
+impl OutputFormat for Format {
+    const TABLE: Self = Self::Table;
+    const JSON: Self = Self::Json;
+}
+
 fn interval(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.001..=86_400.0).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or("give 0.001 to 86400 seconds")
@@ -83,7 +81,7 @@ impl Args {
         } else {
             Format::Table
         };
-        if self.json { Format::Json } else { self.format.unwrap_or(implied) }
+        self.format.requested().unwrap_or(implied)
     }
 
     pub fn rows(&self) -> anyhow::Result<Option<Dmon>> {
