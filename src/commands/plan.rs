@@ -11,7 +11,7 @@ use rankwise_report::plan_table;
 use serde_json::{Value, json};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{FormatFlags, OutputFormat, BindingFlags, NodeFlags};
+use crate::flags::{BindingFlags, FormatFlags, NodeFlags, OutputFormat};
 use crate::output;
 
 #[derive(clap::Args)]

@@ -3,17 +3,18 @@
 use rankwise_model::binding::{Binding, ObservedBinding, Thread};
 use rankwise_model::hardware::{CpuSet, GpuRef};
 
-use crate::{Item, Reader};
+use crate::item::Item;
+use crate::reader::Reader;
 
 pub(crate) struct Lines;
 
 impl Reader for Lines {
-    /// `MPI 000 - OMP 000 - HWT 001 - Node n1 - RT_GPU_ID 0 - GPU_ID 4 - Bus_ID d1`, perhaps after
-    /// srun's label. Aurora's version prints the thread's mask: `HWT 1-8 (Running on: 008)`.
-    fn read(&mut self, line: &str, each: &mut dyn FnMut(Item)) -> Result<(), String> {
-        let words: Vec<_> = line.split_whitespace().collect();
+    /// Reads `MPI 000 - OMP 000 - HWT 001 - Node n1 - RT_GPU_ID 0 - GPU_ID 4 - Bus_ID d1`, which may
+    /// follow srun's label. Aurora's version prints the thread's mask: `HWT 1-8 (Running on: 008)`.
+    fn read(&mut self, line: &str, emit: &mut dyn FnMut(Item)) -> Result<(), String> {
+        let tokens: Vec<_> = line.split_whitespace().collect();
         let after = |name: &str| {
-            words.windows(2).find(|pair| pair[0].eq_ignore_ascii_case(name)).map(|pair| pair[1])
+            tokens.windows(2).find(|pair| pair[0].eq_ignore_ascii_case(name)).map(|pair| pair[1])
         };
         if after("MPI").is_none() || after("OMP").is_none() {
             return Ok(());
@@ -26,9 +27,9 @@ impl Reader for Lines {
         let first_cpu = cpus.first().ok_or_else(|| no_number("HWT"))?;
         let hwt = number("on:").unwrap_or(first_cpu);
         let gpus = gpus(after("Bus_ID"), after("GPU_ID"));
-        each(Item::Thread(ObservedBinding {
+        emit(Item::Thread(ObservedBinding {
             rank,
-            host: after("Node").ok_or("names no node")?.to_owned(),
+            host: after("Node").ok_or("has no host name after Node")?.to_owned(),
             binding: Binding { cpus: cpus.clone(), gpus, ..Binding::default() },
             threads: vec![Thread { thread, hwt, cpus }],
             ..ObservedBinding::default()

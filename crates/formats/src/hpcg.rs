@@ -2,7 +2,8 @@
 
 use rankwise_model::bench::Better;
 
-use crate::{Figure, Item, Reader, number};
+use crate::item::{Figure, Item};
+use crate::reader::{Reader, number};
 
 const VERDICT: &str = "HPCG result is";
 const RATING: &str = "VALID with a GFLOP/s rating of";
@@ -17,11 +18,11 @@ pub(crate) struct Report {
 }
 
 impl Reader for Report {
-    fn announced(&self) -> Option<&'static str> {
+    fn detected_format(&self) -> Option<&'static str> {
         self.has_banner.then_some("HPCG's report")
     }
 
-    fn read(&mut self, line: &str, each: &mut dyn FnMut(Item)) -> Result<(), String> {
+    fn read(&mut self, line: &str, emit: &mut dyn FnMut(Item)) -> Result<(), String> {
         self.has_banner |= line.contains("HPCG-Benchmark");
         for (key, dimension) in DIMENSIONS.iter().zip(&mut self.dimensions) {
             if let Some(value) = value_after(line, key) {
@@ -30,7 +31,7 @@ impl Reader for Report {
         }
         let Some(verdict) = value_after(line, VERDICT) else { return Ok(()) };
         let rating = if verdict.starts_with("INVALID") {
-            each(Item::WrongResult(format!("{VERDICT} INVALID")));
+            emit(Item::WrongResult(format!("{VERDICT} INVALID")));
             None
         } else if let Some(rating) = value_after(verdict, RATING) {
             Some(number(rating)?)
@@ -42,7 +43,7 @@ impl Reader for Report {
             _ => None,
         };
         self.pending.take_if(|earlier| earlier.size.is_none() && earlier.median == rating);
-        self.finish(each);
+        self.finish(emit);
         self.pending = Some(Figure {
             name: "hpcg".to_owned(),
             size,
@@ -54,9 +55,9 @@ impl Reader for Report {
         Ok(())
     }
 
-    fn finish(&mut self, each: &mut dyn FnMut(Item)) {
+    fn finish(&mut self, emit: &mut dyn FnMut(Item)) {
         if let Some(figure) = self.pending.take() {
-            each(Item::Figure(figure));
+            emit(Item::Figure(figure));
         }
     }
 }
@@ -76,7 +77,7 @@ mod tests {
             }
             other => format!("{other:?}"),
         };
-        let (items, problem) = crate::items(report);
+        let (items, problem) = crate::read::items(report);
         items.into_iter().map(shown).chain(problem).collect()
     }
 
@@ -103,7 +104,7 @@ mod tests {
         );
         assert_eq!(
             results("HPCG-Benchmark\nversion=3.1"),
-            ["it has the headings of HPCG's report, and no values"]
+            ["the file looks like HPCG's report, but has no values"]
         );
     }
 }

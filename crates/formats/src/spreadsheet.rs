@@ -2,6 +2,8 @@
 
 use itertools::Itertools;
 
+use crate::reader::{number, unexpected};
+
 /// The character between the cells of a CSV file.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Delimiter(u8);
@@ -13,7 +15,7 @@ impl Default for Delimiter {
 }
 
 impl Delimiter {
-    pub(crate) fn of_headings(line: &str) -> Self {
+    pub(crate) fn detect(line: &str) -> Self {
         line.bytes().find(|byte| b",;\t".contains(byte)).map(Self).unwrap_or_default()
     }
 
@@ -32,7 +34,7 @@ impl Delimiter {
     }
 }
 
-/// How the numbers of a row are written.
+/// The decimal mark of a row's numbers.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Notation {
     /// `1,234.5`
@@ -45,13 +47,13 @@ pub(crate) enum Notation {
 
 impl Notation {
     /// Finds the notation from those `cells` that can be read in only one way.
-    pub(crate) fn of_row<'a>(delimiter: Delimiter, cells: impl Iterator<Item = &'a str>) -> Self {
-        let mut evidence = cells.filter_map(|cell| match (parse(cell, '.'), parse(cell, ',')) {
+    pub(crate) fn detect<'a>(delimiter: Delimiter, cells: impl Iterator<Item = &'a str>) -> Self {
+        let mut notations = cells.filter_map(|cell| match (parse(cell, '.'), parse(cell, ',')) {
             (Some(_), None) => Some(Self::DecimalPoint),
             (None, Some(_)) => Some(Self::DecimalComma),
             _ => None,
         });
-        match evidence.all_equal_value() {
+        match notations.all_equal_value() {
             Ok(notation) => notation,
             // The tools themselves write commas between cells, and decimal points.
             Err(None) if delimiter == Delimiter::default() => Self::DecimalPoint,
@@ -64,13 +66,13 @@ impl Notation {
             (Self::Unknown, Some(with_point), Some(with_comma)) if with_point != with_comma => {
                 return Err(format!(
                     "has {cell:?}, which could be {with_point} or {with_comma}; save the file with \
-                     decimal points, and commas between its cells"
+                     decimal points, and with commas between the cells"
                 ));
             }
             (Self::DecimalComma, _, with_comma) => with_comma,
             (_, with_point, with_comma) => with_point.or(with_comma),
         };
-        number.ok_or_else(|| format!("has {cell:?} for a number"))
+        number.ok_or_else(|| unexpected(cell, "a number"))
     }
 }
 
@@ -88,7 +90,7 @@ fn parse(cell: &str, decimal_mark: char) -> Option<f64> {
         }
     }
     let point = if fraction.is_empty() { "" } else { "." };
-    crate::number(&format!("{}{point}{fraction}", groups.concat())).ok()
+    number(&format!("{}{point}{fraction}", groups.concat())).ok()
 }
 
 #[cfg(test)]
@@ -98,7 +100,7 @@ mod tests {
     fn numbers(row: &str) -> Result<Vec<f64>, String> {
         let delimiter = if row.contains(';') { Delimiter(b';') } else { Delimiter::default() };
         let cells = delimiter.cells(row);
-        let notation = Notation::of_row(delimiter, cells.iter().map(String::as_str));
+        let notation = Notation::detect(delimiter, cells.iter().map(String::as_str));
         cells.iter().map(|cell| notation.number(cell)).collect()
     }
 

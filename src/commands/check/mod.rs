@@ -20,8 +20,8 @@ use rankwise_telemetry::Limits;
 use serde::Serialize;
 use strum::VariantNames;
 
-use crate::flags::{JsonFlag};
 use crate::exit::{BadInput, Exit};
+use crate::flags::JsonFlag;
 use crate::output;
 
 #[derive(clap::Args)]

@@ -13,8 +13,8 @@ use rankwise_placement::{LaunchContext, Pool};
 use serde_json::json;
 
 use super::read_dat;
-use crate::flags::{JsonFlag};
 use crate::exit::{BadInput, Exit};
+use crate::flags::JsonFlag;
 use crate::output;
 
 #[derive(clap::Args)]

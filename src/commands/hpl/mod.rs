@@ -21,7 +21,7 @@ use serde_json::json;
 
 use super::bind::bind_this_rank;
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, BindingFlags, RankFlags};
+use crate::flags::{BindingFlags, JsonFlag, RankFlags};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -164,7 +164,8 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
         &on_finding,
     );
     findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));
-    let echo: &mut dyn Write = if args.json.is_set() { &mut io::stderr() } else { &mut io::stdout() };
+    let echo: &mut dyn Write =
+        if args.json.is_set() { &mut io::stderr() } else { &mut io::stdout() };
     let RecordedRun { run, directory } = hpl.first_rank(recorder, dat.as_ref(), variables, echo)?;
     let run_dir = directory.map(|directory| directory.display().to_string());
     if args.json.is_set() {

@@ -42,7 +42,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let tasks = survey.to_resume();
     if tasks.is_empty() {
         output::note("Nothing to resume.");
-        return show(&survey, &survey.tasks, Format::of_flag(args.json.is_set())).map(|()| Exit::Success);
+        return show(&survey, &survey.tasks, Format::of_flag(args.json.is_set()))
+            .map(|()| Exit::Success);
     }
     let (batch, was_submitted, mut amendments) =
         (survey.next_batch, survey.was_submitted(), survey.amendments());

@@ -12,7 +12,7 @@ use rankwise_report::{task_findings, watch_summary};
 
 use super::show::{Format, exit_of, inspections, progress_bar, show};
 use crate::exit::Exit;
-use crate::flags::{JsonFlag, JobFlags, resolve};
+use crate::flags::{JobFlags, JsonFlag, resolve};
 use crate::output;
 
 #[derive(clap::Args)]

@@ -73,7 +73,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         show(
             &survey,
             tasks,
-            if args.all && !args.json.is_set() { Format::Whole } else { Format::of_flag(args.json.is_set()) },
+            if args.all && !args.json.is_set() {
+                Format::Whole
+            } else {
+                Format::of_flag(args.json.is_set())
+            },
         )?;
     }
     Ok(if args.wait { exit_of(tasks) } else { Exit::Success })

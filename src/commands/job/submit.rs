@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::show::{Format, show};
 use crate::exit::Exit;
-use crate::flags::{JsonFlag, JobFlags, resolve};
+use crate::flags::{JobFlags, JsonFlag, resolve};
 use crate::output;
 
 #[derive(clap::Args)]

@@ -18,11 +18,14 @@ fn a_file_that_cannot_be_read_is_named_and_the_others_are_reported() {
     let report = folder.report("gpu.log notes.txt empty.log gone");
     assert_eq!(report.column("gpus", "values")[0]["power_w"]["max"], 500.0);
     assert_eq!(report.found("thermal-slowdown"), ["gpu.log, GPU 0: heat held its clock down"]);
-    assert_eq!(report.found("damaged-record"), ["gpu.log: line 8 has 2 values for 4 columns"]);
+    assert_eq!(
+        report.found("damaged-record"),
+        ["gpu.log: line 8 has 2 values, but the header has 4 columns"]
+    );
     let unreadable = report.found("unreadable-file");
     let starts = [
-        "notes.txt: it holds no dmon log",
-        "empty.log: it has the headings of a dmon log",
+        "notes.txt: the file is not a log of",
+        "empty.log: the file looks like a dmon log",
         "gone: No such file",
     ];
     assert!(

@@ -5,8 +5,9 @@ use jiff::Timestamp;
 use rankwise_model::telemetry::{Quantity, Sample};
 
 use super::time;
+use crate::item::{Caveat, Item};
+use crate::reader::wrong_width;
 use crate::spreadsheet::Notation;
-use crate::{Caveat, Item};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Field {
@@ -17,7 +18,7 @@ pub(super) enum Field {
     Gpu,
     /// A number, with the factor that converts it to the quantity's unit.
     Number(Quantity, f64),
-    /// `Active` or `Not Active`.
+    /// A cell that is `Active` or `Not Active`.
     Flag(Quantity),
     Other,
 }
@@ -35,7 +36,7 @@ impl Field {
 pub(super) struct Column {
     pub heading: String,
     pub field: Field,
-    /// Of two columns that give the same thing, the one with the lower number is read.
+    /// Decides between columns that give the same field: the lower number wins.
     precedence: usize,
 }
 
@@ -57,7 +58,7 @@ pub(super) struct Row<'a>(Vec<(&'a Column, &'a str)>);
 impl<'a> Row<'a> {
     pub(super) fn new(columns: &'a [Column], cells: &'a [String]) -> Result<Self, String> {
         if cells.len() != columns.len() {
-            return Err(crate::wrong_width(cells.len(), columns.len()));
+            return Err(wrong_width(cells.len(), columns.len()));
         }
         Ok(Self(columns.iter().zip(cells.iter().map(String::as_str)).collect()))
     }
@@ -72,7 +73,7 @@ impl<'a> Row<'a> {
         matching.min_by_key(|(column, _)| column.precedence).map(|&(_, cell)| cell)
     }
 
-    /// `None` if the log has no times. `previous` is the time of the GPU's row before this one.
+    /// Returns `None` if the log has no times. `previous` is the time of the GPU's previous row.
     pub(super) fn time(&self, previous: Timestamp) -> Result<Option<Timestamp>, String> {
         let (date, time) = match (self.cell(Field::DateAndTime), self.cell(Field::Time)) {
             (Some(both), _) => both.split_once([' ', 'T']).unwrap_or(("", both)),
@@ -80,14 +81,14 @@ impl<'a> Row<'a> {
             (None, None) => return Ok(None),
         };
         let time = time::parse(date, time, previous);
-        time.map(Some).ok_or_else(|| "has no date or time that can be read".to_owned())
+        time.map(Some).ok_or_else(|| "has an invalid date or time".to_owned())
     }
 
-    /// Values that no GPU can have are left out, and handed to `each` as caveats.
+    /// Parses the row's values. Those that no GPU can have are left out, and emitted as caveats.
     pub(super) fn sample(
         &self,
         notation: Notation,
-        each: &mut dyn FnMut(Item),
+        emit: &mut dyn FnMut(Item),
     ) -> Result<Sample, String> {
         let given = self.0.iter().filter(|(_, cell)| !is_missing(cell));
         let mut sample = Sample::new();
@@ -99,10 +100,10 @@ impl<'a> Row<'a> {
                         sample.entry(quantity).or_insert(value);
                     } else {
                         let what = format!("{} = {cell}", column.heading);
-                        each(Item::Caveat(Caveat::ImpossibleValue(what)));
+                        emit(Item::Caveat(Caveat::ImpossibleValue(what)));
                     }
                 }
-                // Heat has two flags, and either of them counts.
+                // Thermal slowdown has two flags, and either of them counts.
                 Field::Flag(quantity) => {
                     let flag = sample.entry(quantity).or_default();
                     *flag = flag.max(f64::from(cell.eq_ignore_ascii_case("active")));
@@ -114,10 +115,10 @@ impl<'a> Row<'a> {
     }
 }
 
-/// Whether a cell says that the GPU gave no value, as `N/A` and `[Not Supported]` do.
+/// Tells whether a cell means that the GPU gave no value, as `N/A` and `[Not Supported]` do.
 pub(super) fn is_missing(cell: &str) -> bool {
-    let words = ["", "-", "N/A", "ERR!"];
-    cell.starts_with('[') || words.iter().any(|word| cell.eq_ignore_ascii_case(word))
+    let placeholders = ["", "-", "N/A", "ERR!"];
+    cell.starts_with('[') || placeholders.iter().any(|text| cell.eq_ignore_ascii_case(text))
 }
 
 /// Turns `300.00 W` into `300.00`. A cell without a number stays whole, for the error message.

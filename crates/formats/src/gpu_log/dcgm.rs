@@ -5,8 +5,8 @@ use std::iter::once;
 use itertools::Itertools;
 use rankwise_model::telemetry::Quantity::*;
 
-use super::Layout;
 use super::column::{Column, Field, is_missing};
+use super::layout::Layout;
 
 const HEADINGS: [(&str, Field); 24] = [
     ("Entity", Field::Gpu),
@@ -55,10 +55,10 @@ impl Layout for Dcgm {
         &self.0
     }
 
-    /// A row starts with two words for its entity. Switches and CPUs are passed over.
+    /// A row starts with its entity's kind and ID. The rows of switches and CPUs are skipped.
     fn cells(&self, line: &str) -> Option<Vec<String>> {
-        let mut words = line.split_whitespace();
-        let (kind, id) = words.next_tuple()?;
+        let mut tokens = line.split_whitespace();
+        let (kind, id) = tokens.next_tuple()?;
         let id: u32 = id.parse().ok()?;
         let gpu = match kind {
             "GPU" => id.to_string(),
@@ -67,11 +67,11 @@ impl Layout for Dcgm {
             _ => return None,
         };
         // A program may print a sentence such as "GPU 0 is ready".
-        let is_word = |cell: &str| cell.starts_with(char::is_alphabetic) && !is_missing(cell);
-        let mut values = self.0.iter().skip(1).zip(words.clone());
-        if values.any(|(column, cell)| column.field.is_value() && is_word(cell)) {
+        let is_text = |cell: &str| cell.starts_with(char::is_alphabetic) && !is_missing(cell);
+        let mut values = self.0.iter().skip(1).zip(tokens.clone());
+        if values.any(|(column, cell)| column.field.is_value() && is_text(cell)) {
             return None;
         }
-        Some(once(gpu).chain(words.map(str::to_owned)).collect())
+        Some(once(gpu).chain(tokens.map(str::to_owned)).collect())
     }
 }

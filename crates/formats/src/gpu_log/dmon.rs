@@ -3,13 +3,14 @@
 use itertools::Itertools;
 use rankwise_model::telemetry::Quantity::*;
 
-use super::Layout;
 use super::column::{Column, Field, is_missing};
+use super::layout::Layout;
+use crate::dmon::all_columns;
 
 const MIB_IN_MB: f64 = 1.048_576;
 
 /// No node has this many GPUs, so a row with a higher index is a program's own output.
-const MOST_GPUS: u32 = 32;
+const MAX_GPUS: u32 = 32;
 
 /// dmon prints whole numbers. Only for these GPM metrics, which NVML gives as floating-point
 /// numbers, and for unknown columns is a fraction accepted too.
@@ -32,10 +33,9 @@ const MORE_HEADINGS: [(&str, Field); 9] = [
 struct Dmon(Vec<Column>);
 
 pub(super) fn layout(line: &str) -> Option<Box<dyn Layout>> {
-    let headings = words(line.trim_start().strip_prefix('#')?);
+    let headings = tokens(line.trim_start().strip_prefix('#')?);
     let known = || {
-        let written =
-            crate::dmon::columns().map(|&(name, _, quantity)| (name, Field::number(quantity)));
+        let written = all_columns().map(|column| (column.heading, Field::number(column.quantity)));
         written.chain(MORE_HEADINGS)
     };
     let columns = headings.map(|heading| Column::new(heading, known())).collect_vec();
@@ -46,9 +46,9 @@ pub(super) fn layout(line: &str) -> Option<Box<dyn Layout>> {
     is_dmon.then(|| Box::new(Dmon(columns)) as _)
 }
 
-/// With `--format csv`, dmon puts commas between them.
-fn words(line: &str) -> impl Iterator<Item = &str> {
-    line.split(|c: char| c.is_whitespace() || c == ',').filter(|word| !word.is_empty())
+/// Splits a line at spaces, and at the commas of `dmon --format csv`.
+fn tokens(line: &str) -> impl Iterator<Item = &str> {
+    line.split(|c: char| c.is_whitespace() || c == ',').filter(|token| !token.is_empty())
 }
 
 impl Layout for Dmon {
@@ -60,10 +60,10 @@ impl Layout for Dmon {
         &self.0
     }
 
-    /// In a job's log, the program's own tables of numbers lie between dmon's rows. A row is told
-    /// from them by how it starts, and by its lack of fractions.
+    /// A job's log has the program's own tables of numbers between dmon's rows. A row differs
+    /// from them in how it starts, and in having no fractions.
     fn cells(&self, line: &str) -> Option<Vec<String>> {
-        let cells = words(line).collect_vec();
+        let cells = tokens(line).collect_vec();
         let mut with_columns = self.0.iter().zip(&cells);
         let is_row = cells.first()?.chars().all(|c| c.is_ascii_digit() || c == ':')
             && with_columns.clone().take(2).all(|(column, cell)| can_start_row(column, cell))
@@ -76,7 +76,7 @@ fn can_start_row(column: &Column, cell: &str) -> bool {
     match column.field {
         Field::Date => cell.len() >= "YYYYMMDD".len(),
         Field::Time => cell.contains(':'),
-        Field::Gpu => cell.parse::<u32>().is_ok_and(|index| index < MOST_GPUS),
+        Field::Gpu => cell.parse::<u32>().is_ok_and(|index| index < MAX_GPUS),
         _ => is_missing(cell) || !cell.starts_with(char::is_alphabetic),
     }
 }

@@ -6,6 +6,7 @@
 mod column;
 mod dcgm;
 mod dmon;
+mod layout;
 mod query_gpu;
 #[cfg(test)]
 mod tests;
@@ -15,37 +16,24 @@ mod timeline;
 use std::collections::BTreeMap;
 
 use column::{Column, Field, Row};
-use rankwise_model::telemetry::{Sample, Source, Window};
+use layout::Layout;
+use rankwise_model::telemetry::{Source, Window};
 use timeline::Timeline;
 
-use crate::spreadsheet::Notation;
-use crate::{Caveat, Item, Reader};
+use crate::item::{Caveat, Item};
+use crate::reader::Reader;
 
-/// One tool's table, as its line of headings announced it.
-trait Layout {
-    fn name(&self) -> &'static str;
-
-    fn columns(&self) -> &[Column];
-
-    /// Returns a cell for each column, or `None` if `line` is other text.
-    fn cells(&self, line: &str) -> Option<Vec<String>>;
-
-    fn notation(&self, _cells: &[String]) -> Notation {
-        Notation::DecimalPoint
-    }
-}
-
-fn layout_of_headings(line: &str) -> Option<Box<dyn Layout>> {
+fn detect_layout(line: &str) -> Option<Box<dyn Layout>> {
     dmon::layout(line).or_else(|| dcgm::layout(line)).or_else(|| query_gpu::layout(line))
 }
 
 #[derive(Default)]
 pub(crate) struct Log {
-    /// By the label that `srun -l` or `pdsh` has put before each line, or else by the empty string.
+    /// The nodes by the label that `srun -l` or `pdsh` puts before each line, which may be empty.
     nodes: BTreeMap<String, Node>,
 }
 
-/// What one node has written into the log.
+/// One node's part of the log.
 struct Node {
     host: String,
     layout: Box<dyn Layout>,
@@ -60,22 +48,22 @@ struct Gpu {
 }
 
 impl Reader for Log {
-    fn announced(&self) -> Option<&'static str> {
+    fn detected_format(&self) -> Option<&'static str> {
         self.nodes.values().next().map(|node| node.layout.name())
     }
 
-    fn read(&mut self, line: &str, each: &mut dyn FnMut(Item)) -> Result<(), String> {
-        self.read_line(line, true, each)
+    fn read(&mut self, line: &str, emit: &mut dyn FnMut(Item)) -> Result<(), String> {
+        self.read_line(line, true, emit)
     }
 
-    fn read_unterminated(&mut self, line: &str, each: &mut dyn FnMut(Item)) -> Result<(), String> {
-        self.read_line(line, false, each)
+    fn read_unterminated(&mut self, line: &str, emit: &mut dyn FnMut(Item)) -> Result<(), String> {
+        self.read_line(line, false, emit)
     }
 
-    fn finish(&mut self, each: &mut dyn FnMut(Item)) {
+    fn finish(&mut self, emit: &mut dyn FnMut(Item)) {
         for node in self.nodes.values_mut() {
             for (name, gpu) in &mut node.gpus {
-                hand_on(&node.host, name, gpu.timeline.finish(), each);
+                emit_batch(&node.host, name, gpu.timeline.finish(), emit);
             }
         }
     }
@@ -86,15 +74,15 @@ impl Log {
         &mut self,
         line: &str,
         is_terminated: bool,
-        each: &mut dyn FnMut(Item),
+        emit: &mut dyn FnMut(Item),
     ) -> Result<(), String> {
         let (label, line) = split_label(line);
-        match (layout_of_headings(line), self.nodes.get_mut(label)) {
-            (Some(layout), Some(node)) => node.restart(layout, each),
+        match (detect_layout(line), self.nodes.get_mut(label)) {
+            (Some(layout), Some(node)) => node.restart(layout, emit),
             (Some(layout), None) => {
                 self.nodes.insert(label.to_owned(), Node::new(label, layout));
             }
-            (None, Some(node)) => node.read_row(line, is_terminated, each)?,
+            (None, Some(node)) => node.read_row(line, is_terminated, emit)?,
             (None, None) => {}
         }
         Ok(())
@@ -108,11 +96,11 @@ impl Node {
         Self { host, layout, gpus: BTreeMap::new() }
     }
 
-    /// New headings may begin another recording, which can have another interval.
-    fn restart(&mut self, layout: Box<dyn Layout>, each: &mut dyn FnMut(Item)) {
+    /// Switches to a new header. It may begin another recording, which can have another interval.
+    fn restart(&mut self, layout: Box<dyn Layout>, emit: &mut dyn FnMut(Item)) {
         self.layout = layout;
         for (name, gpu) in &mut self.gpus {
-            hand_on(&self.host, name, gpu.timeline.end_batch(), each);
+            emit_batch(&self.host, name, gpu.timeline.end_batch(), emit);
         }
     }
 
@@ -120,14 +108,15 @@ impl Node {
         &mut self,
         line: &str,
         is_terminated: bool,
-        each: &mut dyn FnMut(Item),
+        emit: &mut dyn FnMut(Item),
     ) -> Result<(), String> {
         let Some(cells) = self.layout.cells(line) else { return Ok(()) };
         let row = Row::new(self.layout.columns(), &cells)?;
-        let name = row.cell(Field::Gpu).unwrap_or_else(|| {
-            each(Item::Caveat(Caveat::NoGpuColumn));
-            "all"
-        });
+        let name = row.cell(Field::Gpu);
+        if name.is_none() {
+            emit(Item::Caveat(Caveat::NoGpuColumn));
+        }
+        let name = name.unwrap_or("all");
         let gpu = self.gpus.entry(name.to_owned()).or_default();
 
         // A killed writer stops in the middle of a line, and 1980 becomes 19.
@@ -140,10 +129,10 @@ impl Node {
 
         let time = row.time(gpu.timeline.latest())?;
         if time.is_none() {
-            each(Item::Caveat(Caveat::NoTimes));
+            emit(Item::Caveat(Caveat::NoTimes));
         }
-        let sample = row.sample(self.layout.notation(&cells), each)?;
-        hand_on(&self.host, name, gpu.timeline.add(time, sample), each);
+        let sample = row.sample(self.layout.notation(&cells), emit)?;
+        emit_batch(&self.host, name, gpu.timeline.add(time, sample), emit);
         if is_cut_off {
             return Err("seems to be cut off, so its last value is left out".to_owned());
         }
@@ -157,24 +146,22 @@ fn split_label(line: &str) -> (&str, &str) {
     labelled.filter(|(label, _)| !label.contains(char::is_whitespace)).unwrap_or(("", line))
 }
 
-/// The width of a row's last number with the blanks before it, which is constant in an aligned log.
+/// Measures a row's last number with the spaces before it. In an aligned log, this is constant.
 fn last_cell_width(line: &str) -> usize {
     let line = line.trim_end().trim_end_matches(|c: char| c.is_alphabetic() || " %".contains(c));
     let before = line.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').trim_end();
     line.len() - before.len()
 }
 
-fn hand_on(host: &str, gpu: &str, batch: timeline::Batch, each: &mut dyn FnMut(Item)) {
-    let spreads =
-        |sample: Sample| sample.into_iter().map(|(quantity, value)| (quantity, value.into()));
+fn emit_batch(host: &str, gpu: &str, batch: timeline::Batch, emit: &mut dyn FnMut(Item)) {
     for (until, sample) in batch.rows {
-        each(Item::Samples(Window {
+        emit(Item::Samples(Window {
             host: host.to_owned(),
             source: Source::Gpu(gpu.to_owned()),
             until,
             seconds: batch.seconds_per_row,
             samples: 1,
-            values: spreads(sample).collect(),
+            values: sample.into_iter().map(|(quantity, value)| (quantity, value.into())).collect(),
         }));
     }
 }

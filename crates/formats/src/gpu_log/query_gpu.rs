@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use rankwise_model::telemetry::Quantity::*;
 
-use super::Layout;
 use super::column::{Column, Field, is_missing, without_unit};
+use super::layout::Layout;
 use crate::spreadsheet::{Delimiter, Notation};
 
 const HEADINGS: [(&str, Field); 35] = [
@@ -55,7 +55,7 @@ pub(super) fn layout(line: &str) -> Option<Box<dyn Layout>> {
     if !line.split('.').skip(1).any(|rest| rest.starts_with(char::is_alphabetic)) {
         return None;
     }
-    let delimiter = Delimiter::of_headings(line);
+    let delimiter = Delimiter::detect(line);
     let names = delimiter.cells(line).iter().map(|heading| field_name(heading)).collect_vec();
     let columns = names.iter().map(|name| Column::new(name, HEADINGS)).collect_vec();
     // A script that echoes its nvidia-smi command prints the same names.
@@ -95,6 +95,6 @@ impl Layout for QueryGpu {
 
     fn notation(&self, cells: &[String]) -> Notation {
         let values = self.columns.iter().zip(cells).filter(|(column, _)| column.field.is_value());
-        Notation::of_row(self.delimiter, values.map(|(_, cell)| without_unit(cell)))
+        Notation::detect(self.delimiter, values.map(|(_, cell)| without_unit(cell)))
     }
 }

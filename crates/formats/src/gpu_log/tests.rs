@@ -5,11 +5,11 @@ use itertools::Itertools;
 use rankwise_model::telemetry::Quantity::{self, *};
 use rankwise_model::telemetry::{Source, Window};
 
-use crate::{Caveat, Item};
+use crate::item::{Caveat, Item};
 
 /// What was read from a log.
 struct Read {
-    /// By `host:gpu`.
+    /// The samples by `host:gpu`.
     windows: BTreeMap<String, Vec<Window>>,
     caveats: Vec<Caveat>,
     problem: Option<String>,
@@ -17,7 +17,7 @@ struct Read {
 
 impl Read {
     fn of(log: &str) -> Self {
-        let (items, problem) = crate::items(log);
+        let (items, problem) = crate::read::items(log);
         let mut read = Self { windows: BTreeMap::new(), caveats: Vec::new(), problem };
         for item in items {
             match item {
@@ -37,7 +37,7 @@ impl Read {
         rounded(self.windows[gpu].iter().map(|window| window.seconds).sum())
     }
 
-    /// The mean over time.
+    /// Returns the mean over time.
     fn mean(&self, gpu: &str, quantity: Quantity) -> Option<f64> {
         let given = self.windows[gpu].iter().filter(|window| window.values.contains_key(&quantity));
         let seconds = given.clone().map(|window| window.seconds).sum1::<f64>()?;
@@ -60,7 +60,7 @@ fn rows(seconds: Range<u32>, interval: usize, busy: u32) -> String {
     seconds.step_by(interval).map(|second| row(second, busy)).collect()
 }
 
-/// The seconds and the mean utilization of GPU 0 in a dmon log of these rows.
+/// Returns the seconds and the mean utilization of GPU 0 in a dmon log of these rows.
 fn summary(rows: &[&str]) -> (f64, f64) {
     let read = Read::of(&format!("{TIMED}{}", rows.concat()));
     assert_eq!(read.problem, None);
@@ -74,7 +74,7 @@ fn columns_go_by_their_headings_and_a_cut_row_costs_only_itself() {
     );
     assert_eq!(read.seconds(":1"), 10.0);
     assert_eq!((read.mean(":1", BusyPct), read.mean(":1", PowerW)), (Some(50.0), Some(300.0)));
-    assert_eq!(read.problem.unwrap(), "line 7 has 3 values for 5 columns");
+    assert_eq!(read.problem.unwrap(), "line 7 has 3 values, but the header has 5 columns");
 }
 
 #[test]

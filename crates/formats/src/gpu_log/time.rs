@@ -1,9 +1,11 @@
-//! The times of a log's rows. Logs name no time zone, so their times are taken for UTC.
+//! The times of a log's rows. Logs name no time zone, so their times are read as UTC.
 
 use jiff::civil::{Date, Time};
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
+/// Parses a row's date and time.
+///
 /// Without a date that starts with its year, the day is the one that brings the time nearest to
 /// `previous`. That carries a log over midnight, and keeps a late row on its day.
 pub(super) fn parse(date: &str, time: &str, previous: Timestamp) -> Option<Timestamp> {

@@ -9,10 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 use rankwise_model::telemetry::{Sample, is_sampling_gap};
 
 /// This bounds the memory, however long the log is.
-const LARGEST_BATCH: usize = 1024;
-/// With rows of fewer different seconds, a batch cannot tell its interval from a gap.
-const FEWEST_SECONDS: usize = 4;
-/// Time that goes back by more than this is a clock that was set, and no late row.
+const MAX_BATCH_ROWS: usize = 1024;
+/// A batch needs rows from this many different seconds to tell its interval from a gap.
+const MIN_DISTINCT_SECONDS: usize = 4;
+/// If time goes back by more than this, the clock was set. Otherwise the row is just late.
 const CLOCK_CHANGE: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub(super) struct Batch {
 pub(super) struct Timeline {
     rows: Vec<(Timestamp, Sample)>,
     latest: Timestamp,
-    /// That of the batch before, for a last batch that is too short to tell.
+    /// The previous batch's interval, for a last batch that is too short to reveal its own.
     seconds_per_row: Option<f64>,
 }
 
@@ -39,7 +39,7 @@ impl Timeline {
     pub(super) fn add(&mut self, time: Option<Timestamp>, sample: Sample) -> Batch {
         let next_second = self.latest.checked_add(SignedDuration::from_secs(1));
         let time = time.or(next_second.ok()).unwrap_or(self.latest);
-        let ended = if self.rows.len() == LARGEST_BATCH {
+        let ended = if self.rows.len() == MAX_BATCH_ROWS {
             self.finish()
         } else if self.latest.duration_since(time) > CLOCK_CHANGE {
             self.end_batch()
@@ -51,27 +51,27 @@ impl Timeline {
         ended
     }
 
-    /// Ends the batch if it is long enough to tell its interval. Otherwise it goes on.
+    /// Ends the batch if it is long enough to reveal its interval. Otherwise it goes on.
     pub(super) fn end_batch(&mut self) -> Batch {
-        if self.tells_interval() { self.finish() } else { Batch::default() }
+        if self.reveals_interval() { self.finish() } else { Batch::default() }
     }
 
     /// Returns all rows that have not been returned yet.
     pub(super) fn finish(&mut self) -> Batch {
-        if self.tells_interval() || self.seconds_per_row.is_none() {
-            self.seconds_per_row = self.own_seconds_per_row();
+        if self.reveals_interval() || self.seconds_per_row.is_none() {
+            self.seconds_per_row = self.measure_seconds_per_row();
         }
         let seconds_per_row = self.seconds_per_row.unwrap_or(1.0);
         Batch { rows: std::mem::take(&mut self.rows), seconds_per_row }
     }
 
-    fn tells_interval(&self) -> bool {
+    fn reveals_interval(&self) -> bool {
         let seconds = self.rows.iter().map(|(time, _)| time.as_second());
-        seconds.unique().nth(FEWEST_SECONDS - 1).is_some()
+        seconds.unique().nth(MIN_DISTINCT_SECONDS - 1).is_some()
     }
 
-    /// `None` if all rows have the same time.
-    fn own_seconds_per_row(&self) -> Option<f64> {
+    /// Returns `None` if all rows have the same time.
+    fn measure_seconds_per_row(&self) -> Option<f64> {
         let times = self.rows.iter().map(|&(time, _)| time).sorted().dedup().collect_vec();
         let usual_step = usual_step(&times);
         let steps = times.iter().tuple_windows().map(|(a, b)| b.duration_since(*a).as_secs_f64());
@@ -85,7 +85,7 @@ impl Timeline {
     }
 }
 
-/// The usual number of seconds between sorted `times`. Nodes that write into one log follow each
+/// Estimates the usual seconds between sorted `times`. Nodes that write into one log follow each
 /// other closely, so this counts whole seconds and takes a step from above the median.
 fn usual_step(times: &[Timestamp]) -> f64 {
     let seconds = times.iter().map(|time| time.as_second()).dedup();

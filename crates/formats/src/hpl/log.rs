@@ -1,22 +1,23 @@
-//! What netlib's HPL, HPCC, and NVIDIA's HPL, HPL-AI and HPL-MxP print.
+//! Reads what netlib's HPL, HPCC, and NVIDIA's HPL, HPL-AI and HPL-MxP print.
 
 use itertools::Itertools;
 use rankwise_model::bench::HplResult;
 
-use crate::{Item, Reader, number};
+use crate::item::Item;
+use crate::reader::{Reader, number, unexpected};
 
 #[derive(Default)]
 pub(crate) struct Log {
     /// A row whose residual is yet to come.
     open: Option<HplResult>,
-    /// HPL-MxP prints the residual first, then the sizes, then the rate.
+    /// HPL-MxP's result so far. It prints the residual first, then the sizes, then the rate.
     mixed: HplResult,
     has_banner: bool,
-    has_headings: bool,
+    has_header: bool,
 }
 
 impl Reader for Log {
-    fn read(&mut self, line: &str, each: &mut dyn FnMut(Item)) -> Result<(), String> {
+    fn read(&mut self, line: &str, emit: &mut dyn FnMut(Item)) -> Result<(), String> {
         self.has_banner |= ["HPLinpack ", "HPL-NVIDIA", "HPL-MxP", "HPL ERROR"]
             .iter()
             .any(|name| line.contains(name));
@@ -25,85 +26,99 @@ impl Reader for Log {
         if let Some(check) = from("||Ax-b||").filter(|check| check.contains("......")) {
             let (residual, passed) = verdict(check)?;
             match self.open.take() {
-                Some(row) => each(Item::Hpl(HplResult { residual, passed, ..row })),
-                None if passed == Some(false) && self.has_headings => {
-                    each(Item::WrongResult(check.to_owned()))
+                Some(row) => emit(Item::Hpl(HplResult { residual, passed, ..row })),
+                None if passed == Some(false) && self.has_header => {
+                    emit(Item::WrongResult(check.to_owned()))
                 }
                 None => self.mixed = HplResult { residual, passed, ..HplResult::default() },
             }
         } else if let Some(sizes) = from("N = ").filter(|sizes| sizes.contains("NPROW")) {
             let size = |name| whole(setting(sizes, name).unwrap_or_default());
             let variant = setting(sizes, "SLOPPY-TYPE").unwrap_or_default().to_owned();
-            let (n, nb, p, q) = (size("N")?, size("NB")?, size("NPROW")?, size("NPCOL")?);
-            self.mixed = HplResult { is_mixed: true, variant, n, nb, p, q, ..self.mixed };
-        } else if let Some(rate) =
-            from("GFLOPS").filter(|_| self.mixed.is_mixed && !line.contains("LU GFLOPS"))
+            self.mixed = HplResult {
+                is_mixed: true,
+                variant,
+                n: size("N")?,
+                nb: size("NB")?,
+                p: size("NPROW")?,
+                q: size("NPCOL")?,
+                ..self.mixed
+            };
+        } else if self.mixed.is_mixed
+            && !line.contains("LU GFLOPS")
+            && let Some(rate) = from("GFLOPS")
         {
             let gflop_per_s = number(setting(rate, "GFLOPS").unwrap_or_default())?;
-            each(Item::Hpl(HplResult { gflop_per_s, ..std::mem::take(&mut self.mixed) }));
-        } else if let Some(complaint) = from(">>> ")
-            .and_then(|rest| rest.trim_end().strip_suffix("<<<"))
-            .filter(|_| self.has_banner)
+            emit(Item::Hpl(HplResult { gflop_per_s, ..std::mem::take(&mut self.mixed) }));
+        } else if self.has_banner
+            && let Some(error) = from(">>> ").and_then(|rest| rest.trim_end().strip_suffix("<<<"))
         {
-            each(Item::Complaint(format!("HPL says {:?}", complaint[">>> ".len()..].trim())));
+            emit(Item::Complaint(format!("HPL reported {:?}", error[">>> ".len()..].trim())));
         } else if from("T/V ").is_some_and(|headings| headings.contains("Gflops")) {
-            self.has_headings = true;
-        } else if let Some(row) = row(line, self.has_headings).transpose() {
-            self.finish(each);
+            self.has_header = true;
+        } else if let Some(row) = row(line, self.has_header).transpose() {
+            self.finish(emit);
             self.open = Some(row?);
         }
         Ok(())
     }
 
-    fn finish(&mut self, each: &mut dyn FnMut(Item)) {
-        self.open.take().map(Item::Hpl).into_iter().for_each(each);
+    fn finish(&mut self, emit: &mut dyn FnMut(Item)) {
+        if let Some(row) = self.open.take() {
+            emit(Item::Hpl(row));
+        }
     }
 
-    fn announced(&self) -> Option<&'static str> {
-        (self.has_banner || self.has_headings).then_some("HPL's output")
+    fn detected_format(&self) -> Option<&'static str> {
+        (self.has_banner || self.has_header).then_some("HPL's output")
     }
 }
 
-/// `... = 0.0036928 ...... PASSED`. A residual that is not a number has failed, whatever follows it.
+/// Parses `... = 0.0036928 ...... PASSED` into the residual and whether it passed. A residual that
+/// is not a number has failed, whatever follows it.
 fn verdict(check: &str) -> Result<(Option<f64>, Option<bool>), String> {
-    let (value, word) =
+    let (value, token) =
         check.rsplit('=').next().and_then(|end| end.split_once("......")).unwrap_or_default();
     let residual = number(value).ok();
-    match word.trim() {
-        word if word.starts_with("PASSED") => Ok((residual, Some(residual.is_some()))),
-        word if word.starts_with("FAILED") => Ok((residual, Some(false))),
-        word => Err(format!("has {word:?} for PASSED or FAILED")),
+    match token.trim() {
+        token if token.starts_with("PASSED") => Ok((residual, Some(residual.is_some()))),
+        token if token.starts_with("FAILED") => Ok((residual, Some(false))),
+        token => Err(unexpected(token, "PASSED or FAILED")),
     }
 }
 
-/// The value in a list such as `N = 8, NB = 2`.
+/// Looks up a value in a list such as `N = 8, NB = 2`.
 fn setting<'a>(list: &'a str, name: &str) -> Option<&'a str> {
     let mut pairs = list.split(',').filter_map(|pair| pair.split_once('='));
-    pairs.find(|(own, _)| own.trim() == name)?.1.split_whitespace().next()
+    pairs.find(|(key, _)| key.trim() == name)?.1.split_whitespace().next()
 }
 
-fn whole(word: &str) -> Result<u64, String> {
-    word.parse().map_err(|_| format!("has {word:?} for a size"))
+fn whole(token: &str) -> Result<u64, String> {
+    token.parse().map_err(|_| unexpected(token, "a whole number"))
 }
 
-/// `WR11C2R4 N NB P Q TIME GFLOPS`. HPL-AI's rate is its last, which counts the refinement.
+/// Parses `WR11C2R4 N NB P Q TIME GFLOPS`. HPL-AI adds a last rate, which counts the refinement.
 fn row(line: &str, is_expected: bool) -> Result<Option<HplResult>, String> {
-    let is_variant = |word: &str| match word.as_bytes() {
+    let is_variant = |token: &str| match token.as_bytes() {
         [b'W', b'R' | b'C', rest @ ..] => {
             rest.iter().any(u8::is_ascii_digit) && rest.iter().all(u8::is_ascii_alphanumeric)
         }
         _ => false,
     };
-    let mut words = line.split_whitespace();
-    let Some(variant) = words.by_ref().take(3).find(|word| is_variant(word)) else {
+    let mut tokens = line.split_whitespace();
+    let Some(variant) = tokens.by_ref().take(3).find(|token| is_variant(token)) else {
         return Ok(None);
     };
     let is_mixed = line.contains("HPL_AI");
     let mut read = || {
         let (n, nb, p, q, seconds, rate) =
-            words.next_tuple().ok_or("has a result that is cut off")?;
+            tokens.next_tuple().ok_or("has a result that is cut off")?;
         let rate = if is_mixed {
-            words.by_ref().skip(1).last().ok_or("has no rate with the refinement")?
+            tokens
+                .by_ref()
+                .skip(1)
+                .last()
+                .ok_or("lacks HPL-AI's last column, the rate with refinement")?
         } else {
             rate
         };
@@ -114,7 +129,7 @@ fn row(line: &str, is_expected: bool) -> Result<Option<HplResult>, String> {
             nb: whole(nb)?,
             p: whole(p)?,
             q: whole(q)?,
-            seconds: Some(number(seconds)?).filter(|_| !is_mixed),
+            seconds: (!is_mixed).then_some(number(seconds)?),
             gflop_per_s: number(rate)?,
             ..HplResult::default()
         })
@@ -132,9 +147,9 @@ mod tests {
     const PASSED: &str = "||Ax-b||_oo/(eps*(||A||_oo*||x||_oo+||b||_oo)*N)= 2.5e-03 ...... PASSED";
 
     fn results(lines: &[&str]) -> Vec<(String, Option<f64>, Option<bool>)> {
-        let (items, problem) = crate::items(&lines.join("\n"));
+        let (items, problem) = crate::read::items(&lines.join("\n"));
         assert_eq!(problem, None);
-        let gist = |item| match item {
+        let summary = |item| match item {
             Item::Hpl(result) => (
                 format!("{} {}", result.metric(), result.size()),
                 result.checked_rate(),
@@ -142,7 +157,7 @@ mod tests {
             ),
             other => panic!("{other:?}"),
         };
-        items.into_iter().map(gist).collect()
+        items.into_iter().map(summary).collect()
     }
 
     #[test]

@@ -8,5 +8,3 @@ mod table;
 pub(crate) use read::{Summary, Table};
 pub use summary::shoc_summary;
 pub use table::{shoc_table, shoc_table_of_ranks};
-
-const HEADINGS: [&str; 8] = ["test", "atts", "units", "median", "mean", "stddev", "min", "max"];

@@ -3,37 +3,40 @@
 use itertools::Itertools;
 use rankwise_model::bench::Better;
 
-use super::HEADINGS;
+use super::rows::HEADINGS;
+use crate::item::{Figure, Item};
+use crate::reader::{Reader, number, wrong_width};
 use crate::spreadsheet::{Delimiter, Notation};
-use crate::{Figure, Item, Reader, number};
 
-/// Under MPI each result has a row for each of these too. The median over its passes is the one that is kept.
+/// The rows that SHOC prints under MPI besides `(median)`, which is the one that is kept.
 const OTHER_STATISTICS: [&str; 4] = ["(max)", "(mean)", "(min)", "(stddev)"];
 
 #[derive(Default)]
 pub(crate) struct Table {
-    /// How many there are, once the headings have been seen.
+    /// The number of columns, once the header has been seen.
     columns: Option<usize>,
-    /// It comes before its table, and is SHOC's only if one follows.
-    complaint: Option<String>,
+    /// A line that reports a failed check. It counts as SHOC's only if a table follows it.
+    failure: Option<String>,
 }
 
 impl Reader for Table {
-    fn announced(&self) -> Option<&'static str> {
+    fn detected_format(&self) -> Option<&'static str> {
         self.columns.is_some().then_some("a SHOC table")
     }
 
     /// No cell has a space inside, so tabs that have become spaces do no harm.
-    fn read(&mut self, line: &str, each: &mut dyn FnMut(Item)) -> Result<(), String> {
+    fn read(&mut self, line: &str, emit: &mut dyn FnMut(Item)) -> Result<(), String> {
         let cells: Vec<_> = line.split_whitespace().collect();
         if cells.len() >= HEADINGS.len()
             && cells.iter().zip(HEADINGS).all(|(cell, name)| cell.eq_ignore_ascii_case(name))
         {
             self.columns = Some(cells.len());
-            self.complaint.take().map(Item::WrongResult).into_iter().for_each(each);
+            if let Some(line) = self.failure.take() {
+                emit(Item::WrongResult(line));
+            }
             return Ok(());
-        } else if is_complaint(&cells) {
-            self.complaint.get_or_insert(cells.join(" "));
+        } else if reports_failure(&cells) {
+            self.failure.get_or_insert(cells.join(" "));
         }
         let is_value = |cell: &str| cell == "N/A" || cell.starts_with(|c: char| c.is_ascii_digit());
         let (Some(columns), [name, size, unit, median, rest @ ..]) = (self.columns, &cells[..])
@@ -43,14 +46,14 @@ impl Reader for Table {
         if !is_value(median) || !rest.iter().all(|cell| is_value(cell)) {
             return Ok(());
         } else if cells.len() < HEADINGS.len().min(columns) {
-            return Err(crate::wrong_width(cells.len(), columns));
+            return Err(wrong_width(cells.len(), columns));
         }
         let name = name.replace("(*)", "");
         if OTHER_STATISTICS.iter().any(|statistic| name.ends_with(statistic)) {
             return Ok(());
         }
         let value = |cell: &str| (cell != "N/A").then(|| number(cell));
-        each(Item::Figure(Figure {
+        emit(Item::Figure(Figure {
             name: name.trim_end_matches("(median)").to_owned(),
             size: Some((*size).to_owned()),
             unit: (*unit).to_owned(),
@@ -65,8 +68,8 @@ impl Reader for Table {
     }
 }
 
-fn is_complaint(words: &[&str]) -> bool {
-    match words {
+fn reports_failure(tokens: &[&str]) -> bool {
+    match tokens {
         [.., count, "validation", "errors"] => *count != "0",
         ["Test", outcome, ..] | [outcome] => {
             outcome.trim_end_matches(['!', '.']).eq_ignore_ascii_case("failed")
@@ -77,13 +80,14 @@ fn is_complaint(words: &[&str]) -> bool {
 
 fn better(unit: &str) -> Option<Better> {
     let unit = unit.to_lowercase();
-    let is_time = ["s", "ms", "sec", "microseconds"].contains(&&*unit);
-    is_time
-        .then_some(Better::Lower)
-        .or((unit.contains("/s") || unit.contains("flop")).then_some(Better::Higher))
+    if ["s", "ms", "sec", "microseconds"].contains(&&*unit) {
+        Some(Better::Lower)
+    } else {
+        (unit.contains("/s") || unit.contains("flop")).then_some(Better::Higher)
+    }
 }
 
-/// A line of names, and one of values.
+/// Reads `results.csv`, which has a line of names and then lines of values.
 #[derive(Default)]
 pub(crate) struct Summary {
     names: Vec<String>,
@@ -91,14 +95,14 @@ pub(crate) struct Summary {
 }
 
 impl Reader for Summary {
-    fn announced(&self) -> Option<&'static str> {
+    fn detected_format(&self) -> Option<&'static str> {
         (!self.names.is_empty()).then_some("SHOC's results.csv")
     }
 
-    fn read(&mut self, line: &str, each: &mut dyn FnMut(Item)) -> Result<(), String> {
+    fn read(&mut self, line: &str, emit: &mut dyn FnMut(Item)) -> Result<(), String> {
         let lower = line.to_lowercase();
         if lower.contains("maxspflops") && lower.contains("maxdpflops") {
-            self.delimiter = Delimiter::of_headings(line);
+            self.delimiter = Delimiter::detect(line);
             self.names = self.delimiter.cells(&lower);
             return Ok(());
         } else if self.names.is_empty() {
@@ -108,9 +112,9 @@ impl Reader for Summary {
         if cells.iter().all(String::is_empty) {
             return Ok(());
         } else if cells.len() + 1 < self.names.len() {
-            return Err(crate::wrong_width(cells.len(), self.names.len()));
+            return Err(wrong_width(cells.len(), self.names.len()));
         }
-        let notation = Notation::of_row(self.delimiter, cells.iter().map(String::as_str));
+        let notation = Notation::detect(self.delimiter, cells.iter().map(String::as_str));
         let figure = |(name, cell): (&String, &String)| {
             let has_failed = ["NoResult", "BenchmarkError"].contains(&&**cell);
             let median = (!has_failed).then(|| notation.number(cell)).transpose()?;
@@ -130,12 +134,14 @@ impl Reader for Summary {
             .zip(&cells)
             .filter(|(name, cell)| !name.is_empty() && !cell.is_empty());
         let (figures, problems): (Vec<_>, Vec<String>) = given.map(figure).partition_result();
-        figures.into_iter().map(Item::Figure).for_each(each);
+        for figure in figures {
+            emit(Item::Figure(figure));
+        }
         problems.into_iter().next().map_or(Ok(()), Err)
     }
 }
 
-/// The file does not say. These are the units of the rows that the driver takes its columns from.
+/// Returns the unit of the row that the driver takes `column` from, since the file has no units.
 fn unit_of(column: &str) -> &'static str {
     const UNITS: [(&[&str], &str); 8] = [
         (&["flops", "fft", "gemm", "spmv", "stencil", "s3d"], "GFLOPS"),
@@ -164,7 +170,7 @@ mod tests {
             }
             other => panic!("{other:?}"),
         };
-        let (items, problem) = crate::items(text);
+        let (items, problem) = crate::read::items(text);
         items.into_iter().map(shown).chain(problem).collect()
     }
 
@@ -175,7 +181,11 @@ mod tests {
                      \nNote: Any results marked with (*) had missing values.\nC\tx\ts\t1\t1";
         assert_eq!(
             figures(table),
-            ["A Some(2.0) ms [2.0]", "B Some(7.0) GB/s []", "line 8 has 5 values for 10 columns"]
+            [
+                "A Some(2.0) ms [2.0]",
+                "B Some(7.0) GB/s []",
+                "line 8 has 5 values, but the header has 10 columns"
+            ]
         );
     }
 

@@ -1,18 +1,28 @@
-//! Results under SHOC's names and in its counting.
+//! Converts results to SHOC's names, and to its way of counting bytes and operations.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rankwise_model::bench::{Measurement, ShocRow, median};
 
-/// A row's test, atts and unit, which is also the order of the rows.
-pub(super) type Name = (String, String, String);
+pub(super) const HEADINGS: [&str; 8] =
+    ["test", "atts", "units", "median", "mean", "stddev", "min", "max"];
 
-/// For each row, the passes of each rank. A wrong result has none.
+/// The first three cells of a row, by which SHOC sorts its table.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Name {
+    pub test: String,
+    pub atts: String,
+    pub unit: String,
+}
+
+/// The value of each pass, by rank. A wrong result has no passes.
+pub(super) type PassesByRank = BTreeMap<u32, Vec<f64>>;
+
 pub(super) fn rows<'a>(
     results: impl IntoIterator<Item = &'a Measurement>,
-) -> BTreeMap<Name, BTreeMap<u32, Vec<f64>>> {
-    let mut rows = BTreeMap::<_, BTreeMap<_, Vec<f64>>>::new();
+) -> BTreeMap<Name, PassesByRank> {
+    let mut rows = BTreeMap::<Name, PassesByRank>::new();
     // Of several methods, the fastest comes last and stays, unless one was wrong.
     let speed =
         |result: &Measurement| result.rate.as_ref().map_or(f64::INFINITY, |rate| rate.median);
@@ -21,11 +31,11 @@ pub(super) fn rows<'a>(
             result.rate.as_ref().map_or((0.0, &[][..]), |rate| (rate.median, &rate.passes));
         for &ShocRow { ref test, ref atts, ref unit, factor, is_reciprocal, parity } in &result.shoc
         {
-            let mut add = |ending: &str, unit: &str, value: &dyn Fn(f64) -> f64| {
-                let row = rows
-                    .entry((format!("{test}{ending}"), atts.clone(), unit.to_owned()))
-                    .or_default();
-                row.insert(result.rank.unwrap_or(0), passes.iter().copied().map(value).collect());
+            let mut add = |suffix: &str, unit: &str, value: &dyn Fn(f64) -> f64| {
+                let name =
+                    Name { test: format!("{test}{suffix}"), atts: atts.clone(), unit: unit.into() };
+                let values = passes.iter().copied().map(value).collect();
+                rows.entry(name).or_default().insert(result.rank.unwrap_or(0), values);
             };
             add("", unit, &|pass| if is_reciprocal { factor / pass } else { factor * pass });
             if let Some(parity) = parity {
@@ -49,10 +59,12 @@ pub(super) struct Statistics {
 }
 
 impl Statistics {
-    /// SHOC's deviation divides by the count.
     pub(super) fn of(values: &[f64]) -> Option<Self> {
-        let (all, count) = (|| values.iter().copied(), values.len() as f64);
-        let ((min, max), mean) = (all().minmax().into_option()?, all().sum::<f64>() / count);
+        let all = || values.iter().copied();
+        let count = values.len() as f64;
+        let (min, max) = all().minmax().into_option()?;
+        let mean = all().sum::<f64>() / count;
+        // SHOC divides by the count, not by one less.
         let stddev = (all().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt();
         Some(Self { median: median(all())?, mean, stddev, min, max })
     }

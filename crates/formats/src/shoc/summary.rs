@@ -1,12 +1,14 @@
 //! Writes the `results.csv` of SHOC's driver.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 use rankwise_model::bench::Measurement;
 
-use super::rows::rows;
+use super::rows::{Name, PassesByRank, rows};
 use super::table::number;
 
-/// Each column, and after a colon the row that it is taken from, where rankwise has one.
+/// The columns. After a colon comes the test that fills the column, if rankwise has that test.
 const COLUMNS: &str = "maxspflops:MAdd8-SP maxdpflops:MAdd8-DP gmem_readbw:readGlobalMemoryCoalesced \
     gmem_writebw:writeGlobalMemoryCoalesced gmem_readbw_strided:readGlobalMemoryUnit \
     gmem_writebw_strided:writeGlobalMemoryUnit lmem_readbw:readLocalMemory lmem_writebw:writeLocalMemory \
@@ -26,43 +28,41 @@ const COLUMNS: &str = "maxspflops:MAdd8-SP maxdpflops:MAdd8-DP gmem_readbw:readG
     ocl_kernel:BuildProgram ocl_queue:SSDelay bfs:BFS bfs_pcie:BFS_PCIe bfs_teps:BFS_teps md5hash:MD5Hash \
     nn_learning nn_learning_pcie qtc qtc_kernel";
 
-/// The headings, and a line for each launch, or for each device that one has measured in turn.
-/// `None` if there is no result that SHOC has.
+/// Writes the header, and a line for each launch, or for each device that a launch measured in turn.
+/// Returns `None` if no result has a counterpart in SHOC.
 pub fn shoc_summary<'a>(launches: impl Iterator<Item = &'a [Measurement]>) -> Option<String> {
     let columns =
         || COLUMNS.split_whitespace().map(|column| column.split_once(':').unwrap_or((column, "")));
-    let devices = launches.flat_map(|results| {
-        let named = results.iter().filter(|result| !result.shoc.is_empty());
-        let by_device = named.into_group_map_by(|result| {
-            Some(result.device).filter(|_| result.rank.or(result.ranks).is_none())
+    let mut lines = String::new();
+    for results in launches {
+        let in_shoc = results.iter().filter(|result| !result.shoc.is_empty());
+        let by_device = in_shoc.into_group_map_by(|result| {
+            let is_one_process = result.rank.or(result.ranks).is_none();
+            is_one_process.then_some(result.device)
         });
-        by_device.into_iter().sorted_by_key(|(device, _)| *device).map(|(_, results)| results)
-    });
-    let line = |results: Vec<&Measurement>| {
-        let nodes = results.iter().map(|result| &result.host).unique().count();
-        let rows = rows(results);
-        let cell = |(column, test): (&str, &str)| {
-            let those = rows
-                .iter()
-                .filter(|((own, ..), _)| own == test)
-                .map(|(_, ranks)| ranks)
-                .collect_vec();
-            if those.iter().flat_map(|ranks| ranks.values()).any(Vec::is_empty) {
-                return "BenchmarkError".to_owned();
-            }
-            // Each rank's best pass at its best size; the driver adds up the peak rates of a node.
-            let best = if column.starts_with("ocl_") { f64::min } else { f64::max };
-            let over_ranks = those.iter().map(|ranks| {
-                let sum: f64 =
-                    ranks.values().filter_map(|passes| passes.iter().copied().reduce(best)).sum();
-                sum / if column.starts_with("max") { nodes } else { ranks.len() } as f64
-            });
-            over_ranks.reduce(best).map(number).unwrap_or_default()
-        };
-        columns().map(cell).join(",") + "\n"
-    };
-    let lines: String = devices.map(line).collect();
+        for (_, results) in by_device.into_iter().sorted_by_key(|(device, _)| *device) {
+            let nodes = results.iter().map(|result| &result.host).unique().count();
+            let rows = rows(results);
+            lines += &columns().map(|(column, test)| cell(column, test, &rows, nodes)).join(",");
+            lines.push('\n');
+        }
+    }
     (!lines.is_empty()).then(|| columns().map(|(name, _)| name).join(",") + "\n" + &lines)
+}
+
+/// Averages each rank's best pass, at the best size. Like the driver, it adds up a node's peak rates.
+fn cell(column: &str, test: &str, rows: &BTreeMap<Name, PassesByRank>, nodes: usize) -> String {
+    let sizes = || rows.iter().filter(|(name, _)| name.test == test).map(|(_, ranks)| ranks);
+    if sizes().flat_map(|ranks| ranks.values()).any(Vec::is_empty) {
+        return "BenchmarkError".to_owned();
+    }
+    let best = if column.starts_with("ocl_") { f64::min } else { f64::max };
+    let means = sizes().map(|ranks| {
+        let sum: f64 =
+            ranks.values().filter_map(|passes| passes.iter().copied().reduce(best)).sum();
+        sum / if column.starts_with("max") { nodes } else { ranks.len() } as f64
+    });
+    means.reduce(best).map(number).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -3,10 +3,9 @@
 use itertools::Itertools;
 use rankwise_model::bench::Measurement;
 
-use super::HEADINGS;
-use super::rows::{Name, Statistics, rows};
+use super::rows::{HEADINGS, Name, Statistics, rows};
 
-/// Of one device.
+/// Writes the table of one device's results.
 pub fn shoc_table<'a>(results: impl IntoIterator<Item = &'a Measurement>) -> String {
     let rows = rows(results)
         .into_iter()
@@ -23,7 +22,8 @@ pub fn shoc_table<'a>(results: impl IntoIterator<Item = &'a Measurement>) -> Str
         + "\nNote: Any results marked with (*) had missing values.\n"
 }
 
-/// Each statistic over the passes has a row, whose columns are statistics over the ranks.
+/// Writes the table of several ranks' results. Each statistic over the passes has a row, whose
+/// columns are statistics over the ranks.
 pub fn shoc_table_of_ranks(results: &[Measurement]) -> String {
     type Pick = fn(Statistics) -> f64;
     const OVER_PASSES: [(&str, Pick); 5] = [
@@ -33,32 +33,38 @@ pub fn shoc_table_of_ranks(results: &[Measurement]) -> String {
         ("(min)", |all| all.min),
         ("(stddev)", |all| all.stddev),
     ];
-    let five = rows(results).into_iter().flat_map(|(name, ranks)| {
+    let lines = rows(results).into_iter().flat_map(|(name, ranks)| {
         let all: Option<Vec<_>> = ranks.values().map(|passes| Statistics::of(passes)).collect();
-        OVER_PASSES.map(|(ending, pick)| {
-            row(&name, ending, &all.iter().flatten().copied().map(pick).collect_vec(), false)
+        OVER_PASSES.map(|(suffix, pick)| {
+            row(&name, suffix, &all.iter().flatten().copied().map(pick).collect_vec(), false)
         })
     });
     line(HEADINGS.map(str::to_owned))
-        + &five.sorted().collect::<String>()
+        + &lines.sorted().collect::<String>()
         + "\nNote: results marked with (*) had missing values.\n"
 }
 
-fn row((test, atts, unit): &Name, ending: &str, values: &[f64], lists_them: bool) -> String {
+fn row(
+    Name { test, atts, unit }: &Name,
+    suffix: &str,
+    values: &[f64],
+    with_trials: bool,
+) -> String {
     let statistics = Statistics::of(values)
         .map(|all| [all.median, all.mean, all.stddev, all.min, all.max].map(number));
-    let name = format!("{test}{ending}{}", if statistics.is_none() { "(*)" } else { "" });
+    let name = format!("{test}{suffix}{}", if statistics.is_none() { "(*)" } else { "" });
     let cells = [name, atts.clone(), unit.clone()]
         .into_iter()
         .chain(statistics.unwrap_or(["N/A"; 5].map(str::to_owned)));
-    line(cells.chain(values.iter().copied().filter(|_| lists_them).map(number)))
+    let trials = if with_trials { values } else { &[] };
+    line(cells.chain(trials.iter().copied().map(number)))
 }
 
 fn line(cells: impl IntoIterator<Item = String>) -> String {
     cells.into_iter().map(|cell| cell + "\t").chain(["\n".to_owned()]).collect()
 }
 
-/// Six digits, as C++ prints them.
+/// Formats a number with six significant digits, as C++ streams do.
 pub(super) fn number(value: f64) -> String {
     let rounded = format!("{value:.5e}");
     let parts = rounded
@@ -79,7 +85,7 @@ pub(super) mod tests {
 
     use super::*;
 
-    /// SHOC counts half as much, and its copies take as long as the median pass.
+    /// Makes a result of which SHOC counts half, and whose copies take as long as the median pass.
     pub(in crate::shoc) fn scan(rank: Option<u32>, passes: &[f64]) -> Measurement {
         let [test, atts, unit] = ["Scan", "8items", "GB/s"].map(str::to_owned);
         Measurement {

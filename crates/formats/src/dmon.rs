@@ -1,6 +1,5 @@
-//! Samples as rows, in the layout of `nvidia-smi dmon`.
+//! Writes GPU samples as rows, in the layout of `nvidia-smi dmon`.
 
-use std::fmt::Write;
 use std::str::FromStr;
 
 use jiff::ZonedDateTime;
@@ -8,10 +7,19 @@ use rankwise_model::ParseError;
 use rankwise_model::telemetry::Quantity::{self, *};
 use rankwise_model::telemetry::Sample;
 
-type Column = (&'static str, &'static str, Quantity);
+/// One column of dmon's table.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Column {
+    pub heading: &'static str,
+    unit: &'static str,
+    pub quantity: Quantity,
+}
 
-/// dmon's groups, and `g` and `s`, which it lacks.
-const GROUPS: [(char, &[Column]); 9] = [
+/// The headings, units and quantities that one letter of `--select` stands for.
+type Group = &'static [(&'static str, &'static str, Quantity)];
+
+/// The groups by their letters. `g` and `s` are rankwise's additions to dmon's.
+const GROUPS: [(char, Group); 9] = [
     (
         'p',
         &[("pwr", "W", PowerW), ("gtemp", "C", TemperatureC), ("mtemp", "C", MemoryTemperatureC)],
@@ -64,12 +72,15 @@ const GROUPS: [(char, &[Column]); 9] = [
     ),
 ];
 
-/// Every column's heading, unit and quantity.
-pub(crate) fn columns() -> impl Iterator<Item = &'static Column> {
-    GROUPS.iter().flat_map(|group| group.1)
+fn columns_of(group: Group) -> impl Iterator<Item = Column> {
+    group.iter().map(|&(heading, unit, quantity)| Column { heading, unit, quantity })
 }
 
-/// From letters such as `puct`, in their order.
+pub(crate) fn all_columns() -> impl Iterator<Item = Column> {
+    GROUPS.into_iter().flat_map(|(_, group)| columns_of(group))
+}
+
+/// The columns that letters such as `puct` select, in the letters' order.
 #[derive(Debug, Clone)]
 pub struct Columns(Vec<Column>);
 
@@ -77,38 +88,30 @@ impl FromStr for Columns {
     type Err = ParseError;
 
     fn from_str(letters: &str) -> Result<Self, ParseError> {
-        let group =
-            |letter: char| GROUPS.iter().find(|group| group.0 == letter.to_ascii_lowercase());
-        let groups: Option<Vec<_>> = letters.chars().map(group).collect();
-        let groups = groups.filter(|groups| !groups.is_empty());
-        let groups = groups
-            .ok_or(ParseError::new(letters, "made of the letters p, u, c, v, m, e, t, g and s"))?;
-        Ok(Self(groups.iter().flat_map(|group| group.1).copied().collect()))
+        let error = || ParseError::new(letters, "made of the letters p, u, c, v, m, e, t, g and s");
+        let mut columns = Vec::new();
+        for letter in letters.to_ascii_lowercase().chars() {
+            let (_, group) = GROUPS.iter().find(|(name, _)| *name == letter).ok_or_else(error)?;
+            columns.extend(columns_of(group));
+        }
+        if columns.is_empty() { Err(error()) } else { Ok(Self(columns)) }
     }
 }
 
 impl Columns {
-    /// What tells most in a terminal's width.
+    /// Selects the most useful columns that fit the width of a terminal.
     pub fn everyday() -> Self {
-        let names = [
-            "pwr", "gtemp", "sm", "smact", "tensor", "dram", "mem", "fb", "pclk", "rxpci", "txpci",
-            "pcap",
-        ];
-        Self(
-            names
-                .iter()
-                .filter_map(|&name| columns().find(|column| column.0 == name))
-                .copied()
-                .collect(),
-        )
+        let headings = "pwr gtemp sm smact tensor dram mem fb pclk rxpci txpci pcap".split(' ');
+        let find = |heading| all_columns().find(|column| column.heading == heading);
+        Self(headings.filter_map(find).collect())
     }
 
     pub fn quantities(&self) -> Vec<Quantity> {
-        self.0.iter().map(|column| column.2).collect()
+        self.0.iter().map(|column| column.quantity).collect()
     }
 }
 
-/// From `D` and `T`, in any order; the date always comes first.
+/// The timestamps that start each row, as the letters `D` and `T` select them in either order.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Stamps {
     pub date: bool,
@@ -120,12 +123,10 @@ impl FromStr for Stamps {
 
     fn from_str(letters: &str) -> Result<Self, ParseError> {
         let upper = letters.to_ascii_uppercase();
-        let stamps = Self { date: upper.contains('D'), time: upper.contains('T') };
-        upper
-            .chars()
-            .all(|letter| "DT".contains(letter))
-            .then_some(stamps)
-            .ok_or(ParseError::new(letters, "D, T or DT"))
+        if upper.chars().any(|letter| !"DT".contains(letter)) {
+            return Err(ParseError::new(letters, "D, T or DT"));
+        }
+        Ok(Self { date: upper.contains('D'), time: upper.contains('T') })
     }
 }
 
@@ -136,33 +137,36 @@ pub struct Dmon {
 
 impl Dmon {
     pub fn heading(&self) -> String {
-        self.line('#', ["Date", "Time", "gpu"], |column| column.0.to_owned())
-            + &self.line('#', ["YYYYMMDD", "HH:MM:SS", "Idx"], |column| column.1.to_owned())
+        self.line('#', ["Date", "Time", "gpu"], |column| column.heading.to_owned())
+            + &self.line('#', ["YYYYMMDD", "HH:MM:SS", "Idx"], |column| column.unit.to_owned())
     }
 
     pub fn row(&self, taken: &ZonedDateTime, gpu: &str, sample: &Sample) -> String {
         let [date, time] = ["%Y%m%d", "%H:%M:%S"].map(|format| taken.strftime(format).to_string());
-        // dmon cuts fractions off.
-        let cell = |column: &Column| {
-            sample.get(&column.2).map_or("-".to_owned(), |&value| (value as i64).to_string())
-        };
-        self.line(' ', [&date, &time, gpu], cell)
+        self.line(' ', [&date, &time, gpu], |column| match sample.get(&column.quantity) {
+            // dmon cuts fractions off.
+            Some(&value) => (value as i64).to_string(),
+            None => "-".to_owned(),
+        })
     }
 
     fn line(
         &self,
-        mark: char,
+        prefix: char,
         [date, time, gpu]: [&str; 3],
         cell: impl Fn(&Column) -> String,
     ) -> String {
-        let mut line = mark.to_string();
-        for (_, stamp) in
-            [(self.stamps.date, date), (self.stamps.time, time)].iter().filter(|stamp| stamp.0)
-        {
-            let _ = write!(line, "{stamp:<12}");
+        let mut line = prefix.to_string();
+        if self.stamps.date {
+            line += &format!("{date:<12}");
         }
-        let _ = write!(line, "{gpu:>4} ");
-        self.columns.0.iter().for_each(|column| line += &format!("{:>6} ", cell(column)));
+        if self.stamps.time {
+            line += &format!("{time:<12}");
+        }
+        line += &format!("{gpu:>4} ");
+        for column in &self.columns.0 {
+            line += &format!("{:>6} ", cell(column));
+        }
         line + "\n"
     }
 }
