@@ -90,7 +90,7 @@ impl Assignment {
     ) {
         let team = world.map(|world| Team::gather(world, &self.host, device));
         // Ranks with unlike devices would choose unlike lists.
-        let first = |world: &World| world.share(&self.benchmarks).swap_remove(0);
+        let first = |world: &World| world.allgather(&self.benchmarks).swap_remove(0);
         for name in &world.map_or(self.benchmarks.clone(), first) {
             report(Event::Began);
             let benchmark = Benchmark::named(name);

@@ -93,7 +93,7 @@ impl Checker<'_> {
         row_len: usize,
         expect: impl Fn(usize) -> Row + Sync,
     ) {
-        let shares = self.cpu.share(values, row_len, |start, share| {
+        let shares = self.cpu.map_chunks(values, row_len, |start, share| {
             let mut wrong = Mismatches::default();
             for (row, found) in (first_row + start / row_len..).zip(share.chunks(row_len)) {
                 // Counting has no branch and vectorises; only a row that fails is looked at again.

@@ -59,7 +59,7 @@ impl Random {
     }
 
     pub(crate) fn fill<T: Real>(self, cpu: &Cpu, values: &mut [T]) {
-        cpu.share_mut(values, 1, |start, part| self.starting_at(start).fill_here(part));
+        cpu.map_chunks_mut(values, 1, |start, part| self.starting_at(start).fill_here(part));
     }
 
     fn fill_here<T: Real>(self, values: &mut [T]) {
@@ -111,7 +111,7 @@ impl Generate for Cpu {
         if columns == stride {
             random.fill(self, buffer);
         } else {
-            self.share_mut(buffer, columns, |start, rows| {
+            self.map_chunks_mut(buffer, columns, |start, rows| {
                 let rows = (start / columns..).zip(rows.chunks_mut(columns));
                 rows.for_each(|(row, values)| random.starting_at(row * stride).fill_here(values));
             });

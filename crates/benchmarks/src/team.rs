@@ -46,7 +46,7 @@ impl<'a> Team<'a> {
         let Capacity { free, largest_buffer } =
             device.capacity().unwrap_or(Capacity { free: 0, largest_buffer: 0 });
         let (memory, has_f64) = (format!("{host} {gpu}"), info.has_f64);
-        let members = world.share(&Member {
+        let members = world.allgather(&Member {
             host: host.to_owned(),
             id: info.id,
             memory,
@@ -70,20 +70,20 @@ impl<'a> Team<'a> {
     /// Waits for the ranks that work on their own. One that has left out a part, or failed in it, is
     /// then just ahead of the others, and keeps answering in [`Self::see_off`].
     pub(crate) fn meet(&self) {
-        self.world.all(false);
+        self.world.allreduce_and(false);
     }
 
     /// Returns when all ranks have come here.
     pub(crate) fn see_off(&self) {
-        while !self.world.all(true) {}
+        while !self.world.allreduce_and(true) {}
     }
 
     /// The largest of the partners' values. It also makes them start together.
     pub(crate) fn most(&self, partners: Partners, own: f64) -> f64 {
         match partners {
             Partners::None => own,
-            Partners::One(peer) => own.max(self.world.swap(peer, own)),
-            Partners::All => self.world.max(own),
+            Partners::One(peer) => own.max(self.world.sendrecv(peer, own)),
+            Partners::All => self.world.allreduce_max(own),
         }
     }
 

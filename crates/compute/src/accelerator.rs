@@ -55,8 +55,8 @@ impl Accelerator {
     }
 
     /// Whether a group that has started goes on while others wait for it. OpenCL does not promise it.
-    pub fn keeps_groups_running(&self) -> bool {
-        self.backend.keeps_groups_running()
+    pub fn guarantees_forward_progress(&self) -> bool {
+        self.backend.guarantees_forward_progress()
     }
 
     /// Until all that is queued is done.
@@ -89,19 +89,24 @@ impl Accelerator {
     }
 
     /// Whether copies to `other` go directly from now on, and not through the host.
-    pub fn open_way_to(&self, other: &Self) -> Result<bool> {
-        self.require_cuda()?.open_way_to(other.require_cuda()?)
+    pub fn enable_peer_access(&self, other: &Self) -> Result<bool> {
+        self.require_cuda()?.enable_peer_access(other.require_cuda()?)
     }
 
     /// Queues a copy from a buffer of this GPU to one of `other`.
-    pub fn copy_to<T: Element>(
+    pub fn copy_to_peer<T: Element>(
         &self,
         other: &Self,
         source: &Buffer<T>,
         target: &mut Buffer<T>,
     ) -> Result<()> {
         let bytes = source.len.min(target.len) * size_of::<T>();
-        self.require_cuda()?.copy_to(other.require_cuda()?, source.handle(), target.handle(), bytes)
+        self.require_cuda()?.copy_to_peer(
+            other.require_cuda()?,
+            source.handle(),
+            target.handle(),
+            bytes,
+        )
     }
 
     pub(crate) fn cuda(&self) -> Option<&Cuda> {

@@ -13,7 +13,7 @@ pub(crate) trait Backend {
     fn alloc_pinned(&self, bytes: usize) -> Result<Box<dyn PinnedAllocation>>;
     /// The most threads in a group.
     fn max_group_size(&self) -> u32;
-    fn keeps_groups_running(&self) -> bool;
+    fn guarantees_forward_progress(&self) -> bool;
     fn compile(&self, program: &Program) -> Result<Box<dyn Compiled>>;
     /// Starts what is queued, without waiting for it.
     fn flush(&self) -> Result<()>;

@@ -9,7 +9,7 @@
 typedef unsigned int u32;
 typedef unsigned long long u64;
 #define KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE)
-#define RATIONED_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, GROUPS_AT_ONCE)
+#define BOUNDED_KERNEL extern "C" __global__ __launch_bounds__(GROUP_SIZE, MIN_GROUPS)
 #define INLINE __device__ __forceinline__
 #define GLOBAL
 #define LOCAL __shared__
@@ -34,9 +34,9 @@ typedef ulong u64;
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #ifdef ON_NVIDIA
 // The ration is an option of the compiler, which a stated group size could override.
-#define RATIONED_KERNEL __kernel
+#define BOUNDED_KERNEL __kernel
 #else
-#define RATIONED_KERNEL KERNEL
+#define BOUNDED_KERNEL KERNEL
 #endif
 #define INLINE static inline
 #define GLOBAL __global

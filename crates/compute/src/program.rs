@@ -49,9 +49,9 @@ impl Program {
         self
     }
 
-    /// Rations the registers of a `RATIONED_KERNEL`, so that so many groups fit on a multiprocessor.
-    pub fn for_groups_at_once(self, groups: u32) -> Self {
-        Self { groups_at_once: Some(groups), ..self }.define("GROUPS_AT_ONCE", groups as usize)
+    /// Rations the registers of a `BOUNDED_KERNEL`, so that so many groups fit on a multiprocessor.
+    pub fn with_launch_bounds(self, groups: u32) -> Self {
+        Self { groups_at_once: Some(groups), ..self }.define("MIN_GROUPS", groups as usize)
     }
 
     /// What that leaves a thread on NVIDIA's GPUs.

@@ -9,7 +9,7 @@ use rankwise_jobs::scheduler::slurm;
 use rankwise_linux::process_env;
 use rankwise_model::bench::MpiFamily;
 use rankwise_model::check::{Dependency, DependencyStatus};
-use rankwise_mpi::{Installed, LIBRARY_VARIABLE, file_names};
+use rankwise_mpi::{InstalledMpi, LIBRARY_VARIABLE, sonames};
 
 use crate::gpus::LIBRARY_PATH;
 use crate::programs::{conda, folders, way_to_get};
@@ -37,7 +37,7 @@ pub(super) fn probe() -> Dependency {
         Some(Mpirun { dialect: Dialect::Of(family), .. }) => vec![family],
         _ => FAMILIES.to_vec(),
     };
-    let Installed { family, name, file } = match Installed::find(&wanted, &variables) {
+    let InstalledMpi { family, name, file } = match InstalledMpi::find(&wanted, &variables) {
         Ok(installed) => installed,
         Err(error) if variables.has(LIBRARY_VARIABLE) => {
             return wanting(
@@ -47,7 +47,7 @@ pub(super) fn probe() -> Dependency {
             );
         }
         Err(_) => {
-            let names = wanted.iter().map(|&family| file_names(family)[0]).join(" or ");
+            let names = wanted.iter().map(|&family| sonames(family)[0]).join(" or ");
             return match launcher {
                 Some(Mpirun { program, .. }) => {
                     let seen = format!("no {names} beside {program}, {LIBRARY_PATH}");
@@ -81,7 +81,7 @@ pub(super) fn probe() -> Dependency {
 
 /// Where the MPIs on the search paths are installed. The system's own comes last, and so is harmless.
 fn installations() -> Vec<PathBuf> {
-    let libraries = FAMILIES.into_iter().flat_map(file_names).copied();
+    let libraries = FAMILIES.into_iter().flat_map(sonames).copied();
     let files = itertools::iproduct!(folders("PATH"), ["mpiexec", "mpirun"])
         .chain(itertools::iproduct!(folders("LD_LIBRARY_PATH"), libraries));
     let real = files.filter_map(|(folder, name)| folder.join(name).canonicalize().ok());

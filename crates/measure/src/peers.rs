@@ -13,13 +13,13 @@ use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::ranges;
 use rankwise_model::run::Entry;
-use rankwise_mpi::{Expectation, Started, World};
+use rankwise_mpi::{ExpectedRank, StartedBy, World};
 use rankwise_placement::{DetectedLauncher, RankIdentity};
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Peers {
-    expected: Expectation,
+    expected: ExpectedRank,
     pub local_rank: u32,
     pub(crate) speaks_for_node: bool,
 }
@@ -28,15 +28,15 @@ impl Peers {
     /// `None` for a single rank, which needs no MPI.
     pub fn of(launch: &RankIdentity, variables: &Env) -> Option<Self> {
         let started = match launch.launcher {
-            DetectedLauncher::OpenMpi => Started::By(MpiFamily::OpenMpi),
+            DetectedLauncher::OpenMpi => StartedBy::Mpirun(MpiFamily::OpenMpi),
             DetectedLauncher::Hydra
             | DetectedLauncher::Mvapich
             | DetectedLauncher::Pals
-            | DetectedLauncher::Aprun => Started::By(MpiFamily::Mpich),
-            DetectedLauncher::Slurm => Started::BySrun,
-            _ => Started::Otherwise,
+            | DetectedLauncher::Aprun => StartedBy::Mpirun(MpiFamily::Mpich),
+            DetectedLauncher::Slurm => StartedBy::Srun,
+            _ => StartedBy::Other,
         };
-        let expected = Expectation { started, rank: launch.rank, size: launch.size(variables) };
+        let expected = ExpectedRank { started, rank: launch.rank, size: launch.size(variables) };
         let (local_rank, speaks_for_node) =
             (launch.local_rank.unwrap_or(launch.rank), launch.speaks_for_node());
         (expected.size != Some(1)).then_some(Self { expected, local_rank, speaks_for_node })
@@ -51,7 +51,7 @@ impl Peers {
     }
 
     pub(crate) fn join(&self) -> Result<World, Finding> {
-        rankwise_mpi::join(&self.expected, &process_env()).map_err(|error| {
+        rankwise_mpi::init(&self.expected, &process_env()).map_err(|error| {
             let advice = format!("{} With --no-mpi, each rank measures on its own.", error.advice);
             Finding::new(Severity::Error, Code::WrongMpi, "MPI", error, advice)
         })
@@ -63,7 +63,7 @@ impl Peers {
         // The launcher would drop output that it has not passed on yet.
         thread::sleep(Duration::from_millis(200));
         match self.expected.started {
-            Started::BySrun => drop(slurm::stop_own_step(&process_env())),
+            StartedBy::Srun => drop(slurm::stop_own_step(&process_env())),
             _ => rankwise_mpi::abort_launch(&process_env(), status),
         }
     }
@@ -91,7 +91,7 @@ impl News {
     /// All ranks' news on rank 0, with a finding that several have made only once.
     pub(crate) fn collect(&self, world: &World, host: &str) -> Vec<Entry> {
         let (mut entries, mut findings) = (Vec::new(), Vec::new());
-        let all = world.collect(&(host.to_owned(), self.0.take()));
+        let all = world.gather(&(host.to_owned(), self.0.take()));
         for (rank, (host, own)) in (0..).zip(all) {
             for entry in own {
                 match entry {

@@ -107,7 +107,7 @@ pub fn serve() -> io::Result<()> {
         let joined =
             peers.as_ref()?.0.join().map_err(|finding| tell(Message::Event(Event::Fatal(finding))));
         let joined = joined.ok()?;
-        joined.share(&record).remove(0).map(Message::Record).into_iter().for_each(tell);
+        joined.allgather(&record).remove(0).map(Message::Record).into_iter().for_each(tell);
         Some(world.get_or_init(|| joined)).filter(|world| world.size > 1)
     };
     let pass_on = |event: Event| match world.get().filter(|world| world.size > 1) {

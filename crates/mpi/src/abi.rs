@@ -109,7 +109,7 @@ pub(crate) fn start(library: &'static Library, variables: &Env) -> Found<World> 
     };
     // MVAPICH's and Cray's switches count only for them.
     let has_switch = ["MVAPICH", "CRAY"].iter().any(|name| world.library.contains(name));
-    world.takes_gpu_buffers = says_so.unwrap_or(false)
+    world.is_gpu_aware = says_so.unwrap_or(false)
         || has_switch
             && ["MV2_USE_CUDA", "MVP_USE_CUDA", "MPICH_GPU_SUPPORT_ENABLED"].iter().any(is_on);
     Ok(world)
@@ -146,7 +146,7 @@ impl<H: Copy + 'static> Mpi<H> {
             rank: rank.cast_unsigned(),
             size: size.cast_unsigned(),
             library: name,
-            takes_gpu_buffers: false,
+            is_gpu_aware: false,
             transport: Box::new(self),
         }
     }

@@ -13,37 +13,37 @@ pub const LIBRARY_VARIABLE: &str = "RANKWISE_MPI_LIBRARY";
 
 /// What the launcher says of this process.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Expectation {
-    pub started: Started,
+pub struct ExpectedRank {
+    pub started: StartedBy,
     pub rank: u32,
     pub size: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Started {
-    By(MpiFamily),
-    BySrun,
+pub enum StartedBy {
+    Mpirun(MpiFamily),
+    Srun,
     /// By a launcher that can serve either family, or none.
-    Otherwise,
+    Other,
 }
 
-pub fn join(expected: &Expectation, variables: &Env) -> Result<World, Error> {
+pub fn init(expected: &ExpectedRank, variables: &Env) -> Result<World, Error> {
     let offered = Pmi::offered(variables);
     let families: &[_] = match expected.started {
-        Started::By(MpiFamily::OpenMpi) => &[MpiFamily::OpenMpi],
-        Started::By(MpiFamily::Mpich) => &[MpiFamily::Mpich],
+        StartedBy::Mpirun(MpiFamily::OpenMpi) => &[MpiFamily::OpenMpi],
+        StartedBy::Mpirun(MpiFamily::Mpich) => &[MpiFamily::Mpich],
         _ if offered == Some(Pmi::Pmix) => &[MpiFamily::OpenMpi, MpiFamily::Mpich],
         _ if offered.is_some() || named(variables).is_some() => {
             &[MpiFamily::Mpich, MpiFamily::OpenMpi]
         }
-        Started::BySrun => {
+        StartedBy::Srun => {
             let advice = "Give srun --mpi=pmix for Open MPI, or --mpi=pmi2 for MPICH, Intel MPI and MVAPICH.";
             return Err(refuse(
                 "srun has started the ranks without MPI".to_owned(),
                 advice.to_owned(),
             ));
         }
-        Started::Otherwise => {
+        StartedBy::Other => {
             let advice = "Load an MPI module, and start them with its mpirun.";
             return Err(refuse(
                 "the ranks were not started by an MPI's launcher".to_owned(),
@@ -60,10 +60,10 @@ pub fn join(expected: &Expectation, variables: &Env) -> Result<World, Error> {
     }
     let of = expected.size.map(|size| format!(" of {size}")).unwrap_or_default();
     let advice = match expected.started {
-        Started::BySrun => {
+        StartedBy::Srun => {
             format!("Give srun --mpi={}, or load the MPI that fits its --mpi.", family.plugin())
         }
-        Started::By(own) if own != family => {
+        StartedBy::Mpirun(own) if own != family => {
             format!("Load the module of the launcher's own {own}, or use the mpirun of {family}.")
         }
         _ => "Load the module of the MPI that the launcher belongs to, and no other.".to_owned(),
@@ -79,13 +79,13 @@ pub fn join(expected: &Expectation, variables: &Env) -> Result<World, Error> {
 }
 
 /// The library that [`join`] would load, without starting it.
-pub struct Installed {
+pub struct InstalledMpi {
     pub family: MpiFamily,
     pub name: String,
     pub file: PathBuf,
 }
 
-impl Installed {
+impl InstalledMpi {
     pub fn find(families: &[MpiFamily], variables: &Env) -> Result<Self, Error> {
         let library = load(families, variables)?;
         let (name, file) = abi::identity(library).map_err(no_mpi)?;
@@ -128,7 +128,7 @@ fn load(families: &[MpiFamily], variables: &Env) -> Result<&'static Library, Err
                 refuse(
                     format!(
                         "the launcher needs {wanted}, whose {} cannot be loaded",
-                        file_names(wanted)[0]
+                        sonames(wanted)[0]
                     ),
                     format!("Load its module, or name the library in {LIBRARY_VARIABLE}."),
                 )
@@ -147,7 +147,7 @@ fn open(file: &Path) -> Result<&'static Library, String> {
     Ok(Box::leak(library.map_err(cause)?.into()))
 }
 
-pub fn file_names(family: MpiFamily) -> &'static [&'static str] {
+pub fn sonames(family: MpiFamily) -> &'static [&'static str] {
     match family {
         MpiFamily::OpenMpi => &["libmpi.so.40"],
         MpiFamily::Mpich => &["libmpi.so.12", "libmpich.so.12", "libmpi_cray.so.12"],
@@ -166,7 +166,7 @@ fn candidates(families: &[MpiFamily], variables: &Env) -> Vec<PathBuf> {
             ["lib-abi-mpich", "lib", "lib64", "lib/release"].map(|folder| prefix.join(folder))
         })
         .collect();
-    let names = || families.iter().flat_map(|&family| file_names(family));
+    let names = || families.iter().flat_map(|&family| sonames(family));
     let of_module = names().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
     of_module.filter(|file| file.is_file()).chain(names().map(PathBuf::from)).collect()
 }

@@ -11,11 +11,11 @@ mod span;
 mod threads;
 mod world;
 
-pub use find::{Expectation, Installed, LIBRARY_VARIABLE, Started, file_names, join};
+pub use find::{ExpectedRank, InstalledMpi, LIBRARY_VARIABLE, StartedBy, init, sonames};
 pub use linking::{LibraryFile, calls_mpi};
 pub use pmi::{Pmi, abort_launch};
 pub use span::{Span, SpanMut};
-pub use threads::on_threads;
+pub use threads::run_on_threads;
 pub use world::{Reduction, World};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -57,7 +57,7 @@ impl LibraryFile {
     }
 
     /// Whether it is certain that `MPI_Init` finds no launcher in a process with these variables.
-    pub fn starts_alone(&self, variables: &Env) -> bool {
+    pub fn starts_as_singleton(&self, variables: &Env) -> bool {
         let needs = |start: &str| self.needed.iter().any(|name| name.starts_with(start));
         let is_offered = |pmi: Pmi| pmi.is_offered(variables);
         match self.family {
@@ -101,7 +101,11 @@ mod tests {
         ] {
             let library = LibraryFile { family, needed: vec![needed.to_owned()] };
             let set = variables.split(' ').map(|name| (name, "0")).collect();
-            assert_eq!(library.starts_alone(&set), is_alone, "{family} {needed} {variables}");
+            assert_eq!(
+                library.starts_as_singleton(&set),
+                is_alone,
+                "{family} {needed} {variables}"
+            );
         }
     }
 }

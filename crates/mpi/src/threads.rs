@@ -9,7 +9,7 @@ use crate::world::Transport;
 use crate::{Reduction, Span, SpanMut, World};
 
 /// What each of so many ranks returns.
-pub fn on_threads<T: Send>(size: u32, work: impl Fn(World) -> T + Sync) -> Vec<T> {
+pub fn run_on_threads<T: Send>(size: u32, work: impl Fn(World) -> T + Sync) -> Vec<T> {
     let mut ranks: Vec<_> =
         (0..size).map(|rank| Channels { rank, to: Vec::new(), from: Vec::new() }).collect();
     for (from, to) in (0..ranks.len()).flat_map(|from| (0..size as usize).map(move |to| (from, to)))
@@ -20,7 +20,7 @@ pub fn on_threads<T: Send>(size: u32, work: impl Fn(World) -> T + Sync) -> Vec<T
     }
     let run = |channels: Channels| {
         let (rank, library) = (channels.rank, "threads".to_owned());
-        work(World { rank, size, library, takes_gpu_buffers: false, transport: Box::new(channels) })
+        work(World { rank, size, library, is_gpu_aware: false, transport: Box::new(channels) })
     };
     thread::scope(|scope| {
         let threads: Vec<_> =

@@ -37,7 +37,7 @@ pub struct World {
     pub size: u32,
     /// The MPI's name and version, for people.
     pub library: String,
-    pub takes_gpu_buffers: bool,
+    pub is_gpu_aware: bool,
     pub(crate) transport: Box<dyn Transport>,
 }
 
@@ -61,7 +61,7 @@ impl World {
     }
 
     /// What `peer` gives in return.
-    pub fn swap<T: Pod>(&self, peer: u32, own: T) -> T {
+    pub fn sendrecv<T: Pod>(&self, peer: u32, own: T) -> T {
         let mut theirs = [own];
         self.exchange(
             &[(peer, Span::of(&[own]))],
@@ -71,29 +71,29 @@ impl World {
         theirs[0]
     }
 
-    pub fn reduce(&self, how: Reduction, own: Span, result: SpanMut) {
+    pub fn allreduce(&self, how: Reduction, own: Span, result: SpanMut) {
         assert_eq!(own.bytes, result.bytes, "a reduction keeps the length");
         self.transport.reduce(how, own, result);
     }
 
-    pub fn sums(&self, own: &[f64]) -> Vec<f64> {
+    pub fn allreduce_sum(&self, own: &[f64]) -> Vec<f64> {
         let mut sums = own.to_vec();
-        self.reduce(Reduction::SumF64, Span::of(own), SpanMut::of(&mut sums));
+        self.allreduce(Reduction::SumF64, Span::of(own), SpanMut::of(&mut sums));
         sums
     }
 
-    pub fn max(&self, own: f64) -> f64 {
+    pub fn allreduce_max(&self, own: f64) -> f64 {
         let mut most = [own];
-        self.reduce(Reduction::MaxF64, Span::of(&[own]), SpanMut::of(&mut most));
+        self.allreduce(Reduction::MaxF64, Span::of(&[own]), SpanMut::of(&mut most));
         most[0]
     }
 
-    pub fn min(&self, own: f64) -> f64 {
-        -self.max(-own)
+    pub fn allreduce_min(&self, own: f64) -> f64 {
+        -self.allreduce_max(-own)
     }
 
-    pub fn all(&self, own: bool) -> bool {
-        self.min(own.into()) == 1.0
+    pub fn allreduce_and(&self, own: bool) -> bool {
+        self.allreduce_min(own.into()) == 1.0
     }
 
     pub fn barrier(&self) {
@@ -101,16 +101,16 @@ impl World {
     }
 
     /// Every rank's value, on every rank.
-    pub fn share<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
-        self.gather(own, true)
+    pub fn allgather<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
+        self.gather_json(own, true)
     }
 
     /// Every rank's value on rank 0, and none on the others.
-    pub fn collect<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
-        self.gather(own, false)
+    pub fn gather<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
+        self.gather_json(own, false)
     }
 
-    fn gather<T: Serialize + DeserializeOwned>(&self, own: &T, to_all: bool) -> Vec<T> {
+    fn gather_json<T: Serialize + DeserializeOwned>(&self, own: &T, to_all: bool) -> Vec<T> {
         let own = serde_json::to_vec(&[own]).expect("it has only text and numbers");
         let lengths = self.transport.gather(
             &own.len().to_ne_bytes(),

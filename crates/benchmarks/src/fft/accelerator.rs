@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use rankwise_compute::{Accelerator, Device, Error, Program, Transforms};
+use rankwise_compute::{Accelerator, Device, Error, FftPlan, Program};
 
 use super::{Batch, Fft, POINTS};
 use crate::failure::{Failure, Result};
@@ -32,7 +32,7 @@ impl Fft for Accelerator {
         harness: &Harness<'a, Self>,
         count: usize,
     ) -> Result<Vec<Method<'a, Batch<Self, T>>>> {
-        let mut methods = match Transforms::plan::<T>(harness.device, POINTS, count) {
+        let mut methods = match FftPlan::plan::<T>(harness.device, POINTS, count) {
             Ok(plan) => vec![Method::new(
                 "cuFFT",
                 move |Batch { signals, spectra, is_inverse, .. }: &mut Batch<Self, T>| {

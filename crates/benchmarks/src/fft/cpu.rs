@@ -20,7 +20,7 @@ impl Fft for Cpu {
             "RustFFT",
             move |Batch { signals, spectra, is_inverse, .. }: &mut Batch<Self, T>| {
                 let plan = &plans[usize::from(*is_inverse)];
-                cpu.share_mut(spectra, ROW, |start, spectra| {
+                cpu.map_chunks_mut(spectra, ROW, |start, spectra| {
                     let mut scratch = vec![
                         Complex::<T>::new(T::zeroed(), T::zeroed());
                         plan.get_immutable_scratch_len()

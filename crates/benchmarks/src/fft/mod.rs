@@ -52,7 +52,7 @@ impl<D: Device, T: Real> Problem for Batch<D, T> {
         let roots: Vec<_> =
             (0..POINTS).map(|k| Complex64::cis(sign * TAU * k as f64 / POINTS as f64)).collect();
         let mut spectra = vec![Complex64::ZERO; DISTINCT.min(self.spectra.len() / ROW) * POINTS];
-        checker.cpu.share_mut(&mut spectra, POINTS, |start, spectra| {
+        checker.cpu.map_chunks_mut(&mut spectra, POINTS, |start, spectra| {
             for (first, spectrum) in (start..).step_by(POINTS).zip(spectra.chunks_mut(POINTS)) {
                 let part = |index| random.at::<T>(index).to_f64();
                 let signal: Vec<_> = (first..first + POINTS)

@@ -23,7 +23,7 @@ impl Flops for Cpu {
         Ok(vec![Method::new(
             "vector registers",
             move |Chains { steps, starts, ends, .. }: &mut Chains<Cpu, T>| {
-                cpu.share_mut(ends, GRANULE, |first, ends| {
+                cpu.map_chunks_mut(ends, GRANULE, |first, ends| {
                     Arch::new().dispatch(Advance { starts: &starts[first..], ends, steps: *steps });
                 });
                 Ok(())

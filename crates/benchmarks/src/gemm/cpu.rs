@@ -31,7 +31,7 @@ pub(crate) fn methods<'a, T: Real + Format<Result = T>>(
         "gemm crate, a block a core",
         move |Product { a, b, c, .. }: &mut Product<Cpu, T>| {
             let c = AtomicPtr::new(c.as_mut_ptr());
-            cpu.share(&corners, 1, |_, corners| {
+            cpu.map_chunks(&corners, 1, |_, corners| {
                 for &(top, left) in corners {
                     let (rows, columns) = (height.min(m - top), width.min(n - left));
                     let (zero, one) = (T::zeroed(), T::from_f64(1.0));

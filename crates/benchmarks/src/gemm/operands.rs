@@ -71,7 +71,7 @@ impl<F: Format> Operands<F> {
         let from_sums = sum_tolerance(F::FORMAT, k);
         let near =
             |value: f64| Near { value, tolerance: from_sums + value.abs() * F::Result::ROUNDOFF };
-        let product = checker.cpu.share(&self.rows_of_a, 1, |_, rows| {
+        let product = checker.cpu.map_chunks(&self.rows_of_a, 1, |_, rows| {
             let row_of_c = |row: Vec<f64>| {
                 columns.iter().map(|column| near(dot(&row, column))).collect::<Vec<_>>()
             };

@@ -60,7 +60,7 @@ impl<'a, D: Device> Harness<'a, D> {
     /// Fails on all ranks if it has on one.
     pub(crate) fn agree<T>(&self, own: Result<T>) -> Result<T> {
         match self.joint_team() {
-            Some(team) if !team.world.all(own.is_ok()) => {
+            Some(team) if !team.world.allreduce_and(own.is_ok()) => {
                 Err(Failure::Agreed(own.err().map(Box::new)))
             }
             _ => own,
@@ -120,7 +120,8 @@ impl<'a, D: Device> Harness<'a, D> {
             .shoc_size
             .map_or(room.array_bytes(arrays as u64), |size| size.pick(shoc_mib) << 20);
         let own = self.settings.elements.unwrap_or(usual / size_of::<T>());
-        let len = self.joint_team().map_or(own, |team| team.world.min(own as f64) as usize);
+        let len =
+            self.joint_team().map_or(own, |team| team.world.allreduce_min(own as f64) as usize);
         room.require(&vec![len * size_of::<T>(); arrays]).map(|()| len)
     }
 
@@ -156,7 +157,7 @@ impl Harness<'_, Accelerator> {
     /// An OpenCL CPU runs each group to its end too, which lets tests try the algorithm in one shape.
     pub(crate) fn by_progress<S: Copy>(&self, chained: &[S], safe: &[S], on_cpu: S) -> Vec<S> {
         let is_cpu = self.device.info().kind == DeviceKind::Cpu;
-        match (self.device.keeps_groups_running(), self.settings.all_methods) {
+        match (self.device.guarantees_forward_progress(), self.settings.all_methods) {
             (true, true) => [chained, safe].concat(),
             (true, false) => chained.into(),
             (false, true) if is_cpu => [safe, &[on_cpu]].concat(),

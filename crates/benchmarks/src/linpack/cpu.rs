@@ -40,7 +40,7 @@ impl Solve<Cpu> for Faer<'_> {
             cpu.install(|| factorise(a, order, threads)(x));
             return Ok(Some(0));
         };
-        let sizes = cpu.share_mut(low, order, |start, columns| {
+        let sizes = cpu.map_chunks_mut(low, order, |start, columns| {
             let mut sizes = vec![0.0; order];
             for (low, high) in columns.chunks_mut(order).zip(a[start..].chunks(order)) {
                 for ((low, size), &high) in low.iter_mut().zip(&mut sizes).zip(high) {

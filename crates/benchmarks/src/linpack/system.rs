@@ -56,7 +56,7 @@ impl System {
     /// For each row, its product with `x` and the sum of its elements' sizes.
     fn rows(&self, cpu: &Cpu, x: &[f64]) -> Vec<(f64, f64)> {
         let mut rows = vec![(0.0, 0.0); x.len()];
-        cpu.share_mut(&mut rows, 8, |top, rows| {
+        cpu.map_chunks_mut(&mut rows, 8, |top, rows| {
             for (column, &factor) in x.iter().enumerate() {
                 let values = self.a.starting_at(column * x.len() + top);
                 vectorized(

@@ -54,7 +54,7 @@ impl Atoms {
             (found.len() >= neighbours).then_some(found)
         };
         let mut lists = vec![0; count * neighbours];
-        cpu.share_mut(&mut lists, neighbours, |start, lists| {
+        cpu.map_chunks_mut(&mut lists, neighbours, |start, lists| {
             for (atom, list) in (start / neighbours..).zip(lists.chunks_mut(neighbours)) {
                 let mut found = (2..)
                     .find_map(|reach| nearest(atom, reach))

@@ -88,7 +88,7 @@ impl Problem for Output<'_> {
             return checker.elements(&self.out, |index| Exactly(expect(index)));
         }
         let mut values = vec![0.0; period];
-        checker.cpu.share_mut(&mut values, 1, |start, part| {
+        checker.cpu.map_chunks_mut(&mut values, 1, |start, part| {
             part.iter_mut().zip(start..).for_each(|(value, index)| *value = expect(index))
         });
         checker.rows(&self.out, period, |_| values.iter().copied().map(Exactly))

@@ -39,7 +39,7 @@ impl Channel for OfHost<'_> {
     }
 
     fn sum(&self, own: &HostBuffer<f32>, result: &mut HostBuffer<f32>) -> Result<()> {
-        self.0.reduce(Reduction::SumF32, Span::of(own), SpanMut::of(result));
+        self.0.allreduce(Reduction::SumF32, Span::of(own), SpanMut::of(result));
         Ok(())
     }
 }
@@ -49,7 +49,7 @@ pub(super) struct OfGpu<'a>(&'a World);
 
 impl<'a> OfGpu<'a> {
     pub(super) fn new(world: &'a World) -> Option<Self> {
-        world.all(world.takes_gpu_buffers).then_some(Self(world))
+        world.allreduce_and(world.is_gpu_aware).then_some(Self(world))
     }
 
     fn span<'b>(&self, buffer: &'b Buffer<f32>) -> Span<'b> {
@@ -82,7 +82,7 @@ impl Channel for OfGpu<'_> {
     }
 
     fn sum(&self, own: &Buffer<f32>, result: &mut Buffer<f32>) -> Result<()> {
-        self.0.reduce(Reduction::SumF32, self.span(own), self.room(result));
+        self.0.allreduce(Reduction::SumF32, self.span(own), self.room(result));
         Ok(())
     }
 }
@@ -104,6 +104,6 @@ impl Channel for Nccl<'_> {
     }
 
     fn sum(&self, own: &Buffer<f32>, result: &mut Buffer<f32>) -> Result<()> {
-        Nccl::sum(self, own, result)
+        Nccl::allreduce_sum(self, own, result)
     }
 }

@@ -81,9 +81,9 @@ fn run(harness: &Harness<Accelerator>) {
         if team.device_count() < team.members.len() {
             return Err(Failure::NotHere("NCCL needs a GPU for each rank".to_owned()));
         }
-        let own = Nccl::new_id(world.rank).map_err(|error| Failure::NotHere(error.to_string()));
-        let id = world.share(&harness.agree(own)?).remove(0);
-        let nccl = Nccl::join(harness.device, &id, world.rank, world.size);
+        let own = Nccl::unique_id(world.rank).map_err(|error| Failure::NotHere(error.to_string()));
+        let id = world.allgather(&harness.agree(own)?).remove(0);
+        let nccl = Nccl::init_rank(harness.device, &id, world.rank, world.size);
         measure(harness, &harness.agree(nccl.map_err(Into::into))?)
     });
 }

@@ -69,10 +69,10 @@ fn measure(harness: &Harness<Accelerator>, step: usize, other: &Accelerator) -> 
     let (random, len) = (Random::signed(settings.seed, 0), bytes / size_of::<Word>());
     let mut transfer =
         Transfer { random, source: device.alloc_random(len, random)?, target: other.alloc(len)? };
-    let way = if device.open_way_to(other)? { "directly" } else { "through the host" };
+    let way = if device.enable_peer_access(other)? { "directly" } else { "through the host" };
     let target = other.info().pci.map_or(other.info().id.to_string(), |pci| pci.to_string());
     let copy = Method::new(format!("to {target}, {way}"), |transfer: &mut Transfer| {
-        device.copy_to(other, &transfer.source, &mut transfer.target)
+        device.copy_to_peer(other, &transfer.source, &mut transfer.target)
     });
     let metric =
         Metric::new(format!("copy-plus{step}"), binary_size(bytes), Work::Bytes(bytes as f64));

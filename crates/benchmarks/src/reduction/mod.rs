@@ -78,10 +78,10 @@ fn measure<D: Reduce, T: Real>(harness: &Harness<D>) -> Result<()> {
     let (values, total, mut methods) = harness.agree(set_up())?;
     let (atts, mut value) = (format!("{len}_items"), terms.total(device.host()));
     let (metric, partners) = if let Some(world) = world {
-        value = world.sums(&[value])[0];
+        value = world.allreduce_sum(&[value])[0];
         let add_up = move |Sum { total, .. }: &mut Sum<D, T>| {
             let own = total.read(0..1)?[0].to_f64();
-            total.write(0, &[T::from_f64(world.sums(&[own])[0])])
+            total.write(0, &[T::from_f64(world.allreduce_sum(&[own])[0])])
         };
         methods = methods.into_iter().map(|method| method.then(add_up)).collect();
         let metric = Metric::new(
@@ -127,8 +127,9 @@ impl Reduce for Cpu {
     ) -> Result<Vec<Method<'a, Sum<Self, T>>>> {
         let cpu = harness.device;
         Ok(vec![Method::new("vector sums", move |Sum { values, total, .. }: &mut Sum<Self, T>| {
-            total[0] =
-                T::from_f64(cpu.share(values, in_page::<T>(), |_, share| sum(share)).iter().sum());
+            total[0] = T::from_f64(
+                cpu.map_chunks(values, in_page::<T>(), |_, share| sum(share)).iter().sum(),
+            );
             Ok(())
         })])
     }

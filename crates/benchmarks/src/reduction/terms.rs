@@ -24,7 +24,7 @@ impl Terms {
 
     pub(crate) fn block_sums(self, cpu: &Cpu) -> Vec<f64> {
         let mut sums = vec![0.0; self.len.div_ceil(Self::BLOCK)];
-        cpu.share_mut(&mut sums, 1, |first, sums| {
+        cpu.map_chunks_mut(&mut sums, 1, |first, sums| {
             for (block, sum) in (first..).zip(sums) {
                 let indices = block * Self::BLOCK..self.len.min((block + 1) * Self::BLOCK);
                 *sum = vectorized(

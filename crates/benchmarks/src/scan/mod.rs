@@ -85,7 +85,7 @@ fn run(harness: &Harness<Accelerator>) {
 fn sum_of_earlier_ranks(world: &World, own: f64) -> f64 {
     let mut all = vec![0.0; world.size as usize];
     all[world.rank as usize] = own;
-    world.sums(&all)[..world.rank as usize].iter().sum()
+    world.allreduce_sum(&all)[..world.rank as usize].iter().sum()
 }
 
 fn measure<T: Real>(harness: &Harness<Accelerator>) -> Result<()> {

@@ -82,7 +82,7 @@ INLINE void load(u32 *own, GLOBAL const u32 *RESTRICT from, u32 first, u32 left)
 }
 
 // If CHAINED, `links` begins with a counter, by which groups take tiles as they start.
-RATIONED_KERNEL
+BOUNDED_KERNEL
 void scatter(GLOBAL u32 *RESTRICT keys_out, GLOBAL u32 *RESTRICT values_out,
              GLOBAL const u32 *RESTRICT keys, GLOBAL const u32 *RESTRICT values, u32 len, u32 shift,
              GLOBAL const u32 *RESTRICT counts, GLOBAL volatile u32 *links) {

@@ -34,7 +34,7 @@ impl Plan {
             1,
         )
         .define("ITEMS", self.items)
-        .for_groups_at_once(2)
+        .with_launch_bounds(2)
         .define("CHAINED", self.is_chained.into())
     }
 }

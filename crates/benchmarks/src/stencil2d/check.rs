@@ -49,7 +49,7 @@ pub(super) fn verify<D: Generate, T: Real>(
         checker.band(&mut wrong, band.start, &found, columns, |row| {
             expected_row([row.wrapping_sub(1), row, row + 1].map(padded), last, threshold)
         });
-        let sums = checker.cpu.share(&found, columns, |_, rows| {
+        let sums = checker.cpu.map_chunks(&found, columns, |_, rows| {
             rows.chunks(columns)
                 .map(|row| checksum(own_sine, |column| row[first % columns + column]))
                 .collect::<Vec<_>>()
@@ -120,7 +120,7 @@ fn starting_checksums<D: Generate, T: Real>(
 ) -> Vec<f64> {
     let (start, Layout { whole, own, .. }) = (grids.start, &grids.layout);
     let mut sums = vec![0.0; whole.rows];
-    cpu.share_mut(&mut sums[own.rows.clone()], 1, |first, sums| {
+    cpu.map_chunks_mut(&mut sums[own.rows.clone()], 1, |first, sums| {
         for (row, sum) in (own.rows.start + first..).zip(sums) {
             *sum = checksum(sine, |column| {
                 start.at::<T>(row * whole.columns + own.columns.start + column)

@@ -88,7 +88,7 @@ pub(super) fn sweep<T: Real>(grids: &mut Grids<Cpu, T>) {
     let (previous, halo_row): (&[T], _) = (&grids.previous, vec![constants.halo; columns]);
     let line =
         |row: usize| if row < rows { &previous[row * columns..][..columns] } else { &halo_row };
-    grids.device.share_mut(&mut grids.current, columns, |start, band| {
+    grids.device.map_chunks_mut(&mut grids.current, columns, |start, band| {
         for (row, out) in (start / columns..).zip(band.chunks_exact_mut(columns)) {
             vectorized(
                 #[inline(always)]

@@ -47,7 +47,7 @@ impl<D: Stencil, T: Real> Problem for Tile<'_, D, T> {
     }
 
     fn check(&self, checker: Checker) -> Result<()> {
-        super::check::verify(&self.grids, checker, &|own| self.world.sums(&own))
+        super::check::verify(&self.grids, checker, &|own| self.world.allreduce_sum(&own))
     }
 
     fn reset(&mut self) -> Result<()> {
@@ -139,7 +139,7 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
     }
     // Unlike devices would choose unlike sizes.
     let size = world
-        .share(&harness.chosen_shape::<T>()?)
+        .allgather(&harness.chosen_shape::<T>()?)
         .into_iter()
         .min_by_key(|size| size.cells())
         .unwrap_or(mesh);
@@ -176,7 +176,7 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
         ))
     };
     let (mut sweeps, mut tile) = harness.agree(prepare())?;
-    sweeps.truncate(world.min(sweeps.len() as f64) as usize);
+    sweeps.truncate(world.allreduce_min(sweeps.len() as f64) as usize);
 
     let size = format!("{whole} on {mesh}");
     let name =
@@ -204,7 +204,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
     use rankwise_compute::{Accelerator, Cpu, Inventory};
     use rankwise_model::hardware::{DeviceId, DeviceKind};
-    use rankwise_mpi::on_threads;
+    use rankwise_mpi::run_on_threads;
 
     use super::*;
     use crate::{Settings, StencilSettings};
@@ -219,7 +219,7 @@ mod tests {
         steps: u32,
         spoiled: u32,
     ) -> (Vec<u64>, bool) {
-        let parts = on_threads(mesh.cells() as u32, |world| {
+        let parts = run_on_threads(mesh.cells() as u32, |world| {
             let (device, settings) = (open(), Settings::default());
             let harness = Harness::alone(&device, &settings, "n1", "stencil2d", &drop);
             let layout = Layout::new(whole, mesh, world.rank as usize, depth as usize, 4);

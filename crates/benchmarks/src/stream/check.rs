@@ -46,7 +46,7 @@ pub(super) fn dot<T: Real>(
     const BLOCK: usize = 1 << 14;
     const LANES: usize = 16;
     let mut blocks = vec![0.0; len.div_ceil(BLOCK)];
-    checker.cpu.share_mut(&mut blocks, 1, |first, blocks| {
+    checker.cpu.map_chunks_mut(&mut blocks, 1, |first, blocks| {
         for (block, sum) in (first..).zip(blocks) {
             *sum = vectorized(
                 #[inline(always)]

@@ -21,8 +21,8 @@ impl Stream for Cpu {
             Loop::Dot => vec![Method::new(
                 "vector sums",
                 move |Arrays { a, b, sum, .. }: &mut Arrays<Cpu, T>| {
-                    let shares =
-                        cpu.share(a, in_page::<T>(), |start, a| dot(a, &b[start..][..a.len()]));
+                    let shares = cpu
+                        .map_chunks(a, in_page::<T>(), |start, a| dot(a, &b[start..][..a.len()]));
                     sum[0] = T::from_f64(shares.iter().sum());
                     Ok(())
                 },
@@ -38,7 +38,7 @@ fn elementwise<'a, T: Real>(
 ) -> Vec<Method<'a, Arrays<Cpu, T>>> {
     let method = |name, streaming: bool| {
         Method::new(name, move |Arrays { a, b, out, .. }: &mut Arrays<Cpu, T>| {
-            cpu.share_mut(out, in_page::<T>(), |start, out| {
+            cpu.map_chunks_mut(out, in_page::<T>(), |start, out| {
                 let (a, b) = (&a[start..], &b[start..]);
                 vectorized(
                     #[inline(always)]

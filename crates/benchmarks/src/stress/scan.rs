@@ -73,7 +73,7 @@ pub(super) trait Scan: Device + Sized {
 
 impl Scan for Cpu {
     fn write_pattern(&self, words: &mut HostBuffer<u64>, pattern: Pattern) -> Result<()> {
-        self.share_mut(words, in_page::<u64>(), |start, words| {
+        self.map_chunks_mut(words, in_page::<u64>(), |start, words| {
             vectorized(
                 #[inline(always)]
                 || {
@@ -114,7 +114,7 @@ fn count(
     right: impl Fn(usize) -> u64 + Sync,
     Tally(numbers): &mut Tally<Cpu>,
 ) {
-    let shares = cpu.share(words, in_page::<u64>(), |start, words| {
+    let shares = cpu.map_chunks(words, in_page::<u64>(), |start, words| {
         vectorized(
             #[inline(always)]
             || {

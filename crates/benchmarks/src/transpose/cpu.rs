@@ -22,7 +22,7 @@ impl Transpose for Cpu {
         let method = |name, streaming| {
             Method::new(name, move |Turn { input, turned, .. }: &mut Turn<Cpu, T, F>| {
                 let input: &[T] = input;
-                cpu.share_mut(turned, shape.rows, |start, share| {
+                cpu.map_chunks_mut(turned, shape.rows, |start, share| {
                     let mut tile = vec![[T::zeroed(); PITCH]; TILE];
                     for (left, band) in (start / shape.rows..)
                         .step_by(TILE)

@@ -22,7 +22,7 @@ impl<T: Element> HostBuffer<T> {
         let mut pages = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
         // Only a hint: without huge pages, misses in the TLB hide some of the memory's speed.
         let _ = pages.advise(Advice::HugePage);
-        cpu.share_mut(&mut pages, page_bytes(), |_, part| {
+        cpu.map_chunks_mut(&mut pages, page_bytes(), |_, part| {
             part.iter_mut().step_by(page_bytes()).for_each(|byte| *byte = 1)
         });
         Ok(Self { pages, cpu: cpu.clone(), element: PhantomData })
@@ -58,7 +58,7 @@ impl<T: Element> Memory<T> for HostBuffer<T> {
     }
 
     fn poison(&mut self) -> Result<()> {
-        self.cpu.share_mut(&mut self.pages, page_bytes(), |_, part| part.fill(u8::MAX));
+        self.cpu.map_chunks_mut(&mut self.pages, page_bytes(), |_, part| part.fill(u8::MAX));
         Ok(())
     }
 }

@@ -43,7 +43,7 @@ impl Cpu {
     ///
     /// A thread always gets the same share of an array, which is the share that it touched first,
     /// so that share is in its own NUMA node's memory.
-    pub fn share_mut<T: Send, R: Send>(
+    pub fn map_chunks_mut<T: Send, R: Send>(
         &self,
         values: &mut [T],
         granule: usize,
@@ -57,8 +57,8 @@ impl Cpu {
         })
     }
 
-    /// [`Self::share_mut`] for reading.
-    pub fn share<T: Sync, R: Send>(
+    /// [`Self::map_chunks_mut`] for reading.
+    pub fn map_chunks<T: Sync, R: Send>(
         &self,
         values: &[T],
         granule: usize,
@@ -173,13 +173,13 @@ mod tests {
         let cpu = Cpu::open().unwrap();
         for len in [0, 1, 7, 8, 1001] {
             let mut values = vec![0; len];
-            let starts = cpu.share_mut(&mut values, 7, |start, part| {
+            let starts = cpu.map_chunks_mut(&mut values, 7, |start, part| {
                 part.iter_mut().zip(start..).for_each(|(value, index)| *value += index);
                 start
             });
             assert!(values.iter().copied().eq(0..len));
             assert!(starts.iter().all(|start| start % 7 == 0));
-            assert_eq!(cpu.share(&values, 7, |_, part| part.to_vec()).concat(), values);
+            assert_eq!(cpu.map_chunks(&values, 7, |_, part| part.to_vec()).concat(), values);
         }
     }
 }

@@ -56,7 +56,7 @@ impl Cuda {
     }
 
     /// Whether copies to `other` go directly from now on.
-    pub(crate) fn open_way_to(&self, other: &Self) -> Result<bool> {
+    pub(crate) fn enable_peer_access(&self, other: &Self) -> Result<bool> {
         let (own, other) = (&self.context.0, &other.context.0);
         if own.cu_device() == other.cu_device() {
             return Ok(true);
@@ -73,7 +73,7 @@ impl Cuda {
     }
 
     /// It is queued behind the work of both GPUs. The caller keeps the ranges inside their buffers.
-    pub(crate) fn copy_to(
+    pub(crate) fn copy_to_peer(
         &self,
         other: &Self,
         source: usize,
@@ -119,7 +119,7 @@ impl Backend for Cuda {
         self.max_group_size
     }
 
-    fn keeps_groups_running(&self) -> bool {
+    fn guarantees_forward_progress(&self) -> bool {
         true
     }
 

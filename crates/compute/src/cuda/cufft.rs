@@ -11,14 +11,14 @@ use crate::{Accelerator, Buffer, Error, Memory, Result, Scalar};
 const SETTING_UP: &str = "setting up cuFFT";
 
 /// For arrays of real and imaginary parts in turn.
-pub struct Transforms<'a> {
+pub struct FftPlan<'a> {
     cuda: &'a Cuda,
     plan: Owned<sys::cufftHandle, Status>,
     bytes: usize,
     is_f64: bool,
 }
 
-impl<'a> Transforms<'a> {
+impl<'a> FftPlan<'a> {
     pub fn plan<T: Scalar>(device: &'a Accelerator, points: usize, count: usize) -> Result<Self> {
         let cuda = device.require_cuda()?;
         version()?;

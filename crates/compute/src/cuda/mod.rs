@@ -16,7 +16,7 @@ mod toolkit;
 pub(crate) use context::Cuda;
 pub use cublas::{Matmul, MatmulProblem};
 use cudarc::driver::DriverError;
-pub use cufft::Transforms;
+pub use cufft::FftPlan;
 pub use cusolver::Solver;
 pub(crate) use listing::{free_memory_of, identities, list};
 pub use nccl::Nccl;

@@ -23,8 +23,8 @@ struct UniqueId([u8; 128]);
 struct Functions {
     version: unsafe extern "C" fn(*mut c_int) -> c_int,
     describe: unsafe extern "C" fn(c_int) -> *const c_char,
-    new_id: unsafe extern "C" fn(*mut UniqueId) -> c_int,
-    join: unsafe extern "C" fn(*mut Handle, c_int, UniqueId, c_int) -> c_int,
+    unique_id: unsafe extern "C" fn(*mut UniqueId) -> c_int,
+    init_rank: unsafe extern "C" fn(*mut Handle, c_int, UniqueId, c_int) -> c_int,
     /// Unlike `ncclCommDestroy`, it does not wait for work that a failed partner will never do.
     leave: unsafe extern "C" fn(Handle) -> c_int,
     send: unsafe extern "C" fn(usize, usize, c_int, c_int, Handle, Handle) -> c_int,
@@ -39,8 +39,8 @@ fn functions() -> Result<&'static Functions> {
         Some(Functions {
             version: *library.get("ncclGetVersion").ok()?,
             describe: *library.get("ncclGetErrorString").ok()?,
-            new_id: *library.get("ncclGetUniqueId").ok()?,
-            join: *library.get("ncclCommInitRank").ok()?,
+            unique_id: *library.get("ncclGetUniqueId").ok()?,
+            init_rank: *library.get("ncclCommInitRank").ok()?,
             leave: *library.get("ncclCommAbort").ok()?,
             send: *library.get("ncclSend").ok()?,
             receive: *library.get("ncclRecv").ok()?,
@@ -81,23 +81,23 @@ pub struct Nccl<'a> {
 
 impl<'a> Nccl<'a> {
     /// All ranks join with that of rank 0. The others only load the library here, and get none.
-    pub fn new_id(rank: u32) -> Result<Vec<u8>> {
+    pub fn unique_id(rank: u32) -> Result<Vec<u8>> {
         let (functions, mut id) = (functions()?, UniqueId([0; _]));
         if rank > 0 {
             return Ok(Vec::new());
         }
         // SAFETY: the pointer is to an id.
-        functions.check("starting NCCL", unsafe { (functions.new_id)(&raw mut id) })?;
+        functions.check("starting NCCL", unsafe { (functions.unique_id)(&raw mut id) })?;
         Ok(id.0.into())
     }
 
-    pub fn join(device: &'a Accelerator, id: &[u8], rank: u32, size: u32) -> Result<Self> {
+    pub fn init_rank(device: &'a Accelerator, id: &[u8], rank: u32, size: u32) -> Result<Self> {
         let (functions, cuda, mut handle) = (functions()?, device.require_cuda()?, null_mut());
         let id = UniqueId(id.try_into().expect("it is from new_id"));
         cuda.make_current()?;
         // SAFETY: the pointer is to a handle.
         let status = unsafe {
-            (functions.join)(&raw mut handle, size.cast_signed(), id, rank.cast_signed())
+            (functions.init_rank)(&raw mut handle, size.cast_signed(), id, rank.cast_signed())
         };
         functions.check("joining NCCL's ranks", status).map(|()| Self { functions, cuda, handle })
     }
@@ -140,7 +140,7 @@ impl<'a> Nccl<'a> {
         })
     }
 
-    pub fn sum(&self, own: &Buffer<f32>, result: &mut Buffer<f32>) -> Result<()> {
+    pub fn allreduce_sum(&self, own: &Buffer<f32>, result: &mut Buffer<f32>) -> Result<()> {
         let len = own.len().min(result.len());
         // SAFETY: as in `send`.
         self.call(|nccl| unsafe {

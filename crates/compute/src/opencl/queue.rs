@@ -126,7 +126,7 @@ impl Backend for OpenCl {
         self.max_group_size
     }
 
-    fn keeps_groups_running(&self) -> bool {
+    fn guarantees_forward_progress(&self) -> bool {
         self.is_nvidias
     }
 

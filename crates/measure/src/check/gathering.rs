@@ -139,7 +139,7 @@ fn meet_through_mpi(peers: &Peers) -> Result<(String, HostList), Finding> {
     })?;
     let own = format!("{}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), std::process::id());
     Ok((
-        world.share(&own).swap_remove(0),
-        world.collect(&super::short_host_name()).into_iter().collect(),
+        world.allgather(&own).swap_remove(0),
+        world.gather(&super::short_host_name()).into_iter().collect(),
     ))
 }

@@ -42,7 +42,7 @@ fn ranks_of(variables: &Env) -> Option<u32> {
 pub(super) fn judge(program: &str, library: &Path, variables: &Env) -> Option<Finding> {
     let ranks = ranks_of(variables)?;
     let library = LibraryFile::read(library)?;
-    if !library.starts_alone(variables) {
+    if !library.starts_as_singleton(variables) {
         return None;
     }
     let mpi = library.family;
