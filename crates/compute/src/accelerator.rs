@@ -19,7 +19,7 @@ pub struct Accelerator {
     info: DeviceInfo,
     host: Cpu,
     backend: Rc<dyn Backend>,
-    /// The same backend, for NVIDIA's libraries.
+    /// The backend again if it is CUDA, which NVIDIA's libraries need.
     cuda: Option<Rc<Cuda>>,
     modules: RefCell<HashMap<Program, Module>>,
 }
@@ -35,7 +35,7 @@ impl Accelerator {
         if !inventory.get(info.id).is_some_and(is_the_same) {
             return Err(Error::failed(
                 "opening the device",
-                "it is no longer there under this name",
+                "its index now names another device, or none",
             ));
         }
         let host = Cpu::open()?;
@@ -45,7 +45,9 @@ impl Accelerator {
                 (cuda.clone(), Some(cuda))
             }
             DeviceId::OpenCl(index) => (Rc::new(OpenCl::open(index, &info)?), None),
-            DeviceId::Cpu => return Err(Error::Unsupported("cpu runs no kernels".to_owned())),
+            DeviceId::Cpu => {
+                return Err(Error::Unsupported("the CPU cannot run GPU kernels".to_owned()));
+            }
         };
         Ok(Self { info, host, backend, cuda, modules: RefCell::default() })
     }
@@ -54,12 +56,12 @@ impl Accelerator {
         self.backend.max_group_size()
     }
 
-    /// Whether a group that has started goes on while others wait for it. OpenCL does not promise it.
+    /// Returns whether a started group keeps running while others wait for it. OpenCL does not promise that.
     pub fn guarantees_forward_progress(&self) -> bool {
         self.backend.guarantees_forward_progress()
     }
 
-    /// Until all that is queued is done.
+    /// Waits for all queued work.
     pub fn wait(&self) -> Result<()> {
         self.backend.wait()
     }
@@ -69,10 +71,12 @@ impl Accelerator {
         if let Some(module) = self.modules.borrow().get(program) {
             return Ok(module.clone());
         }
-        let (group_size, most) = (program.group_size(), self.max_group_size());
-        if group_size > most {
-            let problem =
-                format!("needs groups of {group_size} threads, and the device allows {most}");
+        let group_size = program.group_size();
+        let max = self.max_group_size();
+        if group_size > max {
+            let problem = format!(
+                "the kernel needs groups of {group_size} threads, but the device allows only {max}"
+            );
             return Err(Error::Unsupported(problem));
         }
         let module = Module { compiled: self.backend.compile(program)?.into(), group_size };
@@ -80,7 +84,7 @@ impl Accelerator {
         Ok(module)
     }
 
-    /// Host memory that the device can copy to and from directly.
+    /// Allocates host memory that the device can copy to and from directly.
     pub fn alloc_pinned<T: Element>(&self, len: usize) -> Result<PinnedBuffer<T>> {
         let allocation = self.backend.alloc_pinned(len * size_of::<T>())?;
         // SAFETY: the allocation is that long; zeroing makes it valid to read as any `Pod` type.
@@ -88,7 +92,7 @@ impl Accelerator {
         Ok(PinnedBuffer { allocation, len, element: PhantomData })
     }
 
-    /// Whether copies to `other` go directly from now on, and not through the host.
+    /// Returns whether copies to `other` bypass the host from now on.
     pub fn enable_peer_access(&self, other: &Self) -> Result<bool> {
         self.require_cuda()?.enable_peer_access(other.require_cuda()?)
     }
@@ -114,7 +118,8 @@ impl Accelerator {
     }
 
     pub(crate) fn require_cuda(&self) -> Result<&Cuda> {
-        self.cuda().ok_or_else(|| Error::Unsupported("it needs CUDA".to_owned()))
+        self.cuda()
+            .ok_or_else(|| Error::Unsupported("this operation needs a CUDA device".to_owned()))
     }
 }
 
@@ -141,15 +146,16 @@ impl Device for Accelerator {
         })
     }
 
-    /// From pinned memory, a piece at a time. The first round only warms up.
+    /// Copies through pinned memory, a chunk at a time. The first round only warms up.
     fn time_copies(&self, [to, from]: [usize; 2]) -> Result<Option<Duration>> {
-        let piece = to.max(from).clamp(1, 256 << 20);
-        let (mut on_host, mut on_device) = (self.alloc_pinned::<u8>(piece)?, self.alloc(piece)?);
-        let pieces =
-            |bytes: usize| (0..bytes).step_by(piece).map(move |done| piece.min(bytes - done));
+        let chunk = to.max(from).clamp(1, 256 << 20);
+        let mut on_host = self.alloc_pinned::<u8>(chunk)?;
+        let mut on_device = self.alloc(chunk)?;
+        let chunks =
+            |bytes: usize| (0..bytes).step_by(chunk).map(move |done| chunk.min(bytes - done));
         let mut round = || {
-            pieces(to).try_for_each(|len| on_device.write(0, &on_host[..len]))?;
-            pieces(from).try_for_each(|len| on_device.read_into(0, &mut on_host[..len]))
+            chunks(to).try_for_each(|len| on_device.write(0, &on_host[..len]))?;
+            chunks(from).try_for_each(|len| on_device.read_into(0, &mut on_host[..len]))
         };
         round()?;
         self.time(&mut round).map(Some)
@@ -178,12 +184,12 @@ impl<T: Element> Buffer<T> {
         self.allocation.download(offset * size_of::<T>(), bytemuck::cast_slice_mut(values))
     }
 
-    /// This buffer as a kernel's argument.
+    /// Returns this buffer as a kernel's argument.
     pub fn arg(&self) -> Arg {
         Arg::of(self.handle())
     }
 
-    /// Under CUDA, its address.
+    /// Returns the device address under CUDA, and the `cl_mem` under OpenCL.
     pub fn handle(&self) -> usize {
         self.allocation.handle()
     }

@@ -5,26 +5,34 @@
 use std::ffi::c_void;
 use std::time::Duration;
 
-use crate::{Capacity, Program, Result};
+use rankwise_model::hardware::DeviceInfo;
+
+use crate::{Capacity, Error, Program, Result};
+
+/// A device as CUDA, OpenCL or the kernel lists it.
+#[derive(Debug, Clone)]
+pub(crate) struct Listed {
+    pub info: DeviceInfo,
+    /// The reason why no kernels can be compiled for the device, if there is one.
+    pub compiler_error: Option<Error>,
+}
 
 pub(crate) trait Backend {
     fn capacity(&self) -> Result<Capacity>;
     fn alloc(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
     fn alloc_pinned(&self, bytes: usize) -> Result<Box<dyn PinnedAllocation>>;
-    /// The most threads in a group.
     fn max_group_size(&self) -> u32;
     fn guarantees_forward_progress(&self) -> bool;
     fn compile(&self, program: &Program) -> Result<Box<dyn Compiled>>;
     /// Starts what is queued, without waiting for it.
     fn flush(&self) -> Result<()>;
-    /// Until all that is queued is done.
     fn wait(&self) -> Result<()>;
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration>;
 }
 
 /// Device memory. The caller keeps offsets and lengths inside it.
 pub(crate) trait Allocation {
-    /// What a kernel takes for this buffer: a `CUdeviceptr` or a `cl_mem`.
+    /// Returns what a kernel takes for this buffer: a `CUdeviceptr` or a `cl_mem`.
     fn handle(&self) -> usize;
     fn upload(&mut self, offset: usize, bytes: &[u8]) -> Result<()>;
     fn download(&self, offset: usize, bytes: &mut [u8]) -> Result<()>;

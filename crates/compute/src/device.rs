@@ -22,7 +22,7 @@ pub trait Memory<T: Element> {
         self.len() == 0
     }
 
-    /// The elements once all queued work has finished; a copy unless they are in host memory.
+    /// Returns the elements once all queued work has finished. They are copied unless they are on the host.
     fn read(&self, range: Range<usize>) -> Result<Cow<'_, [T]>>;
 
     fn write(&mut self, offset: usize, values: &[T]) -> Result<()>;
@@ -31,7 +31,7 @@ pub trait Memory<T: Element> {
     fn poison(&mut self) -> Result<()>;
 }
 
-/// How much a device can hold now, in bytes.
+/// The bytes that a device can allocate now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Capacity {
     pub free: u64,
@@ -43,12 +43,12 @@ pub trait Device {
 
     fn info(&self) -> &DeviceInfo;
 
-    /// The cores that drive this device.
+    /// Returns the cores that drive this device.
     fn host(&self) -> &Cpu;
 
     fn capacity(&self) -> Result<Capacity>;
 
-    /// A buffer of `len` elements, at least one, with unspecified contents.
+    /// Allocates a buffer of `len` elements, at least one, with unspecified contents.
     fn alloc<T: Element>(&self, len: usize) -> Result<Self::Buffer<T>>;
 
     fn upload<T: Element>(&self, values: &[T]) -> Result<Self::Buffer<T>> {
@@ -56,16 +56,16 @@ pub trait Device {
         buffer.write(0, values).map(|()| buffer)
     }
 
-    /// How long so many bytes take to reach the device and to come back, if there is a bus to cross.
+    /// Times copies of so many bytes to the device and from it. A device without a bus returns `None`.
     fn time_copies(&self, _to_and_from: [usize; 2]) -> Result<Option<Duration>> {
         Ok(None)
     }
 
-    /// Makes sure that the device has begun on its work, while the host does something else.
+    /// Starts the queued work, without waiting for it.
     fn flush(&self) -> Result<()> {
         Ok(())
     }
 
-    /// How long the device takes, by its own clock, for all that `work` gives it.
+    /// Times all that `work` queues, by the device's own clock.
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration>;
 }

@@ -2,15 +2,13 @@
 
 use bytesize::ByteSize;
 
-const NOT_FOUND: &str = "is not on the library path";
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
     /// The library is absent, or of a version that cannot serve this device.
     #[error("{library} {problem}")]
-    MissingLibrary { library: &'static str, problem: String },
+    MissingLibrary { library: &'static str, problem: LibraryProblem },
     #[error("{0}")]
     Unsupported(String),
     #[error("{} could not be allocated", ByteSize(*bytes as u64))]
@@ -20,13 +18,22 @@ pub enum Error {
     Failed { action: &'static str, reason: String },
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum LibraryProblem {
+    #[error("is not on the library path")]
+    NotFound,
+    /// The text says how the library's version does not fit the driver or the GPU.
+    #[error("{0}")]
+    WrongVersion(String),
+}
+
 impl Error {
     pub(crate) fn not_found(library: &'static str) -> Self {
-        Self::MissingLibrary { library, problem: NOT_FOUND.to_owned() }
+        Self::MissingLibrary { library, problem: LibraryProblem::NotFound }
     }
 
-    pub(crate) fn is_not_found(&self) -> bool {
-        matches!(self, Self::MissingLibrary { problem, .. } if problem == NOT_FOUND)
+    pub(crate) fn wrong_version(library: &'static str, problem: String) -> Self {
+        Self::MissingLibrary { library, problem: LibraryProblem::WrongVersion(problem) }
     }
 
     pub(crate) fn failed(action: &'static str, reason: impl ToString) -> Self {

@@ -1,80 +1,103 @@
 //! Which devices this process can use, and which of them to measure.
 
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind};
 
+use crate::backend::Listed;
 use crate::{Error, Result, cpu, cuda, opencl};
 
-/// A device as its interface lists it.
-#[derive(Debug, Clone)]
-pub(crate) struct Listed {
-    pub info: DeviceInfo,
-    /// Why this interface cannot compile kernels for it.
-    pub no_compiler: Option<Error>,
+/// An interface that lists devices.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Api {
+    Cuda,
+    OpenCl,
+    Cpu,
 }
 
 #[derive(Debug, Default)]
 pub struct Inventory {
-    /// Best interface first: CUDA, OpenCL, then the CPU.
+    /// The devices of the best interface come first: CUDA, OpenCL, then the CPU.
     listed: Vec<Listed>,
-    /// Drivers that are installed but did not work.
-    pub findings: Vec<Finding>,
+    /// The errors of drivers that are installed but did not work.
+    failures: Vec<(Api, Error)>,
 }
 
 impl Inventory {
-    /// Asks every interface.
+    /// Queries every interface.
     pub fn discover() -> Self {
-        Self::ask(true, true)
+        Self::query(&[Api::Cuda, Api::OpenCl, Api::Cpu])
     }
 
-    /// Asks only the interfaces of `wanted`, since starting a GPU driver takes seconds on some nodes.
+    /// Queries only the interfaces of `wanted`, since starting a GPU driver takes seconds on some nodes.
     pub fn discover_for(wanted: &[DeviceId]) -> Self {
-        let opencl = wanted.iter().any(|id| matches!(id, DeviceId::OpenCl(_)));
-        // NVIDIA's OpenCL does not tell cache size or limits; its CUDA driver does.
-        Self::ask(opencl || wanted.iter().any(|id| matches!(id, DeviceId::Cuda(_))), opencl)
+        if wanted.iter().any(|id| matches!(id, DeviceId::OpenCl(_))) {
+            // NVIDIA's OpenCL reports no cache size and no limits, but its CUDA driver does.
+            Self::discover()
+        } else if wanted.iter().any(|id| matches!(id, DeviceId::Cuda(_))) {
+            Self::query(&[Api::Cuda, Api::Cpu])
+        } else {
+            Self::query(&[Api::Cpu])
+        }
     }
 
-    fn ask(with_cuda: bool, with_opencl: bool) -> Self {
+    fn query(apis: &[Api]) -> Self {
         let mut inventory = Self::default();
-        if with_cuda {
-            inventory.add("CUDA", cuda::list());
+        for &api in apis {
+            let devices = match api {
+                Api::Cuda => cuda::list(),
+                Api::OpenCl => opencl::list(),
+                Api::Cpu => {
+                    cpu::describe().map(|info| vec![Ok(Listed { info, compiler_error: None })])
+                }
+            };
+            log::debug!("{api:?} lists {devices:?}");
+            inventory.add(api, devices);
         }
-        if with_opencl {
-            inventory.add("OpenCL", opencl::list());
-        }
-        inventory.add(
-            "the CPU",
-            cpu::describe().map(|info| vec![Ok(Listed { info, no_compiler: None })]),
-        );
         inventory
     }
 
-    /// One device that does not answer leaves the others usable, under their own indices.
-    fn add(&mut self, interface: &str, answer: Result<Vec<Result<Listed>>>) {
-        for device in answer.unwrap_or_else(|error| vec![Err(error)]) {
+    /// Adds the devices of one interface. If one fails, the others stay usable under their own indices.
+    fn add(&mut self, api: Api, devices: Result<Vec<Result<Listed>>>) {
+        for device in devices.unwrap_or_else(|error| vec![Err(error)]) {
             match device {
                 Ok(mut device) => {
-                    if let Some(twin) = self.twin_with_limits(&device.info) {
+                    if let Some(twin) = self.cuda_twin(&device.info) {
                         device.info.cache_bytes = twin.cache_bytes;
                         device.info.limits = twin.limits;
                     }
                     self.listed.push(device);
                 }
-                Err(error) => self.findings.push(Finding::new(
-                    Severity::Warning,
-                    Code::DriverFailed,
-                    interface,
-                    error,
-                    "Its devices are left out; if this node has a GPU, see what nvidia-smi or clinfo says.",
-                )),
+                Err(error) => self.failures.push((api, error)),
             }
         }
     }
 
-    fn twin_with_limits(&self, device: &DeviceInfo) -> Option<&DeviceInfo> {
+    /// Returns the CUDA device that is the same GPU as an OpenCL device.
+    fn cuda_twin(&self, device: &DeviceInfo) -> Option<&DeviceInfo> {
         let is_opencl = matches!(device.id, DeviceId::OpenCl(_));
-        let mut cuda = self.devices().filter(|other| matches!(other.id, DeviceId::Cuda(_)));
-        cuda.find(|other| is_opencl && other.is_same_gpu(device))
+        self.cuda_devices().find(|other| is_opencl && other.is_same_gpu(device))
+    }
+
+    /// Returns a warning for each driver that is installed but did not work.
+    pub fn findings(&self) -> Vec<Finding> {
+        let finding = |(api, error): &(Api, Error)| {
+            let (subject, tool) = match api {
+                Api::Cuda => (Entity::Software("CUDA".to_owned()), "nvidia-smi"),
+                Api::OpenCl => (Entity::Software("OpenCL".to_owned()), "clinfo"),
+                Api::Cpu => (Entity::Device(DeviceId::Cpu), "lscpu"),
+            };
+            let advice = format!("The affected devices are left out. Run {tool} to check them.");
+            Finding::new(Severity::Warning, Code::DriverFailed, subject, error, advice)
+        };
+        self.failures.iter().map(finding).collect()
+    }
+
+    pub fn cuda_failure(&self) -> Option<&Error> {
+        self.failures.iter().find(|(api, _)| *api == Api::Cuda).map(|(_, error)| error)
+    }
+
+    pub fn cuda_devices(&self) -> impl Iterator<Item = &DeviceInfo> {
+        self.devices().filter(|device| matches!(device.id, DeviceId::Cuda(_)))
     }
 
     pub fn devices(&self) -> impl Iterator<Item = &DeviceInfo> {
@@ -85,12 +108,12 @@ impl Inventory {
         self.devices().find(|device| device.id == id)
     }
 
-    /// Each physical GPU once, through its best interface; the CPU where there is no GPU.
-    /// The findings say where that interface is not the usual one.
+    /// Returns each physical GPU once, through its best interface, or the CPU if there is no GPU.
+    /// The findings name the GPUs for which OpenCL had to replace CUDA.
     pub fn defaults(&self) -> (Vec<DeviceInfo>, Vec<Finding>) {
         let gpus = self.listed.iter().filter(|device| device.info.kind == DeviceKind::Gpu);
         let (complete, without_compiler): (Vec<_>, Vec<_>) =
-            gpus.partition(|gpu| gpu.no_compiler.is_none());
+            gpus.partition(|gpu| gpu.compiler_error.is_none());
         let mut chosen: Vec<DeviceInfo> = Vec::new();
         let mut findings = Vec::new();
         for gpu in complete.into_iter().chain(without_compiler) {
@@ -100,14 +123,14 @@ impl Inventory {
             };
             let twin =
                 chosen.iter().find(|other| other.is_same_gpu(&gpu.info) && !both_cuda(other));
-            match (twin, &gpu.no_compiler) {
+            match (twin, &gpu.compiler_error) {
                 (None, _) => chosen.push(gpu.info.clone()),
                 (Some(twin), Some(reason)) => findings.push(Finding::new(
                     Severity::Info,
                     Code::MissingLibrary,
-                    gpu.info.id.to_string(),
-                    format!("measured as {} instead, because {reason}", twin.id),
-                    "Load a CUDA toolkit (module load cuda) for cuBLAS and the tensor-core formats.",
+                    Entity::Device(gpu.info.id),
+                    format!("this GPU is measured as {} instead, because {reason}", twin.id),
+                    "To measure cuBLAS and the tensor-core formats too, run: module load cuda",
                 )),
                 (Some(_), None) => {}
             }
@@ -140,17 +163,17 @@ mod tests {
             has_f64: true,
             limits: Limits::default(),
         };
-        Listed { info, no_compiler: None }
+        Listed { info, compiler_error: None }
     }
 
     fn without_nvrtc(device: Listed) -> Listed {
-        Listed { no_compiler: Some(Error::not_found("NVRTC")), ..device }
+        Listed { compiler_error: Some(Error::not_found("NVRTC")), ..device }
     }
 
     fn inventory(devices: Vec<Listed>) -> Inventory {
         let mut inventory = Inventory::default();
         inventory
-            .add("test", Ok(devices.into_iter().chain([device("cpu", None)]).map(Ok).collect()));
+            .add(Api::Cuda, Ok(devices.into_iter().chain([device("cpu", None)]).map(Ok).collect()));
         inventory
     }
 
@@ -176,13 +199,13 @@ mod tests {
     }
 
     #[test]
-    fn a_bare_nvidia_driver_is_used_through_opencl_and_the_user_is_told() {
+    fn a_bare_nvidia_driver_is_used_through_opencl_and_a_finding_says_so() {
         let devices = vec![without_nvrtc(device("cuda:0", Some(7))), device("opencl:0", Some(7))];
         assert_eq!(chosen(devices.clone()), ["opencl:0"]);
         let findings = inventory(devices).defaults().1;
         assert_eq!(
             findings[0].message,
-            "measured as opencl:0 instead, because NVRTC is not on the library path"
+            "this GPU is measured as opencl:0 instead, because NVRTC is not on the library path"
         );
     }
 
@@ -219,10 +242,10 @@ mod tests {
     fn a_device_that_does_not_answer_is_reported_and_the_rest_stay() {
         let mut inventory = Inventory::default();
         inventory.add(
-            "CUDA",
+            Api::Cuda,
             Ok(vec![Err(Error::failed("asking", "lost")), Ok(device("cuda:1", Some(8)))]),
         );
-        assert_eq!(inventory.findings[0].code, Code::DriverFailed);
+        assert_eq!(inventory.findings()[0].code, Code::DriverFailed);
         assert!(inventory.get(DeviceId::Cuda(1)).is_some());
     }
 }

@@ -21,7 +21,7 @@ pub use cuda::{
     CudaDriver, CudaLibrary, FftPlan, Matmul, MatmulProblem, Nccl, Solver, compile_for_cuda,
 };
 pub use device::{Capacity, Device, Element, Memory};
-pub use error::{Error, Result};
+pub use error::{Error, LibraryProblem, Result};
 pub use inventory::Inventory;
 pub use opencl::opencl_platforms;
 pub use program::{Program, Scalar};

@@ -5,10 +5,10 @@ use std::path::Path;
 use rankwise_linux::{Sysroot, read_value};
 use rankwise_model::hardware::PciAddress;
 
-/// GB/s in one direction: the capability of the slowest port between the device and the host.
+/// Returns the GB/s in one direction of the slowest port between the device and the host.
 ///
-/// Capabilities, because an idle link slows down to save power. A link that has trained below them
-/// then shows as a low share of the limit, as it should.
+/// It reads the ports' capabilities, because an idle link slows down to save power. A link that has
+/// trained below them then shows as a low share of the limit, as it should.
 pub(crate) fn link_gb_per_s(root: &Sysroot, address: PciAddress) -> Option<f64> {
     let device = root.path(&format!("/sys/bus/pci/devices/{address}")).canonicalize().ok()?;
     let own = port_gb_per_s(&device)?;

@@ -33,7 +33,7 @@ typedef uint u32;
 typedef ulong u64;
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #ifdef ON_NVIDIA
-// The ration is an option of the compiler, which a stated group size could override.
+// The register limit is an option of the compiler, which a stated group size could override.
 #define BOUNDED_KERNEL __kernel
 #else
 #define BOUNDED_KERNEL KERNEL
@@ -50,7 +50,7 @@ typedef ulong u64;
 
 #endif
 
-// Other groups see what came before it first. OpenCL 1.2 promises that only within a group.
+// Orders earlier writes before later ones for other groups. OpenCL 1.2 promises that only within a group.
 #ifdef ON_NVIDIA
 #define fence_device() asm volatile("membar.gl;" ::: "memory")
 #else
@@ -90,7 +90,7 @@ INLINE scalar sum_of_pack(pack values) {
     return sum;
 }
 
-// Of an array of `len` scalars, beyond which there are zeros.
+// Loads a pack from an array of `len` scalars, with zeros beyond its end.
 INLINE pack load_part(GLOBAL const pack *values, u64 index, u64 len) {
     pack part;
     EACH(lane, LANES) part.at[lane] = index * LANES + lane < len ? values[index].at[lane] : 0;

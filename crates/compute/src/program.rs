@@ -33,15 +33,15 @@ pub struct Program {
     kernels: &'static str,
     scalar: &'static str,
     group_size: u32,
-    groups_at_once: Option<u32>,
+    min_groups: Option<u32>,
     constants: Vec<(&'static str, usize)>,
 }
 
 impl Program {
-    /// `lanes` scalars of type `T` make one `pack`.
+    /// Creates a program in which `lanes` scalars of type `T` make one `pack`.
     pub fn new<T: Scalar>(kernels: &'static str, group_size: u32, lanes: usize) -> Self {
         let constants = vec![("GROUP_SIZE", group_size as usize), ("LANES", lanes)];
-        Self { kernels, scalar: T::KERNEL_NAME, group_size, groups_at_once: None, constants }
+        Self { kernels, scalar: T::KERNEL_NAME, group_size, min_groups: None, constants }
     }
 
     pub fn define(mut self, name: &'static str, value: usize) -> Self {
@@ -49,14 +49,14 @@ impl Program {
         self
     }
 
-    /// Rations the registers of a `BOUNDED_KERNEL`, so that so many groups fit on a multiprocessor.
+    /// Limits the registers of a `BOUNDED_KERNEL`, so that `groups` groups fit on a multiprocessor.
     pub fn with_launch_bounds(self, groups: u32) -> Self {
-        Self { groups_at_once: Some(groups), ..self }.define("MIN_GROUPS", groups as usize)
+        Self { min_groups: Some(groups), ..self }.define("MIN_GROUPS", groups as usize)
     }
 
-    /// What that leaves a thread on NVIDIA's GPUs.
-    pub(crate) fn most_registers(&self) -> Option<u32> {
-        Some(((64 << 10) / (self.groups_at_once? * self.group_size)).min(255))
+    /// Returns the registers that the launch bounds leave a thread on NVIDIA's GPUs.
+    pub(crate) fn max_registers(&self) -> Option<u32> {
+        Some(((64 << 10) / (self.min_groups? * self.group_size)).min(255))
     }
 
     pub(crate) fn group_size(&self) -> u32 {

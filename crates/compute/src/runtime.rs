@@ -12,7 +12,7 @@ const HIP_LIBRARIES: [&str; 4] =
 const HIP_SUCCESS: c_int = 0;
 const HIP_NO_DEVICE: c_int = 100;
 
-/// `None` where that runtime is not there to ask.
+/// Returns `None` if the vendor's runtime is not installed.
 pub fn runtime_gpus(vendor: Vendor) -> Option<Vec<GpuRef>> {
     match vendor {
         Vendor::Nvidia => cuda::identities(),
@@ -41,8 +41,10 @@ fn hip_gpus() -> Option<Vec<GpuRef>> {
     }
     let gpu = |index| {
         let mut text = [0; 32];
-        // SAFETY: the buffer is as long as HIP is told.
-        (unsafe { get_address(text.as_mut_ptr(), 32, index) } == HIP_SUCCESS).then_some(())?;
+        // SAFETY: the buffer has the length that is passed.
+        if unsafe { get_address(text.as_mut_ptr(), 32, index) } != HIP_SUCCESS {
+            return None;
+        }
         let pci: PciAddress =
             CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.parse().ok()?;
         Some(GpuRef { pci: Some(pci), ..GpuRef::unlocated(index) })

@@ -111,7 +111,7 @@ pub(super) fn cuda() -> [Dependency; 2] {
     };
     let compiler = toolkit("CUDA compiler", &[(CudaLibrary::Nvrtc, "kernels on cuda:N")]);
     // It may fit the driver, and still not know the GPU.
-    match started.ok().flatten().and_then(|driver| driver.no_compiler) {
+    match started.ok().flatten().and_then(|driver| driver.compiler_error) {
         Some(error) if compiler.state == DependencyStatus::Ok => {
             let unfit = Dependency::new(&compiler.name, DependencyStatus::Broken, error);
             [driver, unfit.costing("kernels on cuda:N", way_to_a_toolkit())]
@@ -134,7 +134,7 @@ pub(super) fn libraries() -> Dependency {
 fn toolkit(name: &str, libraries: &[(CudaLibrary, &str)]) -> Dependency {
     let (mut found, mut absent, mut unfit, mut off) = (vec![], vec![], vec![], vec![]);
     for &(library, use_of_it) in libraries {
-        let ((name, file), version) = (library.names(), library.version());
+        let ((name, file), version) = ((library.name(), library.file_name()), library.version());
         off.extend((!matches!(version, Ok(Some(_)))).then_some((library, use_of_it)));
         match version {
             Ok(Some(version)) => found.push((format!("{name} {version}"), folder_of(file))),

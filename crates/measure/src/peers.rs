@@ -36,7 +36,8 @@ impl Peers {
             DetectedLauncher::Slurm => StartedBy::Srun,
             _ => StartedBy::Other,
         };
-        let expected = ExpectedRank { started, rank: launch.rank, size: launch.size(variables) };
+        let expected =
+            ExpectedRank { launcher: started, rank: launch.rank, size: launch.size(variables) };
         let (local_rank, speaks_for_node) =
             (launch.local_rank.unwrap_or(launch.rank), launch.speaks_for_node());
         (expected.size != Some(1)).then_some(Self { expected, local_rank, speaks_for_node })
@@ -62,7 +63,7 @@ impl Peers {
     pub fn end_all(&self, status: u8) {
         // The launcher would drop output that it has not passed on yet.
         thread::sleep(Duration::from_millis(200));
-        match self.expected.started {
+        match self.expected.launcher {
             StartedBy::Srun => drop(slurm::stop_own_step(&process_env())),
             _ => rankwise_mpi::abort_launch(&process_env(), status),
         }

@@ -12,13 +12,13 @@ use crate::world::Transport;
 use crate::{Reduction, Span, SpanMut, World};
 
 const THREAD_FUNNELED: c_int = 1;
-/// MPICH's, which is the longer.
-const LONGEST_VERSION: usize = 8192;
+/// MPICH's `MPI_MAX_LIBRARY_VERSION_STRING`, which is larger than Open MPI's.
+const MAX_VERSION_LENGTH: usize = 8192;
 const TAG: c_int = 0;
 
 type In = *const u8;
 type Out = *mut u8;
-type Found<T> = Result<T, libloading::Error>;
+type Loaded<T> = Result<T, libloading::Error>;
 
 struct Handles<H> {
     world: H,
@@ -27,22 +27,22 @@ struct Handles<H> {
     double: H,
     sum: H,
     max: H,
-    no_status: *mut c_void,
+    status_ignore: *mut c_void,
 }
 
-/// From its mpi.h, which its ABI fixes.
-const OF_MPICH: Handles<c_int> = Handles {
+/// The constants of MPICH's mpi.h, which its ABI fixes.
+const MPICH_HANDLES: Handles<c_int> = Handles {
     world: 0x4400_0000,
     byte: 0x4c00_010d,
     float: 0x4c00_040a,
     double: 0x4c00_080b,
     sum: 0x5800_0003,
     max: 0x5800_0001,
-    no_status: std::ptr::without_provenance_mut(1),
+    status_ignore: std::ptr::without_provenance_mut(1),
 };
 
-/// They are the addresses of its objects.
-fn of_open_mpi(library: &Library) -> Found<Handles<*mut c_void>> {
+/// Looks up Open MPI's handles, which are the addresses of its global objects.
+fn open_mpi_handles(library: &Library) -> Loaded<Handles<*mut c_void>> {
     // SAFETY: only the symbols' addresses are taken.
     let handle = |name: &str| unsafe { library.get::<*mut c_void>(name).map(|address| *address) };
     Ok(Handles {
@@ -52,7 +52,7 @@ fn of_open_mpi(library: &Library) -> Found<Handles<*mut c_void>> {
         double: handle("ompi_mpi_double")?,
         sum: handle("ompi_mpi_op_sum")?,
         max: handle("ompi_mpi_op_max")?,
-        no_status: null_mut(),
+        status_ignore: null_mut(),
     })
 }
 
@@ -64,7 +64,7 @@ macro_rules! functions {
         }
 
         impl<H> Mpi<H> {
-            fn find(library: &'static Library, handles: Handles<H>) -> Found<Self> {
+            fn find(library: &'static Library, handles: Handles<H>) -> Loaded<Self> {
                 // SAFETY: the signatures are the standard's, and the library is never unloaded.
                 unsafe { Ok(Self { handles, $($field: *library.get($symbol)?,)* }) }
             }
@@ -81,44 +81,45 @@ functions! {
     barrier = "MPI_Barrier"(H);
     send = "MPI_Send"(In, c_int, H, c_int, c_int, H);
     receive = "MPI_Recv"(Out, c_int, H, c_int, c_int, H, *mut c_void);
-    start_send = "MPI_Isend"(In, c_int, H, c_int, c_int, H, *mut H);
-    start_receive = "MPI_Irecv"(Out, c_int, H, c_int, c_int, H, *mut H);
-    wait_all = "MPI_Waitall"(c_int, *mut H, *mut c_void);
-    reduce = "MPI_Allreduce"(In, Out, c_int, H, H, H);
+    isend = "MPI_Isend"(In, c_int, H, c_int, c_int, H, *mut H);
+    irecv = "MPI_Irecv"(Out, c_int, H, c_int, c_int, H, *mut H);
+    waitall = "MPI_Waitall"(c_int, *mut H, *mut c_void);
+    allreduce = "MPI_Allreduce"(In, Out, c_int, H, H, H);
     gather = "MPI_Gatherv"(In, c_int, H, Out, *const c_int, *const c_int, H, c_int, H);
-    gather_to_all = "MPI_Allgatherv"(In, c_int, H, Out, *const c_int, *const c_int, H, H);
+    allgather = "MPI_Allgatherv"(In, c_int, H, Out, *const c_int, *const c_int, H, H);
 }
 
 pub(crate) fn family_of(library: &Library) -> MpiFamily {
-    if of_open_mpi(library).is_ok() { MpiFamily::OpenMpi } else { MpiFamily::Mpich }
+    if open_mpi_handles(library).is_ok() { MpiFamily::OpenMpi } else { MpiFamily::Mpich }
 }
 
 /// Starts MPI, which a process can do once.
-pub(crate) fn start(library: &'static Library, variables: &Env) -> Found<World> {
+pub(crate) fn start(library: &'static Library, env: &Env) -> Loaded<World> {
     let (name, _) = identity(library)?;
-    let mut world = match of_open_mpi(library) {
+    let mut world = match open_mpi_handles(library) {
         Ok(handles) => Mpi::find(library, handles)?.start(name),
-        Err(_) => Mpi::find(library, OF_MPICH)?.start(name),
+        Err(_) => Mpi::find(library, MPICH_HANDLES)?.start(name),
     };
-    let is_on = |name: &&str| variables.get(name) == Some("1");
+    let is_on = |name: &&str| env.get(name) == Some("1");
     // SAFETY: where it exists, it takes nothing and returns an int.
-    let says_so = unsafe {
+    let supports_cuda = unsafe {
         library
             .get::<unsafe extern "C" fn() -> c_int>("MPIX_Query_cuda_support")
-            .map(|ask| ask() == 1)
+            .map(|query| query() == 1)
     };
     // MVAPICH's and Cray's switches count only for them.
     let has_switch = ["MVAPICH", "CRAY"].iter().any(|name| world.library.contains(name));
-    world.is_gpu_aware = says_so.unwrap_or(false)
+    world.is_gpu_aware = supports_cuda.unwrap_or(false)
         || has_switch
             && ["MV2_USE_CUDA", "MVP_USE_CUDA", "MPICH_GPU_SUPPORT_ENABLED"].iter().any(is_on);
     Ok(world)
 }
 
-/// Its name with its version, and its file. The standard allows this call before MPI has started.
-pub(crate) fn identity(library: &Library) -> Found<(String, PathBuf)> {
+/// Returns the library's name and version, and its file. MPI need not be initialized for this.
+pub(crate) fn identity(library: &Library) -> Loaded<(String, PathBuf)> {
     type Describe = unsafe extern "C" fn(*mut u8, *mut c_int) -> c_int;
-    let (mut text, mut length) = (vec![0; LONGEST_VERSION + 1], 0);
+    let mut text = vec![0; MAX_VERSION_LENGTH + 1];
+    let mut length = 0;
     // SAFETY: the signature and the text's size are the standard's, and dladdr's name lasts.
     let file = unsafe {
         let describe = *library.get::<Describe>("MPI_Get_library_version")?;
@@ -128,8 +129,8 @@ pub(crate) fn identity(library: &Library) -> Found<(String, PathBuf)> {
         if is_known { CStr::from_ptr(found.dli_fname) } else { c"" }
     };
     let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
-    let words = text.split([',', '\n']).next().unwrap_or_default().split_whitespace();
-    let name = words.filter(|word| !word.ends_with(':')).collect::<Vec<_>>().join(" ");
+    let fields = text.split([',', '\n']).next().unwrap_or_default().split_whitespace();
+    let name = fields.filter(|field| !field.ends_with(':')).collect::<Vec<_>>().join(" ");
     Ok((name, file.to_string_lossy().into_owned().into()))
 }
 
@@ -166,35 +167,35 @@ impl<H: Copy> Transport for Mpi<H> {
         };
     }
 
-    fn receive(&self, from: u32, room: SpanMut) {
-        let Handles { world, byte, no_status, .. } = self.handles;
+    fn receive(&self, from: u32, buffer: SpanMut) {
+        let Handles { world, byte, status_ignore, .. } = self.handles;
         unsafe {
             (self.receive)(
-                room.start,
-                int(room.bytes),
+                buffer.start,
+                int(buffer.bytes),
                 byte,
                 from.cast_signed(),
                 TAG,
                 world,
-                no_status,
+                status_ignore,
             )
         };
     }
 
     fn exchange(
         &self,
-        out: &[(u32, Span)],
-        room: &mut [(u32, SpanMut)],
+        sends: &[(u32, Span)],
+        receives: &mut [(u32, SpanMut)],
         meanwhile: &mut dyn FnMut(),
     ) {
-        let Handles { world, byte, no_status, .. } = self.handles;
-        let mut requests = vec![world; room.len() + out.len()];
-        let (receives, sends) = requests.split_at_mut(room.len());
-        for ((from, room), request) in room.iter().zip(receives) {
+        let Handles { world, byte, status_ignore, .. } = self.handles;
+        let mut requests = vec![world; receives.len() + sends.len()];
+        let (receive_requests, send_requests) = requests.split_at_mut(receives.len());
+        for ((from, buffer), request) in receives.iter().zip(receive_requests) {
             unsafe {
-                (self.start_receive)(
-                    room.start,
-                    int(room.bytes),
+                (self.irecv)(
+                    buffer.start,
+                    int(buffer.bytes),
                     byte,
                     from.cast_signed(),
                     TAG,
@@ -203,9 +204,9 @@ impl<H: Copy> Transport for Mpi<H> {
                 )
             };
         }
-        for ((to, message), request) in out.iter().zip(sends) {
+        for ((to, message), request) in sends.iter().zip(send_requests) {
             unsafe {
-                (self.start_send)(
+                (self.isend)(
                     message.start,
                     int(message.bytes),
                     byte,
@@ -220,18 +221,18 @@ impl<H: Copy> Transport for Mpi<H> {
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(meanwhile)).is_err() {
             self.abort();
         }
-        unsafe { (self.wait_all)(int(requests.len()), requests.as_mut_ptr(), no_status) };
+        unsafe { (self.waitall)(int(requests.len()), requests.as_mut_ptr(), status_ignore) };
     }
 
-    fn reduce(&self, how: Reduction, own: Span, result: SpanMut) {
+    fn allreduce(&self, reduction: Reduction, own: Span, result: SpanMut) {
         let Handles { world, float, double, sum, max, .. } = self.handles;
-        let (kind, size, operation) = match how {
+        let (kind, size, operation) = match reduction {
             Reduction::SumF32 => (float, size_of::<f32>(), sum),
             Reduction::SumF64 => (double, size_of::<f64>(), sum),
             Reduction::MaxF64 => (double, size_of::<f64>(), max),
         };
         unsafe {
-            (self.reduce)(own.start, result.start, int(own.bytes / size), kind, operation, world)
+            (self.allreduce)(own.start, result.start, int(own.bytes / size), kind, operation, world)
         };
     }
 
@@ -242,22 +243,25 @@ impl<H: Copy> Transport for Mpi<H> {
     fn gather(&self, own: &[u8], lengths: &[usize], to_all: bool) -> Vec<u8> {
         let Handles { world, byte, .. } = self.handles;
         let counts: Vec<_> = lengths.iter().copied().map(int).collect();
-        let starts: Vec<_> = lengths
-            .iter()
-            .scan(0, |sum, length| Some(int(std::mem::replace(sum, *sum + length))))
-            .collect();
+        let mut offsets = Vec::new();
+        let mut total = 0;
+        for length in lengths {
+            offsets.push(int(total));
+            total += length;
+        }
         let mut rank = 0;
         unsafe { (self.rank)(world, &raw mut rank) };
-        let mut all = vec![0; if to_all || rank == 0 { lengths.iter().sum() } else { 0 }];
-        let (count, room, counts, starts) =
-            (int(own.len()), all.as_mut_ptr(), counts.as_ptr(), starts.as_ptr());
+        let mut all = vec![0; if to_all || rank == 0 { total } else { 0 }];
+        let count = int(own.len());
+        let buffer = all.as_mut_ptr();
+        let [counts, offsets] = [counts.as_ptr(), offsets.as_ptr()];
         if to_all {
             unsafe {
-                (self.gather_to_all)(own.as_ptr(), count, byte, room, counts, starts, byte, world)
+                (self.allgather)(own.as_ptr(), count, byte, buffer, counts, offsets, byte, world)
             };
         } else {
             unsafe {
-                (self.gather)(own.as_ptr(), count, byte, room, counts, starts, byte, 0, world)
+                (self.gather)(own.as_ptr(), count, byte, buffer, counts, offsets, byte, 0, world)
             };
         }
         all
@@ -271,7 +275,7 @@ impl<H: Copy> Transport for Mpi<H> {
 
 impl<H> Drop for Mpi<H> {
     fn drop(&mut self) {
-        // A rank that panics would wait for the others, and they for it.
+        // MPI_Finalize is collective, so a rank that panics would deadlock in it.
         if !std::thread::panicking() {
             // SAFETY: nothing can call MPI any more.
             unsafe { (self.finalize)() };

@@ -1,7 +1,7 @@
 //! The site's MPI, loaded at run time.
 //!
-//! There are two ABIs: Open MPI's, and MPICH's, which Intel MPI, MVAPICH and Cray share. An error
-//! inside MPI ends all ranks, as its default is, so the calls return none.
+//! There are two ABIs: Open MPI's, and MPICH's, which Intel MPI, MVAPICH and Cray share. MPI's default
+//! error handler aborts all ranks, so the calls return no errors.
 
 mod abi;
 mod find;

@@ -13,14 +13,14 @@ use crate::Pmi;
 
 /// Every MPI program calls one of these itself, even if a library such as PETSc starts MPI for it.
 const CALLS: [&str; 3] = ["mpi_init", "mpi_comm_rank", "mpi_comm_size"];
-/// With one of these set, an MPI of MPICH's family finds its peers without the usual variables.
+/// These variables let an MPI of MPICH's family find its peers without the usual PMI variables.
 const OTHER_BOOTSTRAPS: [&str; 3] = ["I_MPI_PMI_LIBRARY", "PMI_PORT", "MPIRUN_RSH_LAUNCH"];
 
 fn open(file: &Path) -> Option<ElfStream<AnyEndian, File>> {
     ElfStream::open_stream(File::open(file).ok()?).ok()
 }
 
-/// Whether the program calls MPI itself, in C or Fortran, and is not only linked to it.
+/// Returns whether the program calls MPI itself, in C or Fortran, and is not only linked to it.
 pub fn calls_mpi(program: &Path) -> bool {
     let Some(mut elf) = open(program) else { return false };
     let Ok(Some((symbols, names))) = elf.dynamic_symbol_table() else { return false };
@@ -56,15 +56,15 @@ impl LibraryFile {
         Some(Self { family, needed: needed.map(str::to_owned).collect() })
     }
 
-    /// Whether it is certain that `MPI_Init` finds no launcher in a process with these variables.
-    pub fn starts_as_singleton(&self, variables: &Env) -> bool {
+    /// Returns whether `MPI_Init` is certain to find no launcher in a process with this environment.
+    pub fn starts_as_singleton(&self, env: &Env) -> bool {
         let needs = |start: &str| self.needed.iter().any(|name| name.starts_with(start));
-        let is_offered = |pmi: Pmi| pmi.is_offered(variables);
+        let is_offered = |pmi: Pmi| pmi.is_offered(env);
         match self.family {
-            // Up to release 4, Open MPI may speak the PMI of Slurm, ALPS or Flux, and aborts if it cannot.
+            // Up to release 4, Open MPI may use the PMI of Slurm, ALPS or Flux, and aborts if it cannot.
             MpiFamily::OpenMpi => {
                 let has_own_pmi =
-                    ["SLURM_STEP_ID", "ALPS_APP_PE", "FLUX_JOB_ID"].map(|it| variables.has(it));
+                    ["SLURM_STEP_ID", "ALPS_APP_PE", "FLUX_JOB_ID"].map(|it| env.has(it));
                 let may_use_it = needs("libopen-rte") && has_own_pmi.contains(&true);
                 !(is_offered(Pmi::Pmix) || may_use_it)
             }
@@ -73,7 +73,7 @@ impl LibraryFile {
                 !(is_offered(Pmi::Classic)
                     || is_offered(Pmi::Pmix) && needs("libpmix")
                     || has_own_client
-                    || OTHER_BOOTSTRAPS.iter().any(|name| variables.has(name)))
+                    || OTHER_BOOTSTRAPS.iter().any(|name| env.has(name)))
             }
         }
     }
@@ -84,9 +84,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_mpi_starts_alone_only_where_it_has_no_way_to_its_launcher() {
+    fn an_mpi_starts_as_a_singleton_only_where_it_has_no_way_to_its_launcher() {
         use MpiFamily::{Mpich, OpenMpi};
-        for (family, needed, variables, is_alone) in [
+        for (family, needed, env, is_alone) in [
             (Mpich, "libc.so.6", "PMIX_RANK", true),
             (Mpich, "libc.so.6", "SLURM_STEP_ID", true),
             (Mpich, "libc.so.6", "PMI_FD PMIX_RANK", false),
@@ -100,12 +100,8 @@ mod tests {
             (OpenMpi, "libopen-pal.so.80", "PMIX_RANK", false),
         ] {
             let library = LibraryFile { family, needed: vec![needed.to_owned()] };
-            let set = variables.split(' ').map(|name| (name, "0")).collect();
-            assert_eq!(
-                library.starts_as_singleton(&set),
-                is_alone,
-                "{family} {needed} {variables}"
-            );
+            let set = env.split(' ').map(|name| (name, "0")).collect();
+            assert_eq!(library.starts_as_singleton(&set), is_alone, "{family} {needed} {env}");
         }
     }
 }

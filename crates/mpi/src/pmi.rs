@@ -13,24 +13,25 @@ pub enum Pmi {
 }
 
 impl Pmi {
-    /// To the process that has these variables.
-    pub fn offered(variables: &Env) -> Option<Self> {
-        [Self::Pmix, Self::Classic].into_iter().find(|pmi| pmi.is_offered(variables))
+    /// Returns the interface that the launcher offers to a process with this environment.
+    pub fn offered(env: &Env) -> Option<Self> {
+        [Self::Pmix, Self::Classic].into_iter().find(|pmi| pmi.is_offered(env))
     }
 
-    pub(crate) fn is_offered(self, variables: &Env) -> bool {
+    pub(crate) fn is_offered(self, env: &Env) -> bool {
         let names: &[&str] = match self {
             Self::Pmix => &["PMIX_RANK"],
             Self::Classic => &["PMI_RANK", "PMI_FD", "PMI_CONTROL_PORT", "PMI_SHARED_SECRET"],
         };
-        names.iter().any(|name| variables.has(name))
+        names.iter().any(|name| env.has(name))
     }
 }
 
-/// Hydra takes no notice of a rank that exits before `MPI_Init`, and the others wait there for ever.
-pub fn abort_launch(variables: &Env, status: u8) {
-    let Some(socket) = variables.parse::<u16>("PMI_FD") else { return };
-    // SAFETY: the launcher has opened it for this process. Sending on what is no socket only fails.
+/// Asks the launcher to end all ranks. Hydra ignores a rank that exits before `MPI_Init`, and the
+/// others would wait there for ever.
+pub fn abort_launch(env: &Env, status: u8) {
+    let Some(socket) = env.parse::<u16>("PMI_FD") else { return };
+    // SAFETY: the launcher has opened it for this process. If it is no socket, `send` just fails.
     let socket = unsafe { BorrowedFd::borrow_raw(socket.into()) };
     let _ = send(socket, format!("cmd=abort exitcode={status}\n").as_bytes(), SendFlags::NOSIGNAL);
 }

@@ -23,7 +23,7 @@ impl<'a> Span<'a> {
     }
 
     /// # Safety
-    /// The range must be allocated while the span lives, and the world must take GPU buffers.
+    /// The range must be allocated while the span lives, and the MPI must be GPU-aware.
     pub unsafe fn on_gpu(address: usize, bytes: usize) -> Self {
         Self { start: address as *const u8, bytes, memory: PhantomData }
     }

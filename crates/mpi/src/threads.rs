@@ -8,18 +8,20 @@ use bytemuck::{Pod, cast_slice, pod_collect_to_vec};
 use crate::world::Transport;
 use crate::{Reduction, Span, SpanMut, World};
 
-/// What each of so many ranks returns.
+/// Runs `work` on `size` ranks, and returns their results in the order of the ranks.
 pub fn run_on_threads<T: Send>(size: u32, work: impl Fn(World) -> T + Sync) -> Vec<T> {
     let mut ranks: Vec<_> =
         (0..size).map(|rank| Channels { rank, to: Vec::new(), from: Vec::new() }).collect();
-    for (from, to) in (0..ranks.len()).flat_map(|from| (0..size as usize).map(move |to| (from, to)))
-    {
-        let (sender, receiver) = mpsc::channel();
-        ranks[from].to.push(sender);
-        ranks[to].from.push(receiver);
+    for from in 0..ranks.len() {
+        for to in 0..ranks.len() {
+            let (sender, receiver) = mpsc::channel();
+            ranks[from].to.push(sender);
+            ranks[to].from.push(receiver);
+        }
     }
     let run = |channels: Channels| {
-        let (rank, library) = (channels.rank, "threads".to_owned());
+        let rank = channels.rank;
+        let library = "threads".to_owned();
         work(World { rank, size, library, is_gpu_aware: false, transport: Box::new(channels) })
     };
     thread::scope(|scope| {
@@ -36,15 +38,17 @@ struct Channels {
 }
 
 impl Channels {
-    fn of_all(&self, own: Span) -> Vec<Vec<u8>> {
-        (0..self.to.len() as u32).for_each(|to| self.send(to, own));
+    fn allgather(&self, own: Span) -> Vec<Vec<u8>> {
+        for to in 0..self.to.len() as u32 {
+            self.send(to, own);
+        }
         self.from.iter().map(|from| from.recv().expect("the rank lives")).collect()
     }
 }
 
-fn fill(room: &SpanMut, bytes: &[u8]) {
+fn fill(buffer: &SpanMut, bytes: &[u8]) {
     // SAFETY: this world takes no GPU buffers, so the span is a slice that is borrowed exclusively.
-    unsafe { std::slice::from_raw_parts_mut(room.start, room.bytes) }.copy_from_slice(bytes);
+    unsafe { std::slice::from_raw_parts_mut(buffer.start, buffer.bytes) }.copy_from_slice(bytes);
 }
 
 fn combined<T: Pod>(parts: &[Vec<u8>], operation: fn(T, T) -> T) -> Vec<u8> {
@@ -60,26 +64,28 @@ impl Transport for Channels {
         self.to[to as usize].send(bytes.to_vec()).expect("the rank lives");
     }
 
-    fn receive(&self, from: u32, room: SpanMut) {
-        fill(&room, &self.from[from as usize].recv().expect("the rank lives"));
+    fn receive(&self, from: u32, buffer: SpanMut) {
+        fill(&buffer, &self.from[from as usize].recv().expect("the rank lives"));
     }
 
     fn exchange(
         &self,
-        out: &[(u32, Span)],
-        room: &mut [(u32, SpanMut)],
+        sends: &[(u32, Span)],
+        receives: &mut [(u32, SpanMut)],
         meanwhile: &mut dyn FnMut(),
     ) {
-        out.iter().for_each(|&(to, message)| self.send(to, message));
+        for &(to, message) in sends {
+            self.send(to, message);
+        }
         meanwhile();
-        room.iter().for_each(|(from, room)| {
-            fill(room, &self.from[*from as usize].recv().expect("the rank lives"))
-        });
+        for (from, buffer) in receives {
+            fill(buffer, &self.from[*from as usize].recv().expect("the rank lives"));
+        }
     }
 
-    fn reduce(&self, how: Reduction, own: Span, result: SpanMut) {
-        let parts = self.of_all(own);
-        let bytes = match how {
+    fn allreduce(&self, reduction: Reduction, own: Span, result: SpanMut) {
+        let parts = self.allgather(own);
+        let bytes = match reduction {
             Reduction::SumF32 => combined::<f32>(&parts, |a, b| a + b),
             Reduction::SumF64 => combined::<f64>(&parts, |a, b| a + b),
             Reduction::MaxF64 => combined(&parts, f64::max),
@@ -88,13 +94,12 @@ impl Transport for Channels {
     }
 
     fn barrier(&self) {
-        self.of_all(Span::of::<u8>(&[]));
+        self.allgather(Span::of::<u8>(&[]));
     }
 
     fn gather(&self, own: &[u8], _: &[usize], to_all: bool) -> Vec<u8> {
-        Some(self.of_all(Span::of(own)).concat())
-            .filter(|_| to_all || self.rank == 0)
-            .unwrap_or_default()
+        let parts = self.allgather(Span::of(own));
+        if to_all || self.rank == 0 { parts.concat() } else { Vec::new() }
     }
 
     fn abort(&self) -> ! {

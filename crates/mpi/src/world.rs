@@ -1,4 +1,4 @@
-//! All ranks of a launch, as one of them sees them.
+//! `MPI_COMM_WORLD`: point-to-point messages and collectives over all ranks of a launch.
 
 use bytemuck::Pod;
 use serde::Serialize;
@@ -16,27 +16,28 @@ pub enum Reduction {
 /// The few calls that everything else is made of. Messages between two ranks keep their order.
 pub(crate) trait Transport {
     fn send(&self, to: u32, message: Span);
-    fn receive(&self, from: u32, room: SpanMut);
-    /// Starts all, does what is to be done `meanwhile`, and waits for them.
+    fn receive(&self, from: u32, buffer: SpanMut);
+    /// Starts all sends and receives, calls `meanwhile`, and waits for them to complete.
     fn exchange(
         &self,
-        out: &[(u32, Span)],
-        room: &mut [(u32, SpanMut)],
+        sends: &[(u32, Span)],
+        receives: &mut [(u32, SpanMut)],
         meanwhile: &mut dyn FnMut(),
     );
-    fn reduce(&self, how: Reduction, own: Span, result: SpanMut);
+    fn allreduce(&self, reduction: Reduction, own: Span, result: SpanMut);
     fn barrier(&self);
-    /// Every rank's part, whose lengths are known, to rank 0 or to all.
+    /// Concatenates the ranks' bytes, whose `lengths` are known, on rank 0 or on all ranks.
     fn gather(&self, own: &[u8], lengths: &[usize], to_all: bool) -> Vec<u8>;
     fn abort(&self) -> !;
 }
 
-/// Dropping it is collective, and ends the use of MPI.
+/// This rank's handle on all ranks. Dropping it calls `MPI_Finalize`, which is collective.
 pub struct World {
     pub rank: u32,
     pub size: u32,
-    /// The MPI's name and version, for people.
+    /// The MPI's name and version, as they are shown to the user.
     pub library: String,
+    /// Whether messages may lie in GPU memory.
     pub is_gpu_aware: bool,
     pub(crate) transport: Box<dyn Transport>,
 }
@@ -46,21 +47,21 @@ impl World {
         self.transport.send(to, message);
     }
 
-    pub fn receive(&self, from: u32, room: SpanMut) {
-        self.transport.receive(from, room);
+    pub fn receive(&self, from: u32, buffer: SpanMut) {
+        self.transport.receive(from, buffer);
     }
 
-    /// The messages travel while `meanwhile` runs.
+    /// Sends to and receives from the given ranks without blocking, while `meanwhile` runs.
     pub fn exchange(
         &self,
-        out: &[(u32, Span)],
-        room: &mut [(u32, SpanMut)],
+        sends: &[(u32, Span)],
+        receives: &mut [(u32, SpanMut)],
         meanwhile: &mut dyn FnMut(),
     ) {
-        self.transport.exchange(out, room, meanwhile);
+        self.transport.exchange(sends, receives, meanwhile);
     }
 
-    /// What `peer` gives in return.
+    /// Sends `own` to `peer`, and returns the value that `peer` has sent.
     pub fn sendrecv<T: Pod>(&self, peer: u32, own: T) -> T {
         let mut theirs = [own];
         self.exchange(
@@ -71,9 +72,9 @@ impl World {
         theirs[0]
     }
 
-    pub fn allreduce(&self, how: Reduction, own: Span, result: SpanMut) {
+    pub fn allreduce(&self, reduction: Reduction, own: Span, result: SpanMut) {
         assert_eq!(own.bytes, result.bytes, "a reduction keeps the length");
-        self.transport.reduce(how, own, result);
+        self.transport.allreduce(reduction, own, result);
     }
 
     pub fn allreduce_sum(&self, own: &[f64]) -> Vec<f64> {
@@ -83,9 +84,9 @@ impl World {
     }
 
     pub fn allreduce_max(&self, own: f64) -> f64 {
-        let mut most = [own];
-        self.allreduce(Reduction::MaxF64, Span::of(&[own]), SpanMut::of(&mut most));
-        most[0]
+        let mut max = [own];
+        self.allreduce(Reduction::MaxF64, Span::of(&[own]), SpanMut::of(&mut max));
+        max[0]
     }
 
     pub fn allreduce_min(&self, own: f64) -> f64 {
@@ -100,18 +101,18 @@ impl World {
         self.transport.barrier();
     }
 
-    /// Every rank's value, on every rank.
+    /// Returns every rank's value, on every rank.
     pub fn allgather<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
         self.gather_json(own, true)
     }
 
-    /// Every rank's value on rank 0, and none on the others.
+    /// Returns every rank's value on rank 0, and an empty list on the others.
     pub fn gather<T: Serialize + DeserializeOwned>(&self, own: &T) -> Vec<T> {
         self.gather_json(own, false)
     }
 
     fn gather_json<T: Serialize + DeserializeOwned>(&self, own: &T, to_all: bool) -> Vec<T> {
-        let own = serde_json::to_vec(&[own]).expect("it has only text and numbers");
+        let own = serde_json::to_vec(&[own]).expect("the value has only text and numbers");
         let lengths = self.transport.gather(
             &own.len().to_ne_bytes(),
             &vec![size_of::<usize>(); self.size as usize],
@@ -122,7 +123,6 @@ impl World {
         values.flat_map(|value| value.expect("all ranks are the same program")).collect()
     }
 
-    /// Ends all ranks.
     pub fn abort(&self) -> ! {
         self.transport.abort()
     }

@@ -51,13 +51,13 @@ pub fn choose(names: &[String], local_rank: Option<u32>) -> Result<Choice, BadIn
             .devices()
             .filter(|device| matches!(device.id, DeviceId::Cuda(_)))
             .count(),
-        findings: [inventory.findings, findings].concat(),
+        findings: [inventory.findings(), findings].concat(),
     })
 }
 
 fn no_such_device(name: &str) -> BadInput {
     let everything = Inventory::discover();
-    everything.findings.iter().for_each(output::note);
+    everything.findings().iter().for_each(output::note);
     let valid =
         everything.devices().map(|device| format!("{} ({})", device.id, device.name)).join(", ");
     BadInput(format!("no device '{}' here; the devices are {valid}", name.escape_debug()))

@@ -13,7 +13,7 @@ pub fn run(as_json: bool) -> anyhow::Result<Exit> {
     let inventory = Inventory::discover();
     let (defaults, substitutions) = inventory.defaults();
     let defaults: Vec<_> = defaults.iter().map(|device| device.id).collect();
-    let findings: Vec<_> = inventory.findings.iter().chain(&substitutions).collect();
+    let findings: Vec<_> = [inventory.findings(), substitutions].concat();
     findings.iter().for_each(output::note);
 
     let benchmarks = Benchmark::listed();

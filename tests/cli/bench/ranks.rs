@@ -107,7 +107,7 @@ fn an_mpi_that_does_not_fit_the_launcher_is_named_and_nothing_is_measured() {
             ("srun --mpi=none -N 2", "--mpi=pmix for Open MPI"),
             ("RANKWISE_MPI_LIBRARY=libmpich.so.12 srun --mpi=pmix -N 2", "--mpi=pmi2"),
             ("RANKWISE_MPI_LIBRARY=libmpich.so.12 mpirun.openmpi -n 2", "launcher's own Open MPI"),
-            ("RANKWISE_MPI_LIBRARY=libm.so.6 mpirun.mpich -n 2", "no MPI"),
+            ("RANKWISE_MPI_LIBRARY=libm.so.6 mpirun.mpich -n 2", "not an MPI library"),
         ] {
             let ran = launch(cluster, &format!("{start} {SMALL} stream"));
             assert!(

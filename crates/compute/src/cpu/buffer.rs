@@ -20,10 +20,13 @@ impl<T: Element> HostBuffer<T> {
     pub(super) fn new(cpu: &Cpu, len: usize) -> Result<Self> {
         let bytes = len * size_of::<T>();
         let mut pages = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory { bytes })?;
-        // Only a hint: without huge pages, misses in the TLB hide some of the memory's speed.
+        // Without huge pages, TLB misses hide some of the memory's bandwidth.
         let _ = pages.advise(Advice::HugePage);
         cpu.map_chunks_mut(&mut pages, page_bytes(), |_, part| {
-            part.iter_mut().step_by(page_bytes()).for_each(|byte| *byte = 1)
+            // The first touch places a page on the NUMA node of the thread.
+            for byte in part.iter_mut().step_by(page_bytes()) {
+                *byte = 1;
+            }
         });
         Ok(Self { pages, cpu: cpu.clone(), element: PhantomData })
     }

@@ -12,9 +12,9 @@ use crate::{Error, Result};
 pub(super) struct Cores {
     /// The allowed hardware threads of each core.
     cores: Vec<Vec<u32>>,
-    /// How many of them a container's CPU quota can keep busy.
+    /// The number of cores that a container's CPU quota can keep busy.
     quota: usize,
-    /// All last-level caches of those cores together.
+    /// The total size of the cores' last-level caches.
     pub cache_bytes: Option<u64>,
 }
 
@@ -60,7 +60,7 @@ impl Cores {
     }
 }
 
-/// Who shares a CPU's outermost cache, and its size in bytes. The kernel lists caches inside out.
+/// Returns the CPUs that share this CPU's last-level cache, and its size in bytes.
 fn last_level_cache(cpu: &Path) -> Option<(CpuSet, u64)> {
     let folder = (0..)
         .map(|index| cpu.join(format!("cache/index{index}")))

@@ -1,4 +1,4 @@
-//! Vector instructions, chosen at run time: the binary moves between unlike nodes.
+//! Vector instructions, chosen at run time: one binary serves nodes with different CPUs.
 
 use crate::Element;
 
@@ -64,7 +64,9 @@ mod tests {
         for (skip, len) in [(0, 0), (1, 3), (3, 16), (5, 100)] {
             let mut values = vec![u32::MAX; skip + len];
             stream_out(&mut values[skip..], |start, line| {
-                line.iter_mut().zip(start as u32..).for_each(|(value, index)| *value = index);
+                for (value, index) in line.iter_mut().zip(start as u32..) {
+                    *value = index;
+                }
             });
             assert!(values[skip..].iter().copied().eq(0..len as u32));
         }

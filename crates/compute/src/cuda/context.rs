@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUresult};
 use cudarc::driver::{CudaContext, CudaEvent, DriverError, result};
+use rankwise_model::hardware::{DeviceId, DeviceInfo};
 
 use super::nvrtc::Target;
 use super::{Architecture, Version, listing};
@@ -21,7 +22,7 @@ pub(crate) struct Cuda {
     max_group_size: u32,
 }
 
-/// Kept by everything that lives in the context.
+/// The CUDA context, which every object in it keeps alive.
 #[derive(Clone)]
 struct Context(Arc<CudaContext>);
 
@@ -36,7 +37,7 @@ impl Context {
 impl Cuda {
     pub(crate) fn open(index: u32) -> Result<Self> {
         let driver = listing::start_driver()?
-            .ok_or_else(|| Error::failed("opening the GPU", "CUDA sees none"))?;
+            .ok_or_else(|| Error::failed("opening the GPU", "CUDA lists no GPU"))?;
         let context = CudaContext::new(index as usize).during("opening the GPU")?;
         let device = context.cu_device();
         Ok(Self {
@@ -55,7 +56,7 @@ impl Cuda {
         self.context.call(|| Ok(())).during("selecting the GPU")
     }
 
-    /// Whether copies to `other` go directly from now on.
+    /// Returns whether copies to `other` bypass the host from now on.
     pub(crate) fn enable_peer_access(&self, other: &Self) -> Result<bool> {
         let (own, other) = (&self.context.0, &other.context.0);
         if own.cu_device() == other.cu_device() {
@@ -68,11 +69,11 @@ impl Cuda {
             Err(DriverError(
                 CUresult::CUDA_ERROR_PEER_ACCESS_UNSUPPORTED | CUresult::CUDA_ERROR_INVALID_DEVICE,
             )) => Ok(false),
-            Err(error) => Err(error).during("opening the way to another GPU"),
+            Err(error) => Err(error).during("enabling peer access to another GPU"),
         }
     }
 
-    /// It is queued behind the work of both GPUs. The caller keeps the ranges inside their buffers.
+    /// Queues a copy behind the work of both GPUs. The caller keeps the ranges inside their buffers.
     pub(crate) fn copy_to_peer(
         &self,
         other: &Self,
@@ -88,16 +89,24 @@ impl Cuda {
         self.context.call(copy).during("copying to another GPU")
     }
 
-    fn mark(&self) -> Result<CudaEvent, DriverError> {
+    fn record_event(&self) -> Result<CudaEvent, DriverError> {
         let event = self.context.0.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))?;
         event.record(&self.context.0.default_stream())?;
         Ok(event)
     }
 }
 
+/// Returns the free memory of a GPU that another interface is about to open, if CUDA knows that GPU.
+pub(crate) fn free_memory_of(gpu: &DeviceInfo) -> Option<u64> {
+    let twin =
+        listing::list().ok()?.into_iter().flatten().find(|twin| twin.info.is_same_gpu(gpu))?;
+    let DeviceId::Cuda(index) = twin.info.id else { return None };
+    Some(Cuda::open(index).ok()?.capacity().ok()?.free)
+}
+
 impl Backend for Cuda {
     fn capacity(&self) -> Result<Capacity> {
-        let (free, _) = self.context.call(result::mem_get_info).during("asking for free memory")?;
+        let (free, _) = self.context.call(result::mem_get_info).during("querying free memory")?;
         Ok(Capacity { free: free as u64, largest_buffer: free as u64 })
     }
 
@@ -134,7 +143,7 @@ impl Backend for Cuda {
         }))
     }
 
-    /// A launch starts by itself.
+    /// CUDA starts queued work without a flush.
     fn flush(&self) -> Result<()> {
         Ok(())
     }
@@ -144,17 +153,18 @@ impl Backend for Cuda {
     }
 
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
-        let start = self.mark().during("starting the clock")?;
+        let start = self.record_event().during("starting the clock")?;
         work()?;
         let end = self
-            .mark()
+            .record_event()
             .and_then(|end| end.synchronize().map(|()| end))
             .during("running on the GPU")?;
         elapsed(&start, &end)
     }
 }
 
-/// cudarc's own wrapper calls `cuEventElapsedTime_v2`, which drivers before CUDA 12.8 lack.
+/// Returns the time between two events. cudarc's wrapper calls
+/// `cuEventElapsedTime_v2`, which drivers before CUDA 12.8 lack.
 fn elapsed(start: &CudaEvent, end: &CudaEvent) -> Result<Duration> {
     type ElapsedTime = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> CUresult;
     let action = "reading the GPU's clock";
@@ -244,7 +254,7 @@ impl Compiled for Module {
         // SAFETY: the module is loaded.
         let function =
             self.context.call(|| unsafe { result::module::get_function(self.module, name) });
-        Ok(Box::new(Entry {
+        Ok(Box::new(KernelFunction {
             context: self.context.clone(),
             function: function.during("finding a kernel")?,
         }))
@@ -258,12 +268,12 @@ impl Drop for Module {
     }
 }
 
-struct Entry {
+struct KernelFunction {
     context: Context,
     function: sys::CUfunction,
 }
 
-impl Function for Entry {
+impl Function for KernelFunction {
     fn launch(&self, groups: u32, group_size: u32, args: &[Arg]) -> Result<()> {
         let mut pointers: Vec<_> = args.iter().map(|arg| arg.pointer().cast_mut()).collect();
         let (grid, block) = ((groups, 1, 1), (group_size, 1, 1));

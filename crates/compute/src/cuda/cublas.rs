@@ -20,7 +20,7 @@ const SETTING_UP: &str = "setting up cuBLAS";
 /// What cuBLAS's manual recommends for Hopper and later; older GPUs need less.
 const WORKSPACE_BYTES: usize = 32 << 20;
 /// The first suggestion is not always the fastest.
-const MOST_ALGORITHMS: usize = 4;
+const MAX_ALGORITHMS: usize = 4;
 
 /// C (m x n) = A (m x k) B (k x n), all stored by rows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,7 +30,7 @@ pub struct MatmulProblem {
     pub m: usize,
     pub n: usize,
     pub k: usize,
-    /// B is stored by columns instead.
+    /// Whether B is stored by columns instead.
     pub b_transposed: bool,
 }
 
@@ -118,7 +118,7 @@ impl<'a> Matmul<'a> {
         // SAFETY: all handles are live, and the list, for which zeros are valid, has room for as
         // many results as are asked for.
         let (status, found) = unsafe {
-            let mut found: [sys::cublasLtMatmulHeuristicResult_t; MOST_ALGORITHMS] =
+            let mut found: [sys::cublasLtMatmulHeuristicResult_t; MAX_ALGORITHMS] =
                 std::mem::zeroed();
             let status = sys::cublasLtMatmulAlgoGetHeuristic(
                 self.handle.0,
@@ -128,7 +128,7 @@ impl<'a> Matmul<'a> {
                 c,
                 c,
                 preference.0,
-                MOST_ALGORITHMS as i32,
+                MAX_ALGORITHMS as i32,
                 found.as_mut_ptr(),
                 &raw mut count,
             );
@@ -147,12 +147,12 @@ impl<'a> Matmul<'a> {
         Ok(found[..count as usize].iter().map(|suggestion| suggestion.algo).collect())
     }
 
-    /// The library and its version.
+    /// Returns the library's name and version.
     pub fn library(&self) -> String {
         format!("cuBLASLt {}", self.version)
     }
 
-    /// How many algorithms cuBLAS suggests, its favourite first.
+    /// Returns how many algorithms cuBLAS suggests. Its favourite has the index 0.
     pub fn algorithms(&self) -> usize {
         self.algorithms.len()
     }
@@ -228,7 +228,7 @@ fn prefer<T>(
     .during(SETTING_UP)
 }
 
-/// A precision in cuBLAS's words.
+/// The cuBLAS types that make up a precision.
 #[derive(Clone, Copy)]
 struct Format {
     input: Type,

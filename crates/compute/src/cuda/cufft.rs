@@ -10,7 +10,7 @@ use crate::{Accelerator, Buffer, Error, Memory, Result, Scalar};
 
 const SETTING_UP: &str = "setting up cuFFT";
 
-/// For arrays of real and imaginary parts in turn.
+/// A batch of transforms, on arrays whose real and imaginary parts are interleaved.
 pub struct FftPlan<'a> {
     cuda: &'a Cuda,
     plan: Owned<sys::cufftHandle, Status>,
@@ -23,10 +23,13 @@ impl<'a> FftPlan<'a> {
         let cuda = device.require_cuda()?;
         version()?;
         if i32::try_from(points * count).is_err() {
-            return Err(Error::Unsupported("cuFFT's plan counts its points in 32 bits".to_owned()));
+            return Err(Error::Unsupported(
+                "a cuFFT plan cannot have 2^31 points or more".to_owned(),
+            ));
         }
         cuda.make_current()?;
-        let (is_f64, mut plan) = (size_of::<T>() == 8, 0);
+        let is_f64 = size_of::<T>() == 8;
+        let mut plan = 0;
         let kind = if is_f64 { Type::CUFFT_Z2Z } else { Type::CUFFT_C2C };
         // SAFETY: the pointer is to a live integer.
         unsafe { sys::cufftPlan1d(&raw mut plan, points as i32, kind, count as i32) }
@@ -35,7 +38,7 @@ impl<'a> FftPlan<'a> {
         Ok(Self { cuda, plan, bytes: 2 * points * count * size_of::<T>(), is_f64 })
     }
 
-    /// Queues them. An inverse one is not scaled.
+    /// Queues the transforms. An inverse transform is not scaled.
     pub fn run<T: Scalar>(
         &self,
         input: &Buffer<T>,
@@ -47,8 +50,8 @@ impl<'a> FftPlan<'a> {
             [self.bytes; 2],
             "arrays of another plan"
         );
-        let (input, output, sign) =
-            (input.handle(), output.handle(), if is_inverse { 1 } else { -1 });
+        let [input, output] = [input.handle(), output.handle()];
+        let sign = if is_inverse { 1 } else { -1 };
         self.cuda.make_current()?;
         // SAFETY: both arrays have the plan's size.
         unsafe {

@@ -16,42 +16,44 @@ const LIBRARY: &str = "cuSOLVER (libcusolver.so)";
 const SETTING_UP: &str = "setting up cuSOLVER";
 const SOLVING: &str = "solving with cuSOLVER";
 const F64: sys::cudaDataType = sys::cudaDataType::CUDA_R_64F;
-/// The one of CUDA 11.4.
+/// The version that came with CUDA 11.4.
 const OLDEST: Version = Version { major: 11, minor: 2 };
 
-/// For systems of one order on one GPU.
+/// A solver for systems of one order on one GPU.
 pub struct Solver<'a> {
     cuda: &'a Cuda,
     order: usize,
     version: Version,
-    way: Way,
+    method: Method,
     workspace: Buffer<u8>,
     info: Buffer<i32>,
     handle: Object<sys::cusolverDnContext>,
 }
 
-enum Way {
+enum Method {
     Direct { options: Object<sys::cusolverDnParams>, pivots: Buffer<i64>, on_host: Vec<u8> },
     Refined { options: Object<sys::cusolverDnIRSParams> },
 }
 
 impl<'a> Solver<'a> {
-    /// The lowest format that the GPU can factorise in.
+    /// Returns the lowest format that the GPU can factorise in.
     pub fn lowest_precision(device: &Accelerator) -> Precision {
         let has_matrix_units = device.cuda().is_some_and(|cuda| cuda.architecture >= 70);
         if has_matrix_units { Precision::F16 } else { Precision::F32 }
     }
 
-    /// Below f64, the factors only start an iteration that refines the solution to f64.
+    /// Plans a solver. If `factors` is below f64, iterative refinement brings the solution to f64.
     pub fn plan(device: &'a Accelerator, order: usize, factors: Precision) -> Result<Self> {
-        let (cuda, version) = (device.require_cuda()?, version()?);
+        let cuda = device.require_cuda()?;
+        let version = version()?;
         let n = i32::try_from(order).map_err(|error| Error::failed(SETTING_UP, error))?;
         cuda.make_current()?;
         let handle = own(sys::cusolverDnCreate, sys::cusolverDnDestroy)?;
         let mut bytes = 0;
-        let way = if factors == Precision::F64 {
+        let method = if factors == Precision::F64 {
             let options = own(sys::cusolverDnCreateParams, sys::cusolverDnDestroyParams)?;
-            let (n, mut host_bytes) = (n.into(), 0);
+            let n = n.into();
+            let mut host_bytes = 0;
             // SAFETY: the handles are live, and the matrix is not looked at.
             unsafe {
                 let (on_device, on_host) = (&raw mut bytes, &raw mut host_bytes);
@@ -69,7 +71,7 @@ impl<'a> Solver<'a> {
                 )
             }
             .during(SETTING_UP)?;
-            Way::Direct { options, pivots: device.alloc(order)?, on_host: vec![0; host_bytes] }
+            Method::Direct { options, pivots: device.alloc(order)?, on_host: vec![0; host_bytes] }
         } else {
             let options = own(sys::cusolverDnIRSParamsCreate, sys::cusolverDnIRSParamsDestroy)?;
             let lowest = if factors == Precision::F16 {
@@ -93,18 +95,19 @@ impl<'a> Solver<'a> {
                 ]
             };
             statuses.into_iter().try_for_each(|status| status.during(SETTING_UP))?;
-            Way::Refined { options }
+            Method::Refined { options }
         };
-        let (workspace, info) = (device.alloc(bytes.max(1))?, device.alloc(1)?);
-        Ok(Self { cuda, order, version, way, workspace, info, handle })
+        let workspace = device.alloc(bytes.max(1))?;
+        let info = device.alloc(1)?;
+        Ok(Self { cuda, order, version, method, workspace, info, handle })
     }
 
     pub fn library(&self) -> String {
         format!("cuSOLVER {}", self.version)
     }
 
-    /// `x` starts as a copy of `b`, and `a` is lost. It returns the steps of refinement, or `None` if
-    /// they did not converge.
+    /// Solves `a x = b` and overwrites `a`. `x` must start as a copy of `b`. Returns the number of
+    /// refinement steps, or `None` if they did not converge.
     pub fn solve(
         &mut self,
         a: &mut Buffer<f64>,
@@ -116,16 +119,16 @@ impl<'a> Solver<'a> {
         let [a, b, x, workspace, info] =
             [a.handle(), b.handle(), x.handle(), self.workspace.handle(), self.info.handle()]
                 .map(|at| at as *mut c_void);
-        let (handle, bytes, info) = (self.handle.0, self.workspace.len(), info.cast());
+        let handle = self.handle.0;
+        let bytes = self.workspace.len();
+        let info = info.cast();
         self.cuda.make_current()?;
-        match &mut self.way {
+        match &mut self.method {
             // SAFETY: every array has the size that the order implies or that cuSOLVER asked for.
-            Way::Direct { options, pivots, on_host } => unsafe {
-                let (n, pivots, plain) = (
-                    order as i64,
-                    pivots.handle() as *mut i64,
-                    sys::cublasOperation_t::CUBLAS_OP_N,
-                );
+            Method::Direct { options, pivots, on_host } => unsafe {
+                let n = order as i64;
+                let pivots = pivots.handle() as *mut i64;
+                let plain = sys::cublasOperation_t::CUBLAS_OP_N;
                 let (host, host_bytes) = (on_host.as_mut_ptr().cast(), on_host.len());
                 sys::cusolverDnXgetrf(
                     handle, options.0, n, n, F64, a, n, pivots, F64, workspace, bytes, host,
@@ -138,9 +141,10 @@ impl<'a> Solver<'a> {
                 .during(SOLVING)?;
                 Ok(Some(0))
             },
-            Way::Refined { options } => {
+            Method::Refined { options } => {
                 let history = own(sys::cusolverDnIRSInfosCreate, sys::cusolverDnIRSInfosDestroy)?;
-                let (n, mut steps) = (order as i32, 0);
+                let n = order as i32;
+                let mut steps = 0;
                 // SAFETY: as above, and `history` serves this one call.
                 let status = unsafe {
                     sys::cusolverDnIRSXgesv(
@@ -161,10 +165,9 @@ impl<'a> Solver<'a> {
                         info,
                     )
                 };
-                u32::try_from(steps)
-                    .ok()
-                    .map(|steps| status.during(SOLVING).map(|()| steps))
-                    .transpose()
+                let Ok(steps) = u32::try_from(steps) else { return Ok(None) };
+                status.during(SOLVING)?;
+                Ok(Some(steps))
             }
         }
     }

@@ -6,20 +6,19 @@ use rankwise_linux::Sysroot;
 use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, PciAddress};
 use uuid::Uuid;
 
-use super::{Architecture, Cuda, Version, nvrtc, require_recent};
-use crate::backend::Backend;
+use super::{Architecture, Version, nvrtc, require_recent};
+use crate::backend::Listed;
 use crate::error::During;
-use crate::inventory::Listed;
 use crate::{Result, pcie};
 
-/// The GPUs that CUDA_VISIBLE_DEVICES and the job's cgroup leave; none without NVIDIA's driver.
+/// Lists the GPUs that CUDA_VISIBLE_DEVICES and the job's cgroup leave, or none without a driver.
 pub(crate) fn list() -> Result<Vec<Result<Listed>>> {
     let Some(driver) = start_driver()? else { return Ok(Vec::new()) };
     let count = result::device::get_count().during("counting GPUs")?;
     Ok((0..count.cast_unsigned()).map(|index| describe(index, driver)).collect())
 }
 
-/// Only who the GPUs are; `None` where the driver is missing or does not work.
+/// Returns each GPU's address and UUID, or `None` if the driver is missing or does not work.
 pub(crate) fn identities() -> Option<Vec<GpuRef>> {
     if start_driver().ok()?.is_none() {
         // SAFETY: as in `driver_version`.
@@ -36,14 +35,7 @@ pub(crate) fn identities() -> Option<Vec<GpuRef>> {
     (0..result::device::get_count().ok()?).map(gpu).collect()
 }
 
-/// The free memory of a GPU that another interface is about to open, if CUDA knows that GPU.
-pub(crate) fn free_memory_of(gpu: &DeviceInfo) -> Option<u64> {
-    let twin = list().ok()?.into_iter().flatten().find(|twin| twin.info.is_same_gpu(gpu))?;
-    let DeviceId::Cuda(index) = twin.info.id else { return None };
-    Some(Cuda::open(index).ok()?.capacity().ok()?.free)
-}
-
-/// As [`driver_version`], but also `None` where there is no GPU.
+/// Calls `cuInit` and returns the driver's version, or `None` if there is no driver or no GPU.
 pub(super) fn start_driver() -> Result<Option<Version>> {
     let Some(version) = driver_version()? else { return Ok(None) };
     match result::init() {
@@ -54,8 +46,8 @@ pub(super) fn start_driver() -> Result<Option<Version>> {
     Ok(Some(version))
 }
 
-/// The newest CUDA release that the driver can run; `None` where there is no driver. This call alone
-/// works before `cuInit`.
+/// Returns the newest CUDA release that the driver can run, or `None` without a driver. Only this
+/// call works before `cuInit`.
 pub(super) fn driver_version() -> Result<Option<Version>> {
     // SAFETY: loading NVIDIA's driver library runs only its own initialisers.
     if !unsafe { sys::is_culib_present() } {
@@ -65,14 +57,14 @@ pub(super) fn driver_version() -> Result<Option<Version>> {
     // SAFETY: the pointer is to a live integer.
     unsafe { sys::cuDriverGetVersion(&raw mut number) }
         .result()
-        .during("asking the driver's version")?;
+        .during("querying the driver's version")?;
     Ok(Some(Version { major: number / 1000, minor: number % 1000 / 10 }))
 }
 
 pub(super) fn attribute(device: sys::CUdevice, attribute: Attribute) -> Result<u32> {
     // SAFETY: the driver validates the handle.
     let value = unsafe { result::device::get_attribute(device, attribute) };
-    value.during("asking for a GPU's properties").map(i32::cast_unsigned)
+    value.during("querying a GPU's properties").map(i32::cast_unsigned)
 }
 
 pub(super) fn architecture(device: sys::CUdevice) -> Result<Architecture> {
@@ -87,7 +79,7 @@ fn identity(device: sys::CUdevice) -> Result<(PciAddress, Uuid)> {
         device: attribute(device, Attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID)? as u8,
         function: 0,
     };
-    let uuid = result::device::get_uuid(device).during("asking for a GPU's UUID")?;
+    let uuid = result::device::get_uuid(device).during("querying a GPU's UUID")?;
     Ok((pci, Uuid::from_bytes(bytemuck::cast(uuid.bytes))))
 }
 
@@ -113,11 +105,11 @@ fn describe(index: u32, driver: Version) -> Result<Listed> {
     }
     // SAFETY: the driver validates the handle.
     let memory_bytes =
-        unsafe { result::device::total_mem(device) }.during("asking for a GPU's memory")?;
+        unsafe { result::device::total_mem(device) }.during("querying a GPU's memory")?;
     let info = DeviceInfo {
         id: DeviceId::Cuda(index),
         kind: DeviceKind::Gpu,
-        name: result::device::get_name(device).during("asking for a GPU's name")?,
+        name: result::device::get_name(device).during("querying a GPU's name")?,
         uuid: Some(uuid),
         pci: Some(pci),
         driver: Some(format!("CUDA {driver}")),
@@ -127,7 +119,10 @@ fn describe(index: u32, driver: Version) -> Result<Listed> {
         has_f64: true,
         limits,
     };
-    Ok(Listed { info, no_compiler: nvrtc::Target::choose(properties.architecture, driver).err() })
+    Ok(Listed {
+        info,
+        compiler_error: nvrtc::Target::choose(properties.architecture, driver).err(),
+    })
 }
 
 struct Properties {
@@ -154,7 +149,7 @@ impl Properties {
     }
 }
 
-/// The f32 and f64 FMAs that one multiprocessor starts each cycle, or 0 where that is not known.
+/// Returns the f32 and f64 FMAs that one multiprocessor starts each cycle, or 0 where that is not known.
 /// The driver does not report them; they are fixed for each compute capability.
 fn fma_units(architecture: Architecture) -> (u32, u32) {
     match architecture {

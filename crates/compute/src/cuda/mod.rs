@@ -13,12 +13,12 @@ mod nvrtc;
 mod owned;
 mod toolkit;
 
-pub(crate) use context::Cuda;
+pub(crate) use context::{Cuda, free_memory_of};
 pub use cublas::{Matmul, MatmulProblem};
 use cudarc::driver::DriverError;
 pub use cufft::FftPlan;
 pub use cusolver::Solver;
-pub(crate) use listing::{free_memory_of, identities, list};
+pub(crate) use listing::{identities, list};
 pub use nccl::Nccl;
 pub use nvrtc::compile_for_cuda;
 use owned::Owned;
@@ -40,7 +40,7 @@ struct Version {
 impl Version {
     fn require(self, library: &'static str, oldest: Self) -> Result<()> {
         let problem = format!("{self} is older than {oldest}");
-        if self < oldest { Err(Error::MissingLibrary { library, problem }) } else { Ok(()) }
+        if self < oldest { Err(Error::wrong_version(library, problem)) } else { Ok(()) }
     }
 }
 

@@ -19,17 +19,17 @@ type Handle = *mut c_void;
 #[derive(Clone, Copy)]
 struct UniqueId([u8; 128]);
 
-/// As nccl.h has them, from release 2.7. An address is a `usize`.
+/// The functions of nccl.h since release 2.7. A device address is a `usize`.
 struct Functions {
     version: unsafe extern "C" fn(*mut c_int) -> c_int,
-    describe: unsafe extern "C" fn(c_int) -> *const c_char,
+    error_string: unsafe extern "C" fn(c_int) -> *const c_char,
     unique_id: unsafe extern "C" fn(*mut UniqueId) -> c_int,
     init_rank: unsafe extern "C" fn(*mut Handle, c_int, UniqueId, c_int) -> c_int,
-    /// Unlike `ncclCommDestroy`, it does not wait for work that a failed partner will never do.
-    leave: unsafe extern "C" fn(Handle) -> c_int,
+    /// Unlike `ncclCommDestroy`, this does not wait for work that a failed partner will never do.
+    abort: unsafe extern "C" fn(Handle) -> c_int,
     send: unsafe extern "C" fn(usize, usize, c_int, c_int, Handle, Handle) -> c_int,
     receive: unsafe extern "C" fn(usize, usize, c_int, c_int, Handle, Handle) -> c_int,
-    reduce: unsafe extern "C" fn(usize, usize, usize, c_int, c_int, Handle, Handle) -> c_int,
+    allreduce: unsafe extern "C" fn(usize, usize, usize, c_int, c_int, Handle, Handle) -> c_int,
 }
 
 fn functions() -> Result<&'static Functions> {
@@ -38,13 +38,13 @@ fn functions() -> Result<&'static Functions> {
         let library: &Library = Box::leak(Library::new("libnccl.so.2").ok()?.into());
         Some(Functions {
             version: *library.get("ncclGetVersion").ok()?,
-            describe: *library.get("ncclGetErrorString").ok()?,
+            error_string: *library.get("ncclGetErrorString").ok()?,
             unique_id: *library.get("ncclGetUniqueId").ok()?,
             init_rank: *library.get("ncclCommInitRank").ok()?,
-            leave: *library.get("ncclCommAbort").ok()?,
+            abort: *library.get("ncclCommAbort").ok()?,
             send: *library.get("ncclSend").ok()?,
             receive: *library.get("ncclRecv").ok()?,
-            reduce: *library.get("ncclAllReduce").ok()?,
+            allreduce: *library.get("ncclAllReduce").ok()?,
         })
     });
     FOUND.as_ref().ok_or_else(|| Error::not_found(LIBRARY))
@@ -55,7 +55,7 @@ pub(super) fn version() -> Result<Version> {
 }
 
 impl Functions {
-    /// With its patch number.
+    /// Returns the version and its patch number.
     fn release(&self) -> (Version, c_int) {
         let mut code = 0;
         // SAFETY: the pointer is to an int.
@@ -67,8 +67,8 @@ impl Functions {
 
     fn check(&self, action: &'static str, status: c_int) -> Result<()> {
         // SAFETY: for any number, it gives a text that lasts.
-        let why = || unsafe { CStr::from_ptr((self.describe)(status)) }.to_string_lossy();
-        if status == 0 { Ok(()) } else { Err(Error::failed(action, why())) }
+        let reason = || unsafe { CStr::from_ptr((self.error_string)(status)) }.to_string_lossy();
+        if status == 0 { Ok(()) } else { Err(Error::failed(action, reason())) }
     }
 }
 
@@ -80,9 +80,10 @@ pub struct Nccl<'a> {
 }
 
 impl<'a> Nccl<'a> {
-    /// All ranks join with that of rank 0. The others only load the library here, and get none.
+    /// Returns the communicator's id on rank 0. The other ranks only load the library, and get no id.
     pub fn unique_id(rank: u32) -> Result<Vec<u8>> {
-        let (functions, mut id) = (functions()?, UniqueId([0; _]));
+        let functions = functions()?;
+        let mut id = UniqueId([0; _]);
         if rank > 0 {
             return Ok(Vec::new());
         }
@@ -92,14 +93,20 @@ impl<'a> Nccl<'a> {
     }
 
     pub fn init_rank(device: &'a Accelerator, id: &[u8], rank: u32, size: u32) -> Result<Self> {
-        let (functions, cuda, mut handle) = (functions()?, device.require_cuda()?, null_mut());
-        let id = UniqueId(id.try_into().expect("it is from new_id"));
+        let functions = functions()?;
+        let cuda = device.require_cuda()?;
+        let mut handle = null_mut();
+        let id = UniqueId(id.try_into().expect("the id is from unique_id"));
         cuda.make_current()?;
         // SAFETY: the pointer is to a handle.
         let status = unsafe {
             (functions.init_rank)(&raw mut handle, size.cast_signed(), id, rank.cast_signed())
         };
-        functions.check("joining NCCL's ranks", status).map(|()| Self { functions, cuda, handle })
+        functions.check("creating NCCL's communicator", status).map(|()| Self {
+            functions,
+            cuda,
+            handle,
+        })
     }
 
     pub fn version(&self) -> String {
@@ -109,7 +116,7 @@ impl<'a> Nccl<'a> {
 
     fn call(&self, call: impl FnOnce(&Functions) -> c_int) -> Result<()> {
         self.cuda.make_current()?;
-        self.functions.check("a call of NCCL", call(self.functions))
+        self.functions.check("calling NCCL", call(self.functions))
     }
 
     pub fn send(&self, to: u32, message: &Buffer<f32>) -> Result<()> {
@@ -126,12 +133,12 @@ impl<'a> Nccl<'a> {
         })
     }
 
-    pub fn receive(&self, from: u32, room: &mut Buffer<f32>) -> Result<()> {
+    pub fn receive(&self, from: u32, buffer: &mut Buffer<f32>) -> Result<()> {
         // SAFETY: as in `send`.
         self.call(|nccl| unsafe {
             (nccl.receive)(
-                room.handle(),
-                room.len(),
+                buffer.handle(),
+                buffer.len(),
                 FLOAT,
                 from.cast_signed(),
                 self.handle,
@@ -144,7 +151,15 @@ impl<'a> Nccl<'a> {
         let len = own.len().min(result.len());
         // SAFETY: as in `send`.
         self.call(|nccl| unsafe {
-            (nccl.reduce)(own.handle(), result.handle(), len, FLOAT, SUM, self.handle, null_mut())
+            (nccl.allreduce)(
+                own.handle(),
+                result.handle(),
+                len,
+                FLOAT,
+                SUM,
+                self.handle,
+                null_mut(),
+            )
         })
     }
 }
@@ -152,6 +167,6 @@ impl<'a> Nccl<'a> {
 impl Drop for Nccl<'_> {
     fn drop(&mut self) {
         // SAFETY: the handle is live, and is given up once.
-        let _ = self.call(|nccl| unsafe { (nccl.leave)(self.handle) });
+        let _ = self.call(|nccl| unsafe { (nccl.abort)(self.handle) });
     }
 }

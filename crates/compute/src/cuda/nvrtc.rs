@@ -21,7 +21,7 @@ pub fn compile_for_cuda(program: &Program, architecture: u32) -> Result<Vec<u8>>
 pub(super) enum Target {
     /// Machine code, which any driver of the same major release loads.
     Cubin(Architecture),
-    /// For a GPU newer than NVRTC: the driver compiles the rest of the way.
+    /// PTX for a GPU that is newer than NVRTC. The driver compiles it the rest of the way.
     Ptx(Architecture),
 }
 
@@ -36,7 +36,7 @@ impl Target {
         gpu: Architecture,
         driver: Version,
     ) -> Result<Self> {
-        let unfit = |problem| Err(Error::MissingLibrary { library: LIBRARY, problem });
+        let unfit = |problem| Err(Error::wrong_version(LIBRARY, problem));
         if nvrtc.major > driver.major {
             return unfit(format!("{nvrtc} is too new for the driver's CUDA {driver}"));
         }
@@ -47,7 +47,7 @@ impl Target {
         }
     }
 
-    /// An image that `cuModuleLoadData` takes.
+    /// Returns an image that `cuModuleLoadData` takes.
     pub(super) fn compile(self, source: &str) -> Result<Vec<u8>> {
         type Size = unsafe fn(sys::nvrtcProgram, *mut usize) -> sys::nvrtcResult;
         type Fetch = unsafe fn(sys::nvrtcProgram, *mut c_char) -> sys::nvrtcResult;
@@ -103,14 +103,14 @@ pub(super) fn version() -> Result<Version> {
     // SAFETY: both pointers are to live integers.
     unsafe { sys::nvrtcVersion(&raw mut version.major, &raw mut version.minor) }
         .result()
-        .during("asking NVRTC's version")?;
+        .during("querying NVRTC's version")?;
     require_recent(LIBRARY, version)?;
     Ok(version)
 }
 
 fn architectures() -> Result<Vec<Architecture>> {
     version()?;
-    let action = "asking NVRTC's targets";
+    let action = "querying NVRTC's targets";
     let mut count = 0;
     // SAFETY: the list has room for as many entries as NVRTC announced.
     unsafe {

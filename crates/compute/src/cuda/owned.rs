@@ -3,7 +3,7 @@
 pub(super) struct Owned<T: Copy, Status>(pub T, unsafe fn(T) -> Status);
 
 impl<T: Copy, Status> Owned<T, Status> {
-    /// `object` has just been created, and nothing else destroys it.
+    /// Takes over an `object` that has just been created, and that nothing else destroys.
     pub(super) fn new(object: T, destroy: unsafe fn(T) -> Status) -> Self {
         Self(object, destroy)
     }

@@ -9,25 +9,28 @@ use rankwise_linux::Sysroot;
 use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits, PciAddress};
 use uuid::Uuid;
 
+use crate::backend::Listed;
 use crate::error::During;
-use crate::inventory::Listed;
 use crate::{Result, pcie};
 
 pub(crate) fn list() -> Result<Vec<Result<Listed>>> {
     let described = (0..).zip(devices()?).map(|(index, device)| describe(index, device));
     Ok(described
         .map(|info| {
-            Ok(Listed { info: info.during("asking for a device's properties")?, no_compiler: None })
+            Ok(Listed {
+                info: info.during("querying a device's properties")?,
+                compiler_error: None,
+            })
         })
         .collect())
 }
 
-/// The devices of all platforms, in the loader's order; none where OpenCL is not installed.
+/// Returns the devices of all platforms in the loader's order, or none without OpenCL.
 pub(super) fn devices() -> Result<Vec<Device>> {
     Ok(platforms()?.into_iter().flatten().flat_map(|(_, devices)| devices).collect())
 }
 
-/// Each one's name and number of devices; `None` where there is no loader.
+/// Returns each platform's name and number of devices, or `None` if there is no ICD loader.
 pub fn opencl_platforms() -> Result<Option<Vec<(String, usize)>>> {
     let counted = |(platform, devices): (Platform, Vec<_>)| {
         (platform.name().unwrap_or_default(), devices.len())
@@ -39,8 +42,8 @@ type Platforms = Vec<(Platform, Vec<Device>)>;
 
 fn platforms() -> Result<Option<Platforms>> {
     // PoCL tells a second thread that it has no devices while the first is still starting them.
-    static ASKING: Mutex<()> = Mutex::new(());
-    let _turn = ASKING.lock();
+    static QUERY: Mutex<()> = Mutex::new(());
+    let _lock = QUERY.lock();
     let platforms = match get_platforms() {
         Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => return Ok(None),
         Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => Vec::new(),
@@ -54,7 +57,7 @@ fn platforms() -> Result<Option<Platforms>> {
     Ok(Some(platforms.into_iter().map(with_devices).collect()))
 }
 
-/// Whether the device has an extension. Asking for a property of a missing one is undefined.
+/// Returns whether the device has an extension. Asking for a property of a missing one is undefined.
 pub(super) fn has_extension(device: Device, name: &str) -> bool {
     device.extensions().is_ok_and(|all| all.split_whitespace().any(|extension| extension == name))
 }
@@ -63,9 +66,10 @@ fn describe(index: u32, device: Device) -> Result<DeviceInfo, ClError> {
     let is_cpu = device.dev_type()? & CL_DEVICE_TYPE_CPU != 0;
     let pci = pci_address(device);
     let has_own_memory = !device.host_unified_memory().unwrap_or(false);
-    let link_gb_per_s = pci
-        .filter(|_| has_own_memory)
-        .and_then(|pci| pcie::link_gb_per_s(&Sysroot::from_environment(), pci));
+    let link_gb_per_s = match pci {
+        Some(pci) if has_own_memory => pcie::link_gb_per_s(&Sysroot::from_environment(), pci),
+        _ => None,
+    };
     let uuid =
         has_extension(device, "cl_khr_device_uuid").then(|| device.uuid_khr().ok()).flatten();
     Ok(DeviceInfo {
@@ -98,7 +102,7 @@ fn pci_address(device: Device) -> Option<PciAddress> {
     Some(PciAddress { domain, bus, device: slot, function })
 }
 
-/// The machine's PCI domain, if it has just one.
+/// Returns the machine's PCI domain, if it has just one.
 fn only_domain() -> Option<u32> {
     let entries =
         std::fs::read_dir(Sysroot::from_environment().path("/sys/bus/pci/devices")).ok()?;

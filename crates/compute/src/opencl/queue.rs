@@ -30,10 +30,10 @@ pub(crate) struct OpenCl {
     queue: Rc<Queue>,
     capacity: Capacity,
     max_group_size: u32,
-    is_nvidias: bool,
+    is_nvidia: bool,
 }
 
-/// Kept by everything that lives on the device.
+/// The command queue, which every object on the device keeps alive.
 struct Queue {
     /// The first and the latest command since the clock was started.
     span: RefCell<(Option<Event>, Option<Event>)>,
@@ -42,9 +42,10 @@ struct Queue {
 }
 
 impl Queue {
-    fn note(&self, command: Result<Event, ClError>, action: &'static str) -> Result<()> {
+    fn record(&self, command: Result<Event, ClError>, action: &'static str) -> Result<()> {
         let (first, latest) = &mut *self.span.borrow_mut();
-        *(if first.is_none() { first } else { latest }) = Some(command.during(action)?);
+        let slot = if first.is_none() { first } else { latest };
+        *slot = Some(command.during(action)?);
         Ok(())
     }
 
@@ -59,7 +60,7 @@ impl OpenCl {
         let action = "opening the device";
         let device = *listing::devices()?
             .get(index as usize)
-            .ok_or_else(|| Error::failed(action, "it is gone"))?;
+            .ok_or_else(|| Error::failed(action, "OpenCL no longer lists it"))?;
         let free =
             free_memory(device, info).map_or(info.memory_bytes, |free| free.min(info.memory_bytes));
         let context = Context::from_device(&device).during(action)?;
@@ -72,12 +73,12 @@ impl OpenCl {
                 largest_buffer: device.max_mem_alloc_size().during(action)?,
             },
             max_group_size: device.max_work_group_size().during(action)? as u32,
-            is_nvidias: listing::has_extension(device, "cl_nv_compiler_options"),
+            is_nvidia: listing::has_extension(device, "cl_nv_compiler_options"),
         })
     }
 }
 
-/// OpenCL itself has no way to ask.
+/// Returns the device's free memory by other means, since OpenCL has no query for it.
 fn free_memory(device: Device, info: &DeviceInfo) -> Option<u64> {
     if info.kind == DeviceKind::Cpu {
         cpu::available_memory().ok()
@@ -127,17 +128,17 @@ impl Backend for OpenCl {
     }
 
     fn guarantees_forward_progress(&self) -> bool {
-        self.is_nvidias
+        self.is_nvidia
     }
 
     fn compile(&self, program: &crate::Program) -> Result<Box<dyn Compiled>> {
         // Without -w, some compilers print their count of warnings on stderr.
         let mut options = "-cl-std=CL1.2 -w".to_owned();
-        if self.is_nvidias {
+        if self.is_nvidia {
             options += " -D ON_NVIDIA";
-            options.extend(
-                program.most_registers().map(|most| format!(" -cl-nv-maxrregcount={most}")),
-            );
+            if let Some(max) = program.max_registers() {
+                options += &format!(" -cl-nv-maxrregcount={max}");
+            }
         }
         let program =
             Program::create_and_build_from_source(&self.queue.context, &program.source(), &options)
@@ -204,7 +205,7 @@ impl Allocation for DeviceMemory {
                 &[],
             )
         };
-        self.queue.note(copy, "copying to the device")
+        self.queue.record(copy, "copying to the device")
     }
 
     fn download(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
@@ -212,12 +213,12 @@ impl Allocation for DeviceMemory {
         let copy = unsafe {
             self.queue.commands.enqueue_read_buffer(&self.buffer, CL_BLOCKING, offset, bytes, &[])
         };
-        self.queue.note(copy, "copying from the device")
+        self.queue.record(copy, "copying from the device")
     }
 
     fn set_all_bits(&mut self, bytes: usize) -> Result<()> {
         let filled = self.fill(bytes);
-        self.queue.note(filled, "filling device memory")
+        self.queue.record(filled, "filling device memory")
     }
 }
 
@@ -251,16 +252,16 @@ struct Module {
 impl Compiled for Module {
     fn function(&self, name: &str) -> Result<Box<dyn Function>> {
         let kernel = Kernel::create(&self.program, name).during("finding a kernel")?;
-        Ok(Box::new(Entry { kernel, queue: self.queue.clone() }))
+        Ok(Box::new(KernelFunction { kernel, queue: self.queue.clone() }))
     }
 }
 
-struct Entry {
+struct KernelFunction {
     kernel: Kernel,
     queue: Rc<Queue>,
 }
 
-impl Function for Entry {
+impl Function for KernelFunction {
     fn launch(&self, groups: u32, group_size: u32, args: &[Arg]) -> Result<()> {
         let action = "launching a kernel";
         for (position, arg) in (0..).zip(args) {
@@ -282,6 +283,6 @@ impl Function for Entry {
                 &[],
             )
         };
-        self.queue.note(launched, action)
+        self.queue.record(launched, action)
     }
 }

@@ -152,13 +152,10 @@ fn unreached_part(gpu: &Gpu, is_jobs: bool, inventory: Option<&Inventory>, root:
     };
     let of_driver = || {
         let Some(inventory) = inventory else { return Some(silent_driver()) };
-        let failure = inventory
-            .findings
-            .iter()
-            .find(|finding| finding.subject.to_string() == "CUDA")
-            .map(|finding| &*finding.message);
+        let failure = inventory.cuda_failure().map(ToString::to_string);
         let has_others = inventory.devices().any(|device| matches!(device.id, DeviceId::Cuda(_)));
-        let why = failure.or(has_others.then_some("CUDA lists other GPUs, and not this one"));
+        let why =
+            failure.as_deref().or(has_others.then_some("CUDA lists other GPUs, and not this one"));
         // CUDA shows a process only one MIG instance.
         why.filter(|_| gpu.vendor == Vendor::Nvidia && !gpu.is_mig()).map(lost)
     };
