@@ -29,7 +29,7 @@ pub struct BadInput(pub String);
 impl Exit {
     pub fn of_error(error: &anyhow::Error) -> Self {
         let is_bad_input = error.is::<BadInput>()
-            || error.is::<rankwise_placement::Refusal>()
+            || error.is::<rankwise_placement::Error>()
             || error.is::<rankwise_topology::Error>()
             || error.is::<rankwise_jobs::JobError>()
             || matches!(error.downcast_ref(), Some(rankwise_exec::Error::Refused(_)));

@@ -7,7 +7,7 @@ use std::process::Command;
 use rankwise_linux::{Sysroot, host_name};
 use rankwise_model::finding::Severity;
 use rankwise_model::hardware::Topology;
-use rankwise_placement::{Bound, LaunchContext, RankIdentity};
+use rankwise_placement::{LaunchContext, RankIdentity, RankPlacement};
 use rankwise_report::binding_line;
 
 use crate::exit::Exit;
@@ -60,7 +60,7 @@ pub fn bind_this_rank(
     context: &LaunchContext,
     launch: &RankIdentity,
     verbose: bool,
-) -> anyhow::Result<(Topology, Bound)> {
+) -> anyhow::Result<(Topology, RankPlacement)> {
     let topology = rankwise_topology::read(&Sysroot::from_environment())?;
     let bound = rankwise_placement::bind(&topology, context, launch, &flags.request()?)?;
     for finding in bound.findings.iter().filter(|f| verbose || f.severity > Severity::Info) {

@@ -9,7 +9,7 @@ use anyhow::Context;
 use rankwise_doctor::{Diagnosis, Site, examine};
 use rankwise_jobs::Layer;
 use rankwise_model::check::{Dependency, DependencyStatus};
-use rankwise_placement::{LaunchContext, Overrides, RankIdentity};
+use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
 use rankwise_report::pieces_table;
 use serde::Serialize;
 
@@ -56,8 +56,8 @@ struct Document {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let launch = RankIdentity::detect(&LaunchContext::own()?, Overrides::default())?;
-    if !launch.speaks_for_node() {
+    let launch = RankIdentity::detect(&LaunchContext::own()?, RankOverrides::default())?;
+    if !launch.is_node_leader() {
         return Ok(Exit::Success);
     }
     let file = args.site.clone().or_else(site_file);

@@ -6,7 +6,7 @@ use clap::value_parser;
 use itertools::{Either, Itertools};
 use rankwise_model::finding::Finding;
 use rankwise_model::hardware::{CpuSet, GpuRef};
-use rankwise_placement::{LaunchContext, MOST_RANKS, Plan, Planner, hpl_flags, srun_flags};
+use rankwise_placement::{LaunchContext, MAX_LOCAL_RANKS, Plan, Planner, hpl_flags, srun_flags};
 use rankwise_report::plan_table;
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ use crate::output;
   rankwise plan --ranks 4 --topology node.xml --format srun")]
 pub struct Args {
     /// Ranks on the node [default: one for each GPU]
-    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_RANKS.into()))]
+    #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_LOCAL_RANKS.into()))]
     ranks: Option<u32>,
 
     #[command(flatten)]
@@ -54,7 +54,7 @@ impl OutputFormat for Format {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let (request, mut context) = (args.binding.request()?, LaunchContext::own()?);
-    request.exports.apply_to(&mut context.variables);
+    request.exports.apply_to(&mut context.env);
     let (topology, mut pool) = args.node.read(&context)?;
     if let Some(cpus) = &args.cpus {
         let all = topology.cpus();
@@ -63,12 +63,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         }
         pool = pool.with_cpus(cpus.clone());
     }
-    let planner = Planner {
-        topology: &topology,
-        pool: &pool,
-        request: &request,
-        variables: &context.variables,
-    };
+    let planner =
+        Planner { topology: &topology, pool: &pool, request: &request, env: &context.env };
     let one_for_each_gpu = (pool.gpus.len() as u32).checked_div(request.gpus_per_rank.unwrap_or(1));
     let plan = planner.plan(args.ranks.or(one_for_each_gpu).unwrap_or(1).max(1))?;
     let findings = planner.findings(&plan);

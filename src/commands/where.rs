@@ -9,7 +9,7 @@ use rankwise_linux::{Sysroot, host_name};
 use rankwise_model::binding::ObservedBinding;
 use rankwise_model::hardware::{GpuRef, Topology};
 use rankwise_placement::LaunchContext;
-use rankwise_placement::observe::{self, Report};
+use rankwise_placement::observe::{self, RankObservation};
 use rankwise_report::{hello_jobstep_lines, sightings_table};
 use serde_json::{Value, json};
 
@@ -56,7 +56,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let root = Sysroot::from_environment();
     let topology = rankwise_topology::read(&root)?;
     let launches = if args.running {
-        observe::running(&topology, &rankwise_telemetry::gpu_uses(&topology.gpus))
+        observe::running_ranks(&topology, &rankwise_telemetry::gpu_uses(&topology.gpus))
     } else {
         match meet_peers(args, &topology, &root)? {
             Some(reports) => vec![reports],
@@ -66,7 +66,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let findings = launches.iter().flat_map(|reports| observe::judge(&topology, reports));
     let findings = findings.map(|finding| finding.on_host(&host_name())).collect_vec();
     let each_launch =
-        launches.iter().map(|reports| reports.iter().map(|r| &r.sighting).collect_vec());
+        launches.iter().map(|reports| reports.iter().map(|r| &r.observed).collect_vec());
 
     output::print(&match args.format.get() {
         Format::Table => each_launch.map(|ranks| sightings_table(&ranks, args.running)).join("\n"),
@@ -93,32 +93,33 @@ fn meet_peers(
     args: &Args,
     topology: &Topology,
     root: &Sysroot,
-) -> anyhow::Result<Option<Vec<Report>>> {
+) -> anyhow::Result<Option<Vec<RankObservation>>> {
     let context = LaunchContext::own()?;
     let launch = args.rank.launch(&context)?;
     let runtime =
         |vendor| root.is_this_machine().then(|| rankwise_compute::runtime_gpus(vendor))?;
     let own = observe::this_rank(topology, &context, &launch, runtime)?;
-    observe::meet(own, Duration::from_secs(args.timeout)).context("meeting the node's other ranks")
+    observe::gather(own, Duration::from_secs(args.timeout))
+        .context("meeting the node's other ranks")
 }
 
-fn rank_json(Report { sighting, launch, .. }: &Report) -> Value {
-    let ObservedBinding { binding, .. } = sighting;
+fn rank_json(RankObservation { observed, launch_id, .. }: &RankObservation) -> Value {
+    let ObservedBinding { binding, .. } = observed;
     let addresses = |gpus: &[GpuRef]| gpus.iter().map(GpuRef::address).collect_vec();
     json!({
-        "rank": sighting.rank,
-        "local_rank": sighting.local_rank,
-        "launch": launch,
-        "host": sighting.host,
-        "pid": sighting.pid,
-        "program": sighting.program,
+        "rank": observed.rank,
+        "local_rank": observed.local_rank,
+        "launch": launch_id,
+        "host": observed.host,
+        "pid": observed.pid,
+        "program": observed.program,
         "cpus": binding.cpus,
-        "threads": sighting.threads,
+        "threads": observed.threads,
         "mems": binding.memory.nodes,
         "memory_policy": binding.memory.mode,
         "gpus": addresses(&binding.gpus),
-        "visible_gpus": sighting.visible_gpus,
-        "gpus_from_runtime": sighting.gpus_from_runtime,
+        "visible_gpus": observed.visible_gpus,
+        "gpus_from_runtime": observed.gpus_from_runtime,
         "nics": binding.nics,
     })
 }

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::value_parser;
-use rankwise_placement::{GpuNames, List, NicList, Reach, Request, Visibility, read_config};
+use rankwise_placement::{
+    AffinityList, CoreScope, GpuNames, NicList, Request, Visibility, read_config,
+};
 
 use super::named;
 
@@ -21,8 +23,8 @@ pub struct BindingFlags {
     cores_per_rank: Option<u32>,
 
     /// Use the cores of each GPU's NUMA node, of its package, or also of packages without a GPU
-    #[arg(long, value_name = "WHICH", default_value = "package", value_parser = named::<Reach>(), ignore_case = true)]
-    cores: Reach,
+    #[arg(long, value_name = "WHICH", default_value = "package", value_parser = named::<CoreScope>(), ignore_case = true)]
+    cores: CoreScope,
 
     /// Show a rank its own GPUs, or all with its own at its local rank [default: own; all under torchrun]
     #[arg(long, value_name = "WHICH", value_parser = named::<Visibility>(), ignore_case = true)]
@@ -38,15 +40,15 @@ pub struct BindingFlags {
 
     /// CPUs, as 0-15:16-31; single numbers are NUMA nodes if a rank has several cores
     #[arg(long, value_name = "LIST", help_heading = LISTS)]
-    cpu_affinity: Option<List>,
+    cpu_affinity: Option<AffinityList>,
 
     /// GPUs, counted within the pool, as 0:1 or 0,1:2,3
     #[arg(long, value_name = "LIST", help_heading = LISTS)]
-    gpu_affinity: Option<List>,
+    gpu_affinity: Option<AffinityList>,
 
     /// NUMA nodes, to which memory is then strictly bound
     #[arg(long, value_name = "LIST", help_heading = LISTS)]
-    mem_affinity: Option<List>,
+    mem_affinity: Option<AffinityList>,
 
     /// UCX devices, as mlx5_0:mlx5_1, with or without ports; none leaves the choice to UCX
     #[arg(long, value_name = "LIST", help_heading = LISTS)]

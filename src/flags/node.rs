@@ -24,7 +24,7 @@ impl NodeFlags {
         let pool = if self.topology.is_none() && root.is_this_machine() {
             Pool::of_job(&topology, context)
         } else {
-            Pool::of_node(&topology, &context.variables)
+            Pool::of_node(&topology, &context.env)
         };
         Ok((topology, pool))
     }

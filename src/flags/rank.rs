@@ -1,7 +1,9 @@
 //! Which rank this is, where the launcher does not say or is not to be believed.
 
 use clap::value_parser;
-use rankwise_placement::{DetectedLauncher, LaunchContext, MOST_RANKS, Overrides, RankIdentity};
+use rankwise_placement::{
+    DetectedLauncher, LaunchContext, MAX_LOCAL_RANKS, RankIdentity, RankOverrides,
+};
 
 use super::named;
 
@@ -21,13 +23,13 @@ pub struct RankFlags {
     local_rank: Option<u32>,
 
     /// The number of ranks on this node
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_RANKS.into()))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_LOCAL_RANKS.into()))]
     local_size: Option<u32>,
 }
 
 impl RankFlags {
     pub fn launch(&self, context: &LaunchContext) -> rankwise_placement::Result<RankIdentity> {
         let Self { launcher, rank, local_rank, local_size } = *self;
-        RankIdentity::detect(context, Overrides { launcher, rank, local_rank, local_size })
+        RankIdentity::detect(context, RankOverrides { launcher, rank, local_rank, local_size })
     }
 }

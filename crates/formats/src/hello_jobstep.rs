@@ -1,6 +1,6 @@
 //! The lines of OLCF's hello_jobstep, and of ALCF's version for Aurora.
 
-use rankwise_model::binding::{Binding, ObservedBinding, Thread};
+use rankwise_model::binding::{Binding, ObservedBinding, ThreadBinding};
 use rankwise_model::hardware::{CpuSet, GpuRef};
 
 use crate::item::Item;
@@ -31,7 +31,7 @@ impl Reader for Lines {
             rank,
             host: after("Node").ok_or("has no host name after Node")?.to_owned(),
             binding: Binding { cpus: cpus.clone(), gpus, ..Binding::default() },
-            threads: vec![Thread { thread, hwt, cpus }],
+            threads: vec![ThreadBinding { thread, hwt, cpus }],
             ..ObservedBinding::default()
         }));
         Ok(())

@@ -12,7 +12,7 @@ mod sysroot;
 
 pub use access_list::has_access_list;
 pub use core_times::CoreTimes;
-pub use process::{Owner, Process, Task, loaded_library, process_env};
+pub use process::{Process, ProcessOwner, Thread, loaded_library, process_env};
 pub use rendezvous::Rendezvous;
 pub use sysroot::{Sysroot, entries, field, read_cache_bytes, read_cpus, read_text, read_value};
 

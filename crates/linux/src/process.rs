@@ -36,7 +36,7 @@ pub struct Process {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Owner {
+pub enum ProcessOwner {
     ThisUser,
     Another,
     /// It has ended, or `/proc` hides other users' processes.
@@ -47,12 +47,12 @@ pub enum Owner {
 
 /// One thread of a process.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Task {
+pub struct Thread {
     pub id: u32,
     pub cpu_time: Duration,
     pub running: bool,
     pub last_cpu: u32,
-    pub mask: CpuSet,
+    pub affinity: CpuSet,
 }
 
 pub fn process_env() -> Env {
@@ -73,7 +73,7 @@ fn duration(ticks: u64) -> Duration {
     Duration::from_millis(ticks.saturating_mul(1000) / procfs::ticks_per_second())
 }
 
-impl Owner {
+impl ProcessOwner {
     pub fn of(pid: u32) -> Self {
         /// The kernel gives the machine's own namespace of process ids this number.
         static SEES_ALL_IDS: LazyLock<bool> = LazyLock::new(|| {
@@ -111,19 +111,21 @@ impl Process {
     }
 
     /// All of this user's processes.
-    pub fn users_own() -> Vec<Self> {
+    pub fn all_of_this_user() -> Vec<Self> {
         let pids = entries("/proc").into_iter().filter_map(|name| name.parse().ok());
-        pids.filter(|&pid| Owner::of(pid) == Owner::ThisUser).filter_map(Self::with_id).collect()
+        pids.filter(|&pid| ProcessOwner::of(pid) == ProcessOwner::ThisUser)
+            .filter_map(Self::with_id)
+            .collect()
     }
 
     /// The process `pid`, its parent, and so on.
-    pub fn lineage(pid: u32) -> impl Iterator<Item = Self> {
+    pub fn ancestry(pid: u32) -> impl Iterator<Item = Self> {
         let mut next = pid;
         std::iter::from_fn(move || Self::with_id(next).inspect(|process| next = process.parent))
     }
 
     /// The environment that it was started with; `None` for another user's process.
-    pub fn variables(&self) -> Option<Env> {
+    pub fn env(&self) -> Option<Env> {
         let bytes = fs::read(self.file("environ")).ok()?;
         Some(
             String::from_utf8_lossy(&bytes).split('\0').filter_map(|v| v.split_once('=')).collect(),
@@ -151,31 +153,31 @@ impl Process {
             .is_ok_and(|status| status.shdpnd >> (signal - 1) & 1 == 1)
     }
 
-    pub fn mask(&self) -> Option<CpuSet> {
+    pub fn affinity(&self) -> Option<CpuSet> {
         affinity::of(self.pid).ok()
     }
 
     /// Its threads, the main one first.
-    pub fn tasks(&self) -> Vec<Task> {
+    pub fn threads(&self) -> Vec<Thread> {
         let mut ids: Vec<u32> =
             entries(self.file("task")).iter().filter_map(|name| name.parse().ok()).collect();
         ids.sort_by_key(|&id| (id != self.pid, id));
         let task = |id: u32| {
             let stat = Stat::from_file(self.file(&format!("task/{id}/stat"))).ok()?;
-            Some(Task {
+            Some(Thread {
                 id,
                 cpu_time: duration(stat.utime + stat.stime),
                 running: stat.state == 'R',
                 last_cpu: stat.processor?.cast_unsigned(),
-                mask: affinity::of(id).ok()?,
+                affinity: affinity::of(id).ok()?,
             })
         };
         ids.into_iter().filter_map(task).collect()
     }
 
     /// The same as [`Self::all_children`], for a caller that has listed its `tasks` already.
-    pub fn children(&self, tasks: &[Task]) -> Vec<Self> {
-        self.children_of_threads(tasks.iter().map(|task| task.id))
+    pub fn children(&self, threads: &[Thread]) -> Vec<Self> {
+        self.children_of_threads(threads.iter().map(|task| task.id))
     }
 
     pub fn all_children(&self) -> Vec<Self> {
@@ -187,7 +189,7 @@ impl Process {
         static ARE_LISTED: LazyLock<bool> =
             LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
         if !*ARE_LISTED {
-            return Self::users_own()
+            return Self::all_of_this_user()
                 .into_iter()
                 .filter(|process| process.parent == self.pid)
                 .collect();
@@ -274,11 +276,11 @@ mod tests {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         child.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
 
-        let lineage: Vec<_> = Process::lineage(child.id()).take(2).collect();
-        assert_eq!((lineage[0].name.as_str(), lineage[1].pid), ("sh", std::process::id()));
-        assert_eq!(lineage[0].variables().unwrap().get("GREETING"), Some("a=b c"));
-        assert_eq!(lineage[0].tasks()[0].mask, affinity::own().unwrap());
-        let children = lineage[1].all_children();
+        let ancestry: Vec<_> = Process::ancestry(child.id()).take(2).collect();
+        assert_eq!((ancestry[0].name.as_str(), ancestry[1].pid), ("sh", std::process::id()));
+        assert_eq!(ancestry[0].env().unwrap().get("GREETING"), Some("a=b c"));
+        assert_eq!(ancestry[0].threads()[0].affinity, affinity::own().unwrap());
+        let children = ancestry[1].all_children();
         assert!(children.iter().any(|process| process.pid == child.id()));
         child.wait().unwrap();
     }

@@ -23,14 +23,14 @@ impl Rendezvous {
     }
 
     /// `None` while another process holds it.
-    pub fn take(&self) -> io::Result<Option<UnixListener>> {
+    pub fn try_listen(&self) -> io::Result<Option<UnixListener>> {
         match UnixListener::bind_addr(&self.0) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => Ok(None),
             taken => taken.map(Some),
         }
     }
 
-    pub fn visit(&self) -> io::Result<UnixStream> {
+    pub fn connect(&self) -> io::Result<UnixStream> {
         UnixStream::connect_addr(&self.0)
     }
 }

@@ -70,7 +70,8 @@ pub fn bench(
     if request.peers.is_none() {
         recorder.add(Entry::Node(node.clone()));
     }
-    let beside = |pci| rankwise_placement::beside(topology.as_ref()?, &affinity::own().ok()?, pci);
+    let beside =
+        |pci| rankwise_placement::binding_near_gpu(topology.as_ref()?, &affinity::own().ok()?, pci);
     let total = request.devices.iter().map(|device| request.benchmarks_on(device.id).len()).sum();
     let mut done_before = 0;
     for device in &request.devices {

@@ -39,7 +39,7 @@ impl Peers {
         let expected =
             ExpectedRank { launcher: started, rank: launch.rank, size: launch.size(variables) };
         let (local_rank, speaks_for_node) =
-            (launch.local_rank.unwrap_or(launch.rank), launch.speaks_for_node());
+            (launch.local_rank.unwrap_or(launch.rank), launch.is_node_leader());
         (expected.size != Some(1)).then_some(Self { expected, local_rank, speaks_for_node })
     }
 

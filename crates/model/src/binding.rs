@@ -59,7 +59,7 @@ pub struct ObservedBinding {
     pub pid: u32,
     pub program: String,
     pub binding: Binding,
-    pub threads: Vec<Thread>,
+    pub threads: Vec<ThreadBinding>,
     /// All that its runtime shows it, in the runtime's order.
     pub visible_gpus: Vec<GpuRef>,
     /// Whether the runtime itself listed them; otherwise they follow from the variables.
@@ -69,7 +69,7 @@ pub struct ObservedBinding {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Thread {
+pub struct ThreadBinding {
     /// Its number in the OpenMP team, or its position in the process.
     pub thread: u32,
     /// The hardware thread that it last ran on.

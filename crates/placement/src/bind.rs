@@ -11,15 +11,15 @@ use crate::marker::{self, Marker};
 use crate::plan::memory;
 use crate::pool::GpuShare;
 use crate::{
-    Changes, DetectedLauncher, LaunchContext, Planner, Pool, RankIdentity, Refusal, Request,
+    DetectedLauncher, EnvChanges, Error, LaunchContext, Planner, Pool, RankIdentity, Request,
     Result, Visibility,
 };
 
 /// What is left to do, and to say, once the thread is bound.
 #[derive(Debug, Clone)]
-pub struct Bound {
+pub struct RankPlacement {
     pub binding: Binding,
-    pub changes: Changes,
+    pub changes: EnvChanges,
     /// Each is with one rank of the node only, so that it is printed once.
     pub findings: Vec<Finding>,
 }
@@ -29,15 +29,15 @@ pub fn bind(
     context: &LaunchContext,
     launch: &RankIdentity,
     request: &Request,
-) -> Result<Bound> {
-    let mut bound = Bound::decide(topology, context, launch, request)?;
+) -> Result<RankPlacement> {
+    let mut bound = RankPlacement::decide(topology, context, launch, request)?;
     let wanted = bound.binding.cpus.clone();
     let answer = affinity::set(&wanted).and_then(|()| affinity::own());
     if answer.as_ref().ok() != Some(&wanted) {
         let given = answer.map_or_else(|error| error.to_string(), |cpus| format!("it gave {cpus}"));
         let message = format!("the kernel refused CPUs {wanted}: {given}");
         if request.cpus.is_some() {
-            return Err(Refusal(format!("--cpu-affinity: {message}")));
+            return Err(Error(format!("--cpu-affinity: {message}")));
         }
         let (subject, advice) =
             (format!("rank {}", launch.rank), "rankwise topo shows what this job may use.");
@@ -68,13 +68,13 @@ pub fn bind(
             message,
             advice,
         );
-        bound.findings.extend(launch.speaks_for_node().then_some(finding));
+        bound.findings.extend(launch.is_node_leader().then_some(finding));
         bound.binding.memory = inherited;
     }
     Ok(bound)
 }
 
-impl Bound {
+impl RankPlacement {
     /// What [`bind`] will do, without doing it.
     pub fn decide(
         topology: &Topology,
@@ -83,9 +83,9 @@ impl Bound {
         request: &Request,
     ) -> Result<Self> {
         let mut context = context.clone();
-        request.exports.apply_to(&mut context.variables);
+        request.exports.apply_to(&mut context.env);
         let mut pool = Pool::of_launch(topology, &context, launch);
-        let outer = Marker::of(launch, &context.variables);
+        let outer = Marker::of(launch, &context.env);
         if outer.is_some() {
             // The outer bind has said them.
             pool.findings.clear();
@@ -96,12 +96,12 @@ impl Bound {
             // Its programs call set_device(LOCAL_RANK).
             request.visibility.get_or_insert(Visibility::All);
         }
-        let (variables, not_users) = users_variables(&context, launch);
-        let planner = Planner { topology, pool: &pool, request: &request, variables: &variables };
+        let (env, not_users) = users_variables(&context, launch);
+        let planner = Planner { topology, pool: &pool, request: &request, env: &env };
         let plan = planner.plan(ranks)?;
         let binding = plan.ranks[rank].clone();
 
-        let mut changes = Changes::default();
+        let mut changes = EnvChanges::default();
         not_users.iter().for_each(|name| changes.remove(name));
         changes.0.extend(planner.changes(&plan, rank).0);
         let marker = Marker {
@@ -112,7 +112,7 @@ impl Bound {
         };
         changes.set(marker::VARIABLE, marker.to_value());
 
-        let mut findings = match (launch.speaks_for_node(), pool.is_common()) {
+        let mut findings = match (launch.is_node_leader(), pool.is_common()) {
             (true, true) => planner.findings(&plan),
             (true, false) => planner.findings_of_pool(&plan),
             (false, _) => Vec::new(),
@@ -141,7 +141,7 @@ fn place_in_node(
     let Some(rank) = launch.local_rank else {
         if has_lists {
             let launcher = launch.launcher;
-            return Err(Refusal(format!(
+            return Err(Error(format!(
                 "lists need the local rank, which {launcher} does not tell; give --local-size"
             )));
         }
@@ -160,28 +160,28 @@ fn place_in_node(
 
 /// The environment without what an outer `bind` or the launcher chose, and the names of that.
 fn users_variables(context: &LaunchContext, launch: &RankIdentity) -> (Env, Vec<String>) {
-    let mut variables = context.variables.clone();
-    let mut chosen = Marker::read(&variables).unwrap_or_default().chosen;
-    let agents = launch.starter.as_ref().and_then(|starter| starter.variables.as_ref());
+    let mut env = context.env.clone();
+    let mut chosen = Marker::read(&env).unwrap_or_default().chosen;
+    let agents = launch.starter.as_ref().and_then(|starter| starter.env.as_ref());
     if launch.launcher == DetectedLauncher::Torchrun
         && agents.is_some_and(|v| !v.has("OMP_NUM_THREADS"))
     {
         chosen.insert("OMP_NUM_THREADS".to_owned(), "1".to_owned());
     }
-    chosen.retain(|name, value| variables.get(name) == Some(value));
-    chosen.keys().for_each(|name| variables.remove(name));
-    (variables, chosen.into_keys().collect())
+    chosen.retain(|name, value| env.get(name) == Some(value));
+    chosen.keys().for_each(|name| env.remove(name));
+    (env, chosen.into_keys().collect())
 }
 
 /// Where, within `mask`, to run a process that drives the device at `pci`.
-pub fn beside(
+pub fn binding_near_gpu(
     topology: &Topology,
-    mask: &CpuSet,
+    affinity: &CpuSet,
     pci: PciAddress,
 ) -> Option<(CpuSet, MemoryPolicy)> {
-    let rings = topology.rings(&topology.gpus.iter().find(|gpu| gpu.at.pci == pci)?.at.cpus);
-    let cpus = [&rings.numa_nodes, &rings.packages]
-        .map(|ring| ring & mask)
+    let locality = topology.locality(&topology.gpus.iter().find(|gpu| gpu.at.pci == pci)?.at.cpus);
+    let cpus = [&locality.numa_nodes, &locality.sockets]
+        .map(|ring| ring & affinity)
         .into_iter()
         .find(|cpus| !cpus.is_empty())?;
     let nodes = memory::nearest(topology, &cpus, &topology.allowed.mems);

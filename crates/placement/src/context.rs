@@ -11,8 +11,8 @@ use crate::launch;
 
 #[derive(Debug, Clone, Default)]
 pub struct LaunchContext {
-    pub variables: Env,
-    pub mask: CpuSet,
+    pub env: Env,
+    pub affinity: CpuSet,
     /// The nearest first, up to a launcher's daemon or the first that is no rank.
     pub ancestors: Vec<Ancestor>,
     /// Whether Slurm has put it into a cgroup that can hide GPUs.
@@ -24,8 +24,8 @@ pub struct Ancestor {
     pub pid: u32,
     pub name: String,
     /// `None` for another user's process.
-    pub variables: Option<Env>,
-    pub mask: Option<CpuSet>,
+    pub env: Option<Env>,
+    pub affinity: Option<CpuSet>,
 }
 
 impl LaunchContext {
@@ -34,26 +34,26 @@ impl LaunchContext {
     }
 
     pub(crate) fn of(process: &Process) -> Option<Self> {
-        Some(Self::gather(process.pid, process.parent, process.variables()?, process.mask()?))
+        Some(Self::gather(process.pid, process.parent, process.env()?, process.affinity()?))
     }
 
     /// Reads only what the variables make relevant, since every rank pays for it at its start.
-    fn gather(pid: u32, parent: u32, variables: Env, mask: CpuSet) -> Self {
+    fn gather(pid: u32, parent: u32, env: Env, affinity: CpuSet) -> Self {
         let mut ancestors = Vec::new();
-        if launch::needs_ancestors(&variables) {
-            for process in Process::lineage(parent) {
-                let (variables, mask) = (process.variables(), process.mask());
+        if launch::needs_ancestors(&env) {
+            for process in Process::ancestry(parent) {
+                let (env, affinity) = (process.env(), process.affinity());
                 let is_last = launch::is_daemon(&process.name)
-                    || !variables.as_ref().is_some_and(launch::needs_ancestors);
-                ancestors.push(Ancestor { pid: process.pid, name: process.name, variables, mask });
+                    || !env.as_ref().is_some_and(launch::needs_ancestors);
+                ancestors.push(Ancestor { pid: process.pid, name: process.name, env, affinity });
                 if is_last {
                     break;
                 }
             }
         }
         let cgroup = || Process::with_id(pid)?.device_cgroup();
-        let in_job_cgroup = variables.has("SLURM_GPUS_ON_NODE")
-            && cgroup().is_some_and(|path| path.contains("/job_"));
-        Self { variables, mask, ancestors, in_job_cgroup }
+        let in_job_cgroup =
+            env.has("SLURM_GPUS_ON_NODE") && cgroup().is_some_and(|path| path.contains("/job_"));
+        Self { env, affinity, ancestors, in_job_cgroup }
     }
 }

@@ -18,18 +18,19 @@ mod pool;
 mod request;
 mod visible;
 
-pub use bind::{Bound, beside, bind};
+pub use bind::{RankPlacement, bind, binding_near_gpu};
 pub use context::{Ancestor, LaunchContext};
 pub use export::{hpl_flags, srun_flags};
-pub use launch::{DetectedLauncher, Overrides, RankIdentity};
-pub use plan::{Changes, MOST_RANKS, Plan, Planner};
+pub use judge::judge_recorded;
+pub use launch::{DetectedLauncher, RankIdentity, RankOverrides};
+pub use plan::{EnvChanges, MAX_LOCAL_RANKS, Plan, Planner};
 pub use pool::Pool;
-pub use request::{GpuNames, List, NicList, Reach, Request, Visibility, read_config};
-pub use visible::show_only;
+pub use request::{AffinityList, CoreScope, GpuNames, NicList, Request, Visibility, read_config};
+pub use visible::restrict_visible_gpus;
 
 /// What was asked for cannot be done here. Nothing has been started.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Refusal(String);
+pub struct Error(String);
 
-pub type Result<T> = std::result::Result<T, Refusal>;
+pub type Result<T> = std::result::Result<T, Error>;

@@ -23,13 +23,13 @@ pub(crate) struct Marker {
 }
 
 impl Marker {
-    pub(crate) fn read(variables: &Env) -> Option<Self> {
-        serde_json::from_str(variables.get(VARIABLE)?).ok()
+    pub(crate) fn read(env: &Env) -> Option<Self> {
+        serde_json::from_str(env.get(VARIABLE)?).ok()
     }
 
     /// The marker, if it is this very rank that was bound.
-    pub(crate) fn of(launch: &RankIdentity, variables: &Env) -> Option<Self> {
-        Self::read(variables).filter(|marker| marker.rank == Self::rank_in(launch))
+    pub(crate) fn of(launch: &RankIdentity, env: &Env) -> Option<Self> {
+        Self::read(env).filter(|marker| marker.rank == Self::rank_in(launch))
     }
 
     pub(crate) fn rank_in(launch: &RankIdentity) -> (String, Option<u32>, Option<u32>) {

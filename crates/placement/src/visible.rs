@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankwise_model::env::Env;
 use rankwise_model::hardware::{Gpu, GpuRef, Topology, Vendor};
 
-use crate::Changes;
+use crate::EnvChanges;
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 const CUDA_ORDER: &str = "CUDA_DEVICE_ORDER";
@@ -18,26 +18,26 @@ const ZE_HIERARCHY: &str = "ZE_FLAT_DEVICE_HIERARCHY";
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub topology: &'a Topology,
-    pub variables: &'a Env,
+    pub env: &'a Env,
     pub vendor: Vendor,
 }
 
 impl<'a> View<'a> {
     /// Of the vendor whose GPUs the process can open; without any, of the one that its variables name.
-    pub(crate) fn new(topology: &'a Topology, variables: &'a Env) -> Self {
+    pub(crate) fn new(topology: &'a Topology, env: &'a Env) -> Self {
         let best = topology.gpus.iter().min_by_key(|gpu| (!gpu.accessible, gpu.vendor));
         let vendor = best.map(|gpu| gpu.vendor).unwrap_or_else(|| {
             // Slurm sets every vendor's variable, whatever the hardware is.
-            let is_slurms = variables.has("SLURM_GPUS_ON_NODE") && variables.has(CUDA);
-            if !is_slurms && (variables.has(ROCR) || variables.has(HIP)) {
+            let is_slurms = env.has("SLURM_GPUS_ON_NODE") && env.has(CUDA);
+            if !is_slurms && (env.has(ROCR) || env.has(HIP)) {
                 Vendor::Amd
-            } else if variables.has(ZE) && !variables.has(CUDA) {
+            } else if env.has(ZE) && !env.has(CUDA) {
                 Vendor::Intel
             } else {
                 Vendor::Nvidia
             }
         });
-        Self { topology, variables, vendor }
+        Self { topology, env, vendor }
     }
 
     pub(crate) fn variable(self) -> &'static str {
@@ -72,7 +72,7 @@ impl<'a> View<'a> {
 
     /// The GPUs that whoever set the variables meant; `None` where none is set.
     pub(crate) fn meant(self) -> Option<Vec<GpuRef>> {
-        self.filtered(|value| Some(value) != self.variables.get(ROCR))
+        self.filtered(|value| Some(value) != self.env.get(ROCR))
     }
 
     /// The GPUs that the runtime shows.
@@ -82,13 +82,13 @@ impl<'a> View<'a> {
 
     /// The variables that choose from what AMD's first one has left.
     pub(crate) fn second_filters(self) -> impl Iterator<Item = (&'static str, &'a str)> {
-        let value = move |name| Some((name, self.variables.get(name)?));
+        let value = move |name| Some((name, self.env.get(name)?));
         let filters = [value(ORDINAL), value(HIP).or(value(CUDA))];
         filters.into_iter().flatten().filter(move |_| self.vendor == Vendor::Amd)
     }
 
     fn filtered(self, applies: impl Fn(&str) -> bool) -> Option<Vec<GpuRef>> {
-        let first = self.variables.get(self.variable());
+        let first = self.env.get(self.variable());
         let first = first.filter(|list| self.vendor != Vendor::Intel || !list.is_empty());
         let mut gpus = first.map(|list| self.resolve(list));
         let seconds = self.second_filters().map(|(_, list)| list).filter(|list| applies(list));
@@ -147,25 +147,24 @@ impl<'a> View<'a> {
     }
 
     fn counts_cards(self) -> bool {
-        self.vendor == Vendor::Intel && self.variables.get(ZE_HIERARCHY) == Some("COMPOSITE")
+        self.vendor == Vendor::Intel && self.env.get(ZE_HIERARCHY) == Some("COMPOSITE")
     }
 
     /// Unless told otherwise CUDA counts the fastest first, and only it knows which that is.
     fn order_is_unknown(self) -> bool {
         self.vendor == Vendor::Nvidia
-            && self.variables.has(CUDA)
-            && self.variables.get(CUDA_ORDER) != Some("PCI_BUS_ID")
-            && !self.variables.has("SLURM_JOB_ID")
+            && self.env.has(CUDA)
+            && self.env.get(CUDA_ORDER) != Some("PCI_BUS_ID")
+            && !self.env.has("SLURM_JOB_ID")
             && !self.on_node().filter_map(|gpu| gpu.model.as_ref()).all_equal()
     }
 
     /// Makes the runtime show exactly the GPUs of these names, in this order.
-    pub(crate) fn select(self, names: &[&str], changes: &mut Changes) {
-        let inherited = self.variables.get(self.variable());
+    pub(crate) fn select(self, names: &[&str], changes: &mut EnvChanges) {
+        let inherited = self.env.get(self.variable());
         for other in [CUDA, ROCR, HIP, ORDINAL, ZE] {
-            let is_copy = self.variables.has(other) && self.variables.get(other) == inherited;
-            let would_filter =
-                self.vendor == Vendor::Amd && other != ZE && self.variables.has(other);
+            let is_copy = self.env.has(other) && self.env.get(other) == inherited;
+            let would_filter = self.vendor == Vendor::Amd && other != ZE && self.env.has(other);
             if is_copy || would_filter {
                 changes.remove(other);
             }
@@ -174,20 +173,20 @@ impl<'a> View<'a> {
             .set(self.variable(), if names.is_empty() { "-1".to_owned() } else { names.join(",") });
         match self.vendor {
             Vendor::Nvidia if !self.order_is_unknown() => changes.set(CUDA_ORDER, "PCI_BUS_ID"),
-            Vendor::Intel if !self.variables.has(ZE_HIERARCHY) => changes.set(ZE_HIERARCHY, "FLAT"),
+            Vendor::Intel if !self.env.has(ZE_HIERARCHY) => changes.set(ZE_HIERARCHY, "FLAT"),
             _ => {}
         }
     }
 }
 
 /// What makes a child see these GPUs and no others.
-pub fn show_only<'a>(
+pub fn restrict_visible_gpus<'a>(
     topology: &Topology,
-    variables: &Env,
+    env: &Env,
     gpus: impl Iterator<Item = &'a GpuRef>,
-) -> Changes {
-    let mut changes = Changes::default();
-    View::new(topology, variables).select(&gpus.map(|gpu| &*gpu.name).collect_vec(), &mut changes);
+) -> EnvChanges {
+    let mut changes = EnvChanges::default();
+    View::new(topology, env).select(&gpus.map(|gpu| &*gpu.name).collect_vec(), &mut changes);
     changes
 }
 

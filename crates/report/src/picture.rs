@@ -14,7 +14,7 @@ pub fn node_picture(topology: &Topology, cpus: &CpuSet, gpus: &[GpuRef]) -> Stri
     let mut picture = Picture { topology, unplaced: devices.sorted_by_key(|d| d.0.pci).collect() };
 
     let mut root = Tree::new(summary(topology));
-    for package in &topology.packages {
+    for package in &topology.sockets {
         let mut tree = Tree::new(format!("package {}", package.id));
         for node in topology.numa_nodes_of(&package.cpus) {
             tree.push(picture.numa_node(node, &(&node.cpus & &package.cpus)));
@@ -46,7 +46,7 @@ impl Picture<'_> {
     fn numa_node(&mut self, node: &NumaNode, cpus: &CpuSet) -> Tree<String> {
         let topology = self.topology;
         let groups =
-            topology.l3_groups.iter().filter(|group| group.cpus.touches(cpus)).collect_vec();
+            topology.l3_groups.iter().filter(|group| group.cpus.intersects(cpus)).collect_vec();
         let sizes =
             groups.iter().map(|group| group.bytes).dedup_with_count().map(|(count, bytes)| {
                 format!(
@@ -95,7 +95,7 @@ fn forks(devices: Vec<Device>, depth: usize) -> Vec<Tree<String>> {
 
 fn summary(topology: &Topology) -> String {
     let counts = [
-        (topology.packages.len(), "package"),
+        (topology.sockets.len(), "package"),
         (topology.numa_nodes.len(), "NUMA node"),
         (topology.cores.len(), "core"),
         (topology.cpus().len(), "thread"),

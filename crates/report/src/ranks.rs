@@ -1,7 +1,7 @@
 //! Ranks as they are planned, and as they were seen.
 
 use itertools::Itertools;
-use rankwise_model::binding::{Binding, ObservedBinding, Thread};
+use rankwise_model::binding::{Binding, ObservedBinding, ThreadBinding};
 use rankwise_model::hardware::{GpuRef, Topology, Vendor};
 
 use crate::plain_table;
@@ -33,7 +33,7 @@ pub fn binding_line(binding: &Binding) -> String {
 pub fn sightings_table(ranks: &[&ObservedBinding], with_processes: bool) -> String {
     let mut headings = vec!["node", "rank", "thread", "hwt", "mask", "memory", "gpus", "nics"];
     headings.extend(["pid", "program"].iter().filter(|_| with_processes));
-    let row = |(rank, thread): (&ObservedBinding, &Thread)| {
+    let row = |(rank, thread): (&ObservedBinding, &ThreadBinding)| {
         let more = rank.visible_gpus.len().saturating_sub(rank.binding.gpus.len());
         let cells = [
             rank.host.clone(),
@@ -65,7 +65,7 @@ pub fn hello_jobstep_lines(ranks: &[&ObservedBinding], topology: &Topology) -> S
         Some(pci) => format!("{:02X}", pci.bus),
         None => "N/A".to_owned(),
     };
-    let line = |(rank, Thread { thread, hwt, .. }): (&ObservedBinding, &Thread)| {
+    let line = |(rank, ThreadBinding { thread, hwt, .. }): (&ObservedBinding, &ThreadBinding)| {
         let start =
             format!("MPI {:03} - OMP {thread:03} - HWT {hwt:03} - Node {}", rank.rank, rank.host);
         if rank.visible_gpus.is_empty() {
@@ -83,7 +83,7 @@ pub fn hello_jobstep_lines(ranks: &[&ObservedBinding], topology: &Topology) -> S
 
 fn threads_of<'a>(
     ranks: &'a [&ObservedBinding],
-) -> impl Iterator<Item = (&'a ObservedBinding, &'a Thread)> {
+) -> impl Iterator<Item = (&'a ObservedBinding, &'a ThreadBinding)> {
     ranks.iter().flat_map(|&rank| rank.threads.iter().map(move |thread| (rank, thread)))
 }
 

@@ -54,11 +54,11 @@ impl Trees {
         let mut unread = roots.into_iter().filter_map(Process::with_id).collect_vec();
         while let Some(process) = unread.pop() {
             members.entry(process.pid).or_insert_with(|| {
-                let tasks = process.tasks();
+                let tasks = process.threads();
                 let children = process.children(&tasks);
                 let member = Member {
                     children: children.iter().map(|child| child.pid).collect(),
-                    cpus: tasks.iter().map(|task| &task.mask).collect(),
+                    cpus: tasks.iter().map(|task| &task.affinity).collect(),
                     thread_times: tasks.iter().map(|task| (task.id, task.cpu_time)).collect(),
                     process,
                 };

@@ -45,7 +45,7 @@ impl Machine {
             distances: level(2).map(|(to, _)| (to, distance(id, to))).collect(),
         };
         let mut topology = Topology {
-            packages: level(1).map(|(id, cpus)| Socket { id, cpus }).collect(),
+            sockets: level(1).map(|(id, cpus)| Socket { id, cpus }).collect(),
             numa_nodes: level(2).map(node).collect(),
             l3_groups: level(3).map(|(_, cpus)| L3Group { cpus, bytes: Some(32 << 20) }).collect(),
             cores: level(4).map(|(_, cpus)| Core { cpus }).collect(),

@@ -45,9 +45,9 @@ impl Files<'_> {
         for core in &topology.cores {
             for_each(&core.cpus, "topology/thread_siblings_list", &core.cpus);
         }
-        for package in &topology.packages {
-            for_each(&package.cpus, "topology/core_siblings_list", &package.cpus);
-            for_each(&package.cpus, "topology/physical_package_id", &package.id);
+        for socket in &topology.sockets {
+            for_each(&socket.cpus, "topology/core_siblings_list", &socket.cpus);
+            for_each(&socket.cpus, "topology/physical_package_id", &socket.id);
         }
         for group in &topology.l3_groups {
             for (index, level) in [1, 1, 2, 3].iter().enumerate() {

@@ -14,7 +14,7 @@ pub(crate) fn tidy(mut topology: Topology) -> Result<Topology, &'static str> {
     make_disjoint(&mut topology.l3_groups, &cpus, |group| &mut group.cpus);
     topology.l3_groups.retain(|group| !group.cpus.is_empty());
     topology.l3_groups.sort_by_key(|group| group.cpus.first());
-    tidy_packages(&mut topology.packages, &cpus);
+    tidy_sockets(&mut topology.sockets, &cpus);
     tidy_numa_nodes(&mut topology.numa_nodes, &cpus);
     sort_cores(&mut topology);
     tidy_devices(&mut topology, &cpus);
@@ -40,12 +40,12 @@ fn some_or_all(some: &CpuSet, all: &CpuSet) -> CpuSet {
     Some(some & all).filter(|some| !some.is_empty()).unwrap_or_else(|| all.clone())
 }
 
-fn tidy_packages(packages: &mut Vec<Socket>, cpus: &CpuSet) {
-    let rest = make_disjoint(packages, cpus, |package| &mut package.cpus);
-    let id = packages.iter().map(|package| package.id.saturating_add(1)).max().unwrap_or(0);
-    packages.push(Socket { id, cpus: rest });
-    packages.retain(|package| !package.cpus.is_empty());
-    packages.sort_by_key(|package| package.cpus.first());
+fn tidy_sockets(sockets: &mut Vec<Socket>, cpus: &CpuSet) {
+    let rest = make_disjoint(sockets, cpus, |socket| &mut socket.cpus);
+    let id = sockets.iter().map(|socket| socket.id.saturating_add(1)).max().unwrap_or(0);
+    sockets.push(Socket { id, cpus: rest });
+    sockets.retain(|socket| !socket.cpus.is_empty());
+    sockets.sort_by_key(|socket| socket.cpus.first());
 }
 
 fn tidy_numa_nodes(nodes: &mut Vec<NumaNode>, cpus: &CpuSet) {
@@ -61,11 +61,11 @@ fn tidy_numa_nodes(nodes: &mut Vec<NumaNode>, cpus: &CpuSet) {
     nodes.iter_mut().for_each(|node| node.distances.retain(|(to, _)| ids.contains(to)));
 }
 
-fn sort_cores(Topology { cores, packages, numa_nodes, l3_groups, .. }: &mut Topology) {
+fn sort_cores(Topology { cores, sockets, numa_nodes, l3_groups, .. }: &mut Topology) {
     cores.sort_by_cached_key(|core| {
         let holds_it = |cpus: &CpuSet| core.cpus.first().is_some_and(|cpu| cpus.contains(cpu));
         (
-            packages.iter().position(|package| holds_it(&package.cpus)),
+            sockets.iter().position(|socket| holds_it(&socket.cpus)),
             numa_nodes.iter().position(|node| holds_it(&node.cpus)),
             l3_groups.iter().position(|group| holds_it(&group.cpus)),
             core.cpus.first(),

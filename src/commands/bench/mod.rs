@@ -22,7 +22,7 @@ use rankwise_model::binding::MemoryMode;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::{DeviceId, DeviceInfo};
 use rankwise_model::run::{Entry, Run};
-use rankwise_placement::{DetectedLauncher, LaunchContext, Overrides, RankIdentity};
+use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
 use rankwise_process::stop::StopSignals;
 use rankwise_record::{ATTEMPT_VARIABLE, Location, RecordedRun, Recorder};
 use rankwise_report::{Document, device_lines, ranks_table, results_table};
@@ -56,8 +56,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         output::note("note: stencil2d's check needs no expected matrix, so none is read or saved");
     }
     let context = LaunchContext::own()?;
-    let launch = RankIdentity::detect(&context, Overrides::default())?;
-    let peers = Peers::of(&launch, &context.variables);
+    let launch = RankIdentity::detect(&context, RankOverrides::default())?;
+    let peers = Peers::of(&launch, &context.env);
     if peers.is_some() && wants_binding(args, &launch, &context) {
         return start_again_bound();
     }
@@ -165,7 +165,7 @@ fn in_shocs_words(run: &Run, devices: &[DeviceInfo], is_of_mpi: bool) -> String 
 fn wants_binding(
     args: &Args,
     launch: &RankIdentity,
-    LaunchContext { variables, .. }: &LaunchContext,
+    LaunchContext { env: variables, .. }: &LaunchContext,
 ) -> bool {
     let names_gpus = args.devices.iter().any(|name| name.parse() != Ok(DeviceId::Cpu));
     let is_placed = launch.is_bound(variables) || memory_policy::own().mode != MemoryMode::Default;

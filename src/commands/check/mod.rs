@@ -13,7 +13,7 @@ use rankwise_measure::Workers;
 use rankwise_measure::check::{CheckRequest, Gathered, Gathering, check};
 use rankwise_model::finding::Finding;
 use rankwise_model::hardware::DeviceId;
-use rankwise_placement::{LaunchContext, Overrides, RankIdentity};
+use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
 use rankwise_process::stop::StopSignals;
 use rankwise_record::Location;
 use rankwise_telemetry::Limits;
@@ -87,7 +87,7 @@ struct Document<'a> {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let context = LaunchContext::own()?;
-    let launch = RankIdentity::detect(&context, Overrides::default())?;
+    let launch = RankIdentity::detect(&context, RankOverrides::default())?;
     let request = CheckRequest {
         devices: args.devices.clone(),
         burn_time: args.time.duration(),
@@ -95,7 +95,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         timeout: Duration::from_secs(args.timeout),
         mishap: args.inject,
         expected: args.expect.as_deref().map(expectations::read).transpose()?.unwrap_or_default(),
-        limits: Limits::from_variables(&context.variables).map_err(BadInput)?,
+        limits: Limits::from_variables(&context.env).map_err(BadInput)?,
         workers: Workers::with_this_environment(),
     };
     let stop = StopSignals::take_over()?.defer();
@@ -106,7 +106,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     bar.enable_steady_tick(Duration::from_millis(500));
     let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
     let gathering =
-        Gathering::begin(&location, crate::arguments(), &launch, &context.variables, &on_finding);
+        Gathering::begin(&location, crate::arguments(), &launch, &context.env, &on_finding);
     let own = check(&request, &context, &launch, &stop, &|stage| bar.set_message(stage));
     bar.set_message("waiting for the other ranks");
     let gathered = own.map(|own| gathering.finish(own, request.timeout, &stop));

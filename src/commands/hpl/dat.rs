@@ -128,13 +128,12 @@ fn machine(args: &Args) -> anyhow::Result<Machine> {
     let context = LaunchContext::own()?;
     let topology = rankwise_telemetry::topology_with_all_gpus(&Sysroot::from_environment())?;
     let pool = Pool::of_job(&topology, &context);
-    let allocation = OwnJob::find(&context.variables)
-        .map(|job| job.scheduler.allocation(&job.id))
-        .transpose()?;
+    let allocation =
+        OwnJob::find(&context.env).map(|job| job.scheduler.allocation(&job.id)).transpose()?;
     let nodes = allocation.map(|allocation| allocation.nodes).unwrap_or_default();
 
     let is_here = nodes.is_empty()
-        || is_compute_node(&host_name(), &context.variables, nodes.iter().map(|(name, _)| name));
+        || is_compute_node(&host_name(), &context.env, nodes.iter().map(|(name, _)| name));
     let least = |of: fn(&rankwise_jobs::Capacity) -> u32| {
         nodes.iter().map(|(_, node)| u64::from(of(node))).min()
     };

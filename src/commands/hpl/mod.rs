@@ -92,7 +92,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let launch = args.rank.launch(&context)?;
     run_rank(args, &context, &launch).or_else(|error| {
         // The others would wait for this rank in MPI_Init.
-        let Some(peers) = Peers::of(&launch, &context.variables) else { return Err(error) };
+        let Some(peers) = Peers::of(&launch, &context.env) else { return Err(error) };
         output::note(format_args!("error: {} rank {}: {error:#}", host_name(), launch.rank));
         peers.end_all(2);
         Ok(Exit::of_error(&error))
@@ -107,7 +107,7 @@ fn read_dat(path: &Path) -> Result<(Dat, Vec<u8>), BadInput> {
 }
 
 fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyhow::Result<Exit> {
-    let (variables, is_first) = (&context.variables, launch.rank == 0);
+    let (variables, is_first) = (&context.env, launch.rank == 0);
     let binary = find_binary(args.exec_name.as_deref(), args.xhpl_ai).map_err(BadInput)?;
     let is_mixed =
         args.xhpl_ai || ["_ai", "mxp"].iter().any(|end| binary.to_string_lossy().ends_with(end));
@@ -115,10 +115,9 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
     // Only rank 0 must be able to read it.
     let dat = match &input {
         Some(path) if is_first => Some(read_dat(path)?),
-        path => path
-            .as_deref()
-            .filter(|_| launch.speaks_for_node())
-            .and_then(|path| read_dat(path).ok()),
+        path => {
+            path.as_deref().filter(|_| launch.is_node_leader()).and_then(|path| read_dat(path).ok())
+        }
     };
     let (topology, bound) = bind_this_rank(&args.binding, context, launch, args.verbose)?;
     let mut findings = Vec::new();
@@ -160,7 +159,7 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
     let mut recorder = Recorder::begin(
         &hpl.location,
         crate::arguments(),
-        launch.lasting_name(variables),
+        launch.unique_name(variables),
         &on_finding,
     );
     findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));

@@ -144,7 +144,7 @@ fn tasks_with_a_gpu_each_run_side_by_side_on_cores_and_gpus_of_their_own() {
     assert_eq!([seen[0].0, seen[1].0], ["5", "3"]);
     let masks: Vec<rankwise_model::hardware::CpuSet> =
         seen.iter().map(|(_, mask)| mask.trim().parse().unwrap()).collect();
-    assert!(!masks[0].touches(&masks[1]), "{masks:?}");
+    assert!(!masks[0].intersects(&masks[1]), "{masks:?}");
 }
 
 #[test]

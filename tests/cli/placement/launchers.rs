@@ -33,7 +33,7 @@ impl Cluster {
 
 fn assert_apart(seen: &Seen) {
     for pair in seen.cpus().chunks(2) {
-        assert!(!pair[0].touches(&pair[1]), "{seen:?}");
+        assert!(!pair[0].intersects(&pair[1]), "{seen:?}");
     }
 }
 
@@ -115,7 +115,7 @@ fn no_launcher_takes_anything_of_another_job_on_the_node() {
             "mpirun.mpich -bind-to core -n 2",
         ] {
             let seen = cluster.look(&format!("{job} {launch} {BOUND}"));
-            assert!(seen.cpus().iter().all(|cpus| !cpus.touches(&others)), "{launch}: {seen:?}");
+            assert!(seen.cpus().iter().all(|cpus| !cpus.intersects(&others)), "{launch}: {seen:?}");
             assert_eq!(seen.gpus(), cluster.second_jobs_gpus(), "{launch}");
         }
         let listed = cluster

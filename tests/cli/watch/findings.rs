@@ -1,6 +1,6 @@
 //! From the driver's answers to findings.
 
-use rankwise_linux::Owner;
+use rankwise_linux::ProcessOwner;
 
 use super::{Node, mean, until_samples};
 
@@ -90,7 +90,7 @@ fn a_gpu_that_has_fallen_off_the_bus_is_found() {
 #[test]
 #[ignore = "needs root"]
 fn another_users_process_is_found() {
-    assert_eq!(Owner::of(1), Owner::ThisUser);
+    assert_eq!(ProcessOwner::of(1), ProcessOwner::ThisUser);
     let stranger =
         "setpriv --reuid=nobody sleep 60 & echo pids $! >>gpu0; trap 'kill $!' EXIT; wait() { :; }";
     assert_eq!(found("", stranger), ["foreign-process"]);

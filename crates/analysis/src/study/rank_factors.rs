@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rankwise_model::bench::{Measurement, median};
 use rankwise_model::binding::{Binding, MemoryMode};
 use rankwise_model::finding::Severity;
-use rankwise_model::hardware::{CpuSet, DeviceInfo, GpuRef, Nearness};
+use rankwise_model::hardware::{CpuSet, DeviceInfo, Distance, GpuRef};
 use rankwise_model::telemetry::GpuSummary;
 
 use super::MetricKey;
@@ -143,7 +143,7 @@ fn seats(host: &HostData) -> Vec<(u32, Factors)> {
         Some(node) => node
             .cores
             .iter()
-            .filter(|core| core.cpus.touches(cpus))
+            .filter(|core| core.cpus.intersects(cpus))
             .filter_map(|core| core.cpus.first())
             .collect(),
         None => cpus.iter().collect_vec(),
@@ -174,14 +174,14 @@ fn seat(host: &HostData, Binding { cpus, memory, gpus, .. }: &Binding) -> Factor
     let nearness = gpus
         .iter()
         .filter_map(|gpu| node.locate(gpu))
-        .map(|at| node.rings(&at.cpus).nearness(cpus))
+        .map(|at| node.locality(&at.cpus).distance_to(cpus))
         .min();
     let is_placed = matches!(memory.mode, MemoryMode::Bind | MemoryMode::Preferred);
     let is_elsewhere = |id: &u32| {
-        node.numa_node(*id).is_some_and(|numa| !numa.cpus.is_empty() && !numa.cpus.touches(cpus))
+        node.numa_node(*id).is_some_and(|numa| !numa.cpus.is_empty() && !numa.cpus.intersects(cpus))
     };
     own.note(Factor::Cores, node.core_count(cpus) as f64, None);
-    own.note(Factor::RemoteCores, f64::from(nearness == Some(Nearness::Remote)), None);
+    own.note(Factor::RemoteCores, f64::from(nearness == Some(Distance::Remote)), None);
     own.note(
         Factor::RemoteMemory,
         f64::from(is_placed && !memory.nodes.is_empty() && memory.nodes.iter().all(is_elsewhere)),

@@ -9,7 +9,7 @@ use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::{CpuSet, Topology};
 use rankwise_model::job::{SchedulerKind, Shape};
-use rankwise_placement::{Changes, LaunchContext, Planner, Pool, Request};
+use rankwise_placement::{EnvChanges, LaunchContext, Planner, Pool, Request};
 
 use super::slots::{ResourceRequest, Slot, Slots};
 use crate::error::{Error, Result};
@@ -33,12 +33,12 @@ pub(crate) struct AssignedResources {
     pub hosts: Vec<String>,
     /// On this machine; in an allocation, Slurm chooses cores and GPUs.
     pub cpus: Option<CpuSet>,
-    pub variables: Changes,
+    pub variables: EnvChanges,
 }
 
 impl Backend {
     pub(crate) fn find(job: &Job, most_ranks: u32) -> Result<Self> {
-        let LaunchContext { variables, .. } = &LaunchContext::own()?;
+        let LaunchContext { env: variables, .. } = &LaunchContext::own()?;
         let is_all_here =
             variables.has("SLURMD_NODENAME") && variables.parse("SLURM_JOB_NUM_NODES") == Some(1);
         let needs_srun = job.is_under_pyxis()
@@ -123,9 +123,9 @@ impl Backend {
                 Some(nodes) => Err(Error::Refused(format!(
                     "a task needs {nodes} nodes, and there is one here; use submit, or --nodes 1"
                 ))),
-                None if ranks > rankwise_placement::MOST_RANKS => Err(Error::Refused(format!(
-                    "{ranks} ranks are too many for one machine; use submit"
-                ))),
+                None if ranks > rankwise_placement::MAX_LOCAL_RANKS => Err(Error::Refused(
+                    format!("{ranks} ranks are too many for one machine; use submit"),
+                )),
                 None => Ok(wanted.shape_on(1)),
             };
         };
@@ -241,7 +241,11 @@ impl Backend {
                 let gpus =
                     gpus.as_ref().map(|gpus| gpus.iter().map(|&gpu| &machine.pool.gpus[gpu]));
                 let variables = gpus.map(|gpus| {
-                    rankwise_placement::show_only(&machine.topology, &machine.variables, gpus)
+                    rankwise_placement::restrict_visible_gpus(
+                        &machine.topology,
+                        &machine.variables,
+                        gpus,
+                    )
                 });
                 AssignedResources {
                     demand,
@@ -258,7 +262,7 @@ impl Backend {
                     demand,
                     hosts: nodes.map(|(name, _)| name.clone()).collect(),
                     cpus: None,
-                    variables: Changes::default(),
+                    variables: EnvChanges::default(),
                 }
             }
         }
@@ -271,12 +275,7 @@ impl Machine {
         let topology = rankwise_topology::read(&Sysroot::from_environment())
             .map_err(|error| Error::Failed(error.to_string()))?;
         let pool = Pool::of_job(&topology, &context);
-        Ok(Self {
-            cores: topology.cores_in(&pool.cpus),
-            topology,
-            pool,
-            variables: context.variables,
-        })
+        Ok(Self { cores: topology.cores_in(&pool.cpus), topology, pool, variables: context.env })
     }
 
     fn capacity(&self) -> Capacity {
@@ -285,11 +284,11 @@ impl Machine {
 
     fn cores_of_gpus(&self) -> Vec<Vec<usize>> {
         let Self { topology, pool, variables, cores } = self;
-        let plan = Planner { topology, pool, request: &Request::default(), variables }
+        let plan = Planner { topology, pool, request: &Request::default(), env: variables }
             .plan(pool.gpus.len() as u32);
         let ranks = plan.iter().flat_map(|plan| &plan.ranks);
         ranks
-            .map(|rank| cores.iter().positions(|core| core.touches(&rank.cpus)).collect())
+            .map(|rank| cores.iter().positions(|core| core.intersects(&rank.cpus)).collect())
             .collect()
     }
 }

@@ -45,10 +45,11 @@ impl Candidates {
                 .any(|own| own.pci.is_none() || (own.pci, own.part) == (Some(gpu.at.pci), gpu.part))
         };
         let mut claims = Vec::new();
-        let mut claim = |name: &str| match Rendezvous::named(("check", &launch.id, name)).take() {
-            Ok(place) if !launch.is_alone() => place.map(|place| claims.push(place)).is_some(),
-            _ => true,
-        };
+        let mut claim =
+            |name: &str| match Rendezvous::named(("check", &launch.id, name)).try_listen() {
+                Ok(place) if !launch.is_alone() => place.map(|place| claims.push(place)).is_some(),
+                _ => true,
+            };
 
         let devices =
             inventory.as_ref().map_or(Ok(Vec::new()), |found| chosen(found, &request.devices))?;
@@ -70,7 +71,7 @@ impl Candidates {
             .gpus
             .iter()
             .filter(is_unreached)
-            .filter(|gpu| is_jobs(gpu) || launch.speaks_for_node());
+            .filter(|gpu| is_jobs(gpu) || launch.is_node_leader());
         let mut others = unreached
             .map(|gpu| unreached_part(gpu, is_jobs(gpu), inventory.as_ref(), &root))
             .collect_vec();
@@ -90,8 +91,8 @@ impl Candidates {
         }));
 
         let has_cpu = request.devices.is_empty() || request.devices.contains(&DeviceId::Cpu);
-        let fittings = launch.speaks_for_node().then(|| fittings(&topology, &host, gpus.len()));
-        let cpu = (has_cpu && launch.speaks_for_node()).then(|| {
+        let fittings = launch.is_node_leader().then(|| fittings(&topology, &host, gpus.len()));
+        let cpu = (has_cpu && launch.is_node_leader()).then(|| {
             subject(DeviceInfo { compute_units: topology.core_count(&pool.cpus) as u32, ..host })
         });
         Ok(Self { gpus, cpu, others, fittings, claims })

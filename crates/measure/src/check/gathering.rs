@@ -44,7 +44,7 @@ impl<'a> Gathering<'a> {
         let of_step = launch.launcher == DetectedLauncher::Slurm && size > Some(1);
         let mut hosts =
             variables.parse("SLURM_STEP_NODELIST").filter(|_| of_step).unwrap_or_default();
-        let common = launch.name_on_all_nodes(variables).or_else(|| {
+        let common = launch.global_name(variables).or_else(|| {
             let peers =
                 Peers::of(launch, variables).filter(|_| size != launch.local_size && !is_in_job)?;
             let name;
@@ -54,13 +54,13 @@ impl<'a> Gathering<'a> {
         let count = if common.is_some() || is_in_job {
             (launch.rank == 0).then_some(size.unwrap_or(1))
         } else {
-            launch.speaks_for_node().then_some(launch.local_size.unwrap_or(1))
+            launch.is_node_leader().then_some(launch.local_size.unwrap_or(1))
         };
         Self {
             recorder: Recorder::begin(
                 location,
                 command,
-                common.or_else(|| launch.lasting_name(variables)),
+                common.or_else(|| launch.unique_name(variables)),
                 on_finding,
             ),
             count,

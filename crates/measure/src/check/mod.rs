@@ -85,9 +85,8 @@ pub fn check(
 
 /// mpirun copies the first node's variables to all.
 fn node_name(context: &LaunchContext, launch: &RankIdentity) -> String {
-    let is_own =
-        launch.launcher == DetectedLauncher::Slurm || launch.size(&context.variables) == Some(1);
-    let of_slurm = context.variables.get("SLURMD_NODENAME").filter(|_| is_own);
+    let is_own = launch.launcher == DetectedLauncher::Slurm || launch.size(&context.env) == Some(1);
+    let of_slurm = context.env.get("SLURMD_NODENAME").filter(|_| is_own);
     of_slurm.map_or_else(short_host_name, str::to_owned)
 }
 
@@ -99,7 +98,7 @@ fn short_host_name() -> String {
 fn turn_on_bus(launch: &RankIdentity, stop: &Stop) -> Option<UnixListener> {
     let place = Rendezvous::named(("check of the bus", &launch.id));
     while stop.signal().is_none() {
-        match place.take().ok()? {
+        match place.try_listen().ok()? {
             None => thread::sleep(Duration::from_millis(100)),
             turn => return turn,
         }

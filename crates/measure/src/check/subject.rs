@@ -58,7 +58,8 @@ impl Subject {
         topology: &Topology,
         cpus: &CpuSet,
     ) -> Self {
-        let beside = device.pci.and_then(|pci| rankwise_placement::beside(topology, cpus, pci));
+        let beside =
+            device.pci.and_then(|pci| rankwise_placement::binding_near_gpu(topology, cpus, pci));
         let place = beside.unwrap_or((cpus.clone(), MemoryPolicy::default()));
         Self { card, device, place, monitor: None, results: Vec::new(), findings: Vec::new() }
     }

@@ -22,7 +22,7 @@ use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::run::{Entry, Termination};
 use rankwise_mpi::Pmi;
-use rankwise_placement::{Changes, RankIdentity};
+use rankwise_placement::{EnvChanges, RankIdentity};
 use rankwise_process::legacy::forwarder::SignalForwarder;
 use rankwise_process::stop;
 use rankwise_record::{ATTEMPT_VARIABLE, Location, RecordedRun, Recorder, recorder};
@@ -37,7 +37,7 @@ pub struct Hpl {
     pub is_mixed: bool,
     pub cuda_compat: bool,
     /// What binding has done to the variables.
-    pub changes: Changes,
+    pub changes: EnvChanges,
     pub location: Location,
     /// This process's own, for the record.
     pub command_line: Vec<String>,
@@ -46,7 +46,7 @@ pub struct Hpl {
 impl Hpl {
     /// For a rank other than 0, which becomes it.
     pub fn silent_rank(&self, launch: &RankIdentity, variables: &Env) -> io::Result<Command> {
-        let header = recorder::header(self.command_line.clone(), launch.lasting_name(variables));
+        let header = recorder::header(self.command_line.clone(), launch.unique_name(variables));
         self.command(rankwise_record::find_directory(&self.location, &header).ok(), variables)
     }
 

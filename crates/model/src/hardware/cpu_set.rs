@@ -52,7 +52,7 @@ impl CpuSet {
         self.pairs(other).all(|(own, others)| own & !others == 0)
     }
 
-    pub fn touches(&self, other: &Self) -> bool {
+    pub fn intersects(&self, other: &Self) -> bool {
         self.pairs(other).any(|(own, others)| own & others != 0)
     }
 
@@ -230,7 +230,7 @@ mod tests {
             let (own, other) = (set(&a), set(&b));
             prop_assert_eq!([&own & &other, &own - &other], [set(&(&a & &b)), set(&(&a - &b))]);
             prop_assert_eq!(CpuSet::from_iter([&own, &other]), set(&(&a | &b)));
-            prop_assert_eq!((own.is_subset(&other), own.touches(&other)), (a.is_subset(&b), !a.is_disjoint(&b)));
+            prop_assert_eq!((own.is_subset(&other), own.intersects(&other)), (a.is_subset(&b), !a.is_disjoint(&b)));
             prop_assert_eq!((other.len(), Vec::from_iter(other.iter())), (b.len(), Vec::from_iter(b)));
         }
 

@@ -14,4 +14,4 @@ pub use gpu::{Gpu, GpuRef, Vendor};
 pub use host_list::{HostList, is_same_host, short_host};
 pub use nic::{Fabric, Nic, Port};
 pub use pci::{Attachment, PciAddress};
-pub use topology::{Allowed, Core, L3Group, Nearness, NumaNode, Rings, Socket, Topology};
+pub use topology::{Allowed, Core, Distance, L3Group, Locality, NumaNode, Socket, Topology};

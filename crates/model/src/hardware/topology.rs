@@ -7,7 +7,8 @@ use crate::hardware::{Attachment, CpuSet, Gpu, GpuRef, Nic};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topology {
-    pub packages: Vec<Socket>,
+    #[serde(rename = "packages")]
+    pub sockets: Vec<Socket>,
     pub numa_nodes: Vec<NumaNode>,
     pub l3_groups: Vec<L3Group>,
     /// Neighbours follow each other: by package, then NUMA node, then L3 group.
@@ -56,30 +57,33 @@ pub struct Allowed {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Nearness {
-    Beside,
+pub enum Distance {
+    Local,
     SameNumaNode,
-    SamePackage,
+    SameSocket,
     Remote,
 }
 
 /// Some CPUs, and the ever wider sets around them.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Rings {
-    pub beside: CpuSet,
+pub struct Locality {
+    pub cpus: CpuSet,
     pub numa_nodes: CpuSet,
-    pub packages: CpuSet,
+    pub sockets: CpuSet,
 }
 
-impl Rings {
+impl Locality {
     /// How near the nearest of `cpus` is.
-    pub fn nearness(&self, cpus: &CpuSet) -> Nearness {
-        let rings = [
-            (&self.beside, Nearness::Beside),
-            (&self.numa_nodes, Nearness::SameNumaNode),
-            (&self.packages, Nearness::SamePackage),
+    pub fn distance_to(&self, cpus: &CpuSet) -> Distance {
+        let locality = [
+            (&self.cpus, Distance::Local),
+            (&self.numa_nodes, Distance::SameNumaNode),
+            (&self.sockets, Distance::SameSocket),
         ];
-        rings.iter().find(|(ring, _)| ring.touches(cpus)).map_or(Nearness::Remote, |ring| ring.1)
+        locality
+            .iter()
+            .find(|(ring, _)| ring.intersects(cpus))
+            .map_or(Distance::Remote, |ring| ring.1)
     }
 }
 
@@ -94,7 +98,7 @@ impl Topology {
     }
 
     pub fn core_count(&self, cpus: &CpuSet) -> usize {
-        self.cores.iter().filter(|core| core.cpus.touches(cpus)).count()
+        self.cores.iter().filter(|core| core.cpus.intersects(cpus)).count()
     }
 
     pub fn numa_node(&self, id: u32) -> Option<&NumaNode> {
@@ -102,15 +106,15 @@ impl Topology {
     }
 
     pub fn numa_nodes_of<'a>(&'a self, cpus: &'a CpuSet) -> impl Iterator<Item = &'a NumaNode> {
-        self.numa_nodes.iter().filter(|node| node.cpus.touches(cpus))
+        self.numa_nodes.iter().filter(|node| node.cpus.intersects(cpus))
     }
 
-    pub fn rings(&self, cpus: &CpuSet) -> Rings {
-        let packages = self.packages.iter().map(|package| &package.cpus);
-        Rings {
-            beside: cpus.clone(),
+    pub fn locality(&self, cpus: &CpuSet) -> Locality {
+        let sockets = self.sockets.iter().map(|socket| &socket.cpus);
+        Locality {
+            cpus: cpus.clone(),
             numa_nodes: self.numa_nodes_of(cpus).map(|node| &node.cpus).chain([cpus]).collect(),
-            packages: packages.filter(|package| package.touches(cpus)).collect(),
+            sockets: sockets.filter(|socket| socket.intersects(cpus)).collect(),
         }
     }
 

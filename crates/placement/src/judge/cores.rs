@@ -17,10 +17,10 @@ impl Case<'_> {
                 .iter()
                 .filter_map(|gpu| Some(&topology.locate(gpu)?.cpus))
                 .collect();
-            let packages = topology.rings(&homes).packages;
+            let sockets = topology.locality(&homes).sockets;
             rank.placed_by == PlacedBy::Others
-                && cpus.touches(&packages)
-                && !cpus.is_subset(&packages)
+                && cpus.intersects(&sockets)
+                && !cpus.is_subset(&sockets)
         };
         matches!(rank.placed_by, PlacedBy::Others | PlacedBy::Launcher)
             && self.job.cpus.is_subset(cpus)
@@ -42,7 +42,7 @@ pub(super) fn shared_core(case: &Case) -> Option<Finding> {
     let too_few = cores < case.ranks.len();
     let bound = case.ranks.iter().filter(|rank| too_few || !case.is_unbound(rank)).collect_vec();
     let takers =
-        |core: &CpuSet| bound.iter().filter(|rank| rank.binding.cpus.touches(core)).count();
+        |core: &CpuSet| bound.iter().filter(|rank| rank.binding.cpus.intersects(core)).count();
     let shared: CpuSet =
         case.topology.cores_in(&all).iter().filter(|core| takers(core) > 1).collect();
     let for_too_few = format!(
@@ -50,7 +50,7 @@ pub(super) fn shared_core(case: &Case) -> Option<Finding> {
         case.ranks.len()
     );
     let advice = if too_few { &for_too_few } else { case.advice(&for_too_few) };
-    let sharers = bound.into_iter().filter(|rank| rank.binding.cpus.touches(&shared));
+    let sharers = bound.into_iter().filter(|rank| rank.binding.cpus.intersects(&shared));
     (!shared.is_empty()).then(|| {
         warning(Code::SharedCore, sharers, format!("they share the cores of CPUs {shared}"), advice)
     })

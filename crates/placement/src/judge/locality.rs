@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 use rankwise_model::binding::{MemoryMode, NodeSet};
 use rankwise_model::finding::{Code, Finding};
-use rankwise_model::hardware::{CpuSet, Nearness, ranges};
+use rankwise_model::hardware::{CpuSet, Distance, ranges};
 
 use super::{Case, Rank};
 use crate::plan::memory;
@@ -16,7 +16,7 @@ use crate::plan::nics::{self, Seat};
 pub(super) fn remote_gpu(case: &Case) -> Option<Finding> {
     let topology = case.topology;
     let homes = topology.gpus.iter().map(|gpu| &gpu.at.cpus).unique().collect_vec();
-    let rings = homes.iter().map(|home| topology.rings(home)).collect_vec();
+    let locality = homes.iter().map(|home| topology.locality(home)).collect_vec();
     let places = case.ranks.iter().map(|rank| {
         let home = |gpu| {
             Some((
@@ -26,13 +26,14 @@ pub(super) fn remote_gpu(case: &Case) -> Option<Finding> {
                     .position(|home| Some(*home) == topology.locate(gpu).map(|at| &at.cpus))?,
             ))
         };
-        let nearness = rings.iter().map(|rings| rings.nearness(&rank.binding.cpus)).collect_vec();
-        (rank, rank.binding.gpus.iter().filter_map(home).collect_vec(), nearness)
+        let distance =
+            locality.iter().map(|locality| locality.distance_to(&rank.binding.cpus)).collect_vec();
+        (rank, rank.binding.gpus.iter().filter_map(home).collect_vec(), distance)
     });
     let places = places.collect_vec();
     let partners = places.iter().filter(|(rank, ..)| !case.is_unbound(rank));
     let partners = partners
-        .unique_by(|(_, gpus, nearness)| (gpus.iter().map(|gpu| gpu.1).collect_vec(), nearness))
+        .unique_by(|(_, gpus, distance)| (gpus.iter().map(|gpu| gpu.1).collect_vec(), distance))
         .collect_vec();
 
     let advice = case.advice(
@@ -41,13 +42,13 @@ pub(super) fn remote_gpu(case: &Case) -> Option<Finding> {
     case.each_rank(Code::RemoteGpu, advice, |rank| {
         let (_, gpus, now) = places.iter().find(|place| place.0.number == rank.number)?;
         let cpus = &rank.binding.cpus;
-        if let Some((gpu, home)) = gpus.iter().find(|(_, home)| now[*home] == Nearness::Remote) {
+        if let Some((gpu, home)) = gpus.iter().find(|(_, home)| now[*home] == Distance::Remote) {
             return Some(format!(
                 "CPUs {cpus} are on another package than GPU {gpu}, which is beside {}",
                 homes[*home]
             ));
         }
-        let near: CpuSet = gpus.iter().map(|&(_, home)| &rings[home].packages).collect();
+        let near: CpuSet = gpus.iter().map(|&(_, home)| &locality[home].sockets).collect();
         let (far, is_everywhere) =
             (cpus - &near, topology.allowed.cpus.is_subset(cpus) || case.is_unbound(rank));
         if !gpus.is_empty() && !is_everywhere && 2 * far.len() > cpus.len() {
@@ -105,9 +106,9 @@ pub(super) fn remote_nic(case: &Case) -> Option<Finding> {
         let own = binding.nics.iter().filter_map(|name| topology.nic(name)).collect_vec();
         nics::seats(topology, binding.gpus.iter(), &binding.cpus).into_iter().find_map(|seat| {
             // What counts is the package, and for a GPU its NUMA node and a switch in common.
-            let coarse = |(nearness, Reverse(bridges)): (Nearness, _)| match seat {
-                Seat::Gpu(_) => (nearness, bridges < 2usize),
-                Seat::Cpus(_) => (nearness.max(Nearness::SamePackage), true),
+            let coarse = |(distance, Reverse(bridges)): (Distance, _)| match seat {
+                Seat::Gpu(_) => (distance, bridges < 2usize),
+                Seat::Cpus(_) => (distance.max(Distance::SameSocket), true),
             };
             let now = nics::distances(topology, seat, &own).into_iter().map(coarse).min()?;
             let distances = nics::distances(topology, seat, &candidates).into_iter().map(coarse);

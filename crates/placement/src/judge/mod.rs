@@ -8,7 +8,7 @@ mod locality;
 mod tests;
 
 use itertools::Itertools;
-use rankwise_model::binding::Binding;
+use rankwise_model::binding::{Binding, ObservedBinding};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology, ranges};
 use serde::{Deserialize, Serialize};
@@ -83,6 +83,22 @@ pub(crate) fn judge(topology: &Topology, job: &Job, ranks: &[Rank]) -> Vec<Findi
         locality::remote_nic,
     ];
     rules.iter().filter_map(|rule| rule(&case)).collect()
+}
+
+/// Judges the recorded ranks of one node. A record does not say what the job was allocated, so
+/// idle GPUs and unbound ranks are not reported.
+pub fn judge_recorded<'a>(
+    topology: &Topology,
+    ranks: impl IntoIterator<Item = &'a ObservedBinding>,
+) -> Vec<Finding> {
+    let rank = |observed: &'a ObservedBinding| {
+        let mut rank = Rank::new(observed.rank, &observed.binding, PlacedBy::Others);
+        if !observed.threads.is_empty() {
+            rank.team_cpus = observed.threads.iter().map(|thread| &thread.cpus).collect();
+        }
+        rank
+    };
+    judge(topology, &Job::default(), &ranks.into_iter().map(rank).collect_vec())
 }
 
 /// `rank 3` or `ranks 0-2,5`.

@@ -2,11 +2,11 @@
 
 use rankwise_model::env::Env;
 
-pub(super) fn under_slurm(variables: &Env) -> Option<u32> {
+pub(super) fn under_slurm(env: &Env) -> Option<u32> {
     // This comes first: a batch script can inherit the other from the step that submitted it.
-    let listed = variables.get("SLURM_GTIDS").map(|ranks| ranks.split(',').count() as u32);
-    let counts = variables.get("SLURM_STEP_TASKS_PER_NODE");
-    listed.or_else(|| tasks_on(variables.parse("SLURM_NODEID").unwrap_or(0), counts?))
+    let listed = env.get("SLURM_GTIDS").map(|ranks| ranks.split(',').count() as u32);
+    let counts = env.get("SLURM_STEP_TASKS_PER_NODE");
+    listed.or_else(|| tasks_on(env.parse("SLURM_NODEID").unwrap_or(0), counts?))
 }
 
 /// `2(x3),1` means three nodes with two tasks, then one with one.
@@ -23,9 +23,9 @@ fn tasks_on(mut node: u32, counts: &str) -> Option<u32> {
 }
 
 /// Flux gives only the totals, which settle it where the ranks divide evenly.
-pub(super) fn under_flux(variables: &Env) -> Option<u32> {
-    let ranks: u32 = variables.parse("FLUX_JOB_SIZE")?;
-    let nodes = variables.parse("FLUX_JOB_NNODES")?;
+pub(super) fn under_flux(env: &Env) -> Option<u32> {
+    let ranks: u32 = env.parse("FLUX_JOB_SIZE")?;
+    let nodes = env.parse("FLUX_JOB_NNODES")?;
     ranks.checked_div(nodes).filter(|_| ranks.is_multiple_of(nodes))
 }
 

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use rankwise_linux::{Task, read_text};
+use rankwise_linux::{Thread, read_text};
 
 /// How the threads of communication libraries and GPU runtimes are named. They poll or wait beside
 /// the compute threads, and are meant to share their cores.
 const HELPER_PREFIXES: [&str; 5] = ["gloo", "pt_", "NCCL", "cuda", "async"];
 
 /// Counts the threads of process `pid` that want a core now, and have done a fair part of its work.
-pub(super) fn count(pid: u32, tasks: &[Task]) -> u32 {
-    let is_named_helper = |task: &Task| {
+pub(super) fn count(pid: u32, tasks: &[Thread]) -> u32 {
+    let is_named_helper = |task: &Thread| {
         let name = read_text(format!("/proc/{pid}/task/{}/comm", task.id)).unwrap_or_default();
         task.id != pid && HELPER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
     };

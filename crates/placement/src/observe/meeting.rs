@@ -12,20 +12,23 @@ use rustix::process::geteuid;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Report;
+use super::RankObservation;
 
 const TICK: Duration = Duration::from_millis(2);
 /// Without a local size, the host takes this long a silence for the end.
 const QUIET: Duration = Duration::from_secs(2);
 
 /// All reports that came within `patience`, for the lowest rank among them; `None` for the others.
-pub fn meet(own: Report, patience: Duration) -> io::Result<Option<Vec<Report>>> {
+pub fn gather(
+    own: RankObservation,
+    patience: Duration,
+) -> io::Result<Option<Vec<RankObservation>>> {
     if own.local_size == Some(1) {
         return Ok(Some(vec![own]));
     }
-    let (place, start) = (Rendezvous::named(("where", &own.launch)), Instant::now());
+    let (place, start) = (Rendezvous::named(("where", &own.launch_id)), Instant::now());
     loop {
-        match place.take()? {
+        match place.try_listen()? {
             Some(listener) => return host(listener, own, patience),
             None => match visit(&place, &own, patience) {
                 Ok(answer) => return Ok(answer),
@@ -39,9 +42,9 @@ pub fn meet(own: Report, patience: Duration) -> io::Result<Option<Vec<Report>>> 
 
 fn host(
     listener: UnixListener,
-    own: Report,
+    own: RankObservation,
     patience: Duration,
-) -> io::Result<Option<Vec<Report>>> {
+) -> io::Result<Option<Vec<RankObservation>>> {
     listener.set_nonblocking(true)?;
     let expected = own.local_size.map_or(usize::MAX, |size| size as usize);
     let (start, mut latest) = (Instant::now(), Instant::now());
@@ -64,8 +67,8 @@ fn host(
     }
     // Closed first, so that a rank that goes on to another `where` finds the place free.
     drop(listener);
-    let lowest = (0..reports.len()).min_by_key(|&position| reports[position].sighting.rank);
-    reports.sort_by_key(|report| report.sighting.rank);
+    let lowest = (0..reports.len()).min_by_key(|&position| reports[position].observed.rank);
+    reports.sort_by_key(|report| report.observed.rank);
     let mut handed_over = false;
     for (position, guest) in guests.iter().enumerate() {
         let answer = (Some(position) == lowest).then_some(&reports);
@@ -75,8 +78,12 @@ fn host(
     Ok((!handed_over).then_some(reports))
 }
 
-fn visit(place: &Rendezvous, own: &Report, patience: Duration) -> io::Result<Option<Vec<Report>>> {
-    let host = place.visit()?;
+fn visit(
+    place: &Rendezvous,
+    own: &RankObservation,
+    patience: Duration,
+) -> io::Result<Option<Vec<RankObservation>>> {
+    let host = place.connect()?;
     send(&host, own)?;
     receive(&host, patience + QUIET)
 }

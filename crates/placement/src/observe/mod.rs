@@ -9,12 +9,12 @@ mod verdict;
 use std::io;
 
 use itertools::Itertools;
-pub use meeting::meet;
+pub use meeting::gather;
 use rankwise_linux::{host_name, memory_policy};
 use rankwise_model::binding::{Binding, ObservedBinding};
 use rankwise_model::finding::Finding;
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology, Vendor};
-pub use running::{GpuUses, among, running};
+pub use running::{GpuUses, busiest_process, running_ranks};
 use serde::{Deserialize, Serialize};
 pub use verdict::judge;
 
@@ -26,9 +26,9 @@ use crate::{DetectedLauncher, LaunchContext, Pool, RankIdentity, pool};
 
 /// One rank, and what it knows of its job.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Report {
-    pub sighting: ObservedBinding,
-    pub launch: String,
+pub struct RankObservation {
+    pub observed: ObservedBinding,
+    pub launch_id: String,
     local_size: Option<u32>,
     placed_by: PlacedBy,
     omp_num_threads: Option<u32>,
@@ -48,19 +48,19 @@ pub fn this_rank(
     context: &LaunchContext,
     launch: &RankIdentity,
     runtime: impl FnOnce(Vendor) -> Option<Vec<GpuRef>>,
-) -> io::Result<Report> {
-    let threads = openmp::team(&context.variables)?;
-    let view = View::new(topology, &context.variables);
+) -> io::Result<RankObservation> {
+    let threads = openmp::team(&context.env)?;
+    let view = View::new(topology, &context.env);
     let listed = runtime(view.vendor).map(|gpus| as_on_node(view, gpus));
-    let mut report = Report::new(topology, context, launch, listed);
-    let sighting = &mut report.sighting;
-    sighting.pid = std::process::id();
-    sighting.program = "rankwise".to_owned();
-    sighting.binding.memory = memory_policy::own();
-    sighting.binding.threads = sighting.binding.threads.max(Some(threads.len() as u32));
+    let mut report = RankObservation::new(topology, context, launch, listed);
+    let observed = &mut report.observed;
+    observed.pid = std::process::id();
+    observed.program = "rankwise".to_owned();
+    observed.binding.memory = memory_policy::own();
+    observed.binding.threads = observed.binding.threads.max(Some(threads.len() as u32));
     // GOMP_CPU_AFFINITY can take threads out of the inherited mask.
-    sighting.binding.cpus |= &threads.iter().map(|thread| &thread.cpus).collect();
-    sighting.threads = threads;
+    observed.binding.cpus |= &threads.iter().map(|thread| &thread.cpus).collect();
+    observed.threads = threads;
     Ok(report)
 }
 
@@ -81,7 +81,7 @@ fn as_on_node(view: View, listed: Vec<GpuRef>) -> Vec<GpuRef> {
     listed.into_iter().map(entry).collect()
 }
 
-impl Report {
+impl RankObservation {
     pub fn has_peers(&self) -> bool {
         self.local_size != Some(1)
     }
@@ -93,12 +93,12 @@ impl Report {
         launch: &RankIdentity,
         listed: Option<Vec<GpuRef>>,
     ) -> Self {
-        let variables = &context.variables;
-        let view = View::new(topology, variables);
+        let env = &context.env;
+        let view = View::new(topology, env);
         let (derived, gpus_from_runtime) = (view.effective(), listed.is_some());
         let visible = listed.unwrap_or_else(|| derived.clone());
         let local_rank = launch.local_rank.unwrap_or(launch.rank);
-        let marker = Marker::of(launch, variables);
+        let marker = Marker::of(launch, env);
         let dealt = marker.iter().flat_map(|marker| &marker.gpus);
         let mut gpus = dealt
             .filter_map(|name| visible.iter().find(|gpu| gpu.name == *name))
@@ -110,44 +110,47 @@ impl Report {
             gpus = chosen.map_or_else(|| visible.clone(), |gpu| vec![gpu.clone()]);
         }
 
-        let starters = launch.starter.as_ref().and_then(|starter| starter.variables.as_ref());
+        let starters = launch.starter.as_ref().and_then(|starter| starter.env.as_ref());
         let job_variables =
-            starters.filter(|_| launch.launcher != DetectedLauncher::Flux).unwrap_or(variables);
+            starters.filter(|_| launch.launcher != DetectedLauncher::Flux).unwrap_or(env);
         // Slurm's count is of the step's GPUs, which need not all be meant for this launch.
         let counts = launch.launcher == DetectedLauncher::Slurm;
         let pool = Pool::of_launch(topology, context, launch);
-        let mask = launch.daemon().and_then(|daemon| daemon.mask.as_ref()).unwrap_or(&context.mask);
+        let affinity = launch
+            .daemon()
+            .and_then(|daemon| daemon.affinity.as_ref())
+            .unwrap_or(&context.affinity);
         Self {
-            launch: launch.id.clone(),
+            launch_id: launch.id.clone(),
             local_size: launch.local_size,
             placed_by: marker.map(|marker| marker.placed_by).unwrap_or_default(),
-            omp_num_threads: team_size(variables),
+            omp_num_threads: team_size(env),
             job_cpus: pool.reach,
             pool_findings: pool.findings,
             job_gpus: pool::gpus_under(
                 topology,
                 job_variables,
-                mask,
+                affinity,
                 context.in_job_cgroup,
                 &mut Vec::new(),
             ),
-            job_gpu_count: variables.parse("SLURM_GPUS_ON_NODE").filter(|_| counts).unwrap_or(0),
+            job_gpu_count: env.parse("SLURM_GPUS_ON_NODE").filter(|_| counts).unwrap_or(0),
             gpus_are_isolated: pool::are_isolated(topology, context, launch),
             conflict: conflict(view, &derived),
-            sighting: ObservedBinding {
+            observed: ObservedBinding {
                 rank: launch.rank,
                 local_rank,
                 host: host_name(),
                 binding: Binding {
-                    cpus: context.mask.clone(),
+                    cpus: context.affinity.clone(),
                     gpus,
-                    nics: variables.get(UCX_DEVICES).map(nics::named_in).unwrap_or_default(),
-                    threads: team_size(variables),
+                    nics: env.get(UCX_DEVICES).map(nics::named_in).unwrap_or_default(),
+                    threads: team_size(env),
                     ..Binding::default()
                 },
                 visible_gpus: visible,
                 gpus_from_runtime,
-                gpu_variable: variables.get(view.variable()).map(str::to_owned),
+                gpu_variable: env.get(view.variable()).map(str::to_owned),
                 ..ObservedBinding::default()
             },
         }
@@ -155,7 +158,7 @@ impl Report {
 }
 
 fn conflict(view: View, effective: &[GpuRef]) -> Option<String> {
-    let first = format!("{}={}", view.variable(), view.variables.get(view.variable())?);
+    let first = format!("{}={}", view.variable(), view.env.get(view.variable())?);
     let (name, value) = view.second_filters().next()?;
     let meant = view.meant()?;
     (meant != effective || meant.is_empty()).then(|| {

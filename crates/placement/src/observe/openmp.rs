@@ -6,7 +6,7 @@ use std::sync::Mutex;
 
 use libloading::Library;
 use rankwise_linux::affinity;
-use rankwise_model::binding::Thread;
+use rankwise_model::binding::ThreadBinding;
 use rankwise_model::env::Env;
 
 use crate::plan::team_size;
@@ -21,19 +21,19 @@ type Parallel = unsafe extern "C" fn(Body, *mut c_void, c_uint, c_uint);
 
 struct Team {
     thread_number: unsafe extern "C" fn() -> c_int,
-    threads: Mutex<Vec<io::Result<Thread>>>,
+    threads: Mutex<Vec<io::Result<ThreadBinding>>>,
 }
 
 /// Only the calling thread where there is no runtime. Loading one can narrow that thread's mask.
-pub(super) fn team(variables: &Env) -> io::Result<Vec<Thread>> {
-    let seen = (team_size(variables) <= Some(MOST_THREADS)).then(in_runtime).flatten();
+pub(super) fn team(env: &Env) -> io::Result<Vec<ThreadBinding>> {
+    let seen = (team_size(env) <= Some(MOST_THREADS)).then(in_runtime).flatten();
     let mut threads: Vec<_> =
         seen.unwrap_or_else(|| vec![look(0)]).into_iter().collect::<io::Result<_>>()?;
     threads.sort_by_key(|thread| thread.thread);
     Ok(threads)
 }
 
-fn in_runtime() -> Option<Vec<io::Result<Thread>>> {
+fn in_runtime() -> Option<Vec<io::Result<ThreadBinding>>> {
     // SAFETY: loading a runtime runs only its own initialisers.
     let runtime = RUNTIMES.iter().find_map(|&name| unsafe { Library::new(name) }.ok())?;
     // Its threads stay, so it must.
@@ -63,6 +63,6 @@ extern "C" fn body(team: *mut c_void) {
     }
 }
 
-fn look(thread: u32) -> io::Result<Thread> {
-    Ok(Thread { thread, hwt: affinity::current_cpu(), cpus: affinity::own()? })
+fn look(thread: u32) -> io::Result<ThreadBinding> {
+    Ok(ThreadBinding { thread, hwt: affinity::current_cpu(), cpus: affinity::own()? })
 }

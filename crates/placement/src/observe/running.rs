@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use itertools::Itertools;
 use rankwise_linux::Process;
-use rankwise_model::binding::Thread;
+use rankwise_model::binding::ThreadBinding;
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
 use rankwise_process::is_own_helper;
 
-use super::{Report, compute_threads};
+use super::{RankObservation, compute_threads};
 use crate::marker::Marker;
 use crate::visible::View;
-use crate::{DetectedLauncher, LaunchContext, Overrides, RankIdentity, launch};
+use crate::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides, launch};
 
 /// For each process, the GPUs on which the driver says that it computes.
 pub type GpuUses = HashMap<u32, Vec<GpuRef>>;
@@ -19,9 +19,9 @@ pub type GpuUses = HashMap<u32, Vec<GpuRef>>;
 const SLURMS_NODE: &str = "SLURMD_NODENAME";
 
 /// The user's ranks on this node, by launch. The shell that asks is not one, even inside a step.
-pub fn running(topology: &Topology, uses: &GpuUses) -> Vec<Vec<Report>> {
-    let askers = Process::lineage(std::process::id()).map(|process| process.pid).collect_vec();
-    let all = Process::users_own()
+pub fn running_ranks(topology: &Topology, uses: &GpuUses) -> Vec<Vec<RankObservation>> {
+    let askers = Process::ancestry(std::process::id()).map(|process| process.pid).collect_vec();
+    let all = Process::all_of_this_user()
         .into_iter()
         .filter(|process| !askers.contains(&process.pid))
         .collect_vec();
@@ -47,7 +47,7 @@ pub fn running(topology: &Topology, uses: &GpuUses) -> Vec<Vec<Report>> {
 
     let by_rank =
         candidates.iter().filter(|c| !outer.contains(&c.key())).into_group_map_by(|c| c.key());
-    let mut launches: BTreeMap<&str, Vec<Report>> = BTreeMap::new();
+    let mut launches: BTreeMap<&str, Vec<RankObservation>> = BTreeMap::new();
     for ((launch, _), processes) in by_rank.iter().sorted_by_key(|(key, _)| *key) {
         launches
             .entry(launch)
@@ -58,7 +58,11 @@ pub fn running(topology: &Topology, uses: &GpuUses) -> Vec<Vec<Report>> {
 }
 
 /// The one of a rank's `processes` that does its work.
-pub fn among(topology: &Topology, processes: &[Process], uses: &GpuUses) -> Option<Report> {
+pub fn busiest_process(
+    topology: &Topology,
+    processes: &[Process],
+    uses: &GpuUses,
+) -> Option<RankObservation> {
     let candidates = processes.iter().filter_map(Candidate::new).collect_vec();
     Some(busiest(candidates.iter())?.report(topology, uses))
 }
@@ -80,28 +84,28 @@ impl<'a> Candidate<'a> {
             return None;
         }
         let context = LaunchContext::of(process)?;
-        let launch = RankIdentity::detect(&context, Overrides::default()).ok()?;
+        let launch = RankIdentity::detect(&context, RankOverrides::default()).ok()?;
         Some(Self { process, context, launch })
     }
 
     fn is_rank(&self) -> bool {
-        let variables = &self.context.variables;
+        let env = &self.context.env;
         let is_launcher = launch::is_daemon(&self.process.name) || self.process.name == "srun";
         // A batch script has no step, and salloc's shell has one with a huge number.
-        let is_step = variables.parse::<i32>("SLURM_STEP_ID").is_some_and(|step| step >= 0);
+        let is_step = env.parse::<i32>("SLURM_STEP_ID").is_some_and(|step| step >= 0);
         let is_launched = match self.launch.launcher {
             DetectedLauncher::None => false,
             DetectedLauncher::Slurm => is_step || !self.launch.is_alone(),
             _ => true,
         };
-        !is_launcher && (is_launched || Marker::of(&self.launch, variables).is_some())
+        !is_launcher && (is_launched || Marker::of(&self.launch, env).is_some())
     }
 
     /// One machine can be several of Slurm's nodes. Other launchers may copy the name from elsewhere.
     fn is_on(&self, node: Option<&str>) -> bool {
         let its = self
             .context
-            .variables
+            .env
             .get(SLURMS_NODE)
             .filter(|_| self.launch.launcher == DetectedLauncher::Slurm);
         its.zip(node).is_none_or(|(its, node)| its == node)
@@ -111,11 +115,11 @@ impl<'a> Candidate<'a> {
         (&self.launch.id, self.launch.rank)
     }
 
-    fn report(&self, topology: &Topology, uses: &GpuUses) -> Report {
+    fn report(&self, topology: &Topology, uses: &GpuUses) -> RankObservation {
         let (topology, gpus) = self.gpus(topology);
-        let mut report = Report::new(&topology, &self.context, &self.launch, gpus);
+        let mut report = RankObservation::new(&topology, &self.context, &self.launch, gpus);
         if let Some(used) = uses.get(&self.process.pid) {
-            let visible = &report.sighting.visible_gpus;
+            let visible = &report.observed.visible_gpus;
             let as_it_calls_it = |gpu| {
                 visible
                     .iter()
@@ -123,25 +127,25 @@ impl<'a> Candidate<'a> {
                     .unwrap_or(gpu)
                     .clone()
             };
-            report.sighting.binding.gpus = used.iter().map(as_it_calls_it).collect();
+            report.observed.binding.gpus = used.iter().map(as_it_calls_it).collect();
         }
-        let tasks = self.process.tasks();
-        let sighting = &mut report.sighting;
-        sighting.pid = self.process.pid;
-        sighting.program.clone_from(&self.process.name);
-        sighting.gpus_from_runtime = false;
-        sighting.binding.memory = self.process.memory_policy();
-        sighting.binding.cpus |= &tasks.iter().map(|task| &task.mask).collect::<CpuSet>();
+        let tasks = self.process.threads();
+        let observed = &mut report.observed;
+        observed.pid = self.process.pid;
+        observed.program.clone_from(&self.process.name);
+        observed.gpus_from_runtime = false;
+        observed.binding.memory = self.process.memory_policy();
+        observed.binding.cpus |= &tasks.iter().map(|task| &task.affinity).collect::<CpuSet>();
         let computing = compute_threads::count(self.process.pid, &tasks);
         // OMP_NUM_THREADS says nothing of a program that has not started so many threads.
-        let team = sighting.binding.threads.filter(|&team| team as usize <= tasks.len());
-        sighting.binding.threads = Some(team.unwrap_or(1).max(computing));
+        let team = observed.binding.threads.filter(|&team| team as usize <= tasks.len());
+        observed.binding.threads = Some(team.unwrap_or(1).max(computing));
         // Libraries keep dozens of helper threads asleep.
         let is_telling =
-            |task: &rankwise_linux::Task| task.running || task.mask != self.context.mask;
+            |task: &rankwise_linux::Thread| task.running || task.affinity != self.context.affinity;
         let shown = (0..).zip(tasks).filter(|(position, task)| *position == 0 || is_telling(task));
-        sighting.threads = shown
-            .map(|(thread, task)| Thread { thread, hwt: task.last_cpu, cpus: task.mask })
+        observed.threads = shown
+            .map(|(thread, task)| ThreadBinding { thread, hwt: task.last_cpu, cpus: task.affinity })
             .collect();
         report
     }
@@ -163,7 +167,7 @@ impl<'a> Candidate<'a> {
             return (seen, None);
         }
         // A program can narrow its variables after it has started, as Python programs do.
-        let mut gpus = View::new(&seen, &self.context.variables).effective();
+        let mut gpus = View::new(&seen, &self.context.env).effective();
         gpus.retain(|gpu| opened.iter().any(|open| Some(open.at.pci) == gpu.pci));
         if gpus.is_empty() {
             gpus = opened.iter().enumerate().map(|(number, gpu)| gpu.named(number)).collect();

@@ -4,11 +4,11 @@ use itertools::Itertools;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::{GpuRef, Topology};
 
-use super::Report;
+use super::RankObservation;
 use crate::judge::{self, Job, Rank};
 
 /// What is poor about the ranks of one launch on one node.
-pub fn judge(topology: &Topology, reports: &[Report]) -> Vec<Finding> {
+pub fn judge(topology: &Topology, reports: &[RankObservation]) -> Vec<Finding> {
     let absent = absent(reports);
     let job = Job {
         cpus: reports.iter().map(|report| &report.job_cpus).collect(),
@@ -21,9 +21,9 @@ pub fn judge(topology: &Topology, reports: &[Report]) -> Vec<Finding> {
         gpu_numbers_are_private: reports.iter().any(|report| report.gpus_are_isolated),
     };
     let ranks = reports.iter().map(|report| Rank {
-        number: report.sighting.rank,
-        binding: &report.sighting.binding,
-        team_cpus: report.sighting.threads.iter().map(|thread| &thread.cpus).collect(),
+        number: report.observed.rank,
+        binding: &report.observed.binding,
+        team_cpus: report.observed.threads.iter().map(|thread| &thread.cpus).collect(),
         omp_num_threads: report.omp_num_threads,
         placed_by: report.placed_by,
     });
@@ -33,7 +33,7 @@ pub fn judge(topology: &Topology, reports: &[Report]) -> Vec<Finding> {
 
     let conflicts = reports
         .iter()
-        .filter_map(|report| Some((report.sighting.rank, report.conflict.as_ref()?)))
+        .filter_map(|report| Some((report.observed.rank, report.conflict.as_ref()?)))
         .collect_vec();
     if let Some((_, message)) = conflicts.first() {
         let subject = judge::subject(conflicts.iter().map(|conflict| conflict.0));
@@ -57,10 +57,10 @@ pub fn judge(topology: &Topology, reports: &[Report]) -> Vec<Finding> {
     findings
 }
 
-fn absent(reports: &[Report]) -> Option<Finding> {
+fn absent(reports: &[RankObservation]) -> Option<Finding> {
     let size = reports.iter().filter_map(|report| report.local_size).max()?;
     let missing = (0..size)
-        .filter(|&rank| reports.iter().all(|report| report.sighting.local_rank != rank))
+        .filter(|&rank| reports.iter().all(|report| report.observed.local_rank != rank))
         .collect_vec();
     let message = format!("only {} of the node's {size} ranks showed up", reports.len());
     let advice =

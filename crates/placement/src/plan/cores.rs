@@ -8,10 +8,10 @@
 use std::cmp::Reverse;
 
 use itertools::{Itertools, iproduct};
-use rankwise_model::hardware::{CpuSet, Rings, Topology};
+use rankwise_model::hardware::{CpuSet, Locality, Topology};
 
 use super::split::pieces;
-use crate::Reach;
+use crate::CoreScope;
 
 struct Claim {
     rank: usize,
@@ -35,19 +35,21 @@ pub(super) fn deal(
     cpus: &CpuSet,
     homes: &[&CpuSet],
     gpus: &[Vec<usize>],
-    reach: Reach,
+    reach: CoreScope,
     each: Option<usize>,
 ) -> Vec<CpuSet> {
-    let rings = homes.iter().map(|home| topology.rings(home)).collect_vec();
+    let locality = homes.iter().map(|home| topology.locality(home)).collect_vec();
     let domains = match (each, reach) {
         (Some(_), _) => Vec::new(),
-        (None, Reach::Near) => topology.numa_nodes.iter().map(|node| node.cpus.clone()).collect(),
-        (None, _) => topology.packages.iter().map(|package| package.cpus.clone()).collect(),
+        (None, CoreScope::Near) => {
+            topology.numa_nodes.iter().map(|node| node.cpus.clone()).collect()
+        }
+        (None, _) => topology.sockets.iter().map(|socket| socket.cpus.clone()).collect(),
     };
     let zones = zones(topology, cpus, domains, gpus.iter().flatten().map(|&gpu| homes[gpu]));
     let mut claims = claims(&zones, homes, gpus, each);
     if each.is_none() {
-        move_homeless(&mut claims, &zones, &rings, gpus);
+        move_homeless(&mut claims, &zones, &locality, gpus);
     }
 
     let mut shares = vec![CpuSet::default(); gpus.len()];
@@ -64,9 +66,9 @@ pub(super) fn deal(
         if each.is_none() {
             count_out(&mut here, &cores, homes, &mut rank_totals);
         }
-        take(&here, &cores, &rings, &mut shares);
+        take(&here, &cores, &locality, &mut shares);
     }
-    if reach == Reach::All {
+    if reach == CoreScope::All {
         let poorest_last = (0..shares.len()).sorted_by_key(|&rank| Reverse(shares[rank].len()));
         for (position, rank) in poorest_last.enumerate() {
             let extra =
@@ -86,14 +88,14 @@ fn zones<'a>(
 ) -> Vec<Zone> {
     domains.push(&topology.cpus() - &domains.iter().collect());
     for home in homes.unique() {
-        let joined = domains.extract_if(.., |domain| domain.touches(home)).collect_vec();
+        let joined = domains.extract_if(.., |domain| domain.intersects(home)).collect_vec();
         domains.push(joined.iter().collect());
     }
     domains.sort_by_key(CpuSet::first);
     // A whole core goes to one zone, even where firmware puts its threads into two.
     let mut cores = topology.cores_in(pool);
     let zone = |cpus: CpuSet| Zone {
-        cores: cores.extract_if(.., |core| core.touches(&cpus)).collect(),
+        cores: cores.extract_if(.., |core| core.intersects(&cpus)).collect(),
         cpus,
     };
     domains.into_iter().map(zone).collect()
@@ -107,7 +109,7 @@ fn claims(
 ) -> Vec<Claim> {
     let zone_of = homes
         .iter()
-        .map(|home| zones.iter().position(|zone| zone.cpus.touches(home)))
+        .map(|home| zones.iter().position(|zone| zone.cpus.intersects(home)))
         .collect_vec();
     let mut claims = Vec::new();
     for (rank, own) in gpus.iter().enumerate() {
@@ -122,7 +124,7 @@ fn claims(
 }
 
 /// No core gets more ranks than it must, even if some then sit far from their GPUs.
-fn move_homeless(claims: &mut [Claim], zones: &[Zone], rings: &[Rings], gpus: &[Vec<usize>]) {
+fn move_homeless(claims: &mut [Claim], zones: &[Zone], locality: &[Locality], gpus: &[Vec<usize>]) {
     let ranks_per_core = gpus.len().div_ceil(zones.iter().map(|zone| zone.cores.len()).sum());
     let mut seated = vec![0; zones.len()];
     let has_room =
@@ -137,8 +139,10 @@ fn move_homeless(claims: &mut [Claim], zones: &[Zone], rings: &[Rings], gpus: &[
     }
     for claim in homeless {
         let appeal = |&zone: &usize| {
-            let nearest =
-                gpus[claim.rank].iter().map(|&gpu| rings[gpu].nearness(&zones[zone].cpus)).min();
+            let nearest = gpus[claim.rank]
+                .iter()
+                .map(|&gpu| locality[gpu].distance_to(&zones[zone].cpus))
+                .min();
             (nearest, Reverse((zones[zone].cores.len() << 16) / (seated[zone] + 1)))
         };
         let open = (0..zones.len()).filter(|&zone| has_room(&seated, zone));
@@ -167,7 +171,7 @@ fn count_out(
     claims.iter().for_each(|claim| totals[claim.gpu] += claim.quota);
     let nearby = |home: &&CpuSet| {
         let sharers = homes.iter().filter(|other| *other == home).count();
-        (cores.iter().filter(|core| core.touches(home)).count() << 16) / sharers
+        (cores.iter().filter(|core| core.intersects(home)).count() << 16) / sharers
     };
     let nearby = homes.iter().map(nearby).collect_vec();
     for _ in totals.iter().sum()..cores.len() {
@@ -184,31 +188,32 @@ fn count_out(
 
 /// Claims with the same home take together and then split what they got, so that each rank's cores
 /// are neighbours: on a DGX A100, one rank of a pair gets the GPUs' NUMA node and one the next.
-fn take(claims: &[&mut Claim], cores: &[CpuSet], rings: &[Rings], shares: &mut [CpuSet]) {
-    let homes = claims.iter().map(|claim| &rings[claim.gpu]).unique_by(|home| &home.beside);
+fn take(claims: &[&mut Claim], cores: &[CpuSet], locality: &[Locality], shares: &mut [CpuSet]) {
+    let homes = claims.iter().map(|claim| &locality[claim.gpu]).unique_by(|home| &home.cpus);
     // In the order of the cores, so that each home borrows from its own side.
     let homes = homes
-        .sorted_by_cached_key(|home| cores.iter().position(|core| core.touches(&home.beside)))
+        .sorted_by_cached_key(|home| cores.iter().position(|core| core.intersects(&home.cpus)))
         .collect_vec();
     let members = |home: usize| {
         claims.iter().filter({
-            let beside = &homes[home].beside;
-            move |claim| rings[claim.gpu].beside == *beside
+            let beside = &homes[home].cpus;
+            move |claim| locality[claim.gpu].cpus == *beside
         })
     };
     let mut lacking =
         (0..homes.len()).map(|home| members(home).map(|c| c.quota).sum::<usize>()).collect_vec();
     let mut owners = vec![None; cores.len()];
     let ring = |(distance, home): (usize, usize)| {
-        let Rings { beside, numa_nodes, packages } = homes[home];
-        [beside, numa_nodes, packages].get(distance).copied()
+        let Locality { cpus: beside, numa_nodes, sockets } = homes[home];
+        [beside, numa_nodes, sockets].get(distance).copied()
     };
     // A narrow ring has the least choice. After the packages comes the whole zone.
     let turns = iproduct!(0..4, 0..homes.len());
     for turn @ (_, home) in turns.sorted_by_key(|&turn| ring(turn).map_or(usize::MAX, CpuSet::len))
     {
         for (core, owner) in cores.iter().zip(&mut owners) {
-            if lacking[home] > 0 && owner.is_none() && ring(turn).is_none_or(|r| r.touches(core)) {
+            if lacking[home] > 0 && owner.is_none() && ring(turn).is_none_or(|r| r.intersects(core))
+            {
                 *owner = Some(home);
                 lacking[home] -= 1;
             }

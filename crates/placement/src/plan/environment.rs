@@ -18,9 +18,9 @@ const CRAY_POLICY: &str = "MPICH_OFI_NIC_POLICY";
 
 /// For each variable its new value, or `None` to remove it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Changes(pub BTreeMap<String, Option<String>>);
+pub struct EnvChanges(pub BTreeMap<String, Option<String>>);
 
-impl Changes {
+impl EnvChanges {
     pub fn apply(&self, command: &mut std::process::Command) {
         for (name, value) in &self.0 {
             match value {
@@ -38,11 +38,11 @@ impl Changes {
         self.0.insert(name.to_owned(), None);
     }
 
-    pub fn apply_to(&self, variables: &mut Env) {
+    pub fn apply_to(&self, env: &mut Env) {
         for (name, value) in &self.0 {
             match value {
-                Some(value) => variables.set(name, value),
-                None => variables.remove(name),
+                Some(value) => env.set(name, value),
+                None => env.remove(name),
             }
         }
     }
@@ -53,12 +53,12 @@ impl Changes {
 }
 
 /// The outermost team's size in `OMP_NUM_THREADS`, which may list one for each level.
-pub(crate) fn team_size(variables: &Env) -> Option<u32> {
-    variables.get("OMP_NUM_THREADS")?.split(',').next()?.trim().parse().ok().filter(|&n| n > 0)
+pub(crate) fn team_size(env: &Env) -> Option<u32> {
+    env.get("OMP_NUM_THREADS")?.split(',').next()?.trim().parse().ok().filter(|&n| n > 0)
 }
 
 impl Planner<'_> {
-    pub fn changes(&self, plan: &Plan, rank: usize) -> Changes {
+    pub fn changes(&self, plan: &Plan, rank: usize) -> EnvChanges {
         let mut changes = self.request.exports.clone();
         self.defaults(plan, rank).iter().for_each(|(name, value)| changes.set(name, value));
         if let Some(names) = self.request.nics.as_ref().and_then(|list| list.0.get(rank)) {
@@ -78,7 +78,7 @@ impl Planner<'_> {
         // MVAPICH would bind the rank again in MPI_Init.
         let mvapich = ["MV2_COMM_WORLD_LOCAL_RANK", "MVP_COMM_WORLD_LOCAL_RANK"]
             .iter()
-            .any(|n| self.variables.has(n));
+            .any(|n| self.env.has(n));
         let off = (mvapich && self.pins()).then(|| "0".to_owned());
         let defaults = [
             ("OMP_NUM_THREADS", threads.clone()),
@@ -91,7 +91,7 @@ impl Planner<'_> {
                 self.cray_would_refuse(plan).then(|| self.cray_policy(binding).to_owned()),
             ),
         ];
-        let is_unset = |name| self.variables.get(name).is_none_or(str::is_empty);
+        let is_unset = |name| self.env.get(name).is_none_or(str::is_empty);
         defaults
             .into_iter()
             .filter_map(|(name, value)| Some((name.to_owned(), value.filter(|_| is_unset(name))?)))
@@ -114,7 +114,7 @@ impl Planner<'_> {
     pub(crate) fn name_of<'g>(&self, gpu: &'g GpuRef) -> &'g str {
         let view = self.view();
         // The MPS daemon renumbers the GPUs for its clients.
-        let under_mps = self.variables.has("CUDA_MPS_PIPE_DIRECTORY") && view.meant().is_none();
+        let under_mps = self.env.has("CUDA_MPS_PIPE_DIRECTORY") && view.meant().is_none();
         let by_uuid = self.request.gpu_names.map_or(under_mps, |names| names == GpuNames::Uuid);
         gpu.uuid.as_deref().filter(|_| by_uuid && view.vendor != Vendor::Intel).unwrap_or(&gpu.name)
     }
@@ -129,7 +129,7 @@ impl Planner<'_> {
         let on_node =
             self.topology.nics.iter().filter(|nic| nic.usable_ports().next().is_some()).count();
         let is_choice = (1..on_node).contains(&names.len()) && self.request.nics.is_none();
-        (is_choice && self.variables.get("UCX_TLS").is_none_or(allows_verbs))
+        (is_choice && self.env.get("UCX_TLS").is_none_or(allows_verbs))
             .then(|| names.iter().map(|name| self.with_ports(name)).join(","))
     }
 
@@ -148,25 +148,22 @@ impl Planner<'_> {
     /// Cray MPICH's policy `NUMA`, which sites make the default, fails for a rank on several nodes.
     fn cray_would_refuse(&self, plan: &Plan) -> bool {
         let is_cray = self.topology.nics.iter().any(|nic| nic.fabric == Fabric::Slingshot)
-            || self.variables.has("CRAY_MPICH_VERSION");
+            || self.env.has("CRAY_MPICH_VERSION");
         is_cray && plan.ranks.iter().any(|rank| self.topology.numa_nodes_of(&rank.cpus).count() > 1)
     }
 
     fn cray_policy(&self, binding: &Binding) -> &'static str {
-        let knows_gpus = self.variables.get("MPICH_GPU_SUPPORT_ENABLED") == Some("1");
+        let knows_gpus = self.env.get("MPICH_GPU_SUPPORT_ENABLED") == Some("1");
         if knows_gpus && !binding.gpus.is_empty() { "GPU" } else { "BLOCK" }
     }
 
     pub(super) fn nic_policy_finding(&self, plan: &Plan) -> Option<Finding> {
-        (self.variables.get(CRAY_POLICY) == Some("NUMA") && self.cray_would_refuse(plan)).then(
-            || {
-                let message = format!(
-                    "Cray MPICH refuses ranks that span NUMA nodes under {CRAY_POLICY}=NUMA"
-                );
-                let advice = "Unset it, or keep each rank on one node with --cores near.";
-                Finding::new(Severity::Warning, Code::NicPolicy, "all ranks", message, advice)
-            },
-        )
+        (self.env.get(CRAY_POLICY) == Some("NUMA") && self.cray_would_refuse(plan)).then(|| {
+            let message =
+                format!("Cray MPICH refuses ranks that span NUMA nodes under {CRAY_POLICY}=NUMA");
+            let advice = "Unset it, or keep each rank on one node with --cores near.";
+            Finding::new(Severity::Warning, Code::NicPolicy, "all ranks", message, advice)
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Planner;
 use super::split::share;
 use crate::pool::GpuShare;
-use crate::{Refusal, Result};
+use crate::{Error, Result};
 
 impl Planner<'_> {
     /// For each rank, positions in the pool.
@@ -18,13 +18,13 @@ impl Planner<'_> {
         }
         let each = self.request.gpus_per_rank.map(|gpus| gpus as usize);
         if let Some(each) = each.filter(|&each| each > count) {
-            return Err(Refusal(format!("--gpus-per-rank {each}: the pool has {count} GPUs")));
+            return Err(Error(format!("--gpus-per-rank {each}: the pool has {count} GPUs")));
         }
         if self.pool.gpu_share != GpuShare::Common {
             return Ok(vec![(0..each.unwrap_or(count)).collect(); ranks]);
         }
         let several_each = each.map_or(ranks < count, |each| each > 1);
-        let order = if several_each { self.gpus_by_package() } else { (0..count).collect() };
+        let order = if several_each { self.gpus_by_socket() } else { (0..count).collect() };
         let of_rank = |rank: usize| match each {
             None => order[share(count, ranks, rank)].to_vec(),
             Some(each) => {
@@ -37,14 +37,14 @@ impl Planner<'_> {
     }
 
     /// The pool's order, but with the GPUs of a package together, so that one rank's are.
-    fn gpus_by_package(&self) -> Vec<usize> {
-        let package = |gpu| {
+    fn gpus_by_socket(&self) -> Vec<usize> {
+        let socket = |gpu| {
             let cpus = &self.topology.locate(gpu)?.cpus;
-            self.topology.packages.iter().position(|package| package.cpus.touches(cpus))
+            self.topology.sockets.iter().position(|socket| socket.cpus.intersects(cpus))
         };
-        let packages = self.pool.gpus.iter().map(package).collect_vec();
-        let first_on_package =
-            |&gpu: &usize| packages.iter().position(|other| *other == packages[gpu]);
-        (0..packages.len()).sorted_by_key(first_on_package).collect()
+        let sockets = self.pool.gpus.iter().map(socket).collect_vec();
+        let first_on_socket =
+            |&gpu: &usize| sockets.iter().position(|other| *other == sockets[gpu]);
+        (0..sockets.len()).sorted_by_key(first_on_socket).collect()
     }
 }

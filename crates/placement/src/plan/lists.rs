@@ -8,19 +8,19 @@ use rankwise_model::hardware::{CpuSet, ranges};
 use super::{Planner, split};
 use crate::pool::{CpuShare, GpuShare};
 use crate::request::NicName;
-use crate::{List, Refusal, Result};
+use crate::{AffinityList, Error, Result};
 
 impl Planner<'_> {
     /// An entry that no rank uses must exist on the node, but need not be the job's.
     pub(super) fn check_lists(&self, ranks: usize) -> Result<()> {
         let request = self.request;
-        if let Some(List(entries)) = &request.cpus {
+        if let Some(AffinityList(entries)) = &request.cpus {
             check("--cpu-affinity", entries, ranks, |entry, used| self.fault_of_cpus(entry, used))?;
         }
-        if let Some(List(entries)) = &request.gpus {
+        if let Some(AffinityList(entries)) = &request.gpus {
             check("--gpu-affinity", entries, ranks, |entry, used| self.fault_of_gpus(entry, used))?;
         }
-        if let Some(List(entries)) = &request.mems {
+        if let Some(AffinityList(entries)) = &request.mems {
             check("--mem-affinity", entries, ranks, |entry, used| self.fault_of_mems(entry, used))?;
         }
         if let Some(list) = request.nics.as_ref().filter(|list| !list.0.is_empty()) {
@@ -67,7 +67,7 @@ impl Planner<'_> {
 
     /// One CPU cannot be several cores, so hpl.sh's `0:0:1:1` then means NUMA nodes.
     fn lists_numa_nodes(&self) -> bool {
-        let has_single_numbers = |list: &List| list.0.iter().all(|entry| entry.len() == 1);
+        let has_single_numbers = |list: &AffinityList| list.0.iter().all(|entry| entry.len() == 1);
         self.request.cores_per_rank > Some(1)
             && self.request.cpus.as_ref().is_some_and(has_single_numbers)
     }
@@ -85,7 +85,7 @@ impl Planner<'_> {
                     "with several cores for each rank a single number is a NUMA node, and those with CPUs are {nodes}"
                 ));
             };
-            (true, cpus.touches(reach))
+            (true, cpus.intersects(reach))
         } else {
             (entry.is_subset(&all), entry.is_subset(reach))
         };
@@ -146,13 +146,13 @@ fn check<T: Display>(
 ) -> Result<()> {
     if entries.len() < ranks {
         let (list, first) = (entries.iter().join(":"), entries.len());
-        return Err(Refusal(format!(
+        return Err(Error(format!(
             "{flag} {list} has no entry for local rank {first}, and the node has {ranks} ranks"
         )));
     }
     let refusal = |(rank, entry)| {
         let why = fault(entry, rank < ranks)?;
-        Some(Refusal(format!("{flag}: the entry for local rank {rank} is '{entry}', but {why}")))
+        Some(Error(format!("{flag}: the entry for local rank {rank} is '{entry}', but {why}")))
     };
     entries.iter().enumerate().find_map(refusal).map_or(Ok(()), Err)
 }

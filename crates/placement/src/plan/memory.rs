@@ -14,10 +14,10 @@ pub(crate) fn nearest(topology: &Topology, cpus: &CpuSet, among: &NodeSet) -> No
         if is_usable(&from) {
             return vec![from.id];
         }
-        let package = topology.rings(&from.cpus).packages;
+        let socket = topology.locality(&from.cpus).sockets;
         let distance = |to: &&NumaNode| {
             let told = from.distances.iter().find(|(node, _)| *node == to.id);
-            (told.map_or(u32::MAX, |told| told.1), !package.touches(&to.cpus))
+            (told.map_or(u32::MAX, |told| told.1), !socket.intersects(&to.cpus))
         };
         let usable = topology.numa_nodes.iter().filter(is_usable);
         usable.min_set_by_key(distance).iter().map(|node| node.id).collect()

@@ -8,7 +8,7 @@ pub(crate) mod memory;
 pub(crate) mod nics;
 mod split;
 
-pub use environment::Changes;
+pub use environment::EnvChanges;
 pub(crate) use environment::{UCX_DEVICES, team_size};
 use itertools::Itertools;
 use rankwise_model::binding::{Binding, MemoryMode, MemoryPolicy};
@@ -19,17 +19,17 @@ use rankwise_model::hardware::{Attachment, CpuSet, GpuRef, Topology};
 use crate::judge::{self, Job, PlacedBy, Rank};
 use crate::pool::{CpuShare, GpuShare};
 use crate::visible::View;
-use crate::{Pool, Reach, Refusal, Request, Result};
+use crate::{CoreScope, Error, Pool, Request, Result};
 
 /// On one node.
-pub const MOST_RANKS: u32 = 4096;
+pub const MAX_LOCAL_RANKS: u32 = 4096;
 
 pub struct Planner<'a> {
     pub topology: &'a Topology,
     pub pool: &'a Pool,
     pub request: &'a Request,
     /// The user's variables. Their choice of threads and NICs is kept.
-    pub variables: &'a Env,
+    pub env: &'a Env,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -42,8 +42,10 @@ pub struct Plan {
 
 impl Planner<'_> {
     pub fn plan(&self, ranks: u32) -> Result<Plan> {
-        if !(1..=MOST_RANKS).contains(&ranks) {
-            return Err(Refusal(format!("a node can have 1 to {MOST_RANKS} ranks, not {ranks}")));
+        if !(1..=MAX_LOCAL_RANKS).contains(&ranks) {
+            return Err(Error(format!(
+                "a node can have 1 to {MAX_LOCAL_RANKS} ranks, not {ranks}"
+            )));
         }
         let ranks = ranks as usize;
         self.check_lists(ranks)?;
@@ -77,9 +79,12 @@ impl Planner<'_> {
         let is_exceeded = |rank: &Binding| {
             let homes: CpuSet =
                 rank.gpus.iter().filter_map(|gpu| Some(&self.topology.locate(gpu)?.cpus)).collect();
-            let rings = self.topology.rings(&homes);
-            let reach =
-                if self.request.reach == Reach::Near { rings.numa_nodes } else { rings.packages };
+            let locality = self.topology.locality(&homes);
+            let reach = if self.request.reach == CoreScope::Near {
+                locality.numa_nodes
+            } else {
+                locality.sockets
+            };
             !homes.is_empty() && !rank.cpus.is_subset(&reach)
         };
         let beyond = (0..)
@@ -87,11 +92,11 @@ impl Planner<'_> {
             .filter(|(_, rank)| is_exceeded(rank))
             .map(|(number, _)| number)
             .collect_vec();
-        let place = if self.request.reach == Reach::Near { "NUMA node" } else { "package" };
+        let place = if self.request.reach == CoreScope::Near { "NUMA node" } else { "package" };
         let message = format!(
             "{each} cores for each rank do not fit on the GPU's {place}, so some are further off"
         );
-        (self.request.reach != Reach::All && self.pool.is_common() && !beyond.is_empty()).then(
+        (self.request.reach != CoreScope::All && self.pool.is_common() && !beyond.is_empty()).then(
             || {
                 Finding::new(
                     Severity::Warning,
@@ -178,7 +183,7 @@ impl Planner<'_> {
         if let Some(listed) = self.listed_nics(cpus.len()) {
             return listed;
         }
-        if let Some(devices) = self.variables.get(environment::UCX_DEVICES) {
+        if let Some(devices) = self.env.get(environment::UCX_DEVICES) {
             return vec![nics::named_in(devices); cpus.len()];
         }
         if self.pool.gpu_share != GpuShare::Common
@@ -223,7 +228,7 @@ impl Planner<'_> {
         // Beside a list, hpl.sh's count is one of threads and says nothing of cores.
         let counted =
             self.request.cores_per_rank.filter(|_| self.request.cpus.is_some() || !self.pins());
-        environment::team_size(self.variables).or(counted).or(cores)
+        environment::team_size(self.env).or(counted).or(cores)
     }
 
     fn pins(&self) -> bool {
@@ -231,6 +236,6 @@ impl Planner<'_> {
     }
 
     fn view(&self) -> View<'_> {
-        View::new(self.topology, self.variables)
+        View::new(self.topology, self.env)
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::hardware::{Attachment, CpuSet, GpuRef, Nearness, Nic, Topology};
+use rankwise_model::hardware::{Attachment, CpuSet, Distance, GpuRef, Nic, Topology};
 
 use super::split::share;
 
@@ -30,14 +30,14 @@ pub(crate) fn distances(
     topology: &Topology,
     seat: Seat,
     nics: &[&Nic],
-) -> Vec<(Nearness, Reverse<usize>)> {
-    let rings = topology.rings(match seat {
+) -> Vec<(Distance, Reverse<usize>)> {
+    let locality = topology.locality(match seat {
         Seat::Gpu(at) => &at.cpus,
         Seat::Cpus(cpus) => cpus,
     });
     let distance = |nic: &&Nic| {
         let shared = if let Seat::Gpu(at) = seat { at.bridges_shared_with(&nic.at) } else { 0 };
-        (rings.nearness(&nic.at.cpus).max(Nearness::SameNumaNode), Reverse(shared))
+        (locality.distance_to(&nic.at.cpus).max(Distance::SameNumaNode), Reverse(shared))
     };
     nics.iter().map(distance).collect()
 }

@@ -34,7 +34,7 @@ pub(super) fn evenly(
 ) -> Vec<CpuSet> {
     let cores = pieces(&topology.cores_in(cpus), ranks);
     let levels = [
-        topology.packages.iter().map(|package| &package.cpus).collect_vec(),
+        topology.sockets.iter().map(|socket| &socket.cpus).collect_vec(),
         topology.numa_nodes.iter().map(|node| &node.cpus).collect(),
         topology.l3_groups.iter().map(|group| &group.cpus).collect(),
     ];
@@ -51,7 +51,7 @@ fn along<'a>(
     least: usize,
 ) -> Vec<&'a [CpuSet]> {
     if let [level, inner @ ..] = levels {
-        let domain = |core: &CpuSet| level.iter().position(|domain| domain.touches(core));
+        let domain = |core: &CpuSet| level.iter().position(|domain| domain.intersects(core));
         let domains = cores.chunk_by(|a, b| domain(a) == domain(b)).collect_vec();
         let mut seats = vec![1; domains.len()];
         for _ in domains.len()..ranks {

@@ -16,26 +16,26 @@ pub(super) fn find(
     context: &LaunchContext,
     launch: &RankIdentity,
 ) {
-    let variables = node_variables(context, launch);
-    let allocated: Option<usize> = variables.parse("SLURM_CPUS_ON_NODE");
+    let env = node_variables(context, launch);
+    let allocated: Option<usize> = env.parse("SLURM_CPUS_ON_NODE");
     let allowed = &topology.allowed.cpus;
     let own = pool.cpus.clone();
-    let starters_mask = launch.starter.as_ref().and_then(|starter| starter.mask.as_ref());
+    let starters_mask = launch.starter.as_ref().and_then(|starter| starter.affinity.as_ref());
 
-    if let Some(mask) = starters_mask.filter(|_| launch.daemon().is_some()) {
+    if let Some(affinity) = starters_mask.filter(|_| launch.daemon().is_some()) {
         // The daemon's, because Open MPI binds ranks even to other jobs' cores.
-        pool.cpus = mask & allowed;
+        pool.cpus = affinity & allowed;
     } else if !launch.is_alone() {
         match launch.launcher {
-            DetectedLauncher::Slurm => under_srun(pool, topology, variables, launch, allocated),
+            DetectedLauncher::Slurm => under_srun(pool, topology, env, launch, allocated),
             DetectedLauncher::Rankwise | DetectedLauncher::None => {}
-            _ if starters_mask == Some(&context.mask) || own == *allowed => {}
+            _ if starters_mask == Some(&context.affinity) || own == *allowed => {}
             _ => pool.cpu_share = CpuShare::Own,
         }
     }
 
-    let in_job = JOB_IDS.iter().any(|name| variables.has(name));
-    if in_job && srun::has_whole_cpuset(topology, variables, &pool.cpus) != Some(true) {
+    let in_job = JOB_IDS.iter().any(|name| env.has(name));
+    if in_job && srun::has_whole_cpuset(topology, env, &pool.cpus) != Some(true) {
         pool.reach = pool.cpus.clone();
     }
     if let Some(count) = allocated.filter(|&count| topology.core_count(&pool.cpus) > count) {
@@ -44,7 +44,7 @@ pub(super) fn find(
     } else if pool.cpus.is_empty() {
         unpin(
             pool,
-            context.mask.clone(),
+            context.affinity.clone(),
             "the node's description lacks this process's CPUs".into(),
             "Unset RANKWISE_SYSROOT.",
         );
@@ -57,12 +57,12 @@ pub(super) fn find(
 fn under_srun(
     pool: &mut Pool,
     topology: &Topology,
-    variables: &Env,
+    env: &Env,
     launch: &RankIdentity,
     allocated: Option<usize>,
 ) {
     let ranks = launch.local_size.unwrap_or(0) as usize;
-    match srun::task_masks(variables, ranks).filter(|masks| !masks.is_empty()) {
+    match srun::task_masks(env, ranks).filter(|masks| !masks.is_empty()) {
         Some(masks) => {
             let union: CpuSet = masks.iter().collect();
             let is_disjoint =
@@ -77,17 +77,17 @@ fn under_srun(
         None => {
             let is_whole = pool.cpus == topology.allowed.cpus
                 || allocated.is_some_and(|count| pool.cpus.len() >= count)
-                    && variables.get("SLURM_CPU_BIND_TYPE").is_none_or(|kind| kind == "none");
+                    && env.get("SLURM_CPU_BIND_TYPE").is_none_or(|kind| kind == "none");
             if !is_whole {
-                pool.findings.extend(srun::poor_cpu_map(variables, ranks));
+                pool.findings.extend(srun::poor_cpu_map(env, ranks));
                 pool.cpu_share = CpuShare::Own;
             }
         }
     }
 }
 
-fn unpin(pool: &mut Pool, mask: CpuSet, reason: String, advice: &str) {
-    (pool.cpus, pool.cpu_share) = (mask, CpuShare::Unpinned);
+fn unpin(pool: &mut Pool, affinity: CpuSet, reason: String, advice: &str) {
+    (pool.cpus, pool.cpu_share) = (affinity, CpuShare::Unpinned);
     let message = format!("left on the inherited CPUs, since {reason}");
     pool.findings.push(warning(Code::Unbound, message, advice));
 }

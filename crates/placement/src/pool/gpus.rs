@@ -15,9 +15,10 @@ pub(super) fn find(
     context: &LaunchContext,
     launch: &RankIdentity,
 ) {
-    let (owns, nodes) = (&context.variables, node_variables(context, launch));
-    let mask = launch.daemon().and_then(|daemon| daemon.mask.as_ref()).unwrap_or(&context.mask);
-    pool.gpus = under(topology, nodes, mask, context.in_job_cgroup, &mut pool.findings);
+    let (owns, nodes) = (&context.env, node_variables(context, launch));
+    let affinity =
+        launch.daemon().and_then(|daemon| daemon.affinity.as_ref()).unwrap_or(&context.affinity);
+    pool.gpus = under(topology, nodes, affinity, context.in_job_cgroup, &mut pool.findings);
     let on_node = pool.gpus.len();
     // A choice that was made for the ranks, as by `mpirun -x`, holds if it is inside the job.
     let is_first_nodes = launch.launcher == DetectedLauncher::Hydra
@@ -68,10 +69,10 @@ fn was_dealt_on_the_way(
     context: &LaunchContext,
     launch: &RankIdentity,
 ) -> bool {
-    let starters = launch.starter.as_ref().and_then(|starter| starter.variables.as_ref());
-    let before = starters.map_or(0, |variables| View::new(topology, variables).effective().len());
+    let starters = launch.starter.as_ref().and_then(|starter| starter.env.as_ref());
+    let before = starters.map_or(0, |env| View::new(topology, env).effective().len());
     match launch.launcher {
-        DetectedLauncher::Slurm => context.variables.parse("SLURM_GPUS_ON_NODE") > Some(1u32),
+        DetectedLauncher::Slurm => context.env.parse("SLURM_GPUS_ON_NODE") > Some(1u32),
         DetectedLauncher::Torchrun => before > 1,
         _ => before > 1 && launch.local_size >= Some(before as u32),
     }
@@ -79,10 +80,8 @@ fn was_dealt_on_the_way(
 
 fn names_nothing(view: View) -> Option<Finding> {
     let (name, count) = (view.variable(), view.accessible().len());
-    let list = view
-        .variables
-        .get(name)
-        .filter(|list| count > 0 && !["", "-1", "NoDevFiles"].contains(list))?;
+    let list =
+        view.env.get(name).filter(|list| count > 0 && !["", "-1", "NoDevFiles"].contains(list))?;
     let message = format!("{name}={list} names none of the {count} GPUs that can be opened here");
     Some(warning(
         Code::NoGpu,
@@ -94,19 +93,19 @@ fn names_nothing(view: View) -> Option<Finding> {
 /// The GPUs that a process with these variables and this mask is entitled to.
 pub(crate) fn under(
     topology: &Topology,
-    variables: &Env,
-    mask: &CpuSet,
+    env: &Env,
+    affinity: &CpuSet,
     in_job_cgroup: bool,
     findings: &mut Vec<Finding>,
 ) -> Vec<GpuRef> {
-    let view = View::new(topology, variables);
+    let view = View::new(topology, env);
     if let Some(gpus) = view.meant() {
         return gpus;
     }
     let accessible = view.accessible();
-    let Some(count) = variables.parse::<usize>("SLURM_GPUS_ON_NODE") else {
+    let Some(count) = env.parse::<usize>("SLURM_GPUS_ON_NODE") else {
         // A job that asked for no GPU has them only where it has the whole node.
-        let has_node = srun::has_whole_cpuset(topology, variables, mask)
+        let has_node = srun::has_whole_cpuset(topology, env, affinity)
             .is_none_or(|whole| whole && topology.allowed.cpus == topology.cpus());
         return if has_node { accessible } else { Vec::new() };
     };
@@ -117,9 +116,9 @@ pub(crate) fn under(
         return (0..count).map(GpuRef::unlocated).collect();
     }
     // Under --gpu-bind=none nothing tells which of the node's GPUs are the step's.
-    let listed = variables.get("SLURM_STEP_GPUS").map(str::to_owned);
+    let listed = env.get("SLURM_STEP_GPUS").map(str::to_owned);
     let gpus = listed
-        .or_else(|| scontrol::gpu_numbers(variables))
+        .or_else(|| scontrol::gpu_numbers(env))
         .map(|numbers| view.resolve(&numbers))
         .unwrap_or_default();
     let advice = "Leave out --gpu-bind=none.";

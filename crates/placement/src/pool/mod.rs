@@ -51,14 +51,13 @@ pub(crate) enum GpuShare {
 
 impl Pool {
     pub fn of_launch(topology: &Topology, context: &LaunchContext, launch: &RankIdentity) -> Self {
-        let mut pool = Self::common(topology, &context.mask, Vec::new());
+        let mut pool = Self::common(topology, &context.affinity, Vec::new());
         gpus::find(&mut pool, topology, context, launch);
         cpus::find(&mut pool, topology, context, launch);
-        if let Some(marker) = Marker::of(launch, &context.variables).filter(|_| !launch.is_alone())
-        {
+        if let Some(marker) = Marker::of(launch, &context.env).filter(|_| !launch.is_alone()) {
             let names = marker.gpus.join(",");
-            pool.gpus = View::new(topology, &context.variables).resolve(&names);
-            pool.cpus = &context.mask & &topology.allowed.cpus;
+            pool.gpus = View::new(topology, &context.env).resolve(&names);
+            pool.cpus = &context.affinity & &topology.allowed.cpus;
             (pool.cpu_share, pool.gpu_share) = (CpuShare::Own, GpuShare::Own { exclusive: false });
         }
         pool
@@ -69,17 +68,17 @@ impl Pool {
         let mut findings = Vec::new();
         let gpus = gpus::under(
             topology,
-            &context.variables,
-            &context.mask,
+            &context.env,
+            &context.affinity,
             context.in_job_cgroup,
             &mut findings,
         );
-        Self { findings, ..Self::common(topology, &context.mask, gpus) }
+        Self { findings, ..Self::common(topology, &context.affinity, gpus) }
     }
 
     /// A node that is only described: all that its description allows, and the variables leave.
-    pub fn of_node(topology: &Topology, variables: &Env) -> Self {
-        let view = View::new(topology, variables);
+    pub fn of_node(topology: &Topology, env: &Env) -> Self {
+        let view = View::new(topology, env);
         let gpus = view.meant().filter(|_| !topology.gpus.is_empty());
         Self::common(topology, &topology.allowed.cpus, gpus.unwrap_or_else(|| view.accessible()))
     }
@@ -90,9 +89,9 @@ impl Pool {
         Self { reach: cpus.clone(), cpus, ..self }
     }
 
-    fn common(topology: &Topology, mask: &CpuSet, gpus: Vec<GpuRef>) -> Self {
+    fn common(topology: &Topology, affinity: &CpuSet, gpus: Vec<GpuRef>) -> Self {
         Self {
-            cpus: mask & &topology.allowed.cpus,
+            cpus: affinity & &topology.allowed.cpus,
             gpus,
             cpu_share: CpuShare::Common,
             gpu_share: GpuShare::Common,
@@ -114,5 +113,5 @@ fn warning(code: Code, message: impl ToString, advice: &str) -> Finding {
 /// The variables that hold this node's part of the allocation. MPICH gives every rank those of the
 /// job's first node, but its daemon has the right ones.
 pub(crate) fn node_variables<'a>(context: &'a LaunchContext, launch: &'a RankIdentity) -> &'a Env {
-    launch.daemon().and_then(|daemon| daemon.variables.as_ref()).unwrap_or(&context.variables)
+    launch.daemon().and_then(|daemon| daemon.env.as_ref()).unwrap_or(&context.env)
 }

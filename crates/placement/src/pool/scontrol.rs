@@ -7,9 +7,9 @@ use rankwise_model::env::Env;
 use rankwise_model::hardware::CpuSet;
 
 /// As a list for `CUDA_VISIBLE_DEVICES`.
-pub(super) fn gpu_numbers(variables: &Env) -> Option<String> {
-    let job = scontrol(&["--details", "show", "job", variables.get("SLURM_JOB_ID")?])?;
-    let node = variables.get("SLURMD_NODENAME")?;
+pub(super) fn gpu_numbers(env: &Env) -> Option<String> {
+    let job = scontrol(&["--details", "show", "job", env.get("SLURM_JOB_ID")?])?;
+    let node = env.get("SLURMD_NODENAME")?;
     let is_here = |hosts: &str| {
         hosts == node
             || hosts.contains(['[', ','])

@@ -13,48 +13,42 @@ pub(super) const ASK_BY_NODE: &str =
     "Ask for GPUs by node (--gres=gpu:N or --gpus-per-node=N) and let rankwise bind deal them.";
 
 /// The masks that srun gave this node's tasks.
-pub(super) fn task_masks(variables: &Env, tasks: usize) -> Option<Vec<CpuSet>> {
-    let masks = cpu_bind_list(variables, "mask_cpu")?.take(tasks);
-    masks.map(|mask| CpuSet::from_mask(mask).ok().filter(|cpus| !cpus.is_empty())).collect()
+pub(super) fn task_masks(env: &Env, tasks: usize) -> Option<Vec<CpuSet>> {
+    let masks = cpu_bind_list(env, "mask_cpu")?.take(tasks);
+    masks.map(|affinity| CpuSet::from_mask(affinity).ok().filter(|cpus| !cpus.is_empty())).collect()
 }
 
-fn cpu_bind_list<'a>(variables: &'a Env, kind: &str) -> Option<std::str::Split<'a, char>> {
-    variables.get("SLURM_CPU_BIND_TYPE").filter(|given| given.starts_with(kind))?;
-    Some(variables.get("SLURM_CPU_BIND_LIST")?.split(','))
+fn cpu_bind_list<'a>(env: &'a Env, kind: &str) -> Option<std::str::Split<'a, char>> {
+    env.get("SLURM_CPU_BIND_TYPE").filter(|given| given.starts_with(kind))?;
+    Some(env.get("SLURM_CPU_BIND_LIST")?.split(','))
 }
 
 /// Whether the job has all that its cpuset allows; `None` outside Slurm. Slurm counts hardware
 /// threads or cores, as the site chooses, so a count of cores needs the masks to bear it out.
-pub(super) fn has_whole_cpuset(
-    topology: &Topology,
-    variables: &Env,
-    mask: &CpuSet,
-) -> Option<bool> {
-    let (count, allowed): (usize, _) =
-        (variables.parse("SLURM_CPUS_ON_NODE")?, &topology.allowed.cpus);
-    let known: CpuSet = task_masks(variables, usize::MAX).iter().flatten().chain([mask]).collect();
+pub(super) fn has_whole_cpuset(topology: &Topology, env: &Env, affinity: &CpuSet) -> Option<bool> {
+    let (count, allowed): (usize, _) = (env.parse("SLURM_CPUS_ON_NODE")?, &topology.allowed.cpus);
+    let known: CpuSet = task_masks(env, usize::MAX).iter().flatten().chain([affinity]).collect();
     Some(
         count >= allowed.len()
             || [count, topology.core_count(&known)] == [topology.core_count(allowed); 2],
     )
 }
 
-pub(super) fn poor_cpu_map(variables: &Env, ranks: usize) -> Option<Finding> {
-    let cpus = cpu_bind_list(variables, "map_cpu")?.cycle().take(ranks).unique().count();
+pub(super) fn poor_cpu_map(env: &Env, ranks: usize) -> Option<Finding> {
+    let cpus = cpu_bind_list(env, "map_cpu")?.cycle().take(ranks).unique().count();
     let message = format!("srun's map_cpu puts {ranks} ranks on {cpus} of the CPUs");
     (cpus < ranks).then(|| warning(Code::SharedCore, message, "Leave out --cpu-bind."))
 }
 
 /// How srun was told to deal GPUs to tasks, if it was.
-pub(super) fn gpu_binding(variables: &Env) -> Option<&str> {
+pub(super) fn gpu_binding(env: &Env) -> Option<&str> {
     let implied = [("SLURM_GPUS_PER_TASK", "per_task"), ("SLURM_NTASKS_PER_GPU", "single")];
-    let stated =
-        ["SLURMD_TRES_BIND", "SLURM_TRES_BIND"].iter().find_map(|name| variables.get(name));
+    let stated = ["SLURMD_TRES_BIND", "SLURM_TRES_BIND"].iter().find_map(|name| env.get(name));
     let binding = match stated {
         Some(bindings) => bindings.split('+').find_map(|binding| binding.split_once("gpu:"))?.1,
-        None => variables
+        None => env
             .get("SLURM_GPU_BIND")
-            .or_else(|| Some(implied.iter().find(|(name, _)| variables.has(name))?.1))?,
+            .or_else(|| Some(implied.iter().find(|(name, _)| env.has(name))?.1))?,
     };
     Some(binding.trim_start_matches("verbose,")).filter(|&binding| binding != "none")
 }
@@ -65,16 +59,14 @@ pub(crate) fn are_isolated(
     context: &LaunchContext,
     launch: &RankIdentity,
 ) -> bool {
-    let (variables, view) = (&context.variables, View::new(topology, &context.variables));
-    let on_node = variables.parse("SLURM_GPUS_ON_NODE").unwrap_or(view.on_node().count());
+    let (env, view) = (&context.env, View::new(topology, &context.env));
+    let on_node = env.parse("SLURM_GPUS_ON_NODE").unwrap_or(view.on_node().count());
     let can_open = match view.on_node().next() {
         Some(_) => view.accessible().len(),
         None if context.in_job_cgroup => view.meant().map_or(on_node, |gpus| gpus.len()),
         None => on_node,
     };
-    launch.launcher == DetectedLauncher::Slurm
-        && gpu_binding(variables).is_some()
-        && can_open < on_node
+    launch.launcher == DetectedLauncher::Slurm && gpu_binding(env).is_some() && can_open < on_node
 }
 
 /// What one rank can tell of a deal from its own part, the binding and the step's count.
@@ -95,7 +87,7 @@ pub(super) fn poor_gpu_deal(
         "single" => ranks.div_ceil(list.parse().unwrap_or(1).max(1)),
         "map_gpu" => entries.unique().count(),
         "mask_gpu" => entries
-            .filter_map(|mask| CpuSet::from_mask(mask).ok())
+            .filter_map(|affinity| CpuSet::from_mask(affinity).ok())
             .collect_vec()
             .iter()
             .collect::<CpuSet>()

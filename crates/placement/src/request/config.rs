@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::str::FromStr;
 
 use super::Request;
-use crate::{Changes, Refusal, Result};
+use crate::{EnvChanges, Error, Result};
 
 type Settings = BTreeMap<String, Option<String>>;
 
@@ -52,9 +52,7 @@ pub fn read_config(config: &Path) -> Result<Request> {
         }
         _ => evaluate(config),
     };
-    settings
-        .and_then(request)
-        .map_err(|why| Refusal(format!("--config {}: {why}", config.display())))
+    settings.and_then(request).map_err(|why| Error(format!("--config {}: {why}", config.display())))
 }
 
 fn request(mut settings: Settings) -> std::result::Result<Request, String> {
@@ -79,7 +77,7 @@ fn request(mut settings: Settings) -> std::result::Result<Request, String> {
         gpus: take(from, "GPU_AFFINITY")?,
         mems: take(from, "MEM_AFFINITY")?,
         nics: take(from, "NET_AFFINITY")?.or(take(from, "UCX_AFFINITY")?),
-        exports: Changes(settings),
+        exports: EnvChanges(settings),
         ..Request::default()
     })
 }

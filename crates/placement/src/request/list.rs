@@ -5,22 +5,19 @@ use std::str::FromStr;
 
 use rankwise_model::hardware::CpuSet;
 
-use crate::{Refusal, Result};
+use crate::{Error, Result};
 
 /// Each entry is a set of numbers: `0-15:16-31`, `0:1`, `0,1:2,3`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct List(pub(crate) Vec<CpuSet>);
+pub struct AffinityList(pub(crate) Vec<CpuSet>);
 
-impl FromStr for List {
-    type Err = Refusal;
+impl FromStr for AffinityList {
+    type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let entry = |(rank, entry): (usize, &str)| {
             let bad = |why| {
-                Refusal(format!(
-                    "the entry for local rank {rank}, '{}', {why}",
-                    entry.escape_debug()
-                ))
+                Error(format!("the entry for local rank {rank}, '{}', {why}", entry.escape_debug()))
             };
             if entry
                 .trim()
@@ -48,7 +45,7 @@ pub(crate) struct NicName {
 }
 
 impl FromStr for NicList {
-    type Err = Refusal;
+    type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         if text.trim().eq_ignore_ascii_case("none") {
@@ -67,7 +64,7 @@ impl FromStr for NicList {
                 "the entry for local rank {rank}, '{}', is not a device such as mlx5_0 or mlx5_0:1",
                 entry.escape_debug()
             );
-            entry.split(',').map(NicName::parse).collect::<Option<_>>().ok_or(Refusal(bad))
+            entry.split(',').map(NicName::parse).collect::<Option<_>>().ok_or(Error(bad))
         };
         entries.iter().enumerate().map(entry).collect::<Result<_>>().map(Self)
     }
@@ -105,7 +102,7 @@ mod tests {
         for (list, quoted) in
             [("0:01:1", "rank 1, '01'"), ("0::1", "rank 1, ''"), ("3-1", "rank 0, '3-1'")]
         {
-            let refusal = list.parse::<List>().unwrap_err().to_string();
+            let refusal = list.parse::<AffinityList>().unwrap_err().to_string();
             assert!(refusal.contains(quoted), "{refusal}");
         }
         assert!("mlx5_0::mlx5_1".parse::<NicList>().is_err());

@@ -3,7 +3,7 @@
 
 use rankwise_model::finding::Code;
 use rankwise_model::hardware::Vendor;
-use rankwise_placement::{Bound, DetectedLauncher, Request};
+use rankwise_placement::{DetectedLauncher, RankPlacement, Request};
 use rankwise_testkit::{Machine, captured_file, dgx_1, dgx_a100, grace_hopper};
 
 use crate::{Planned, context, cpus, decide, launch, open_mpi, srun, warnings};
@@ -86,7 +86,7 @@ fn listed_cpus_outside_the_inherited_mask_are_bound_if_they_are_the_jobs() {
     let request = Request { cpus: "0-7:8-15,40-47".parse().ok(), ..Request::default() };
     let try_with = |words: &str| {
         let task = context(&format!("{} {words}", srun(1, 2)), "1", &[]);
-        Bound::decide(&dgx_1(), &task, &launch(&task), &request)
+        RankPlacement::decide(&dgx_1(), &task, &launch(&task), &request)
     };
     assert_eq!(try_with("SLURM_CPUS_ON_NODE=80").unwrap().binding.cpus, cpus("8-15,40-47"));
     let refusal = try_with(

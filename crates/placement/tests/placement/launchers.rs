@@ -1,6 +1,6 @@
 //! Which rank a process is.
 
-use rankwise_placement::{DetectedLauncher, Overrides, RankIdentity};
+use rankwise_placement::{DetectedLauncher, RankIdentity, RankOverrides};
 
 use crate::{context, launch, open_mpi, srun};
 
@@ -87,20 +87,21 @@ fn flags_beat_variables_and_fill_their_gaps() {
         RankIdentity::detect(&context(words, "0", &[]), overrides)
             .map(|found| (found.local_rank, found.local_size))
     };
-    let size_4 = Overrides { local_size: Some(4), ..Overrides::default() };
+    let size_4 = RankOverrides { local_size: Some(4), ..RankOverrides::default() };
     assert_eq!(with("ALPS_APP_PE=7", size_4), Ok((Some(3), Some(4))));
     assert_eq!(
-        with(&open_mpi(1, 2), Overrides { local_rank: Some(3), ..size_4 }),
+        with(&open_mpi(1, 2), RankOverrides { local_rank: Some(3), ..size_4 }),
         Ok((Some(3), Some(4)))
     );
-    let slurm = Overrides { launcher: Some(DetectedLauncher::Slurm), ..Overrides::default() };
+    let slurm =
+        RankOverrides { launcher: Some(DetectedLauncher::Slurm), ..RankOverrides::default() };
     assert_eq!(with(&format!("{} {}", open_mpi(1, 2), srun(2, 3)), slurm), Ok((Some(2), Some(3))));
 }
 
 #[test]
 fn numbers_that_cannot_be_true_are_refused() {
     let refusal = |words: &str| {
-        RankIdentity::detect(&context(words, "0", &[]), Overrides::default())
+        RankIdentity::detect(&context(words, "0", &[]), RankOverrides::default())
             .unwrap_err()
             .to_string()
     };

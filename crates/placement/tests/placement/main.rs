@@ -14,12 +14,12 @@ use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::{CpuSet, Topology};
 use rankwise_placement::{
-    Ancestor, Bound, Changes, LaunchContext, Overrides, Planner, Pool, RankIdentity, Request,
-    Result,
+    Ancestor, EnvChanges, LaunchContext, Planner, Pool, RankIdentity, RankOverrides, RankPlacement,
+    Request, Result,
 };
 
 /// From `A=1 B=2`.
-fn variables(words: &str) -> Env {
+fn env(words: &str) -> Env {
     words.split_whitespace().map(|word| word.split_once('=').unwrap()).collect()
 }
 
@@ -29,16 +29,15 @@ fn cpus(list: &str) -> CpuSet {
 
 struct Planned {
     ranks: Vec<Binding>,
-    changes: Vec<Changes>,
+    changes: Vec<EnvChanges>,
     findings: Vec<Finding>,
 }
 
 impl Planned {
     /// The plan for all that `topology` allows, under these variables.
     fn try_with(topology: &Topology, ranks: u32, request: &Request, words: &str) -> Result<Self> {
-        let variables = &variables(words);
-        let planner =
-            Planner { topology, pool: &Pool::of_node(topology, variables), request, variables };
+        let env = &env(words);
+        let planner = Planner { topology, pool: &Pool::of_node(topology, env), request, env };
         let plan = planner.plan(ranks)?;
         let changes = (0..plan.ranks.len()).map(|rank| planner.changes(&plan, rank)).collect();
         Ok(Self { findings: planner.findings(&plan), changes, ranks: plan.ranks })
@@ -91,23 +90,23 @@ fn warnings(findings: &[Finding]) -> Vec<Code> {
 }
 
 /// A process with these variables and this mask, below (name, variables, mask) ancestors.
-fn context(words: &str, mask: &str, ancestors: &[(&str, &str, &str)]) -> LaunchContext {
-    let ancestor = |(pid, &(name, words, mask)): (u32, &(&str, &str, &str))| Ancestor {
+fn context(words: &str, affinity: &str, ancestors: &[(&str, &str, &str)]) -> LaunchContext {
+    let ancestor = |(pid, &(name, words, affinity)): (u32, &(&str, &str, &str))| Ancestor {
         pid,
         name: name.to_owned(),
-        variables: Some(variables(words)),
-        mask: Some(cpus(mask)),
+        env: Some(env(words)),
+        affinity: Some(cpus(affinity)),
     };
     let ancestors = (100..).zip(ancestors).map(ancestor).collect();
-    LaunchContext { variables: variables(words), mask: cpus(mask), ancestors, in_job_cgroup: false }
+    LaunchContext { env: env(words), affinity: cpus(affinity), ancestors, in_job_cgroup: false }
 }
 
 fn launch(context: &LaunchContext) -> RankIdentity {
-    RankIdentity::detect(context, Overrides::default()).unwrap()
+    RankIdentity::detect(context, RankOverrides::default()).unwrap()
 }
 
-fn decide(topology: &Topology, context: &LaunchContext) -> Bound {
-    Bound::decide(topology, context, &launch(context), &Request::default()).unwrap()
+fn decide(topology: &Topology, context: &LaunchContext) -> RankPlacement {
+    RankPlacement::decide(topology, context, &launch(context), &Request::default()).unwrap()
 }
 
 /// Slurm's variables for a task on a step's only node.

@@ -2,32 +2,33 @@
 
 use rankwise_model::binding::MemoryMode;
 use rankwise_model::finding::Code;
-use rankwise_placement::{Bound, LaunchContext, Overrides, RankIdentity, Request};
+use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides, RankPlacement, Request};
 use rankwise_testkit::{dgx_1, frontier};
 
 use crate::{context, cpus, decide, open_mpi, srun, warnings};
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 
-fn on_dgx(words: &str, mask: &str, ancestors: &[(&str, &str, &str)]) -> Bound {
-    decide(&dgx_1(), &context(words, mask, ancestors))
+fn on_dgx(words: &str, affinity: &str, ancestors: &[(&str, &str, &str)]) -> RankPlacement {
+    decide(&dgx_1(), &context(words, affinity, ancestors))
 }
 
-fn cpus_and_gpus(bound: &Bound) -> String {
+fn cpus_and_gpus(bound: &RankPlacement) -> String {
     format!("{} {}", bound.binding.cpus, bound.changes.get(CUDA).unwrap_or("unset"))
 }
 
 /// The heritage of the program that a bound rank becomes.
-fn after(mut context: LaunchContext, bound: &Bound) -> LaunchContext {
-    bound.changes.apply_to(&mut context.variables);
-    LaunchContext { mask: bound.binding.cpus.clone(), ..context }
+fn after(mut context: LaunchContext, bound: &RankPlacement) -> LaunchContext {
+    bound.changes.apply_to(&mut context.env);
+    LaunchContext { affinity: bound.binding.cpus.clone(), ..context }
 }
 
 #[test]
 fn sruns_masks_are_pooled_and_dealt_again_beside_the_gpus() {
     let masks =
         "SLURM_CPUS_ON_NODE=4 SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x3,0x300000";
-    let task = |rank, mask| on_dgx(&format!("{} {masks} {CUDA}=7,0", srun(rank, 2)), mask, &[]);
+    let task =
+        |rank, affinity| on_dgx(&format!("{} {masks} {CUDA}=7,0", srun(rank, 2)), affinity, &[]);
     assert_eq!(
         [cpus_and_gpus(&task(0, "0-1")), cpus_and_gpus(&task(1, "20-21"))],
         ["20-21 7", "0-1 0"]
@@ -133,8 +134,9 @@ fn ranks_that_a_bound_task_starts_by_hand_share_out_what_it_has() {
     let task =
         context(&format!("{} SLURMD_TRES_BIND=gpu:per_task:2 {CUDA}=0,1", srun(0, 1)), "0-3", &[]);
     let script = after(task.clone(), &decide(&dgx_1(), &task));
-    let by_hand = Overrides { local_rank: Some(1), local_size: Some(2), ..Overrides::default() };
-    let bound = Bound::decide(
+    let by_hand =
+        RankOverrides { local_rank: Some(1), local_size: Some(2), ..RankOverrides::default() };
+    let bound = RankPlacement::decide(
         &dgx_1(),
         &script,
         &RankIdentity::detect(&script, by_hand).unwrap(),
@@ -189,13 +191,13 @@ fn binding_the_same_rank_twice_changes_nothing() {
 fn an_inner_bind_deals_out_what_the_outer_gave_and_replaces_its_variables() {
     let task = context(&format!("{} MKL_NUM_THREADS=3", srun(1, 2)), "0-79", &[]);
     let mut worker = after(task.clone(), &decide(&dgx_1(), &task));
-    assert_eq!(worker.variables.get("OMP_NUM_THREADS"), Some("20"));
+    assert_eq!(worker.env.get("OMP_NUM_THREADS"), Some("20"));
     worker.ancestors =
         context("", "0", &[("torchrun", "OMP_NUM_THREADS=20", "20-39,60-79")]).ancestors;
     for (name, value) in
         [("TORCHELASTIC_RUN_ID", "x"), ("LOCAL_RANK", "3"), ("LOCAL_WORLD_SIZE", "4")]
     {
-        worker.variables.set(name, value);
+        worker.env.set(name, value);
     }
     let inner = decide(&dgx_1(), &worker);
     assert_eq!(cpus_and_gpus(&inner), "35-39,75-79 4,5,6,7");

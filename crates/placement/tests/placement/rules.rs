@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use rankwise_model::binding::{Binding, MemoryMode};
 use rankwise_model::finding::Code;
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
-use rankwise_placement::{Reach, Request};
+use rankwise_placement::{CoreScope, Request};
 use rankwise_testkit::{Machine, any_allocation, any_machine, captured, dgx_a100, seeded};
 
 use crate::Planned;
@@ -18,8 +18,8 @@ fn home<'a>(topology: &'a Topology, gpu: &GpuRef) -> &'a CpuSet {
     &topology.locate(gpu).unwrap().cpus
 }
 
-fn packages(topology: &Topology, rank: &Binding) -> CpuSet {
-    topology.rings(&rank.gpus.iter().map(|gpu| home(topology, gpu)).collect()).packages
+fn sockets(topology: &Topology, rank: &Binding) -> CpuSet {
+    topology.locality(&rank.gpus.iter().map(|gpu| home(topology, gpu)).collect()).sockets
 }
 
 /// What holds whatever the pool and the request are.
@@ -38,7 +38,7 @@ fn assert_safe(topology: &Topology, planned: &Planned) {
         assert!(rank.gpus.iter().all(may_open));
     }
     for core in &cores {
-        let takers = ranks.iter().filter(|rank| rank.cpus.touches(core)).collect_vec();
+        let takers = ranks.iter().filter(|rank| rank.cpus.intersects(core)).collect_vec();
         assert!(
             takers.len() <= ranks.len().div_ceil(cores.len()),
             "core {core} is shared without need"
@@ -79,34 +79,35 @@ fn assert_default_rules(topology: &Topology, count: u32) {
     assert!(ranks.len() != gpus.len() || ranks.iter().enumerate().all(|(i, rank)| has(rank, i)));
 
     let with_gpus: CpuSet =
-        ranks.iter().map(|rank| packages(topology, rank)).collect_vec().iter().collect();
+        ranks.iter().map(|rank| sockets(topology, rank)).collect_vec().iter().collect();
     assert!((&with_gpus & allowed).is_subset(&used), "a core beside a GPU is idle");
-    let on = |package: &CpuSet| {
-        ranks.iter().filter(|rank| packages(topology, rank).touches(package)).collect_vec()
+    let on = |socket: &CpuSet| {
+        ranks.iter().filter(|rank| sockets(topology, rank).intersects(socket)).collect_vec()
     };
-    let has_room = |package: &CpuSet| {
-        let seats = on(package).iter().map(|rank| rank.gpus.len()).sum::<usize>();
-        topology.core_count(&(package & allowed)) >= seats
+    let has_room = |socket: &CpuSet| {
+        let seats = on(socket).iter().map(|rank| rank.gpus.len()).sum::<usize>();
+        topology.core_count(&(socket & allowed)) >= seats
     };
-    if !topology.packages.iter().all(|package| has_room(&package.cpus)) {
+    if !topology.sockets.iter().all(|socket| has_room(&socket.cpus)) {
         return;
     }
     // A GPU whose place is unknown makes one pool of all packages.
     if gpus
         .iter()
-        .any(|gpu| topology.packages.iter().all(|package| !gpu.at.cpus.is_subset(&package.cpus)))
+        .any(|gpu| topology.sockets.iter().all(|socket| !gpu.at.cpus.is_subset(&socket.cpus)))
     {
         return;
     }
-    assert!(ranks.iter().all(|rank| rank.cpus.is_subset(&packages(topology, rank))));
+    assert!(ranks.iter().all(|rank| rank.cpus.is_subset(&sockets(topology, rank))));
     assert_eq!(planned.warnings(), [], "{:?}", planned.findings);
-    for package in topology.packages.iter().filter(|_| ranks.len() % gpus.len() == 0) {
-        assert!(spread(on(&package.cpus).into_iter().map(cores)) <= 1);
+    for socket in topology.sockets.iter().filter(|_| ranks.len() % gpus.len() == 0) {
+        assert!(spread(on(&socket.cpus).into_iter().map(cores)) <= 1);
     }
     // A core beside a GPU goes to a stranger only if that GPU's own ranks had no use for it.
     for (number, gpu) in gpus.iter().enumerate().filter(|_| ranks.len() >= gpus.len()) {
-        let is_stranger = |rank: &&Binding| !home(topology, &rank.gpus[0]).touches(&gpu.at.cpus);
-        let is_lent = ranks.iter().filter(is_stranger).any(|rank| rank.cpus.touches(&gpu.at.cpus));
+        let is_stranger = |rank: &&Binding| !home(topology, &rank.gpus[0]).intersects(&gpu.at.cpus);
+        let is_lent =
+            ranks.iter().filter(is_stranger).any(|rank| rank.cpus.intersects(&gpu.at.cpus));
         let mut own = ranks.iter().filter(|rank| has(rank, number));
         assert!(!is_lent || own.all(|rank| rank.cpus.is_subset(&gpu.at.cpus)), "GPU {number}");
     }
@@ -141,7 +142,7 @@ proptest! {
     fn no_request_leaves_the_pool_or_shares_without_need(
         topology in any_allocation(),
         ranks in 1..12u32,
-        reach in prop::sample::select(vec![Reach::Near, Reach::Package, Reach::All]),
+        reach in prop::sample::select(vec![CoreScope::Near, CoreScope::Package, CoreScope::All]),
         cores_per_rank in prop::option::of(1..5u32),
         gpus_per_rank in prop::option::of(0..3u32),
     ) {
@@ -158,7 +159,7 @@ proptest! {
             prop_assert!(fits.is_none() || rank.threads == fits);
             prop_assert!(gpus_per_rank.is_none_or(|each| rank.gpus.len() == each as usize));
         }
-        if reach == Reach::All && fits.is_none() {
+        if reach == CoreScope::All && fits.is_none() {
             prop_assert_eq!(planned.ranks.iter().map(|rank| &rank.cpus).collect::<CpuSet>(), topology.allowed.cpus);
         }
     }
@@ -170,15 +171,15 @@ fn near_keeps_to_the_gpus_numa_node_and_all_takes_the_other_package_too() {
         Planned::with(&dgx_a100(), 2, &Request { reach, ..Request::default() }, words).cpus()
     };
     assert_eq!(
-        first_ranges(Reach::Near, "CUDA_VISIBLE_DEVICES=0,1"),
+        first_ranges(CoreScope::Near, "CUDA_VISIBLE_DEVICES=0,1"),
         "48-55,176-183:56-63,184-191"
     );
     assert_eq!(
-        first_ranges(Reach::Package, "CUDA_VISIBLE_DEVICES=0,1"),
+        first_ranges(CoreScope::Package, "CUDA_VISIBLE_DEVICES=0,1"),
         "0-31,128-159:32-63,160-191"
     );
     assert_eq!(
-        first_ranges(Reach::All, "CUDA_VISIBLE_DEVICES=0,1"),
+        first_ranges(CoreScope::All, "CUDA_VISIBLE_DEVICES=0,1"),
         "0-31,64-95,128-159,192-223:32-63,96-127,160-191,224-255"
     );
 }
@@ -194,8 +195,8 @@ fn a_fixed_number_of_cores_that_leaves_the_gpus_side_says_so() {
         )
         .warnings()
     };
-    assert_eq!([with(Reach::Near, 8), with(Reach::Package, 12)], [[]; 2]);
-    assert_eq!(with(Reach::Near, 12), [Code::TooFewCores]);
+    assert_eq!([with(CoreScope::Near, 8), with(CoreScope::Package, 12)], [[]; 2]);
+    assert_eq!(with(CoreScope::Near, 12), [Code::TooFewCores]);
 }
 
 #[test]

@@ -119,7 +119,7 @@ fn part(
 }
 
 fn core(cpus: &CpuSet, ranks: &[ObservedBinding]) -> Part {
-    part(String::new(), format!("CPU {cpus}"), ranks, |seen| seen.binding.cpus.touches(cpus))
+    part(String::new(), format!("CPU {cpus}"), ranks, |seen| seen.binding.cpus.intersects(cpus))
 }
 
 fn domains(node: &Topology, ranks: &[ObservedBinding]) -> Vec<Domain> {
@@ -127,7 +127,7 @@ fn domains(node: &Topology, ranks: &[ObservedBinding]) -> Vec<Domain> {
     let home = |at: &Attachment| {
         numa_nodes
             .iter()
-            .find(|numa| numa.cpus.touches(&at.cpus))
+            .find(|numa| numa.cpus.intersects(&at.cpus))
             .or(numa_nodes.first())
             .map(|numa| numa.id)
     };

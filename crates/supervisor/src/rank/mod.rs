@@ -31,7 +31,7 @@ use rankwise_jobs::tool::{self, RankReport};
 use rankwise_linux::{host_name, signals};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::run::{Entry, Termination};
-use rankwise_placement::{LaunchContext, Overrides, RankIdentity};
+use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
 use rankwise_process::legacy::forwarder::SignalForwarder;
 use rankwise_record::{ATTEMPT_VARIABLE, AttemptFolder, Location, Writer};
 use signal_hook::consts::SIGTERM;
@@ -56,7 +56,7 @@ pub unsafe fn run_rank(
     let spec: RankSpec = serde_json::from_str(spec).map_err(std::io::Error::from)?;
     let folder =
         std::env::var_os(ATTEMPT_VARIABLE).ok_or_else(|| Error::not_passed_on(ATTEMPT_VARIABLE))?;
-    let launch = RankIdentity::detect(&LaunchContext::own()?, Overrides::default())
+    let launch = RankIdentity::detect(&LaunchContext::own()?, RankOverrides::default())
         .map_err(|refusal| Error::Failed(refusal.to_string()))?;
     let mut proxy = None;
     if spec.detaches {

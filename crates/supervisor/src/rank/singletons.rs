@@ -12,7 +12,7 @@ use rankwise_linux::Process;
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_mpi::{LibraryFile, Pmi, calls_mpi};
-use rankwise_placement::{DetectedLauncher, LaunchContext, Overrides, RankIdentity};
+use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 /// A script may start a program that runs only for a moment, however long the script has run.
@@ -31,8 +31,8 @@ enum Observation {
 /// Returns the number of ranks that a process with these variables is one of, if there are several.
 /// PyTorch's ranks need no MPI to meet, though some of its libraries start one.
 fn ranks_of(variables: &Env) -> Option<u32> {
-    let context = LaunchContext { variables: variables.clone(), ..LaunchContext::default() };
-    let launch = RankIdentity::detect(&context, Overrides::default()).ok()?;
+    let context = LaunchContext { env: variables.clone(), ..LaunchContext::default() };
+    let launch = RankIdentity::detect(&context, RankOverrides::default()).ok()?;
     launch
         .size(variables)
         .filter(|&ranks| ranks > 1 && launch.launcher != DetectedLauncher::Torchrun)
@@ -111,7 +111,7 @@ pub(super) fn watch(ended: &Receiver<()>) -> Option<Finding> {
 }
 
 fn observe(process: &Process) -> Observation {
-    let variables = process.variables().filter(|variables| ranks_of(variables).is_some());
+    let variables = process.env().filter(|variables| ranks_of(variables).is_some());
     let Some(variables) = variables else { return Observation::NoMpi };
     let files = process.mapped_files();
     // PyTorch and HDF5 may load an MPI that is never started. Importing mpi4py.MPI starts it.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use rankwise_linux::{Owner, Process, host_name};
+use rankwise_linux::{Process, ProcessOwner, host_name};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::{Gpu, GpuRef};
 use rankwise_model::run::Entry;
@@ -125,7 +125,7 @@ impl WatchedGpu {
     /// The user's processes on it.
     pub(super) fn own_pids(&self) -> Vec<u32> {
         let pids = self.processes.iter().map(|process| process.pid);
-        pids.filter(|&pid| Owner::of(pid) == Owner::ThisUser).collect()
+        pids.filter(|&pid| ProcessOwner::of(pid) == ProcessOwner::ThisUser).collect()
     }
 
     /// The newest sample, if this rank takes them. It is empty while the driver does not answer.
@@ -266,11 +266,11 @@ fn is_own_benchmark(pid: u32) -> bool {
 
 /// The MPS server runs the user's own kernels, whoever started it.
 fn is_stranger(pid: u32) -> bool {
-    match Owner::of(pid) {
-        Owner::Another => {
+    match ProcessOwner::of(pid) {
+        ProcessOwner::Another => {
             Process::with_id(pid).is_none_or(|process| !process.name.starts_with("nvidia-cuda-mps"))
         }
-        Owner::Hidden => true,
-        Owner::ThisUser | Owner::Unknown => false,
+        ProcessOwner::Hidden => true,
+        ProcessOwner::ThisUser | ProcessOwner::Unknown => false,
     }
 }

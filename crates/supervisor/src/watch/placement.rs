@@ -47,15 +47,16 @@ impl Placement {
         uses: &GpuUses,
     ) -> Vec<Entry> {
         self.next_look_s = elapsed_s + (0.9 * elapsed_s).min(3600.0);
-        let mut launches = observe::running(topology, uses);
+        let mut launches = observe::running_ranks(topology, uses);
         launches.retain(|reports| {
             let is_own = |pid| own.iter().any(|process| process.pid == pid);
             reports.iter().any(|report| {
-                is_own(report.sighting.pid) || report.launch == self.launch && report.has_peers()
+                is_own(report.observed.pid) || report.launch_id == self.launch && report.has_peers()
             })
         });
         if launches.is_empty() {
-            launches.extend(observe::among(topology, own, uses).map(|report| vec![report]));
+            launches
+                .extend(observe::busiest_process(topology, own, uses).map(|report| vec![report]));
         }
         let findings = launches.iter().flat_map(|reports| observe::judge(topology, reports));
         let findings: Vec<_> = findings.map(|finding| finding.on_host(&host_name())).collect();
@@ -71,9 +72,10 @@ impl Placement {
             .filter(|finding| elapsed_s >= SETTLED_S && earlier.contains(finding));
         let mut entries: Vec<_> = confirmed.cloned().map(Entry::Finding).collect();
         for report in launches.into_iter().flatten() {
-            let (key, binding) = ((report.launch, report.sighting.rank), &report.sighting.binding);
+            let (key, binding) =
+                ((report.launch_id, report.observed.rank), &report.observed.binding);
             if self.recorded.insert(key, binding.clone()).as_ref() != Some(binding) {
-                entries.push(Entry::Rank(report.sighting.into()));
+                entries.push(Entry::Rank(report.observed.into()));
             }
         }
         entries

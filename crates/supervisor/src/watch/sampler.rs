@@ -14,7 +14,7 @@ use rankwise_model::hardware::{CpuSet, Topology};
 use rankwise_model::run::{Entry, Node, Termination};
 use rankwise_model::telemetry::Quantity;
 use rankwise_placement::observe::GpuUses;
-use rankwise_placement::{DetectedLauncher, LaunchContext, Overrides, RankIdentity};
+use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
 use rankwise_process::legacy::helper::{self, send};
 use rankwise_record::{Location, Recorder};
 use rankwise_telemetry::Trees;
@@ -46,8 +46,9 @@ pub fn sample() -> io::Result<()> {
     let SamplerRequest { request, command_pid } =
         serde_json::from_str(&lines.next().unwrap_or_default())?;
     let context = LaunchContext::own()?;
-    let alone = Overrides { launcher: Some(DetectedLauncher::None), ..Overrides::default() };
-    let launch = RankIdentity::detect(&context, Overrides::default())
+    let alone =
+        RankOverrides { launcher: Some(DetectedLauncher::None), ..RankOverrides::default() };
+    let launch = RankIdentity::detect(&context, RankOverrides::default())
         .or_else(|_| RankIdentity::detect(&context, alone))
         .map_err(io::Error::other)?;
 
@@ -68,7 +69,7 @@ pub fn sample() -> io::Result<()> {
     let has_peers = !launch.is_alone() && command_pid.is_some();
     let recorder = request.in_full.then(|| {
         let location = Location::of_measurement(request.run_dir.clone().map(Into::into));
-        let name = command_pid.and_then(|_| launch.lasting_name(&context.variables));
+        let name = command_pid.and_then(|_| launch.unique_name(&context.env));
         Recorder::begin(&location, request.arguments.clone(), name, &on_finding)
     });
     let peers = has_peers.then(|| launch.clone());
@@ -168,7 +169,7 @@ impl Sampler<'_> {
             let (has_command, peers) = (self.command.is_some(), self.peers.as_ref());
             self.gpus.push(WatchedGpu::open(gpu, &self.request, has_command, peers, answer));
         }
-        if self.launch.speaks_for_node() {
+        if self.launch.is_node_leader() {
             let node = Node {
                 host: host_name(),
                 devices: Vec::new(),

@@ -25,7 +25,7 @@ impl Turn {
     /// Where ranks cannot meet, twice is better than not at all.
     pub(super) fn try_to_take(&mut self) -> bool {
         if let Self::Free(place) = self
-            && let Some(taken) = place.take().transpose()
+            && let Some(taken) = place.try_listen().transpose()
         {
             *self = Self::Taken { _place: taken.ok() };
         }
@@ -48,7 +48,7 @@ impl Presence {
         let places = |launch: &RankIdentity| {
             let place = |rank: u32| Rendezvous::named((&launch.id, what, rank));
             Some((
-                place(launch.local_rank?).take().ok()?,
+                place(launch.local_rank?).try_listen().ok()?,
                 (0..launch.local_size?).map(place).collect(),
             ))
         };
@@ -59,6 +59,6 @@ impl Presence {
     /// Each leaves before it looks, so of two that leave together at least one is the last.
     pub(super) fn leave_as_last(self) -> bool {
         drop(self.own);
-        self.all.iter().all(|place| place.visit().is_err())
+        self.all.iter().all(|place| place.connect().is_err())
     }
 }

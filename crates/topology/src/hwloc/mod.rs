@@ -21,7 +21,7 @@ pub(crate) fn parse(text: &str) -> Result<Topology> {
         return Err(format!("hwloc's format {version} is unknown; 1 to 3 can be read"));
     }
 
-    let package = |(position, object): (u32, Object)| {
+    let socket = |(position, object): (u32, Object)| {
         Ok(Socket { id: object.number("os_index")?.unwrap_or(position), cpus: object.cpus()? })
     };
     let l3_group =
@@ -30,9 +30,9 @@ pub(crate) fn parse(text: &str) -> Result<Topology> {
     // An unrestricted set can be written as endless, which is no mask.
     let allowed = |name| CpuSet::from_mask(machine.text(name)).unwrap_or_default();
     Ok(Topology {
-        packages: (0..)
+        sockets: (0..)
             .zip(machine.all(&["Package", "Socket"]))
-            .map(package)
+            .map(socket)
             .collect::<Result<_>>()?,
         numa_nodes: memory::numa_nodes(machine)?,
         l3_groups: caches

@@ -26,25 +26,25 @@ pub(super) fn cores(folder: &Path) -> Vec<Core> {
     cores
 }
 
-pub(super) fn packages(folder: &Path, cores: &[Core]) -> Vec<Socket> {
-    let mut packages: Vec<Socket> = Vec::new();
+pub(super) fn sockets(folder: &Path, cores: &[Core]) -> Vec<Socket> {
+    let mut sockets: Vec<Socket> = Vec::new();
     for (cpu, core) in first_cpus(cores) {
-        if packages.iter().any(|package| package.cpus.contains(cpu)) {
+        if sockets.iter().any(|socket| socket.cpus.contains(cpu)) {
             continue;
         }
         let topology = folder.join(format!("cpu{cpu}/topology"));
         let siblings = read_cpus(&topology, "core_siblings_list", "core_siblings");
         // Some hypervisors give every package the id -1.
         let id = read_value(topology.join("physical_package_id"))
-            .unwrap_or(if siblings.is_some() { packages.len() as u32 } else { 0 });
-        match (siblings, packages.iter_mut().find(|package| package.id == id)) {
-            (None, Some(package)) => package.cpus |= &core.cpus,
+            .unwrap_or(if siblings.is_some() { sockets.len() as u32 } else { 0 });
+        match (siblings, sockets.iter_mut().find(|socket| socket.id == id)) {
+            (None, Some(socket)) => socket.cpus |= &core.cpus,
             (siblings, _) => {
-                packages.push(Socket { id, cpus: siblings.unwrap_or(core.cpus.clone()) })
+                sockets.push(Socket { id, cpus: siblings.unwrap_or(core.cpus.clone()) })
             }
         }
     }
-    packages
+    sockets
 }
 
 pub(super) fn l3_groups(folder: &Path, cores: &[Core]) -> Vec<L3Group> {

@@ -15,7 +15,7 @@ pub(super) fn numa_nodes(root: &Sysroot) -> Vec<NumaNode> {
         let folder = folder.join(format!("node{id}"));
         let cpus = read_cpus(&folder, "cpulist", "cpumap").unwrap_or_default();
         // Some firmware gives every node all CPUs, which tells nothing.
-        if nodes.iter().any(|earlier| earlier.cpus.touches(&cpus)) {
+        if nodes.iter().any(|earlier| earlier.cpus.intersects(&cpus)) {
             continue;
         }
         let row: String = (ids.len() > 1)

@@ -25,7 +25,7 @@ pub fn read(root: &Sysroot) -> Result<Topology, Error> {
     let cores = cpus::cores(&folder);
     let functions = pci::functions(root);
     let topology = Topology {
-        packages: cpus::packages(&folder, &cores),
+        sockets: cpus::sockets(&folder, &cores),
         numa_nodes: memory::numa_nodes(root),
         l3_groups: cpus::l3_groups(&folder, &cores),
         cores,

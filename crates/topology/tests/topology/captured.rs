@@ -49,7 +49,7 @@ fn every_captured_sysfs_agrees_with_lstopo() {
         let read = rankwise_topology::read(&Sysroot::at(&root)).unwrap();
 
         let levels: [(_, Vec<_>); 4] = [
-            ("Package", read.packages.iter().map(|part| part.cpus.clone()).collect()),
+            ("Package", read.sockets.iter().map(|part| part.cpus.clone()).collect()),
             ("NUMANode", read.numa_nodes.iter().map(|part| part.cpus.clone()).collect()),
             ("L3Cache", read.l3_groups.iter().map(|part| part.cpus.clone()).collect()),
             ("Core", read.cores.iter().map(|part| part.cpus.clone()).collect()),
@@ -103,7 +103,7 @@ fn captured_xml_gives_each_machines_known_parts() {
     ] {
         let t = rankwise_topology::load(&captured_file("topology", name)).unwrap();
         let found = [
-            t.packages.len(),
+            t.sockets.len(),
             t.numa_nodes.len(),
             t.cores.len(),
             t.cpus().len(),

@@ -22,20 +22,20 @@ fn xml(version: u32) -> String {
           <object type="OSDev" name="ib0" osdev_type="2"/><object type="OSDev" name="mlx5_0" osdev_type="{verbs}"/>
         </object></object>"#
     );
-    let package = |id: u32, devices: &str| {
+    let socket = |id: u32, devices: &str| {
         let (all, first, second) = (3 << (2 * id), 1 << (2 * id), 2 << (2 * id));
         let node = format!(
             r#"object type="NUMANode" os_index="{id}" cpuset="{all:#x}" local_memory="1024""#
         );
-        let package = format!(r#"object type="Package" os_index="{id}" cpuset="{all:#x}""#);
+        let socket = format!(r#"object type="Package" os_index="{id}" cpuset="{all:#x}""#);
         let cache = if version == 1 { "Cache" } else { "L3Cache" };
         let cores = format!(
             r#"<object type="{cache}" depth="3" cpuset="{all:#x}" cache_size="64">
             <object type="Core" cpuset="{first:#x}"/><object type="Core" cpuset="{second:#x}"/></object>"#
         );
         match version {
-            1 => format!("<{node}><{package}>{cores}</object>{devices}</object>\n"),
-            _ => format!("<{package}><{node}/>{cores}{devices}</object>\n"),
+            1 => format!("<{node}><{socket}>{cores}</object>{devices}</object>\n"),
+            _ => format!("<{socket}><{node}/>{cores}{devices}</object>\n"),
         }
     };
     let (attribute, far_cpus) =
@@ -62,8 +62,8 @@ fn xml(version: u32) -> String {
 <topology {attribute}><object type="Machine" cpuset="0xf" allowed_cpuset="0xe">{inside}
 {}{}<object type="NUMANode" os_index="2" cpuset="{far_cpus:#x}" local_memory="1024"/>
 </object>{after}</topology>"#,
-        package(0, ""),
-        package(1, &devices),
+        socket(0, ""),
+        socket(1, &devices),
     )
 }
 

@@ -55,7 +55,7 @@ fn gpu_memory_and_empty_nodes_are_no_numa_nodes() {
 fn frontiers_gpus_are_placed_at_their_l3_groups_though_the_firmware_says_numa_node() {
     let mut as_firmware_says = frontier();
     for gpu in &mut as_firmware_says.gpus {
-        gpu.at.cpus = frontier().rings(&gpu.at.cpus).numa_nodes;
+        gpu.at.cpus = frontier().locality(&gpu.at.cpus).numa_nodes;
     }
     let board = |root: &Path| put(root, "sys/class/dmi/id/board_name", "HPE CRAY EX235A\n");
     assert_eq!(read_back(&as_firmware_says, board), frontier());

@@ -141,10 +141,10 @@ pub(crate) fn processes_of(attempt: &Path) -> impl Iterator<Item = Process> + us
                 && real.is_some()
                 && path.canonicalize().ok() == real
     };
-    let mut found = Process::users_own();
+    let mut found = Process::all_of_this_user();
     found.retain(|process| {
         process
-            .variables()
+            .env()
             .is_some_and(|all| all.get(ATTEMPT_VARIABLE).map(Path::new).is_some_and(is_attempt))
     });
     let topmost =
