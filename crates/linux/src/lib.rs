@@ -10,7 +10,7 @@ mod rendezvous;
 pub mod signals;
 mod sysroot;
 
-pub use access_list::has_access_list;
+pub use access_list::{has_access_list, is_open_to_others};
 pub use core_times::CoreTimes;
 pub use process::{Process, ProcessOwner, Thread, loaded_library, process_env};
 pub use rendezvous::Rendezvous;

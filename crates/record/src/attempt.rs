@@ -7,16 +7,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use rankwise_model::job::{Attempt, AttemptEvent, ControlRequest, LogSpan, Scratch, ScratchEvent};
+use serde::de::DeserializeOwned;
 
-use crate::entries::files_in;
-use crate::lines::{self, Log, names_in};
-use crate::{Entries, Error, at};
+use crate::Entries;
+use crate::error::{Error, at};
+use crate::lines::{self, Log, jsonl_names_in, names_in};
 
 const EVENTS_FILE: &str = "events.jsonl";
 const LOG_SPANS_FILE: &str = "log-ranks.jsonl";
-const ORDERS_FILE: &str = "orders.jsonl";
+const CONTROL_REQUESTS_FILE: &str = "orders.jsonl";
 const MASTER_FILE: &str = "master";
-const NOTICED_FILE: &str = "noticed";
+const CHECKPOINT_SIGNAL_FILE: &str = "noticed";
 const SCRATCH_FOLDER: &str = "scratch";
 
 #[derive(Debug, Clone)]
@@ -35,12 +36,12 @@ impl AttemptFolder {
         self.0.join("output")
     }
 
-    /// Holds the rendered templates.
+    /// Returns the folder of the rendered templates.
     pub fn input(&self) -> PathBuf {
         self.0.join("input")
     }
 
-    /// What the command printed, on either stream.
+    /// Returns the file that holds the command's stdout and stderr.
     pub fn log(&self) -> PathBuf {
         self.0.join("log")
     }
@@ -49,10 +50,9 @@ impl AttemptFolder {
         Log::create(self.0.join(LOG_SPANS_FILE))
     }
 
-    /// Returns the bytes of the log that `rank` has printed. `None` where the task had one rank, or
-    /// where its launcher did not tell the ranks' output apart.
+    /// Returns the byte ranges of the log that `rank` has printed. The result is `None` if the task
+    /// had one rank, or if its launcher did not tell the ranks' output apart.
     pub fn log_parts_of(&self, rank: u32) -> Result<Option<Vec<Range<u64>>>, Error> {
-        let path = self.0.join(LOG_SPANS_FILE);
         let mut parts: Vec<Range<u64>> = Vec::new();
         let add = |span: LogSpan| {
             if let Some(open) = parts.last_mut().filter(|part| part.end == u64::MAX) {
@@ -62,37 +62,36 @@ impl AttemptFolder {
                 parts.push(span.start..u64::MAX);
             }
         };
-        match File::open(&path).and_then(|file| lines::read(file, add)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            read => read.map(|_| Some(parts)).map_err(at(&path)),
-        }
+        Ok(self.read_lines(LOG_SPANS_FILE, add)?.then_some(parts))
     }
 
-    /// Whether its files are still where the record has them. Their writers do not notice a deletion.
+    /// Returns whether the events and the log still exist. Their writers do not notice a deletion.
     pub fn is_in_place(&self) -> bool {
         [self.0.join(EVENTS_FILE), self.log()].iter().all(|file| file.exists())
     }
 
-    /// Holds a checker's or a profiler's report for each rank.
+    /// Returns the folder that holds a checker's or a profiler's report for each rank.
     pub fn reports(&self) -> PathBuf {
         self.0.join("reports")
     }
 
-    /// Before anyone looks for it, since NFS goes on believing that a file is missing.
+    /// Creates the file of control requests. It must exist before any node looks for it, since NFS
+    /// caches that a file is missing.
     pub fn create_control_requests(&self) -> Result<Log<ControlRequest>, Error> {
-        Log::create(self.0.join(ORDERS_FILE))
+        Log::create(self.0.join(CONTROL_REQUESTS_FILE))
     }
 
-    /// None, if they cannot be read just now.
+    /// Returns the control requests so far, or none if they cannot be read just now.
     pub fn control_requests(&self) -> Vec<ControlRequest> {
-        let mut orders = Vec::new();
-        let _ = File::open(self.0.join(ORDERS_FILE))
-            .and_then(|file| lines::read(file, |order| orders.push(order)));
-        orders
+        let mut requests = Vec::new();
+        let _ = self.read_lines(CONTROL_REQUESTS_FILE, |request| requests.push(request));
+        requests
     }
 
+    /// Publishes the address at which the other ranks of a torch job reach rank 0.
     pub fn announce_master(&self, address: &str) -> Result<(), Error> {
-        let (draft, path) = (self.0.join(format!(".{MASTER_FILE}")), self.0.join(MASTER_FILE));
+        let draft = self.0.join(format!(".{MASTER_FILE}"));
+        let path = self.0.join(MASTER_FILE);
         fs::write(&draft, address).and_then(|()| fs::rename(&draft, &path)).map_err(at(&path))
     }
 
@@ -101,51 +100,63 @@ impl AttemptFolder {
         self.has(MASTER_FILE)?.then(|| fs::read_to_string(&path).map_err(at(&path))).transpose()
     }
 
-    /// For a rank whose workers have had their signal, whoever sent it.
+    /// Records that a rank's workers have had the checkpoint signal, whoever sent it.
     pub fn mark_checkpoint_signal(&self) -> Result<(), Error> {
-        let path = self.0.join(NOTICED_FILE);
+        let path = self.0.join(CHECKPOINT_SIGNAL_FILE);
         File::create(&path).map(drop).map_err(at(&path))
     }
 
     pub fn had_checkpoint_signal(&self) -> Result<bool, Error> {
-        self.has(NOTICED_FILE)
+        self.has(CHECKPOINT_SIGNAL_FILE)
     }
 
-    /// It is looked for in a listing, for which NFS asks its server again.
+    /// Looks for a file in a listing, since NFS asks its server again for that.
     fn has(&self, file: &str) -> Result<bool, Error> {
         Ok(names_in(&self.0)?.iter().any(|name| name == file))
     }
 
-    /// Drops the files through which its processes talked.
+    /// Removes the files through which the attempt's processes communicated.
     pub fn remove_control_files(&self) {
-        for name in [ORDERS_FILE, MASTER_FILE, NOTICED_FILE] {
+        for name in [CONTROL_REQUESTS_FILE, MASTER_FILE, CHECKPOINT_SIGNAL_FILE] {
             let _ = fs::remove_file(self.0.join(name));
         }
     }
 
-    /// The events hold the command line, so they get the record's [`mode`](crate::JobRecord::mode).
+    /// Creates the log of events. It holds the command line, so it gets the record's
+    /// [`mode`](crate::JobRecord::mode).
     pub fn create_events(&self, mode: u32) -> Result<Log<AttemptEvent>, Error> {
         let log = Log::create(self.0.join(EVENTS_FILE))?;
-        // Some file systems have no permissions to set. The folder of all tasks is as closed as this.
+        // Some file systems have no permissions to set. The folder of all tasks is just as closed.
         let _ = log.file.set_permissions(Permissions::from_mode(mode));
         Ok(log)
     }
 
-    /// For what is learnt after its end.
+    /// Opens the log of events again, to add what is learnt after the attempt's end.
     pub fn reopen_events(&self) -> Result<Log<AttemptEvent>, Error> {
         Log::reopen(self.0.join(EVENTS_FILE))
     }
 
-    /// Empty if it was killed before it had written anything.
+    /// Reads the events. The attempt is empty if it was killed before it had written any.
     pub fn read(&self) -> Result<Attempt, Error> {
-        let (path, mut attempt) = (self.0.join(EVENTS_FILE), Attempt::default());
-        match File::open(&path).and_then(|file| lines::read(file, |event| attempt.add(event))) {
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(at(&path)(error)),
-            _ => Ok(attempt),
+        let mut attempt = Attempt::default();
+        self.read_lines(EVENTS_FILE, |event| attempt.add(event))?;
+        Ok(attempt)
+    }
+
+    /// Calls `each` for the readable lines of a file, and returns whether the file exists.
+    fn read_lines<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        each: impl FnMut(T),
+    ) -> Result<bool, Error> {
+        let path = self.0.join(name);
+        match File::open(&path).and_then(|file| lines::read(file, each)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            read => read.map(|()| true).map_err(at(&path)),
         }
     }
 
-    /// Notes a scratch directory before anything is in it, so that it can be found whatever happens.
+    /// Records a scratch directory before anything is in it, so that it can always be found.
     pub fn record_scratch(&self, scratch: Scratch) -> Result<Log<ScratchEvent>, Error> {
         let folder = self.0.join(SCRATCH_FOLDER);
         fs::create_dir_all(&folder).map_err(at(&folder))?;
@@ -154,31 +165,28 @@ impl AttemptFolder {
         log.sync().map(|()| log)
     }
 
-    /// Those that no node has said it removed.
+    /// Returns the scratch directories whose removal no node has recorded.
     pub fn leftover_scratch(&self) -> Result<Vec<Scratch>, Error> {
-        let mut left = Vec::new();
-        for path in files_in(&self.0.join(SCRATCH_FOLDER))? {
-            let mut own = None;
-            let note = |event| match event {
-                ScratchEvent::Created(scratch) => own = Some(scratch),
-                ScratchEvent::Removed => own = None,
-            };
-            match File::open(&path).and_then(|file| lines::read(file, note)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => return Err(at(&path)(error)),
-                _ => left.extend(own),
-            }
+        let mut leftovers = Vec::new();
+        for name in jsonl_names_in(&self.0.join(SCRATCH_FOLDER))? {
+            let mut existing = None;
+            self.read_lines(&format!("{SCRATCH_FOLDER}/{name}"), |event| match event {
+                ScratchEvent::Created(scratch) => existing = Some(scratch),
+                ScratchEvent::Removed => existing = None,
+            })?;
+            leftovers.extend(existing);
         }
-        Ok(left)
+        Ok(leftovers)
     }
 
-    /// Drops the nodes' notes, once all have removed their directories.
+    /// Removes the records of scratch, once every node has removed its directory.
     pub fn remove_scratch_records(&self) {
         if self.leftover_scratch().is_ok_and(|left| left.is_empty()) {
             let _ = fs::remove_dir_all(self.0.join(SCRATCH_FOLDER));
         }
     }
 
-    /// What the ranks recorded.
+    /// Returns the entries that the ranks have recorded.
     pub fn entries(&self) -> Entries<'_> {
         Entries(&self.0)
     }

@@ -2,16 +2,16 @@
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
-use crate::{Error, JobRecord, at};
-
-pub(crate) const DIFFS_FOLDER: &str = "diffs";
+use crate::JobRecord;
+use crate::error::{Error, at};
+use crate::layout::DIFFS_FOLDER;
 
 impl JobRecord {
-    /// Where the diff with this hash is stored.
+    /// Returns the path of the diff with this hash.
     pub fn diff(&self, hash: &str) -> PathBuf {
         self.directory().join(DIFFS_FOLDER).join(format!("{hash}.diff"))
     }
@@ -26,11 +26,10 @@ impl JobRecord {
         // Tasks on other nodes may be storing the same diff at this moment.
         let draft = path.with_extension(format!("{:016x}", RandomState::new().hash_one(())));
         let store = || {
-            match fs::create_dir(self.directory().join(DIFFS_FOLDER)) {
-                Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => {
-                    return Err(error);
-                }
-                _ => {}
+            if let Err(error) = fs::create_dir(self.directory().join(DIFFS_FOLDER))
+                && error.kind() != ErrorKind::AlreadyExists
+            {
+                return Err(error);
             }
             let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
             file.write_all(text)?;

@@ -5,73 +5,96 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::run::Entry;
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::run::{Entry, Run};
 
-use crate::lines::{self, Line, names_in};
-use crate::{ENTRIES_FOLDER, Error, SAMPLES_ENDING, at};
+use crate::error::{Error, at};
+use crate::header::header;
+use crate::layout::{ENTRIES_FOLDER, SAMPLES_EXTENSION};
+use crate::lines::{self, Line, jsonl_names_in};
 
-const FOLDED_FILE: &str = "entries.jsonl";
-/// Samples of more than this stay in their own files, and are not read for a look at the whole.
-const FEW_BYTES: u64 = 4 << 20;
+const MERGED_FILE: &str = "entries.jsonl";
+/// Samples beyond this size stay in their own files, and are not read for an overview.
+const MAX_SMALL_SAMPLES_BYTES: u64 = 4 << 20;
 
-/// Which files of samples to read. A summary has their gist.
+/// The files of samples to read. A writer that has ended has also left a summary of its samples.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Samples {
     All,
-    /// Those that no summary stands for, since their writer has not ended.
+    /// Only the samples of writers that have not ended.
     Unsummarized,
-    /// All if they are few, and else those.
+    /// All samples if they are small, and otherwise only the unsummarized ones.
     IfFew,
     None,
 }
 
+/// The entries in the directory of a run or of an attempt.
 pub struct Entries<'a>(pub &'a Path);
 
+struct Files {
+    entries: Vec<PathBuf>,
+    samples: Vec<PathBuf>,
+}
+
+/// Reads the run in `directory`, with all its samples.
+pub fn read(directory: &Path) -> Result<Run, Error> {
+    let mut run = Run::new(header(directory)?);
+    Entries(directory).read(Samples::All, |entry| run.add(entry))?;
+    Ok(run)
+}
+
 impl Entries<'_> {
-    /// Those of samples come second.
-    fn files(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
-        let (folded, all) = (self.0.join(FOLDED_FILE), files_in(&self.0.join(ENTRIES_FOLDER))?);
-        let (samples, others): (Vec<_>, _) =
-            all.into_iter().partition(|file| file.to_string_lossy().ends_with(SAMPLES_ENDING));
-        Ok(if folded.exists() { (vec![folded], samples) } else { (others, samples) })
+    fn files(&self) -> Result<Files, Error> {
+        let folder = self.0.join(ENTRIES_FOLDER);
+        let paths = jsonl_names_in(&folder)?.into_iter().map(|name| folder.join(name));
+        let (samples, entries) =
+            paths.partition(|path| path.to_string_lossy().ends_with(SAMPLES_EXTENSION));
+        let merged = self.0.join(MERGED_FILE);
+        Ok(Files { entries: if merged.exists() { vec![merged] } else { entries }, samples })
     }
 
-    /// Calls `each` for every entry, and with findings about the lines that cannot be read. It returns
-    /// how many writers did not end.
+    /// Calls `each` for every entry, and for a finding about any lines that cannot be read. Returns
+    /// the number of writers that did not end.
     pub fn read(&self, wanted: Samples, mut each: impl FnMut(Entry)) -> Result<usize, Error> {
-        let ((others, mut samples), mut unended) = (self.files()?, Vec::new());
-        let mut skipped = Skipped::default();
-        for path in others {
+        let Files { entries, mut samples } = self.files()?;
+        let mut unsummarized = Vec::new();
+        let mut skipped_kinds = BTreeSet::new();
+        for path in entries {
             let mut has_ended = false;
-            read_file(&path, &mut skipped, &mut |entry| {
+            read_file(&path, &mut skipped_kinds, &mut |entry| {
                 has_ended |= matches!(entry, Entry::End(_));
                 each(entry);
             })?;
-            unended.extend((!has_ended).then(|| path.with_extension(SAMPLES_ENDING)));
+            if !has_ended {
+                unsummarized.push(path.with_extension(SAMPLES_EXTENSION));
+            }
         }
-        if wanted == Samples::None {
-            samples.clear();
-        } else if wanted == Samples::Unsummarized || wanted == Samples::IfFew && !are_few(&samples)
-        {
-            unended.sort();
-            samples.retain(|file| unended.binary_search(file).is_ok());
+        match wanted {
+            Samples::All => {}
+            Samples::IfFew if are_small(&samples) => {}
+            Samples::IfFew | Samples::Unsummarized => {
+                unsummarized.sort();
+                samples.retain(|file| unsummarized.binary_search(file).is_ok());
+            }
+            Samples::None => samples.clear(),
         }
         for path in &samples {
-            read_file(path, &mut skipped, &mut each)?;
+            read_file(path, &mut skipped_kinds, &mut each)?;
         }
-        if let Some(finding) = skipped.finding() {
-            each(Entry::Finding(finding));
+        if !skipped_kinds.is_empty() {
+            each(Entry::Finding(newer_record(skipped_kinds)));
         }
-        Ok(unended.len())
+        Ok(unsummarized.len())
     }
 
-    /// Joins the small files into one, since file systems of clusters ration files. The parts go
-    /// only when the whole is in place.
+    /// Joins the small files into one, since the file systems of clusters limit the number of
+    /// files. The parts are removed only when the whole is in place.
     pub fn merge_files(&self) -> Result<(), Error> {
-        let (folder, folded) = (self.0.join(ENTRIES_FOLDER), self.0.join(FOLDED_FILE));
-        let ((mut parts, samples), draft) = (self.files()?, folder.join("folded"));
-        if are_few(&samples) {
+        let folder = self.0.join(ENTRIES_FOLDER);
+        let merged = self.0.join(MERGED_FILE);
+        let draft = folder.join("merged");
+        let Files { entries: mut parts, samples } = self.files()?;
+        if are_small(&samples) {
             parts.extend(samples);
         }
         let join = || {
@@ -81,51 +104,48 @@ impl Entries<'_> {
                 // A part that was cut off must not take the next one's first line with it.
                 whole.write_all(b"\n")?;
             }
-            whole.sync_data().and_then(|()| fs::rename(&draft, &folded))
+            whole.sync_data().and_then(|()| fs::rename(&draft, &merged))
         };
-        if !parts.is_empty() && !folded.exists() {
-            join().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(at(&folded))?;
-            parts.iter().try_for_each(|part| fs::remove_file(part).map_err(at(part)))?;
+        if !parts.is_empty() && !merged.exists() {
+            join().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(at(&merged))?;
+            for part in &parts {
+                fs::remove_file(part).map_err(at(part))?;
+            }
             let _ = fs::remove_dir(folder);
         }
         Ok(())
     }
 }
 
-fn are_few(files: &[PathBuf]) -> bool {
-    let mut lengths = files.iter().map(|file| file.metadata().map_or(0, |file| file.len()));
-    lengths.try_fold(0, |sum, length| Some(sum + length).filter(|&sum| sum <= FEW_BYTES)).is_some()
-}
-
-/// The entries of a later release that were left out.
-#[derive(Default)]
-struct Skipped {
-    kinds: BTreeSet<String>,
-}
-
-impl Skipped {
-    fn finding(self) -> Option<Finding> {
-        if self.kinds.is_empty() {
-            return None;
+fn are_small(files: &[PathBuf]) -> bool {
+    let mut bytes = 0;
+    for file in files {
+        bytes += file.metadata().map_or(0, |file| file.len());
+        if bytes > MAX_SMALL_SAMPLES_BYTES {
+            return false;
         }
-        // An entry of a new kind only adds to a run, but one of a known kind is missed.
-        let is_missed = self.kinds.iter().any(|kind| is_known_kind(kind));
-        let kinds = Vec::from_iter(self.kinds).join(", ");
-        Some(Finding::new(
-            if is_missed { Severity::Warning } else { Severity::Info },
-            Code::NewerRecord,
-            "the record",
-            format!("a later release of rankwise wrote entries that this one leaves out ({kinds})"),
-            "Read the run with that release to see them; run.json has its version.",
-        ))
     }
+    true
 }
 
-fn is_known_kind(kind: &str) -> bool {
-    Entry::KINDS.contains(&kind)
+fn newer_record(skipped_kinds: BTreeSet<String>) -> Finding {
+    // An entry of a new kind only adds to a run, but one of a known kind would be missed.
+    let is_missed = skipped_kinds.iter().any(|kind| Entry::KINDS.contains(&kind.as_str()));
+    let kinds = Vec::from_iter(skipped_kinds).join(", ");
+    Finding::new(
+        if is_missed { Severity::Warning } else { Severity::Info },
+        Code::NewerRecord,
+        Entity::Record,
+        format!("a later release of rankwise wrote entries that this release skips ({kinds})"),
+        "To see them, read the run with that release. Its version is in run.json.",
+    )
 }
 
-fn read_file(path: &Path, skipped: &mut Skipped, each: &mut dyn FnMut(Entry)) -> Result<(), Error> {
+fn read_file(
+    path: &Path,
+    skipped_kinds: &mut BTreeSet<String>,
+    each: &mut dyn FnMut(Entry),
+) -> Result<(), Error> {
     let mut damaged = 0;
     let mut first_damaged = None;
     let add = |line| match line {
@@ -134,7 +154,7 @@ fn read_file(path: &Path, skipped: &mut Skipped, each: &mut dyn FnMut(Entry)) ->
             for error in line.errors() {
                 each(Entry::Finding(error));
             }
-            skipped.kinds.insert(line.kind);
+            skipped_kinds.insert(line.kind);
         }
         Line::Damaged(number) => {
             damaged += 1;
@@ -145,22 +165,15 @@ fn read_file(path: &Path, skipped: &mut Skipped, each: &mut dyn FnMut(Entry)) ->
     if let Some(first) = first_damaged {
         let message = match damaged {
             1 => format!("line {first} cannot be read"),
-            _ => format!("{damaged} of its lines cannot be read; the first is line {first}"),
+            _ => format!("{damaged} lines cannot be read, starting with line {first}"),
         };
         each(Entry::Finding(Finding::new(
             Severity::Warning,
             Code::DamagedRecord,
-            path.display().to_string(),
+            Entity::File { path: path.display().to_string(), line: None },
             message,
-            "The rest is whole; a job that is killed while it writes cuts off its last line.",
+            "The other lines are intact. A job that is killed while it writes can cut off its last line.",
         )));
     }
     Ok(())
-}
-
-pub(crate) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
-    let mut names = names_in(folder)?;
-    names.retain(|name| name.ends_with(".jsonl"));
-    names.sort();
-    Ok(names.iter().map(|name| folder.join(name)).collect())
 }

@@ -1,4 +1,4 @@
-//! The record of a job: its frozen description, and which tasks were handed to whom.
+//! The record of a job: its frozen description, its batches and its attempts.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
@@ -11,28 +11,15 @@ use rankwise_model::run::Header;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::diffs::DIFFS_FOLDER;
-use crate::lines::{self, Log, names_in};
-use crate::reader::read_header;
-use crate::writer::find_directory;
-use crate::{AttemptFolder, Error, HEADER_FILE, Location, access, at};
-
-const JOB_FILE: &str = "job.json";
-const PRIVATE_FILE: &str = "env.json";
-const BATCHES_FOLDER: &str = "batches";
-const TASKS_FOLDER: &str = "tasks";
-const SETUP_LOG: &str = "setup.log";
-const CHECKPOINTS_FOLDER: &str = "checkpoints";
-/// A directory that has one of these is not free for a run: they would be the user's.
-pub(crate) const NAMES: [&str; 7] = [
-    DIFFS_FOLDER,
-    JOB_FILE,
-    PRIVATE_FILE,
-    BATCHES_FOLDER,
+use crate::error::{Error, at};
+use crate::header::header;
+use crate::layout::{
+    BATCHES_FOLDER, CHECKPOINTS_FOLDER, ENV_FILE, HEADER_FILE, JOB_FILE, JOB_NAMES, SETUP_LOG,
     TASKS_FOLDER,
-    SETUP_LOG,
-    CHECKPOINTS_FOLDER,
-];
+};
+use crate::lines::{self, Log, names_in};
+use crate::writer::{Location, find_directory};
+use crate::{AttemptFolder, access};
 
 #[derive(Debug, Clone)]
 pub struct JobRecord {
@@ -40,27 +27,28 @@ pub struct JobRecord {
 }
 
 impl JobRecord {
-    /// Only the owner can read `private`, which may hold tokens. The rest is closed to whoever cannot
-    /// read all the files that the job was `read_from`.
+    /// Creates the record. Only the owner can read `env`, which may hold tokens. The rest is closed
+    /// to whoever cannot read all the files that the job was `read_from`.
     pub fn create(
         location: &Location,
         header: &Header,
         job: &impl Serialize,
-        private: &impl Serialize,
+        env: &impl Serialize,
         read_from: &[PathBuf],
     ) -> Result<Self, Error> {
         let record = Self::at(&find_directory(location, header)?)?;
         let mask = access::mask(&record.directory, read_from).map_err(at(&record.directory))?;
+        log::debug!("the record's files may have the mode {mask:o}");
         for folder in [BATCHES_FOLDER, TASKS_FOLDER].map(|name| record.directory.join(name)) {
             DirBuilder::new().recursive(true).mode(mask).create(&folder).map_err(at(&folder))?;
         }
-        record.freeze(PRIVATE_FILE, 0o666 & access::OWNER, private)?;
-        record.freeze(JOB_FILE, 0o666 & mask, job)?;
+        record.write_json(ENV_FILE, 0o666 & access::OWNER, env)?;
+        record.write_json(JOB_FILE, 0o666 & mask, job)?;
         Ok(record)
     }
 
     pub fn open(directory: &Path) -> Result<Self, Error> {
-        read_header(&directory.join(HEADER_FILE))?;
+        header(directory)?;
         Self::at(directory)
     }
 
@@ -68,8 +56,8 @@ impl JobRecord {
         [HEADER_FILE, JOB_FILE].iter().all(|name| directory.join(name).is_file())
     }
 
-    /// Absolute, since tasks run elsewhere. Links stay, as compute nodes may mount their targets
-    /// under other names.
+    /// Makes the path absolute, since tasks run elsewhere. Links are not resolved, since compute
+    /// nodes may mount their targets under other names.
     fn at(directory: &Path) -> Result<Self, Error> {
         let absolute = std::path::absolute(directory).map_err(at(directory))?;
         Ok(Self { directory: absolute.components().collect() })
@@ -79,32 +67,34 @@ impl JobRecord {
         &self.directory
     }
 
-    /// Whether `path` is a part of this record. The run's directory may also hold the user's files.
+    /// Returns whether `path` is a part of this record. The run's directory may also hold the
+    /// user's files.
     pub fn owns(&self, path: &Path) -> bool {
-        NAMES.iter().any(|name| path.starts_with(self.directory.join(name)))
+        JOB_NAMES.iter().any(|name| path.starts_with(self.directory.join(name)))
     }
 
-    /// The permissions for a file that holds a part of the job, such as its command or a template.
+    /// Returns the permissions for a file that holds a part of the job, such as a template.
     pub fn mode(&self) -> Result<u32, Error> {
         let path = self.directory.join(JOB_FILE);
         Ok(path.metadata().map_err(at(&path))?.mode() & 0o666)
     }
 
-    /// Whether everyone who can reach this record can also read the file or enter the folder.
+    /// Returns whether everyone who can reach this record can also read or enter `path`.
     pub fn is_readable_by_all_readers(&self, path: &Path) -> bool {
         access::mask(&self.directory, &[path.to_owned()]).is_ok_and(|mask| mask == access::EVERYONE)
     }
 
     pub fn job<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.thaw(JOB_FILE)
+        self.read_json(JOB_FILE)
     }
 
     pub fn env<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.thaw(PRIVATE_FILE)
+        self.read_json(ENV_FILE)
     }
 
-    fn freeze(&self, name: &str, mode: u32, content: &impl Serialize) -> Result<(), Error> {
-        let (draft, path) = (self.directory.join(format!(".{name}")), self.directory.join(name));
+    fn write_json(&self, name: &str, mode: u32, content: &impl Serialize) -> Result<(), Error> {
+        let draft = self.directory.join(format!(".{name}"));
+        let path = self.directory.join(name);
         let text = serde_json::to_string(content).map_err(at(&path))? + "\n";
         let file = File::options().write(true).create_new(true).mode(mode).open(&draft);
         file.and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_data()))
@@ -112,7 +102,7 @@ impl JobRecord {
             .map_err(at(&path))
     }
 
-    fn thaw<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
+    fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T, Error> {
         let path = self.directory.join(name);
         serde_json::from_slice(&fs::read(&path).map_err(at(&path))?).map_err(at(&path))
     }
@@ -129,12 +119,12 @@ impl JobRecord {
         self.batch_file(batch, "sh")
     }
 
-    /// Where the scheduler puts what a job prints, relative to the run.
+    /// Returns the file for a scheduler job's stdout and stderr, relative to the run.
     pub fn scheduler_log(job: &str) -> PathBuf {
         Path::new(BATCHES_FOLDER).join(format!("job-{job}.log"))
     }
 
-    /// Under Slurm's name for it, and under the one that PBS insists on.
+    /// Returns the log under the name that Slurm is given, and under the one that PBS chooses.
     pub fn scheduler_logs(&self, job: &str) -> [PathBuf; 2] {
         [Self::scheduler_log(job), format!("{BATCHES_FOLDER}/{job}.OU").into()]
             .map(|log| self.directory.join(log))
@@ -144,20 +134,21 @@ impl JobRecord {
         self.directory.join(format!("{BATCHES_FOLDER}/{batch}.{extension}"))
     }
 
-    /// Fails if another process has taken the number.
+    /// Starts the log of a new batch. This fails if another process has taken the number.
     pub fn open_batch(&self, number: u32, opening: BatchHeader) -> Result<(), Error> {
         let log = Log::create(self.batch_file(number, "jsonl"))?;
         log.append(&BatchEvent::Opened(opening))?;
         log.sync()
     }
 
-    /// For the batch's owner only, like [`Self::heartbeat`].
+    /// Appends to a batch's log. Only the process that owns the batch may do so.
     pub fn append_batch_event(&self, batch: u32, event: &BatchEvent) -> Result<(), Error> {
         let log = Log::reopen(self.batch_file(batch, "jsonl"))?;
         log.append(event)?;
         log.sync()
     }
 
+    /// Shows that the batch's owner is alive, by touching the batch's log.
     pub fn heartbeat(&self, batch: u32) -> Result<(), Error> {
         Log::<BatchEvent>::reopen(self.batch_file(batch, "jsonl"))?.touch()
     }
@@ -171,7 +162,7 @@ impl JobRecord {
         self.batch_file(batch, "cancel").exists()
     }
 
-    /// `None` if its owner died before it had written the first line.
+    /// Reads a batch. The result is `None` if its owner died before it had written the first line.
     pub fn batch(&self, number: u32) -> Result<Option<Batch>, Error> {
         let path = self.batch_file(number, "jsonl");
         let file = File::open(&path).map_err(at(&path))?;
@@ -196,7 +187,7 @@ impl JobRecord {
         Ok(batch)
     }
 
-    /// In rising order.
+    /// Returns the numbers of the batches in ascending order.
     pub fn batch_numbers(&self) -> Result<Vec<u32>, Error> {
         let names = names_in(&self.directory.join(BATCHES_FOLDER))?;
         let number = |name: &String| name.strip_suffix(".jsonl")?.parse().ok();
@@ -205,12 +196,12 @@ impl JobRecord {
         Ok(numbers)
     }
 
-    /// Attempts count from 1.
+    /// Returns the folder of an attempt. Attempts count from 1.
     pub fn attempt(&self, task: u32, number: u32) -> AttemptFolder {
         AttemptFolder::at(self.directory.join(format!("{TASKS_FOLDER}/{task}.{number}")))
     }
 
-    /// Makes the folder of the task's next attempt, and gives its number.
+    /// Creates the folder of the task's next attempt, and returns its number.
     pub fn claim_attempt(&self, task: u32) -> Result<u32, Error> {
         for number in 1.. {
             let folder = self.attempt(task, number);
@@ -227,7 +218,7 @@ impl JobRecord {
         (1..=count).map(|number| self.attempt(task, number).read()).collect()
     }
 
-    /// For each of so many tasks, the number of its latest attempt, or 0.
+    /// Returns the number of each task's latest attempt, or 0 for a task that has none.
     pub fn attempt_counts(&self, tasks: u32) -> Result<Vec<u32>, Error> {
         let mut counts = vec![0; tasks as usize];
         for name in names_in(&self.directory.join(TASKS_FOLDER))? {

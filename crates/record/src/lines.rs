@@ -9,11 +9,11 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::error::{Error, at};
 use crate::newer::NewerLine;
-use crate::{Error, at};
 
-/// It stays open and is only appended to. So the few lines that say how something ended can still
-/// be written when the disk has filled up or the directory has become read-only.
+/// A file that stays open and is only appended to. So the few lines that say how something ended
+/// can still be written when the disk has filled up or the directory has become read-only.
 #[derive(Debug)]
 pub struct Log<T> {
     path: PathBuf,
@@ -42,7 +42,8 @@ impl<T: Serialize> Log<T> {
         (&self.file).write_all(text.as_bytes()).map_err(at(&self.path))
     }
 
-    /// Only now do other hosts see the lines, and does a network file system report a full quota.
+    /// Flushes the lines to storage. Only then do other hosts see them, and does a network file
+    /// system report a full quota.
     pub fn sync(&self) -> Result<(), Error> {
         self.file.sync_data().map_err(at(&self.path))
     }
@@ -56,7 +57,7 @@ impl<T: Serialize> Log<T> {
 pub(crate) enum Line<T> {
     Read(T),
     Newer(NewerLine),
-    /// With its number.
+    /// The number of a line that is not valid JSON.
     Damaged(usize),
 }
 
@@ -89,7 +90,7 @@ pub(crate) fn read_all<T: DeserializeOwned>(
     Ok(())
 }
 
-/// The names in a folder; none if it does not exist.
+/// Returns the names in a folder, or none if it does not exist.
 pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, Error> {
     let listing = match folder.read_dir() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -99,4 +100,12 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>, Error> {
         Ok(entry?.file_name().to_string_lossy().into_owned())
     };
     listing.map(name).collect::<io::Result<_>>().map_err(at(folder))
+}
+
+/// Returns the names of the files of JSON Lines in a folder, sorted.
+pub(crate) fn jsonl_names_in(folder: &Path) -> Result<Vec<String>, Error> {
+    let mut names = names_in(folder)?;
+    names.retain(|name| name.ends_with(".jsonl"));
+    names.sort();
+    Ok(names)
 }

@@ -19,7 +19,7 @@ pub(crate) struct NewerLine {
 }
 
 impl NewerLine {
-    /// `None` for a damaged line. What was cut off is never valid JSON.
+    /// Returns `None` for a damaged line. A line that was cut off is never valid JSON.
     pub(crate) fn parse(line: &[u8]) -> Option<Self> {
         let object: Map<String, Value> = serde_json::from_slice(line).ok()?;
         let [(kind, content)] = Vec::from_iter(object).try_into().ok()?;
@@ -36,7 +36,7 @@ impl NewerLine {
         serde_json::from_value(Map::from_iter([(self.kind.clone(), content)]).into()).ok()
     }
 
-    /// The findings of severity error anywhere in the line.
+    /// Returns the findings of severity error anywhere in the line.
     pub(crate) fn errors(&self) -> Vec<Finding> {
         let mut errors = Vec::new();
         let mut values = vec![&self.content];
@@ -75,7 +75,7 @@ fn drop_unknown_quantities(value: &mut Value) {
     }
 }
 
-/// An attempt that has ended in a state other than `succeeded` has not succeeded.
+/// Turns an unknown final state into `failed`, since any state but `succeeded` is no success.
 fn replace_unknown_state(exit: &mut Map<String, Value>) {
     let text = |name| exit.get(name).and_then(Value::as_str);
     let Some(state) = text("state").filter(|state| !is_known::<State>(state)) else { return };

@@ -1,41 +1,42 @@
-//! A run in the making, in memory and on disk. A disk that fails costs only the record.
+//! Records a run in memory and on disk. If the disk fails, the run goes on without its record.
 
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::run::{Entry, Header, Run, Termination};
 
-use crate::environment::recordable_environment;
+use crate::env::recordable_env;
 use crate::writer::{Location, Writer};
 
 pub struct Recorder<'a> {
     pub host: String,
     pub run: Run,
     writer: Option<Writer>,
-    /// Another rank's record, which one without its own joins if it has a finding.
+    /// Another rank's run directory. A rank without a record joins that one if it has a finding.
     pub fallback_directory: Option<PathBuf>,
     on_finding: &'a dyn Fn(&Finding),
 }
 
 pub struct RecordedRun {
     pub run: Run,
-    /// Where the whole run is recorded, if it is.
+    /// The run's directory, unless recording has failed.
     pub directory: Option<PathBuf>,
 }
 
+/// Returns the header of a run that starts now.
 pub fn header(command: Vec<String>, launch: Option<String>) -> Header {
     Header {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         command,
         started: Timestamp::now(),
-        environment: recordable_environment(&rankwise_linux::process_env()),
+        environment: recordable_env(&rankwise_linux::process_env()),
         launch,
     }
 }
 
 impl<'a> Recorder<'a> {
-    /// `on_finding` hears of each finding once, when it is made.
+    /// Starts a record. `on_finding` is called once for each distinct finding.
     pub fn begin(
         location: &Location,
         command: Vec<String>,
@@ -59,7 +60,7 @@ impl<'a> Recorder<'a> {
         recorder
     }
 
-    /// For a rank whose results another records.
+    /// Returns a recorder that writes nothing, for a rank whose results another rank records.
     pub fn unrecorded(on_finding: &'a dyn Fn(&Finding)) -> Self {
         let run = Run::new(header(Vec::new(), None));
         Self {
@@ -77,14 +78,16 @@ impl<'a> Recorder<'a> {
                 return;
             }
             (self.on_finding)(finding);
-            if let (None, Some(directory)) = (&self.writer, self.fallback_directory.take()) {
-                self.writer =
-                    Writer::create(&Location::Attempt(directory), &self.run.header, &self.host)
-                        .ok();
+            let fallback = self.fallback_directory.take();
+            if self.writer.is_none()
+                && let Some(directory) = fallback
+            {
+                let location = Location::Attempt(directory);
+                self.writer = Writer::create(&location, &self.run.header, &self.host).ok();
             }
         }
         let written = self.writer.as_mut().map(|writer| writer.append(&entry));
-        // There is no end to samples, so they are kept only on disk.
+        // Samples grow without bound, so they are kept only on disk.
         if !matches!(entry, Entry::Samples(_)) {
             self.run.add(entry);
         }
@@ -93,9 +96,11 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Without an ending, the record says that the run was killed.
-    pub fn end(mut self, ending: Option<Termination>) -> RecordedRun {
-        ending.into_iter().for_each(|ending| self.add(Entry::End(ending)));
+    /// Ends the run. Without a termination, the record says that the run was killed.
+    pub fn end(mut self, termination: Option<Termination>) -> RecordedRun {
+        if let Some(termination) = termination {
+            self.add(Entry::End(termination));
+        }
         RecordedRun { directory: self.directory(), run: self.run }
     }
 
@@ -104,14 +109,14 @@ impl<'a> Recorder<'a> {
     }
 
     fn give_up_recording(&mut self, error: &crate::Error) {
-        (self.writer, self.fallback_directory) = (None, None);
-        let advice = "Results are still printed; --run-dir DIR records them elsewhere.";
+        self.writer = None;
+        self.fallback_directory = None;
         self.add(Entry::Finding(Finding::new(
             Severity::Warning,
             Code::NotRecorded,
-            "the run's record",
-            error,
-            advice,
+            Entity::Record,
+            format!("it cannot be written: {error}"),
+            "The results are still printed. To record them elsewhere, pass --run-dir DIR.",
         )));
     }
 }

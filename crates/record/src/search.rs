@@ -11,9 +11,10 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::job::NAMES;
+use crate::error::Error;
+use crate::header::is_run;
+use crate::layout::{ENTRIES_FOLDER, FORMAT, HEADER_FILE, JOB_NAMES};
 use crate::lines::names_in;
-use crate::{ENTRIES_FOLDER, Error, FORMAT, HEADER_FILE, is_run};
 
 /// Says whether the run in a directory is of the kind that a command works on.
 pub type RunFilter = fn(&Path) -> bool;
@@ -22,33 +23,32 @@ pub type RunFilter = fn(&Path) -> bool;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct FoundRun {
     pub directory: PathBuf,
-    /// Where the named directory is itself an earlier run, the path that names that run.
+    /// If the named directory is itself an earlier run, this path names exactly that run.
     pub first: Option<PathBuf>,
 }
 
-/// The run that `path` stands for. It is never an older one because the latest cannot be read:
-/// opening that gives the error.
-pub fn find_run(path: &Path, wanted: RunFilter) -> Result<Option<FoundRun>, Error> {
+/// Finds the run that `path` stands for. A latest run that cannot be read is never passed over for
+/// an older one, so that opening it gives the error.
+pub fn find_run(path: &Path, is_wanted: RunFilter) -> Result<Option<FoundRun>, Error> {
     if path.file_name() == Some(OsStr::new(HEADER_FILE)) && path.is_file() {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
         let directory = parent.unwrap_or(Path::new(".")).to_owned();
-        return Ok(
-            dated(directory, wanted).map(|(_, directory)| FoundRun { directory, first: None })
-        );
+        return Ok(with_start_time(directory, is_wanted)
+            .map(|(_, directory)| FoundRun { directory, first: None }));
     }
-    Ok(latest_run_in(path, wanted)?.map(|directory| {
-        let is_reused = directory != path && is_run(path) && wanted(path);
+    Ok(latest_run_in(path, is_wanted)?.map(|directory| {
+        let is_reused = directory != path && is_run(path) && is_wanted(path);
         FoundRun { directory, first: is_reused.then(|| path.join(HEADER_FILE)) }
     }))
 }
 
-/// The run in `folder` that was started last.
-pub fn latest_run_in(folder: &Path, wanted: RunFilter) -> Result<Option<PathBuf>, Error> {
-    Ok(runs_in(folder, wanted)?.into_iter().next())
+/// Returns the run in `folder` that was started last.
+pub fn latest_run_in(folder: &Path, is_wanted: RunFilter) -> Result<Option<PathBuf>, Error> {
+    Ok(runs_in(folder, is_wanted)?.into_iter().next())
 }
 
-/// The runs in `folder`, which may itself be one, with the latest first.
-pub fn runs_in(folder: &Path, wanted: RunFilter) -> Result<Vec<PathBuf>, Error> {
+/// Returns the runs in `folder`, which may itself be one, with the latest first.
+pub fn runs_in(folder: &Path, is_wanted: RunFilter) -> Result<Vec<PathBuf>, Error> {
     if !folder.is_dir() {
         return Ok(Vec::new());
     }
@@ -60,12 +60,13 @@ pub fn runs_in(folder: &Path, wanted: RunFilter) -> Result<Vec<PathBuf>, Error> 
     if is_run(folder) {
         runs.push(folder.to_owned());
     }
-    let mut runs: Vec<_> = runs.into_iter().filter_map(|run| dated(run, wanted)).collect();
+    let mut runs: Vec<_> =
+        runs.into_iter().filter_map(|run| with_start_time(run, is_wanted)).collect();
     runs.sort_unstable();
     Ok(runs.into_iter().rev().map(|(_, run)| run).collect())
 }
 
-/// A name that stands for exactly the run in `directory`, whatever other runs are inside it.
+/// Returns a name for exactly the run in `directory`, whatever other runs are inside it.
 pub fn exact_name(directory: &Path) -> PathBuf {
     if runs_directly_in(directory).is_ok_and(|later| later.is_empty()) {
         directory.to_owned()
@@ -77,7 +78,7 @@ pub fn exact_name(directory: &Path) -> PathBuf {
 fn runs_directly_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     // Each look at a path is a request to the file server, so a run's own files are skipped.
     let is_own =
-        |name: &str| NAMES.contains(&name) || [HEADER_FILE, ENTRIES_FOLDER].contains(&name);
+        |name: &str| JOB_NAMES.contains(&name) || [HEADER_FILE, ENTRIES_FOLDER].contains(&name);
     let mut names = names_in(folder)?;
     if names.iter().any(|name| name == HEADER_FILE) {
         names.retain(|name| !is_own(name));
@@ -85,8 +86,8 @@ fn runs_directly_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(names.iter().map(|name| folder.join(name)).filter(|path| is_run(path)).collect())
 }
 
-/// The run with the time of its start, if it is wanted.
-fn dated(run: PathBuf, wanted: RunFilter) -> Option<(Timestamp, PathBuf)> {
+/// Pairs a run with the time of its start, or returns `None` if it is not wanted.
+fn with_start_time(run: PathBuf, is_wanted: RunFilter) -> Option<(Timestamp, PathBuf)> {
     #[derive(Deserialize)]
     struct Format {
         format: u32,
@@ -100,7 +101,7 @@ fn dated(run: PathBuf, wanted: RunFilter) -> Option<(Timestamp, PathBuf)> {
     let text = fs::read(&file).unwrap_or_default();
     // What kind of run a later format holds cannot be told from its files.
     let is_newer = serde_json::from_slice(&text).is_ok_and(|Format { format }| format > FORMAT);
-    if !is_newer && !wanted(&run) {
+    if !is_newer && !is_wanted(&run) {
         return None;
     }
     let started = match serde_json::from_slice(&text) {

@@ -8,28 +8,30 @@ use std::{fs, thread};
 use rankwise_model::run::{Entry, Header};
 use rankwise_process::debug_log;
 
+use crate::error::{Error, at};
+use crate::header::{header, is_run, write_header};
+use crate::layout::{DEFAULT_FOLDER, ENTRIES_FOLDER, HEADER_FILE, JOB_NAMES, SAMPLES_EXTENSION};
 use crate::lines::Log;
-use crate::reader::{is_run, read_header};
-use crate::{ENTRIES_FOLDER, Error, FORMAT, HEADER_FILE, SAMPLES_ENDING, Versioned, at};
 
 /// Tells the ranks of a job's task the folder of their attempt.
 pub const ATTEMPT_VARIABLE: &str = "RANKWISE_ATTEMPT";
-pub const DEFAULT_FOLDER: &str = "rankwise-runs";
-const SPARE_MIB: u64 = 16;
+const MIN_FREE_MIB: u64 = 16;
+const SAMPLES_PER_SPACE_CHECK: u64 = 256;
 
-/// Where a new run goes. No run ever replaces another.
+/// The place of a new run. No run ever replaces another.
 #[derive(Debug, Clone)]
 pub enum Location {
-    /// In a new directory inside this one, named after the launch or the time of the start.
+    /// A new directory inside this one, named after the launch or the time of the start.
     Under(PathBuf),
-    /// In this directory; under it, if it already holds a run.
+    /// This directory, or a new one inside it if it already holds a run.
     In(PathBuf),
-    /// In the folder of a job's attempt, beside what the other ranks record.
+    /// The folder of a job's attempt, which the other ranks record into as well.
     Attempt(PathBuf),
 }
 
 impl Location {
-    /// Where a measurement goes: where the user says, or to the task that it is part of.
+    /// Returns `--run-dir` if it was given, or else the folder of the attempt that this process is
+    /// a part of, or else the default.
     pub fn of_measurement(run_dir: Option<PathBuf>) -> Self {
         let of_task = || Some(Self::Attempt(std::env::var_os(ATTEMPT_VARIABLE)?.into()));
         run_dir.map(Self::In).or_else(of_task).unwrap_or_default()
@@ -46,7 +48,7 @@ impl Default for Location {
 pub struct Writer {
     directory: PathBuf,
     entries: Log<Entry>,
-    /// Apart, so that a report on a finished run need not read them.
+    /// Samples have their own file, so that a report on a finished run need not read them.
     samples: Option<Log<Entry>>,
     sample_count: u64,
 }
@@ -65,11 +67,11 @@ impl Writer {
 
     pub fn append(&mut self, entry: &Entry) -> Result<(), Error> {
         if matches!(entry, Entry::Samples(_)) {
-            self.leave_room().map_err(at(self.entries.path()))?;
+            self.check_free_space().map_err(at(self.entries.path()))?;
             let samples = match &mut self.samples {
                 Some(samples) => samples,
                 none => {
-                    none.insert(Log::create(self.entries.path().with_extension(SAMPLES_ENDING))?)
+                    none.insert(Log::create(self.entries.path().with_extension(SAMPLES_EXTENSION))?)
                 }
             };
             return samples.append(entry);
@@ -78,19 +80,16 @@ impl Writer {
         if matches!(entry, Entry::End(_)) { self.entries.sync() } else { Ok(()) }
     }
 
-    /// Samples must never be what takes the last of the disk from the job's own output.
-    fn leave_room(&mut self) -> io::Result<()> {
+    /// Fails if the disk is nearly full. Samples must never take its last space from the job's output.
+    fn check_free_space(&mut self) -> io::Result<()> {
         self.sample_count += 1;
-        let disk = (self.sample_count % 256 == 1)
-            .then(|| rustix::fs::fstatvfs(&self.entries.file).ok())
-            .flatten();
-        if disk.is_some_and(|disk| {
-            disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < SPARE_MIB << 20
-        }) {
-            return Err(io::Error::new(
-                ErrorKind::StorageFull,
-                format!("under {SPARE_MIB} MiB of the disk are free"),
-            ));
+        if self.sample_count % SAMPLES_PER_SPACE_CHECK == 1
+            && let Ok(disk) = rustix::fs::fstatvfs(&self.entries.file)
+            && disk.f_blocks > 0
+            && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_MIB << 20
+        {
+            let message = format!("the disk has less than {MIN_FREE_MIB} MiB free");
+            return Err(io::Error::new(ErrorKind::StorageFull, message));
         }
         Ok(())
     }
@@ -134,27 +133,25 @@ fn claim_or_join(location: &Location, header: &Header) -> Result<PathBuf, Error>
     unreachable!("there is no last name")
 }
 
-fn write_header(directory: &Path, header: &Header) -> Result<(), Error> {
-    let (draft, file) =
-        (directory.join(ENTRIES_FOLDER).join(HEADER_FILE), directory.join(HEADER_FILE));
-    let text = serde_json::to_string_pretty(&Versioned { format: FORMAT, content: header })
-        .map_err(at(&draft))?;
-    fs::write(&draft, text + "\n").and_then(|()| fs::rename(&draft, &file)).map_err(at(&file))
-}
-
-/// Waits a little, since the rank that claimed the directory may still be writing its header.
+/// Returns the launch that has claimed a directory. It waits up to two seconds, since the rank that
+/// made the claim may still be writing the header.
 fn launch_in(directory: &Path) -> Option<String> {
-    let (file, is_claimed) = (directory.join(HEADER_FILE), directory.join(ENTRIES_FOLDER).exists());
-    for _ in (0..200).take_while(|_| is_claimed && !file.exists()) {
-        thread::sleep(Duration::from_millis(10));
+    if directory.join(ENTRIES_FOLDER).exists() {
+        for _ in 0..200 {
+            if directory.join(HEADER_FILE).exists() {
+                break;
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
     }
-    read_header(&file).ok()?.launch
+    header(directory).ok()?.launch
 }
 
-/// `mkdir` succeeds for exactly one of the processes that try, on NFS and Lustre too.
+/// Returns whether this process has got the directory for a new run. `mkdir` succeeds for exactly
+/// one of the processes that try, on NFS and Lustre too.
 fn claim(directory: &Path) -> io::Result<bool> {
     fs::create_dir_all(directory)?;
-    if crate::job::NAMES.iter().chain([&HEADER_FILE]).any(|name| directory.join(name).exists()) {
+    if JOB_NAMES.iter().chain([&HEADER_FILE]).any(|name| directory.join(name).exists()) {
         return Ok(false);
     }
     match fs::create_dir(directory.join(ENTRIES_FOLDER)) {

@@ -10,7 +10,7 @@ use rankwise_model::telemetry::Quantity;
 use rankwise_record::{AttemptFolder, Error, Location, Writer, read};
 use serde_json::{Value, json};
 
-/// Written by this command of rankwise when the format was new. It never changes.
+/// Returns the record that a command wrote when the format was new. It never changes.
 fn stored(format: u32, command: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/format-{format}/{command}"))
 }
@@ -46,7 +46,9 @@ fn entries(run: &Run) -> Vec<Entry> {
 
 fn write(run: &Run, folder: &Path) -> PathBuf {
     let mut writer = Writer::create(&Location::In(folder.to_owned()), &run.header, "n1").unwrap();
-    entries(run).iter().for_each(|entry| writer.append(entry).unwrap());
+    for entry in entries(run) {
+        writer.append(&entry).unwrap();
+    }
     writer.directory().to_owned()
 }
 
@@ -54,7 +56,7 @@ fn entry_files(directory: &Path) -> Vec<PathBuf> {
     fs::read_dir(directory.join("entries")).unwrap().map(|file| file.unwrap().path()).collect()
 }
 
-/// Whether `new` has all that `old` has. Later releases may add fields.
+/// Returns whether `new` has all that `old` has. Later releases may add fields.
 fn keeps(new: &Value, old: &Value) -> bool {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {
@@ -84,7 +86,9 @@ fn every_format_so_far_opens_with_every_value() {
         let (ends, lines): (Vec<_>, Vec<_>) =
             text.lines().partition(|line| line.starts_with("{\"end\""));
         assert!(read.len() == lines.len() + 1 && ends.into_iter().any(is_kept));
-        lines.into_iter().for_each(|line| assert!(is_kept(line), "{line}"));
+        for line in lines {
+            assert!(is_kept(line), "{line}");
+        }
     }
 }
 

@@ -4,10 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use crate::error::at;
 use crate::file::{Digest, Source};
 use crate::listing::{Entry, Kind, Listing};
 use crate::snapshot::{Phase, Snapshot, Trust};
-use crate::{Interrupt, Result, at};
+use crate::{Interrupt, Result};
 
 pub struct Baseline {
     root: PathBuf,
@@ -19,12 +20,12 @@ enum Original {
     Link {
         target: PathBuf,
     },
-    /// `None` once the file has been seen to differ.
+    /// The snapshot becomes `None` once the file has been seen to differ.
     File(Mutex<Option<Snapshot>>),
 }
 
 impl Baseline {
-    /// Files that have no entry in `digests` are read.
+    /// Records the tree under `root`. Only the files that have no entry in `digests` are read.
     pub(crate) fn take(
         root: PathBuf,
         mut digests: HashMap<PathBuf, Digest>,
@@ -32,7 +33,9 @@ impl Baseline {
     ) -> Result<Self> {
         let mut listing = Listing::default();
         listing.add_tree(Entry::root(&root, Path::new(""))?, |entry| Ok(Some(entry)));
-        listing.error.map_or(Ok(()), Err)?;
+        if let Some(error) = listing.error {
+            return Err(error);
+        }
         let shows_every_change = shows_first_store(&root);
         let mut originals = HashMap::with_capacity(listing.entries.len());
         for Entry { source, kind, .. } in listing.entries {
@@ -56,7 +59,7 @@ impl Baseline {
         Ok(Self { root, originals })
     }
 
-    /// The top of `{input}`, unless the program has removed it.
+    /// Returns the top of `{input}`, unless the program has removed it.
     pub(crate) fn root(&self, destination: &Path) -> Option<Result<Entry>> {
         Entry::root_unless_removed(&self.root, destination)
     }
@@ -65,7 +68,7 @@ impl Baseline {
     pub(crate) fn changes(&self, root: Entry, phase: Phase, interrupt: &Interrupt) -> Listing {
         let mut listing = Listing::default();
         listing.add_tree(root, |entry| {
-            let is_listed = entry.is_folder() || !self.has(&entry, phase, interrupt)?;
+            let is_listed = entry.is_folder() || !self.is_unchanged(&entry, phase, interrupt)?;
             Ok(is_listed.then_some(entry))
         });
         // Children come after their folder, so from the end each is seen before it.
@@ -83,8 +86,7 @@ impl Baseline {
         listing
     }
 
-    /// Whether a file or a link is as it was.
-    fn has(&self, entry: &Entry, phase: Phase, interrupt: &Interrupt) -> Result<bool> {
+    fn is_unchanged(&self, entry: &Entry, phase: Phase, interrupt: &Interrupt) -> Result<bool> {
         match (self.originals.get(&entry.source), &entry.kind) {
             (Some(Original::Link { target: old }), Kind::Link { target }) => Ok(old == target),
             (Some(Original::File(snapshot)), &Kind::File(version)) => {
@@ -99,7 +101,7 @@ impl Baseline {
         }
     }
 
-    /// The snapshots of the files that have not been seen to differ.
+    /// Returns the snapshots of the files that have not been seen to differ.
     pub(crate) fn snapshots(&self) -> impl Iterator<Item = Snapshot> {
         self.originals.values().filter_map(|original| match original {
             Original::File(snapshot) => *snapshot.lock().unwrap_or_else(PoisonError::into_inner),
@@ -108,9 +110,9 @@ impl Baseline {
     }
 }
 
-/// Whether the file system sets a file's ctime at the first store through a new mapping, as these
-/// do in their `page_mkwrite`. tmpfs does not if the page has been read before, and the clients of a
-/// network file system may tell each other late.
+/// Returns whether the file system sets a file's ctime at the first store through a new mapping, as
+/// these do in their `page_mkwrite`. tmpfs does not if the page has been read before, and the
+/// clients of a network file system may tell each other late.
 fn shows_first_store(folder: &Path) -> bool {
     const EXT4: u32 = 0xef53;
     const XFS: u32 = 0x5846_5342;

@@ -20,10 +20,10 @@ const PAGE: usize = 4 << 10;
 pub(crate) const ALL_PERMISSIONS: u32 = 0o777;
 pub(crate) const OWNER_ONLY: u32 = 0o700;
 
-/// What reading a whole file has shown.
+/// The result of reading a whole file.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Digest {
-    /// It is the same for files of one length and content, whether their zeros are holes or not.
+    /// The checksum depends on the content alone, whether its zeros are holes or not.
     pub checksum: u128,
     /// Holes are not read, so this may be far less than the file's length.
     pub bytes_read: u64,
@@ -73,11 +73,11 @@ impl Source {
         self.metadata.blocks() * 512 + (1 << 20) < self.metadata.len()
     }
 
-    /// Gives `take` each block with its offset, but for the blocks that lie within a hole.
+    /// Calls `on_block` with each block and its offset, except for the blocks within a hole.
     fn read_blocks(
         &self,
         interrupt: &Interrupt,
-        take: impl Fn(u64, &[u8]) -> io::Result<()>,
+        on_block: impl Fn(u64, &[u8]) -> io::Result<()>,
     ) -> io::Result<Digest> {
         let length = self.metadata.len();
         let mut buffer = vec![0; length.min(BLOCK as u64) as usize];
@@ -91,13 +91,13 @@ impl Source {
                 digest.checksum = digest.checksum.wrapping_add(xxh3_128_with_seed(block, offset));
             }
             digest.bytes_read += block.len() as u64;
-            take(offset, block)?;
+            on_block(offset, block)?;
             offset = self.next_block(offset + BLOCK as u64)?;
         }
         Ok(digest)
     }
 
-    /// The offset of the first block from `offset` on that has data.
+    /// Returns the offset of the first block from `offset` on that has data.
     fn next_block(&self, offset: u64) -> io::Result<u64> {
         if !self.is_sparse() {
             return Ok(offset);
@@ -110,7 +110,7 @@ impl Source {
     }
 }
 
-/// Leaves out the pages that hold only zeros.
+/// Writes a block, except for the pages that hold only zeros.
 fn write_sparse(file: &File, mut offset: u64, mut block: &[u8]) -> io::Result<()> {
     while !block.is_empty() {
         let data: usize =

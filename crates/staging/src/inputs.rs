@@ -7,40 +7,44 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use rankwise_linux::is_open_to_others;
 use rayon::prelude::*;
 
+use crate::error::at;
 use crate::file::{ALL_PERMISSIONS, Digest, OWNER_ONLY, Source};
 use crate::links::{path_between, stays_inside};
+use crate::pool::in_parallel;
 use crate::snapshot::Version;
-use crate::{Baseline, Interrupt, Result, at, in_parallel};
+use crate::{Baseline, Interrupt, Result};
 
 /// Fills `{input}`.
 pub struct Inputs<'a> {
     folder: PathBuf,
-    left_out: Vec<PathBuf>,
+    excluded: Vec<PathBuf>,
     interrupt: &'a Interrupt,
-    /// By the path of each copy.
+    /// The digest of each copy, by its path.
     digests: Mutex<HashMap<PathBuf, Digest>>,
-    /// For each original that has several names, the copy to which the others are linked.
+    /// The first copy of each original that has several hard links. Later copies link to it.
     linked: Mutex<HashMap<Version, FirstCopy>>,
 }
 
-/// Whether everyone who can read the record can also reach the original input.
+/// An input is public if everyone who can read the record can also reach the original.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Visibility {
     Public,
     Private,
 }
 
-/// It stays locked while the copy is being made.
+/// The path and the digest of a copy. The lock is held while the copy is being made.
 type FirstCopy = Arc<Mutex<Option<(PathBuf, Digest)>>>;
 
 impl<'a> Inputs<'a> {
-    /// The directories in `left_out` are not copied, whichever input holds them.
-    pub fn new(folder: &Path, left_out: &[&Path], interrupt: &'a Interrupt) -> Result<Self> {
+    /// Prepares to fill `folder`. The `excluded` directories are not copied, whichever input holds
+    /// them.
+    pub fn new(folder: &Path, excluded: &[&Path], interrupt: &'a Interrupt) -> Result<Self> {
         Ok(Self {
             folder: folder.canonicalize().map_err(at(folder))?,
-            left_out: left_out.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            excluded: excluded.iter().filter_map(|path| path.canonicalize().ok()).collect(),
             interrupt,
             digests: Mutex::default(),
             linked: Mutex::default(),
@@ -49,8 +53,8 @@ impl<'a> Inputs<'a> {
 
     /// Copies a file or a tree.
     ///
-    /// If `input` is a link, what it names is copied. Links inside it stay links, to the same things
-    /// or to their copies.
+    /// If `input` is a symbolic link, its target is copied. Links inside it stay links, to the same
+    /// targets or to their copies.
     pub fn copy(&self, input: &Path, visibility: Visibility) -> Result<()> {
         let allowed = if visibility == Visibility::Public { ALL_PERMISSIONS } else { OWNER_ONLY };
         let real = input.canonicalize().map_err(at(input))?;
@@ -65,21 +69,21 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// Notes what the folder holds now, whoever put it there. The program must not have started.
+    /// Records what the folder holds now, whoever put it there. The program must not have started.
     pub fn finish(self) -> Result<Baseline> {
         let digests = self.digests.into_inner().unwrap_or_else(PoisonError::into_inner);
         in_parallel(|| Baseline::take(self.folder, digests, self.interrupt))
     }
 
-    /// `from` is a folder in the input `root`. The `allowed` permissions limit only the folder's own
-    /// copy, since a closed folder hides its files too.
+    /// Copies `from`, which is a folder in the input `root`. The `allowed` permissions limit only
+    /// the folder's own copy, since a closed folder hides its files too.
     fn copy_tree(&self, root: &Path, from: &Path, to: &Path, allowed: u32) -> Result<()> {
         let metadata = from.metadata().map_err(at(from))?;
         let mode = metadata.mode() & allowed & allowed_for_copy(&metadata) | OWNER_ONLY;
         DirBuilder::new().mode(mode).create(to).map_err(at(to))?;
         let entries: Vec<DirEntry> =
             fs::read_dir(from).and_then(Iterator::collect).map_err(at(from))?;
-        // Threads that create files in one directory wait for each other, so they get long stretches.
+        // Threads that create files in one directory wait for each other, so each gets a chunk.
         entries.par_chunks(16).try_for_each(|entries| {
             let mut folders = Vec::new();
             for entry in entries {
@@ -92,7 +96,7 @@ impl<'a> Inputs<'a> {
                 } else if kind.is_symlink() {
                     let target = self.target_of_copy(root, &original).map_err(at(&original))?;
                     symlink(target, &copy).map_err(at(&copy))?;
-                } else if kind.is_dir() && !self.left_out.contains(&original) {
+                } else if kind.is_dir() && !self.excluded.contains(&original) {
                     folders.push((original, copy));
                 }
             }
@@ -102,7 +106,8 @@ impl<'a> Inputs<'a> {
         })
     }
 
-    /// A link to something in the same input must lead to the copy, or a write would alter the original.
+    /// Returns the target for the copy of a link. A link to something in the same input must lead
+    /// to the copy of that, or a write would alter the original.
     fn target_of_copy(&self, root: &Path, link: &Path) -> io::Result<PathBuf> {
         let target = link.read_link()?;
         let folder = link.parent().unwrap_or(root);
@@ -110,10 +115,10 @@ impl<'a> Inputs<'a> {
             return Ok(target);
         }
         let is_copied = |real: &Path| {
-            let is_left_out = |folder: &PathBuf| {
+            let is_excluded = |folder: &PathBuf| {
                 folder != root && folder.starts_with(root) && real.starts_with(folder)
             };
-            real.starts_with(root) && !self.left_out.iter().any(is_left_out)
+            real.starts_with(root) && !self.excluded.iter().any(is_excluded)
         };
         Ok(match link.canonicalize() {
             Ok(real) if is_copied(&real) => path_between(link, &real),
@@ -150,10 +155,10 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// A copy has another group and no access control list, so it is either public or its owner's alone.
+/// Returns the permissions that a copy may have. It has another group and no access control list,
+/// so it is either public or its owner's alone.
 fn allowed_for_copy(original: &Metadata) -> u32 {
-    let of_others = if original.is_dir() { 0o001 } else { 0o004 };
-    if original.mode() & of_others == 0 { OWNER_ONLY } else { ALL_PERMISSIONS }
+    if is_open_to_others(original) { ALL_PERMISSIONS } else { OWNER_ONLY }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

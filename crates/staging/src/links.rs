@@ -11,7 +11,7 @@ use std::path::{Component, Path, PathBuf};
 use crate::file::ALL_PERMISSIONS;
 use crate::listing::{Entry, Kind, Listing};
 
-/// The folders whose content is in a listing: for the real path of each, its destination.
+/// The folders whose content is in a listing, as a map from real paths to destinations.
 #[derive(Default)]
 pub(crate) struct Trees(HashMap<PathBuf, PathBuf>);
 
@@ -20,26 +20,27 @@ impl Trees {
         self.0.insert(root.source.clone(), root.destination.clone());
     }
 
-    /// The innermost tree that holds `path`: its real path, and its destination.
-    fn around(&self, path: &Path) -> Option<(&PathBuf, &PathBuf)> {
+    /// Returns the real path and the destination of the innermost tree that holds `path`.
+    fn innermost_around(&self, path: &Path) -> Option<(&PathBuf, &PathBuf)> {
         path.ancestors().find_map(|folder| self.0.get_key_value(folder))
     }
 
     fn destination_of(&self, path: &Path) -> Option<PathBuf> {
-        let (root, destination) = self.around(path)?;
+        let (root, destination) = self.innermost_around(path)?;
         Some(destination.iter().chain(path.strip_prefix(root).ok()?).collect())
     }
 
-    /// Whether a link to `real` can be copied as it is written.
+    /// Returns whether a link that leads to `real` can be copied with its target unchanged.
     fn is_portable(&self, link: &Entry, target: &Path, real: &Path) -> bool {
         let folder = link.source.parent().unwrap_or(&link.source);
-        self.around(folder).is_some_and(|(root, _)| {
+        self.innermost_around(folder).is_some_and(|(root, _)| {
             let depth = folder.iter().count() - root.iter().count();
             stays_inside(target, depth) && real.starts_with(root)
         })
     }
 
-    /// Rewrites or replaces the links in `listing`. `scratch` is the real path of what will be gone.
+    /// Rewrites or replaces the links in `listing`. `scratch` is the real path of the directory
+    /// that will be removed.
     pub(crate) fn resolve_links(&mut self, listing: &mut Listing, scratch: &Path) {
         let mut links = VecDeque::from(take_links(listing, 0));
         while let Some((link, target)) = links.pop_front() {
@@ -101,7 +102,8 @@ fn passes_through(target: &Path, scratch: &Path) -> bool {
     folders.any(|folder| folder.canonicalize().is_ok_and(|real| real.starts_with(scratch)))
 }
 
-/// The permissions that a copy of `path` may have when it leaves the folders that hide it on scratch.
+/// Returns the permissions that a copy of `path` may have outside the folders that hide it on
+/// scratch.
 fn allowed_below(path: &Path, scratch: &Path) -> u32 {
     let mut allowed = ALL_PERMISSIONS;
     for folder in path.ancestors().skip(1).take_while(|&folder| folder != scratch) {
@@ -115,7 +117,7 @@ fn allowed_below(path: &Path, scratch: &Path) -> u32 {
     allowed
 }
 
-/// The target that makes a link at `link` lead to `path`.
+/// Returns the relative target that makes a link at `link` lead to `path`.
 pub(crate) fn path_between(link: &Path, path: &Path) -> PathBuf {
     let folder = link.parent().unwrap_or(link);
     let common = folder.iter().zip(path).take_while(|(one, other)| one == other).count();
@@ -124,7 +126,8 @@ pub(crate) fn path_between(link: &Path, path: &Path) -> PathBuf {
     if target.as_os_str().is_empty() { ".".into() } else { target }
 }
 
-/// Whether a link that lies `depth` folders below a tree's root means the same in a copy of it.
+/// Returns whether the target of a link that lies `depth` folders below a tree's root stays inside
+/// the tree, so that it means the same in a copy.
 pub(crate) fn stays_inside(target: &Path, depth: usize) -> bool {
     let step = |depth: usize, part| match part {
         Component::Normal(_) => Some(depth + 1),

@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use rankwise_linux::has_access_list;
 use rayon::prelude::*;
 
+use crate::error::at;
 use crate::file::{ALL_PERMISSIONS, OWNER_ONLY};
 use crate::snapshot::Version;
-use crate::{Error, Result, at};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Entry {
     pub source: PathBuf,
-    /// Where its copy belongs, unless another node has taken that name.
+    /// The path of its copy, unless another node has taken that name.
     pub destination: PathBuf,
     pub kind: Kind,
     /// The permission bits that its copy may have.
@@ -34,12 +35,12 @@ pub(crate) enum Kind {
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
     pub entries: Vec<Entry>,
-    /// The first thing that could not be read. The others are listed nevertheless.
+    /// The first error. The entries that could be read are listed nevertheless.
     pub error: Option<Error>,
 }
 
 impl Kind {
-    /// `None` for a socket, a pipe or a device, which holds nothing to copy.
+    /// Returns `None` for a socket, a pipe or a device, which holds nothing to copy.
     pub(crate) fn of(path: &Path, metadata: &Metadata) -> io::Result<Option<Self>> {
         Ok(if metadata.is_dir() {
             Some(Self::Folder)
@@ -52,12 +53,13 @@ impl Kind {
 }
 
 impl Entry {
-    /// The top of a tree. If `source` is a link, the entry is what the link names.
+    /// Returns the top of a tree. If `source` is a link, the entry is the link's target.
     pub(crate) fn root(source: &Path, destination: &Path) -> Result<Self> {
         let real = source.canonicalize().map_err(at(source))?;
         let metadata = real.metadata().map_err(at(source))?;
         let kind = Kind::of(&real, &metadata).map_err(at(source))?;
-        let kind = kind.ok_or_else(|| at(source)(io::Error::other("it is a special file")))?;
+        let kind =
+            kind.ok_or_else(|| at(source)(io::Error::other("it is a socket, a pipe or a device")))?;
         Ok(Self {
             source: real,
             destination: destination.to_owned(),
@@ -67,7 +69,7 @@ impl Entry {
         })
     }
 
-    /// Like [`Self::root`], but `None` if the program has removed `source`.
+    /// Returns the top of a tree, or `None` if the program has removed `source`.
     pub(crate) fn root_unless_removed(source: &Path, destination: &Path) -> Option<Result<Self>> {
         let is_removed = source.try_exists().is_ok_and(|exists| !exists);
         (!is_removed).then(|| Self::root(source, destination))
@@ -79,8 +81,9 @@ impl Entry {
 
     fn child(&self, listed: &DirEntry) -> Result<Option<Self>> {
         let source = listed.path();
-        let seen = listed.metadata().and_then(|it| Ok((Kind::of(&source, &it)?, it)));
-        let Some((Some(kind), metadata)) = unless_gone(seen).map_err(at(&source))? else {
+        let seen =
+            listed.metadata().and_then(|metadata| Ok((Kind::of(&source, &metadata)?, metadata)));
+        let Some((Some(kind), metadata)) = unless_deleted(seen).map_err(at(&source))? else {
             return Ok(None);
         };
         // A copy gets the record's group, and no access control list.
@@ -125,7 +128,7 @@ fn children(
 ) -> Vec<Result<Entry>> {
     let listed = fs::read_dir(&folder.source).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let visited = |listed: &DirEntry| folder.child(listed)?.map_or(Ok(None), visit);
-    match unless_gone(listed) {
+    match unless_deleted(listed) {
         Ok(listed) => listed
             .unwrap_or_default()
             .par_iter()
@@ -135,8 +138,8 @@ fn children(
     }
 }
 
-/// A running program may delete a file at any moment, which is no error.
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+/// Turns "not found" into `None`, since a running program may delete a file at any moment.
+fn unless_deleted<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

@@ -5,28 +5,20 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use crate::error::at;
 use crate::links::Trees;
 use crate::listing::{Entry, Listing};
 use crate::names::{Displaced, Manifest, remove_copies};
-use crate::pass::{Content, Copies, Pass};
+use crate::pass::{Content, Copies, Destinations, Pass};
+use crate::pool::in_parallel;
 use crate::scratch::{SHARED_MARK, open_to_owner};
 use crate::snapshot::{Phase, Trust};
-use crate::{Baseline, Error, Interrupt, Result, ScratchDir, at, in_parallel};
+use crate::{Baseline, Error, Interrupt, Result, ScratchDir};
 
 /// If a file changes in this many passes after the program's end, something is still writing it.
-const MOST_VERIFICATIONS: usize = 3;
+const MAX_VERIFY_PASSES: usize = 3;
 
-/// Folders in the record, which the other nodes copy into as well.
-#[derive(Debug, Clone)]
-pub struct Destinations {
-    /// `None` if `{output}` is not on scratch.
-    pub output: Option<PathBuf>,
-    /// Gets what is new or has changed under `{input}`, and is created only if there is any.
-    pub changed_input: PathBuf,
-    /// Gets what lies beside `{input}` and `{output}`, such as `{output}.log`. It exists already.
-    pub siblings: PathBuf,
-}
-
+/// Copies one node's output, and the inputs that it has changed, from scratch into the record.
 pub struct Mirror<'a> {
     scratch: PathBuf,
     baseline: Baseline,
@@ -34,12 +26,6 @@ pub struct Mirror<'a> {
     host: String,
     interrupt: &'a Interrupt,
     copies: Copies,
-}
-
-impl Destinations {
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &Path> {
-        self.output.as_deref().into_iter().chain([&*self.changed_input])
-    }
 }
 
 impl<'a> Mirror<'a> {
@@ -64,10 +50,10 @@ impl<'a> Mirror<'a> {
     /// Copies what is new or has changed, while the program runs. An error names the first file
     /// that could not be copied, and the others were still tried.
     pub fn copy_changes(&mut self) -> Result<()> {
-        self.pass(Phase::Follow).map(drop)
+        self.pass(Phase::Running).map(drop)
     }
 
-    /// Once nothing writes any more: copies the rest, and makes sure that the storage has every
+    /// Copies the rest once nothing writes any more, and makes sure that the storage has every
     /// byte. Scratch may be removed only if this succeeds.
     pub fn finish(&mut self) -> Result<()> {
         // The job may be killed at any moment, so what is missing comes before what is doubtful.
@@ -78,15 +64,15 @@ impl<'a> Mirror<'a> {
         }
         let mut passes = 1;
         while let Some(copied) = self.pass(Phase::Verify)? {
-            if passes == MOST_VERIFICATIONS {
-                return Err(at(&copied)(io::Error::other("something is still writing it")));
+            if passes == MAX_VERIFY_PASSES {
+                return Err(at(&copied)(io::Error::other("a process is still writing to it")));
             }
             passes += 1;
         }
         self.flush()
     }
 
-    /// How much `confirm` will have to read from scratch even if nothing more is written.
+    /// Returns how much [`Self::finish`] will have to read even if nothing more is written.
     pub fn bytes_to_verify(&self) -> u64 {
         let copied = self.copies.values().filter_map(|copy| match copy.content {
             Content::File { original, .. } if !copy.is_deleted => Some(original),
@@ -99,7 +85,7 @@ impl<'a> Mirror<'a> {
         by_file.values().sum()
     }
 
-    /// How many files and links under `{input}` have been saved.
+    /// Returns the number of files and links under `{input}` that have been saved.
     pub fn changed_inputs(&self) -> usize {
         let saved = self.copies.values().filter(|copy| !copy.is_deleted && !copy.is_folder());
         saved.filter(|copy| copy.path.starts_with(&self.destinations.changed_input)).count()
@@ -121,7 +107,7 @@ impl<'a> Mirror<'a> {
         manifest.write(folder)
     }
 
-    /// Returns one of the files that it has copied, if there are any.
+    /// Runs one pass, and returns one of the files that were copied, if any was.
     fn pass(&mut self, phase: Phase) -> Result<Option<PathBuf>> {
         let copied = self.try_pass(phase);
         let is_full = |error: &Error| {
@@ -149,7 +135,7 @@ impl<'a> Mirror<'a> {
         })
     }
 
-    /// All that belongs in the record.
+    /// Lists all that belongs in the record.
     fn list(&self, phase: Phase) -> Listing {
         let mut listing = Listing::default();
         let mut trees = Trees::default();
@@ -184,7 +170,7 @@ impl<'a> Mirror<'a> {
         listing
     }
 
-    /// Lists what a program that takes `{output}` for a prefix has written beside that folder.
+    /// Lists what lies beside `{output}`, where a program writes if it takes that for a prefix.
     fn list_siblings(&self, listing: &mut Listing, trees: &mut Trees) -> Result<()> {
         let own = [
             ScratchDir::input_in(&self.scratch),

@@ -2,7 +2,8 @@
 //!
 //! While they copy, a name belongs to the node that used it first, and another node's file gets its
 //! host's name added. That first file may be one that the program deletes later. So each node ends
-//! by writing a ledger, and when all are done, one process gives such names to the files that remain.
+//! by writing a manifest, and when all are done, one process gives such names to the files that
+//! remain.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -16,14 +17,16 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::{Result, at};
+use crate::Result;
+use crate::error::at;
 
-/// What one node leaves to be settled. Paths are `OsString`s, since they need not be UTF-8.
+/// One node's copies that need attention at the end. Paths are `OsString`s, since they need not be
+/// UTF-8.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     pub host: String,
     pub displaced: Vec<Displaced>,
-    /// The copies of what the program has deleted.
+    /// The copies of files that the program has deleted.
     pub deleted: Vec<OsString>,
 }
 
@@ -34,14 +37,14 @@ pub(crate) struct Displaced {
     pub name: OsString,
 }
 
-/// What becomes of the copies of files that the program has deleted.
+/// The treatment of the copies of files that the program has deleted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DeletedFiles {
     Remove,
     Keep,
 }
 
-/// The copies of one node that keep its host's name, because other nodes have files of their names.
+/// The copies that keep their host's name, because other nodes have files with the same names.
 #[derive(Debug, PartialEq, Eq)]
 pub struct NameClash {
     pub host: String,
@@ -50,14 +53,14 @@ pub struct NameClash {
 }
 
 impl Manifest {
-    /// Returns the new file in `folder`, or `None` if there is nothing to settle.
+    /// Writes the manifest into `folder` and returns its path, or returns `None` if it is empty.
     pub(crate) fn write(&self, folder: &Path) -> Result<Option<PathBuf>> {
         if self.displaced.is_empty() && self.deleted.is_empty() {
             return Ok(None);
         }
         let path = folder.join(format!(".names-{}.json", self.host.replace('/', "_")));
         let json = serde_json::to_vec(self).map_err(at(&path))?;
-        // It may name files in private folders.
+        // The manifest may name files in private folders.
         let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
         file.and_then(|mut file| file.write_all(&json)).map_err(at(&path))?;
         Ok(Some(path))
@@ -69,7 +72,8 @@ impl Manifest {
     }
 }
 
-/// Carries out the nodes' ledgers and removes them. No node may be copying any more.
+/// Gives displaced copies their own names where those are free, and removes the manifests. No node
+/// may be copying any more.
 pub fn resolve_names(manifests: &[PathBuf], treatment: DeletedFiles) -> Result<Vec<NameClash>> {
     let manifests: Vec<_> = manifests
         .iter()
@@ -87,25 +91,30 @@ pub fn resolve_names(manifests: &[PathBuf], treatment: DeletedFiles) -> Result<V
         let mut displaced = Vec::from_iter(displaced);
         // Renaming a folder changes the paths of all that it holds, so those are renamed before it.
         displaced.sort_by_key(|copy| Reverse(&copy.path));
-        displaced.retain(|copy| restore(copy, &mut deleted).is_err());
-        if let Some(copy) = displaced.last() {
+        let mut remaining = Vec::new();
+        for copy in displaced {
+            if restore_name(copy, &mut deleted).is_err() {
+                remaining.push(copy);
+            }
+        }
+        if let Some(copy) = remaining.last() {
             let example = PathBuf::from(&copy.path);
-            clashes.push(NameClash { host: host.clone(), count: displaced.len(), example });
+            clashes.push(NameClash { host: host.clone(), count: remaining.len(), example });
         }
     }
     Ok(clashes)
 }
 
-/// Gives a copy its own name, unless a file that the program has kept has it. `deleted` has the
-/// host of each copy that can step aside.
-fn restore(copy: &Displaced, deleted: &mut HashMap<&Path, &str>) -> io::Result<()> {
+/// Gives a copy its own name, unless a file that the program has kept has it. `deleted` maps each
+/// copy that may be moved aside to its host.
+fn restore_name(copy: &Displaced, deleted: &mut HashMap<&Path, &str>) -> io::Result<()> {
     let path = Path::new(&copy.path);
     let wanted = path.with_file_name(&copy.name);
     // A folder stays where it is, as other nodes may have files in it.
     if let Some(host) = deleted.remove(&*wanted)
         && !is_folder(&wanted)
     {
-        claim(&wanted, host, |aside| rename_to_new(&wanted, aside))?;
+        claim_name(&wanted, host, |aside| rename_to_new(&wanted, aside))?;
     }
     // Renaming a folder can replace nothing but an empty folder.
     if is_folder(path) { fs::rename(path, &wanted) } else { rename_to_new(path, &wanted) }
@@ -119,8 +128,9 @@ pub(crate) fn remove_copies(mut paths: Vec<PathBuf>) {
     }
 }
 
-/// The first of `out.txt`, `out@HOST.txt`, `out@HOST-2.txt` and so on that `create` finds free.
-pub(crate) fn claim(
+/// Calls `create` with `out.txt`, `out@HOST.txt`, `out@HOST-2.txt` and so on, and returns the first
+/// name that was free.
+pub(crate) fn claim_name(
     wanted: &Path,
     host: &str,
     create: impl Fn(&Path) -> io::Result<()>,
@@ -141,8 +151,8 @@ pub(crate) fn claim(
     }
 }
 
-/// Fails if `new` exists, also where another host makes it at the same moment. NFS and Lustre
-/// have no such rename, but a link does the same.
+/// Renames a file, but fails if `new` exists, also if another host creates it at the same moment.
+/// NFS and Lustre lack such a rename, but a hard link does the same.
 pub(crate) fn rename_to_new(old: &Path, new: &Path) -> io::Result<()> {
     match renameat_with(CWD, old, CWD, new, RenameFlags::NOREPLACE) {
         Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {

@@ -12,23 +12,41 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 
+use crate::error::at;
 use crate::file::{ALL_PERMISSIONS, Source};
 use crate::listing::{Entry, Kind};
-use crate::names::{claim, remove_copies, rename_to_new};
+use crate::names::{claim_name, remove_copies, rename_to_new};
 use crate::snapshot::{Phase, Snapshot, Version};
-use crate::{Destinations, Error, Interrupt, Result, at};
+use crate::{Error, Interrupt, Result};
 
-/// Starts the name of a copy in the making.
+/// A copy has a name with this prefix until it is complete.
 const DRAFT_PREFIX: &str = ".rankwise-partial-";
+
+/// The folders in the record that get the copies. The other nodes copy into them as well.
+#[derive(Debug, Clone)]
+pub struct Destinations {
+    /// The folder for `{output}`, or `None` if that is not on scratch.
+    pub output: Option<PathBuf>,
+    /// The folder for what is new or has changed under `{input}`. It is created only if needed.
+    pub changed_input: PathBuf,
+    /// The existing folder for what lies beside `{input}` and `{output}`, such as `{output}.log`.
+    pub siblings: PathBuf,
+}
+
+impl Destinations {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Path> {
+        self.output.as_deref().into_iter().chain([&*self.changed_input])
+    }
+}
 
 /// This node's copies, by the destinations of their originals.
 pub(crate) type Copies = HashMap<PathBuf, Copied>;
 
 pub(crate) struct Copied {
-    /// It differs from the destination if another node had taken a name in that.
+    /// The copy's path. It differs from the destination if another node had taken a name in that.
     pub path: PathBuf,
     pub content: Content,
-    /// Whether the original was missing in the latest pass.
+    /// The original was missing in the latest pass.
     pub is_deleted: bool,
 }
 
@@ -40,7 +58,7 @@ pub(crate) enum Content {
     File {
         original: Snapshot,
         /// The copy's own version, if the program was still running and could alter it.
-        exposed: Option<Version>,
+        version_while_running: Option<Version>,
     },
 }
 
@@ -91,7 +109,8 @@ impl<'a> Pass<'a> {
         }
     }
 
-    /// Returns one of the files that it has copied. An error does not keep it from the other entries.
+    /// Saves the entries, and returns one of the files that were copied, if any was. An error does
+    /// not keep the other entries from being tried.
     pub(crate) fn run(
         mut self,
         entries: Vec<Entry>,
@@ -100,8 +119,8 @@ impl<'a> Pass<'a> {
         remove_copies_of_other_kind(&entries, copies);
         let mut levels: BTreeMap<usize, Vec<Item>> = BTreeMap::new();
         let mut links = Vec::new();
-        // The names of each file. They stay in the listing's order, so that each thread works in a
-        // folder of its own and does not wait for that folder's lock.
+        // Each file's hard links form one group. The groups stay in the listing's order, so that
+        // each thread works in a folder of its own and does not wait for that folder's lock.
         let mut files: Vec<Vec<Item>> = Vec::new();
         let mut positions = HashMap::new();
         for entry in entries {
@@ -127,12 +146,12 @@ impl<'a> Pass<'a> {
         for level in levels.values_mut() {
             let ready: Vec<_> = level
                 .par_iter_mut()
-                .filter_map(|item| self.attempt(|| self.save_folder(item)))
+                .filter_map(|item| self.keep_first_error(|| self.save_folder(item)))
                 .collect();
             self.folders.extend(ready);
         }
-        files.par_iter_mut().for_each(|names| _ = self.attempt(|| self.save_file(names)));
-        links.par_iter_mut().for_each(|item| _ = self.attempt(|| self.save_link(item)));
+        files.par_iter_mut().for_each(|names| _ = self.keep_first_error(|| self.save_file(names)));
+        links.par_iter_mut().for_each(|item| _ = self.keep_first_error(|| self.save_link(item)));
 
         for Item { entry, copy } in levels.into_values().chain(files).flatten().chain(links) {
             if let Some(copy) = copy {
@@ -142,18 +161,18 @@ impl<'a> Pass<'a> {
         self.first_error.into_inner().map_or(Ok(self.first_copied.into_inner()), Err)
     }
 
-    /// Keeps the error, if it is the first.
-    fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+    fn keep_first_error<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
         work().map_err(|error| self.first_error.set(error)).ok()
     }
 
-    /// Where an entry's copy goes unless the name is taken. That may be in a displaced folder.
+    /// Returns the path for an entry's copy if its name is free. The path may be in a displaced
+    /// folder.
     fn wanted_path(&self, entry: &Entry) -> Result<PathBuf> {
         self.interrupt.check().map_err(at(&entry.source))?;
         let destination = &entry.destination;
         let folder = destination.parent().and_then(|parent| self.folders.get(parent));
         let folder = folder
-            .ok_or_else(|| at(destination)(io::Error::other("its folder could not be made")))?;
+            .ok_or_else(|| at(destination)(io::Error::other("its folder could not be created")))?;
         Ok(folder.join(destination.file_name().unwrap_or_default()))
     }
 
@@ -163,16 +182,16 @@ impl<'a> Pass<'a> {
         // The mode is read after the folder's files were listed, since it may have been made private
         // just before they were written.
         let mode = source.metadata().map_err(at(source))?.mode();
-        let make = |path: &Path| make_folder(path, mode & allowed);
+        let make = |path: &Path| create_folder(path, mode & allowed);
         let path = if self.roots.iter().any(|root| root == destination) {
-            // It keeps its name, and may be the user's link to a folder elsewhere.
+            // A root keeps its name, and may be the user's link to a folder elsewhere.
             let real = destination.canonicalize().unwrap_or_else(|_| destination.clone());
             make(&real).map(|()| destination.clone())
         } else {
             let wanted = self.wanted_path(&item.entry)?;
             match &item.copy {
                 Some(Copied { path, .. }) => make(path).map(|()| path.clone()),
-                None => claim(&wanted, self.host, make),
+                None => claim_name(&wanted, self.host, make),
             }
         };
         let path = path.map_err(at(destination))?;
@@ -215,14 +234,14 @@ impl<'a> Pass<'a> {
                     opened.copy_to(draft, allowed, self.interrupt)
                 }),
             })?;
-            item.set(path.clone(), Content::File { original, exposed: None });
+            item.set(path.clone(), Content::File { original, version_while_running: None });
             latest = Some((path, original));
         }
-        if self.phase == Phase::Follow {
+        if self.phase == Phase::Running {
             // Each new link has changed the copy's version, so it is known only now.
             for copy in names.iter_mut().filter_map(|item| item.copy.as_mut()) {
-                if let Content::File { exposed, .. } = &mut copy.content {
-                    *exposed =
+                if let Content::File { version_while_running, .. } = &mut copy.content {
+                    *version_while_running =
                         Some(Version::of(&copy.path.symlink_metadata().map_err(at(&copy.path))?));
                 }
             }
@@ -230,12 +249,15 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    /// Whether every name of a file has a copy with its bytes, as far as this phase looks.
+    /// Returns whether every name of a file has an up-to-date copy, as far as this phase checks.
     fn is_saved(&self, names: &mut [Item], source: &Path, version: Version) -> io::Result<bool> {
         let mut renewed: Option<Snapshot> = None;
         for item in names {
-            let Some(Copied { path, content: Content::File { original, exposed }, .. }) =
-                &mut item.copy
+            let Some(Copied {
+                path,
+                content: Content::File { original, version_while_running },
+                ..
+            }) = &mut item.copy
             else {
                 return Ok(false);
             };
@@ -250,17 +272,23 @@ impl<'a> Pass<'a> {
                 _ => return Ok(false),
             }
             if self.phase == Phase::Verify {
-                if !self.is_intact(path, original, *exposed) {
+                if !self.is_intact(path, original, *version_while_running) {
                     return Ok(false);
                 }
-                *exposed = None;
+                *version_while_running = None;
             }
         }
         Ok(true)
     }
 
-    /// Whether a copy still is as it was written. It is read only if something has touched it.
-    fn is_intact(&self, copy: &Path, original: &Snapshot, exposed: Option<Version>) -> bool {
+    /// Returns whether a copy still is as it was written. It is read only if something has touched
+    /// it.
+    fn is_intact(
+        &self,
+        copy: &Path,
+        original: &Snapshot,
+        version_while_running: Option<Version>,
+    ) -> bool {
         let Ok(found) = copy.symlink_metadata() else { return false };
         let has_same_bytes = || {
             let digest = Source::open(copy).and_then(|copy| copy.digest(self.interrupt));
@@ -268,10 +296,12 @@ impl<'a> Pass<'a> {
         };
         found.is_file()
             && found.len() == original.version.length
-            && (exposed.is_none_or(|written| written == Version::of(&found)) || has_same_bytes())
+            && (version_while_running.is_none_or(|written| written == Version::of(&found))
+                || has_same_bytes())
     }
 
-    /// Lets `write` make a draft, and puts that in the item's place. Returns the path that it got.
+    /// Lets `write` create a draft, and renames that to the item's place. Returns the path that it
+    /// got.
     fn place<T>(
         &self,
         item: &Item,
@@ -284,7 +314,7 @@ impl<'a> Pass<'a> {
         let placed = write(&draft).and_then(|written| {
             let path = match &item.copy {
                 Some(Copied { path, .. }) => fs::rename(&draft, path).map(|()| path.clone())?,
-                None => claim(&wanted, self.host, |path| rename_to_new(&draft, path))?,
+                None => claim_name(&wanted, self.host, |path| rename_to_new(&draft, path))?,
             };
             Ok((path, written))
         });
@@ -293,7 +323,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-/// A name that was a file's and is now a folder's, or the reverse, starts afresh.
+/// Removes the copy of whatever was a file and is now a folder, or the reverse.
 fn remove_copies_of_other_kind(entries: &[Entry], copies: &mut Copies) {
     let has_changed = |entry: &&Entry| {
         copies.get(&entry.destination).is_some_and(|copy| copy.is_folder() != entry.is_folder())
@@ -306,9 +336,9 @@ fn remove_copies_of_other_kind(entries: &[Entry], copies: &mut Copies) {
     }
 }
 
-/// Nodes share a folder of the same name, but never through a link. One that exists is closed to
-/// whoever may not read the original, before anything more is copied into it.
-fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
+/// Creates a folder, or joins another node's folder of that name, but never through a link. An
+/// existing folder is closed to whoever may not read the original, before more is copied into it.
+fn create_folder(path: &Path, mode: u32) -> io::Result<()> {
     let Err(error) = DirBuilder::new().mode(mode & ALL_PERMISSIONS | 0o700).create(path) else {
         return Ok(());
     };

@@ -7,31 +7,35 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use crate::{Result, at, in_parallel};
+use crate::Result;
+use crate::error::at;
+use crate::pool::in_parallel;
 
-/// A node that finds the directory made by another leaves this in it.
+/// A node that finds that another node has made the directory creates this file in it.
 pub(crate) const SHARED_MARK: &str = ".rankwise-shared";
 /// Removal is spread over threads down to this depth, which has the folders inside an input's.
 const PARALLEL_LEVELS: u32 = 4;
 
-/// Only the process that made the directory gets this value, so no other directory can be removed.
+/// A scratch directory that this process has made, and so may remove.
 #[derive(Debug)]
 pub struct ScratchDir(PathBuf);
 
 impl ScratchDir {
-    /// `None` if another node of the task has made it, as on a scratch that all nodes share. The
-    /// last part of `path` must be unique to the task's attempt.
+    /// Creates the directory. Returns `None` if another node of the task has done so, as on a
+    /// scratch that all nodes share. The last part of `path` must be unique to the task's attempt.
     pub fn claim(path: &Path) -> Result<Option<Self>> {
         let root = path.parent().unwrap_or(path);
-        // The last step only, as in /scratch/$USER: a missing mount must not be made up.
+        // Only the last level is created, as in /scratch/$USER, so that a missing mount is an
+        // error.
         match DirBuilder::new().mode(0o700).create(root) {
             Err(error) if !root.is_dir() => return Err(at(root)(error)),
             _ => {}
         }
         match DirBuilder::new().mode(0o700).create(path) {
             Ok(()) => {
-                let folders = [Self::input_in(path), Self::output_in(path)];
-                folders.iter().try_for_each(|folder| fs::create_dir(folder).map_err(at(folder)))?;
+                for folder in [Self::input_in(path), Self::output_in(path)] {
+                    fs::create_dir(&folder).map_err(at(&folder))?;
+                }
                 Ok(Some(Self(path.to_owned())))
             }
             Err(error) if error.kind() == ErrorKind::AlreadyExists && is_own_folder(path) => {
@@ -57,7 +61,7 @@ impl ScratchDir {
         self.0.join(SHARED_MARK).exists()
     }
 
-    /// Links in it are removed, never followed.
+    /// Removes the directory. Links in it are removed, never followed.
     pub fn remove(self) -> Result<()> {
         // Whatever this leaves is tried again below, where errors count.
         if is_own_folder(&self.0) {
@@ -75,7 +79,7 @@ impl ScratchDir {
     }
 }
 
-/// Removes a tree, whose folders down to `levels` below it are each a thread's work.
+/// Removes a tree, with a thread for each folder down to `levels` below it.
 fn remove_in_parallel(folder: &Path, levels: u32) -> io::Result<()> {
     if levels > 0 {
         let entries = fs::read_dir(folder)?.filter_map(io::Result::ok);

@@ -12,39 +12,39 @@ use std::time::SystemTime;
 use crate::Interrupt;
 use crate::file::{Digest, Source};
 
-/// The metadata that changes with a file. Its hard links all have the same.
+/// The metadata that changes with a file's content. All its hard links have the same version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Version {
     device: u64,
     inode: u64,
     pub length: u64,
-    /// In seconds and nanoseconds. Unlike the modification time, no program can set it back.
+    /// The ctime in seconds and nanoseconds. Unlike the mtime, no program can set it back.
     ctime: (i64, i64),
 }
 
-/// What a pass over scratch is for.
+/// The purpose of a pass over scratch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Phase {
     /// The program is running, and the pass keeps up with it.
-    Follow,
+    Running,
     /// The program has ended and time may be short, so the pass only copies what plainly differs.
     Rescue,
     /// The program has ended, and the pass leaves no doubt about any file.
     Verify,
 }
 
-/// How much it proves that a file's version has not changed.
+/// The degree to which an unchanged version proves that a file's content is unchanged.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Trust {
     /// The file was so new that even a plain write may have left its version as it was.
     Racy,
     /// A write that starts later shows in the version, but a store through `mmap` may not.
     Provisional,
-    /// Every change shows.
+    /// Every change shows in the version.
     Conclusive,
 }
 
-/// What a file held when it was last read.
+/// A file's version and digest when it was last read.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Snapshot {
     pub version: Version,
@@ -62,7 +62,7 @@ impl Version {
         }
     }
 
-    /// Whether the file system's clock has ticked since the file's last change.
+    /// Returns whether the file system's clock has ticked since the file's last change.
     pub(crate) fn is_settled(&self) -> bool {
         let (seconds, nanoseconds) = self.ctime;
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
@@ -72,21 +72,22 @@ impl Version {
 }
 
 impl Snapshot {
-    /// `read` goes through the file, which was last seen to have this version.
+    /// Takes the snapshot of a file that was last seen with `version`. `read` reads the file.
     pub(crate) fn take(
         version: Version,
         phase: Phase,
         read: impl FnOnce() -> io::Result<Digest>,
     ) -> io::Result<Self> {
         let trust = match phase {
-            Phase::Follow if version.is_settled() => Trust::Provisional,
-            Phase::Follow => Trust::Racy,
+            Phase::Running if version.is_settled() => Trust::Provisional,
+            Phase::Running => Trust::Racy,
             Phase::Rescue | Phase::Verify => Trust::Conclusive,
         };
         Ok(Self { version, trust, digest: read()? })
     }
 
-    /// The snapshot to go on with, or `None` if the file, which now has `version`, has other bytes.
+    /// Checks the file, which now has `version`. Returns the snapshot to go on with, or `None` if
+    /// the content has changed.
     pub(crate) fn renew(
         self,
         path: &Path,
@@ -98,7 +99,7 @@ impl Snapshot {
             return Ok(None);
         }
         let must_be_read = match phase {
-            Phase::Follow => version != self.version || self.trust == Trust::Racy,
+            Phase::Running => version != self.version || self.trust == Trust::Racy,
             Phase::Rescue => false,
             Phase::Verify => version != self.version || self.trust != Trust::Conclusive,
         };

@@ -14,7 +14,7 @@ use rankwise_model::bench::Scaling;
 use rankwise_model::env::Env;
 use rankwise_model::job::{Invocation, SchedulerKind};
 use rankwise_process::own_program;
-use rankwise_record::{ATTEMPT_VARIABLE, JobRecord, recordable_environment};
+use rankwise_record::{ATTEMPT_VARIABLE, JobRecord, recordable_env};
 use rankwise_supervisor::rank::RankSpec;
 
 use super::job_env::JobVariables;
@@ -232,7 +232,7 @@ impl<'a> LaunchPlan<'a> {
             .get_envs()
             .filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?)))
             .collect();
-        let environment = recordable_environment(&variables);
+        let environment = recordable_env(&variables);
         Ok(RankCommands {
             starter,
             commands,

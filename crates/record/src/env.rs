@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rankwise_model::env::Env;
 
-/// Whole names, never prefixes: `SLURM_JWT` is a token.
+/// Only whole names are listed, never prefixes, since `SLURM_JWT` is a token.
 const ALLOWED: &[&str] = &[
     "CUBLAS_EMULATE_DOUBLE_PRECISION",
     "CUBLAS_EMULATE_SINGLE_PRECISION",
@@ -23,8 +23,8 @@ const ALLOWED: &[&str] = &[
     "ZE_AFFINITY_MASK",
 ];
 
-/// The variables that explain a result and hold no secret.
-pub fn recordable_environment(variables: &Env) -> BTreeMap<String, String> {
-    let pair = |&name: &&str| Some((name.to_owned(), variables.get(name)?.to_owned()));
+/// Returns the variables that explain a result and hold no secret.
+pub fn recordable_env(env: &Env) -> BTreeMap<String, String> {
+    let pair = |&name: &&str| Some((name.to_owned(), env.get(name)?.to_owned()));
     ALLOWED.iter().filter_map(pair).collect()
 }

@@ -1,0 +1,21 @@
+//! The format's version, and the names at the top of a run directory.
+
+/// The format that this release writes. It reads that and every earlier one.
+pub const FORMAT: u32 = 1;
+/// The folder that holds the runs for which no `--run-dir` is given.
+pub const DEFAULT_FOLDER: &str = "rankwise-runs";
+
+pub(crate) const HEADER_FILE: &str = "run.json";
+pub(crate) const ENTRIES_FOLDER: &str = "entries";
+pub(crate) const SAMPLES_EXTENSION: &str = "samples.jsonl";
+
+pub(crate) const JOB_FILE: &str = "job.json";
+pub(crate) const ENV_FILE: &str = "env.json";
+pub(crate) const SETUP_LOG: &str = "setup.log";
+pub(crate) const BATCHES_FOLDER: &str = "batches";
+pub(crate) const TASKS_FOLDER: &str = "tasks";
+pub(crate) const CHECKPOINTS_FOLDER: &str = "checkpoints";
+pub(crate) const DIFFS_FOLDER: &str = "diffs";
+/// A directory that has one of these names is not free for a new run, since they may be the user's.
+pub(crate) const JOB_NAMES: [&str; 7] =
+    [JOB_FILE, ENV_FILE, SETUP_LOG, BATCHES_FOLDER, TASKS_FOLDER, CHECKPOINTS_FOLDER, DIFFS_FOLDER];
