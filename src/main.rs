@@ -75,7 +75,7 @@ enum Command {
     Sampler,
     #[command(name = rankwise_exec::TASK_COMMAND, hide = true)]
     Task(job::inner::Task),
-    #[command(name = rankwise_exec::KEEPER_COMMAND, hide = true)]
+    #[command(name = rankwise_exec::STAGING_AGENT_COMMAND, hide = true)]
     Keeper(job::inner::StagingAgent),
     #[command(name = rankwise_exec::ENVIRONMENT_COMMAND, hide = true)]
     Environment,

@@ -41,7 +41,7 @@ impl<'a> CodeVersions<'a> {
         });
         let outputs =
             own_outputs(tasks.iter().filter_map(|task| {
-                Some((task.latest.as_ref()?.code.as_deref()?, task.verdict.state))
+                Some((task.latest.as_ref()?.code.as_deref()?, task.outcome.state))
             }));
         let mut checkouts = Checkouts { outputs, ..Checkouts::default() };
         let mut first_hashes = HashMap::new();
@@ -184,7 +184,7 @@ impl<'a> Checkouts<'a> {
 #[cfg(test)]
 mod tests {
     use jiff::Timestamp;
-    use rankwise_model::job::{Progress, State};
+    use rankwise_model::job::{AttemptSummary, State};
 
     use super::*;
 
@@ -201,13 +201,18 @@ mod tests {
             let started = Timestamp::from_second(index.into()).ok();
             TaskStatus {
                 index,
-                verdict: State::Succeeded.into(),
+                outcome: State::Succeeded.into(),
                 attempts: 1,
                 job: None,
                 latest: Some(
-                    Progress { code: code.map(Into::into), started, ..Progress::default() }.into(),
+                    AttemptSummary {
+                        code: code.map(Into::into),
+                        started,
+                        ..AttemptSummary::default()
+                    }
+                    .into(),
                 ),
-                kept: Vec::new(),
+                kept_scratch: Vec::new(),
             }
         };
         (0..).zip(codes).map(task).collect()

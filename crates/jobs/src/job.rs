@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::bench::{Scaling, squarest};
 use rankwise_model::check::NODE_NAME;
-use rankwise_model::job::{JobOverrides, SchedulerKind, Shape, Tool};
+use rankwise_model::job::{JobOverrides, SchedulerKind, TaskShape, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Container, INNER_PATH};
@@ -144,7 +144,10 @@ impl Job {
 
     /// If tasks differ in their number of ranks, the most that any has on one node. Every rank then
     /// gets the share of one of those, or the smallest task's would get a whole node each.
-    pub fn fullest_node_of_rank_sweep(&self, shape: impl Fn(&Resources) -> Shape) -> Option<u32> {
+    pub fn fullest_node_of_rank_sweep(
+        &self,
+        shape: impl Fn(&Resources) -> TaskShape,
+    ) -> Option<u32> {
         let distinct = self.representatives().map(|task| task.resources()).unique();
         let shapes = distinct.map(|resources| shape(&resources)).collect_vec();
         let is_sweep = !shapes.iter().map(|shape| shape.ranks).all_equal();

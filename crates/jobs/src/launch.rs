@@ -2,7 +2,7 @@
 
 use rankwise_model::bench::MpiFamily;
 use rankwise_model::env::Env;
-use rankwise_model::job::Shape;
+use rankwise_model::job::TaskShape;
 
 pub use crate::launcher_kind::{Launcher, launcher_named};
 
@@ -104,7 +104,7 @@ pub struct Mpirun {
 
 impl Mpirun {
     /// `hosts` is empty on a single machine. Where `bind` places the ranks, the launcher must not.
-    pub fn words(&self, shape: Shape, hosts: &[String], is_bound: bool) -> Vec<String> {
+    pub fn words(&self, shape: TaskShape, hosts: &[String], is_bound: bool) -> Vec<String> {
         let mut words = vec![self.program.clone(), "-n".to_owned(), shape.ranks.to_string()];
         let mut add = |applies: bool, more: &[&str]| {
             words.extend(more.iter().filter(|_| applies).map(|&word| word.to_owned()));

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::str::FromStr;
 
 use rankwise_model::hardware::HostList;
-use rankwise_model::job::Shape;
+use rankwise_model::job::TaskShape;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -179,16 +179,16 @@ impl Resources {
     }
 
     /// Spread evenly over as few nodes as hold them. `room` is ranks for each node, if known.
-    pub fn shape(&self, room: Option<u32>) -> Shape {
+    pub fn shape(&self, room: Option<u32>) -> TaskShape {
         let ranks = self.rank_count();
         let most = self.ranks_per_node.map(NonZeroU32::get).or(room.filter(|&room| room > 0));
         self.shape_on(self.nodes.map_or(ranks.div_ceil(most.unwrap_or(ranks)), NonZeroU32::get))
     }
 
-    pub fn shape_on(&self, nodes: u32) -> Shape {
+    pub fn shape_on(&self, nodes: u32) -> TaskShape {
         let ranks_per_node = self.rank_count().div_ceil(nodes);
         let for_ranks = self.gpus_per_rank.map(|each| each.saturating_mul(ranks_per_node));
-        Shape {
+        TaskShape {
             ranks: self.rank_count(),
             nodes,
             ranks_per_node,

@@ -1,7 +1,7 @@
 //! What torchrun tells its workers.
 
 use rankwise_model::env::Env;
-use rankwise_model::job::Shape;
+use rankwise_model::job::TaskShape;
 
 /// A value that is inherited would be another job's.
 pub const MASTER: [&str; 2] = ["MASTER_ADDR", "MASTER_PORT"];
@@ -18,7 +18,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn env(self, shape: Shape, run: &str) -> Env {
+    pub fn env(self, shape: TaskShape, run: &str) -> Env {
         let numbers = [
             ("RANK", self.rank),
             ("LOCAL_RANK", self.local_rank),

@@ -135,9 +135,9 @@ impl JobRecord {
     }
 
     /// Starts the log of a new batch. This fails if another process has taken the number.
-    pub fn open_batch(&self, number: u32, opening: BatchHeader) -> Result<(), Error> {
+    pub fn open_batch(&self, number: u32, header: BatchHeader) -> Result<(), Error> {
         let log = Log::create(self.batch_file(number, "jsonl"))?;
-        log.append(&BatchEvent::Opened(opening))?;
+        log.append(&BatchEvent::Opened(header))?;
         log.sync()
     }
 
@@ -169,10 +169,10 @@ impl JobRecord {
         let modified = file.metadata().and_then(|file| file.modified()).map_err(at(&path))?;
         let mut batch = None;
         let add = |event| match (&mut batch, event) {
-            (None, BatchEvent::Opened(opening)) => {
+            (None, BatchEvent::Opened(header)) => {
                 batch = Some(Batch {
                     number,
-                    opening,
+                    header,
                     is_set_up: false,
                     job: None,
                     closed: None,

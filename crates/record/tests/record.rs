@@ -4,7 +4,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use rankwise_model::finding::Code;
-use rankwise_model::job::{State, TaskOutcome};
 use rankwise_model::run::{Entry, Header, Run};
 use rankwise_model::telemetry::Quantity;
 use rankwise_record::{AttemptFolder, Error, Location, Writer, read};
@@ -196,6 +195,6 @@ fn a_later_releases_events_leave_an_attempt_with_its_end_and_its_findings() {
     let text = events.map(|event| format!("{event}\n")).concat();
     fs::write(folder.path().join("events.jsonl"), text).unwrap();
     let attempt = AttemptFolder::at(folder.path().to_owned()).read().unwrap();
-    assert_eq!(attempt.end.unwrap().verdict, TaskOutcome::new(State::Failed, "hung: no progress"));
+    assert_eq!(attempt.end.unwrap().outcome.to_string(), "failed: hung: no progress");
     assert_eq!(attempt.findings[0].to_string(), "error[new-code] s: m. a");
 }

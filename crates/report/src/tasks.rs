@@ -21,7 +21,7 @@ pub fn tasks_table<'a>(
         let latest = task.latest.as_deref();
         let metric = |name: &&str| Some(latest?.metrics.iter().find(|(own, _)| own == name)?.1);
         let facts = [
-            Some(task.verdict.state.to_string()),
+            Some(task.outcome.state.to_string()),
             latest.and_then(|latest| latest.seconds).map(time),
             task.job.clone(),
             (task.attempts > 1).then(|| task.attempts.to_string()),
@@ -29,7 +29,7 @@ pub fn tasks_table<'a>(
         let rest = facts
             .into_iter()
             .chain(metrics.iter().map(|name| metric(name).map(number)))
-            .chain([task.verdict.reason.clone()]);
+            .chain([task.outcome.cause.as_ref().map(ToString::to_string)]);
         let all = [task.index.to_string()]
             .into_iter()
             .chain(values(task))
@@ -88,7 +88,7 @@ fn number(value: f64) -> String {
 
 /// Such as "16 succeeded, 2 failed".
 pub fn state_counts(tasks: &[TaskStatus]) -> String {
-    let counts = tasks.iter().counts_by(|task| task.verdict.state).into_iter().sorted();
+    let counts = tasks.iter().counts_by(|task| task.outcome.state).into_iter().sorted();
     counts.map(|(state, count)| format!("{count} {state}")).join(", ")
 }
 
@@ -117,9 +117,9 @@ pub fn task_findings(tasks: &[TaskStatus]) -> Vec<Finding> {
     );
     let kept = tasks
         .iter()
-        .flat_map(|task| task.kept.iter().map(move |scratch| (task, scratch)))
+        .flat_map(|task| task.kept_scratch.iter().map(move |scratch| (task, scratch)))
         .map(|(task, scratch)| {
-            let is_needless = task.verdict.state == State::Succeeded && task.attempts == 1;
+            let is_needless = task.outcome.state == State::Succeeded && task.attempts == 1;
             let advice = if is_needless {
                 "Its output is safe, so remove it."
             } else {

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use rankwise_exec::{JobRun, JobStatus};
 use rankwise_model::finding::Finding;
-use rankwise_model::job::{CodeVersion, Inspection, Scratch, TaskOutcome, TaskStatus};
+use rankwise_model::job::{CodeVersion, Scratch, TaskOutcome, TaskStatus, ToolResult};
 use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
@@ -24,7 +24,7 @@ struct Task<'a> {
     params: IndexMap<&'a str, serde_json::Value>,
     repeat: u32,
     #[serde(flatten)]
-    verdict: &'a TaskOutcome,
+    outcome: &'a TaskOutcome,
     attempts: u32,
     job: Option<&'a str>,
     hosts: &'a [String],
@@ -35,7 +35,7 @@ struct Task<'a> {
     log: PathBuf,
     code: Option<&'a CodeVersion>,
     metrics: IndexMap<&'a str, f64>,
-    tool: Option<&'a Inspection>,
+    tool: Option<&'a ToolResult>,
     findings: &'a [Finding],
     kept_scratch: &'a [Scratch],
 }
@@ -64,7 +64,7 @@ fn one_by_one<'a, S: Serializer>(
             index: status.index,
             params: task.params.iter().map(|(name, value)| (*name, value.to_json())).collect(),
             repeat: task.repeat,
-            verdict: &status.verdict,
+            outcome: &status.outcome,
             attempts: status.attempts,
             job: status.job.as_deref(),
             hosts: latest.map_or(&[], |latest| &latest.hosts),
@@ -78,9 +78,9 @@ fn one_by_one<'a, S: Serializer>(
                 .flat_map(|latest| &latest.metrics)
                 .map(|(name, value)| (&**name, *value))
                 .collect(),
-            tool: latest.and_then(|latest| latest.inspection.as_ref()),
+            tool: latest.and_then(|latest| latest.tool_result.as_ref()),
             findings: latest.map_or(&[], |latest| &latest.findings),
-            kept_scratch: &status.kept,
+            kept_scratch: &status.kept_scratch,
         }
     }))
 }

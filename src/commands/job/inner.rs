@@ -41,7 +41,7 @@ fn open(directory: &Path) -> rankwise_exec::Result<JobRun> {
 pub fn task(Task { run, batch, position }: &Task) -> anyhow::Result<Exit> {
     let report = |task: &Finished| {
         output::note(super::run::line(task));
-        for Scratch { host, path } in &task.kept {
+        for Scratch { host, path } in &task.kept_scratch {
             output::note(format_args!(
                 "Its scratch directory was kept, as {host}:{}",
                 path.display()
@@ -52,7 +52,7 @@ pub fn task(Task { run, batch, position }: &Task) -> anyhow::Result<Exit> {
     if finished.is_none() {
         output::note("The task has succeeded before, so it is not run again.");
     }
-    Ok(finished.map_or(Exit::Success, |task| Exit::of_verdict(&task.verdict)))
+    Ok(finished.map_or(Exit::Success, |task| Exit::of_verdict(&task.outcome)))
 }
 
 pub fn keeper(

@@ -44,7 +44,7 @@ pub fn print(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> anyhow
         }
         if tasks.len() > 1 {
             let gap = if has_printed { "\n" } else { "" };
-            output::print(&format!("{gap}==> task {}, {} <==\n", task.index, task.verdict.state))?;
+            output::print(&format!("{gap}==> task {}, {} <==\n", task.index, task.outcome.state))?;
         }
         has_printed = true;
         match copy_to_stdout(&path, parts) {
@@ -80,7 +80,7 @@ fn check(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> Result<(),
 /// Where a task has no log, the scheduler's or the setup's says why. The setup's is printed once.
 fn explanations(run: &JobRun, task: &TaskStatus, has_printed: bool) -> Vec<PathBuf> {
     let schedulers = task.job.iter().flat_map(|job| run.record.scheduler_logs(job));
-    let setups = (!has_printed && task.verdict.state.is_final()).then(|| run.record.setup_log());
+    let setups = (!has_printed && task.outcome.state.is_final()).then(|| run.record.setup_log());
     schedulers.chain(setups).collect()
 }
 

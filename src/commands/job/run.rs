@@ -71,7 +71,7 @@ pub fn drive(
     let driven = plan.drive(round, tasks, is_single && !json, &mut |event| match event {
         Event::Stopping => bar.suspend(|| output::note("Stopping, and saving the output.")),
         Event::Finished(task) => {
-            if task.verdict.state != State::Succeeded {
+            if task.outcome.state != State::Succeeded {
                 bar.suspend(|| output::note(line(task)));
                 have_all_succeeded &= task.is_continued;
             }
@@ -101,7 +101,7 @@ pub fn drive(
     }
     Ok(match (driven?, last) {
         (Some(signal), _) => Exit::Signal(signal),
-        (None, Some(task)) if is_single => match Exit::of_verdict(&task.verdict) {
+        (None, Some(task)) if is_single => match Exit::of_verdict(&task.outcome) {
             Exit::Success if has_lost_output => Exit::Failure,
             exit => exit,
         },
@@ -110,10 +110,10 @@ pub fn drive(
     })
 }
 
-pub fn line(Finished { index, verdict, folder, is_continued, .. }: &Finished) -> String {
+pub fn line(Finished { index, outcome, folder, is_continued, .. }: &Finished) -> String {
     let next = if *is_continued { ", and gets another attempt" } else { "" };
-    let why = verdict.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    format!("task {index} {}{why}{next}; see {}", verdict.state, folder.log().display())
+    let why = outcome.cause.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("task {index} {}{why}{next}; see {}", outcome.state, folder.log().display())
 }
 
 /// On standard error. The ranks have printed their own findings there already.

@@ -33,7 +33,7 @@ pub fn show(survey: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
     let (job, most) =
         (&survey.run.job, if format == Format::Whole { usize::MAX } else { MOST_ROWS });
     let by_urgency = |task: &&TaskStatus| {
-        let state = task.verdict.state;
+        let state = task.outcome.state;
         (state == State::Pending, state == State::Succeeded, state == State::Cancelled, task.index)
     };
     let shown = tasks
@@ -74,15 +74,15 @@ pub fn show(survey: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
 /// Of a single task all that its tool found, and of a sweep only where to look.
 pub fn inspections(run: &JobRun, tasks: &[TaskStatus]) -> String {
     let inspected =
-        tasks.iter().filter_map(|task| Some((task, task.latest.as_ref()?.inspection.as_ref()?)));
+        tasks.iter().filter_map(|task| Some((task, task.latest.as_ref()?.tool_result.as_ref()?)));
     match (tasks.len(), inspected.collect_vec().as_slice()) {
         (_, []) => String::new(),
-        (1, [(task, inspection)]) => {
+        (1, [(task, tool_result)]) => {
             let reports = run.record.attempt(task.index, task.attempt()).reports();
             format!(
                 "{}{}; the reports are in {}\n",
-                gpu_times(&inspection.times),
-                inspection.summary,
+                gpu_times(&tool_result.times),
+                tool_result.summary,
                 reports.display()
             )
         }
@@ -91,7 +91,7 @@ pub fn inspections(run: &JobRun, tasks: &[TaskStatus]) -> String {
 }
 
 pub fn exit_of(tasks: &[TaskStatus]) -> Exit {
-    if tasks.iter().all(|task| task.verdict.state == State::Succeeded) {
+    if tasks.iter().all(|task| task.outcome.state == State::Succeeded) {
         Exit::Success
     } else {
         Exit::Failure
@@ -114,7 +114,7 @@ pub fn follower(bar: &ProgressBar) -> impl FnMut(&JobStatus) {
     let mut has_warned = false;
     move |survey| {
         bar.set_position(
-            survey.tasks.iter().filter(|task| task.verdict.state.is_final()).count() as u64
+            survey.tasks.iter().filter(|task| task.outcome.state.is_final()).count() as u64
         );
         bar.set_message(state_counts(&survey.tasks));
         if !std::mem::replace(&mut has_warned, !survey.findings.is_empty()) {

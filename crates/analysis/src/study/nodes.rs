@@ -49,10 +49,7 @@ fn node_checks(trial: &TaskSummary) -> Vec<NodeCheck> {
 
 fn as_part(trial: &TaskSummary) -> Part {
     let mut part = Part { kind: PartKind::Task, name: "task".to_owned(), ..Part::default() };
-    let outcome =
-        trial.outcome.reason.as_ref().map_or(trial.outcome.state.to_string(), |why| {
-            format!("{}: {why}", trial.outcome.state)
-        });
+    let outcome = trial.outcome.to_string();
     // Bad input and a missing program are not the node's faults. Dying under the task is.
     let has_died = trial.outcome.state == State::Lost && trial.folder.is_some();
     match (if has_died { State::Failed } else { trial.outcome.state }, trial.outcome.exit_code) {

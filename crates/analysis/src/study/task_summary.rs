@@ -298,10 +298,7 @@ impl TaskSummary {
     }
 
     pub(super) fn failure(&self) -> Option<Finding> {
-        let TaskOutcome { state, reason, .. } =
-            Some(&self.outcome).filter(|_| self.has_failed())?;
-        let message =
-            reason.as_ref().map_or(state.to_string(), |reason| format!("{state}: {reason}"));
+        let message = self.has_failed().then(|| self.outcome.to_string())?;
         let log = self
             .index
             .map(|task| format!(" rankwise status --task {task} --log shows why."))

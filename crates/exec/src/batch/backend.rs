@@ -8,7 +8,7 @@ use rankwise_linux::{Sysroot, host_name};
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::{CpuSet, Topology};
-use rankwise_model::job::{SchedulerKind, Shape};
+use rankwise_model::job::{SchedulerKind, TaskShape};
 use rankwise_placement::{EnvChanges, LaunchContext, Planner, Pool, Request};
 
 use super::slots::{ResourceRequest, Slot, Slots};
@@ -67,7 +67,7 @@ impl Backend {
     }
 
     /// A batch job has what it asked for, so it may do without the scheduler's answer.
-    pub(crate) fn of_queued(job: &Job, shape: Shape) -> Result<Self> {
+    pub(crate) fn of_queued(job: &Job, shape: TaskShape) -> Result<Self> {
         let as_asked = || {
             let variables = rankwise_linux::process_env();
             let OwnJob { scheduler, id } = OwnJob::find(&variables)?;
@@ -116,7 +116,7 @@ impl Backend {
     }
 
     /// On as few nodes as hold it.
-    pub(crate) fn shape(&self, wanted: &Resources) -> Result<Shape> {
+    pub(crate) fn shape(&self, wanted: &Resources) -> Result<TaskShape> {
         let (ranks, asked) = (wanted.rank_count(), wanted.nodes.map(u32::from));
         let Self::Allocation(allocation) = self else {
             return match asked.filter(|&nodes| nodes > 1) {
@@ -152,7 +152,7 @@ impl Backend {
         &self,
         job: &Job,
         wanted: &Resources,
-        mut shape: Shape,
+        mut shape: TaskShape,
         fullest: Option<u32>,
     ) -> ResourceRequest {
         let nodes = self.nodes();
@@ -193,7 +193,7 @@ impl Backend {
     }
 
     /// A job that was written for a cluster runs on a smaller machine, but not without a word.
-    pub(crate) fn shortage(&self, shape: Shape) -> Option<Finding> {
+    pub(crate) fn shortage(&self, shape: TaskShape) -> Option<Finding> {
         let Self::Machine(machine) = self else { return None };
         let (Capacity { cores, gpus }, needed) =
             (machine.capacity(), shape.gpus_per_node.unwrap_or(0));

@@ -5,12 +5,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use rankwise_jobs::scheduler::{JobState, OwnJob, insist, preempted};
+use rankwise_jobs::scheduler::{JobState, OwnJob, insist};
 use rankwise_linux::signals;
-use rankwise_model::job::{State, TaskOutcome};
+use rankwise_model::job::Cause;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
 use signal_hook::iterator::Signals;
-use signal_hook::low_level::signal_name;
 
 /// These are for the command, such as a warning of the time limit.
 pub(crate) const PASSED_ON: [i32; 2] = [SIGUSR1, SIGUSR2];
@@ -24,8 +23,8 @@ pub(crate) struct Control {
     pub job: Option<OwnJob>,
     /// The allocation's end as it was asked for, which holds until the scheduler has answered.
     pub expected_end: Option<Instant>,
-    closed: OnceLock<&'static str>,
-    stop: OnceLock<TaskOutcome>,
+    closed: OnceLock<Cause>,
+    stop: OnceLock<Cause>,
     ending_signal: Arc<AtomicUsize>,
     received: Arc<Mutex<Vec<i32>>>,
     limit: Mutex<Option<Limit>>,
@@ -77,44 +76,36 @@ impl Control {
     }
 
     /// The first reason stands.
-    pub(crate) fn stop(&self, why: TaskOutcome) -> TaskOutcome {
+    pub(crate) fn stop(&self, why: Cause) -> Cause {
         self.stop.get_or_init(|| why).clone()
     }
 
     /// Lets the running tasks be, and starts no other.
-    pub(crate) fn close(&self, why: &'static str) {
+    pub(crate) fn close(&self, why: Cause) {
         self.closed.get_or_init(|| why);
     }
 
     /// Why no further task starts.
-    pub(crate) fn closed(&self) -> Option<String> {
-        self.stopped().and_then(|why| why.reason).or(self.closed.get().map(|&why| why.to_owned()))
+    pub(crate) fn closed(&self) -> Option<Cause> {
+        self.stopped().or(self.closed.get().cloned())
     }
 
-    pub(crate) fn stopped(&self) -> Option<TaskOutcome> {
-        let by_signal = |signal| {
-            TaskOutcome::new(
-                State::Cancelled,
-                format!("rankwise was stopped by {}", signal_name(signal).unwrap_or("a signal")),
-            )
-        };
+    pub(crate) fn stopped(&self) -> Option<Cause> {
+        let by_signal = |signal| Cause::Interrupted(rankwise_process::signals::name(signal));
         self.stop.get().cloned().or_else(|| self.signal().map(by_signal))
     }
 
     /// Slurm changes a job's state before it signals it. So this tells a command that has finished
     /// from one that was told to, and then exited 0.
-    pub(crate) fn ask_whether_job_is_ending(&self) -> Option<TaskOutcome> {
+    pub(crate) fn ask_whether_job_is_ending(&self) -> Option<Cause> {
         let OwnJob { scheduler, id } = self.job.as_ref()?;
         let verdict = match insist(|| scheduler.fate_of(id)).ok()?? {
             JobState::Running => return None,
-            JobState::InGrace => Some(preempted()),
+            JobState::InGrace => Some(Cause::Preempted),
             JobState::Waiting(_) => None,
             JobState::Ending(verdict) | JobState::Over(verdict) => verdict,
         };
-        let verdict = verdict.unwrap_or(TaskOutcome::new(
-            State::Cancelled,
-            format!("{} ended its job", scheduler.kind()),
-        ));
+        let verdict = verdict.unwrap_or(Cause::JobEnded(scheduler.kind()));
         Some(self.stop(verdict))
     }
 

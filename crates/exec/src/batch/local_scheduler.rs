@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use rankwise_jobs::{Job, Resources};
 use rankwise_model::finding::Finding;
-use rankwise_model::job::TaskList;
+use rankwise_model::job::{Cause, TaskList};
 
-use super::attempt::lifecycle::{Context, Finished, attempt};
+use super::attempt::lifecycle::{Finished, attempt};
 use super::backend::Backend;
+use super::context::{Context, PendingTask};
 use super::slots::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
-use crate::login::cancel;
-use crate::submission::{Share, Submission};
+use crate::login::submission::{Share, Submission};
 
 /// How often the record is asked whether the batch has been cancelled.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
@@ -93,38 +93,31 @@ impl Plan {
         &self,
         mut round: Submission,
         tasks: &TaskList,
-        is_shown: bool,
+        echoes_output: bool,
         on: &mut dyn FnMut(Event),
     ) -> Result<Option<i32>> {
         let (run, batch) = (round.run, round.batches.start);
-        let context = Context { is_shown, ..Context::new(run, batch, &self.backend)? };
+        let context = Context { echoes_output, ..Context::new(run, batch, &self.backend)? };
         let assignments = tasks.iter().map(|index| {
             let wanted = run.job.task(index).resources();
-            Assignment {
+            PendingTask {
                 index,
-                demand: self.demands[&wanted],
+                request: self.demands[&wanted],
                 limit: wanted.time.map(|time| time.duration()),
-                used: 0,
+                used_attempts: 0,
             }
         });
         let driven = drive(&context, assignments, on);
-        round.close(&context.control.closed().unwrap_or("its run is over".to_owned()));
+        round.close(
+            &context.control.closed().map_or("the run ended".to_owned(), |cause| cause.to_string()),
+        );
         driven.map(|()| context.control.signal())
     }
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Assignment {
-    pub index: u32,
-    pub demand: ResourceRequest,
-    pub limit: Option<Duration>,
-    /// How many of its attempts the task has had.
-    pub used: u32,
-}
-
 pub(crate) fn drive(
     context: &Context,
-    assignments: impl Iterator<Item = Assignment>,
+    assignments: impl Iterator<Item = PendingTask>,
     on: &mut dyn FnMut(Event),
 ) -> Result<()> {
     let Context { run, batch, backend, control, .. } = context;
@@ -136,17 +129,17 @@ pub(crate) fn drive(
     thread::scope(|scope| {
         loop {
             if run.record.is_cancelled(*batch) {
-                control.stop(cancel::verdict());
+                control.stop(Cause::CancelCommand);
             }
             while running < most
                 && control.closed().is_none()
                 && failure.is_none()
                 && let Some(&next) = again.front().or(fresh.peek())
-                && let Some(taken) = seats.take(next.demand)
+                && let Some(taken) = seats.take(next.request)
             {
                 let sender = sender.clone();
                 scope.spawn(move || {
-                    let result = attempt(context, next, &backend.place(next.demand, &taken));
+                    let result = attempt(context, next, &backend.place(next.request, &taken));
                     sender.send((result, next, taken)).expect("the results are waited for");
                 });
                 running += 1;
@@ -163,9 +156,13 @@ pub(crate) fn drive(
             seats.give_back(&taken);
             match result {
                 Ok(finished) => {
-                    let goes_on_here = finished.is_continued && !context.is_queued;
-                    again
-                        .extend(goes_on_here.then_some(Assignment { used: done.used + 1, ..done }));
+                    let goes_on_here = finished.is_continued && !context.is_batch_job;
+                    again.extend(
+                        goes_on_here.then_some(PendingTask {
+                            used_attempts: done.used_attempts + 1,
+                            ..done
+                        }),
+                    );
                     on(Event::Finished(&finished));
                 }
                 // Those that are running can still end well, but no other could be recorded.

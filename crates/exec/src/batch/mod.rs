@@ -3,8 +3,10 @@
 pub(crate) mod attempt;
 pub(crate) mod backend;
 pub(crate) mod code_version;
+pub(crate) mod context;
 pub(crate) mod control;
 pub(crate) mod launch;
 pub(crate) mod local_scheduler;
+pub(crate) mod output;
 pub(crate) mod queued;
 pub(crate) mod slots;

@@ -9,17 +9,16 @@ use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{AttemptEvent, Batch, State};
 use rankwise_record::JobRecord;
 
-use super::attempt::lifecycle::{Context, Finished};
+use super::attempt::lifecycle::Finished;
 use super::backend::Backend;
-use super::local_scheduler::{Assignment, Event, drive};
+use super::context::{Context, PendingTask};
+use super::local_scheduler::{Event, drive};
 use super::slots::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 use crate::login::submit::Submitter;
-use crate::owner;
+use crate::status::owner;
 
-/// The subcommand under which the binary must call [`run_queued_task`].
-pub const TASK_COMMAND: &str = "job-task";
 /// A `submit` that has shown no heartbeat for so long has been interrupted.
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -34,18 +33,18 @@ pub fn run_queued_task(
     let begun = Instant::now();
     let known = batch_once_queued(&run.record, batch)?;
     let task = known.as_ref().and_then(|batch| {
-        Some((batch, batch.opening.tasks.iter().nth(position as usize)?, batch.opening.shape?))
+        Some((batch, batch.header.tasks.iter().nth(position as usize)?, batch.header.shape?))
     });
     let (known, index, shape) = task.ok_or_else(|| {
         Error::Refused(format!("batch {batch} has no task at position {position}"))
     })?;
-    run.job.apply_overrides(known.opening.amendments.clone()).map_err(Error::Refused)?;
+    run.job.apply_overrides(known.header.overrides.clone()).map_err(Error::Refused)?;
     let folders = (1..).map(|number| run.record.attempt(index, number));
     let earlier = folders.take_while(|folder| folder.path().exists()).map(|folder| folder.read());
     let earlier: Vec<_> = earlier.collect::<std::result::Result<_, _>>()?;
     // A scheduler may queue a job again after its task has succeeded.
     let last_end = earlier.last().and_then(|attempt| attempt.end.as_ref());
-    if last_end.is_some_and(|end| end.verdict.state == State::Succeeded) {
+    if last_end.is_some_and(|end| end.outcome.state == State::Succeeded) {
         return Ok(None);
     }
     // sbatch can time out on a job that it did queue; by now a resume may have the task.
@@ -64,23 +63,23 @@ pub fn run_queued_task(
         )));
     }
     let starts = earlier.iter().filter_map(|attempt| attempt.start.as_ref());
-    let used =
-        known.opening.used_attempts + starts.filter(|start| start.batch == batch).count() as u32;
+    let used_attempts =
+        known.header.used_attempts + starts.filter(|start| start.batch == batch).count() as u32;
 
     let backend = Backend::of_queued(&run.job, shape)?;
-    let mut context = Context { is_queued: true, ..Context::new(&run, batch, &backend)? };
+    let mut context = Context { is_batch_job: true, ..Context::new(&run, batch, &backend)? };
     context.control.expected_end =
         run.job.task(index).resources().time.map(|time| begun + time.allocated());
-    let assignment = Assignment {
+    let assignment = PendingTask {
         index,
-        demand: backend.trimmed(ResourceRequest::alone(shape)),
+        request: backend.trimmed(ResourceRequest::alone(shape)),
         // A limit of whole minutes is the scheduler's to keep, and an administrator's to extend.
         limit: known
-            .opening
+            .header
             .limit_s
             .filter(|seconds| !seconds.is_multiple_of(60))
             .map(Duration::from_secs),
-        used,
+        used_attempts,
     };
     let mut finished = None;
     drive(&context, [assignment].into_iter(), &mut |event| {
@@ -91,10 +90,10 @@ pub fn run_queued_task(
     finished.as_ref().map(on_finished);
     if let Some(job) = &context.control.job {
         if let Some(task) = finished.as_ref().filter(|task| task.is_continued) {
-            queue_again(&run, job, known, index, used + 1)
+            queue_again(&run, job, known, index, used_attempts + 1)
                 .map_err(|error| not_queued_again(task, &error))?;
         } else if run.record.is_cancelled(batch)
-            && finished.as_ref().is_none_or(|task| task.verdict.state == State::Cancelled)
+            && finished.as_ref().is_none_or(|task| task.outcome.state == State::Cancelled)
         {
             // So that the scheduler has it as cancelled too, now that the output is safe.
             let _ = job.scheduler.cancel_own_job(&process_env());
@@ -127,7 +126,7 @@ fn batch_once_queued(record: &JobRecord, number: u32) -> Result<Option<Batch>> {
 /// An administrator, or the scheduler itself, can requeue a job whose task a `resume` has taken.
 fn is_in_later_batch(record: &JobRecord, batch: u32, task: u32) -> Result<bool> {
     for later in record.batch_numbers()?.into_iter().filter(|&number| number > batch) {
-        if record.batch(later)?.is_some_and(|later| later.opening.tasks.iter().contains(&task)) {
+        if record.batch(later)?.is_some_and(|later| later.header.tasks.iter().contains(&task)) {
             return Ok(true);
         }
     }
@@ -144,11 +143,18 @@ fn not_queued_again(task: &Finished, error: &Error) -> Error {
     Error::Failed(message)
 }
 
-fn queue_again(run: &JobRun, job: &OwnJob, batch: &Batch, index: u32, used: u32) -> Result<()> {
+fn queue_again(
+    run: &JobRun,
+    job: &OwnJob,
+    batch: &Batch,
+    index: u32,
+    used_attempts: u32,
+) -> Result<()> {
     if let Some(requeued) = job.scheduler.requeue_own_job(&process_env()) {
         return Ok(requeued?);
     }
-    let submission = Submitter::check(&run.job, &[index].into_iter().collect())?.continuing(used);
+    let submission =
+        Submitter::check(&run.job, &[index].into_iter().collect())?.continuing(used_attempts);
     // Other tasks of the array reach their limit at the same moment, and want a batch too.
     for number in batch.number + 1.. {
         match submission.open(run, number) {

@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 use rankwise_jobs::Capacity;
-use rankwise_model::job::Shape;
+use rankwise_model::job::TaskShape;
 
 /// What a task needs in order to start.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct ResourceRequest {
-    pub shape: Shape,
+    pub shape: TaskShape,
     /// Whether no other task may run beside it.
     pub is_alone: bool,
     /// Whether none may run on its nodes.
@@ -15,7 +15,7 @@ pub(crate) struct ResourceRequest {
 }
 
 impl ResourceRequest {
-    pub(crate) fn alone(shape: Shape) -> Self {
+    pub(crate) fn alone(shape: TaskShape) -> Self {
         Self { shape, is_alone: true, takes_nodes: true }
     }
 }
@@ -68,7 +68,7 @@ impl Slots {
         self.taken.retain(|seat| !seats.contains(seat));
     }
 
-    fn seat_on(&self, node: usize, shape: Shape) -> Option<Slot> {
+    fn seat_on(&self, node: usize, shape: TaskShape) -> Option<Slot> {
         let Capacity { cores, gpus } = self.nodes[node];
         let free = |count: u32, of: fn(&Slot) -> &Option<Vec<usize>>| {
             let mut is_free = vec![true; count as usize];
@@ -119,7 +119,7 @@ mod tests {
         let (cores_per_rank, gpus_per_rank, gpus_per_node) =
             (Some(cores), Some(gpus), Some(gpus * ranks_per_node));
         ResourceRequest {
-            shape: Shape {
+            shape: TaskShape {
                 ranks,
                 nodes,
                 ranks_per_node,

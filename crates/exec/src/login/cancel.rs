@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rankwise_jobs::scheduler::{self, Signal};
-use rankwise_model::job::{State, TaskOutcome};
+use rankwise_model::job::State;
 
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
@@ -23,10 +23,6 @@ const PAUSES: [Duration; 4] = [
 ];
 const OUTLOOK: &str = "running tasks will stop by themselves, and waiting ones as they start";
 
-pub(crate) fn verdict() -> TaskOutcome {
-    TaskOutcome::new(State::Cancelled, "rankwise cancel stopped it")
-}
-
 /// Returns when no task is left running. `on_waiting` hears how the run stands until then.
 pub fn cancel<'a>(
     run: &'a JobRun,
@@ -36,7 +32,7 @@ pub fn cancel<'a>(
     JobStatus::wait(run, .., |survey| {
         // A task may have queued itself again just before.
         let is_new = survey.active_batches().iter().any(|batch| !batch.is_cancelled);
-        if is_new || survey.tasks.iter().any(|task| task.verdict.state == State::Pending) {
+        if is_new || survey.tasks.iter().any(|task| task.outcome.state == State::Pending) {
             let _ = ask_to_stop(survey);
         }
         on_waiting(survey);
@@ -70,7 +66,7 @@ fn cancel_queued_tasks(run: &JobRun, on_waiting: &mut impl FnMut(&JobStatus)) ->
 
 /// The scheduler's names for the tasks that are pending in its queue.
 fn queued_jobs<'a>(survey: &'a JobStatus) -> Vec<&'a str> {
-    let pending = survey.tasks.iter().filter(|task| task.verdict.state == State::Pending);
+    let pending = survey.tasks.iter().filter(|task| task.outcome.state == State::Pending);
     pending.filter_map(|task| task.job.as_deref()).collect()
 }
 

@@ -2,4 +2,5 @@
 
 pub(crate) mod cancel;
 pub(crate) mod shell;
+pub(crate) mod submission;
 pub(crate) mod submit;

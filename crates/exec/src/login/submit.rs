@@ -11,11 +11,11 @@ use rankwise_model::job::{BatchEvent, QueuedJob, TaskList};
 use rankwise_process::own_program;
 use rankwise_record::JobRecord;
 
-use crate::batch::queued::TASK_COMMAND;
 use crate::error::{Error, Result};
 use crate::job_run::{JobRun, write_file};
-use crate::owner::{self, Heartbeat};
-use crate::submission::{Share, Submission};
+use crate::login::submission::{Share, Submission};
+use crate::status::owner::{self, Heartbeat};
+use crate::subcommands::TASK_COMMAND;
 
 /// Tasks in arrays, one for each batch.
 pub struct Submitter {

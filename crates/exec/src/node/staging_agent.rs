@@ -24,8 +24,6 @@ use crate::batch::attempt::ranks::processes_of;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 
-/// The subcommand under which the binary must call [`keep`].
-pub const KEEPER_COMMAND: &str = "job-keeper";
 const HEARTBEAT: Duration = Duration::from_secs(2);
 /// The line on standard input that makes a keeper stop copying and leave scratch as it is.
 pub(crate) const ABANDON: &str = "abandon";

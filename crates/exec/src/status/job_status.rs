@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use rankwise_jobs::scheduler::Queue;
 use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::job::{Batch, JobOverrides, State, TaskList, TaskOutcome, TaskStatus};
+use rankwise_model::job::{Batch, Cause, JobOverrides, State, TaskList, TaskStatus};
 
-use super::task_state::{Holder, is_open, judge};
+use super::task_state::{Holder, is_settled, task_state};
+use super::{history, owner};
 use crate::error::Result;
 use crate::job_run::JobRun;
-use crate::{history, owner};
 
 /// The scheduler's manual asks not to be called in a loop, so the pauses grow up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -60,23 +60,23 @@ impl<'a> JobStatus<'a> {
             .try_collect()?;
         let mut seats = vec![None; count as usize];
         for (place, batch) in (0..).zip(&batches) {
-            let tasks = (0..).zip(batch.opening.tasks.iter().take_while(|&task| task < count));
+            let tasks = (0..).zip(batch.header.tasks.iter().take_while(|&task| task < count));
             tasks.for_each(|(position, task)| seats[task as usize] = Some((place, position)));
         }
         let blank = |index| TaskStatus {
             index,
-            verdict: State::Pending.into(),
+            outcome: State::Pending.into(),
             attempts: 0,
             job: None,
             latest: None,
-            kept: Vec::new(),
+            kept_scratch: Vec::new(),
         };
         let tasks = if earlier.is_empty() { (0..count).map(blank).collect() } else { earlier };
         let next_batch = numbers.last().map_or(0, |last| last + 1);
         let mut survey = Self { run, tasks, findings: Vec::new(), next_batch, batches, seats };
 
         let mut open =
-            survey.tasks.iter().map(|task| task.verdict.state != State::Succeeded).collect_vec();
+            survey.tasks.iter().map(|task| task.outcome.state != State::Succeeded).collect_vec();
         survey.read(&mut open, &|_, _| Holder::Unknown)?;
         if open.contains(&true) {
             let (queue, owners_live) = survey.ask(&open);
@@ -84,10 +84,11 @@ impl<'a> JobStatus<'a> {
             // Read again, since a task may have ended before its job or process was found gone.
             survey.read(&mut open, &|place, position| match (&batches[place].job, &queue) {
                 (Some(job), Some(queue)) => {
-                    queue.fate(job, position).map_or(Holder::Forgotten, Holder::Job)
+                    queue.fate(job, position).map_or(Holder::ForgottenJob, Holder::Job)
                 }
                 (Some(_), None) => Holder::Unknown,
-                (None, _) => Holder::Process { lives: owners_live[place] },
+                (None, _) if owners_live[place] => Holder::LiveProcess,
+                (None, _) => Holder::DeadProcess,
             })?;
         }
         Ok(survey)
@@ -134,8 +135,7 @@ impl<'a> JobStatus<'a> {
         let read = |task: &mut TaskStatus| {
             let index = task.index as usize;
             let Some((place, position)) = seats[index] else {
-                task.verdict =
-                    TaskOutcome::new(State::Lost, "rankwise died before it was handed to anyone");
+                task.outcome = Cause::NeverAssigned.into();
                 return Ok(false);
             };
             let batch = &batches[place as usize];
@@ -143,12 +143,12 @@ impl<'a> JobStatus<'a> {
             let latest = attempts.last().filter(|attempt| {
                 attempt.start.as_ref().is_some_and(|start| start.batch >= batch.number)
             });
-            let verdict = judge(batch, latest, holder(place as usize, position));
-            let is_open = is_open(batch, latest);
-            let has_begun = latest.is_some() && verdict.state != State::Pending;
+            let outcome = task_state(batch, latest, holder(place as usize, position));
+            let is_open = !is_settled(batch, latest);
+            let has_begun = latest.is_some() && outcome.state != State::Pending;
             let over = counts[index]
                 - u32::from(
-                    verdict.state == State::Running
+                    outcome.state == State::Running
                         && latest.is_some_and(|attempt| attempt.end.is_none()),
                 );
             let staged = (1..=over).filter(|_| run.job.stage.is_some());
@@ -160,11 +160,11 @@ impl<'a> JobStatus<'a> {
                     .then(|| history::progress(&run.job, attempts, &versions))
                     .flatten()
                     .map(Box::new),
-                kept: staged
+                kept_scratch: staged
                     .map(|number| run.record.attempt(task.index, number).leftover_scratch())
                     .flatten_ok()
                     .try_collect()?,
-                verdict,
+                outcome,
             };
             Result::Ok(is_open)
         };
@@ -189,32 +189,32 @@ impl<'a> JobStatus<'a> {
     ) -> impl DoubleEndedIterator<Item = &TaskStatus> {
         self.tasks
             .iter()
-            .filter(|task| wanted.contains(&task.index) && !task.verdict.state.is_final())
+            .filter(|task| wanted.contains(&task.index) && !task.outcome.state.is_final())
     }
 
     /// What the last `resume` changed.
     pub fn amendments(&self) -> JobOverrides {
-        let is_resume = |batch: &&Batch| batch.opening.used_attempts == 0;
+        let is_resume = |batch: &&Batch| batch.header.used_attempts == 0;
         self.batches
             .iter()
             .rfind(is_resume)
-            .map(|batch| batch.opening.amendments.clone())
+            .map(|batch| batch.header.overrides.clone())
             .unwrap_or_default()
     }
 
     /// Those that are over and did not succeed.
     pub fn to_resume(&self) -> TaskList {
         let is_due = |state: State| state.is_final() && state != State::Succeeded;
-        self.tasks.iter().filter(|task| is_due(task.verdict.state)).map(|task| task.index).collect()
+        self.tasks.iter().filter(|task| is_due(task.outcome.state)).map(|task| task.index).collect()
     }
 
     pub fn was_submitted(&self) -> bool {
-        self.batches.last().is_some_and(|batch| batch.opening.shape.is_some())
+        self.batches.last().is_some_and(|batch| batch.header.shape.is_some())
     }
 
     pub(crate) fn active_batches(&self) -> Vec<&Batch> {
         let active =
-            self.tasks.iter().zip(&self.seats).filter(|(task, _)| !task.verdict.state.is_final());
+            self.tasks.iter().zip(&self.seats).filter(|(task, _)| !task.outcome.state.is_final());
         let places = active.filter_map(|(_, seat)| Some(seat.as_ref()?.0)).unique().sorted();
         places.map(|place| &self.batches[place as usize]).collect()
     }
@@ -230,7 +230,7 @@ impl<'a> JobStatus<'a> {
         loop {
             // A network file system may show a task's last lines later than Slurm shows its end.
             let is_doubtful =
-                |task: &TaskStatus| task.verdict.state == State::Lost && task.job.is_some();
+                |task: &TaskStatus| task.outcome.state == State::Lost && task.job.is_some();
             if survey.unfinished(&wanted).next().is_none()
                 && (std::mem::replace(&mut is_confirmed, true)
                     || !survey.tasks.iter().any(is_doubtful))

@@ -1,88 +1,87 @@
-//! A task's true state, from its record and from whoever has it in hand. Nothing here does I/O.
+//! Decides a task's state from its record and from whoever holds the task. Nothing here does I/O.
 
 use rankwise_jobs::scheduler::JobState;
-use rankwise_model::job::{Attempt, Batch, State, TaskOutcome};
+use rankwise_model::job::{Attempt, Batch, Cause, State, TaskOutcome};
 
-use crate::login::cancel;
-
-/// What is known of the job or the process that has the task.
+/// What is known of the scheduler's job, or of the `rankwise run`, that holds a task.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Holder<'a> {
     Job(&'a JobState),
-    /// A job that is in no queue.
-    Forgotten,
-    Process {
-        lives: bool,
-    },
+    /// The scheduler no longer knows the job.
+    ForgottenJob,
+    LiveProcess,
+    DeadProcess,
     /// The scheduler was not asked, or did not answer.
     Unknown,
 }
 
-/// Whether a scheduler could tell more. What it stopped, it may have queued again.
-pub(crate) fn is_open(batch: &Batch, attempt: Option<&Attempt>) -> bool {
-    let end =
-        attempt.filter(|attempt| !attempt.is_continued).and_then(|attempt| attempt.end.as_ref());
-    end.is_none_or(|end| {
-        batch.job.is_some() && !matches!(end.verdict.state, State::Succeeded | State::Failed)
-    })
+/// Returns whether the record alone settles the task's state. It does not for a job that was
+/// stopped, since the scheduler may have requeued it.
+pub(crate) fn is_settled(batch: &Batch, attempt: Option<&Attempt>) -> bool {
+    let Some(Attempt { end: Some(end), is_continued: false, .. }) = attempt else { return false };
+    batch.job.is_none() || matches!(end.outcome.state, State::Succeeded | State::Failed)
 }
 
-/// `attempt` is the latest that was made in `batch`.
-pub(crate) fn judge(batch: &Batch, attempt: Option<&Attempt>, holder: Holder) -> TaskOutcome {
-    let end = attempt.and_then(|attempt| attempt.end.as_ref()).map(|end| &end.verdict);
-    if let Some(end) = end.filter(|_| !is_open(batch, attempt)) {
-        return end.clone();
-    }
-    let schedulers = match holder {
-        Holder::Job(JobState::Waiting(reason)) => {
-            return TaskOutcome { reason: reason.clone(), ..State::Pending.into() };
+/// Returns the current state of a task. `attempt` is its latest attempt in `batch`.
+pub(crate) fn task_state(batch: &Batch, attempt: Option<&Attempt>, holder: Holder) -> TaskOutcome {
+    let end = attempt.and_then(|attempt| attempt.end.as_ref()).map(|end| end.outcome.clone());
+    match (holder, end) {
+        (_, Some(end)) if is_settled(batch, attempt) => end,
+        (Holder::Job(JobState::Waiting(Some(reason))), _) => Cause::Queued(reason.clone()).into(),
+        (Holder::Job(JobState::Waiting(None)), _) => State::Pending.into(),
+        (Holder::Job(JobState::Running | JobState::InGrace | JobState::Ending(_)), _) => {
+            State::Running.into()
         }
-        Holder::Job(JobState::Running | JobState::InGrace | JobState::Ending(_)) => {
-            return State::Running.into();
-        }
-        Holder::Process { lives: true } if end.is_some() => return State::Pending.into(),
-        Holder::Process { lives: true } | Holder::Unknown => {
-            return end
-                .cloned()
-                .unwrap_or(if attempt.is_some() { State::Running } else { State::Pending }.into());
-        }
-        Holder::Job(JobState::Over(verdict)) => verdict.clone(),
-        Holder::Forgotten | Holder::Process { lives: false } => None,
-    };
-
-    let exit = attempt.and_then(|attempt| attempt.exit.as_ref()).map(|exit| &exit.verdict);
-    let is_continued = attempt.is_some_and(|attempt| attempt.is_continued);
-    match (end.or(exit), schedulers) {
-        (Some(own), _) if batch.is_cancelled && (own.state == State::Cancelled || is_continued) => {
-            own.clone().overruled(cancel::verdict())
-        }
-        // A process knows that it was signalled, and the scheduler why.
-        (Some(own), Some(why)) if own.state == State::Cancelled => own.clone().overruled(why),
-        (Some(own), why) if own.state == State::Succeeded => {
-            let state = why.map_or(State::Lost, |why| why.state);
-            own.clone().overruled(TaskOutcome::new(
-                state,
-                "the command succeeded, but its output was not all copied back",
-            ))
-        }
-        (Some(own), _) => own.clone(),
-        (None, _) if batch.is_cancelled && attempt.is_none() => cancel::verdict(),
-        (None, Some(why)) => why,
-        (None, None) => match (&batch.closed, attempt, holder) {
-            (Some(why), None, _) => {
-                TaskOutcome::new(State::Cancelled, format!("it never started: {why}"))
-            }
-            (_, None, Holder::Job(_)) => {
-                TaskOutcome::new(State::Failed, "its job ended before it started; see status --log")
-            }
-            (_, None, Holder::Forgotten) => {
-                TaskOutcome::new(State::Lost, "its job left the queue without starting it")
-            }
-            (_, None, _) => TaskOutcome::new(State::Lost, "rankwise died before it started"),
-            (_, Some(_), Holder::Process { .. }) => {
-                TaskOutcome::new(State::Lost, "rankwise died while it ran")
-            }
-            (_, Some(_), _) => TaskOutcome::new(State::Lost, "its job ended without a word"),
+        // The process is about to start the next attempt.
+        (Holder::LiveProcess, Some(_)) => State::Pending.into(),
+        (Holder::Unknown, Some(end)) => end,
+        (Holder::LiveProcess | Holder::Unknown, None) => match attempt {
+            Some(_) => State::Running.into(),
+            None => State::Pending.into(),
         },
+        (Holder::Job(JobState::Over(_)) | Holder::ForgottenJob | Holder::DeadProcess, _) => {
+            match attempt {
+                Some(attempt) => state_of_abandoned_attempt(batch, attempt, holder),
+                None => cause_of_no_attempt(batch, holder).into(),
+            }
+        }
+    }
+}
+
+/// Returns the state of a task whose holder has gone without settling it.
+fn state_of_abandoned_attempt(batch: &Batch, attempt: &Attempt, holder: Holder) -> TaskOutcome {
+    let Some(recorded) = attempt.end.as_ref().or(attempt.exit.as_ref()) else {
+        return match holder {
+            Holder::Job(JobState::Over(Some(cause))) => cause.clone().into(),
+            Holder::DeadProcess => Cause::RankwiseDied.into(),
+            _ => Cause::JobVanished.into(),
+        };
+    };
+    let recorded = recorded.outcome.clone();
+    if batch.is_cancelled && (recorded.state == State::Cancelled || attempt.is_continued) {
+        return recorded.with_cause(Cause::CancelCommand);
+    }
+    match (recorded.state, holder) {
+        // The attempt knows only that it got a signal, whereas the scheduler knows why.
+        (State::Cancelled, Holder::Job(JobState::Over(Some(cause)))) => {
+            recorded.with_cause(cause.clone())
+        }
+        (State::Succeeded, Holder::Job(JobState::Over(Some(cause)))) => {
+            TaskOutcome { state: cause.state(), ..recorded.with_cause(Cause::CopyInterrupted) }
+        }
+        (State::Succeeded, _) => recorded.with_cause(Cause::CopyInterrupted),
+        _ => recorded,
+    }
+}
+
+/// Returns why a task has no attempt, although its holder has gone.
+fn cause_of_no_attempt(batch: &Batch, holder: Holder) -> Cause {
+    match (holder, &batch.closed) {
+        _ if batch.is_cancelled => Cause::CancelCommand,
+        (Holder::Job(JobState::Over(Some(cause))), _) => cause.clone(),
+        (_, Some(reason)) => Cause::NotStarted(reason.clone()),
+        (Holder::Job(_), None) => Cause::JobEndedBeforeStart,
+        (Holder::ForgottenJob, None) => Cause::JobVanishedBeforeStart,
+        (_, None) => Cause::RankwiseDiedBeforeStart,
     }
 }

@@ -13,7 +13,7 @@ use rankwise_record::JobRecord;
 
 use super::job_status::JobStatus;
 use crate::job_run::JobRun;
-use crate::owner;
+use crate::status::owner;
 
 /// No scheduler is asked about an older batch, whose job id may have been used again.
 const OLDEST_BATCH: Duration = Duration::from_secs(60 * 24 * 3600);
@@ -51,7 +51,7 @@ fn open_batches(record: &JobRecord) -> Vec<Batch> {
         if batch.job.is_none() {
             return batch.closed.is_none() && owner::lives(batch);
         }
-        let age = Timestamp::now().duration_since(batch.opening.at);
+        let age = Timestamp::now().duration_since(batch.header.at);
         age.as_secs_f64() < OLDEST_BATCH.as_secs_f64() && !has_ended_on_record(record, batch)
     };
     batches.filter(is_open).collect()
@@ -64,14 +64,14 @@ fn has_ended_on_record(record: &JobRecord, batch: &Batch) -> bool {
         let latest = folders.take_while(|folder| folder.path().exists()).last();
         latest.and_then(|folder| folder.read().ok()).is_some_and(|attempt| {
             attempt.start.as_ref().is_some_and(|start| start.batch >= batch.number)
-                && !super::task_state::is_open(batch, Some(&attempt))
+                && super::task_state::is_settled(batch, Some(&attempt))
         })
     };
-    let tasks = &batch.opening.tasks;
+    let tasks = &batch.header.tasks;
     tasks.len() <= MOST_TASKS_TO_READ && tasks.iter().all(has_ended)
 }
 
 /// The scheduler's job of each task, with the task's position in its array.
 fn queued_tasks(batch: &Batch) -> impl Iterator<Item = (&QueuedJob, u32)> {
-    batch.job.iter().cartesian_product(0..batch.opening.tasks.len() as u32)
+    batch.job.iter().cartesian_product(0..batch.header.tasks.len() as u32)
 }

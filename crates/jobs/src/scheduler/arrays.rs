@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::job::{Shape, TaskList};
+use rankwise_model::job::{TaskList, TaskShape};
 
 use super::Cluster;
 use crate::{Job, Resources};
@@ -15,7 +15,7 @@ use crate::{Job, Resources};
 pub struct Array {
     pub tasks: TaskList,
     pub resources: Resources,
-    pub shape: Shape,
+    pub shape: TaskShape,
 }
 
 /// The arrays come in the order in which they should start.

@@ -17,7 +17,7 @@ use std::time::Duration;
 pub use arrays::{Array, Slots, arrays};
 pub use cluster::{Allocation, Cluster, NamedNode, Vacancy};
 use itertools::Itertools;
-pub use queue::{JobState, Queue, Signal, preempted};
+pub use queue::{JobState, Queue, Signal};
 use rankwise_model::env::Env;
 use rankwise_model::hardware::is_same_host;
 use rankwise_model::job::{QueuedJob, SchedulerKind};

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::job::{QueuedJob, State, TaskOutcome};
+use rankwise_model::job::{Cause, QueuedJob};
 
 use super::Result;
 
@@ -15,13 +15,9 @@ pub enum JobState {
     /// It still runs, but its ranks have been told to make room for another job.
     InGrace,
     /// It is over, but its processes may still be saving their results.
-    Ending(Option<TaskOutcome>),
+    Ending(Option<Cause>),
     /// With a verdict where the scheduler ended it, and not the job itself.
-    Over(Option<TaskOutcome>),
-}
-
-pub fn preempted() -> TaskOutcome {
-    TaskOutcome::new(State::Cancelled, "its job was preempted")
+    Over(Option<Cause>),
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rankwise_model::hardware::ranges;
-use rankwise_model::job::{GpuTime, Inspection, Tool, ToolVerdict};
+use rankwise_model::job::{GpuTime, Tool, ToolResult, ToolVerdict};
 
 /// Of kernels and copies. The reports have the rest.
 const MOST_TIMES: usize = 50;
@@ -155,7 +155,7 @@ impl RankReport {
 }
 
 /// `readings` are in the order of the ranks.
-pub fn summarize(tool: Tool, readings: impl IntoIterator<Item = RankResult>) -> Inspection {
+pub fn summarize(tool: Tool, readings: impl IntoIterator<Item = RankResult>) -> ToolResult {
     let (mut errors, mut first_error, mut times, mut silent) = (0, None, Vec::new(), Vec::new());
     for (rank, reading) in (0..).zip(readings) {
         match reading {
@@ -185,7 +185,7 @@ pub fn summarize(tool: Tool, readings: impl IntoIterator<Item = RankResult>) -> 
         (None, None) => (ToolVerdict::Profiled, "has the times of all ranks".to_owned()),
     };
     let times = sum_by_name(times).take(MOST_TIMES).collect();
-    Inspection { tool, verdict, summary: format!("{tool} {summary}"), errors, times }
+    ToolResult { tool, verdict, summary: format!("{tool} {summary}"), errors, times }
 }
 
 /// The longest first.

@@ -1,9 +1,12 @@
 //! A batch is a list of tasks that one process or one scheduler's job has taken on.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
+use itertools::Itertools;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_with::SerializeDisplay;
 
 /// One line of a batch's file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,15 +25,16 @@ pub struct BatchHeader {
     pub at: Timestamp,
     /// A task's position here is its index in the job array.
     pub tasks: TaskList,
-    pub owner: Owner,
-    /// What the scheduler is asked for, for each task.
-    pub shape: Option<Shape>,
+    pub owner: BatchOwner,
+    /// The resources that the scheduler is asked for, for each task.
+    pub shape: Option<TaskShape>,
+    /// Each task's time limit in seconds.
     pub limit_s: Option<u64>,
-    /// How many of its `attempts` a task had used, if this batch only continues it.
+    /// The number of attempts that the task has used, if this batch only continues it.
     #[serde(default)]
     pub used_attempts: u32,
-    #[serde(default)]
-    pub amendments: JobOverrides,
+    #[serde(default, rename = "amendments")]
+    pub overrides: JobOverrides,
 }
 
 /// The resources that a `resume` has changed, by name.
@@ -49,30 +53,61 @@ pub enum SchedulerKind {
 
 /// The process that runs the tasks, or that hands them to the scheduler.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Owner {
+pub struct BatchOwner {
     pub host: String,
     pub pid: u32,
-    /// With the id, this names a process for good.
-    pub born: String,
-    /// The allocation that it runs in.
+    /// The start of the process, which tells it from a later one with the same id.
+    #[serde(rename = "born", deserialize_with = "none_if_malformed")]
+    pub start: Option<ProcessStart>,
+    /// The id of the allocation that the process runs in.
     pub job: Option<String>,
     #[serde(default)]
     pub scheduler: SchedulerKind,
 }
 
+/// When and where a process started. It is stored as its three values, joined by spaces.
+#[derive(Debug, Clone, PartialEq, Eq, SerializeDisplay)]
+pub struct ProcessStart {
+    pub boot_id: String,
+    pub pid_namespace: String,
+    /// The time since the boot, in clock ticks.
+    pub ticks: u64,
+}
+
+impl fmt::Display for ProcessStart {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {} {}", self.boot_id, self.pid_namespace, self.ticks)
+    }
+}
+
+/// A start that cannot be parsed must not make the whole batch unreadable.
+fn none_if_malformed<'de, D: Deserializer<'de>>(from: D) -> Result<Option<ProcessStart>, D::Error> {
+    let text = String::deserialize(from)?;
+    let Some((boot_id, pid_namespace, ticks)) = text.split(' ').next_tuple() else {
+        return Ok(None);
+    };
+    let start = |ticks| ProcessStart {
+        boot_id: boot_id.into(),
+        pid_namespace: pid_namespace.into(),
+        ticks,
+    };
+    Ok(ticks.parse().ok().map(start))
+}
+
+/// A job or a job array that a scheduler has accepted.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QueuedJob {
     #[serde(default)]
     pub scheduler: SchedulerKind,
     pub id: String,
     pub is_array: bool,
-    /// The cluster's name, and whether commands must be sent there.
     pub cluster: Option<String>,
+    /// Whether the scheduler's commands must be sent to `cluster`, since it is not the local one.
     pub is_remote: bool,
 }
 
 impl QueuedJob {
-    /// What the scheduler calls the task at this position.
+    /// Returns the scheduler's id for the task at this position.
     pub fn name_of(&self, position: u32) -> String {
         match self.scheduler {
             _ if !self.is_array => self.id.clone(),
@@ -82,19 +117,19 @@ impl QueuedJob {
     }
 }
 
-/// How a task's ranks lie on nodes. A share that is `None` is all that there is.
+/// The ranks and nodes of a task, and their resources. `None` stands for all cores or all GPUs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Shape {
+pub struct TaskShape {
     pub ranks: u32,
     pub nodes: u32,
-    /// On the fullest node.
+    /// The number of ranks on the fullest node.
     pub ranks_per_node: u32,
     pub cores_per_rank: Option<u32>,
     pub gpus_per_rank: Option<u32>,
     pub gpus_per_node: Option<u32>,
 }
 
-/// Tasks in rising order, kept as the first and last of each run.
+/// Task indices in rising order, stored as inclusive ranges.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskList(Vec<(u32, u32)>);
 
@@ -122,7 +157,9 @@ impl TaskList {
 impl FromIterator<u32> for TaskList {
     fn from_iter<I: IntoIterator<Item = u32>>(tasks: I) -> Self {
         let mut list = Self::default();
-        tasks.into_iter().for_each(|task| list.push(task));
+        for task in tasks {
+            list.push(task);
+        }
         list
     }
 }
@@ -131,19 +168,20 @@ impl FromIterator<u32> for TaskList {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Batch {
     pub number: u32,
-    pub opening: BatchHeader,
+    pub header: BatchHeader,
     pub is_set_up: bool,
     pub job: Option<QueuedJob>,
+    /// The reason why the owner starts no more tasks.
     pub closed: Option<String>,
     pub is_cancelled: bool,
-    /// When its owner last showed that it lives.
+    /// The time of the owner's last heartbeat.
     pub heartbeat: Timestamp,
 }
 
 impl Batch {
     pub fn add(&mut self, event: BatchEvent) {
         match event {
-            BatchEvent::Opened(opening) => self.opening = opening,
+            BatchEvent::Opened(header) => self.header = header,
             BatchEvent::SetUp => self.is_set_up = true,
             BatchEvent::Queued(job) => self.job = Some(job),
             BatchEvent::Closed(reason) => self.closed = Some(reason),

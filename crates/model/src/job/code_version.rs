@@ -5,10 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::State;
+use super::outcome::State;
 
-/// Two values that are not `==` can still be the same code, so compare them with
-/// [`Self::differences`] or [`Self::is_same_code`].
+/// The version of the code that an attempt ran. Two values that are not `==` can still be the same
+/// code, so compare them with [`Self::differences`] or [`Self::is_same_code`].
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CodeVersion {
@@ -17,10 +17,10 @@ pub struct CodeVersion {
     /// The hash of the uncommitted diff; `None` if there was no such change.
     pub diff: Option<String>,
     /// Git's hash of each source file that has uncommitted changes, by its path as in `files`.
-    /// `None` where git could not be run, or where too many files have changed to list them.
+    /// It is `None` if git could not be run, or if too many files have changed to list them.
     pub uncommitted: Option<BTreeMap<String, String>>,
     /// One hash of all tracked source files as they were on disk, whether committed or not.
-    /// `None` where git could not be run.
+    /// It is `None` if git could not be run.
     pub sources: Option<String>,
     /// The hash of the program, of each script that the command names and of the container image,
     /// by path.
@@ -31,7 +31,7 @@ pub struct CodeVersion {
     /// itself. Their names do not tell, so [`own_outputs`] decides it from what the attempts did.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub possible_outputs: BTreeSet<String>,
-    /// Those of `possible_outputs` that were written while the attempt ran.
+    /// The files among `possible_outputs` that were written while the attempt ran.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub rewritten: BTreeSet<String>,
 }
@@ -73,7 +73,7 @@ impl CodeVersion {
         self.differences_apart_from(&outputs, other)
     }
 
-    /// Like [`Self::differences`], where more than two attempts have shown which files are `outputs`.
+    /// Lists the differences except for those in `outputs`, the files that the attempts write.
     pub fn differences_apart_from<'a>(
         &'a self,
         outputs: &BTreeSet<&str>,
@@ -87,7 +87,7 @@ impl CodeVersion {
         self.git_differences(outputs, other).into_iter().chain(files).chain(libraries).collect()
     }
 
-    /// Whether results of the two versions may be pooled.
+    /// Returns whether results of the two versions may be pooled.
     pub fn is_same_code(&self, other: &Self) -> bool {
         !self.differences(other).iter().any(CodeDifference::changes_code)
     }
@@ -169,7 +169,7 @@ pub fn own_outputs<'a>(
     histories.into_keys().collect()
 }
 
-/// The keys that both maps have with different values, each with the two values.
+/// Returns the keys that both maps have with different values, each with the two values.
 fn changed_values<'a>(
     these: &'a BTreeMap<String, String>,
     others: &'a BTreeMap<String, String>,
@@ -181,7 +181,7 @@ fn changed_values<'a>(
 }
 
 impl CodeDifference<'_> {
-    /// Whether the user's own code differs. Installed libraries and the operating system's
+    /// Returns whether the user's own code differs. Installed libraries and the operating system's
     /// programs also differ between the nodes of one healthy cluster.
     pub fn changes_code(&self) -> bool {
         match self {
@@ -192,7 +192,7 @@ impl CodeDifference<'_> {
     }
 }
 
-/// For example "the git commit (3f2a9c1d against 81b0e4aa)".
+/// Prints a phrase such as "the git commit (3f2a9c1d against 81b0e4aa)".
 impl fmt::Display for CodeDifference<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match *self {

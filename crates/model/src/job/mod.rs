@@ -1,16 +1,21 @@
 //! The batches, tasks and attempts of a job.
 
+mod attempt;
 mod batch;
 mod code_version;
-mod inspection;
-mod task;
+mod outcome;
+mod status;
+mod tool;
 
+pub use attempt::{
+    Attempt, AttemptEnd, AttemptEvent, AttemptStart, ControlRequest, Invocation, LogSpan, Scratch,
+    ScratchEvent,
+};
 pub use batch::{
-    Batch, BatchEvent, BatchHeader, JobOverrides, Owner, QueuedJob, SchedulerKind, Shape, TaskList,
+    Batch, BatchEvent, BatchHeader, BatchOwner, JobOverrides, ProcessStart, QueuedJob,
+    SchedulerKind, TaskList, TaskShape,
 };
 pub use code_version::{CodeDifference, CodeVersion, own_outputs};
-pub use inspection::{GpuTime, Inspection, Tool, ToolVerdict};
-pub use task::{
-    Attempt, AttemptEvent, ControlRequest, Exit, Invocation, LogSpan, Progress, Scratch,
-    ScratchEvent, Start, State, TaskOutcome, TaskStatus,
-};
+pub use outcome::{Cause, State, TaskOutcome};
+pub use status::{AttemptSummary, TaskStatus};
+pub use tool::{GpuTime, Tool, ToolResult, ToolVerdict};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use rankwise_jobs::container::Container;
 use rankwise_jobs::{Background, CheckpointSignal};
-use rankwise_model::job::{Shape, Tool};
+use rankwise_model::job::{TaskShape, Tool};
 use rankwise_process::own_program;
 use serde::{Deserialize, Serialize};
 
@@ -38,7 +38,7 @@ pub struct RankSpec {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct TorchLaunch {
-    pub shape: Shape,
+    pub shape: TaskShape,
     pub name: String,
 }
 

@@ -9,7 +9,7 @@ use rankwise_analysis::{
 use rankwise_exec::{Error, JobRun, JobStatus};
 use rankwise_jobs::Job;
 use rankwise_model::bench::Better;
-use rankwise_model::job::{Progress, TaskStatus};
+use rankwise_model::job::{AttemptSummary, TaskStatus};
 use rankwise_model::run::Header;
 use rankwise_record::{JobRecord, Samples};
 use rayon::prelude::*;
@@ -74,7 +74,7 @@ fn trial(
         task.params.iter().map(|(name, value)| ((*name).to_owned(), value.to_string())).collect(),
     );
     trial.ranks = Some(task.resources().rank_count());
-    trial.outcome = status.verdict.clone();
+    trial.outcome = status.outcome.clone();
     if !keeps_data {
         trial.data = None;
     }
@@ -82,7 +82,7 @@ fn trial(
 }
 
 /// Adds the task's metrics and findings to what its ranks recorded.
-fn add_progress(trial: &mut TaskSummary, job: &Job, progress: &Progress) {
+fn add_progress(trial: &mut TaskSummary, job: &Job, progress: &AttemptSummary) {
     let has_own_results = !trial.values.is_empty() || !trial.node_checks.is_empty();
     for (name, value) in &progress.metrics {
         let Some(metric) = job.metrics.get(name) else { continue };

@@ -9,7 +9,7 @@ use std::path::Path;
 use rankwise_analysis::{MetricValue, RunData, TaskData, TaskSummary};
 use rankwise_jobs::shell;
 use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::job::{State, TaskOutcome};
+use rankwise_model::job::{Cause, TaskOutcome};
 use rankwise_model::run::Header;
 use rankwise_record::{Entries, JobRecord, Samples};
 
@@ -81,16 +81,12 @@ fn single_launch(directory: &Path, header: &Header) -> TaskSummary {
             .values
             .push(MetricValue::wall_time(ending.at.duration_since(header.started).as_secs_f64())),
         Some(ending) => {
-            let why = ending
-                .signal
-                .map_or(format!("exit status {}", ending.status.unwrap_or(0)), |signal| {
-                    format!("signal {signal}")
-                });
-            trial.outcome = TaskOutcome {
-                exit_code: ending.status,
-                signal: ending.signal,
-                ..TaskOutcome::new(State::Failed, why)
+            let cause = match ending.signal {
+                Some(signal) => Cause::KilledBy(rankwise_process::signals::name(signal)),
+                None => Cause::ExitStatus(ending.status.unwrap_or(0)),
             };
+            trial.outcome =
+                TaskOutcome { exit_code: ending.status, signal: ending.signal, ..cause.into() };
         }
     }
     trial

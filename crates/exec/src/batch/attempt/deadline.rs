@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rankwise_jobs::Job;
-use rankwise_model::job::{State, TaskOutcome};
+use rankwise_model::job::Cause;
 
 use crate::batch::control::Control;
 
@@ -18,7 +18,7 @@ pub(crate) struct Deadline<'a> {
     /// What the allocation had left when that was first learnt, if the command is to end before it does.
     allocated: Option<Duration>,
     /// Set once notice is due: the verdict, however the command then ends.
-    pub noticed: Option<TaskOutcome>,
+    pub noticed: Option<Cause>,
 }
 
 impl<'a> Deadline<'a> {
@@ -55,44 +55,33 @@ impl<'a> Deadline<'a> {
         &mut self,
         launched: Option<Instant>,
         longest_copy: Duration,
-    ) -> Option<TaskOutcome> {
+    ) -> Option<Cause> {
         if self.job.ends_early() && self.allocated.is_none() {
             self.allocated = self.control.time_left(Duration::ZERO);
         }
-        let timed_out = |why: String| TaskOutcome::new(State::TimedOut, why);
         let ahead = self.notice().filter(|_| self.noticed.is_none());
         if let Some((limit, start)) = self.limit.zip(launched) {
-            let (left, limit) = (limit.saturating_sub(start.elapsed()), seconds(limit));
+            let (left, limit) = (limit.saturating_sub(start.elapsed()), limit);
             if left.is_zero() {
-                return Some(timed_out(format!("it reached its time limit of {limit}")));
+                return Some(Cause::TimeLimit(limit));
             } else if ahead.is_some_and(|ahead| left <= ahead) {
-                self.noticed =
-                    Some(timed_out(format!("it had notice of its time limit of {limit}")));
+                self.noticed = Some(Cause::TimeLimitNotice(limit));
             }
         }
         if let Some(margin) = self.margin(longest_copy) {
             let next = margin + ahead.unwrap_or_default();
             match self.control.time_left(next).filter(|&left| left <= next) {
                 Some(left) if left > margin && launched.is_some() => {
-                    self.control.close("its job was near its time limit");
-                    self.noticed =
-                        Some(timed_out("it had notice of its job's time limit".to_owned()));
+                    self.control.close(Cause::JobTimeLimitNear);
+                    self.noticed = Some(Cause::JobTimeLimitNotice);
                 }
                 Some(left) if left <= margin => {
-                    let purpose =
-                        if self.job.stages_output() { ", to save its output" } else { "" };
-                    let when = seconds(margin);
-                    self.control.stop(timed_out(format!(
-                        "it was stopped {when} before the job's time limit{purpose}"
-                    )));
+                    let saves_output = self.job.stages_output();
+                    self.control.stop(Cause::StoppedBeforeJobTimeLimit { margin, saves_output });
                 }
                 _ => {}
             }
         }
         self.control.stopped()
     }
-}
-
-fn seconds(time: Duration) -> String {
-    format!("{:#}", jiff::SignedDuration::from_secs(time.as_secs().cast_signed()))
 }

@@ -11,9 +11,9 @@ use rankwise_model::hardware::is_same_host;
 use rankwise_model::job::Attempt;
 
 use super::deadline::GRACE;
-use super::follow::TICK;
-use super::lifecycle::Context;
+use super::monitor::TICK;
 use super::ranks::{kill_processes_of, processes_of};
+use crate::batch::context::Context;
 use crate::error::{Error, Result};
 
 /// The guard of a dead rankwise's ranks has killed them by then.
@@ -36,7 +36,7 @@ pub(crate) fn wait_for_earlier_attempts(
         if hosts.any(|host| !is_same_host(host, &host_name()))
             && let Some(batch) = record.batch(context.batch)?
         {
-            let since_opening = Timestamp::now().duration_since(batch.opening.at);
+            let since_opening = Timestamp::now().duration_since(batch.header.at);
             wait_for_other_hosts =
                 TIME_TO_END.saturating_sub(since_opening.try_into().unwrap_or_default());
         }

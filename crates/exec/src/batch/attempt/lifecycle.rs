@@ -12,66 +12,43 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rankwise_jobs::launch::Launcher;
-use rankwise_jobs::scheduler::{OwnJob, preempted};
 use rankwise_jobs::{Signal, Task};
-use rankwise_linux::{affinity, process_env};
+use rankwise_linux::affinity;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{
-    AttemptEvent, ControlRequest, Exit, Inspection, Scratch, Start, State, TaskOutcome, ToolVerdict,
+    AttemptEnd, AttemptEvent, AttemptStart, Cause, ControlRequest, Scratch, State, TaskOutcome,
+    ToolResult, ToolVerdict,
 };
 use rankwise_process::own_program;
 use rankwise_record::{AttemptFolder, JobRecord, Log};
-use signal_hook::low_level::signal_name;
 
 use super::deadline::Deadline;
 use super::exclusion::wait_for_earlier_attempts;
 use super::fingerprint::Fingerprint;
-use super::follow::TICK;
 use super::metrics::Metrics;
+use super::monitor::TICK;
 use super::ranks::{Ranks, kill_processes_of};
 use super::results::{self, Extent};
 use super::staging_agents::StagingAgents;
-use crate::batch::backend::{AssignedResources, Backend};
+use crate::batch::backend::AssignedResources;
 use crate::batch::code_version::PossibleOutputs;
-use crate::batch::control::Control;
-use crate::batch::launch::commands::{LaunchCache, LaunchPlan, RankCommands};
+use crate::batch::context::{Context, PendingTask};
+use crate::batch::launch::commands::{LaunchPlan, RankCommands};
 use crate::batch::launch::launcher::RankLauncher;
-use crate::batch::local_scheduler::Assignment;
+use crate::batch::output::{Delivery, Echo, LogWriter};
 use crate::error::{Error, Result, about};
-use crate::history;
 use crate::job_run::JobRun;
-use crate::node::staging_agent::{Channel, KEEPER_COMMAND};
-use crate::output::{Delivery, Echo, LogWriter};
+use crate::node::staging_agent::Channel;
+use crate::status::history;
 
 const OWNER_ONLY: u32 = 0o600;
-
-/// What all attempts of one process share.
-pub(crate) struct Context<'a> {
-    pub run: &'a JobRun,
-    pub batch: u32,
-    pub backend: &'a Backend,
-    pub control: Control,
-    pub known: LaunchCache,
-    /// Whether the command's output also goes to this process's.
-    pub is_shown: bool,
-    /// Whether this is a batch job, which has one task.
-    pub is_queued: bool,
-}
-
-impl<'a> Context<'a> {
-    pub(crate) fn new(run: &'a JobRun, batch: u32, backend: &'a Backend) -> Result<Self> {
-        let (control, known) =
-            (Control::new(OwnJob::find(&process_env()))?, LaunchCache::default());
-        Ok(Self { run, batch, backend, control, known, is_shown: false, is_queued: false })
-    }
-}
 
 #[derive(Debug, Clone)]
 pub struct Finished {
     pub index: u32,
     pub folder: AttemptFolder,
-    pub verdict: TaskOutcome,
-    pub kept: Vec<Scratch>,
+    pub outcome: TaskOutcome,
+    pub kept_scratch: Vec<Scratch>,
     /// Whether the task gets another attempt.
     pub is_continued: bool,
     /// Why the command's output, which is in its log, was not all passed on.
@@ -98,14 +75,14 @@ pub(crate) struct Attempt<'a> {
     preamble_bytes: u64,
     seconds: Option<f64>,
     echo_failure: Option<String>,
-    inspection: Option<Inspection>,
+    tool_result: Option<ToolResult>,
     findings: Vec<Finding>,
 }
 
 /// An error means that the record cannot be written.
 pub(crate) fn attempt(
     context: &Context,
-    assignment: Assignment,
+    assignment: PendingTask,
     place: &AssignedResources,
 ) -> Result<Finished> {
     let (JobRun { record, job }, index) = (context.run, assignment.index);
@@ -119,7 +96,7 @@ pub(crate) fn attempt(
     let from_checkpoint = number > 1 && history::resumes(job, !checkpoint.is_empty());
     let first_continued =
         if from_checkpoint { history::last_fresh_start(job, &earlier) } else { earlier.len() };
-    events.append(&AttemptEvent::Started(Start {
+    events.append(&AttemptEvent::Started(AttemptStart {
         at: Timestamp::now(),
         batch: context.batch,
         hosts: place.hosts.clone(),
@@ -130,7 +107,7 @@ pub(crate) fn attempt(
         context,
         task,
         place,
-        is_last: assignment.used + 1 >= job.attempts(),
+        is_last: assignment.used_attempts + 1 >= job.attempts(),
         number,
         folder,
         events,
@@ -143,13 +120,13 @@ pub(crate) fn attempt(
         preamble_bytes: 0,
         seconds: None,
         echo_failure: None,
-        inspection: None,
+        tool_result: None,
         findings: Vec::new(),
     };
-    let verdict = exclusion.and_then(|()| attempt.run()).unwrap_or_else(|error| {
-        context.control.stopped().unwrap_or(TaskOutcome::new(State::Failed, error))
+    let outcome = exclusion.and_then(|()| attempt.run()).unwrap_or_else(|error| {
+        context.control.stopped().map(Into::into).unwrap_or(Cause::Error(error.to_string()).into())
     });
-    Ok(attempt.conclude(verdict))
+    Ok(attempt.conclude(outcome))
 }
 
 impl<'a> Attempt<'a> {
@@ -165,7 +142,7 @@ impl<'a> Attempt<'a> {
         let mut scratch: Option<PathBuf> = None;
         loop {
             if let Some(why) = self.why_stop(None) {
-                return Ok(why);
+                return Ok(why.into());
             }
             match self.keepers.as_mut().filter(|_| scratch.is_none()) {
                 Some(keepers) => scratch = keepers.ready(TICK)?,
@@ -188,7 +165,7 @@ impl<'a> Attempt<'a> {
         }
 
         let spans = tells_ranks_apart.then(|| self.folder.create_log_spans()).transpose()?;
-        let echo = match (self.context.is_shown, tells_ranks_apart) {
+        let echo = match (self.context.echoes_output, tells_ranks_apart) {
             (false, _) => Echo::Never,
             (true, false) => Echo::AtOnce,
             (true, true) => Echo::Lines,
@@ -219,31 +196,28 @@ impl<'a> Attempt<'a> {
 
         let seen = results::seen_by_ranks(&self.folder);
         let of_rank = seen.first_failure.filter(|_| starter != RankLauncher::Rankwise);
-        let verdict =
+        let outcome =
             verdict_of(failure.map(|own| of_rank.map_or(own, |end| (end.status, end.signal))));
         self.findings.extend(seen.findings);
         let told = match stopped.or_else(|| self.why_told(starter)) {
             // A launcher also signals the others when one rank has failed.
-            None if verdict.state == State::Succeeded => self.signal_from_outside()?,
+            None if outcome.state == State::Succeeded => self.signal_from_outside()?,
             told => told,
         };
         self.check_checkpoint(told.as_ref());
         if let Some(why) = told {
             // A later attempt, which may not meet the errors again, must not make up for them.
-            let errors = self.inspect(&why, Extent::CutShort);
-            return Ok(
-                verdict.overruled(errors.map_or(why, |why| TaskOutcome::new(State::Failed, why)))
-            );
+            let errors = self.inspect(&why.clone().into(), Extent::CutShort);
+            return Ok(outcome.with_cause(errors.map_or(why, Cause::Error)));
         }
         // Only now is it certain that no rank still writes.
         drop(self.folder.entries().merge_files());
         let unlogged = logged.err().map(|error| format!("its log is not whole: {error}"));
-        let mut flaw = self.inspect(&verdict, Extent::Whole).or(seen.fault);
-        if verdict.state == State::Succeeded {
+        let mut flaw = self.inspect(&outcome, Extent::Whole).or(seen.fault);
+        if outcome.state == State::Succeeded {
             flaw = flaw.or(unlogged);
         }
-        Ok(flaw
-            .map_or(verdict.clone(), |why| verdict.overruled(TaskOutcome::new(State::Failed, why))))
+        Ok(flaw.map_or(outcome.clone(), |why| outcome.with_cause(Cause::Error(why))))
     }
 
     /// Creates the attempt's folders and opens its log.
@@ -280,7 +254,7 @@ impl<'a> Attempt<'a> {
         let context = self.context;
         let mut show = |said: &[u8]| {
             let _ = log.write_all(said);
-            if context.is_shown {
+            if context.echoes_output {
                 let _ = std::io::stderr().write_all(said);
             }
         };
@@ -302,7 +276,7 @@ impl<'a> Attempt<'a> {
             let run = self.context.run.record.directory().display();
             let words: [&dyn ToString; _] = [
                 &own_program(),
-                &KEEPER_COMMAND,
+                &crate::subcommands::STAGING_AGENT_COMMAND,
                 &run,
                 &self.task.index,
                 &self.number,
@@ -319,14 +293,14 @@ impl<'a> Attempt<'a> {
     }
 
     /// Why ranks that have ended by themselves were asked to, by a notice or by the scheduler.
-    fn why_told(&self, starter: RankLauncher) -> Option<TaskOutcome> {
-        let Context { control, backend, is_queued, run, .. } = self.context;
+    fn why_told(&self, starter: RankLauncher) -> Option<Cause> {
+        let Context { control, backend, is_batch_job, run, .. } = self.context;
         let has_steps = starter != RankLauncher::Rankwise || run.job.launcher == Launcher::None;
         let of_scheduler = || {
-            let may_know = *is_queued || backend.scheduler().is_some();
+            let may_know = *is_batch_job || backend.scheduler().is_some();
             let why = may_know.then(|| control.ask_whether_job_is_ending())??;
             // During the grace time, only steps have heard of a preemption.
-            (has_steps || why != preempted()).then_some(why)
+            (has_steps || why != Cause::Preempted).then_some(why)
         };
         control
             .signal()
@@ -336,18 +310,20 @@ impl<'a> Attempt<'a> {
     }
 
     /// Workers cannot tell who sent their signal, and exit 0 when they have saved their work.
-    fn signal_from_outside(&self) -> Result<Option<TaskOutcome>> {
+    fn signal_from_outside(&self) -> Result<Option<Cause>> {
         let Some(notice) = self.context.run.job.checkpoint_signal else { return Ok(None) };
-        let why = format!("it ended after a {} from outside", notice.signal);
-        Ok(self.folder.had_checkpoint_signal()?.then(|| TaskOutcome::new(State::Cancelled, why)))
+        Ok(self
+            .folder
+            .had_checkpoint_signal()?
+            .then(|| Cause::ExternalSignal(notice.signal.to_string())))
     }
 
     /// Reports an attempt that had to save its work, and has saved nothing. `told` says why it ended.
-    fn check_checkpoint(&mut self, told: Option<&TaskOutcome>) {
+    fn check_checkpoint(&mut self, told: Option<&Cause>) {
         let JobRun { record, job } = self.context.run;
         let had_signal =
             job.checkpoint_signal.is_some() && self.folder.had_checkpoint_signal().unwrap_or(false);
-        let had_to_save = had_signal || told.is_some_and(is_worth_another_attempt);
+        let had_to_save = had_signal || told.is_some_and(Cause::deserves_another_attempt);
         if !had_to_save
             || !job.mentions("checkpoint")
             || Fingerprint::of(&record.checkpoint(self.task.index)) != self.checkpoint
@@ -376,61 +352,61 @@ impl<'a> Attempt<'a> {
 
     /// Reads the tool's reports, and returns the reason if they fail the task. Where the tool has no
     /// errors to name, the command's own failure is the better reason.
-    fn inspect(&mut self, verdict: &TaskOutcome, extent: Extent) -> Option<String> {
+    fn inspect(&mut self, outcome: &TaskOutcome, extent: Extent) -> Option<String> {
         let job = &self.context.run.job;
         let ranks = if job.launcher == Launcher::None { 1 } else { self.place.demand.shape.ranks };
-        let inspection =
-            self.inspection.insert(results::inspect(job.tool?, ranks, &self.folder, extent));
-        let fails = match inspection.verdict {
+        let tool_result =
+            self.tool_result.insert(results::inspect(job.tool?, ranks, &self.folder, extent));
+        let fails = match tool_result.verdict {
             ToolVerdict::Errors => true,
-            ToolVerdict::Inconclusive => verdict.state == State::Succeeded,
+            ToolVerdict::Inconclusive => outcome.state == State::Succeeded,
             ToolVerdict::Clean | ToolVerdict::Profiled => false,
         };
-        fails.then(|| inspection.summary.clone())
+        fails.then(|| tool_result.summary.clone())
     }
 
     /// Whether the task gets another attempt, which needs room for one.
-    fn is_continued(&self, verdict: &TaskOutcome) -> bool {
-        let Context { run, control, batch, is_queued, .. } = self.context;
-        is_worth_another_attempt(verdict)
+    fn is_continued(&self, outcome: &TaskOutcome) -> bool {
+        let Context { run, control, batch, is_batch_job, .. } = self.context;
+        outcome.cause.as_ref().is_some_and(Cause::deserves_another_attempt)
             && !self.is_last
-            && (*is_queued || control.closed().is_none())
+            && (*is_batch_job || control.closed().is_none())
             && !run.record.is_cancelled(*batch)
     }
 
-    fn conclude(mut self, mut verdict: TaskOutcome) -> Finished {
+    fn conclude(mut self, mut outcome: TaskOutcome) -> Finished {
         let Context { run, control, batch, .. } = self.context;
-        let exit = |verdict: &TaskOutcome| Exit {
+        let exit = |outcome: &TaskOutcome| AttemptEnd {
             at: Timestamp::now(),
-            verdict: verdict.clone(),
+            outcome: outcome.clone(),
             seconds: self.seconds,
         };
-        let has_succeeded = verdict.state == State::Succeeded;
+        let has_succeeded = outcome.state == State::Succeeded;
         self.post(ControlRequest::Finish { has_succeeded });
         self.keepers
             .iter_mut()
             .for_each(|keepers| keepers.tell(ControlRequest::Finish { has_succeeded }));
-        let was_signalled = verdict.state == State::Cancelled && control.signal().is_some();
+        let was_signalled = outcome.state == State::Cancelled && control.signal().is_some();
         if self.keepers.is_some() || was_signalled {
             // In case that there is no time for more.
             let _ = self
                 .events
-                .append(&AttemptEvent::Exited(exit(&verdict)))
+                .append(&AttemptEvent::Exited(exit(&outcome)))
                 .and_then(|()| self.events.sync());
         }
         if was_signalled && run.record.is_cancelled(*batch) {
-            verdict = verdict.overruled(control.stop(crate::login::cancel::verdict()));
+            outcome = outcome.with_cause(control.stop(Cause::CancelCommand));
         } else if let Some(why) =
             was_signalled.then(|| control.ask_whether_job_is_ending()).flatten()
         {
-            verdict = verdict.overruled(why);
+            outcome = outcome.with_cause(why);
         }
 
         let (unsaved, clashes) = self.keepers.take().map(StagingAgents::finish).unwrap_or_default();
         if unsaved.is_none() && (self.orders.is_some() || run.job.launcher == Launcher::Torch) {
             self.folder.remove_control_files();
         }
-        let kept = run
+        let kept_scratch = run
             .job
             .stage
             .as_ref()
@@ -438,63 +414,49 @@ impl<'a> Attempt<'a> {
             .unwrap_or_default();
         match unsaved {
             Some(why) if has_succeeded => {
-                verdict = verdict.overruled(TaskOutcome::new(
-                    State::Failed,
-                    format!("its output was not copied back: {why}"),
-                ));
+                outcome = outcome.with_cause(Cause::OutputNotCopied(why));
             }
             Some(_) => {}
             None if run.job.stage.is_some() => self.folder.remove_scratch_records(),
             None => {}
         }
 
-        if verdict.state == State::Succeeded
+        if outcome.state == State::Succeeded
             && !(self.folder.is_in_place() && JobRecord::is_in(run.record.directory()))
         {
-            verdict = verdict.overruled(TaskOutcome::new(
-                State::Failed,
-                "its record was deleted or moved while it ran",
-            ));
+            outcome = outcome.with_cause(Cause::RecordRemoved);
         }
-        let mut lines = if verdict.state == State::Succeeded {
+        let mut lines = if outcome.state == State::Succeeded {
             self.metrics.take(&self.continued, self.preamble_bytes)
         } else {
             Vec::new()
         };
         lines.extend(self.findings.drain(..).chain(clashes).map(AttemptEvent::Finding));
-        lines.extend(self.inspection.take().map(AttemptEvent::Inspection));
+        lines.extend(self.tool_result.take().map(AttemptEvent::ToolResult));
         // Nobody may see a success without its metrics; a failure's line must fit on a full disk.
-        let is_continued = self.is_continued(&verdict);
+        let is_continued = self.is_continued(&outcome);
         let end = is_continued
             .then_some(AttemptEvent::Continued)
             .into_iter()
-            .chain([AttemptEvent::Ended(exit(&verdict))]);
-        let place = if verdict.state == State::Succeeded { lines.len() } else { 0 };
+            .chain([AttemptEvent::Ended(exit(&outcome))]);
+        let place = if outcome.state == State::Succeeded { lines.len() } else { 0 };
         lines.splice(place..place, end);
         let recorded = lines
             .iter()
             .try_for_each(|line| self.events.append(line))
             .and_then(|()| self.events.sync());
-        if let Some(error) = recorded.err().filter(|_| verdict.state == State::Succeeded) {
-            verdict = verdict.overruled(TaskOutcome::new(
-                State::Failed,
-                format!("its end cannot be recorded: {error}"),
-            ));
+        if let Some(error) = recorded.err().filter(|_| outcome.state == State::Succeeded) {
+            outcome = outcome.with_cause(Cause::EndNotRecorded(error.to_string()));
         }
         Finished {
             index: self.task.index,
             folder: self.folder,
-            verdict,
-            kept,
+            outcome,
+            kept_scratch,
             is_continued,
             echo_failure: self.echo_failure,
         }
     }
-}
-
-/// Only the time limit and preemption interrupt work that is to go on.
-fn is_worth_another_attempt(verdict: &TaskOutcome) -> bool {
-    verdict.state == State::TimedOut || verdict.reason == preempted().reason
 }
 
 /// `failure` has the exit code or the signal.
@@ -502,11 +464,9 @@ fn verdict_of(failure: Option<(Option<i32>, Option<i32>)>) -> TaskOutcome {
     let Some((exit_code, signal)) = failure else {
         return TaskOutcome { exit_code: Some(0), ..State::Succeeded.into() };
     };
-    let reason = match signal {
-        Some(signal) => {
-            format!("it died of signal {signal} ({})", signal_name(signal).unwrap_or("unnamed"))
-        }
-        None => format!("it exited with {}", exit_code.unwrap_or(1)),
+    let cause = match signal {
+        Some(signal) => Cause::KilledBy(rankwise_process::signals::name(signal)),
+        None => Cause::ExitStatus(exit_code.unwrap_or(1)),
     };
-    TaskOutcome { exit_code, signal, ..TaskOutcome::new(State::Failed, reason) }
+    TaskOutcome { exit_code, signal, ..cause.into() }
 }

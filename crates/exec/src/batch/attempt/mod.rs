@@ -3,9 +3,9 @@
 pub(crate) mod deadline;
 pub(crate) mod exclusion;
 pub(crate) mod fingerprint;
-pub(crate) mod follow;
 pub(crate) mod lifecycle;
 pub(crate) mod metrics;
+pub(crate) mod monitor;
 pub(crate) mod ranks;
 pub(crate) mod results;
 pub(crate) mod staging_agents;

@@ -15,7 +15,7 @@ use rustix::io::retry_on_intr;
 use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 use signal_hook::consts::{SIGKILL, SIGTERM};
 
-use crate::output::{Delivery, Echo, LogWriter, Pumps, Stream, Writer};
+use crate::batch::output::{Delivery, Echo, LogWriter, Pumps, Stream, Writer};
 
 /// Ends its process group when its input closes, so that no task outlives a `kill -9` of the run.
 const GUARD: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 10; kill -KILL 0";

@@ -5,7 +5,7 @@ use std::io::{BufReader, ErrorKind};
 
 use rankwise_jobs::tool::{self, RankReport, RankResult};
 use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::job::{Inspection, Tool};
+use rankwise_model::job::{Tool, ToolResult};
 use rankwise_model::run::{Entry, Termination};
 use rankwise_record::{AttemptFolder, Samples};
 
@@ -65,7 +65,7 @@ pub(crate) fn inspect(
     ranks: u32,
     folder: &AttemptFolder,
     extent: Extent,
-) -> Inspection {
+) -> ToolResult {
     let read = |rank| {
         let report = RankReport::new(tool, &folder.reports(), rank);
         let reading =

@@ -20,12 +20,12 @@ use rankwise_supervisor::rank::RankSpec;
 use super::job_env::JobVariables;
 use super::launcher::RankLauncher;
 use super::mpi::MpiProgram;
-use crate::batch::attempt::lifecycle::Context;
 use crate::batch::backend::{AssignedResources, Backend};
 use crate::batch::code_version::{CodeVersions, UserCommand};
+use crate::batch::context::Context;
+use crate::batch::output::Writer;
 use crate::environment::{Environment, Unloadable};
 use crate::error::{Error, Result, about};
-use crate::output::Writer;
 
 /// Without them, enroot brings no driver into an image that does not ask for one.
 const FOR_ENROOT: [(&str, &str); 2] =

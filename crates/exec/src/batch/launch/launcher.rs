@@ -8,7 +8,7 @@ use rankwise_jobs::scheduler::slurm::{self, Step};
 use rankwise_linux::process_env;
 use rankwise_model::bench::{MpiFamily, Scaling};
 use rankwise_model::env::Env;
-use rankwise_model::job::{SchedulerKind, Shape};
+use rankwise_model::job::{SchedulerKind, TaskShape};
 use rankwise_record::ATTEMPT_VARIABLE;
 
 use super::commands::{LaunchPlan, recall};
@@ -65,7 +65,7 @@ impl LaunchPlan<'_> {
         match (self.backend, job.launcher) {
             (Backend::Allocation(allocation), Launcher::None) if job.is_under_pyxis() => self.srun(
                 allocation,
-                Shape { ranks: 1, nodes: 1, ranks_per_node: 1, ..shape },
+                TaskShape { ranks: 1, nodes: 1, ranks_per_node: 1, ..shape },
                 program,
             ),
             (_, Launcher::None) | (Backend::Machine(_), Launcher::Direct | Launcher::Torch) => {
@@ -97,7 +97,7 @@ impl LaunchPlan<'_> {
             }
             Some(found) => self.start_with(
                 &found,
-                Shape { ranks: shape.nodes, ranks_per_node: 1, ..shape },
+                TaskShape { ranks: shape.nodes, ranks_per_node: 1, ..shape },
                 true,
                 &[],
             ),
@@ -126,7 +126,7 @@ impl LaunchPlan<'_> {
     fn start_with(
         &self,
         mpirun: &Mpirun,
-        shape: Shape,
+        shape: TaskShape,
         is_bound: bool,
         added: &[&str],
     ) -> Result<Start> {
@@ -149,7 +149,7 @@ impl LaunchPlan<'_> {
         Ok((starter, words))
     }
 
-    fn srun(&self, allocation: &Allocation, shape: Shape, program: &Path) -> Result<Start> {
+    fn srun(&self, allocation: &Allocation, shape: TaskShape, program: &Path) -> Result<Start> {
         let (job, place) = (self.task.job, self.place);
         // From all the cores, bind can choose those that are next to the GPUs.
         let cores = shape.cores_per_rank.filter(|_| !place.demand.is_alone || job.bind.is_none());

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use rankwise_model::job::{QueuedJob, State, TaskOutcome};
+use rankwise_model::job::{Cause, QueuedJob, SchedulerKind};
 
 use super::command;
 use super::listing::{Block, jobs};
@@ -45,8 +45,8 @@ fn seconds(job: &Block, attribute: &str) -> Option<u32> {
     slurm_seconds(job.get(attribute)?)
 }
 
-fn timed_out() -> Option<TaskOutcome> {
-    Some(TaskOutcome::new(State::TimedOut, "PBS ended it at its time limit"))
+fn timed_out() -> Option<Cause> {
+    Some(Cause::JobTimeLimit(SchedulerKind::Pbs))
 }
 
 fn has_used_its_time(job: &Block) -> bool {
@@ -55,24 +55,23 @@ fn has_used_its_time(job: &Block) -> bool {
 }
 
 fn fate(job: &Block) -> JobState {
-    let verdict = |state, why: &str| Some(TaskOutcome::new(state, why));
     let state = job.get("job_state").unwrap_or_default();
-    let verdict = match job.get("Exit_status").and_then(|status| status.parse::<i32>().ok()) {
+    let cause = match job.get("Exit_status").and_then(|status| status.parse::<i32>().ok()) {
         Some(-29) => timed_out(),
         Some(256..) if has_used_its_time(job) => timed_out(),
-        Some(-27 | -26) => verdict(State::Failed, "it ran out of memory"),
-        Some(-20 | -14 | -4) => verdict(State::Lost, "a node failed"),
-        Some(265 | 271) => verdict(State::Cancelled, "its job was deleted"),
+        Some(-27 | -26) => Some(Cause::OutOfMemory),
+        Some(-20 | -14 | -4) => Some(Cause::NodeFailure),
+        Some(265 | 271) => Some(Cause::JobCancelled(SchedulerKind::Pbs)),
         None if state == "F" && job.get("stime").is_none() => {
-            verdict(State::Cancelled, "its job was deleted")
+            Some(Cause::JobCancelled(SchedulerKind::Pbs))
         }
         _ => None,
     };
     match state {
-        "M" if job.number("substate") == Some(FINISHED) => JobState::Over(verdict),
+        "M" if job.number("substate") == Some(FINISHED) => JobState::Over(cause),
         "Q" | "H" | "W" | "T" | "M" => JobState::Waiting(job.get("comment").map(str::to_owned)),
-        "E" => JobState::Ending(verdict),
-        "F" | "X" => JobState::Over(verdict),
+        "E" => JobState::Ending(cause),
+        "F" | "X" => JobState::Over(cause),
         _ => JobState::Running,
     }
 }

@@ -5,10 +5,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use itertools::Itertools;
-use rankwise_model::job::{QueuedJob, State, TaskOutcome};
+use rankwise_model::job::{Cause, QueuedJob, SchedulerKind};
 
 use super::{cluster, command};
-use crate::scheduler::{Error, JobState, Queue, Result, Signal, answer, preempted};
+use crate::scheduler::{Error, JobState, Queue, Result, Signal, answer};
 use crate::sweep::Axis;
 use crate::units::slurm_seconds;
 
@@ -26,15 +26,14 @@ fn listing(squeue: &mut Command) -> Result<String> {
 fn fate(state: &str, reason: &str) -> JobState {
     // sacct says "CANCELLED by 123".
     let state = state.split([' ', '+']).next().unwrap_or_default();
-    let verdict = |state, why: &str| Some(TaskOutcome::new(state, why));
-    let verdict = match (state, reason) {
+    let cause = match (state, reason) {
         ("TIMEOUT" | "DEADLINE", _) | (_, "TimeLimit") => {
-            verdict(State::TimedOut, "Slurm ended it at its time limit")
+            Some(Cause::JobTimeLimit(SchedulerKind::Slurm))
         }
-        ("NODE_FAIL" | "BOOT_FAIL", _) | (_, "NodeDown") => verdict(State::Lost, "a node failed"),
-        ("OUT_OF_MEMORY", _) | (_, "OutOfMemory") => verdict(State::Failed, "it ran out of memory"),
-        ("CANCELLED", _) => verdict(State::Cancelled, "its job was cancelled"),
-        ("PREEMPTED", _) => Some(preempted()),
+        ("NODE_FAIL" | "BOOT_FAIL", _) | (_, "NodeDown") => Some(Cause::NodeFailure),
+        ("OUT_OF_MEMORY", _) | (_, "OutOfMemory") => Some(Cause::OutOfMemory),
+        ("CANCELLED", _) => Some(Cause::JobCancelled(SchedulerKind::Slurm)),
+        ("PREEMPTED", _) => Some(Cause::Preempted),
         _ => None,
     };
     match state {
@@ -42,9 +41,9 @@ fn fate(state: &str, reason: &str) -> JobState {
             JobState::Waiting(Some(reason.to_owned()).filter(|why| !["", "None"].contains(&&**why)))
         }
         _ if state.starts_with("REQUEUE") => JobState::Waiting(Some("requeued".to_owned())),
-        "COMPLETING" | "STAGE_OUT" => JobState::Ending(verdict),
-        "COMPLETED" | "FAILED" | "REVOKED" => JobState::Over(verdict),
-        _ if verdict.is_some() => JobState::Over(verdict),
+        "COMPLETING" | "STAGE_OUT" => JobState::Ending(cause),
+        "COMPLETED" | "FAILED" | "REVOKED" => JobState::Over(cause),
+        _ if cause.is_some() => JobState::Over(cause),
         _ => JobState::Running,
     }
 }
@@ -134,7 +133,7 @@ pub(super) fn fate_of(id: &str) -> Result<Option<JobState>> {
         let is_preempted = !["N/A", "None", "Unknown", ""].contains(&&*preemption);
         match fate(&state, &reason) {
             JobState::Running if is_preempted => JobState::InGrace,
-            JobState::Ending(None) if is_preempted => JobState::Ending(Some(preempted())),
+            JobState::Ending(None) if is_preempted => JobState::Ending(Some(Cause::Preempted)),
             fate => fate,
         }
     }))
@@ -161,6 +160,8 @@ pub(super) fn signal(jobs: &[&QueuedJob], signal: Signal) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use rankwise_model::job::State;
+
     use super::*;
 
     #[test]
@@ -174,7 +175,7 @@ mod tests {
         let job =
             |id: &str, is_array| QueuedJob { id: id.to_owned(), is_array, ..Default::default() };
         let state = |position| match queue.fate(&job("7", true), position) {
-            Some(JobState::Over(verdict)) => verdict.as_ref().map(|verdict| verdict.state),
+            Some(JobState::Over(cause)) => cause.as_ref().map(Cause::state),
             _ => None,
         };
         assert_eq!(

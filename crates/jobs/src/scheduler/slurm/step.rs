@@ -2,7 +2,7 @@
 //!
 //! Every size is spelled out, since what srun inherits from its job differs from release to release.
 
-use rankwise_model::job::Shape;
+use rankwise_model::job::TaskShape;
 
 use crate::scheduler::Allocation;
 
@@ -28,7 +28,7 @@ impl Step<'_> {
     }
 
     /// Without `cores_each`, the ranks have all of the job's cores on their nodes.
-    pub fn of_ranks(&self, shape: Shape, cores_each: Option<u32>) -> Vec<String> {
+    pub fn of_ranks(&self, shape: TaskShape, cores_each: Option<u32>) -> Vec<String> {
         let mut words = self.srun(shape.ranks, shape.gpus_per_node);
         words.push("--kill-on-bad-exit=1".to_owned());
         // A site's WaitTime would kill the others soon after the first rank is done.
@@ -71,7 +71,7 @@ fn gres(gpus: Option<u32>) -> String {
 }
 
 /// All of a new job's first node. It takes nothing from later steps, and leaves them the job's sizes.
-pub(super) fn of_shell(shape: Shape, has_terminal: bool) -> Vec<String> {
+pub(super) fn of_shell(shape: TaskShape, has_terminal: bool) -> Vec<String> {
     let options = "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --mem=0 --mpi=none \
                    --cpu-bind=none --preserve-env";
     let words = options.split_whitespace().chain(has_terminal.then_some("--pty"));

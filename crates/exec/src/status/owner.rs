@@ -8,7 +8,7 @@ use std::{io, thread};
 use jiff::Timestamp;
 use rankwise_jobs::scheduler::{self, JobState, OwnJob};
 use rankwise_linux::{Process, host_name, process_env, read_text};
-use rankwise_model::job::{Batch, Owner};
+use rankwise_model::job::{Batch, BatchOwner, ProcessStart};
 use rankwise_record::JobRecord;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
@@ -43,13 +43,13 @@ impl Heartbeat {
     }
 }
 
-pub(crate) fn own() -> Owner {
+pub(crate) fn own() -> BatchOwner {
     let pid = std::process::id();
     let started = Process::with_id(pid).map_or(0, |process| process.started);
     let (job, scheduler) =
         OwnJob::find(&process_env()).map(|job| (job.id, job.scheduler.kind())).unzip();
-    let born = format!("{} {} {started}", boot(), namespace());
-    Owner { host: host_name(), pid, born, job, scheduler: scheduler.unwrap_or_default() }
+    let start = Some(ProcessStart { boot_id: boot(), pid_namespace: namespace(), ticks: started });
+    BatchOwner { host: host_name(), pid, start, job, scheduler: scheduler.unwrap_or_default() }
 }
 
 fn boot() -> String {
@@ -61,7 +61,7 @@ fn namespace() -> String {
 }
 
 pub(crate) fn lives(batch: &Batch) -> bool {
-    let owner = &batch.opening.owner;
+    let owner = &batch.header.owner;
     let job_is_over = |job: &String| {
         matches!(scheduler::of(owner.scheduler).fate_of(job), Ok(Some(JobState::Over(_))))
     };
@@ -73,15 +73,13 @@ pub(crate) fn lives(batch: &Batch) -> bool {
 }
 
 /// `None` for a process of another host or container, or one that is hidden.
-fn seen_from_here(owner: &Owner) -> Option<bool> {
-    let mut parts = owner.born.split(' ');
-    let (its_boot, its_namespace, started) =
-        (parts.next()?, parts.next()?, parts.next()?.parse::<u64>().ok()?);
-    if owner.host != host_name() || its_boot != boot() || its_namespace != namespace() {
+fn seen_from_here(owner: &BatchOwner) -> Option<bool> {
+    let start = owner.start.as_ref()?;
+    if owner.host != host_name() || start.boot_id != boot() || start.pid_namespace != namespace() {
         return None;
     }
     match Process::with_id(owner.pid) {
-        Some(process) => Some(process.started == started && !process.has_ended),
+        Some(process) => Some(process.started == start.ticks && !process.has_ended),
         None => (test_kill_process(Pid::from_raw(owner.pid.cast_signed())?) == Err(Errno::SRCH))
             .then_some(false),
     }

@@ -1,4 +1,4 @@
-//! What a checker or a profiler made of an attempt.
+//! The checkers and profilers that a task can run under, and their results.
 
 use serde::{Deserialize, Serialize};
 
@@ -33,21 +33,21 @@ pub enum ToolVerdict {
     Inconclusive,
 }
 
-/// Of all ranks together.
+/// What a tool has found on all ranks together.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Inspection {
+pub struct ToolResult {
     pub tool: Tool,
     pub verdict: ToolVerdict,
     /// The verdict as a sentence, with its cause.
     pub summary: String,
     pub errors: u64,
-    /// The longest first.
+    /// The GPU's time by kernel and by kind of copy, the longest first.
     pub times: Vec<GpuTime>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GpuTime {
-    /// Of a kernel, or of a kind of copy.
+    /// The name of a kernel, or of a kind of copy.
     pub name: String,
     pub calls: u64,
     pub seconds: f64,

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use rankwise_jobs::scheduler::slurm;
-use rankwise_model::job::{ControlRequest, TaskOutcome};
+use rankwise_model::job::{Cause, ControlRequest};
 use signal_hook::consts::{SIGKILL, SIGTERM};
 
 use super::deadline::GRACE;
@@ -22,7 +22,7 @@ impl Attempt<'_> {
         ranks: &mut Ranks,
         starter: RankLauncher,
         step: &str,
-    ) -> Option<TaskOutcome> {
+    ) -> Option<Cause> {
         let control = &self.context.control;
         let (mut passed_on, mut has_given_notice) = (control.received().len(), false);
         while !ranks.wait(TICK) {
@@ -46,7 +46,7 @@ impl Attempt<'_> {
     }
 
     /// `launched` is `None` before the ranks have started.
-    pub(crate) fn why_stop(&mut self, launched: Option<Instant>) -> Option<TaskOutcome> {
+    pub(crate) fn why_stop(&mut self, launched: Option<Instant>) -> Option<Cause> {
         let longest_copy = self.longest_copy();
         self.deadline.check(launched, longest_copy)
     }

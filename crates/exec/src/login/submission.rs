@@ -9,15 +9,15 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use rankwise_jobs::shell;
 use rankwise_model::env::Env;
-use rankwise_model::job::{BatchEvent, BatchHeader, Shape, TaskList};
+use rankwise_model::job::{BatchEvent, BatchHeader, TaskList, TaskShape};
 use rankwise_supervisor::rank::DEFAULT_VARIABLES;
 
 use crate::batch::attempt::ranks::wait_unless;
+use crate::batch::output::{Echo, LogWriter, Pumps, Stream, Writer};
 use crate::environment::Environment;
 use crate::error::{Error, Result, about};
 use crate::job_run::JobRun;
-use crate::output::{Echo, LogWriter, Pumps, Stream, Writer};
-use crate::owner::{self, Heartbeat};
+use crate::status::owner::{self, Heartbeat};
 
 /// While it exists, other hosts can see that its tasks are in hand.
 pub struct Submission<'a> {
@@ -30,7 +30,7 @@ pub struct Submission<'a> {
 #[derive(Default)]
 pub(crate) struct Share {
     pub tasks: TaskList,
-    pub shape: Option<Shape>,
+    pub shape: Option<TaskShape>,
     pub limit_s: Option<u64>,
     pub used_attempts: u32,
 }
@@ -46,17 +46,17 @@ impl<'a> Submission<'a> {
         let mut round = Self { run, batches: first..first, heartbeat: None };
         let owner = owner::own();
         for Share { tasks, shape, limit_s, used_attempts } in shares {
-            let amendments = run.job.overrides().clone();
-            let opening = BatchHeader {
+            let overrides = run.job.overrides().clone();
+            let header = BatchHeader {
                 at: Timestamp::now(),
                 tasks,
                 owner: owner.clone(),
                 shape,
                 limit_s,
                 used_attempts,
-                amendments,
+                overrides,
             };
-            match run.record.open_batch(round.batches.end, opening) {
+            match run.record.open_batch(round.batches.end, header) {
                 Ok(()) => round.batches.end += 1,
                 Err(error) if error.is_taken() => return Err(round.give_up(Error::Taken)),
                 Err(error) => return Err(round.give_up(error.into())),

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use itertools::Itertools;
 use rankwise_jobs::Job;
 use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::job::{Attempt, CodeDifference, CodeVersion, Progress, State};
+use rankwise_model::job::{Attempt, AttemptSummary, CodeDifference, CodeVersion, State};
 
 /// Whether the task's next attempt resumes the work of the earlier ones. `has_checkpoint` says
 /// whether there is a file in `{checkpoint}`; a job with a signal may also save somewhere else.
@@ -56,7 +56,7 @@ fn code_changed(attempts: &[Attempt], first: usize) -> Option<Finding> {
 fn attempts_left_out(job: &Job, attempts: &[Attempt], first: usize) -> Option<Finding> {
     /// A shorter attempt has failed before it could do work that is worth saving.
     const NOTABLE_SECONDS: f64 = 1.0;
-    let has_succeeded = attempts.last()?.end.as_ref()?.verdict.state == State::Succeeded;
+    let has_succeeded = attempts.last()?.end.as_ref()?.outcome.state == State::Succeeded;
     // An attempt that was lost with its node has no time, and may have run for long.
     let may_have_worked = |attempt: &Attempt| {
         attempt.invocation.is_some() && attempt.seconds().is_none_or(|it| it >= NOTABLE_SECONDS)
@@ -92,24 +92,24 @@ pub(crate) fn progress(
     job: &Job,
     mut attempts: Vec<Attempt>,
     versions: &SharedVersions,
-) -> Option<Progress> {
+) -> Option<AttemptSummary> {
     let first = last_fresh_start(job, &attempts);
     let seconds = total_seconds(&attempts[first..]);
     let code_changed = code_changed(&attempts, first);
     let left_out = attempts_left_out(job, &attempts, first);
-    let Attempt { start, invocation, end, metrics, inspection, findings, .. } = attempts.pop()?;
+    let Attempt { start, invocation, end, metrics, tool_result, findings, .. } = attempts.pop()?;
     // A later success must not hide that allocation hours were lost.
     let earlier_findings = attempts.into_iter().flat_map(|attempt| attempt.findings);
     let lost_work = earlier_findings.filter(|finding| finding.code == Code::NoCheckpoint);
     let (started, hosts) = start.map(|start| (start.at, start.hosts)).unzip();
-    Some(Progress {
+    Some(AttemptSummary {
         started,
         seconds,
         hosts: hosts.unwrap_or_default(),
         code: invocation.and_then(|invocation| invocation.code).map(|code| versions.share(code)),
         // A task that was killed before its last line has no results, though they may be on record.
         metrics: if end.is_some() { metrics.into_iter().collect() } else { Vec::new() },
-        inspection,
+        tool_result,
         findings: lost_work.chain(code_changed).chain(left_out).chain(findings).collect(),
     })
 }

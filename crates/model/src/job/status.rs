@@ -1,0 +1,45 @@
+//! A task as `status` and `report` show it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::attempt::Scratch;
+use super::code_version::CodeVersion;
+use super::outcome::TaskOutcome;
+use super::tool::ToolResult;
+use crate::finding::Finding;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TaskStatus {
+    pub index: u32,
+    pub outcome: TaskOutcome,
+    /// The number of attempts that have begun.
+    pub attempts: u32,
+    /// The scheduler's id for the task, such as `1234_7`.
+    pub job: Option<String>,
+    /// The latest attempt, unless the task waits for a new one.
+    pub latest: Option<Box<AttemptSummary>>,
+    /// The scratch directories of finished attempts that still exist.
+    pub kept_scratch: Vec<Scratch>,
+}
+
+impl TaskStatus {
+    /// Returns the number of the attempt that has, or will have, the task's output.
+    pub fn attempt(&self) -> u32 {
+        let is_to_come = self.latest.is_none() && !self.outcome.state.is_final();
+        (self.attempts + u32::from(is_to_come)).max(1)
+    }
+}
+
+/// A task's latest attempt. The time and the metrics also cover the attempts that it resumed from.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct AttemptSummary {
+    pub started: Option<Timestamp>,
+    pub seconds: Option<f64>,
+    pub hosts: Vec<String>,
+    pub code: Option<Arc<CodeVersion>>,
+    pub metrics: Vec<(String, f64)>,
+    pub tool_result: Option<ToolResult>,
+    pub findings: Vec<Finding>,
+}
