@@ -17,7 +17,7 @@ pub enum Exit {
     BadInput,
     /// A wrapped command's own status, or a shell's for one that cannot be started.
     Status(u8),
-    /// Die of this signal, now that the results are safe.
+    /// The process is to die of this signal, now that the results are safe.
     Signal(i32),
 }
 
@@ -36,17 +36,18 @@ impl Exit {
         if is_bad_input { Self::BadInput } else { Self::Failure }
     }
 
-    /// Says why `program` did not start, and answers as a shell would.
-    pub fn of_failed_start(program: &OsStr, error: &io::Error) -> Self {
-        output::note(format_args!("error: cannot run '{}': {error}", program.display()));
-        Self::Status(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    /// Says why `program` did not start, and returns the status that a shell would.
+    pub fn of_failed_start(program: &OsStr, error: io::Error) -> Self {
+        let error = rankwise_supervisor::Error::CannotRun(program.to_owned(), error);
+        output::error_once(&format!("error: {error}\n"));
+        Self::Status(error.exit_status() as u8)
     }
 
-    pub fn of_ending(ending: Termination) -> Self {
-        ending.signal.map_or(Self::Status(ending.status.unwrap_or(0) as u8), Self::Signal)
+    pub fn of_termination(termination: Termination) -> Self {
+        termination.signal.map_or(Self::Status(termination.status.unwrap_or(0) as u8), Self::Signal)
     }
 
-    /// The command's own status, unless that would hide a failure.
+    /// Returns the command's own status, unless that would hide a failure.
     pub fn of_verdict(verdict: &TaskOutcome) -> Self {
         let own = verdict.exit_code.or(verdict.signal.map(|signal| 128 + signal));
         match (verdict.state, own.and_then(|status| u8::try_from(status).ok())) {
@@ -62,7 +63,7 @@ impl Exit {
             .map_or(Self::of_findings(&run.findings), Self::Signal)
     }
 
-    /// A fault of the machine outranks one of the input.
+    /// Returns the status for the errors among `findings`. A fault of the machine outranks bad input.
     pub fn of_findings(findings: &[Finding]) -> Self {
         let errors = || findings.iter().filter(|finding| finding.severity == Severity::Error);
         match (errors().next(), errors().all(|error| error.code.is_bad_input())) {

@@ -8,6 +8,8 @@ mod output;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use rankwise_analysis::{Masker, Secrets};
+use rankwise_process::{debug_log, own_argv, sentinel};
 
 use crate::commands::job;
 use crate::exit::Exit;
@@ -79,31 +81,68 @@ enum Command {
     Keeper(job::inner::StagingAgent),
     #[command(name = rankwise_exec::ENVIRONMENT_COMMAND, hide = true)]
     Environment,
-    #[command(name = rankwise_supervisor::rank::RANK_COMMAND, hide = true)]
-    Rank(job::inner::Rank),
-}
-
-/// The command line, for the record.
-fn arguments() -> Vec<String> {
-    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
+    #[command(name = rankwise_supervisor::spec::RANK_COMMAND, hide = true)]
+    Supervisor(commands::supervise::Args),
+    #[command(name = sentinel::SENTINEL_COMMAND, hide = true)]
+    Sentinel,
 }
 
 fn main() -> ExitCode {
-    let plain_bind = commands::bind::Args::without_flags().map(|args| Command::Bind(args.into()));
-    let outcome = match plain_bind.unwrap_or_else(|| Cli::parse().command) {
-        Command::Doctor(args) => commands::doctor::run(&args),
-        Command::Probe { which, scratch } => {
-            which.answer(scratch.as_deref()).map(|()| Exit::Success).map_err(Into::into)
+    start_debug_log();
+    let exit = run(parse_command_line()).unwrap_or_else(|error| {
+        let message = format!("error: {error:#}\n");
+        log::debug!("{message}");
+        output::error_once(&message);
+        Exit::of_error(&error)
+    });
+    log::debug!("exiting: {exit:?}");
+    log::logger().flush();
+    exit.into()
+}
+
+fn parse_command_line() -> Command {
+    if let Some(args) = commands::bind::Args::without_flags() {
+        return Command::Bind(args.into());
+    }
+    match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() => {
+            rankwise_supervisor::print_once_per_node(&error.to_string(), || _ = error.print());
+            std::process::exit(error.exit_code())
         }
+        Err(help) => help.exit(),
+    }
+}
+
+/// Turns the debug log on if it is asked for. It masks the secrets that the command line and the
+/// environment name, wherever they appear.
+fn start_debug_log() {
+    let mask = || -> debug_log::Mask {
+        let mut secrets = Secrets::default();
+        secrets.learn(&own_argv());
+        for (name, value) in rankwise_linux::process_env().pairs() {
+            secrets.learn(&[format!("{name}={value}")]);
+        }
+        let masker = Masker::new(secrets);
+        Box::new(move |line| masker.text(line))
+    };
+    if let Err(problem) = debug_log::start(mask) {
+        output::note(format_args!("warning: {problem}"));
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    let served = |result: std::io::Result<()>| Ok(result.map(|()| Exit::Success)?);
+    match command {
+        Command::Doctor(args) => commands::doctor::run(&args),
+        Command::Probe { which, scratch } => served(which.answer(scratch.as_deref())),
         Command::Generate(args) => commands::generate::run(&args, Cli::command()),
         Command::Topo(args) => commands::topo::run(&args),
         Command::Plan(args) => commands::plan::run(&args),
         Command::Bind(args) => commands::bind::run(&args),
         Command::Where(args) => commands::r#where::run(&args),
         Command::Watch(args) => commands::watch::run(&args),
-        Command::Sampler => {
-            rankwise_supervisor::sample().map(|()| Exit::Success).map_err(Into::into)
-        }
+        Command::Sampler => served(rankwise_supervisor::serve_sampler()),
         Command::Init(args) => job::init::run(&args),
         Command::Run(args) => job::run::run(&args),
         Command::Submit(args) => job::submit::run(&args),
@@ -111,22 +150,15 @@ fn main() -> ExitCode {
         Command::Cancel(args) => job::cancel::run(&args),
         Command::Resume(args) => job::resume::run(&args),
         Command::Shell(args) => job::shell::run(&args),
-        Command::Rank(args) => job::inner::rank(&args),
+        Command::Supervisor(args) => commands::supervise::run(&args),
+        Command::Sentinel => served(sentinel::serve()),
         Command::Task(args) => job::inner::task(&args),
         Command::Keeper(args) => job::inner::keeper(&args),
-        Command::Environment => {
-            rankwise_exec::tell_environment().map(|()| Exit::Success).map_err(Into::into)
-        }
+        Command::Environment => served(rankwise_exec::tell_environment()),
         Command::Bench(args) => commands::bench::run(&args),
         Command::Hpl(args) => commands::hpl::run(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Report(args) => commands::report::run(&args),
-        Command::Worker => rankwise_measure::serve().map(|()| Exit::Success).map_err(Into::into),
-    };
-    outcome
-        .unwrap_or_else(|error| {
-            output::note(format_args!("error: {error:#}"));
-            Exit::of_error(&error)
-        })
-        .into()
+        Command::Worker => served(rankwise_measure::serve()),
+    }
 }

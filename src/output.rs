@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Context;
 
-/// A reader that has seen enough, like `head`, is no error.
+/// Prints a result. It is no error if the reader, such as `head`, has seen enough.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -20,7 +20,7 @@ pub fn print_json(document: &impl serde::Serialize) -> anyhow::Result<()> {
     print(&(serde_json::to_string_pretty(document)? + "\n"))
 }
 
-/// One line in one write, so that the lines of several ranks do not mix.
+/// Prints a line on standard error. It takes one write, so that the lines of several ranks do not mix.
 pub fn note(line: impl Display) {
     note_lines(&format!("{line}\n"));
 }
@@ -30,7 +30,12 @@ pub fn note_lines(lines: &str) {
     let _ = io::stderr().write_all(lines.as_bytes());
 }
 
-/// `false` if there is such a file.
+/// Prints the error with which this process exits, unless another rank on this node has the same.
+pub fn error_once(lines: &str) {
+    rankwise_supervisor::print_once_per_node(lines, || note_lines(lines));
+}
+
+/// Creates a file, and returns `false` if it exists already.
 pub fn write_new(path: &Path, text: &str) -> anyhow::Result<bool> {
     match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),

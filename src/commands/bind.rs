@@ -1,7 +1,6 @@
 //! `rankwise bind`: binds this rank, then becomes the command.
 
 use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rankwise_linux::{Sysroot, host_name};
@@ -36,11 +35,11 @@ pub struct Args {
 }
 
 impl Args {
-    /// `bind -- COMMAND` needs no parser, whose set-up would be a tenth of a rank's start.
+    /// Reads `bind -- COMMAND` without the parser, whose set-up would be a tenth of a rank's start.
     pub fn without_flags() -> Option<Self> {
-        let mut words = std::env::args_os().skip(1);
-        let is_plain = words.next()? == "bind" && words.next()? == "--" && words.len() > 0;
-        is_plain.then(|| Self { command: words.collect(), ..Self::default() })
+        let mut argv = std::env::args_os().skip(1);
+        let is_plain = argv.next()? == "bind" && argv.next()? == "--" && argv.len() > 0;
+        is_plain.then(|| Self { command: argv.collect(), ..Self::default() })
     }
 }
 
@@ -50,11 +49,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         bind_this_rank(&args.binding, &context, &args.rank.launch(&context)?, args.verbose)?;
     let mut command = Command::new(&args.command[0]);
     bound.changes.apply(&mut command);
-    let error = command.args(&args.command[1..]).exec();
-    Ok(Exit::of_failed_start(&args.command[0], &error))
+    let error = rankwise_process::exec(command.args(&args.command[1..]));
+    Ok(Exit::of_failed_start(&args.command[0], error))
 }
 
-/// And says what there is to say of it.
+/// Binds this process, and prints the findings about its binding.
 pub fn bind_this_rank(
     flags: &BindingFlags,
     context: &LaunchContext,
@@ -67,8 +66,9 @@ pub fn bind_this_rank(
         output::note(finding.clone().on_host(&host_name()));
     }
     if verbose {
-        let told = |number: Option<u32>| number.map_or("?".to_owned(), |number| number.to_string());
-        let (local, size) = (told(launch.local_rank), told(launch.local_size));
+        let or_unknown = |number: Option<u32>| number.map_or("?".to_owned(), |it| it.to_string());
+        let local = or_unknown(launch.local_rank);
+        let size = or_unknown(launch.local_size);
         let who = format!(
             "host={} launcher={} rank={} local={local}/{size}",
             host_name(),

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::value_parser;
+use clap::{Args, FromArgMatches, value_parser};
 use rankwise_placement::{
     AffinityList, CoreScope, GpuNames, NicList, Request, Visibility, read_config,
 };
+use rankwise_supervisor::spec::BindSpec;
 
 use super::named;
 
@@ -60,6 +61,26 @@ pub struct BindingFlags {
 }
 
 impl BindingFlags {
+    /// Parses the flags that a job file's `[bind]` table stands for.
+    pub fn parse(flags: &[String]) -> Result<Self, clap::Error> {
+        let command = Self::augment_args(clap::Command::new("bind").no_binary_name(true));
+        Self::from_arg_matches(&command.try_get_matches_from(flags)?)
+    }
+
+    /// Returns the job's own flags, and what its resources imply where the flags are silent.
+    pub fn of_job(spec: &BindSpec) -> Result<Self, clap::Error> {
+        let mut flags =
+            if spec.flags.is_empty() { Self::default() } else { Self::parse(&spec.flags)? };
+        flags.cores_per_rank = flags.cores_per_rank.or(spec.cores_per_rank);
+        if flags.gpu_affinity.is_none() {
+            flags.gpus_per_rank = flags.gpus_per_rank.or(spec.gpus_per_rank);
+        }
+        if spec.shows_all_gpus {
+            flags.gpus_visible.get_or_insert(Visibility::All);
+        }
+        Ok(flags)
+    }
+
     pub fn request(&self) -> rankwise_placement::Result<Request> {
         let mut config = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
         self.ucx_tls.iter().for_each(|names| config.exports.set("UCX_TLS", names));

@@ -3,7 +3,6 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
-use clap::Parser;
 use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
 use rankwise_jobs::launch::Launcher;
 use rankwise_jobs::{Layer, ResolvedJob, Signal, TimeLimit, Value};
@@ -178,16 +177,10 @@ pub fn resolve(layers: &[Layer]) -> anyhow::Result<ResolvedJob<'_>> {
 
 /// `bind`'s own parser has the last word on its options.
 pub fn check_bind(flags: &[String]) -> Result<(), String> {
-    #[derive(Parser)]
-    #[command(no_binary_name = true)]
-    struct Bind {
-        #[command(flatten)]
-        flags: BindingFlags,
-    }
-    let bind = Bind::try_parse_from(flags).map_err(|error| {
+    let bind = BindingFlags::parse(flags).map_err(|error| {
         let said = error.to_string();
         let lines = said.trim_start_matches("error: ").lines().map(str::trim);
         lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
     })?;
-    bind.flags.request().map(drop).map_err(|refusal| refusal.to_string())
+    bind.request().map(drop).map_err(|refusal| refusal.to_string())
 }

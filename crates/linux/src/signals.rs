@@ -74,3 +74,22 @@ pub fn send(pid: i32, signal: c_int) {
 pub fn real_time() -> RangeInclusive<c_int> {
     libc::SIGRTMIN()..=libc::SIGRTMAX()
 }
+
+/// Makes a thread that crashes sleep for good, so that the rest of the process goes on. A crash of
+/// the main thread still ends the process.
+pub fn park_crashing_threads() {
+    extern "C" fn park(signal: c_int) {
+        if rustix::thread::gettid() == rustix::process::getpid() {
+            remove_handler(signal);
+            return send(rustix::process::getpid().as_raw_pid(), signal);
+        }
+        loop {
+            // SAFETY: the call touches no memory, and is safe in a signal handler.
+            unsafe { libc::pause() };
+        }
+    }
+    for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT] {
+        // SAFETY: the handler makes only calls that are safe in one.
+        unsafe { libc::signal(signal, park as extern "C" fn(c_int) as libc::sighandler_t) };
+    }
+}

@@ -13,6 +13,7 @@ use std::time::Duration;
 use rankwise_benchmarks::{Assignment, Event};
 use rankwise_linux::{CoreTimes, Sysroot, affinity, memory_policy};
 use rankwise_model::binding::{Binding, MemoryMode, MemoryPolicy, ObservedBinding};
+use rankwise_model::finding::Entity;
 use rankwise_model::hardware::{CpuSet, Gpu, GpuRef};
 use rankwise_model::run::{DeviceBinding, Entry, Node};
 use rankwise_process::WORKER_COMMAND;
@@ -132,7 +133,8 @@ pub fn serve() -> io::Result<()> {
         Event::Result(mut result) => {
             result.conditions.clone_from(&conditions.borrow());
             result.core_wait = core_wait.get();
-            let subject = format!("{} {}", result.device, result.benchmark);
+            let subject =
+                [Entity::Device(result.device), Entity::Benchmark(result.benchmark.clone())].into();
             let slowdowns =
                 result.conditions.as_ref().map(|during| Health::of_benchmark(&subject, during));
             pass_on(Event::Result(result));

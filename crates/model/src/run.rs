@@ -19,9 +19,9 @@ pub struct Header {
     pub version: String,
     pub command: Vec<String>,
     pub started: Timestamp,
-    /// Allow-listed variables only: others hold tokens.
+    /// Only the variables on an allow-list are recorded, since others may hold tokens.
     pub environment: BTreeMap<String, String>,
-    /// Where the ranks of a launch share the run, the name by which they find it.
+    /// The name by which the ranks of a launch find the run that they share.
     pub launch: Option<String>,
 }
 
@@ -33,7 +33,7 @@ pub struct Node {
     pub topology: Option<Box<Topology>>,
 }
 
-/// Where the process that measured a device ran.
+/// The binding of the process that measured a device.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DeviceBinding {
     pub host: String,
@@ -42,6 +42,7 @@ pub struct DeviceBinding {
     pub memory: MemoryPolicy,
 }
 
+/// How and when a run, or a watched command, ended.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Termination {
     pub at: Timestamp,
@@ -52,11 +53,16 @@ pub struct Termination {
 }
 
 impl Termination {
+    /// Returns the termination of a process that exits now with `status`.
+    pub fn exited(status: i32) -> Self {
+        Self { at: Timestamp::now(), signal: None, status: Some(status) }
+    }
+
     pub fn is_clean(self) -> bool {
         self.signal.is_none() && self.status.unwrap_or(0) == 0
     }
 
-    /// Of several ranks' endings, one that went wrong is the run's, and else the last.
+    /// Combines the terminations of two ranks. A failure is the run's, and otherwise the later one is.
     #[must_use]
     pub fn with(self, other: Self) -> Self {
         if !self.is_clean() || other.is_clean() && other.at < self.at { self } else { other }
@@ -99,7 +105,7 @@ pub struct Run {
     pub gpus: Vec<GpuSummary>,
     pub processes: Vec<TreeSummary>,
     pub findings: Vec<Finding>,
-    /// `None` while the run goes on, and after it was killed outright.
+    /// A run has no termination while it goes on, and after it was killed outright.
     pub ending: Option<Termination>,
 }
 

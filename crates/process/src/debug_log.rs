@@ -37,7 +37,7 @@ enum Destination {
 }
 
 /// Turns the log on if the environment asks for it. The error says what is wrong with the variable.
-pub fn start(subcommand: &str, mask: impl FnOnce() -> Mask) -> Result<(), String> {
+pub fn start(mask: impl FnOnce() -> Mask) -> Result<(), String> {
     let Some(text) = std::env::var_os(LEVEL_VARIABLE).filter(|text| !text.is_empty()) else {
         return Ok(());
     };
@@ -50,12 +50,10 @@ pub fn start(subcommand: &str, mask: impl FnOnce() -> Mask) -> Result<(), String
     if level < LevelFilter::Debug {
         return Ok(());
     }
+    let subcommand = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
     let destination = Mutex::new(Destination::Memory(Vec::new()));
-    let logger = LOGGER.get_or_init(|| Logger {
-        subcommand: subcommand.to_owned(),
-        mask: mask(),
-        destination,
-    });
+    let logger =
+        LOGGER.get_or_init(|| Logger { subcommand: subcommand.clone(), mask: mask(), destination });
     if log::set_logger(logger).is_ok() {
         log::set_max_level(level);
     }

@@ -36,6 +36,11 @@ pub fn own_program() -> &'static str {
     &PATH
 }
 
+/// Returns this process's command line as text, for the record.
+pub fn own_argv() -> Vec<String> {
+    std::env::args_os().map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
 /// Returns the command that starts a helper. The helper inherits neither output stream, since a
 /// launcher waits for every process that holds one, and a helper may be stuck for good.
 pub fn helper_command(subcommand: &str) -> Command {

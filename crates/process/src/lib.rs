@@ -18,6 +18,6 @@ pub use child::{Child, OnDrop, exec};
 pub use forwarder::SignalForwarder;
 pub use helper::{
     HELPER_NAME, Helper, Parent, SUPERVISOR_NAME, WORKER_COMMAND, helper_command, is_own_helper,
-    own_program, set_process_name,
+    own_argv, own_program, set_process_name,
 };
 pub use output::{output, output_unless, output_within};

@@ -18,6 +18,7 @@ const LOG_SPANS_FILE: &str = "log-ranks.jsonl";
 const CONTROL_REQUESTS_FILE: &str = "orders.jsonl";
 const MASTER_FILE: &str = "master";
 const CHECKPOINT_SIGNAL_FILE: &str = "noticed";
+const PRINTED_FOLDER: &str = "printed";
 const SCRATCH_FOLDER: &str = "scratch";
 
 #[derive(Debug, Clone)]
@@ -30,6 +31,16 @@ impl AttemptFolder {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// Returns the directory of the job's run, in which this folder is `tasks/TASK.ATTEMPT`.
+    pub fn run_directory(&self) -> Option<&Path> {
+        self.0.parent()?.parent()
+    }
+
+    /// Returns the folder in which ranks mark the messages that one of them has printed for all.
+    pub fn printed_messages(&self) -> PathBuf {
+        self.0.join(PRINTED_FOLDER)
     }
 
     pub fn output(&self) -> PathBuf {
@@ -120,6 +131,7 @@ impl AttemptFolder {
         for name in [CONTROL_REQUESTS_FILE, MASTER_FILE, CHECKPOINT_SIGNAL_FILE] {
             let _ = fs::remove_file(self.0.join(name));
         }
+        let _ = fs::remove_dir_all(self.printed_messages());
     }
 
     /// Creates the log of events. It holds the command line, so it gets the record's

@@ -56,7 +56,9 @@ pub struct Writer {
 impl Writer {
     pub fn create(location: &Location, header: &Header, host: &str) -> Result<Self, Error> {
         let directory = find_directory(location, header)?;
-        let name = format!("{}-{}.jsonl", host.replace('/', "_"), std::process::id());
+        // The main thread's id is the process's. A sampler that is a thread gets a file of its own.
+        let thread = rustix::thread::gettid().as_raw_pid();
+        let name = format!("{}-{thread}.jsonl", host.replace('/', "_"));
         let entries = Log::create(directory.join(ENTRIES_FOLDER).join(name))?;
         Ok(Self { directory, entries, samples: None, sample_count: 0 })
     }

@@ -1,37 +1,53 @@
 //! Why a supervisor could not run its rank.
 
-use std::path::Path;
-
-use rankwise_jobs::UnsetVariable;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Record(#[from] rankwise_record::Error),
     #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error("{0}")]
-    Failed(String),
+    Topology(#[from] rankwise_topology::Error),
+    #[error(transparent)]
+    Binding(#[from] rankwise_placement::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("cannot create {path}: {1}", path = .0.display())]
+    CannotCreate(PathBuf, io::Error),
     #[error("cannot run '{program}': {1}", program = .0.display())]
-    CannotRun(std::ffi::OsString, std::io::Error),
-    /// `place` names the key whose text refers to the variable.
-    #[error("{place} refers to the variable {name}, which is not set")]
-    UnsetVariable { name: String, place: String },
-}
-
-impl Error {
-    pub(crate) fn not_passed_on(variable: &str) -> Self {
-        Self::Failed(format!("the launcher did not pass {variable} on"))
-    }
-
-    pub(crate) fn unset(place: &str, UnsetVariable(name): UnsetVariable) -> Self {
-        Self::UnsetVariable { name, place: place.to_owned() }
-    }
+    CannotRun(OsString, io::Error),
+    #[error("the job has no command")]
+    NoCommand,
+    #[error("{0} is not on the PATH. Add the CUDA toolkit to `modules` in the job file.")]
+    MissingTool(&'static str),
+    #[error(
+        "neither apptainer nor singularity is on the PATH. Add one to `modules` in the job file."
+    )]
+    MissingContainerRuntime,
+    #[error(
+        "the launcher did not pass the variable {0} on to the rank. Check its --export option."
+    )]
+    VariableNotPassedOn(String),
+    #[error("rank 0 never announced its address and port. The log may say why it did not start.")]
+    NoMasterAddress,
+    /// `key` names the key of the job file whose text refers to the variable.
+    #[error("{key} refers to the variable {name}, which is not set")]
+    UnsetVariable { name: String, key: String },
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Names the file that an error is about.
-pub(crate) fn about(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
-    move |problem| Error::Failed(format!("{}: {problem}", path.display()))
+impl Error {
+    /// Returns the exit status for this error: a shell's for a command that cannot be run, 2 for what
+    /// the user asked for, and otherwise 1.
+    pub fn exit_status(&self) -> i32 {
+        match self {
+            Self::CannotRun(_, error) if error.kind() == io::ErrorKind::NotFound => 127,
+            Self::CannotRun(..) => 126,
+            Self::Topology(_) | Self::Binding(_) | Self::NoCommand => 2,
+            _ => 1,
+        }
+    }
 }

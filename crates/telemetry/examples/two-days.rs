@@ -9,11 +9,11 @@ use jiff::{SignedDuration, Timestamp};
 use rankwise_model::run::Entry;
 use rankwise_model::telemetry::Quantity::{CpuCores, CpuLoadPct, ResidentMib, Threads};
 use rankwise_model::telemetry::Source;
-use rankwise_telemetry::{EVERYDAY, Series};
+use rankwise_telemetry::{DEFAULT_QUANTITIES, Series};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let (noise, start, mut bytes) = (RandomState::new(), Timestamp::now(), 0);
-    let of_gpu = [&EVERYDAY[..], &[CpuLoadPct]].concat();
+    let of_gpu = [&DEFAULT_QUANTITIES[..], &[CpuLoadPct]].concat();
     let of_rank = [CpuCores, CpuLoadPct, ResidentMib, Threads];
     for number in 0..8 {
         let uuid = format!("GPU-{number:08}-0000-0000-0000-000000000000");

@@ -8,21 +8,20 @@ use rankwise_model::hardware::Gpu;
 use rankwise_model::telemetry::Quantity::*;
 use rankwise_model::telemetry::{GpuFacts, Sample};
 
-use crate::sensor::{Asking, MIB};
-use crate::{GpuProcess, Sensor, Wanted};
+use crate::sensor::{GpuProcess, MIB, Quantities, SampleBuilder, Sensor};
 
-pub(crate) struct Amd {
+pub(crate) struct AmdSensor {
     device: PathBuf,
     hwmon: PathBuf,
     kfd: PathBuf,
-    /// The compute driver's number for it, which names its processes' files.
+    /// The compute driver's number for the GPU, which is in the names of its processes' files.
     kfd_id: Option<u32>,
-    wanted: Wanted,
+    quantities: Quantities,
     first_energy_uj: Option<f64>,
 }
 
-impl Amd {
-    pub(crate) fn open(gpu: &Gpu, wanted: Wanted, root: &Sysroot) -> Result<Self, String> {
+impl AmdSensor {
+    pub(crate) fn open(gpu: &Gpu, quantities: Quantities, root: &Sysroot) -> Result<Self, String> {
         let device = root.path(&format!("/sys/bus/pci/devices/{}", gpu.at.pci));
         let monitor = entries(device.join("hwmon")).into_iter().next();
         if monitor.is_none() && !device.join("gpu_busy_percent").exists() {
@@ -37,32 +36,32 @@ impl Amd {
             is_it.then(|| read_value(node.join("gpu_id")))?
         });
         let hwmon = device.join("hwmon").join(monitor.unwrap_or_default());
-        Ok(Self { device, hwmon, kfd, kfd_id, wanted, first_energy_uj: None })
+        Ok(Self { device, hwmon, kfd, kfd_id, quantities, first_energy_uj: None })
     }
 
-    fn of_device(&self, file: &str) -> Option<f64> {
+    fn device_value(&self, file: &str) -> Option<f64> {
         read_value(self.device.join(file))
     }
 
-    fn of_hwmon(&self, file: &str) -> Option<f64> {
+    fn hwmon_value(&self, file: &str) -> Option<f64> {
         read_value(self.hwmon.join(file))
     }
 
-    /// Which sensor has which number differs between cards.
-    fn degrees(&self, label: &str, kind: &str) -> Option<f64> {
+    /// Finds a temperature by its label, since the sensors' numbers differ between cards.
+    fn celsius(&self, label: &str, kind: &str) -> Option<f64> {
         let has_label = |n: &u32| {
             read_value::<String>(self.hwmon.join(format!("temp{n}_label")))
                 .is_some_and(|l| l == label)
         };
-        Some(self.of_hwmon(&format!("temp{}_{kind}", (1..=3).find(has_label)?))? / 1e3)
+        Some(self.hwmon_value(&format!("temp{}_{kind}", (1..=3).find(has_label)?))? / 1e3)
     }
 
-    /// The hottest spot of the chip, which is what throttles it; or else its edge.
-    fn chip_degrees(&self, kind: &str) -> Option<f64> {
-        self.degrees("junction", kind).or_else(|| self.degrees("edge", kind))
+    /// Reads the chip's hottest spot, which is what throttles it, or else its edge.
+    fn chip_celsius(&self, kind: &str) -> Option<f64> {
+        self.celsius("junction", kind).or_else(|| self.celsius("edge", kind))
     }
 
-    /// The levels in a file with lines such as `1: 1700Mhz *`, and whether each is the present one.
+    /// Reads the levels in a file with lines such as `1: 1700Mhz *`, and whether each is the current one.
     fn levels(&self, file: &str) -> Vec<(String, bool)> {
         let text = read_text(self.device.join(file)).unwrap_or_default();
         let level =
@@ -71,13 +70,13 @@ impl Amd {
     }
 
     fn megahertz(&self, sensor: &str, levels: &str) -> Option<f64> {
-        self.of_hwmon(sensor).map(|hertz| hertz / 1e6).or_else(|| {
+        self.hwmon_value(sensor).map(|hertz| hertz / 1e6).or_else(|| {
             self.levels(levels).iter().find(|level| level.1)?.0.split_once("mhz")?.0.parse().ok()
         })
     }
 
-    /// Generation and width, from levels such as `16.0GT/s, x16`. The PCI device's own link files
-    /// describe a bridge inside the card.
+    /// Reads the link's generation and width from levels such as `16.0GT/s, x16`. The PCI device's own
+    /// link files describe a bridge inside the card.
     fn link(&self, only_present: bool) -> Option<[f64; 2]> {
         let (level, _) =
             self.levels("pp_dpm_pcie").into_iter().rfind(|level| level.1 || !only_present)?;
@@ -89,18 +88,18 @@ impl Amd {
     }
 }
 
-impl Sensor for Amd {
+impl Sensor for AmdSensor {
     fn facts(&self) -> GpuFacts {
         GpuFacts {
             model: read_value(self.device.join("product_name")),
             // Only AMD's own build of the module has a version; the kernel's has none.
             driver: read_value(self.device.join("driver/module/version")),
-            memory_mib: self.of_device("mem_info_vram_total").map(|bytes| bytes / MIB),
+            memory_mib: self.device_value("mem_info_vram_total").map(|bytes| bytes / MIB),
             power_limit_w: self
-                .of_hwmon("power1_cap")
+                .hwmon_value("power1_cap")
                 .map(|microwatts| microwatts / 1e6)
                 .filter(|&watts| watts > 0.0),
-            slowdown_temperature_c: self.chip_degrees("crit"),
+            slowdown_temperature_c: self.chip_celsius("crit"),
             link_generation: self.link(false).map(|link| link[0]),
             link_width: self.link(false).map(|link| link[1]),
         }
@@ -108,30 +107,33 @@ impl Sensor for Amd {
 
     fn sample(&mut self, _is_last: bool) -> Sample {
         let energy_uj =
-            self.wanted.contains(&EnergyJ).then(|| self.of_hwmon("energy1_input")).flatten();
+            self.quantities.contains(&EnergyJ).then(|| self.hwmon_value("energy1_input")).flatten();
         let energy_j = energy_uj.map(|now| (now - *self.first_energy_uj.get_or_insert(now)) / 1e6);
-        let mut ask = Asking { wanted: &self.wanted, sample: Sample::new() };
-        ask.one(EnergyJ, || energy_j.filter(|&joules| joules >= 0.0));
-        ask.one(PowerW, || {
-            Some(self.of_hwmon("power1_average").or_else(|| self.of_hwmon("power1_input"))? / 1e6)
+        let mut builder = SampleBuilder { quantities: &self.quantities, sample: Sample::new() };
+        builder.read(EnergyJ, || energy_j.filter(|&joules| joules >= 0.0));
+        builder.read(PowerW, || {
+            Some(
+                self.hwmon_value("power1_average").or_else(|| self.hwmon_value("power1_input"))?
+                    / 1e6,
+            )
         });
-        ask.one(TemperatureC, || self.chip_degrees("input"));
-        ask.one(MemoryTemperatureC, || self.degrees("mem", "input"));
-        ask.one(BusyPct, || self.of_device("gpu_busy_percent"));
-        ask.one(MemoryBusyPct, || self.of_device("mem_busy_percent"));
-        ask.one(MemoryUsedMib, || Some(self.of_device("mem_info_vram_used")? / MIB));
-        ask.one(ClockMhz, || self.megahertz("freq1_input", "pp_dpm_sclk"));
-        ask.one(MemoryClockMhz, || self.megahertz("freq2_input", "pp_dpm_mclk"));
-        ask.one(PcieReplays, || self.of_device("pcie_replay_count"));
-        ask.several([LinkGeneration, LinkWidth], || self.link(true));
-        ask.several([EccCorrected, EccUncorrected], || {
+        builder.read(TemperatureC, || self.chip_celsius("input"));
+        builder.read(MemoryTemperatureC, || self.celsius("mem", "input"));
+        builder.read(BusyPct, || self.device_value("gpu_busy_percent"));
+        builder.read(MemoryBusyPct, || self.device_value("mem_busy_percent"));
+        builder.read(MemoryUsedMib, || Some(self.device_value("mem_info_vram_used")? / MIB));
+        builder.read(ClockMhz, || self.megahertz("freq1_input", "pp_dpm_sclk"));
+        builder.read(MemoryClockMhz, || self.megahertz("freq2_input", "pp_dpm_mclk"));
+        builder.read(PcieReplays, || self.device_value("pcie_replay_count"));
+        builder.read_together([LinkGeneration, LinkWidth], || self.link(true));
+        builder.read_together([EccCorrected, EccUncorrected], || {
             let counts = read_text(self.device.join("ras/umc_err_count"))?;
             Some([field(&counts, "ce:")?.parse().ok()?, field(&counts, "ue:")?.parse().ok()?])
         });
-        ask.sample
+        builder.sample
     }
 
-    fn service(&self) -> RasState {
+    fn ras_state(&self) -> RasState {
         RasState { vbios: read_value(self.device.join("vbios_version")), ..RasState::default() }
     }
 

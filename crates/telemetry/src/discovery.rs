@@ -1,15 +1,31 @@
-//! Completes the topology with the GPUs that only their driver shows.
+//! Finds a node's GPUs, and opens each with its vendor's sensor.
 
 use rankwise_linux::Sysroot;
-use rankwise_model::hardware::{Topology, Vendor};
+use rankwise_model::hardware::{Gpu, Topology, Vendor};
 
-use crate::nvidia::nvidia_gpus;
+use crate::amd::AmdSensor;
+use crate::nvidia::{NvidiaSensor, nvidia_gpus};
+use crate::sensor::{Quantities, Sensor};
 
-/// Also those that a sandbox shows only through NVML. It can hang in the driver.
+/// Reads the topology, and adds the GPUs that a sandbox shows only through NVML. This can hang in
+/// the driver.
 pub fn topology_with_all_gpus(root: &Sysroot) -> Result<Topology, rankwise_topology::Error> {
     let mut topology = rankwise_topology::read(root)?;
     if topology.gpus.iter().all(|gpu| gpu.vendor == Vendor::Intel) {
         topology.gpus.splice(..0, nvidia_gpus(&topology.cpus()));
     }
     Ok(topology)
+}
+
+/// Opens a GPU for reading. The error says why this GPU cannot be sampled.
+pub fn open_sensor(
+    gpu: &Gpu,
+    quantities: Quantities,
+    root: &Sysroot,
+) -> Result<Box<dyn Sensor>, String> {
+    match gpu.vendor {
+        Vendor::Nvidia => Ok(Box::new(NvidiaSensor::open(gpu, quantities)?)),
+        Vendor::Amd => Ok(Box::new(AmdSensor::open(gpu, quantities, root)?)),
+        Vendor::Intel => Err("rankwise cannot sample Intel GPUs".to_owned()),
+    }
 }

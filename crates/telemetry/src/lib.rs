@@ -1,7 +1,8 @@
 //! Samples GPUs and processes, and says what is wrong with them.
 //!
-//! A [`Sensor`] reads one GPU and [`Trees`] reads processes. What is done with their samples is
-//! pure and takes constant memory: [`Series`] shortens them, and [`Health`] judges them.
+//! A [`Sensor`] reads one GPU, always in a [`SensorThread`], and [`ProcessTrees`] reads processes. What
+//! is done with their samples is pure and takes constant memory: [`Series`] downsamples them, and
+//! [`Health`] judges them.
 
 mod amd;
 mod clock;
@@ -10,16 +11,18 @@ mod health;
 mod meter;
 mod monitor;
 mod nvidia;
+mod process_trees;
 mod sensor;
+mod sensor_thread;
 mod series;
-mod trees;
 
 pub use clock::SampleClock;
-pub use discovery::topology_with_all_gpus;
-pub use health::{Health, Limits, Moment};
+pub use discovery::{open_sensor, topology_with_all_gpus};
+pub use health::{Health, Limits, Observation};
 pub use meter::Meter;
 pub use monitor::Monitor;
 pub use nvidia::{gpu_uses, nvidia_driver, nvidia_gpus};
-pub use sensor::{EVERYDAY, GpuProcess, Reading, Sensor, Wanted, open};
+pub use process_trees::{ProcessTrees, Usage};
+pub use sensor::{DEFAULT_QUANTITIES, GpuProcess, Quantities, Sensor};
+pub use sensor_thread::SensorThread;
 pub use series::Series;
-pub use trees::{Trees, Usage};

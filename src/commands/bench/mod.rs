@@ -195,7 +195,9 @@ fn measure(
     );
     let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
     let mut recorder = match location {
-        Some(location) => Recorder::begin(&location, crate::arguments(), None, &on_finding),
+        Some(location) => {
+            Recorder::begin(&location, rankwise_process::own_argv(), None, &on_finding)
+        }
         None => Recorder::unrecorded(&on_finding),
     };
     findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));

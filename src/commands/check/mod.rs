@@ -95,7 +95,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         timeout: Duration::from_secs(args.timeout),
         mishap: args.inject,
         expected: args.expect.as_deref().map(expectations::read).transpose()?.unwrap_or_default(),
-        limits: Limits::from_variables(&context.env).map_err(BadInput)?,
+        limits: Limits::from_env(&context.env).map_err(BadInput)?,
         workers: Workers::with_this_environment(),
     };
     let stop = StopSignals::take_over()?.defer();
@@ -105,8 +105,13 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         .with_style(ProgressStyle::with_template("{elapsed:>3} {wide_msg}")?);
     bar.enable_steady_tick(Duration::from_millis(500));
     let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
-    let gathering =
-        Gathering::begin(&location, crate::arguments(), &launch, &context.env, &on_finding);
+    let gathering = Gathering::begin(
+        &location,
+        rankwise_process::own_argv(),
+        &launch,
+        &context.env,
+        &on_finding,
+    );
     let own = check(&request, &context, &launch, &stop, &|stage| bar.set_message(stage));
     bar.set_message("waiting for the other ranks");
     let gathered = own.map(|own| gathering.finish(own, request.timeout, &stop));

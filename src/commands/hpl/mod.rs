@@ -143,12 +143,12 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
         cuda_compat: args.cuda_compat,
         changes: bound.changes,
         location: Location::of_measurement(args.run_dir.clone()),
-        command_line: crate::arguments(),
+        command_line: rankwise_process::own_argv(),
     };
     if !is_first {
         return Ok(Exit::of_failed_start(
             hpl.binary.as_os_str(),
-            &hpl.silent_rank(launch, variables)?.exec(),
+            hpl.silent_rank(launch, variables)?.exec(),
         ));
     }
 
@@ -158,7 +158,7 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
     let on_finding = |finding: &Finding| output::note(finding);
     let mut recorder = Recorder::begin(
         &hpl.location,
-        crate::arguments(),
+        rankwise_process::own_argv(),
         launch.unique_name(variables),
         &on_finding,
     );
@@ -175,5 +175,5 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
         output::print(&format!("\n{}", hpl_table(&run.hpl)))?;
     }
     run_dir.inspect(|directory| output::note(format_args!("Recorded in {directory}")));
-    Ok(run.ending.map_or(Exit::Failure, Exit::of_ending))
+    Ok(run.ending.map_or(Exit::Failure, Exit::of_termination))
 }

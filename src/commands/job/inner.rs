@@ -1,6 +1,5 @@
 //! The subcommands that only rankwise itself calls. Queued scripts name them, so they must stay.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rankwise_exec::{Channel, Finished, JobRun};
@@ -24,13 +23,6 @@ pub struct StagingAgent {
     attempt: u32,
     name: String,
     channel: Channel,
-}
-
-#[derive(clap::Args)]
-pub struct Rank {
-    spec: String,
-    #[arg(last = true)]
-    command: Vec<OsString>,
 }
 
 fn open(directory: &Path) -> rankwise_exec::Result<JobRun> {
@@ -60,16 +52,4 @@ pub fn keeper(
 ) -> anyhow::Result<Exit> {
     rankwise_exec::keep(open(run), *task, *attempt, name, *channel)?;
     Ok(Exit::Success)
-}
-
-pub fn rank(Rank { spec, command }: &Rank) -> anyhow::Result<Exit> {
-    // SAFETY: `main` starts no thread before it calls this.
-    match unsafe {
-        rankwise_supervisor::rank::run_rank(spec, command, |finding| output::note(finding))
-    } {
-        Err(rankwise_supervisor::Error::CannotRun(program, error)) => {
-            Ok(Exit::of_failed_start(&program, &error))
-        }
-        ending => Ok(Exit::of_ending(ending?)),
-    }
 }

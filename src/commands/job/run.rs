@@ -36,7 +36,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let mut described = resolve(&layers)?;
     let plan = Plan::new(&mut described.job)?;
     plan.check(&described.job)?;
-    let run = JobRun::create(&args.job.location(), described.job.clone(), crate::arguments())?;
+    let run =
+        JobRun::create(&args.job.location(), described.job.clone(), rankwise_process::own_argv())?;
     let tasks = (0..run.job.task_count()).collect();
     let mut round = plan.open(&run, 0, &tasks)?;
     round.set_up()?;

@@ -52,5 +52,5 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     let mut command = session(job, &args.command, std::io::stdin().is_terminal())?;
     let error = command.exec();
-    Ok(Exit::of_failed_start(command.get_program(), &error))
+    Ok(Exit::of_failed_start(command.get_program(), error))
 }

@@ -46,7 +46,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         return preview(args, &described.job, &tasks);
     }
     let submission = Submitter::check(&described.job, &tasks)?;
-    let run = JobRun::create(&args.job.location(), described.job.clone(), crate::arguments())?;
+    let run =
+        JobRun::create(&args.job.location(), described.job.clone(), rankwise_process::own_argv())?;
     let mut round = submission.open(&run, 0)?;
     round.set_up()?;
     if !run.job.setup.is_empty() {

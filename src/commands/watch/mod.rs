@@ -10,48 +10,52 @@ pub use args::Args;
 use args::Format;
 use printer::Printer;
 use rankwise_linux::process_env;
-use rankwise_supervisor::{Watch, WatchRequest};
+use rankwise_supervisor::{SamplerSettings, Watch};
 use rankwise_telemetry::Limits;
 
 use crate::exit::{BadInput, Exit};
 use crate::output;
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let (rows, has_command) = (args.rows()?, !args.command.is_empty());
-    let request = WatchRequest {
+    let rows = args.rows()?;
+    let settings = SamplerSettings {
         interval: args.interval,
         count: args.count,
-        only: args.id.clone(),
+        gpu_names: args.id.clone(),
         columns: rows.as_ref().map(|rows| rows.columns.quantities()).unwrap_or_default(),
-        in_full: args.format() != Format::Dmon || has_command || args.run_dir.is_some(),
-        limits: Limits::from_variables(&process_env()).map_err(BadInput)?,
+        is_rows_only: args.format() == Format::Dmon
+            && args.command.is_empty()
+            && args.run_dir.is_none(),
+        limits: Limits::from_env(&process_env()).map_err(BadInput)?,
         run_dir: args.run_dir.clone().map(Into::into),
-        arguments: crate::arguments(),
+        argv: rankwise_process::own_argv(),
+        added_env: Vec::new(),
     };
     let mut printer = Printer::new(args, rows)?;
-
-    let watch = match Watch::start(&args.command) {
-        Ok(watch) => watch,
-        Err(error) if has_command => return Ok(Exit::of_failed_start(&args.command[0], &error)),
-        Err(error) => return Err(error.into()),
+    let (result_sender, result) = mpsc::channel();
+    let on_message = move |message| match printer.print(message).transpose() {
+        Some(exit) => {
+            let _ = result_sender.send(exit);
+            ControlFlow::Break(())
+        }
+        None => ControlFlow::Continue(()),
     };
-    let (outcomes, outcome) = mpsc::channel();
-    let ending = watch.follow(request, move |notice| {
-        let Some(exit) = printer.print(notice).transpose() else {
-            return ControlFlow::Continue(());
-        };
-        let _ = outcomes.send(exit);
-        ControlFlow::Break(())
-    })?;
+    let printers_result = || {
+        let no_summary =
+            "the sampler crashed or hangs. The record has the samples that were taken.";
+        result.try_recv().unwrap_or_else(|_| Err(anyhow::anyhow!(no_summary)))
+    };
 
-    let outcome = outcome.try_recv().unwrap_or_else(|_| {
-        Err(anyhow::anyhow!("the sampling crashed or hangs; the record has what it got"))
-    });
-    if !has_command {
-        return outcome;
+    let Some((program, arguments)) = args.command.split_first() else {
+        Watch::without_command(settings, on_message)?;
+        return printers_result();
+    };
+    let termination = match Watch::start(program, arguments) {
+        Ok(watch) => watch.follow(settings, on_message)?,
+        Err(error) => return Ok(Exit::of_failed_start(program, error)),
+    };
+    if let Err(error) = printers_result() {
+        output::note(format_args!("warning: there is no summary: {error:#}"));
     }
-    if let Err(error) = outcome {
-        output::note(format_args!("warning: no summary: {error:#}"));
-    }
-    Ok(Exit::of_ending(ending))
+    Ok(Exit::of_termination(termination))
 }

@@ -49,20 +49,17 @@ impl Printer {
         })
     }
 
-    /// `Some` ends the watch.
-    pub fn print(&mut self, notice: SamplerMessage) -> anyhow::Result<Option<Exit>> {
-        match notice {
-            SamplerMessage::Rows(taken, rows) => {
+    /// Prints one message. Returns the exit status once the watch is over.
+    pub fn print(&mut self, message: SamplerMessage) -> anyhow::Result<Option<Exit>> {
+        match message {
+            SamplerMessage::Rows(time, rows) => {
                 let Some(dmon) = self.rows.as_ref().filter(|_| !rows.is_empty()) else {
                     return Ok(None);
                 };
-                let taken = ZonedDateTime::new(taken, TimeZone::system());
-                let heading =
-                    (!std::mem::replace(&mut self.has_rows, true)).then(|| dmon.heading());
-                let text: String = heading
-                    .into_iter()
-                    .chain(rows.iter().map(|(gpu, sample)| dmon.row(&taken, gpu, sample)))
-                    .collect();
+                let time = ZonedDateTime::new(time, TimeZone::system());
+                let mut text = if self.has_rows { String::new() } else { dmon.heading() };
+                self.has_rows = true;
+                text.extend(rows.iter().map(|(gpu, sample)| dmon.row(&time, gpu, sample)));
                 match self.write(&text, io::stdout()) {
                     // The record goes on for as long as the command does.
                     Err(error) if self.has_command => {
@@ -81,10 +78,10 @@ impl Printer {
                 }
                 self.findings.push(finding);
             }
-            SamplerMessage::Refused(why) if self.has_command => {
-                output::note(format_args!("warning: {why}"))
+            SamplerMessage::Refused(cause) if self.has_command => {
+                output::note(format_args!("warning: {cause}"))
             }
-            SamplerMessage::Refused(why) => return Err(BadInput(why).into()),
+            SamplerMessage::Refused(cause) => return Err(BadInput(cause).into()),
             SamplerMessage::Summary(summary) => return self.print_summary(summary).map(Some),
         }
         Ok(None)
@@ -94,6 +91,9 @@ impl Printer {
         &mut self,
         Summary { gpus, processes, run_dir }: Summary,
     ) -> anyhow::Result<Exit> {
+        if let Some(directory) = &run_dir {
+            rankwise_process::debug_log::write_into(directory.as_ref());
+        }
         match self.format {
             Format::Json => {
                 let document = json!({"gpus": gpus, "processes": processes, "findings": self.findings, "run_dir": run_dir});
@@ -107,14 +107,14 @@ impl Printer {
             Format::Dmon => output::note_lines(&watch_summary(processes.as_ref(), &gpus, false)),
             Format::None => return Ok(Exit::of_findings(&self.findings)),
         }
-        if let Some(directory) =
-            run_dir.filter(|_| processes.as_ref().is_none_or(|tree| tree.rank == 0))
+        if let Some(directory) = run_dir
+            && processes.as_ref().is_none_or(|tree| tree.rank == 0)
         {
             output::note(format_args!("Recorded in {directory}"));
         }
         anyhow::ensure!(
             self.has_command || self.has_rows || !gpus.is_empty(),
-            "this job has no GPU here that can be sampled"
+            "this job has no GPU on this node that can be sampled. `rankwise doctor` shows what is missing."
         );
         Ok(Exit::of_findings(&self.findings))
     }

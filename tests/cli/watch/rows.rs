@@ -57,7 +57,10 @@ fn only_the_jobs_gpus_are_shown_under_nvidia_smis_numbers() {
     assert_eq!(rows("", "-i 0000:02:00.0,2"), ["1:101", "2:102"]);
     let ran = Ran::of(&mut node.watch("", "-i 3", ""));
     assert!(
-        ran.code == Some(2) && ran.stderr.contains("no GPU '3' can be opened here; there are 0 ("),
+        ran.code == Some(2)
+            && ran
+                .stderr
+                .contains("no GPU '3' that this process can open. Give --id one of these: 0 ("),
         "{ran:?}"
     );
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use rankwise_jobs::shell;
 use rankwise_model::env::Env;
 use rankwise_model::job::{BatchEvent, BatchHeader, TaskList, TaskShape};
-use rankwise_supervisor::rank::DEFAULT_VARIABLES;
+use rankwise_supervisor::spec::DEFAULT_VARIABLES;
 
 use crate::batch::attempt::ranks::wait_unless;
 use crate::batch::output::{Echo, LogWriter, Pumps, Stream, Writer};

@@ -96,7 +96,8 @@ pub fn gpu_memory(topology: &Topology, gpus: &[GpuRef]) -> Option<u64> {
         let gpu =
             topology.gpus.iter().find(|gpu| (Some(gpu.at.pci), gpu.part) == (own.pci, own.part))?;
         let sensor =
-            rankwise_telemetry::open(gpu, Default::default(), &Sysroot::from_environment()).ok()?;
+            rankwise_telemetry::open_sensor(gpu, Default::default(), &Sysroot::from_environment())
+                .ok()?;
         Some((sensor.facts().memory_mib? as u64) << 20)
     };
     gpus.iter().map(bytes).min()?

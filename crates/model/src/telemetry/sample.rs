@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum Quantity {
     PowerW,
-    /// Since the watch began.
+    /// The energy since the sampling began.
     EnergyJ,
     TemperatureC,
     MemoryTemperatureC,
@@ -43,19 +43,19 @@ pub enum Quantity {
     ClockSetting,
     PowerViolationPct,
     ThermalViolation,
-    /// Since the driver was loaded.
+    /// The ECC counts are those since the driver was loaded.
     EccCorrected,
     EccUncorrected,
-    /// Processor time for each second.
+    /// The CPU time per second.
     CpuCores,
-    /// How near a process tree is to all that its CPUs can do, be it in one thread.
+    /// The utilization of a process tree's busiest thread, or of all its cores if that is higher.
     CpuLoadPct,
     ResidentMib,
     Threads,
 }
 
 impl Quantity {
-    /// Those whose course over time a summary keeps.
+    /// A summary keeps a time series of these quantities.
     pub const TRENDS: [Self; 6] = [
         Self::BusyPct,
         Self::PowerW,
@@ -65,7 +65,7 @@ impl Quantity {
         Self::CpuCores,
     ];
 
-    /// Why a clock is held down, and the words for it.
+    /// The causes of throttling, with the name under which each is printed.
     pub const THROTTLE_CAUSES: [(Self, &str); 5] = [
         (Self::PowerCap, "power cap"),
         (Self::ThermalSlowdown, "heat"),
@@ -74,7 +74,7 @@ impl Quantity {
         (Self::ClockSetting, "clock setting"),
     ];
 
-    /// Whether any hardware could have this value. Drivers sometimes answer with an error code or
+    /// Returns whether any hardware could have this value. Drivers sometimes answer with an error code or
     /// a counter that has wrapped, and one such value would outweigh a whole run's samples.
     pub fn is_possible(self, value: f64) -> bool {
         use Quantity::*;
@@ -101,16 +101,16 @@ impl Quantity {
     }
 }
 
-/// Whether sampling had stopped between two samples that are `step_s` seconds apart. One missed
+/// Returns whether sampling had stopped between two samples that are `step_s` seconds apart. One missed
 /// sample is no gap, and neither is a second's delay on a busy node.
 pub fn is_sampling_gap(step_s: f64, usual_step_s: f64) -> bool {
     step_s > 2.0 * usual_step_s + 1.0
 }
 
-/// What a device does not tell is absent, never 0.
+/// The values read at one moment. A value that the device does not report is absent, never 0.
 pub type Sample = BTreeMap<Quantity, f64>;
 
-/// Written as `[min, mean, max]`, or as one number where all three are equal.
+/// The range of a quantity. It is stored as `[min, mean, max]`, or as one number where all three are equal.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(from = "Written", into = "Written")]
 pub struct MinMeanMax {
@@ -150,7 +150,7 @@ impl From<MinMeanMax> for Written {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
-    /// By its UUID, or else its address.
+    /// The GPU with this UUID, or else with this PCI address.
     Gpu(String),
     /// The process tree of this rank.
     Rank(u32),
@@ -161,7 +161,7 @@ pub enum Source {
 pub struct Window {
     pub host: String,
     pub source: Source,
-    /// When the last was taken.
+    /// The time of the last sample.
     pub until: Timestamp,
     /// The time that the samples stand for: that since the window before, without any gap.
     pub seconds: f64,

@@ -28,7 +28,7 @@ pub struct GpuFacts {
     pub model: Option<String>,
     /// The release of the GPU's driver.
     pub driver: Option<String>,
-    /// Without what the driver keeps for itself.
+    /// The memory without what the driver reserves for itself.
     pub memory_mib: Option<f64>,
     pub power_limit_w: Option<f64>,
     pub slowdown_temperature_c: Option<f64>,
@@ -39,13 +39,13 @@ pub struct GpuFacts {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GpuSummary {
     pub host: String,
-    /// Its name is the number that `nvidia-smi` or ROCm gives it.
+    /// The GPU's name here is the number that `nvidia-smi` or ROCm gives it.
     pub gpu: GpuRef,
     pub facts: GpuFacts,
     #[serde(flatten)]
     pub course: TimeSeries,
     pub energy_j: Option<f64>,
-    /// For each cause that the GPU reports.
+    /// The seconds of throttling, for each cause that the GPU reports.
     pub throttled_s: BTreeMap<Quantity, f64>,
     pub processes: Vec<GpuUser>,
 }
@@ -53,7 +53,7 @@ pub struct GpuSummary {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct GpuUser {
     pub pid: u32,
-    /// `None` for a process that cannot be seen from here.
+    /// The name is missing for a process in another PID namespace.
     pub program: Option<String>,
     pub peak_memory_mib: Option<f64>,
 }
@@ -63,7 +63,7 @@ pub struct GpuUser {
 pub struct TreeSummary {
     pub host: String,
     pub rank: u32,
-    /// All that any of its threads could run on.
+    /// The CPUs that any of its threads could run on.
     pub cpus: CpuSet,
     pub cpu_seconds: f64,
     #[serde(flatten)]
@@ -77,17 +77,17 @@ pub struct Conditions {
     pub samples: u64,
     pub clock_mhz: Option<f64>,
     pub memory_clock_mhz: Option<f64>,
-    /// `None` also where the passes were over before the sensor had caught up.
+    /// The power is also missing where the passes were over before the sensor had caught up.
     pub power_w: Option<f64>,
     pub temperature_c: Option<f64>,
-    /// Of its link to the host, at their end.
+    /// The width of the link to the host, at the end of the passes.
     pub link_width: Option<f64>,
-    /// The share of the time, for each cause that the GPU reports.
+    /// The throttled share of the time, for each cause that the GPU reports.
     pub throttled: BTreeMap<Quantity, f64>,
 }
 
 impl Conditions {
-    /// A GPU takes about a second to settle at its power, so a shorter run is no basis for a ratio.
+    /// Returns the power if the passes took a second or more, which a GPU needs to settle.
     pub fn settled_power_w(&self) -> Option<f64> {
         self.power_w.filter(|&watts| self.seconds >= 1.0 && watts > 0.0)
     }

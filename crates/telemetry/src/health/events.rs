@@ -1,52 +1,53 @@
-//! Errors that the driver reports, and intruders.
+//! Errors that the driver reports, and other users' processes.
 
 use itertools::Itertools;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::telemetry::Quantity::{self, EccCorrected, EccUncorrected};
 
-use super::{Patience, Rule, Scene, Test};
+use super::persistence::{Outcome, Persistence};
+use super::rule::{Rule, RuleInput};
 
 const FAULTY_CARD: &str =
-    "Do not trust this run's results. Tell the cluster's staff, and exclude the node.";
+    "Do not trust this run's results. Exclude the node from your jobs, and report it.";
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         code: Code::EccErrors,
         severity: Severity::Error,
-        test: |scene| new_errors(scene, EccUncorrected, "could not be corrected"),
-        patience: Patience::Samples(1),
+        test: |input| new_errors(input, EccUncorrected, "could not be corrected"),
+        persistence: Persistence::Samples(1),
         advice: FAULTY_CARD,
     },
     Rule {
         code: Code::EccErrors,
         severity: Severity::Warning,
-        test: |scene| new_errors(scene, EccCorrected, "were corrected"),
-        patience: Patience::Samples(1),
-        advice: "Results are right. If they keep coming, tell the cluster's staff.",
+        test: |input| new_errors(input, EccCorrected, "were corrected"),
+        persistence: Persistence::Samples(1),
+        advice: "The results are not affected. If the errors keep coming, report the node.",
     },
     Rule {
         code: Code::ForeignProcess,
         severity: Severity::Warning,
-        test: stranger,
+        test: foreign_process,
         // A process of the user's own can end between two looks.
-        patience: Patience::Sustained(2.0),
-        advice: "It takes time and memory from your job. Ask for the GPU for yourself, or tell the cluster's staff.",
+        persistence: Persistence::Sustained(2.0),
+        advice: "That process takes time and memory from your job. Request the GPU exclusively, or report the node.",
     },
 ];
 
-fn new_errors(scene: &Scene, counter: Quantity, outcome: &str) -> Option<Test> {
-    let new = scene.growth(counter)?;
-    Test::of(new > 0.0, || format!("new memory errors that {outcome}: {new}"))
+fn new_errors(input: &RuleInput, counter: Quantity, outcome: &str) -> Option<Outcome> {
+    let new = input.growth(counter)?;
+    Outcome::of(new > 0.0, || format!("the GPU had new memory errors that {outcome}: {new}"))
 }
 
-fn stranger(scene: &Scene) -> Option<Test> {
-    let pids = &scene.moment.strangers;
-    Test::of(!pids.is_empty(), || {
-        format!("another user's process was on it (pid {})", pids.iter().join(", "))
+fn foreign_process(input: &RuleInput) -> Option<Outcome> {
+    let pids = &input.observation.foreign_pids;
+    Outcome::of(!pids.is_empty(), || {
+        format!("another user's process was on the GPU (pid {})", pids.iter().join(", "))
     })
 }
 
-pub(super) fn xid_finding(subject: &str, xid: u64) -> Finding {
+pub(super) fn xid_finding(subject: &Subject, xid: u64) -> Finding {
     let (severity, meaning, advice) = match xid {
         13 | 31 | 43 => (
             Severity::Error,
@@ -59,19 +60,19 @@ pub(super) fn xid_finding(subject: &str, xid: u64) -> Finding {
             "Look for the error that came before it.",
         ),
         48 | 64 | 94 | 95 => (Severity::Error, ", a memory error", FAULTY_CARD),
-        63 | 92 => (Severity::Warning, ", a sign of ageing memory", "Tell the cluster's staff."),
+        63 | 92 => (Severity::Warning, ", a sign of ageing memory", "Report the node."),
         74 => (Severity::Error, ", an NVLink error", FAULTY_CARD),
         79 => (Severity::Error, ": the GPU has fallen off the bus", FAULTY_CARD),
         _ => (
             Severity::Error,
             "",
-            "Look it up in NVIDIA's Xid catalog, and tell the cluster's staff.",
+            "Look the number up in NVIDIA's Xid catalog, and report the node.",
         ),
     };
     Finding::new(
         severity,
         Code::XidError,
-        subject,
+        subject.clone(),
         format!("the driver reported Xid {xid}{meaning}"),
         advice,
     )

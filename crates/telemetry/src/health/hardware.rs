@@ -7,110 +7,123 @@ use rankwise_model::telemetry::Quantity::{
 };
 use rankwise_model::telemetry::Sample;
 
-use super::{Patience, Rule, Scene, Test};
+use super::persistence::{Outcome, Persistence};
+use super::rule::{Rule, RuleInput};
 
-const COOLING: &str = "Its cooling is failing. Tell the cluster's staff, and exclude the node.";
-const THRESHOLD: &str = "The limit is the one in your environment. If other nodes keep to it, tell the cluster's staff.";
+const COOLING: &str =
+    "The GPU's cooling is failing. Exclude the node from your jobs, and report it.";
+const THRESHOLD: &str = "The limit comes from a GPU_*_WARNING variable. If other nodes stay within it, report the node.";
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         code: Code::ThermalSlowdown,
         severity: Warning,
         test: thermal,
-        patience: Patience::Samples(2),
+        persistence: Persistence::Samples(2),
         advice: COOLING,
     },
     Rule {
         code: Code::HardwareSlowdown,
         severity: Warning,
         test: hardware,
-        // It also shows for a moment while clocks change.
-        patience: Patience::Samples(2),
-        advice: "That points at the power supply or the board. Tell the cluster's staff, and exclude the node.",
+        // The flag is also up for a moment while clocks change.
+        persistence: Persistence::Samples(2),
+        advice: "That points at the power supply or the board. Exclude the node from your jobs, and report it.",
     },
     Rule {
         code: Code::HotGpu,
         severity: Warning,
         test: hot,
-        patience: Patience::Samples(2),
-        advice: "If the node's other GPUs stay cooler, tell the cluster's staff.",
+        persistence: Persistence::Samples(2),
+        advice: "If the node's other GPUs stay cooler, report the node.",
     },
     Rule {
         code: Code::LowClock,
         severity: Warning,
         test: low_clock,
-        patience: Patience::Sustained(30.0),
+        persistence: Persistence::Sustained(30.0),
         advice: THRESHOLD,
     },
     Rule {
         code: Code::HighPower,
         severity: Warning,
         test: high_power,
-        patience: Patience::Samples(2),
+        persistence: Persistence::Samples(2),
         advice: THRESHOLD,
     },
     Rule {
         code: Code::SlowLink,
         severity: Warning,
         test: slow_link,
-        patience: Patience::Sustained(30.0),
-        advice: "Copies to and from the host are slower by as much (rankwise bench bus). Tell the \
-                 cluster's staff; the card may need reseating.",
+        persistence: Persistence::Sustained(30.0),
+        advice: "Copies to and from the host are slower by as much, which `rankwise bench bus` shows. The card may \
+                 need reseating, so report the node.",
     },
 ];
 
-fn thermal(scene: &Scene) -> Option<Test> {
+fn thermal(input: &RuleInput) -> Option<Outcome> {
     // Some cards give this reason whenever they rest.
-    if scene.now(Quantity::BusyPct) == Some(0.0) {
+    if input.now(Quantity::BusyPct) == Some(0.0) {
         return None;
     }
-    Test::of(scene.now(Quantity::ThermalSlowdown)? > 0.0, || {
-        format!("heat holds its clock down{}", state(&scene.moment.sample))
+    Outcome::of(input.now(Quantity::ThermalSlowdown)? > 0.0, || {
+        format!(
+            "thermal throttling is lowering the GPU's clock{}",
+            state(&input.observation.sample)
+        )
     })
 }
 
-fn hardware(scene: &Scene) -> Option<Test> {
+fn hardware(input: &RuleInput) -> Option<Outcome> {
     // The hardware's flag is also up when heat is the reason.
-    let is_unexplained = scene.now(Quantity::HardwareSlowdown)? > 0.0
-        && scene.now(Quantity::ThermalSlowdown) != Some(1.0);
-    let is_braked = scene.now(PowerBrake) > Some(0.0);
-    Test::of(is_braked || is_unexplained, || {
+    let is_unexplained = input.now(Quantity::HardwareSlowdown)? > 0.0
+        && input.now(Quantity::ThermalSlowdown) != Some(1.0);
+    let is_braked = input.now(PowerBrake) > Some(0.0);
+    Outcome::of(is_braked || is_unexplained, || {
         let cause = if is_braked { "the power brake" } else { "the hardware" };
-        format!("{cause} has cut its clock{}", state(&scene.moment.sample))
+        format!("{cause} has cut the GPU's clock{}", state(&input.observation.sample))
     })
 }
 
 fn state(sample: &Sample) -> String {
     let state = sample.get(&ClockMhz).zip(sample.get(&TemperatureC));
-    state.map(|(clock, degrees)| format!(" ({clock:.0} MHz at {degrees:.0} C)")).unwrap_or_default()
+    state.map(|(clock, celsius)| format!(" ({clock:.0} MHz at {celsius:.0} C)")).unwrap_or_default()
 }
 
-fn hot(scene: &Scene) -> Option<Test> {
-    let limit = scene.limits.temperature_c.or(scene.facts.slowdown_temperature_c)?;
-    let degrees = scene.now(TemperatureC)?;
-    Test::of(degrees >= limit, || format!("it is at {degrees:.0} C, and the limit is {limit:.0} C"))
+fn hot(input: &RuleInput) -> Option<Outcome> {
+    let limit = input.limits.temperature_c.or(input.facts.slowdown_temperature_c)?;
+    let celsius = input.now(TemperatureC)?;
+    Outcome::of(celsius >= limit, || {
+        format!("the GPU is at {celsius:.0} C, and the limit is {limit:.0} C")
+    })
 }
 
-fn low_clock(scene: &Scene) -> Option<Test> {
-    let (clock, limit) = (scene.under_load().and(scene.now(ClockMhz))?, scene.limits.clock_mhz?);
-    Test::of(clock < limit, || format!("it ran at {clock:.0} MHz under load, below {limit:.0} MHz"))
+fn low_clock(input: &RuleInput) -> Option<Outcome> {
+    input.under_load()?;
+    let clock = input.now(ClockMhz)?;
+    let limit = input.limits.clock_mhz?;
+    Outcome::of(clock < limit, || {
+        format!("the GPU ran at {clock:.0} MHz under load, below {limit:.0} MHz")
+    })
 }
 
-fn high_power(scene: &Scene) -> Option<Test> {
-    let (power, limit) = (scene.now(PowerW)?, scene.limits.power_w?);
-    Test::of(power > limit, || format!("it draws {power:.0} W, above {limit:.0} W"))
+fn high_power(input: &RuleInput) -> Option<Outcome> {
+    let power = input.now(PowerW)?;
+    let limit = input.limits.power_w?;
+    Outcome::of(power > limit, || format!("the GPU draws {power:.0} W, above {limit:.0} W"))
 }
 
-/// An idle link slows down to save power.
-fn slow_link(scene: &Scene) -> Option<Test> {
-    let (generation, width) =
-        (scene.under_load().and(scene.now(LinkGeneration))?, scene.now(LinkWidth)?);
-    let due_generation =
-        scene.limits.link_generation.or(scene.facts.link_generation).unwrap_or(generation);
-    let due_width = scene.limits.link_width.or(scene.facts.link_width).unwrap_or(width);
-    Test::of(generation < due_generation || width < due_width, || {
+/// Judges the link only under load, since an idle link slows down to save power.
+fn slow_link(input: &RuleInput) -> Option<Outcome> {
+    input.under_load()?;
+    let generation = input.now(LinkGeneration)?;
+    let width = input.now(LinkWidth)?;
+    let expected_generation =
+        input.limits.link_generation.or(input.facts.link_generation).unwrap_or(generation);
+    let expected_width = input.limits.link_width.or(input.facts.link_width).unwrap_or(width);
+    Outcome::of(generation < expected_generation || width < expected_width, || {
         format!(
-            "its PCIe link ran at generation {generation} x{width} under load, below generation {due_generation} x{due_width}"
+            "the GPU's PCIe link ran at generation {generation} x{width} under load, below generation {expected_generation} x{expected_width}"
         )
     })
 }

@@ -3,7 +3,7 @@
 use rankwise_model::env::Env;
 use serde::{Deserialize, Serialize};
 
-/// Each replaces the device's own, where it has one.
+/// Each limit that is set replaces the GPU's own.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub(super) temperature_c: Option<f64>,
@@ -14,16 +14,17 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn from_variables(variables: &Env) -> Result<Self, String> {
+    pub fn from_env(env: &Env) -> Result<Self, String> {
         let limit = |name: &str, unit: &str| {
-            let Some(text) = variables.get(name).filter(|text| !text.trim().is_empty()) else {
+            let Some(text) = env.get(name).filter(|text| !text.trim().is_empty()) else {
                 return Ok(None);
             };
             let number =
-                variables.parse(name).filter(|number: &f64| number.is_finite() && *number >= 0.0);
-            number
-                .map(Some)
-                .ok_or(format!("{name} is '{}', not a plain number ({unit})", text.escape_debug()))
+                env.parse(name).filter(|number: &f64| number.is_finite() && *number >= 0.0);
+            number.map(Some).ok_or(format!(
+                "{name} is '{}'. Set it to a plain number ({unit}).",
+                text.escape_debug()
+            ))
         };
         Ok(Self {
             temperature_c: limit("GPU_TEMP_WARNING", "degrees C")?,

@@ -1,6 +1,7 @@
 //! The rules on series of samples, one a second.
 
-use rankwise_model::telemetry::Quantity::*;
+use rankwise_model::finding::Entity;
+use rankwise_model::telemetry::Quantity::{self, *};
 
 use super::*;
 
@@ -25,13 +26,13 @@ const WORKING: [(Quantity, f64); 15] = [
 const RESTING: &[(Quantity, f64)] =
     &[(BusyPct, 0.0), (PowerW, 70.0), (LinkGeneration, 1.0), (CpuLoadPct, 0.0), (ClockMhz, 345.0)];
 
-fn working(seconds: usize, changes: &[(Quantity, f64)]) -> Vec<Moment> {
+fn working(seconds: usize, changes: &[(Quantity, f64)]) -> Vec<Observation> {
     let sample = WORKING.iter().chain(changes).copied().collect();
-    vec![Moment { seconds: 1.0, sample, has_process: true, ..Moment::default() }; seconds]
+    vec![Observation { seconds: 1.0, sample, has_process: true, ..Observation::default() }; seconds]
 }
 
 /// The codes raised on the way, then after `|` those raised at the end.
-fn judged_with(variables: &[(&str, &str)], phases: &[Vec<Moment>]) -> String {
+fn judged_with(env: &[(&str, &str)], phases: &[Vec<Observation>]) -> String {
     let facts = GpuFacts {
         model: None,
         driver: None,
@@ -41,16 +42,18 @@ fn judged_with(variables: &[(&str, &str)], phases: &[Vec<Moment>]) -> String {
         link_generation: Some(5.0),
         link_width: Some(16.0),
     };
-    let limits = Limits::from_variables(&variables.iter().copied().collect()).unwrap();
-    let mut health = Health::new("GPU 0".to_owned(), facts, limits);
-    let live: Vec<_> = phases.concat().iter().flat_map(|moment| health.observe(moment)).collect();
+    let limits = Limits::from_env(&env.iter().copied().collect()).unwrap();
+    let mut health =
+        Health::new(Entity::Gpu { name: "0".to_owned(), address: None }.into(), facts, limits);
+    let live: Vec<_> =
+        phases.concat().iter().flat_map(|observation| health.observe(observation)).collect();
     let codes = |findings: Vec<Finding>| {
         findings.iter().map(|found| found.code.to_string()).collect::<Vec<_>>().join(" ")
     };
     format!("{}|{}", codes(live), codes(health.conclude()))
 }
 
-fn judged(phases: &[Vec<Moment>]) -> String {
+fn judged(phases: &[Vec<Observation>]) -> String {
     judged_with(&[], phases)
 }
 
@@ -61,11 +64,11 @@ fn a_card_at_its_power_cap_an_idle_slow_link_and_old_errors_are_healthy() {
 
 #[test]
 fn a_gpu_is_idle_only_if_it_never_worked() {
-    let mut untouched = working(3, RESTING);
-    untouched.iter_mut().for_each(|moment| moment.has_process = false);
-    assert_eq!(judged(&[untouched.clone()]), "|idle-gpu");
-    assert_eq!(judged(&[untouched[..1].to_vec()]), "|", "too short to tell");
-    assert_eq!(judged(&[untouched.clone(), working(1, &[]), untouched]), "|");
+    let mut unused = working(3, RESTING);
+    unused.iter_mut().for_each(|observation| observation.has_process = false);
+    assert_eq!(judged(&[unused.clone()]), "|idle-gpu");
+    assert_eq!(judged(&[unused[..1].to_vec()]), "|", "too short to tell");
+    assert_eq!(judged(&[unused.clone(), working(1, &[]), unused]), "|");
     assert_eq!(
         [judged(&[working(5, RESTING)]), judged(&[working(12, RESTING)])],
         ["|", "|idle-gpu"]
@@ -110,7 +113,7 @@ fn a_link_below_its_capability_counts_under_load() {
     let mut under_mig = working(5, RESTING);
     under_mig
         .iter_mut()
-        .for_each(|moment| moment.sample.retain(|&quantity, _| quantity != BusyPct));
+        .for_each(|observation| observation.sample.retain(|&quantity, _| quantity != BusyPct));
     assert_eq!(judged(&[under_mig]), "|", "its load is not known");
     assert_eq!(
         judged(&[working(50, &[]), working(2, &[(LinkGeneration, 1.0)])]),
@@ -123,7 +126,9 @@ fn a_link_below_its_capability_counts_under_load() {
 fn each_new_error_is_told_once() {
     let mut failing =
         working(3, &[(EccCorrected, 9.0), (EccUncorrected, 2.0), (MemoryUsedMib, 79_000.0)]);
-    failing.iter_mut().for_each(|moment| (moment.xids, moment.strangers) = (vec![48], vec![4711]));
+    failing.iter_mut().for_each(|observation| {
+        (observation.xids, observation.foreign_pids) = (vec![48], vec![4711])
+    });
     assert_eq!(
         judged(&[working(1, &[]), failing]),
         "memory-nearly-full ecc-errors ecc-errors xid-error foreign-process|"
@@ -139,7 +144,7 @@ fn a_benchmark_is_warned_of_heat_but_not_of_the_power_cap_or_a_flicker() {
             throttled: throttled.iter().copied().collect(),
             ..Default::default()
         };
-        Health::of_benchmark("cuda:0 gemm", &during)
+        Health::of_benchmark(&Subject::default(), &during)
             .iter()
             .map(|found| found.code)
             .collect::<Vec<_>>()
@@ -166,7 +171,7 @@ fn the_users_thresholds_replace_the_devices() {
         "|"
     );
     assert!(
-        Limits::from_variables(&[("GPU_TEMP_WARNING", "78C")].into_iter().collect())
+        Limits::from_env(&[("GPU_TEMP_WARNING", "78C")].into_iter().collect())
             .unwrap_err()
             .contains("'78C'")
     );

@@ -8,7 +8,7 @@ use rankwise_model::telemetry::{Quantity, Sample};
 
 use crate::sensor::MIB;
 
-/// Each with the factor to the quantity's unit.
+/// Each GPM metric, its quantity, and the factor that converts to the quantity's unit.
 const METRICS: [(Metric, Quantity, f64); 6] = [
     (Metric::GraphicsUtil, Quantity::BusyPct, 1.0),
     (Metric::SmUtil, Quantity::SmActivePct, 1.0),
@@ -30,7 +30,8 @@ impl Activity {
         (card.gpm_support().ok()? && activity.snapshot(card).is_some()).then_some(activity)
     }
 
-    /// Nothing the first time. The calls must be over 100 ms apart.
+    /// Returns the activity since the last call, which is empty the first time. The calls
+    /// must be over 100 ms apart.
     pub(super) fn since_last(&mut self, card: &Device<'static>) -> Sample {
         let now = self.snapshot(card);
         let results = self.previous.as_ref().zip(now.as_ref()).and_then(|(before, now)| {

@@ -1,4 +1,4 @@
-//! One GPU's samples.
+//! Samples one NVIDIA GPU.
 
 use std::time::{Duration, Instant};
 
@@ -7,10 +7,8 @@ use nvml_wrapper::bitmasks::event::EventTypes;
 use nvml_wrapper::enum_wrappers::device::{
     Clock, EccCounter, MemoryError, PcieUtilCounter, TemperatureSensor, TemperatureThreshold,
 };
-use nvml_wrapper::enums::device::{SampleValue, UsedGpuMemory};
 use nvml_wrapper::enums::event::XidError;
 use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::structs::device::FieldId;
 use nvml_wrapper::sys_exports::field_id::{
     NVML_FI_DEV_MEMORY_TEMP, NVML_FI_DEV_PERF_POLICY_POWER, NVML_FI_DEV_PERF_POLICY_THERMAL,
     NVML_FI_DEV_POWER_INSTANT,
@@ -22,37 +20,36 @@ use rankwise_model::telemetry::Quantity::*;
 use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use super::activity::Activity;
-use super::{handle, nvml};
-use crate::sensor::{Asking, MIB};
-use crate::{GpuProcess, Sensor, Wanted};
+use super::library::{field, handle, nvml, processes};
+use crate::sensor::{GpuProcess, MIB, Quantities, SampleBuilder, Sensor};
 
 /// GPM needs 100 ms between samples, and the energy counter takes 6 ms to read.
-const PAUSE: Duration = Duration::from_millis(105);
+const COSTLY_INTERVAL: Duration = Duration::from_millis(105);
 
-pub(crate) struct Nvidia {
+pub(crate) struct NvidiaSensor {
     /// Power, heat and clocks are the whole card's.
     card: Device<'static>,
     /// Memory and processes are the MIG instance's, if it is one.
     own: Device<'static>,
-    wanted: Wanted,
+    quantities: Quantities,
     activity: Option<Activity>,
     events: Option<EventSet<'static>>,
     last_costly: Option<Instant>,
     first_energy_mj: Option<u64>,
-    /// When they were read, and the nanoseconds of power and thermal violation.
+    /// The time of the last reading, and its nanoseconds of power and thermal violation.
     violations: Option<(Instant, [f64; 2])>,
 }
 
-impl Nvidia {
-    pub(crate) fn open(gpu: &Gpu, wanted: Wanted) -> Result<Self, String> {
+impl NvidiaSensor {
+    pub(crate) fn open(gpu: &Gpu, quantities: Quantities) -> Result<Self, String> {
         let own = handle(gpu)?;
         let card =
             if gpu.is_mig() { handle(&Gpu { uuid: None, ..gpu.clone() })? } else { handle(gpu)? };
         let instance = gpu.is_mig().then(|| gpu_instance(&own));
-        let has_own_activity = wanted.contains(&SmActivePct) && instance != Some(None);
+        let has_own_activity = quantities.contains(&SmActivePct) && instance != Some(None);
         let activity =
             has_own_activity.then(|| Activity::start(&card, instance.flatten())).flatten();
-        let set = wanted
+        let set = quantities
             .contains(&EccUncorrected)
             .then(|| nvml().ok()?.create_event_set().ok())
             .flatten();
@@ -61,7 +58,7 @@ impl Nvidia {
         Ok(Self {
             card,
             own,
-            wanted,
+            quantities,
             activity,
             events,
             last_costly: None,
@@ -70,7 +67,8 @@ impl Nvidia {
         })
     }
 
-    /// Power as a share of the time since the last call, and heat as 1 or 0, as dmon has them.
+    /// Returns the power violation as a share of the time since the last call, and the thermal
+    /// violation as 1 or 0, as dmon has them.
     fn violations(card: &Device, last: &mut Option<(Instant, [f64; 2])>) -> Option<[f64; 2]> {
         let now = [
             field(card, NVML_FI_DEV_PERF_POLICY_POWER)?,
@@ -82,7 +80,7 @@ impl Nvidia {
     }
 }
 
-impl Sensor for Nvidia {
+impl Sensor for NvidiaSensor {
     fn facts(&self) -> GpuFacts {
         let card = &self.card;
         GpuFacts {
@@ -104,29 +102,33 @@ impl Sensor for Nvidia {
 
     fn sample(&mut self, is_last: bool) -> Sample {
         let Self { card, own, .. } = self;
-        let mut ask = Asking { wanted: &self.wanted, sample: Sample::new() };
-        ask.one(PowerW, || Some(number(card.power_usage())? / 1e3));
-        ask.one(TemperatureC, || number(card.temperature(TemperatureSensor::Gpu)));
+        let mut builder = SampleBuilder { quantities: &self.quantities, sample: Sample::new() };
+        builder.read(PowerW, || Some(number(card.power_usage())? / 1e3));
+        builder.read(TemperatureC, || number(card.temperature(TemperatureSensor::Gpu)));
         // A card without that sensor answers 0.
-        ask.one(MemoryTemperatureC, || {
-            field(card, NVML_FI_DEV_MEMORY_TEMP).filter(|&degrees| degrees > 0.0)
+        builder.read(MemoryTemperatureC, || {
+            field(card, NVML_FI_DEV_MEMORY_TEMP).filter(|&celsius| celsius > 0.0)
         });
-        ask.several([BusyPct, MemoryBusyPct], || {
+        builder.read_together([BusyPct, MemoryBusyPct], || {
             own.utilization_rates().ok().map(|u| [u.gpu.into(), u.memory.into()])
         });
-        ask.one(EncoderPct, || number(own.encoder_utilization().map(|engine| engine.utilization)));
-        ask.one(DecoderPct, || number(own.decoder_utilization().map(|engine| engine.utilization)));
-        ask.one(JpegPct, || engine_pct(own, Engine::Jpeg));
-        ask.one(OpticalFlowPct, || engine_pct(own, Engine::OpticalFlow));
-        ask.one(ClockMhz, || number(card.clock_info(Clock::SM)));
-        ask.one(MemoryClockMhz, || number(card.clock_info(Clock::Memory)));
-        ask.one(MemoryUsedMib, || Some(own.memory_info().ok()?.used as f64 / MIB));
-        ask.one(Bar1UsedMib, || Some(own.bar1_memory_info().ok()?.used as f64 / MIB));
-        ask.one(ProtectedMemoryMib, || protected_mib(card));
-        ask.one(LinkGeneration, || number(card.current_pcie_link_gen()));
-        ask.one(LinkWidth, || number(card.current_pcie_link_width()));
-        ask.one(PcieReplays, || number(card.pcie_replay_counter()));
-        ask.several(
+        builder.read(EncoderPct, || {
+            number(own.encoder_utilization().map(|engine| engine.utilization))
+        });
+        builder.read(DecoderPct, || {
+            number(own.decoder_utilization().map(|engine| engine.utilization))
+        });
+        builder.read(JpegPct, || engine_pct(own, Engine::Jpeg));
+        builder.read(OpticalFlowPct, || engine_pct(own, Engine::OpticalFlow));
+        builder.read(ClockMhz, || number(card.clock_info(Clock::SM)));
+        builder.read(MemoryClockMhz, || number(card.clock_info(Clock::Memory)));
+        builder.read(MemoryUsedMib, || Some(own.memory_info().ok()?.used as f64 / MIB));
+        builder.read(Bar1UsedMib, || Some(own.bar1_memory_info().ok()?.used as f64 / MIB));
+        builder.read(ProtectedMemoryMib, || protected_mib(card));
+        builder.read(LinkGeneration, || number(card.current_pcie_link_gen()));
+        builder.read(LinkWidth, || number(card.current_pcie_link_width()));
+        builder.read(PcieReplays, || number(card.pcie_replay_counter()));
+        builder.read_together(
             [PowerCap, ThermalSlowdown, HardwareSlowdown, PowerBrake, ClockSetting],
             || {
                 let reasons = card.current_throttle_reasons().ok()?;
@@ -141,42 +143,42 @@ impl Sensor for Nvidia {
                 Some(causes.map(|cause| f64::from(reasons.intersects(cause))))
             },
         );
-        ask.several([PowerViolationPct, ThermalViolation], || {
+        builder.read_together([PowerViolationPct, ThermalViolation], || {
             Self::violations(card, &mut self.violations)
         });
         for (quantity, kind) in
             [(EccCorrected, MemoryError::Corrected), (EccUncorrected, MemoryError::Uncorrected)]
         {
-            ask.one(quantity, || {
+            builder.read(quantity, || {
                 Some(card.total_ecc_errors(kind, EccCounter::Volatile).ok()? as f64)
             });
         }
 
-        let has_rested = self.last_costly.is_none_or(|then| then.elapsed() >= PAUSE);
-        if has_rested {
+        let is_due = self.last_costly.is_none_or(|then| then.elapsed() >= COSTLY_INTERVAL);
+        if is_due {
             self.last_costly = Some(Instant::now());
             for (quantity, value) in
                 self.activity.iter_mut().flat_map(|activity| activity.since_last(card))
             {
-                ask.one(quantity, || Some(value));
+                builder.read(quantity, || Some(value));
             }
         }
-        if has_rested || is_last {
-            ask.one(EnergyJ, || {
+        if is_due || is_last {
+            builder.read(EnergyJ, || {
                 let now = card.total_energy_consumption().ok()?;
                 Some(now.checked_sub(*self.first_energy_mj.get_or_insert(now))? as f64 / 1e3)
             });
         }
         // Each of these counts for 20 ms, where GPM has counted the whole interval.
         if self.activity.is_none() && !is_last {
-            ask.one(PcieRxMbPerS, || {
+            builder.read(PcieRxMbPerS, || {
                 Some(number(card.pcie_throughput(PcieUtilCounter::Receive))? / 1e3)
             });
-            ask.one(PcieTxMbPerS, || {
+            builder.read(PcieTxMbPerS, || {
                 Some(number(card.pcie_throughput(PcieUtilCounter::Send))? / 1e3)
             });
         }
-        ask.sample
+        builder.sample
     }
 
     fn processes(&self) -> Option<Vec<GpuProcess>> {
@@ -193,8 +195,8 @@ impl Sensor for Nvidia {
             .collect()
     }
 
-    fn service(&self) -> RasState {
-        super::service::service(&self.card)
+    fn ras_state(&self) -> RasState {
+        super::ras::ras_state(&self.card)
     }
 
     fn instant_power_w(&self) -> Option<f64> {
@@ -203,29 +205,8 @@ impl Sensor for Nvidia {
     }
 }
 
-pub(super) fn processes(device: &Device) -> Option<Vec<GpuProcess>> {
-    let processes =
-        device.running_compute_processes().ok()?.into_iter().map(|process| GpuProcess {
-            pid: process.pid,
-            memory_mib: match process.used_gpu_memory {
-                UsedGpuMemory::Used(bytes) => Some(bytes as f64 / MIB),
-                UsedGpuMemory::Unavailable => None,
-            },
-        });
-    Some(processes.collect())
-}
-
 fn number(answer: Result<u32, NvmlError>) -> Option<f64> {
     answer.ok().map(f64::from)
-}
-
-pub(super) fn field(device: &Device, id: u32) -> Option<f64> {
-    Some(match device.field_values_for(&[FieldId(id)]).ok()?.pop()?.ok()?.value.ok()? {
-        SampleValue::F64(value) => value,
-        SampleValue::U32(value) => value.into(),
-        SampleValue::U64(value) => value as f64,
-        SampleValue::I64(value) => value as f64,
-    })
 }
 
 // The calls below are those that the wrapper lacks. NVML answers 0 for success.
@@ -241,7 +222,8 @@ fn engine_pct(device: &Device, engine: Engine) -> Option<f64> {
         Engine::Jpeg => &library.nvmlDeviceGetJpgUtilization,
         Engine::OpticalFlow => &library.nvmlDeviceGetOfaUtilization,
     };
-    let (call, mut percent, mut period) = (call.as_ref().ok()?, 0, 0);
+    let call = call.as_ref().ok()?;
+    let [mut percent, mut period] = [0; 2];
     // SAFETY: the handle is live, and both pointers are to integers.
     (unsafe { call(device.handle(), &raw mut percent, &raw mut period) } == 0)
         .then(|| percent.into())
@@ -257,7 +239,8 @@ fn protected_mib(device: &Device) -> Option<f64> {
 }
 
 fn gpu_instance(device: &Device) -> Option<u32> {
-    let (call, mut id) = (device.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref().ok()?, 0);
+    let call = device.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref().ok()?;
+    let mut id = 0;
     // SAFETY: the handle is live, and the pointer is to an integer.
     (unsafe { call(device.handle(), &raw mut id) } == 0).then_some(id)
 }

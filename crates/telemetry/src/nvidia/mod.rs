@@ -2,42 +2,22 @@
 
 mod activity;
 mod device;
-mod service;
+mod library;
+mod ras;
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
-pub(crate) use device::Nvidia;
-use nvml_wrapper::error::NvmlError;
-use nvml_wrapper::{Device, Nvml};
+pub(crate) use device::NvidiaSensor;
+use library::{handle, nvml, processes};
 use rankwise_model::hardware::{Attachment, CpuSet, Gpu, GpuRef, Vendor};
 
-fn nvml() -> Result<&'static Nvml, String> {
-    static NVML: LazyLock<Result<Nvml, String>> = LazyLock::new(|| {
-        Nvml::init().map_err(|error| match error {
-            NvmlError::LibloadingError(_) => {
-                "libnvidia-ml.so.1 is not on the library path".to_owned()
-            }
-            other => format!("NVML did not start: {other}"),
-        })
-    });
-    NVML.as_ref().map_err(Clone::clone)
-}
-
 pub fn nvidia_driver() -> Result<String, String> {
-    nvml()?.sys_driver_version().map_err(|error| format!("NVML does not give its version: {error}"))
+    nvml()?
+        .sys_driver_version()
+        .map_err(|error| format!("NVML does not report the driver's version: {error}"))
 }
 
-/// By identity, never by index, since NVML counts differently from CUDA.
-fn handle(gpu: &Gpu) -> Result<Device<'static>, String> {
-    let found = match &gpu.uuid {
-        Some(uuid) => nvml()?.device_by_uuid(uuid.as_str()),
-        None => nvml()?.device_by_pci_bus_id(gpu.at.pci.to_string()),
-    };
-    found.map_err(|error| format!("NVML does not give it: {error}"))
-}
-
-/// The GPUs that NVML can open, for a sandbox in which the kernel shows none.
+/// Lists the GPUs that NVML can open, for a sandbox in which the kernel shows none.
 pub fn nvidia_gpus(cpus: &CpuSet) -> Vec<Gpu> {
     let Ok(nvml) = nvml() else { return Vec::new() };
     let parts = |index| {
@@ -56,14 +36,13 @@ pub fn nvidia_gpus(cpus: &CpuSet) -> Vec<Gpu> {
     (0..nvml.device_count().unwrap_or(0)).filter_map(parts).flatten().collect()
 }
 
-/// For each process, those of `gpus` on which it computes.
+/// Returns, for each process, those of `gpus` on which it computes.
 pub fn gpu_uses(gpus: &[Gpu]) -> HashMap<u32, Vec<GpuRef>> {
     let mut uses: HashMap<_, Vec<_>> = HashMap::new();
     for (number, gpu) in
         gpus.iter().filter(|gpu| gpu.vendor == Vendor::Nvidia && gpu.accessible).enumerate()
     {
-        for process in
-            handle(gpu).ok().and_then(|device| device::processes(&device)).into_iter().flatten()
+        for process in handle(gpu).ok().and_then(|device| processes(&device)).into_iter().flatten()
         {
             uses.entry(process.pid).or_default().push(gpu.named(number));
         }

@@ -15,7 +15,7 @@ use rankwise_model::env::Env;
 use rankwise_model::job::{Invocation, SchedulerKind};
 use rankwise_process::own_program;
 use rankwise_record::{ATTEMPT_VARIABLE, JobRecord, recordable_env};
-use rankwise_supervisor::rank::RankSpec;
+use rankwise_supervisor::spec::{BindSpec, RankSpec};
 
 use super::job_env::JobVariables;
 use super::launcher::RankLauncher;
@@ -184,6 +184,7 @@ impl<'a> LaunchPlan<'a> {
             arguments.iter().map(Expandable::as_literal).collect();
         let frames_output = has_peers && !handles_output(&job.launcher_options, variables);
         let mut spec = RankSpec {
+            binding: self.bind_spec(starter),
             mpi: mpi_program.and_then(|program| self.linked_mpi(program, &expected_arguments)),
             expands_arguments: literal_arguments.is_none(),
             launcher_chunk_size: if frames_output { starter.chunk_size() } else { None },
@@ -198,7 +199,6 @@ impl<'a> LaunchPlan<'a> {
         let start_in =
             if is_remote && starter != RankLauncher::Rankwise { &job.here } else { &workdir };
         start_in.read_dir().map_err(about(start_in))?;
-        words.extend(self.bind_command(starter));
         let unexpanded = || arguments.iter().map(Expandable::to_string).collect();
         words.extend(spec.command_line(literal_arguments.unwrap_or_else(unexpanded)));
 
@@ -243,24 +243,20 @@ impl<'a> LaunchPlan<'a> {
         })
     }
 
-    fn bind_command(&self, starter: RankLauncher) -> Vec<String> {
-        let (job, shape, mut words) = (self.task.job, self.place.demand.shape, Vec::new());
+    fn bind_spec(&self, starter: RankLauncher) -> Option<BindSpec> {
+        let job = self.task.job;
+        let shape = self.place.demand.shape;
         // A command that starts its own ranks would hand one rank's thread count to them all.
-        if let Some(flags) = job.bind.as_ref().filter(|_| job.launcher != Launcher::None) {
-            let lacks = |name: &str| !flags.iter().any(|flag| flag.starts_with(name));
-            let gpus = shape.gpus_per_rank.filter(|_| lacks("--gpu-affinity"));
-            let shows_all = job.launcher == Launcher::Torch && lacks("--gpus-visible");
-            let is_aprun = starter == RankLauncher::Mpirun(Dialect::Aprun);
-            let own = [
-                shape.cores_per_rank.map(|cores| format!("--cores-per-rank={cores}")),
-                gpus.map(|gpus| format!("--gpus-per-rank={gpus}")),
-                shows_all.then(|| "--gpus-visible=all".to_owned()),
-                is_aprun.then(|| format!("--local-size={}", shape.ranks_per_node)),
-            ];
-            words.extend([own_program(), "bind"].map(str::to_owned));
-            words.extend(flags.iter().cloned().chain(own.into_iter().flatten()));
-            words.push("--".to_owned());
+        if job.launcher == Launcher::None {
+            return None;
         }
-        words
+        let is_aprun = starter == RankLauncher::Mpirun(Dialect::Aprun);
+        Some(BindSpec {
+            flags: job.bind.clone()?,
+            cores_per_rank: shape.cores_per_rank,
+            gpus_per_rank: shape.gpus_per_rank,
+            shows_all_gpus: job.launcher == Launcher::Torch,
+            local_size: is_aprun.then_some(shape.ranks_per_node),
+        })
     }
 }

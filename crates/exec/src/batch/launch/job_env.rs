@@ -2,7 +2,7 @@
 
 use rankwise_jobs::Expandable;
 use rankwise_model::env::Env;
-use rankwise_supervisor::rank::UNEXPANDED_PREFIX;
+use rankwise_supervisor::spec::UNEXPANDED_PREFIX;
 
 /// `[env]` for one attempt.
 pub(crate) struct JobVariables {

@@ -10,7 +10,7 @@ use rankwise_jobs::{Expandable, LauncherSyntax, shell};
 use rankwise_model::bench::MpiFamily;
 use rankwise_model::env::Env;
 use rankwise_record::ATTEMPT_VARIABLE;
-use rankwise_supervisor::rank::RankSpec;
+use rankwise_supervisor::spec::RankSpec;
 
 use super::commands::{LaunchPlan, recall};
 use super::launcher::RankLauncher;

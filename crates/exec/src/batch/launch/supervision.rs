@@ -7,7 +7,7 @@ use rankwise_jobs::Places;
 use rankwise_jobs::launch::Launcher;
 use rankwise_jobs::scheduler::{insist, slurm};
 use rankwise_process::own_program;
-use rankwise_supervisor::rank::{LinkedMpi, RankSpec, ToolRun, TorchLaunch};
+use rankwise_supervisor::spec::{LinkedMpi, RankSpec, ToolRun, TorchLaunch};
 
 use super::commands::{LaunchPlan, recall};
 use super::job_env::JobVariables;

@@ -19,7 +19,7 @@ const ABORT_REQUEST: &[u8] = b"cmd=abort";
 const TIME_FOR_LAST_LINES: Duration = Duration::from_millis(300);
 
 /// Dropping the relay waits until the launcher has all of the rank's requests.
-pub(super) struct PmiRelay {
+pub(crate) struct PmiRelay {
     ranks_end: UnixStream,
     requests: Option<JoinHandle<io::Result<()>>>,
 }
@@ -27,7 +27,7 @@ pub(super) struct PmiRelay {
 impl PmiRelay {
     /// Puts a socket of its own under the number in `PMI_FD`, which the command then inherits.
     /// Returns `None` under a launcher that has passed no such socket.
-    pub(super) fn insert() -> io::Result<Option<Self>> {
+    pub(crate) fn insert() -> io::Result<Option<Self>> {
         let Some(mut inherited) = inherited_socket() else { return Ok(None) };
         let launcher = UnixStream::from(inherited.try_clone()?);
         let (own_end, ranks_end) = UnixStream::pair()?;

@@ -1,12 +1,12 @@
-//! What is asked once: versions, the wear of the memory, and NVLink.
+//! A GPU's reliability state, which is read once: versions, remapped memory rows, and NVLink.
 
 use nvml_wrapper::Device;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_NVLINK_LINK_COUNT;
 use rankwise_model::check::{RasState, Repair};
 
-use super::device::field;
+use super::library::field;
 
-pub(super) fn service(card: &Device) -> RasState {
+pub(super) fn ras_state(card: &Device) -> RasState {
     let links = field(card, NVML_FI_DEV_NVLINK_LINK_COUNT)
         .map(|count| count as u32)
         .filter(|&count| count > 0);

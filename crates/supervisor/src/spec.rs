@@ -9,15 +9,21 @@ use rankwise_model::job::{TaskShape, Tool};
 use rankwise_process::own_program;
 use serde::{Deserialize, Serialize};
 
-use super::RANK_COMMAND;
+/// The subcommand under which the binary must call [`run_rank`](crate::run_rank).
+pub const RANK_COMMAND: &str = "job-rank";
 
-/// A variable with this before its name holds the unexpanded value of one of `[env]`.
+/// Python buffers what it prints into a pipe, and loses that when it is killed.
+pub const DEFAULT_VARIABLES: [(&str, &str); 1] = [("PYTHONUNBUFFERED", "1")];
+
+/// A variable whose name has this prefix holds the unexpanded value of a variable of `[env]`.
 pub const UNEXPANDED_PREFIX: &str = "RANKWISE_UNEXPANDED_";
 
-/// It travels on the command line, so it holds no variable's value.
+/// The steps that a supervisor is to take. The spec travels on the command line, which other users
+/// can read, so it holds no variable's value.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct RankSpec {
+    pub binding: Option<BindSpec>,
     pub torch: Option<TorchLaunch>,
     pub tool: Option<ToolRun>,
     pub notice: Option<CheckpointSignal>,
@@ -32,8 +38,21 @@ pub struct RankSpec {
     pub is_watched: bool,
     /// If the ranks' output shares one launcher's streams, how many bytes the launcher forwards uncut.
     pub launcher_chunk_size: Option<usize>,
-    /// Whether the supervisor must leave the processes that Slurm signals.
+    /// The supervisor must leave the process tree that the scheduler signals.
     pub detaches: bool,
+}
+
+/// How to bind the rank. The job's `[bind]` table wins over what follows from its resources.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BindSpec {
+    /// The `[bind]` table, as flags of `rankwise bind`.
+    pub flags: Vec<String>,
+    pub cores_per_rank: Option<u32>,
+    pub gpus_per_rank: Option<u32>,
+    pub shows_all_gpus: bool,
+    /// The number of ranks on each node, where the launcher does not tell it.
+    pub local_size: Option<u32>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,7 +65,7 @@ pub struct TorchLaunch {
 pub struct ToolRun {
     pub tool: Tool,
     pub options: Vec<String>,
-    /// Whether the task has several ranks.
+    /// The task has several ranks.
     pub has_peers: bool,
 }
 
@@ -60,7 +79,7 @@ pub struct LinkedMpi {
 impl RankSpec {
     /// Returns the command line of a supervisor that runs `arguments`.
     pub fn command_line(&self, arguments: Vec<String>) -> Vec<String> {
-        let spec = serde_json::to_string(self).expect("it has only text and numbers");
+        let spec = serde_json::to_string(self).expect("a spec has only text and numbers");
         let own = [own_program(), RANK_COMMAND, &spec, "--"].map(str::to_owned);
         let hide_colons = |word: String| if is_colons(&word) { word + ":" } else { word };
         own.into_iter().chain(arguments.into_iter().map(hide_colons)).collect()
@@ -74,7 +93,7 @@ fn is_colons(word: &str) -> bool {
 }
 
 /// Undoes what [`RankSpec::command_line`] has done to an argument.
-pub(super) fn restore_colons(argument: &OsString) -> OsString {
+pub(crate) fn restore_colons(argument: &OsString) -> OsString {
     match argument.to_str() {
         Some(colons) if is_colons(colons) => colons[1..].into(),
         _ => argument.clone(),

@@ -9,18 +9,18 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use rankwise_jobs::Background;
 use rankwise_linux::{Process, signals};
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::run::Termination;
-use rankwise_process::legacy::forwarder::SignalForwarder;
-use signal_hook::consts::{SIGKILL, SIGTERM};
+use rankwise_process::SignalForwarder;
+use rankwise_process::signals::{SIGKILL, SIGTERM};
 
 /// A shorter wait is not worth a message.
-const NOTICEABLE: Duration = Duration::from_secs(3);
-const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
-/// A filter such as `gzip` gets so long to finish before it hears that the task is being stopped.
-const TIME_TO_FLUSH: Duration = Duration::from_millis(500);
-/// How long each of SIGTERM and SIGKILL gets to take effect.
-const TIME_TO_DIE: Duration = Duration::from_secs(1);
+const LONG_WAIT: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A filter such as `gzip` gets this long to finish before it is sent SIGTERM.
+const FLUSH_TIME: Duration = Duration::from_millis(500);
+/// SIGTERM and SIGKILL each get this long to take effect.
+const KILL_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// These programs exit with status 1 if they could not read or write all their data.
 const DATA_WRITERS: [&str; 14] = [
@@ -32,24 +32,24 @@ const SHELLS: [&str; 3] = ["bash", "sh", "zsh"];
 /// A shell reports a program that a signal has ended with this status plus the signal's number.
 const FIRST_STATUS_OF_SIGNAL: i32 = 128;
 
-/// When the processes are killed.
+/// The times after which the processes are killed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Timeouts {
-    /// After so long without work.
+    /// The time without work.
     idle: Duration,
     total: Duration,
 }
 
 impl Timeouts {
-    fn new(key: Option<Background>, has_succeeded: bool, is_told_to_end: bool) -> Self {
+    fn new(setting: Option<Background>, has_succeeded: bool, is_being_stopped: bool) -> Self {
         let seconds = |idle, total| Self {
             idle: Duration::from_secs(idle),
             total: Duration::from_secs(total),
         };
-        match key {
+        match setting {
             // A script dies of the signal at once, while its program still saves. The sender of the
             // signal decides how long that may take.
-            _ if is_told_to_end => seconds(5, 600),
+            _ if is_being_stopped => seconds(5, 600),
             // A filter beside the monitors still gets to finish.
             Some(Background::Kill) => seconds(1, 10),
             // The other ranks are stopped only when this one has ended.
@@ -86,29 +86,35 @@ impl Activity {
     }
 }
 
-/// Returns when nothing is left. The findings are about processes that have failed or had to be
-/// killed, and an error among them fails the task. `on_finding` hears of a long wait.
-pub(super) fn wait(
-    relay: &mut SignalForwarder,
-    key: Option<Background>,
-    ending: Termination,
-    subject: &str,
-    on_finding: &dyn Fn(&Finding),
+/// Waits until no process is left. The findings are about processes that have failed or had to be
+/// killed, and an error among them fails the task.
+pub(crate) fn wait(
+    forwarder: &mut SignalForwarder,
+    setting: Option<Background>,
+    termination: Termination,
+    subject: &Subject,
+    on_long_wait: &dyn Fn(Finding),
 ) -> Vec<Finding> {
     let announce = |names: &str| {
         let message = format!("the command has exited, and left {names} running");
-        let advice = "The task ends when that has finished.";
-        on_finding(&Finding::new(Severity::Info, Code::LeftRunning, subject, message, advice));
+        let advice = "The task ends when those processes have finished.";
+        on_long_wait(Finding::new(
+            Severity::Info,
+            Code::LeftRunning,
+            subject.clone(),
+            message,
+            advice,
+        ));
     };
-    let overdue = wait_until_timeout(relay, key, ending, announce);
+    let overdue = wait_until_timeout(forwarder, setting, termination, announce);
     // Failures are judged before the kill, which would cause more of them.
     let mut findings = Vec::new();
-    if ending.is_clean() {
-        let failed = relay.failed_orphans();
+    if termination.is_clean() {
+        let failed = forwarder.failed_orphans();
         findings.extend(failed.filter_map(|(name, status)| judge_failure(name, status, subject)));
     }
-    findings.extend(overdue.and_then(|overdue| overdue.finding(key, ending, subject)));
-    kill_all(relay);
+    findings.extend(overdue.and_then(|overdue| overdue.finding(setting, termination, subject)));
+    kill_all(forwarder);
     findings
 }
 
@@ -122,68 +128,70 @@ struct Overdue {
 impl Overdue {
     fn finding(
         &self,
-        key: Option<Background>,
-        ending: Termination,
-        subject: &str,
+        setting: Option<Background>,
+        termination: Termination,
+        subject: &Subject,
     ) -> Option<Finding> {
         let Self { names, waited, is_working } = self;
-        let give_time = "If that is work, give it time with background = \"1h\", or wait for it in the command.";
-        let (severity, advice) = match key {
+        let wait_advice = "If it does real work, set background = \"1h\" in the job file, or wait for it in the command.";
+        let (severity, advice) = match setting {
             Some(Background::Kill) if !is_working => return None,
-            Some(Background::Kill) => (Severity::Warning, give_time.to_owned()),
+            Some(Background::Kill) => (Severity::Warning, wait_advice.to_owned()),
             _ => (
-                if ending.is_clean() { Severity::Error } else { Severity::Info },
-                format!("{give_time} If it is a monitor or a daemon, set background = \"kill\"."),
+                if termination.is_clean() { Severity::Error } else { Severity::Info },
+                format!("{wait_advice} If it is a monitor or a daemon, set background = \"kill\"."),
             ),
         };
         let message = format!(
             "the command left {names} running, which had to be killed after {} s",
             waited.as_secs()
         );
-        Some(Finding::new(severity, Code::LeftRunning, subject, message, advice))
+        Some(Finding::new(severity, Code::LeftRunning, subject.clone(), message, advice))
     }
 }
 
 fn wait_until_timeout(
-    relay: &mut SignalForwarder,
-    key: Option<Background>,
-    ending: Termination,
+    forwarder: &mut SignalForwarder,
+    setting: Option<Background>,
+    termination: Termination,
     announce: impl Fn(&str),
 ) -> Option<Overdue> {
     let start = Instant::now();
     let mut last_work_at = start;
     let mut last_activity = Activity::default();
     let mut is_announced = false;
-    let mut is_signal_shared = false;
+    let mut has_forwarded_signal = false;
     loop {
-        let left = relay.orphans();
+        let left = forwarder.orphans();
         if left.iter().all(is_abandoned_sleep) {
             return None;
         }
+        // The sampler, which was the sentinel, has ended with the command.
+        forwarder.replace_exited_sentinel();
         let activity = Activity::of(&left);
         if activity.is_work_since(last_activity) {
             last_work_at = Instant::now();
             last_activity = activity;
         }
         let names = left.iter().filter(|it| !it.has_ended).map(|it| &it.name).unique().join(", ");
-        let is_told_to_end = relay.was_told_to_end();
-        let timeouts = Timeouts::new(key, ending.is_clean(), is_told_to_end);
+        let is_being_stopped = forwarder.has_had_terminating_signal();
+        let timeouts = Timeouts::new(setting, termination.is_clean(), is_being_stopped);
         let is_working = last_work_at.elapsed() < timeouts.idle;
         if !is_working || start.elapsed() >= timeouts.total {
             return Some(Overdue { names, waited: start.elapsed(), is_working });
         }
-        // With cgroups Slurm signals only the task, so a script's program has not heard of the end.
-        if is_told_to_end && !is_signal_shared && start.elapsed() > TIME_TO_FLUSH {
-            is_signal_shared = true;
-            if !relay.was_group_told_to_end() {
+        // With cgroups Slurm signals only the task, so a script's program has had no signal.
+        if is_being_stopped && !has_forwarded_signal && start.elapsed() > FLUSH_TIME {
+            has_forwarded_signal = true;
+            if !forwarder.has_group_had_terminating_signal() {
                 signal_all(&left, SIGTERM);
             }
         }
-        if !is_announced && !is_told_to_end && start.elapsed() > NOTICEABLE {
+        if !is_announced && !is_being_stopped && start.elapsed() > LONG_WAIT {
             is_announced = true;
             announce(&names);
         }
-        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(1), BETWEEN_LOOKS));
+        thread::sleep((start.elapsed() / 4).clamp(Duration::from_millis(1), POLL_INTERVAL));
     }
 }
 
@@ -195,7 +203,7 @@ fn is_abandoned_sleep(process: &Process) -> bool {
 
 /// No shell looks at the status of `> >(gzip > out)`. Other programs, such as `grep` and daemons
 /// whose client has gone, exit with a failure when all is well.
-fn judge_failure(name: &str, status: i32, subject: &str) -> Option<Finding> {
+fn judge_failure(name: &str, status: i32, subject: &Subject) -> Option<Finding> {
     let severity = if DATA_WRITERS.contains(&name) && status == 1 {
         Severity::Error
     } else if SHELLS.contains(&name) && status < FIRST_STATUS_OF_SIGNAL {
@@ -205,7 +213,7 @@ fn judge_failure(name: &str, status: i32, subject: &str) -> Option<Finding> {
     };
     let message = format!("{name}, which ran in the background, exited with status {status}");
     let advice = "What it wrote may be incomplete. The log has its message.";
-    Some(Finding::new(severity, Code::BackgroundFailed, subject, message, advice))
+    Some(Finding::new(severity, Code::BackgroundFailed, subject.clone(), message, advice))
 }
 
 fn signal_all(processes: &[Process], signal: i32) {
@@ -214,17 +222,17 @@ fn signal_all(processes: &[Process], signal: i32) {
     }
 }
 
-/// Gives up on a process that is stuck in the kernel.
-fn kill_all(relay: &mut SignalForwarder) {
-    let mut left = relay.orphans();
+/// Ends all orphans, and gives up on one that is stuck in the kernel.
+fn kill_all(forwarder: &mut SignalForwarder) {
+    let mut left = forwarder.orphans();
     signal_all(&left, SIGTERM);
     let start = Instant::now();
-    while !left.is_empty() && start.elapsed() < TIME_TO_DIE * 2 {
-        if start.elapsed() > TIME_TO_DIE {
+    while !left.is_empty() && start.elapsed() < KILL_TIMEOUT * 2 {
+        if start.elapsed() > KILL_TIMEOUT {
             signal_all(&left, SIGKILL);
         }
         thread::sleep(Duration::from_millis(5));
-        left = relay.orphans();
+        left = forwarder.orphans();
     }
 }
 

@@ -1,52 +1,54 @@
 //! Judges where the watched program really runs, as `where --running` does. One rank of a node
-//! looks, at ever longer intervals.
+//! checks that, at ever longer intervals.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use rankwise_linux::{Process, host_name};
 use rankwise_model::binding::Binding;
 use rankwise_model::finding::{Code, Finding};
 use rankwise_model::hardware::Topology;
 use rankwise_model::run::Entry;
+use rankwise_placement::RankIdentity;
 use rankwise_placement::observe::{self, GpuUses};
 
-use super::turns::Turn;
+use super::leader::Leadership;
 
-/// From then on a program has settled, and what two looks agree on is told at once.
-const SETTLED_S: f64 = 30.0;
+/// After this time a program has settled, and a finding of two checks in a row is reported at once.
+const SETTLING_TIME: Duration = Duration::from_secs(30);
 
-pub(super) struct Placement {
+pub(super) struct PlacementChecker {
     launch: String,
-    turn: Turn,
-    next_look_s: f64,
-    latest: Vec<Finding>,
+    leadership: Leadership,
+    next_check: Duration,
+    last_findings: Vec<Finding>,
     recorded: HashMap<(String, u32), Binding>,
 }
 
-impl Placement {
-    pub(super) fn new(launch: &str, turn: Turn) -> Self {
+impl PlacementChecker {
+    pub(super) fn new(launch: &str, peers: Option<&RankIdentity>) -> Self {
         Self {
             launch: launch.to_owned(),
-            turn,
-            next_look_s: 0.5,
-            latest: Vec::new(),
+            leadership: Leadership::new(peers, "placement"),
+            next_check: Duration::from_millis(500),
+            last_findings: Vec::new(),
             recorded: HashMap::new(),
         }
     }
 
-    pub(super) fn is_due(&mut self, elapsed_s: f64) -> bool {
-        elapsed_s >= self.next_look_s && self.turn.try_to_take()
+    pub(super) fn is_due(&mut self, elapsed: Duration) -> bool {
+        elapsed >= self.next_check && self.leadership.try_to_lead()
     }
 
-    /// `own` are the processes of the command and of its GPUs.
-    pub(super) fn look(
+    /// Returns the new findings and bindings. `own` are the processes of the command and of its GPUs.
+    pub(super) fn check(
         &mut self,
-        elapsed_s: f64,
+        elapsed: Duration,
         topology: &Topology,
         own: &[Process],
         uses: &GpuUses,
     ) -> Vec<Entry> {
-        self.next_look_s = elapsed_s + (0.9 * elapsed_s).min(3600.0);
+        self.next_check = elapsed + elapsed.mul_f64(0.9).min(Duration::from_secs(3600));
         let mut launches = observe::running_ranks(topology, uses);
         launches.retain(|reports| {
             let is_own = |pid| own.iter().any(|process| process.pid == pid);
@@ -65,15 +67,15 @@ impl Placement {
             return Vec::new();
         }
 
-        let earlier = std::mem::replace(&mut self.latest, findings);
+        let earlier = std::mem::replace(&mut self.last_findings, findings);
         let confirmed = self
-            .latest
+            .last_findings
             .iter()
-            .filter(|finding| elapsed_s >= SETTLED_S && earlier.contains(finding));
+            .filter(|finding| elapsed >= SETTLING_TIME && earlier.contains(finding));
         let mut entries: Vec<_> = confirmed.cloned().map(Entry::Finding).collect();
         for report in launches.into_iter().flatten() {
-            let (key, binding) =
-                ((report.launch_id, report.observed.rank), &report.observed.binding);
+            let key = (report.launch_id, report.observed.rank);
+            let binding = &report.observed.binding;
             if self.recorded.insert(key, binding.clone()).as_ref() != Some(binding) {
                 entries.push(Entry::Rank(report.observed.into()));
             }
@@ -81,7 +83,7 @@ impl Placement {
         entries
     }
 
-    pub(super) fn conclude(self) -> Vec<Entry> {
-        self.latest.into_iter().map(Entry::Finding).collect()
+    pub(super) fn finish(self) -> Vec<Entry> {
+        self.last_findings.into_iter().map(Entry::Finding).collect()
     }
 }

@@ -5,21 +5,23 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use rankwise_linux::Process;
+use rankwise_linux::{Process, signals};
 use rankwise_model::env::Env;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_mpi::{LibraryFile, Pmi, calls_mpi};
 use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
+use rankwise_process::signals::SIGTERM;
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const MIN_INTERVAL: Duration = Duration::from_millis(1);
 /// A script may start a program that runs only for a moment, however long the script has run.
-const USUAL_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// A pause is this many times as long as listing the processes takes, so listing costs about 0.2% of a core.
-const PAUSE_PER_LISTING: u32 = 500;
+const USUAL_INTERVAL: Duration = Duration::from_millis(25);
+const MAX_INTERVAL: Duration = Duration::from_secs(2);
+/// The interval is this many times as long as listing the processes takes, so listing costs about 0.2% of a core.
+const INTERVAL_PER_LISTING: u32 = 500;
 
 enum Observation {
     Singleton(Finding),
@@ -30,23 +32,21 @@ enum Observation {
 
 /// Returns the number of ranks that a process with these variables is one of, if there are several.
 /// PyTorch's ranks need no MPI to meet, though some of its libraries start one.
-fn ranks_of(variables: &Env) -> Option<u32> {
-    let context = LaunchContext { env: variables.clone(), ..LaunchContext::default() };
-    let launch = RankIdentity::detect(&context, RankOverrides::default()).ok()?;
-    launch
-        .size(variables)
-        .filter(|&ranks| ranks > 1 && launch.launcher != DetectedLauncher::Torchrun)
+fn world_size(env: &Env) -> Option<u32> {
+    let context = LaunchContext { env: env.clone(), ..LaunchContext::default() };
+    let identity = RankIdentity::detect(&context, RankOverrides::default()).ok()?;
+    identity.size(env).filter(|&ranks| ranks > 1 && identity.launcher != DetectedLauncher::Torchrun)
 }
 
 /// Judges a program that uses the MPI in `library`, and has these variables.
-pub(super) fn judge(program: &str, library: &Path, variables: &Env) -> Option<Finding> {
-    let ranks = ranks_of(variables)?;
+pub(crate) fn judge(program: &str, library: &Path, env: &Env) -> Option<Finding> {
+    let ranks = world_size(env)?;
     let library = LibraryFile::read(library)?;
-    if !library.starts_as_singleton(variables) {
+    if !library.starts_as_singleton(env) {
         return None;
     }
     let mpi = library.family;
-    let offered = match Pmi::offered(variables) {
+    let offered = match Pmi::offered(env) {
         Some(Pmi::Pmix) => "only PMIx",
         Some(Pmi::Classic) => "only PMI-1 or PMI-2",
         None => "neither PMI nor PMIx",
@@ -56,22 +56,46 @@ pub(super) fn judge(program: &str, library: &Path, variables: &Env) -> Option<Fi
          programs of one rank"
     );
     let advice = format!(
-        "Start it with the mpirun of its own MPI, or under srun with launcher-options = \"--mpi={}\".",
+        "Start it with the mpirun of its own MPI, or for srun set launcher-options = \"--mpi={}\".",
         mpi.plugin()
     );
-    Some(Finding::new(Severity::Error, Code::WrongMpi, "the ranks", message, advice))
+    Some(Finding::new(Severity::Error, Code::WrongMpi, Entity::AllRanks, message, advice))
 }
 
-/// What is known of one process.
+/// A thread that stops the command if it finds a program that runs with the wrong MPI.
+pub(crate) struct MpiWatcher {
+    running: Sender<()>,
+    thread: Option<JoinHandle<Option<Finding>>>,
+}
+
+impl MpiWatcher {
+    pub(crate) fn start(command_pid: u32) -> Self {
+        let (running, ended) = mpsc::channel();
+        let stop_singletons = move || {
+            let finding = watch(&ended)?;
+            signals::send(command_pid.cast_signed(), SIGTERM);
+            Some(finding)
+        };
+        Self { running, thread: thread::Builder::new().spawn(stop_singletons).ok() }
+    }
+
+    /// Returns why the command was stopped, if it was.
+    pub(crate) fn finish(self) -> Option<Finding> {
+        drop(self.running);
+        self.thread?.join().ok()?
+    }
+}
+
+/// The checks of one process so far.
 #[derive(Clone, Copy)]
 struct Tracked {
     first_seen: Instant,
-    next_look: Instant,
+    next_check: Instant,
     is_connected: bool,
 }
 
 /// Looks at the processes below this one, until it has a finding or `ended` is closed.
-pub(super) fn watch(ended: &Receiver<()>) -> Option<Finding> {
+fn watch(ended: &Receiver<()>) -> Option<Finding> {
     let start = Instant::now();
     let own = Process::own()?;
     let mut processes = HashMap::new();
@@ -83,43 +107,43 @@ pub(super) fn watch(ended: &Receiver<()>) -> Option<Finding> {
         for process in descendants {
             // The name tells a program from the shell that has become it.
             let key = (process.pid, process.started, process.name.clone());
-            let new = Tracked { first_seen: now, next_look: now, is_connected: false };
+            let new = Tracked { first_seen: now, next_check: now, is_connected: false };
             let mut tracked = previous.remove(&key).unwrap_or(new);
             // Reading a process's maps holds up its own mmap calls, so an old one is read rarely.
-            if !tracked.is_connected && tracked.next_look <= now {
+            if !tracked.is_connected && tracked.next_check <= now {
                 match observe(&process) {
                     Observation::Singleton(finding) => return Some(finding),
                     Observation::Connected => tracked.is_connected = true,
                     Observation::NoMpi => {
-                        tracked.next_look = now + tracked.first_seen.elapsed() / 4
+                        tracked.next_check = now + tracked.first_seen.elapsed() / 4
                     }
                 }
             }
             processes.insert(key, tracked);
         }
         // Each wake-up of rank 0 would delay all ranks of an MPI program.
-        let pause = if processes.values().any(|tracked| tracked.is_connected) {
-            LONGEST_PAUSE
+        let interval = if processes.values().any(|tracked| tracked.is_connected) {
+            MAX_INTERVAL
         } else {
-            (listing_time * PAUSE_PER_LISTING).clamp(USUAL_PAUSE, LONGEST_PAUSE)
+            (listing_time * INTERVAL_PER_LISTING).clamp(USUAL_INTERVAL, MAX_INTERVAL)
         };
-        let pause = (start.elapsed() / 10).clamp(SHORTEST_PAUSE, pause);
-        if ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
+        let interval = (start.elapsed() / 10).clamp(MIN_INTERVAL, interval);
+        if ended.recv_timeout(interval) != Err(RecvTimeoutError::Timeout) {
             return None;
         }
     }
 }
 
 fn observe(process: &Process) -> Observation {
-    let variables = process.env().filter(|variables| ranks_of(variables).is_some());
-    let Some(variables) = variables else { return Observation::NoMpi };
+    let env = process.env().filter(|env| world_size(env).is_some());
+    let Some(env) = env else { return Observation::NoMpi };
     let files = process.mapped_files();
     // PyTorch and HDF5 may load an MPI that is never started. Importing mpi4py.MPI starts it.
     let is_mpi4py = |file: &Path| file.parent().is_some_and(|folder| folder.ends_with("mpi4py"));
     let starts_mpi =
         || files.iter().any(|file| is_mpi4py(file)) || calls_mpi(&process.program_file());
     match files.iter().find(|file| LibraryFile::is_named_like_mpi(file)) {
-        Some(library) if starts_mpi() => judge(&process.name, library, &variables)
+        Some(library) if starts_mpi() => judge(&process.name, library, &env)
             .map_or(Observation::Connected, Observation::Singleton),
         _ => Observation::NoMpi,
     }

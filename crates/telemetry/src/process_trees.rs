@@ -13,7 +13,7 @@ use crate::sensor::MIB;
 
 /// The processes below some roots at two moments.
 #[derive(Default)]
-pub struct Trees {
+pub struct ProcessTrees {
     now: Snapshot,
     before: Snapshot,
 }
@@ -34,18 +34,18 @@ struct Member {
 #[derive(Debug, Clone, Default)]
 pub struct Usage {
     pub sample: Sample,
-    /// All that any thread may run on.
+    /// The CPUs that any of the threads may run on.
     pub cpus: CpuSet,
-    /// So far, with that of the members that have ended.
+    /// The CPU time so far, including that of the members that have exited.
     pub cpu_time: Duration,
 }
 
-impl Trees {
-    /// Processor time is counted in steps of 10 ms, so shorter intervals would show only noise.
-    const SHORTEST_INTERVAL: Duration = Duration::from_millis(190);
+impl ProcessTrees {
+    /// CPU time is counted in steps of 10 ms, so shorter intervals would show only noise.
+    const MIN_INTERVAL: Duration = Duration::from_millis(190);
 
     pub fn is_due(&self) -> bool {
-        self.now.taken.is_none_or(|then| then.elapsed() >= Self::SHORTEST_INTERVAL)
+        self.now.taken.is_none_or(|then| then.elapsed() >= Self::MIN_INTERVAL)
     }
 
     /// Reads each process once, in however many of the trees it is.
@@ -74,9 +74,10 @@ impl Trees {
         self.now.below(roots).iter().map(|member| member.process.clone()).collect()
     }
 
-    /// Between the last two refreshes. `cores` counts the cores in a mask.
+    /// Returns the usage between the last two refreshes. `cores` counts the cores in a mask.
     pub fn usage(&self, roots: &[u32], cores: impl Fn(&CpuSet) -> usize) -> Usage {
-        let (members, earlier) = (self.now.below(roots), self.before.below(roots));
+        let members = self.now.below(roots);
+        let earlier = self.before.below(roots);
         let cpus: CpuSet = members.iter().map(|member| &member.cpus).collect();
         let total = |members: &[&Member]| -> Duration {
             members
@@ -96,7 +97,7 @@ impl Trees {
         }
         let interval = self.now.taken.zip(self.before.taken).map(|(now, before)| now - before);
         if let Some(interval) =
-            interval.filter(|&time| time >= Self::SHORTEST_INTERVAL && !earlier.is_empty())
+            interval.filter(|&time| time >= Self::MIN_INTERVAL && !earlier.is_empty())
         {
             let used = total(&members).saturating_sub(total(&earlier)).div_duration_f64(interval);
             let threads = members.iter().flat_map(|member| {
@@ -122,7 +123,8 @@ impl Trees {
 
 impl Snapshot {
     fn below(&self, roots: &[u32]) -> Vec<&Member> {
-        let (mut found, mut unvisited) = (BTreeMap::new(), roots.to_vec());
+        let mut found = BTreeMap::new();
+        let mut unvisited = roots.to_vec();
         while let Some(pid) = unvisited.pop() {
             if let Some(member) = self.members.get(&pid)
                 && found.insert(pid, member).is_none()

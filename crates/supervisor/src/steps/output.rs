@@ -27,7 +27,7 @@ use crate::frames::{Frame, LONGEST_FRAME, Stream};
 const TIME_TO_GATHER: Duration = Duration::from_micros(300);
 
 /// Dropping it waits until all that the command has printed is with the launcher.
-pub(super) struct FramedOutput {
+pub(crate) struct FramedOutput {
     /// Closing it tells the threads to take what has been printed, and end.
     running: Option<PipeWriter>,
     threads: Vec<JoinHandle<()>>,
@@ -44,7 +44,7 @@ enum Pacing {
 
 impl FramedOutput {
     /// Takes over both of the command's streams. The launcher forwards `chunk_size` bytes uncut.
-    pub(super) fn attach(command: &mut Command, rank: u32, chunk_size: usize) -> io::Result<Self> {
+    pub(crate) fn attach(command: &mut Command, rank: u32, chunk_size: usize) -> io::Result<Self> {
         // Standard error is used since Open MPI gives a rank no pipe for standard output. A launcher
         // that gives no pipe here either still gets whole frames in each write.
         let pacing = match fcntl_setpipe_size(io::stderr(), chunk_size) {

@@ -1,4 +1,4 @@
-//! Finds the processes below a command that its notice is meant for.
+//! Finds the processes below a command that its checkpoint signal is meant for.
 //!
 //! The scripts, tools and launchers that start a program would die of the signal, or kill the program.
 
@@ -8,31 +8,34 @@ use std::time::Duration;
 use rankwise_jobs::Signal;
 use rankwise_jobs::scheduler::slurm;
 use rankwise_linux::{Process, host_name, process_env, signals};
-use signal_hook::consts::*;
+use rankwise_process::signals::*;
 
-/// They handle signals only to die tidily, or to pass them on to another that would.
+/// These programs handle signals only to exit tidily, or to forward them to another that would.
 const WRAPPERS: [&str; 10] =
     ["sh", "bash", "dash", "zsh", "ksh", "busybox", "starter", "nsys", "ncu", "compute-sanitizer"];
-/// How the names of MPI's launchers start. They pass SIGUSR1 and SIGUSR2 on, to other nodes too.
+/// The names of MPI's launchers start with these. They forward SIGUSR1 and SIGUSR2, to other nodes too.
 const MPIRUNS: [&str; 5] = ["mpirun", "mpiexec", "orterun", "prterun", "hydra_"];
 const TORCHRUNS: [&str; 2] = ["torchrun", "pt_elastic"];
-const MOST_LOOKS: usize = 5;
-const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+const MAX_LISTINGS: usize = 5;
+const LISTING_INTERVAL: Duration = Duration::from_millis(50);
 
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 enum Recipient {
     Process(u32),
     /// The tasks of the srun with this id, which are not below it.
     Step(u32),
 }
 
-/// Where nothing handles it, the command gets it, as it would from anyone else.
+/// Sends `signal` to the workers. If no process handles it, the command gets it, as it would from a user.
 pub(super) fn deliver(signal: Signal, command: &Process) {
     let mut all = steady_recipients(signal, command);
-    all.extend(all.is_empty().then_some(Recipient::Process(command.pid)));
+    if all.is_empty() {
+        all.push(Recipient::Process(command.pid));
+    }
+    log::debug!("sending {signal:?} to {all:?}");
     for recipient in all {
         match recipient {
-            Recipient::Process(pid) => signals::send(pid.cast_signed(), number(signal)),
+            Recipient::Process(pid) => signals::send(pid.cast_signed(), signal_number(signal)),
             Recipient::Step(pid) => {
                 // An srun that has no step yet has nothing to save.
                 let _ = slurm::signal_step_of(&process_env(), &host_name(), pid, signal);
@@ -41,25 +44,30 @@ pub(super) fn deliver(signal: Signal, command: &Process) {
     }
 }
 
-/// Between its fork and its exec, a shell's child has the shell's handler, and would pass for a worker.
+/// Lists the recipients until two listings agree. Between its fork and its exec, a shell's child
+/// has the shell's handler, and would pass for a worker.
 fn steady_recipients(signal: Signal, command: &Process) -> Vec<Recipient> {
     let mut seen = recipients(signal, command);
-    for _ in 1..MOST_LOOKS {
-        thread::sleep(BETWEEN_LOOKS);
-        if std::mem::replace(&mut seen, recipients(signal, command)) == seen {
+    for _ in 1..MAX_LISTINGS {
+        thread::sleep(LISTING_INTERVAL);
+        let listed = recipients(signal, command);
+        if listed == seen {
             break;
         }
+        seen = listed;
     }
     seen
 }
 
-/// The topmost: a worker's own children, such as data loaders, have only inherited its handler.
+/// Returns the topmost processes that handle `signal`. A worker's own children, such as data loaders,
+/// have only inherited its handler.
 fn recipients(signal: Signal, process: &Process) -> Vec<Recipient> {
     if process.name == "srun" {
         return vec![Recipient::Step(process.pid)];
     }
-    let (handles, itself) = (process.handles(number(signal)), Recipient::Process(process.pid));
-    if handles && !stands_between(process, signal) {
+    let handles = process.handles(signal_number(signal));
+    let itself = Recipient::Process(process.pid);
+    if handles && !is_intermediary(process, signal) {
         return vec![itself];
     }
     let children = process.all_children();
@@ -67,14 +75,14 @@ fn recipients(signal: Signal, process: &Process) -> Vec<Recipient> {
     if below.is_empty() && handles { vec![itself] } else { below }
 }
 
-fn stands_between(process: &Process, signal: Signal) -> bool {
+fn is_intermediary(process: &Process, signal: Signal) -> bool {
     let is_one_of = |names: &[&str]| names.iter().any(|name| process.name.starts_with(name));
     process.program().is_none_or(|program| WRAPPERS.contains(&&*program))
         || is_one_of(&TORCHRUNS)
         || is_one_of(&MPIRUNS) && ![Signal::Usr1, Signal::Usr2].contains(&signal)
 }
 
-pub(super) fn number(signal: Signal) -> i32 {
+pub(super) fn signal_number(signal: Signal) -> i32 {
     match signal {
         Signal::Term => SIGTERM,
         Signal::Int => SIGINT,

@@ -9,46 +9,45 @@ use rankwise_model::run::Entry;
 use rankwise_model::telemetry::{Source, TreeSummary};
 use rankwise_telemetry::{Series, Usage};
 
-pub(super) struct WatchedTree {
+pub(super) struct SampledTree {
     pub root: u32,
     rank: u32,
     series: Series,
-    last_digested: Option<Instant>,
+    last_sample: Option<Instant>,
     cpus: CpuSet,
     cpu_time: Duration,
 }
 
-impl WatchedTree {
+impl SampledTree {
     pub(super) fn new(root: u32, rank: u32) -> Self {
         let series = Series::new(&host_name(), Source::Rank(rank));
         Self {
             root,
             rank,
             series,
-            last_digested: None,
+            last_sample: None,
             cpus: CpuSet::default(),
             cpu_time: Duration::ZERO,
         }
     }
 
-    pub(super) fn digest(
+    pub(super) fn add(
         &mut self,
         usage: Usage,
         now: Instant,
-        taken: Timestamp,
-        has_ended: bool,
+        timestamp: Timestamp,
+        has_exited: bool,
     ) -> Option<Entry> {
         self.cpu_time = self.cpu_time.max(usage.cpu_time);
-        // The latest while it runs, since a wrapper such as bind narrows the mask after the start.
-        if !usage.cpus.is_empty() && (!has_ended || self.cpus.is_empty()) {
+        // The last mask of the running command counts, since a wrapper such as bind narrows it later.
+        if !usage.cpus.is_empty() && (!has_exited || self.cpus.is_empty()) {
             self.cpus = usage.cpus;
         }
-        let seconds =
-            self.last_digested.replace(now).map_or(0.0, |last| (now - last).as_secs_f64());
-        self.series.add(taken, seconds, &usage.sample).map(Entry::Samples)
+        let seconds = self.last_sample.replace(now).map_or(0.0, |last| (now - last).as_secs_f64());
+        self.series.add(timestamp, seconds, &usage.sample).map(Entry::Samples)
     }
 
-    pub(super) fn conclude(mut self) -> impl Iterator<Item = Entry> {
+    pub(super) fn finish(mut self) -> impl Iterator<Item = Entry> {
         let window = self.series.close_window().map(Entry::Samples);
         let summary = TreeSummary {
             host: host_name(),

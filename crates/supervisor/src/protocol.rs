@@ -1,0 +1,57 @@
+//! The messages between a supervisor and its sampler.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rankwise_model::finding::Finding;
+use rankwise_model::run::Termination;
+use rankwise_model::telemetry::{GpuSummary, Quantity, Sample, TreeSummary};
+use rankwise_telemetry::Limits;
+use serde::{Deserialize, Serialize};
+
+/// The subcommand under which the binary must call [`serve_sampler`](crate::serve_sampler).
+pub const SAMPLER_COMMAND: &str = "watch-sampler";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct SamplerSettings {
+    pub interval: Duration,
+    /// The sampler stops after this many samples.
+    pub count: Option<u64>,
+    /// The numbers, PCI addresses or UUIDs of the GPUs to sample instead of the job's.
+    pub gpu_names: Vec<String>,
+    /// The quantities that [`SamplerMessage::Rows`] has. Without any, no rows are sent.
+    pub columns: Vec<Quantity>,
+    /// The sampler reads only the columns, and neither judges nor records.
+    pub is_rows_only: bool,
+    pub limits: Limits,
+    pub run_dir: Option<OsString>,
+    /// The supervisor's own command line, for the record.
+    pub argv: Vec<String>,
+    /// The command's variables that the supervisor lacks, which may choose the command's GPUs.
+    pub added_env: Vec<(String, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum SamplerRequest {
+    Start { settings: Box<SamplerSettings>, command_pid: Option<u32> },
+    Finish(Termination),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum SamplerMessage {
+    /// The number and the sample of each GPU.
+    Rows(Timestamp, Vec<(String, Sample)>),
+    Finding(Finding),
+    /// The settings name a GPU that is not there, or the node's topology cannot be read.
+    Refused(String),
+    /// This is the last message.
+    Summary(Summary),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub gpus: Vec<GpuSummary>,
+    pub processes: Option<TreeSummary>,
+    pub run_dir: Option<String>,
+}

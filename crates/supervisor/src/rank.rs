@@ -1,0 +1,270 @@
+//! Takes one rank of a job through the supervisor's steps, from its binding to its exit.
+
+use std::ffi::OsString;
+use std::ops::ControlFlow;
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use rankwise_linux::host_name;
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
+use rankwise_model::run::{Entry, Termination};
+use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
+use rankwise_process::{SUPERVISOR_NAME, SignalForwarder, debug_log, set_process_name};
+use rankwise_record::{ATTEMPT_VARIABLE, AttemptFolder, Location, Writer};
+use rankwise_telemetry::Limits;
+
+use crate::error::{Error, Result};
+use crate::print_once::{TIME_TO_PRINT, is_first_in_attempt};
+use crate::protocol::{SamplerMessage, SamplerSettings};
+use crate::spec::{LinkedMpi, RankSpec, restore_colons};
+use crate::steps::bind::{BindRequest, bind_supervisor};
+use crate::steps::detach::{Role, detach};
+use crate::steps::environment::RankEnv;
+use crate::steps::mpi_check::{self, MpiWatcher};
+use crate::steps::output::FramedOutput;
+use crate::steps::pmi_relay::PmiRelay;
+use crate::steps::sampling::{Isolation, Sampling};
+use crate::steps::tool::RankTool;
+use crate::steps::{background, checkpoint_signal, container, torch};
+
+/// How a supervisor prints into its rank's log.
+#[derive(Clone, Copy)]
+pub struct Printer {
+    pub finding: fn(&Finding),
+    pub error: fn(&Error),
+}
+
+/// Runs `argv` as a rank, and returns how the supervisor is to exit.
+///
+/// # Safety
+///
+/// The process must have only one thread, since it changes its environment and may be forked.
+pub unsafe fn run_rank(
+    spec: &RankSpec,
+    bind: Option<&BindRequest>,
+    argv: &[OsString],
+    print: Printer,
+) -> Result<Termination> {
+    set_process_name(SUPERVISOR_NAME);
+    let folder = std::env::var_os(ATTEMPT_VARIABLE)
+        .ok_or_else(|| Error::VariableNotPassedOn(ATTEMPT_VARIABLE.to_owned()))?;
+    let folder = AttemptFolder::at(folder.into());
+    if let Some(run_directory) = folder.run_directory() {
+        debug_log::write_into(run_directory);
+    }
+    let identity = RankIdentity::detect(&LaunchContext::own()?, RankOverrides::default())?;
+    let supervisor = Supervisor { spec, identity, folder, print };
+
+    // SAFETY: the caller guarantees that there is only one thread.
+    match bind.map(|bind| unsafe { bind_supervisor(bind) }) {
+        Some(Err(error)) => return Ok(supervisor.fail(&error)),
+        Some(Ok(bound)) => supervisor.print_binding_findings(bound.findings),
+        None => {}
+    }
+    let run = || supervisor.run(argv).unwrap_or_else(|error| supervisor.fail(&error));
+    if !spec.detaches {
+        return Ok(run());
+    }
+    // SAFETY: the caller guarantees that there is only one thread, and none has been started here.
+    match unsafe { detach()? } {
+        Role::Proxy(termination) => Ok(termination),
+        Role::Supervisor(proxy) => proxy.exit(run()),
+    }
+}
+
+struct Supervisor<'a> {
+    spec: &'a RankSpec,
+    identity: RankIdentity,
+    folder: AttemptFolder,
+    print: Printer,
+}
+
+/// A rank's sampling, and a channel that gets a message when the summary has come.
+type RankSampling = std::result::Result<(Sampling, mpsc::Receiver<()>), String>;
+
+impl Supervisor<'_> {
+    fn run(&self, argv: &[OsString]) -> Result<Termination> {
+        let Self { spec, identity, folder, .. } = self;
+        let mut env = RankEnv::inherit();
+        let _master_port = match &spec.torch {
+            Some(launch) => torch::join(launch, identity, folder, &mut env)?,
+            None => None,
+        };
+        let expanded_env = env.expand_variables(&spec.unexpanded)?;
+        if let Some(LinkedMpi { program, library }) = &spec.mpi
+            && let Some(finding) = mpi_check::judge(program, library, &env.all)
+        {
+            return self.record(vec![finding], Termination::exited(1));
+        }
+        let tool = RankTool::prepare(spec, folder, identity.rank, &mut env)?;
+        let mut full_argv = tool.as_ref().map(|tool| tool.argv.clone()).unwrap_or_default();
+        for argument in argv.iter().map(restore_colons) {
+            full_argv.push(if spec.expands_arguments {
+                env.expand_argument(argument)?
+            } else {
+                argument
+            });
+        }
+        let mut command = container::command(spec, &env, &full_argv)?;
+
+        // The relay is dropped after the output, which must reach the launcher before an abort does.
+        let (_pmi_relay, _output);
+        if let Some(chunk_size) = spec.launcher_chunk_size {
+            _pmi_relay = PmiRelay::insert()?;
+            _output = FramedOutput::attach(&mut command, identity.rank, chunk_size)?;
+        }
+        let program = command.get_program().to_owned();
+        let mut forwarder = SignalForwarder::start_as_subreaper(command)
+            .map_err(|error| Error::CannotRun(program, error))?;
+        let sampling =
+            spec.is_watched.then(|| self.start_sampling(&mut forwarder, &env, &expanded_env));
+        // A detached supervisor has a process group that nothing else signals.
+        if !matches!(sampling, Some(Ok(_))) && !spec.detaches {
+            forwarder.start_sentinel();
+        }
+
+        let mpi_watcher = (identity.rank == 0).then(|| MpiWatcher::start(forwarder.command_pid()));
+        let termination = match spec.notice {
+            Some(signal) => checkpoint_signal::wait(&mut forwarder, signal, folder)?,
+            None => forwarder.wait(SignalForwarder::forward)?,
+        };
+        log::debug!("the command has ended: {termination:?}");
+        let mut findings = Vec::from_iter(mpi_watcher.and_then(MpiWatcher::finish));
+        if let Some(sampling) = sampling {
+            self.finish_sampling(sampling, termination, &mut forwarder);
+        }
+        let on_long_wait = |finding: Finding| _ = self.print_once(&finding);
+        findings.extend(background::wait(
+            &mut forwarder,
+            spec.background,
+            termination,
+            &self.subject(),
+            &on_long_wait,
+        ));
+        forwarder.reap()?;
+        if let Some(tool) = tool {
+            tool.export(spec, &env)?;
+        }
+        self.record(findings, termination)
+    }
+
+    fn start_sampling(
+        &self,
+        forwarder: &mut SignalForwarder,
+        env: &RankEnv,
+        expanded_env: &Env,
+    ) -> RankSampling {
+        let settings = SamplerSettings {
+            interval: Duration::from_secs(1),
+            limits: Limits::from_env(&env.all)?,
+            added_env: expanded_env
+                .pairs()
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            ..SamplerSettings::default()
+        };
+        let (summary_sender, summary) = mpsc::channel();
+        let print = self.print;
+        let on_message = move |message| {
+            match message {
+                SamplerMessage::Finding(finding) if finding.severity > Severity::Info => {
+                    (print.finding)(&finding)
+                }
+                SamplerMessage::Summary(_) => _ = summary_sender.send(()),
+                _ => {}
+            }
+            ControlFlow::Continue(())
+        };
+        let isolation = if self.spec.detaches { Isolation::Threads } else { Isolation::Process };
+        let sampling = Sampling::of_command(forwarder, isolation, settings, on_message);
+        Ok((sampling.map_err(|error| error.to_string())?, summary))
+    }
+
+    fn finish_sampling(
+        &self,
+        sampling: RankSampling,
+        termination: Termination,
+        forwarder: &mut SignalForwarder,
+    ) {
+        let message = match sampling {
+            Ok((sampling, summary)) => {
+                sampling.finish(termination, || forwarder.has_new_terminating_signal());
+                if summary.try_recv().is_ok() {
+                    return;
+                }
+                "the sampler crashed or hangs".to_owned()
+            }
+            Err(cause) => format!("the sampler did not start: {cause}"),
+        };
+        let advice =
+            "The command was not affected, and the record has the samples that were taken.";
+        let host = Entity::Host(host_name());
+        self.print_once(&Finding::new(Severity::Warning, Code::NotSampled, host, message, advice));
+    }
+
+    /// The binding has given each of its findings to one rank of the node.
+    fn print_binding_findings(&self, findings: Vec<Finding>) {
+        for finding in findings {
+            if finding.severity > Severity::Info {
+                self.print_once(&finding.on_host(&host_name()));
+            }
+        }
+    }
+
+    /// Prints `finding`, unless another rank has one that differs only in whose it is.
+    fn print_once(&self, finding: &Finding) -> bool {
+        let is_first = is_first_in_attempt(&self.folder, (finding.code, &finding.message));
+        if is_first {
+            (self.print.finding)(finding);
+        }
+        is_first
+    }
+
+    /// Says why the rank has failed. Returns the status that a shell, or `rankwise bind`, would give.
+    fn fail(&self, error: &Error) -> Termination {
+        // The exit status alone would not tell the task this cause.
+        if let Error::UnsetVariable { .. } = error {
+            let advice = "Set the variable, or write $$ for a dollar sign that is to stay.";
+            let finding =
+                Finding::new(Severity::Error, Code::UnsetVariable, self.subject(), error, advice);
+            return self
+                .record(vec![finding], Termination::exited(1))
+                .unwrap_or_else(|error| self.fail(&error));
+        }
+        if is_first_in_attempt(&self.folder, error.to_string()) {
+            (self.print.error)(error);
+        } else {
+            thread::sleep(TIME_TO_PRINT);
+        }
+        Termination::exited(error.exit_status())
+    }
+
+    fn subject(&self) -> Subject {
+        [Entity::Host(host_name()), Entity::Ranks(vec![self.identity.rank])].into()
+    }
+
+    /// Prints and records `findings`. An error among them fails the task. The rank's own status stays
+    /// as it is, since a launcher would answer a failure by killing the other ranks' background work.
+    fn record(&self, findings: Vec<Finding>, termination: Termination) -> Result<Termination> {
+        if findings.is_empty() {
+            return Ok(termination);
+        }
+        let mut has_printed_all = true;
+        for finding in &findings {
+            has_printed_all &= self.print_once(finding);
+        }
+        let location = Location::Attempt(self.folder.path().to_owned());
+        let header = rankwise_record::recorder::header(Vec::new(), None);
+        let mut writer = Writer::create(&location, &header, &host_name())?;
+        for finding in findings {
+            writer.append(&Entry::Finding(finding))?;
+        }
+        writer.append(&Entry::End(termination))?;
+        if !has_printed_all && !termination.is_clean() {
+            thread::sleep(TIME_TO_PRINT);
+        }
+        Ok(termination)
+    }
+}

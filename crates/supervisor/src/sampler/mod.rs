@@ -1,0 +1,347 @@
+//! The sampler, which samples, judges and records. Its main thread keeps the time and never calls a
+//! driver.
+
+mod gpu;
+mod gpu_reader;
+mod leader;
+mod placement;
+mod process_tree;
+mod selection;
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use itertools::Itertools;
+use jiff::Timestamp;
+use rankwise_linux::host_name;
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
+use rankwise_model::run::{Entry, Node, Termination};
+use rankwise_model::telemetry::Quantity;
+use rankwise_placement::observe::GpuUses;
+use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
+use rankwise_process::signals::{self, SIGXFSZ};
+use rankwise_process::{Parent, channel, sentinel};
+use rankwise_record::{Location, Recorder};
+use rankwise_telemetry::ProcessTrees;
+
+use self::gpu::SampledGpu;
+use self::gpu_reader::GpuEvent;
+use self::placement::PlacementChecker;
+use self::process_tree::SampledTree;
+use self::selection::{Selection, select};
+use crate::protocol::{SamplerMessage, SamplerRequest, SamplerSettings, Summary};
+
+/// A sample waits this long for a GPU. Twice this must be within the supervisor's summary timeout.
+const GPU_TIMEOUT: Duration = Duration::from_millis(600);
+/// A driver that is not in persistence mode takes seconds for each GPU to start.
+const DRIVER_START_TIMEOUT: Duration = Duration::from_secs(30);
+
+enum Event {
+    Selected(Box<Result<Selection, String>>),
+    /// The thread of the GPU at this position has answered.
+    Gpu(usize, GpuEvent),
+    Stop(StopReason),
+}
+
+#[derive(Clone, Copy)]
+enum StopReason {
+    Finished(Termination),
+    SupervisorDied,
+}
+
+/// Runs the sampler as a helper process.
+pub fn serve_sampler() -> io::Result<()> {
+    sentinel::report_signals()?;
+    // A record that has reached its size limit is then an error to report.
+    signals::survive(SIGXFSZ)?;
+    run(Parent::connect()?)
+}
+
+pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Result<()> {
+    let SamplerRequest::Start { settings, command_pid } = parent.request()? else { return Ok(()) };
+    let Parent { mut requests, messages } = parent;
+    let mut context = LaunchContext::own()?;
+    for (name, value) in &settings.added_env {
+        context.env.set(name, value);
+    }
+    let alone =
+        RankOverrides { launcher: Some(DetectedLauncher::None), ..RankOverrides::default() };
+    let identity = RankIdentity::detect(&context, RankOverrides::default())
+        .or_else(|_| RankIdentity::detect(&context, alone))
+        .map_err(io::Error::other)?;
+
+    let (events, inbox) = mpsc::channel();
+    thread::Builder::new().spawn({
+        let events = events.clone();
+        move || match requests.next() {
+            Some(SamplerRequest::Finish(end)) => {
+                _ = events.send(Event::Stop(StopReason::Finished(end)))
+            }
+            _ => _ = events.send(Event::Stop(StopReason::SupervisorDied)),
+        }
+    })?;
+    thread::Builder::new().spawn({
+        let events = events.clone();
+        let context = context.clone();
+        let identity = identity.clone();
+        let names = settings.gpu_names.clone();
+        move || _ = events.send(Event::Selected(select(&context, &identity, &names).into()))
+    })?;
+
+    let on_finding =
+        |finding: &Finding| _ = messages.send(&SamplerMessage::Finding(finding.clone()));
+    let mut recorder = None;
+    if !settings.is_rows_only {
+        let location = Location::of_measurement(settings.run_dir.clone().map(Into::into));
+        // The ranks of a launch share one run, which they find by this name.
+        let name = command_pid.and_then(|_| identity.unique_name(&context.env));
+        recorder = Some(Recorder::begin(&location, settings.argv.clone(), name, &on_finding));
+    }
+    let peers = (command_pid.is_some() && !identity.is_alone()).then_some(&identity);
+    let command = command_pid.map(|pid| SampledCommand {
+        tree: SampledTree::new(pid, identity.rank),
+        placement: PlacementChecker::new(&identity.id, peers),
+    });
+    let sampler = Sampler {
+        messages: &messages,
+        settings: *settings,
+        identity: &identity,
+        peers,
+        events,
+        inbox,
+        recorder,
+        topology: None,
+        gpus: Vec::new(),
+        trees: ProcessTrees::default(),
+        command,
+        stop: None,
+    };
+    sampler.run()
+}
+
+struct SampledCommand {
+    tree: SampledTree,
+    placement: PlacementChecker,
+}
+
+struct Sampler<'a> {
+    messages: &'a channel::Sender<SamplerMessage>,
+    settings: SamplerSettings,
+    identity: &'a RankIdentity,
+    /// This is the rank's identity again if other ranks may share its GPUs.
+    peers: Option<&'a RankIdentity>,
+    events: Sender<Event>,
+    inbox: Receiver<Event>,
+    recorder: Option<Recorder<'a>>,
+    /// The topology is known once the GPUs are selected.
+    topology: Option<Topology>,
+    gpus: Vec<SampledGpu>,
+    trees: ProcessTrees,
+    command: Option<SampledCommand>,
+    stop: Option<StopReason>,
+}
+
+impl Sampler<'_> {
+    fn run(mut self) -> io::Result<()> {
+        let started = Instant::now();
+        let timeout = if self.command.is_some() { GPU_TIMEOUT } else { DRIVER_START_TIMEOUT };
+        self.handle_events(started + timeout, |sampler| {
+            let is_ready = sampler.topology.is_some() && !sampler.waits_for_gpus(started);
+            is_ready || sampler.command.is_none() && sampler.stop.is_some()
+        });
+
+        let first_sample = Instant::now();
+        let interval = self.settings.interval;
+        let count = if self.has_work() { self.settings.count.unwrap_or(u64::MAX) } else { 0 };
+        for number in 1..=count {
+            let is_last = self.stop.is_some();
+            self.take_sample(started, is_last);
+            if is_last || number == count {
+                break;
+            }
+            // Each sample has its own time, so that one that is late delays no other.
+            let intervals_passed = first_sample.elapsed().div_duration_f64(interval).floor();
+            let next_sample = first_sample + interval.mul_f64(intervals_passed + 1.0);
+            self.handle_events(next_sample, |sampler| sampler.stop.is_some());
+        }
+        self.finish()
+    }
+
+    fn has_work(&self) -> bool {
+        self.command.is_some() || !self.gpus.is_empty()
+    }
+
+    fn waits_for_gpus(&self, since: Instant) -> bool {
+        self.gpus.iter().any(|gpu| gpu.has_pending_request(since))
+    }
+
+    fn handle_events(&mut self, deadline: Instant, is_done: impl Fn(&Self) -> bool) {
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        while !is_done(self)
+            && let Ok(event) = self.inbox.recv_timeout(time_left())
+        {
+            match event {
+                Event::Selected(selection) => self.open_gpus(*selection),
+                Event::Gpu(position, event) => {
+                    let finding = self.gpus[position].handle(event);
+                    self.record(finding.map(Entry::Finding));
+                }
+                Event::Stop(reason) => self.stop = Some(reason),
+            }
+        }
+    }
+
+    fn open_gpus(&mut self, selection: Result<Selection, String>) {
+        let Selection { topology, gpus, unidentified } = selection.unwrap_or_else(|cause| {
+            let _ = self.messages.send(&SamplerMessage::Refused(cause));
+            Selection::default()
+        });
+        log::debug!("sampling the GPUs [{}]", gpus.iter().map(|gpu| gpu.gpu.at.pci).join(", "));
+        for (position, gpu) in gpus.into_iter().enumerate() {
+            let events = self.events.clone();
+            let on_event = move |event| _ = events.send(Event::Gpu(position, event));
+            let has_command = self.command.is_some();
+            self.gpus.push(SampledGpu::open(
+                gpu,
+                &self.settings,
+                has_command,
+                self.peers,
+                on_event,
+            ));
+        }
+        if self.identity.is_node_leader() {
+            let topology = Some(topology.clone().into());
+            self.record([Entry::Node(Node { host: host_name(), devices: Vec::new(), topology })]);
+        }
+        if self.identity.is_node_leader() && !unidentified.is_empty() {
+            self.record([Entry::Finding(unidentified_finding(&unidentified, &topology))]);
+        }
+        self.topology = Some(topology);
+    }
+
+    fn take_sample(&mut self, started: Instant, is_last: bool) {
+        let now = Instant::now();
+        let timestamp = Timestamp::now();
+        for gpu in &mut self.gpus {
+            gpu.request_reading(is_last);
+        }
+        self.handle_events(now + GPU_TIMEOUT, |sampler| !sampler.waits_for_gpus(now));
+        if !self.settings.columns.is_empty() && !is_last {
+            let rows = self.gpus.iter().filter_map(SampledGpu::row).collect();
+            let _ = self.messages.send(&SamplerMessage::Rows(timestamp, rows));
+        }
+        if self.settings.is_rows_only {
+            for gpu in &mut self.gpus {
+                gpu.discard_reading();
+            }
+            return;
+        }
+        if is_last || self.trees.is_due() {
+            self.sample_processes(now, timestamp, (!is_last).then(|| now - started));
+        }
+        let entries =
+            self.gpus.iter_mut().flat_map(|gpu| gpu.process_reading(now, timestamp)).collect_vec();
+        self.record(entries);
+    }
+
+    /// Samples the command's processes and those on the GPUs. `elapsed` is `None` once the command
+    /// has exited.
+    fn sample_processes(&mut self, now: Instant, timestamp: Timestamp, elapsed: Option<Duration>) {
+        let command_pids = Vec::from_iter(self.command.as_ref().map(|command| command.tree.root));
+        let pids_by_gpu = self.gpus.iter().map(SampledGpu::users_pids).collect_vec();
+        let all_pids = [command_pids.clone(), pids_by_gpu.concat()].concat();
+        self.trees.refresh(all_pids.clone());
+        let core_count =
+            |cpus: &CpuSet| self.topology.as_ref().map_or(cpus.len(), |node| node.core_count(cpus));
+        let mut uses = GpuUses::new();
+        for (gpu, pids) in self.gpus.iter_mut().zip(&pids_by_gpu) {
+            // In a container, the driver may not tell which processes use the GPU.
+            let usage =
+                self.trees.usage(if pids.is_empty() { &command_pids } else { pids }, core_count);
+            gpu.cpu_load = usage.sample.get(&Quantity::CpuLoadPct).copied();
+            for &pid in pids {
+                uses.entry(pid).or_default().push(gpu.name.clone());
+            }
+        }
+
+        let Some(SampledCommand { tree, placement }) = &mut self.command else { return };
+        let usage = self.trees.usage(&command_pids, core_count);
+        let mut entries = Vec::from_iter(tree.add(usage, now, timestamp, elapsed.is_none()));
+        if let Some(elapsed) = elapsed
+            && let Some(topology) = &self.topology
+            && placement.is_due(elapsed)
+        {
+            entries.extend(placement.check(
+                elapsed,
+                topology,
+                &self.trees.processes(&all_pids),
+                &uses,
+            ));
+        }
+        self.record(entries);
+    }
+
+    fn record(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        for entry in entries {
+            match (&mut self.recorder, entry) {
+                (Some(recorder), entry) => recorder.add(entry),
+                (None, Entry::Finding(finding)) => {
+                    _ = self.messages.send(&SamplerMessage::Finding(finding))
+                }
+                (None, _) => {}
+            }
+        }
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        if self.topology.is_none() {
+            let message = "the GPU driver did not list its GPUs in time";
+            let advice = "Check whether nvidia-smi works on this node.";
+            let host = Entity::Host(host_name());
+            self.record([Entry::Finding(Finding::new(
+                Severity::Warning,
+                Code::NotSampled,
+                host,
+                message,
+                advice,
+            ))]);
+        }
+        let termination = match self.stop {
+            Some(StopReason::Finished(termination)) => Some(termination),
+            Some(StopReason::SupervisorDied) => None,
+            None if self.has_work() => Some(Termination { status: None, ..Termination::exited(0) }),
+            None => Some(Termination::exited(1)),
+        };
+        let mut entries = self.gpus.drain(..).flat_map(SampledGpu::finish).collect_vec();
+        if let Some(SampledCommand { tree, placement }) = self.command.take() {
+            entries.extend(tree.finish().chain(placement.finish()));
+        }
+        self.record(entries);
+
+        let mut summary = Summary::default();
+        if let Some(recorder) = self.recorder {
+            let mut recorded = recorder.end(termination);
+            summary.gpus = recorded.run.gpus;
+            summary.processes = recorded.run.processes.pop();
+            summary.run_dir = recorded.directory.map(|directory| directory.display().to_string());
+        }
+        self.messages.send(&SamplerMessage::Summary(summary))
+    }
+}
+
+fn unidentified_finding(gpus: &[GpuRef], topology: &Topology) -> Finding {
+    let variables = "CUDA_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES";
+    let names = gpus.iter().join(", ");
+    let (problem, advice) = if topology.gpus.is_empty() {
+        ("this node shows no GPU", "If it has one, check whether nvidia-smi works there.")
+    } else {
+        (
+            "rankwise cannot tell which of the node's GPUs that is",
+            "If the node has GPUs of different models, set CUDA_DEVICE_ORDER=PCI_BUS_ID.",
+        )
+    };
+    let message = format!("GPU {names} is not sampled: {variables} names it, but {problem}");
+    Finding::new(Severity::Info, Code::NotSampled, Entity::Host(host_name()), message, advice)
+}

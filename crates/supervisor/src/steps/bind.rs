@@ -1,0 +1,34 @@
+//! Binds this process to its rank's cores and memory. The command inherits the binding.
+
+use rankwise_linux::Sysroot;
+use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides, RankPlacement, Request};
+
+use crate::error::Result;
+
+/// What the flags of `rankwise bind` ask for.
+pub struct BindRequest {
+    pub request: Request,
+    pub overrides: RankOverrides,
+}
+
+/// Binds the supervisor and changes its environment, so that every later step sees the rank's GPUs.
+///
+/// # Safety
+///
+/// The process must have only one thread.
+pub(crate) unsafe fn bind_supervisor(bind: &BindRequest) -> Result<RankPlacement> {
+    let context = LaunchContext::own()?;
+    let identity = RankIdentity::detect(&context, bind.overrides)?;
+    let topology = rankwise_topology::read(&Sysroot::from_environment())?;
+    let bound = rankwise_placement::bind(&topology, &context, &identity, &bind.request)?;
+    log::debug!("{} rank {} is bound: {:?}", identity.launcher, identity.rank, bound.binding);
+    for (name, value) in &bound.changes.0 {
+        match value {
+            // SAFETY: the caller guarantees that no other thread reads the environment.
+            Some(value) => unsafe { std::env::set_var(name, value) },
+            // SAFETY: the caller guarantees that no other thread reads the environment.
+            None => unsafe { std::env::remove_var(name) },
+        }
+    }
+    Ok(bound)
+}
