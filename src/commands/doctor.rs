@@ -10,7 +10,7 @@ use rankwise_doctor::{Diagnosis, Site, examine};
 use rankwise_jobs::Layer;
 use rankwise_model::check::{Dependency, DependencyStatus};
 use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
-use rankwise_report::pieces_table;
+use rankwise_report::doctor_table;
 use serde::Serialize;
 
 use crate::exit::{BadInput, Exit};
@@ -76,7 +76,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             search_paths: paths.map(|name| (name, std::env::var(name).ok())).into(),
         })?;
     } else {
-        output::print(&pieces_table(&pieces))?;
+        output::print(&doctor_table(&pieces))?;
     }
     if let Some(file) = written.transpose()? {
         output::note(format_args!("Wrote {}. Read it, and add your account.", file.display()));

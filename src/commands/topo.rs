@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rankwise_model::binding::NodeSet;
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
 use rankwise_placement::LaunchContext;
-use rankwise_report::node_picture;
+use rankwise_report::topology_tree;
 use serde::Serialize;
 
 use crate::exit::Exit;
@@ -59,7 +59,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         let job = Job { cpus: &pool.cpus, mems: &topology.allowed.mems, gpus };
         output::print_json(&Document { topology: &topology, job })?;
     } else {
-        output::print(&node_picture(&topology, &pool.cpus, &pool.gpus))?;
+        output::print(&topology_tree(&topology, &pool.cpus, &pool.gpus))?;
     }
     Ok(Exit::Success)
 }

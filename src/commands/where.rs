@@ -5,12 +5,13 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::value_parser;
 use itertools::Itertools;
+use rankwise_formats::hello_jobstep_lines;
 use rankwise_linux::{Sysroot, host_name};
 use rankwise_model::binding::ObservedBinding;
 use rankwise_model::hardware::{GpuRef, Topology};
 use rankwise_placement::LaunchContext;
 use rankwise_placement::observe::{self, RankObservation};
-use rankwise_report::{hello_jobstep_lines, sightings_table};
+use rankwise_report::where_table;
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -69,7 +70,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         launches.iter().map(|reports| reports.iter().map(|r| &r.observed).collect_vec());
 
     output::print(&match args.format.get() {
-        Format::Table => each_launch.map(|ranks| sightings_table(&ranks, args.running)).join("\n"),
+        Format::Table => each_launch.map(|ranks| where_table(&ranks, args.running)).join("\n"),
         Format::HelloJobstep => {
             each_launch.map(|ranks| hello_jobstep_lines(&ranks, &topology)).collect()
         }

@@ -1,7 +1,8 @@
-//! The lines of OLCF's hello_jobstep, and of ALCF's version for Aurora.
+//! Reads and writes the lines of OLCF's hello_jobstep, and of ALCF's version for Aurora.
 
+use itertools::Itertools;
 use rankwise_model::binding::{Binding, ObservedBinding, ThreadBinding};
-use rankwise_model::hardware::{CpuSet, GpuRef};
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology, Vendor};
 
 use crate::item::Item;
 use crate::reader::Reader;
@@ -55,4 +56,37 @@ fn gpus(bus_ids: Option<&str>, gpu_ids: Option<&str>) -> Vec<GpuRef> {
         format!("bus {bus} ({kind} {})", ids[position])
     };
     buses.iter().enumerate().map(name).map(GpuRef::unlocated).collect()
+}
+
+/// Writes a line for each thread, as OLCF's hello_jobstep does.
+pub fn hello_jobstep_lines(ranks: &[&ObservedBinding], topology: &Topology) -> String {
+    let mut lines = String::new();
+    for rank in ranks {
+        let mut gpus = String::new();
+        if !rank.visible_gpus.is_empty() {
+            gpus = format!(
+                " - RT_GPU_ID {} - GPU_ID {} - Bus_ID {}",
+                (0..rank.visible_gpus.len()).join(","),
+                rank.gpu_variable.as_deref().unwrap_or("N/A"),
+                rank.visible_gpus.iter().map(|gpu| bus_id(gpu, topology)).join(","),
+            );
+        }
+        for ThreadBinding { thread, hwt, .. } in &rank.threads {
+            lines += &format!(
+                "MPI {:03} - OMP {thread:03} - HWT {hwt:03} - Node {}{gpus}\n",
+                rank.rank, rank.host
+            );
+        }
+    }
+    lines
+}
+
+/// Writes a GPU's bus number, in capitals as CUDA does, or in lower case as HIP does.
+fn bus_id(gpu: &GpuRef, topology: &Topology) -> String {
+    let Some(pci) = gpu.pci else { return "N/A".to_owned() };
+    if topology.gpus.iter().any(|gpu| gpu.at.pci == pci && gpu.vendor != Vendor::Nvidia) {
+        format!("{:02x}", pci.bus)
+    } else {
+        format!("{:02X}", pci.bus)
+    }
 }

@@ -14,6 +14,7 @@ mod spreadsheet;
 
 pub use dmon::{Columns, Dmon, Stamps};
 pub use error::Error;
+pub use hello_jobstep::hello_jobstep_lines;
 pub use hpl::{Dat, Grid};
 pub use item::{Caveat, Figure, Item};
 pub use read::read;

@@ -1,81 +1,79 @@
-//! The verdicts as a table, and in short.
+//! The verdicts of `check`, as a table and a summary.
 
 use itertools::Itertools;
 use rankwise_analysis::format::rate;
 use rankwise_analysis::{Acceptance, PartVerdict, Verdict};
-use rankwise_model::check::CheckMetric;
+use rankwise_model::check::{CheckMetric, Part};
 use rankwise_model::finding::Severity;
-use rankwise_model::telemetry::Conditions;
 use strum::VariantArray;
 
-use crate::table::Sheet;
+use crate::table::Table;
 
-/// Of more parts, only those that need a look are listed.
-const FEW_PARTS: usize = 72;
+/// With more parts than this, the table leaves out those that passed without a warning.
+const MAX_PARTS_IN_FULL: usize = 72;
 
 pub fn acceptance_text(acceptance: &Acceptance) -> String {
-    let lines = acceptance_summary(acceptance).into_iter().map(|line| line + "\n").collect();
-    [acceptance_sheet(acceptance).plain(), lines]
-        .into_iter()
-        .filter(|text| !text.is_empty())
-        .join("\n")
+    let table = acceptance_table(acceptance).to_text();
+    let gap = if table.is_empty() { "" } else { "\n" };
+    format!("{table}{gap}{}\n", acceptance_summary(acceptance).join("\n"))
 }
 
+/// Returns the lines below the table. The last has the failed nodes as a flag for Slurm.
 pub(crate) fn acceptance_summary(acceptance: &Acceptance) -> Vec<String> {
-    let counts = acceptance.nodes.iter().counts_by(|node| node.verdict);
-    let counts =
-        counts.into_iter().sorted().map(|(grade, count)| format!("{count} {grade}")).join(", ");
-    let lists = [("Not tested: ", &acceptance.not_tested), ("--exclude=", &acceptance.exclude)];
-    let lists = lists
-        .into_iter()
-        .filter(|(_, hosts)| !hosts.is_empty())
-        .map(|(start, hosts)| format!("{start}{hosts}"));
-    [format!("Nodes: {counts}")].into_iter().chain(lists).collect()
-}
-
-pub(crate) fn acceptance_sheet(acceptance: &Acceptance) -> Sheet {
-    let has_few = acceptance.parts().count() <= FEW_PARTS;
-    let shown = acceptance
-        .parts()
-        .filter(|(_, own)| has_few || own.verdict != Verdict::Pass || why(own).is_some())
-        .collect_vec();
-    let (mut sheet, parts) = (Sheet::default(), || shown.iter().map(|(_, own)| &own.part));
-    sheet.text("node", shown.iter().map(|(node, _)| Some(node.host.clone())));
-    sheet.text("part", parts().map(|part| Some(part.name.clone())));
-    sheet.text("verdict", shown.iter().map(|(_, own)| Some(own.verdict.to_string())));
-    sheet.numbers("memory", parts().map(|part| part.tested_memory.clone()));
-    for gauge in CheckMetric::VARIANTS {
-        sheet.numbers(
-            &gauge.to_string(),
-            parts().map(|part| Some(rate(part.ratings.get(gauge)?.value))),
-        );
+    let counts = acceptance.nodes.iter().counts_by(|node| node.verdict).into_iter().sorted();
+    let counts = counts.map(|(verdict, count)| format!("{count} {verdict}")).join(", ");
+    let mut lines = vec![format!("Nodes: {counts}")];
+    if !acceptance.not_tested.is_empty() {
+        lines.push(format!("Not tested: {}", acceptance.not_tested));
     }
-    let during = |read: fn(&Conditions) -> Option<f64>| {
-        parts().map(move |part| Some((read(part.during_burn.as_ref()?)?, part)))
-    };
-    let of_limit =
-        |limit: Option<f64>| limit.map(|watts| format!("/{watts:.0}")).unwrap_or_default();
-    sheet.numbers(
-        "W",
-        during(|burn| burn.power_w).map(|cell| {
-            cell.map(|(watts, part)| format!("{watts:.0}{}", of_limit(part.service.power_limit_w)))
-        }),
-    );
-    sheet.numbers(
-        "C",
-        during(|burn| burn.temperature_c)
-            .map(|cell| cell.map(|(degrees, _)| format!("{degrees:.0}"))),
-    );
-    sheet.text("why", shown.iter().map(|(_, own)| why(own)));
-    sheet
+    if !acceptance.exclude.is_empty() {
+        lines.push(format!("--exclude={}", acceptance.exclude));
+    }
+    lines
 }
 
-fn why(PartVerdict { verdict, part }: &PartVerdict) -> Option<String> {
-    let codes = part
-        .findings
-        .iter()
-        .filter(|finding| finding.severity > Severity::Info)
-        .map(|finding| finding.code.to_string());
-    let untested = part.untested.clone().filter(|_| *verdict == Verdict::NotTested);
-    Some(codes.unique().chain(untested).join(", ")).filter(|why| !why.is_empty())
+pub(crate) fn acceptance_table(acceptance: &Acceptance) -> Table {
+    let shows_all = acceptance.parts().count() <= MAX_PARTS_IN_FULL;
+    let rows = acceptance.parts().filter(|(_, judged)| {
+        shows_all || judged.verdict != Verdict::Pass || !reasons(judged).is_empty()
+    });
+    let mut table = Table::of(rows)
+        .text("node", |(node, _)| node.host.clone())
+        .text("part", |(_, judged)| judged.part.name.clone())
+        .text("verdict", |(_, judged)| judged.verdict.to_string())
+        .number("memory tested", |(_, judged)| judged.part.tested_memory.clone());
+    for metric in CheckMetric::VARIANTS {
+        table = table
+            .number(&metric.to_string(), |(_, judged)| {
+                Some(rate(judged.part.ratings.get(metric)?.value))
+            })
+            .explain(&format!("in {}", metric.unit()));
+    }
+    table
+        .number("power/limit", |(_, judged)| burn_power(&judged.part))
+        .explain("during the burn test")
+        .number("temp", |(_, judged)| {
+            Some(format!("{:.0} C", judged.part.during_burn.as_ref()?.temperature_c?))
+        })
+        .text("reason", |(_, judged)| reasons(judged))
+        .build()
+        .without_empty_columns()
+}
+
+fn burn_power(part: &Part) -> Option<String> {
+    let watts = part.during_burn.as_ref()?.power_w?;
+    Some(match part.service.power_limit_w {
+        Some(limit) => format!("{watts:.0}/{limit:.0} W"),
+        None => format!("{watts:.0} W"),
+    })
+}
+
+/// Lists the codes of a part's warnings and errors, and why it was not tested.
+fn reasons(PartVerdict { verdict, part }: &PartVerdict) -> String {
+    let serious = part.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    let mut reasons = serious.map(|finding| finding.code.to_string()).unique().collect_vec();
+    if *verdict == Verdict::NotTested {
+        reasons.extend(part.untested.clone());
+    }
+    reasons.join(", ")
 }

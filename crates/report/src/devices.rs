@@ -1,34 +1,32 @@
-//! What each device is, and its limits.
+//! The devices that `bench` measures, and their limits.
 
 use bytesize::ByteSize;
-use rankwise_analysis::format::rate;
+use rankwise_analysis::format::{counted, rate};
 use rankwise_model::hardware::{DeviceInfo, DeviceKind};
 
-use crate::table::plain_table;
+use crate::table::Table;
 
-/// A line for each device, and a second where any of its limits is known.
-pub fn device_lines<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) -> String {
-    let rows = devices.into_iter().flat_map(|device| {
-        let second = limits(device).map(|limits| vec![String::new(), limits]);
-        std::iter::once(vec![device.id.to_string(), description(device)]).chain(second)
-    });
-    plain_table(rows, &[])
+/// Describes each device in a line, and its known limits in a second line.
+pub fn device_list<'a>(devices: impl IntoIterator<Item = &'a DeviceInfo>) -> String {
+    let mut rows = Vec::new();
+    for device in devices {
+        rows.push([device.id.to_string(), description(device)]);
+        rows.extend(limits(device).map(|limits| [String::new(), limits]));
+    }
+    Table::list(rows).to_text()
 }
 
 fn description(device: &DeviceInfo) -> String {
-    let units = match (device.kind, device.compute_units) {
-        (DeviceKind::Cpu, 1) => "core",
-        (DeviceKind::Cpu, _) => "cores",
-        (DeviceKind::Gpu, _) => "multiprocessors",
+    let unit = match device.kind {
+        DeviceKind::Cpu => "core",
+        DeviceKind::Gpu => "multiprocessor",
     };
-    let parts = [
-        Some(device.name.clone()),
-        device.pci.map(|pci| pci.to_string()),
-        Some(format!("{} {units}", device.compute_units)),
-        Some(ByteSize(device.memory_bytes).to_string()),
-        device.cache_bytes.map(|bytes| format!("{} cache", ByteSize(bytes))),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let mut parts = vec![device.name.clone()];
+    parts.extend(device.pci.map(|pci| pci.to_string()));
+    parts.push(counted(device.compute_units as usize, unit));
+    parts.push(ByteSize(device.memory_bytes).to_string());
+    parts.extend(device.cache_bytes.map(|bytes| format!("{} cache", ByteSize(bytes))));
+    parts.join(", ")
 }
 
 fn limits(device: &DeviceInfo) -> Option<String> {

@@ -1,46 +1,113 @@
-//! A run as one JSON document. Scripts rely on these fields: add to them, and remove none.
+//! The document of `report --json`. Scripts rely on its fields: add to them, and remove none.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 
-use rankwise_model::bench::Measurement;
-use rankwise_model::finding::Finding;
-use rankwise_model::run::{DeviceBinding, Node, Run};
+use rankwise_analysis::{Acceptance, Analysis, Params, Row, RunData, ScalingCurve, TaskSummary};
+use rankwise_model::binding::Binding;
+use rankwise_model::finding::{Finding, Severity};
+use rankwise_model::hardware::GpuRef;
+use rankwise_model::job::TaskOutcome;
+use rankwise_model::telemetry::{MinMeanMax, Quantity};
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub struct Document<'a> {
-    results: Vec<Row<'a>>,
+struct Document<'a> {
+    verdict: String,
+    severity: Severity,
+    runs: &'a [RunData],
+    baseline: Option<&'a str>,
+    results: &'a [Row],
+    scaling: &'a [ScalingCurve],
+    acceptance: Option<&'a Acceptance>,
+    failed: Vec<FailedTask<'a>>,
     findings: &'a [Finding],
-    nodes: &'a [Node],
-    bindings: &'a [DeviceBinding],
-    interrupted: bool,
-    run_dir: Option<String>,
+    gpus: Vec<Gpu<'a>>,
+    ranks: Vec<Rank<'a>>,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct FailedTask<'a> {
+    run: &'a str,
+    index: Option<u32>,
+    params: &'a Params,
     #[serde(flatten)]
-    result: &'a Measurement,
-    spread: Option<f64>,
-    share_of_limit: Option<f64>,
-    per_watt: Option<f64>,
+    outcome: &'a TaskOutcome,
+}
+
+#[derive(Serialize)]
+struct Gpu<'a> {
+    run: &'a str,
+    task: Option<u32>,
+    host: &'a str,
+    #[serde(flatten)]
+    gpu: &'a GpuRef,
+    samples: u64,
+    values: BTreeMap<Quantity, Range>,
+}
+
+/// A [`MinMeanMax`] with named fields. The record has a shorter form.
+#[derive(Serialize)]
+struct Range {
+    min: f64,
+    mean: f64,
+    max: f64,
+}
+
+#[derive(Serialize)]
+struct Rank<'a> {
+    run: &'a str,
+    task: Option<u32>,
+    host: &'a str,
+    rank: u32,
+    #[serde(flatten)]
+    binding: &'a Binding,
+}
+
+pub fn report_json(analysis: &Analysis) -> impl Serialize {
+    let mut document = Document {
+        verdict: analysis.summary(),
+        severity: analysis.severity(),
+        runs: &analysis.runs,
+        baseline: analysis.baseline.as_deref(),
+        results: &analysis.rows,
+        scaling: &analysis.curves,
+        acceptance: analysis.acceptance.as_ref(),
+        failed: Vec::new(),
+        findings: &analysis.findings,
+        gpus: Vec::new(),
+        ranks: Vec::new(),
+    };
+    for run in &analysis.runs {
+        for task in &run.tasks {
+            document.add_task(&run.name, task);
+        }
+    }
+    document
 }
 
 impl<'a> Document<'a> {
-    pub fn new(run: &'a Run, directory: Option<&Path>) -> Self {
-        let row = |result: &'a Measurement| Row {
-            result,
-            spread: result.rate.as_ref().and_then(|rate| rate.spread()),
-            share_of_limit: result.share_of_limit(),
-            per_watt: result.per_watt(),
-        };
-        Self {
-            results: run.results.iter().map(row).collect(),
-            findings: &run.findings,
-            nodes: &run.nodes,
-            bindings: &run.bindings,
-            interrupted: run.ending.is_none_or(|ending| ending.signal.is_some()),
-            run_dir: directory.map(|directory| directory.display().to_string()),
+    fn add_task(&mut self, run: &'a str, task: &'a TaskSummary) {
+        let TaskSummary { index, params, outcome, data, .. } = task;
+        if task.has_failed() {
+            self.failed.push(FailedTask { run, index: *index, params, outcome });
         }
+        let Some(data) = data else { return };
+        let range =
+            |(&quantity, &MinMeanMax { min, mean, max })| (quantity, Range { min, mean, max });
+        self.gpus.extend(data.gpus().map(|summary| Gpu {
+            run,
+            task: *index,
+            host: &summary.host,
+            gpu: &summary.gpu,
+            samples: summary.course.samples,
+            values: summary.course.values.iter().map(range).collect(),
+        }));
+        self.ranks.extend(data.ranks().map(|observed| Rank {
+            run,
+            task: *index,
+            host: &observed.host,
+            rank: observed.rank,
+            binding: &observed.binding,
+        }));
     }
 }

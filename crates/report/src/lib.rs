@@ -1,31 +1,36 @@
-//! Turns a run into something to read.
+//! Renders what rankwise has recorded and analysed, as text, JSON, CSV and HTML. It judges nothing.
+//!
+//! Each table is defined once, as a [`Table`], from which all formats are written.
 
 mod acceptance;
+mod bench;
 mod devices;
-mod export;
+mod doctor;
+mod findings;
+mod hpl;
+mod html;
 mod json;
-mod page;
-mod picture;
-mod pieces;
-mod ranks;
+mod placement;
 mod results;
-mod sheets;
+mod scaling;
 mod table;
 mod tasks;
 mod text;
-mod watched;
+mod topology;
+mod units;
+mod watch;
 
 pub use acceptance::acceptance_text;
-pub use devices::device_lines;
-pub use export::{report_json, spreadsheet};
-pub use json::Document;
-pub use page::html_page;
-pub use picture::node_picture;
-pub use pieces::pieces_table;
-pub use ranks::{binding_line, hello_jobstep_lines, plan_table, sightings_table};
-pub use results::results_table;
-pub use sheets::{hpl_table, ranks_table};
-pub use table::plain_table;
-pub use tasks::{gpu_times, state_counts, task_findings, tasks_table};
+pub use bench::{bench_json, bench_ranks_table, bench_table};
+pub use devices::device_list;
+pub use doctor::doctor_table;
+pub use hpl::hpl_table;
+pub use html::html_page;
+pub use json::report_json;
+pub use placement::{binding_line, plan_table, where_table};
+pub use results::results_csv;
+pub use table::Table;
+pub use tasks::{gpu_times_table, state_counts, tasks_table};
 pub use text::report_text;
-pub use watched::watch_summary;
+pub use topology::topology_tree;
+pub use watch::watch_summary;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rankwise_benchmarks::Benchmark;
 use rankwise_compute::Inventory;
-use rankwise_report::{device_lines, plain_table};
+use rankwise_report::{Table, device_list};
 use serde_json::json;
 
 use crate::exit::Exit;
@@ -27,9 +27,9 @@ pub fn run(as_json: bool) -> anyhow::Result<Exit> {
     } else {
         output::print(&format!(
             "{}\nMeasured by default: {}\n\n{}",
-            device_lines(inventory.devices()),
+            device_list(inventory.devices()),
             defaults.iter().join(", "),
-            plain_table(benchmarks.map(|b| vec![b.name.to_owned(), b.summary.to_owned()]), &[]),
+            Table::list(benchmarks.map(|b| [b.name.to_owned(), b.summary.to_owned()])).to_text(),
         ))?;
     }
     Ok(Exit::Success)

@@ -25,7 +25,7 @@ use rankwise_model::run::{Entry, Run};
 use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
 use rankwise_process::stop::StopSignals;
 use rankwise_record::{ATTEMPT_VARIABLE, Location, RecordedRun, Recorder};
-use rankwise_report::{Document, device_lines, ranks_table, results_table};
+use rankwise_report::{bench_json, bench_ranks_table, bench_table, device_list};
 
 use crate::exit::{BadInput, Exit};
 use crate::output;
@@ -123,7 +123,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     run.findings.extend(slow);
     let has_ranks = run.results.iter().any(|result| result.rank.or(result.ranks).is_some());
     match args.format() {
-        Format::Json => output::print_json(&Document::new(&run, directory.as_deref()))?,
+        Format::Json => output::print_json(&bench_json(&run, directory.as_deref()))?,
         _ if run.results.is_empty() => {}
         Format::Shoc => {
             // SHOC's MPI programs print so even with one rank.
@@ -131,10 +131,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
                 || ![DetectedLauncher::None, DetectedLauncher::Slurm].contains(&launch.launcher);
             output::print(&in_shocs_words(&run, &request.devices, is_of_mpi))?;
         }
-        Format::Table if has_ranks => output::print(&ranks_table(&run))?,
+        Format::Table if has_ranks => output::print(&bench_ranks_table(&run))?,
         Format::Table => {
-            let table = results_table(&run.results, args.all_methods);
-            output::print(&format!("{}\n{table}", device_lines(&request.devices)))?;
+            let table = bench_table(&run.results, args.all_methods);
+            output::print(&format!("{}\n{table}", device_list(&request.devices)))?;
         }
     }
     if run.ending.is_some_and(|ending| ending.signal.is_some()) {

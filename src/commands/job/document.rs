@@ -42,8 +42,12 @@ struct Task<'a> {
 
 impl<'a> Document<'a> {
     pub fn new(survey: &'a JobStatus, tasks: &'a [TaskStatus]) -> Self {
-        let findings =
-            survey.findings.iter().cloned().chain(rankwise_report::task_findings(tasks)).collect();
+        let findings = survey
+            .findings
+            .iter()
+            .cloned()
+            .chain(rankwise_analysis::task_findings(tasks))
+            .collect();
         Self {
             name: &survey.run.job.name,
             run_dir: survey.run.record.directory(),

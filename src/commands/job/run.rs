@@ -3,12 +3,13 @@
 use std::io::IsTerminal;
 
 use indicatif::ProgressBar;
+use rankwise_analysis::task_findings;
 use rankwise_exec::{Event, Finished, JobRun, JobStatus, Plan, Submission};
 use rankwise_model::finding::Code;
 use rankwise_model::job::{State, TaskList};
 use rankwise_model::run::Entry;
 use rankwise_record::{JobRecord, Samples};
-use rankwise_report::{task_findings, watch_summary};
+use rankwise_report::watch_summary;
 
 use super::show::{Format, exit_of, inspections, progress_bar, show};
 use crate::exit::Exit;

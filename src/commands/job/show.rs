@@ -2,9 +2,10 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
+use rankwise_analysis::task_findings;
 use rankwise_exec::{JobRun, JobStatus};
 use rankwise_model::job::{State, TaskStatus};
-use rankwise_report::{gpu_times, state_counts, task_findings, tasks_table};
+use rankwise_report::{gpu_times_table, state_counts, tasks_table};
 
 use super::document::Document;
 use crate::exit::Exit;
@@ -81,7 +82,7 @@ pub fn inspections(run: &JobRun, tasks: &[TaskStatus]) -> String {
             let reports = run.record.attempt(task.index, task.attempt()).reports();
             format!(
                 "{}{}; the reports are in {}\n",
-                gpu_times(&tool_result.times),
+                gpu_times_table(&tool_result.times),
                 tool_result.summary,
                 reports.display()
             )

@@ -12,7 +12,7 @@ use rankwise_analysis::{Analysis, MetricValue, RunData};
 use rankwise_model::bench::{Better, WeakScaling};
 use rankwise_model::finding::{Code, Severity};
 use rankwise_record::{DEFAULT_FOLDER, is_run};
-use rankwise_report::{html_page, report_json, report_text, spreadsheet};
+use rankwise_report::{html_page, report_json, report_text, results_csv};
 
 use crate::exit::{BadInput, Exit};
 use crate::flags::{JsonFlag, choose_run, metric_setting, note_jobs_still_going};
@@ -95,7 +95,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
                 .ok_or(BadInput("there is no result of a benchmark that SHOC has".to_owned()))?,
         )?;
     } else if args.csv || args.tsv {
-        output::print(&spreadsheet(&analysis, if args.csv { b',' } else { b'\t' })?)?;
+        output::print(&results_csv(&analysis, if args.csv { b',' } else { b'\t' })?)?;
         for finding in analysis.findings.iter().filter(|finding| finding.severity > Severity::Info)
         {
             output::note(analysis.masked(&finding.to_string()));

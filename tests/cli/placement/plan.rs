@@ -14,8 +14,8 @@ fn topo_shows_the_node_and_the_jobs_part_of_it() {
     let (_root, root) = sysroot(&topology);
     let picture = Ran::of(&mut rankwise(&format!("{root} CUDA_VISIBLE_DEVICES=0"), "topo")).stdout;
     let expected = "\
-2 packages, 8 NUMA nodes, 128 cores, 256 threads, 8 GPUs, 10 NICs
-├── package 0
+2 sockets, 8 NUMA nodes, 128 cores, 256 threads, 8 GPUs, 10 NICs
+├── socket 0
 │   ├── NUMA 0  64 GiB, 16 cores (0-15,128-143), 4 L3 of 32 MiB
 │   │   └── bridge 0000:60:00.0
 │   │       ├── mlx5_4  0000:61:00.0  InfiniBand 200 Gb/s

@@ -23,7 +23,12 @@ fn many_gpus_are_one_band_that_keeps_the_spike_and_like_nodes_one_picture() {
     fleet::write(&folder.path("run"), 12, 100, true);
     folder.report("run --html page.html");
     let page = fs::read_to_string(folder.path("page.html")).unwrap();
-    for part in ["Highest 912 W (n0006 GPU 7)", "mean of 96", "and 11 like it", "n0011 (88-95)"] {
+    for part in [
+        "Highest 912 W (n0006 GPU 7)",
+        "mean of 96 GPUs",
+        "and 11 more with this layout",
+        "n0011 (88-95)",
+    ] {
         assert!(page.contains(part), "{part}");
     }
     assert!(!page.contains("src=") && !page.contains("href=") && !page.contains("url("));

@@ -37,12 +37,12 @@ use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::ranges;
 use rankwise_model::job::State;
 use rows::rows;
-pub use rows::{Basis, Row, bench_rows};
+pub use rows::{Basis, Row, bench_rows, measurement_row};
 pub use scaling::{ScalingCurve, ScalingPoint};
 pub use statistics::Interval;
 pub use stragglers::slow_ranks;
 pub use task_data::{HostData, TaskData};
-pub use task_summary::{MetricKey, MetricValue, Params, TaskSummary, throttle_causes};
+pub use task_summary::{MetricKey, MetricValue, Params, TaskSummary};
 
 use crate::secrets::Masker;
 use crate::{Acceptance, Secrets};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::bench::{Better, WeakScaling, median};
+use rankwise_model::bench::{Better, Measurement, WeakScaling, median};
 use rankwise_model::job::State;
 use rankwise_model::run::Run;
 use serde::Serialize;
@@ -81,6 +81,13 @@ pub fn bench_rows(run: &Run) -> Vec<Row> {
         tasks: vec![TaskSummary::new(TaskData::of_benchmarks(run))],
         ..RunData::default()
     })
+}
+
+/// Returns the row of one measurement, pooled with no other.
+pub fn measurement_row(measurement: &Measurement) -> Row {
+    let mut data = TaskData::default();
+    data.results.push(measurement.clone());
+    rows(&RunData { tasks: vec![TaskSummary::new(data)], ..RunData::default() }).remove(0)
 }
 
 pub(super) fn rows(run_data: &RunData) -> Vec<Row> {

@@ -191,7 +191,7 @@ impl MetricValue {
 }
 
 /// Names each cause that throttled the GPU during any of these measurements.
-pub fn throttle_causes<'a>(
+fn throttle_causes<'a>(
     measurements: impl IntoIterator<Item = &'a Conditions> + Clone,
 ) -> Vec<&'static str> {
     let has_throttled = |cause| {

@@ -15,7 +15,7 @@ mod timeline;
 
 use std::collections::BTreeMap;
 
-use column::{Column, Field, Row};
+use column::{Field, Row};
 use layout::Layout;
 use rankwise_model::telemetry::{Source, Window};
 use timeline::Timeline;

@@ -17,6 +17,11 @@ pub enum Entity {
     /// One of several runs, by the name that the user gave.
     Run(String),
     Task(u32),
+    /// The first of several tasks with the same kind of finding.
+    TaskAndMore {
+        task: u32,
+        more: usize,
+    },
     Record,
     Scheduler,
 
@@ -57,6 +62,7 @@ impl fmt::Display for Entity {
             Self::ThisRun => f.write_str("the run"),
             Self::ThisJob => f.write_str("the job"),
             Self::Task(index) => write!(f, "task {index}"),
+            Self::TaskAndMore { task, more } => write!(f, "task {task} (and {more} more)"),
             Self::Record => f.write_str("the run's record"),
             Self::Scheduler => f.write_str("the scheduler"),
             Self::Ranks(ranks) if ranks.len() == 1 => write!(f, "rank {}", ranks[0]),
@@ -160,7 +166,11 @@ impl fmt::Display for Subject {
         }
         for (outer, inner) in self.0.iter().tuple_windows() {
             let separator =
-                if matches!(outer, Entity::Run(_) | Entity::Task(_)) { ", " } else { " " };
+                if matches!(outer, Entity::Run(_) | Entity::Task(_) | Entity::TaskAndMore { .. }) {
+                    ", "
+                } else {
+                    " "
+                };
             write!(f, "{separator}{inner}")?;
         }
         Ok(())

@@ -1,0 +1,51 @@
+//! The findings that `run` and `status` show for the tasks of a job.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::job::{Scratch, State, TaskStatus};
+
+use crate::code_versions::CodeVersions;
+
+/// Reports a change of code between the tasks, the tasks' own findings, and kept scratch directories.
+pub fn task_findings(tasks: &[TaskStatus]) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(CodeVersions::of(tasks).finding());
+    findings.extend(first_of_each_code(tasks));
+    for task in tasks {
+        findings.extend(task.kept_scratch.iter().map(|scratch| kept_scratch(task, scratch)));
+    }
+    findings
+}
+
+/// Returns the first finding of each code, and says in its subject how many more tasks have one.
+fn first_of_each_code(tasks: &[TaskStatus]) -> impl Iterator<Item = Finding> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for task in tasks {
+        for finding in task.latest.iter().flat_map(|latest| &latest.findings) {
+            // Each missing metric is a problem of its own.
+            let metric = (finding.code == Code::MissingMetric).then_some(&finding.subject);
+            groups
+                .entry((finding.code.to_string(), metric))
+                .or_default()
+                .push((task.index, finding));
+        }
+    }
+    groups.into_values().map(|group| {
+        let (task, first) = group[0];
+        first.clone().within(match group.iter().map(|(task, _)| task).dedup().count() - 1 {
+            0 => Entity::Task(task),
+            more => Entity::TaskAndMore { task, more },
+        })
+    })
+}
+
+fn kept_scratch(task: &TaskStatus, Scratch { host, path }: &Scratch) -> Finding {
+    let advice = if task.outcome.state == State::Succeeded && task.attempts == 1 {
+        "The output was copied back, so you can remove the directory."
+    } else {
+        "Copy its output/ folder before the site wipes the disk, then remove the directory."
+    };
+    let message = format!("the scratch directory {host}:{} was not removed", path.display());
+    Finding::new(Severity::Warning, Code::ScratchKept, Entity::Task(task.index), message, advice)
+}
