@@ -8,21 +8,21 @@ use rankwise_compute::{Cpu, Memory, vectorized};
 use crate::failure::{Failure, Result};
 use crate::number::Value;
 
-/// How many elements are fetched from a device at a time.
+/// This many elements are fetched from a device at a time.
 const BAND_ELEMENTS: usize = 1 << 21;
 /// A flat array is checked as rows of this length.
 const FLAT_ROW: usize = 4096;
 
-/// What one element should be. No expectation admits a NaN or an infinity.
+/// What one element should be. No expectation accepts a NaN or an infinity.
 pub(crate) trait Expectation<T>: fmt::Display {
-    fn admits(&self, found: T) -> bool;
+    fn accepts(&self, found: T) -> bool;
 }
 
 pub(crate) struct Exactly<T>(pub T);
 
 impl<T: Value> Expectation<T> for Exactly<T> {
     #[inline(always)]
-    fn admits(&self, found: T) -> bool {
+    fn accepts(&self, found: T) -> bool {
         (found == self.0) & found.to_f64().is_finite()
     }
 }
@@ -41,22 +41,22 @@ pub(crate) struct Near {
 
 impl<T: Value> Expectation<T> for Near {
     #[inline(always)]
-    fn admits(&self, found: T) -> bool {
+    fn accepts(&self, found: T) -> bool {
         ((found.to_f64() - self.value).abs() <= self.tolerance) & self.tolerance.is_finite()
     }
 }
 
 impl fmt::Display for Near {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:?} within {:.1e}", self.value, self.tolerance)
+        write!(f, "{:?} +/- {:.1e}", self.value, self.tolerance)
     }
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Checker<'a> {
     pub cpu: &'a Cpu,
-    /// How many wrong values to quote.
-    pub listed: usize,
+    /// The number of wrong values to quote.
+    pub max_examples: usize,
 }
 
 impl Checker<'_> {
@@ -81,7 +81,7 @@ impl Checker<'_> {
             let values = output.read(rows.start * row_len..output.len().min(rows.end * row_len))?;
             self.band(&mut wrong, rows.start, &values, row_len, &expect);
         }
-        wrong.verdict(output.len())
+        wrong.into_result(output.len())
     }
 
     /// Checks the rows from `first_row` on, which are in `values`, and adds to `wrong`.
@@ -97,37 +97,39 @@ impl Checker<'_> {
             let mut wrong = Mismatches::default();
             for (row, found) in (first_row + start / row_len..).zip(share.chunks(row_len)) {
                 // Counting has no branch and vectorises; only a row that fails is looked at again.
-                let right = vectorized(
+                let correct = vectorized(
                     #[inline(always)]
                     || {
                         found
                             .iter()
                             .zip(expect(row))
-                            .map(|(&found, e)| usize::from(e.admits(found)))
+                            .map(|(&found, expected)| usize::from(expected.accepts(found)))
                             .sum::<usize>()
                     },
                 );
-                if right < found.len() {
-                    wrong.count += found.len() - right;
-                    let misses = (row * row_len..)
-                        .zip(found.iter().zip(expect(row)))
-                        .filter(|(_, (found, e))| !e.admits(**found));
-                    let quotes = misses
-                        .map(|(index, (found, e))| format!("[{index}] is {found:?}, not {e}"));
-                    wrong.quotes.extend(quotes.take(self.listed - wrong.quotes.len()));
+                if correct == found.len() {
+                    continue;
+                }
+                wrong.count += found.len() - correct;
+                for ((index, found), expected) in (row * row_len..).zip(found).zip(expect(row)) {
+                    if wrong.examples.len() < self.max_examples && !expected.accepts(*found) {
+                        wrong
+                            .examples
+                            .push(format!("output[{index}] is {found:?} instead of {expected}"));
+                    }
                 }
             }
             wrong
         });
         for share in shares {
             wrong.count += share.count;
-            wrong.quotes.extend(share.quotes);
+            wrong.examples.extend(share.examples);
         }
-        wrong.quotes.truncate(self.listed);
+        wrong.examples.truncate(self.max_examples);
     }
 }
 
-/// Splits `rows` rows into runs that are cheap to hold on the host.
+/// Splits `rows` rows into bands that are cheap to hold on the host.
 pub(crate) fn bands(rows: usize, row_len: usize) -> impl Iterator<Item = Range<usize>> {
     let height = BAND_ELEMENTS.div_ceil(row_len);
     (0..rows).step_by(height).map(move |top| top..rows.min(top + height))
@@ -136,16 +138,17 @@ pub(crate) fn bands(rows: usize, row_len: usize) -> impl Iterator<Item = Range<u
 #[derive(Default)]
 pub(crate) struct Mismatches {
     count: usize,
-    quotes: Vec<String>,
+    examples: Vec<String>,
 }
 
 impl Mismatches {
-    pub(crate) fn verdict(self, checked: usize) -> Result<()> {
+    pub(crate) fn into_result(self, checked: usize) -> Result<()> {
         if self.count == 0 {
             return Ok(());
         }
-        let summary = format!("{} of {checked} values wrong", self.count);
-        Err(Failure::Wrong([vec![summary], self.quotes].concat().join("; ")))
+        let verb = if self.count == 1 { "is" } else { "are" };
+        let summary = format!("{} of {checked} output values {verb} wrong", self.count);
+        Err(Failure::WrongResult([vec![summary], self.examples].concat().join("; ")))
     }
 }
 
@@ -156,12 +159,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn nothing_admits_nan_or_infinity_even_if_the_reference_has_them_too() {
+    fn nothing_accepts_nan_or_infinity_even_if_the_reference_has_them_too() {
         for bad in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
-            assert!(!Exactly(bad).admits(bad));
-            assert!(!Near { value: 1.0, tolerance: 1e300 }.admits(bad));
-            assert!(!Near { value: bad, tolerance: f64::INFINITY }.admits(1.0));
-            assert!(!Near { value: bad, tolerance: 1.0 }.admits(bad));
+            assert!(!Exactly(bad).accepts(bad));
+            assert!(!Near { value: 1.0, tolerance: 1e300 }.accepts(bad));
+            assert!(!Near { value: bad, tolerance: f64::INFINITY }.accepts(1.0));
+            assert!(!Near { value: bad, tolerance: 1.0 }.accepts(bad));
         }
     }
 
@@ -170,18 +173,21 @@ mod tests {
         let cpu = Cpu::open().unwrap();
         let len = BAND_ELEMENTS + FLAT_ROW + 5;
         let mut output = cpu.alloc::<u32>(len).unwrap();
-        output.iter_mut().zip(0..).for_each(|(value, index)| *value = index);
+        for (value, index) in output.iter_mut().zip(0..) {
+            *value = index;
+        }
         let check = |output: &dyn Memory<u32>| {
-            Checker { cpu: &cpu, listed: 2 }.elements(output, |i| Exactly(i as u32))
+            Checker { cpu: &cpu, max_examples: 2 }.elements(output, |i| Exactly(i as u32))
         };
         assert_eq!(check(&output), Ok(()));
 
         for index in [0, BAND_ELEMENTS, len - 1] {
             output[index] = 7;
         }
-        let message =
-            format!("3 of {len} values wrong; [0] is 7, not 0; [2097152] is 7, not 2097152");
-        assert_eq!(check(&output), Err(Failure::Wrong(message)));
+        let message = format!(
+            "3 of {len} output values are wrong; output[0] is 7 instead of 0; output[2097152] is 7 instead of 2097152"
+        );
+        assert_eq!(check(&output), Err(Failure::WrongResult(message)));
     }
 
     #[test]
@@ -190,7 +196,7 @@ mod tests {
         let mut output = cpu.alloc::<u32>(4).unwrap();
         output.fill(0);
         assert!(
-            Checker { cpu: &cpu, listed: 0 }
+            Checker { cpu: &cpu, max_examples: 0 }
                 .rows(&output, 4, |_| (0..3).map(|_| Exactly(0)))
                 .is_err()
         );

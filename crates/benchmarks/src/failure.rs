@@ -4,95 +4,134 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use rankwise_compute::Error;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 use rankwise_model::hardware::DeviceId;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Failure {
-    /// The output differs from the reference in this way.
+    /// The output differs from the reference.
     #[error("{0}")]
-    Wrong(String),
-    #[error("needs {} {place}, and {} is available", ByteSize(*needed), ByteSize(*available))]
-    DoesNotFit { needed: u64, available: u64, place: &'static str },
+    WrongResult(String),
+    #[error("this size needs {} of memory, and only {} is available", ByteSize(*needed), ByteSize(*available))]
+    DoesNotFit { needed: u64, available: u64 },
+    #[error("this size needs a buffer of {}, and the device allows only {}", ByteSize(*needed), ByteSize(*allowed))]
+    BufferTooLarge { needed: u64, allowed: u64 },
     #[error("the device has no f64 arithmetic")]
     NoF64,
     #[error("{problem}")]
-    Picture { path: PathBuf, problem: String, advice: &'static str },
+    BadPicture { path: PathBuf, problem: String, advice: &'static str },
     #[error("{problem}")]
-    File { path: PathBuf, problem: String, advice: &'static str },
+    BadFile { path: PathBuf, problem: String, advice: &'static str },
+    #[error("the graph has no edge at vertex {vertex}")]
+    BadSourceVertex { vertex: u32, vertices: usize },
+    /// The problem cannot be divided among the ranks.
     #[error("{0}")]
     Indivisible(String),
-    /// Every rank leaves the part out for this reason, which is no fault.
+    /// Every rank skips this part, and nothing is at fault.
     #[error("{0}")]
-    NotHere(String),
-    /// All ranks know that it failed on some; on this one if there is a cause.
-    #[error("it failed on another rank")]
-    Agreed(Option<Box<Self>>),
+    Skipped(String),
+    /// A step failed on some rank, and all ranks know it. Only that rank has the cause.
+    #[error("another rank has failed")]
+    Collective(Option<Box<Self>>),
     #[error(transparent)]
     Device(#[from] Error),
 }
 
 impl Failure {
-    pub(crate) fn unsupported(why: &str) -> Self {
-        Error::Unsupported(why.to_owned()).into()
+    pub(crate) fn unsupported(reason: &str) -> Self {
+        Error::Unsupported(reason.to_owned()).into()
     }
 
-    /// `part` names what was being measured. A cause that would hit other parts too leaves it out,
-    /// so that the findings are equal and the user sees one.
-    pub(crate) fn finding(&self, device: DeviceId, part: &str) -> Finding {
-        let here = format!("{device} {part}").trim_end().to_owned();
-        let (severity, code, subject, advice) = match self {
-            Self::Wrong(_) => (
+    /// Describes the failure of one `part` of a `benchmark`. Either name may be empty.
+    pub(crate) fn finding(&self, device: DeviceId, benchmark: &str, part: &str) -> Finding {
+        const SKIPPED: &str = "This measurement is skipped.";
+        let (severity, code, advice) = match self {
+            Self::WrongResult(_) => (
                 Severity::Error,
                 Code::WrongResult,
-                here,
-                "Do not trust this device; if it happens again, tell the cluster's administrators.",
+                "Do not trust results from this device. Repeat the test; if it fails again, the node should be drained and repaired.",
             ),
-            Self::DoesNotFit { .. } | Self::Device(Error::OutOfMemory { .. }) => (
+            Self::DoesNotFit { .. }
+            | Self::BufferTooLarge { .. }
+            | Self::Device(Error::OutOfMemory { .. }) => (
                 Severity::Error,
                 Code::DoesNotFit,
-                here,
                 "Choose a smaller size, or give the job more memory.",
             ),
             Self::Indivisible(_) => (
                 Severity::Error,
                 Code::DoesNotFit,
-                here,
-                "Choose another size, --msize or --iters-per-exchange.",
+                "Change --custom-size, --msize or --iters-per-exchange.",
             ),
-            Self::NotHere(_) | Self::Agreed(_) => {
-                (Severity::Info, Code::Unsupported, here, "It is left out.")
+            Self::Skipped(_) | Self::Collective(_) => (Severity::Info, Code::Unsupported, SKIPPED),
+            Self::NoF64 => {
+                (Severity::Warning, Code::Unsupported, "Its f64 measurements are skipped.")
             }
-            Self::NoF64 => (
-                Severity::Warning,
-                Code::Unsupported,
-                device.to_string(),
-                "Its f64 results are left out.",
+            Self::BadPicture { advice, .. } => (Severity::Error, Code::BadPicture, *advice),
+            Self::BadFile { advice, .. } => (Severity::Error, Code::UnreadableFile, *advice),
+            Self::BadSourceVertex { vertices, .. } => (
+                Severity::Error,
+                Code::UnreadableFile,
+                &*format!(
+                    "Set --source-vertex to a vertex from 0 to {} that has an edge.",
+                    vertices - 1
+                ),
             ),
-            Self::Picture { path, advice, .. } => {
-                (Severity::Error, Code::BadPicture, path.display().to_string(), *advice)
-            }
-            Self::File { path, advice, .. } => {
-                (Severity::Error, Code::UnreadableFile, path.display().to_string(), *advice)
-            }
             Self::Device(Error::MissingLibrary { .. }) => (
                 Severity::Warning,
                 Code::MissingLibrary,
-                device.to_string(),
-                "What needs it is left out; load a CUDA toolkit that fits the driver (module load cuda).",
+                "The measurements that need it are skipped. Load a CUDA toolkit that matches the driver: module load cuda",
             ),
-            Self::Device(Error::Unsupported(_)) => {
-                (Severity::Warning, Code::Unsupported, here, "It is left out.")
-            }
+            Self::Device(Error::Unsupported(_)) => (Severity::Warning, Code::Unsupported, SKIPPED),
             Self::Device(Error::Failed { .. }) => (
                 Severity::Error,
                 Code::DeviceFailed,
-                here,
-                "See whether another process holds the device, and whether its driver logged an error.",
+                "Look for another process on the device with nvidia-smi, and for driver errors with dmesg.",
             ),
         };
-        Finding::new(severity, code, subject, self, advice)
+        Finding::new(severity, code, self.subject(device, benchmark, part), self, advice)
+    }
+
+    /// Names the file or the part that failed. A cause that affects every benchmark names only the
+    /// device, so that its findings are equal and the user sees one.
+    fn subject(&self, device: DeviceId, benchmark: &str, part: &str) -> Subject {
+        let mut entities = vec![Entity::Device(device)];
+        match self {
+            Self::BadPicture { path, .. } | Self::BadFile { path, .. } => {
+                return Entity::File { path: path.display().to_string(), line: None }.into();
+            }
+            Self::NoF64 | Self::Device(Error::MissingLibrary { .. }) => {}
+            _ => {
+                if !benchmark.is_empty() {
+                    entities.push(Entity::Benchmark(benchmark.to_owned()));
+                }
+                if !part.is_empty() {
+                    entities.push(Entity::Metric(part.to_owned()));
+                }
+            }
+        }
+        Subject::from_iter(entities)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `tests/devices.rs` has the failures that a CPU can be made to show.
+    #[test]
+    fn each_failure_says_what_happened_and_what_to_do() {
+        let failures = [
+            Failure::DoesNotFit { needed: 3 << 30, available: 1 << 30 },
+            Failure::BufferTooLarge { needed: 512 << 20, allowed: 256 << 20 },
+            Failure::NoF64,
+            Failure::BadSourceVertex { vertex: 9, vertices: 4 },
+            Failure::Collective(None),
+        ];
+        let lines =
+            failures.map(|failure| failure.finding(DeviceId::Cuda(0), "bfs", "").to_string());
+        insta::assert_snapshot!(lines.join("\n"));
     }
 }

@@ -7,7 +7,7 @@ use pulp::Simd;
 use rankwise_compute::{Element, Scalar, page_bytes};
 use rankwise_model::bench::Precision;
 
-/// Anything that a check can look at.
+/// An element type that a check can compare.
 pub(crate) trait Value: Element + PartialEq + Debug {
     /// The largest relative error of rounding to this type.
     const ROUNDOFF: f64;
@@ -33,20 +33,21 @@ macro_rules! primitive_values {
 
 primitive_values!(f32: f32::EPSILON as f64 / 2.0, f64: f64::EPSILON / 2.0, u32: 0.0, u64: 0.0);
 
-/// f32 or f64: the types that every benchmark has.
+/// The types that every benchmark supports: f32 and f64.
 pub(crate) trait Real: Value + Scalar + Add<Output = Self> + Mul<Output = Self> {
     const PRECISION: Precision;
     const MANTISSA_BITS: u32;
-    const IN_SHOC: &str = if matches!(Self::PRECISION, Precision::F32) { "SP" } else { "DP" };
-    /// One register full.
+    const SHOC_PRECISION: &str =
+        if matches!(Self::PRECISION, Precision::F32) { "SP" } else { "DP" };
+    /// A full SIMD register of this type.
     type Vector<S: Simd>: Element;
 
-    /// For the rows of SHOC whose names mention only f64.
+    /// Names a SHOC row that has a suffix only in f64.
     fn shoc_name(test: &str) -> String {
         if Self::PRECISION == Precision::F32 { test.to_owned() } else { format!("{test}-DP") }
     }
 
-    /// `self * factor + addend`, rounded once.
+    /// Returns `self * factor + addend`, rounded once.
     fn fma(self, factor: Self, addend: Self) -> Self;
     fn splat<S: Simd>(self, simd: S) -> Self::Vector<S>;
     fn vector_fma<S: Simd>(
@@ -88,17 +89,17 @@ macro_rules! real {
 real!(f32, F32, f32s, splat_f32s, mul_add_f32s);
 real!(f64, F64, f64s, splat_f64s, mul_add_f64s);
 
-/// How many `T`s a page holds. Threads split arrays on page boundaries.
-pub(crate) fn in_page<T>() -> usize {
+/// Counts the `T`s in a page. Threads split arrays on page boundaries.
+pub(crate) fn elements_per_page<T>() -> usize {
     page_bytes() / size_of::<T>()
 }
 
-/// How many `T`s one access of a GPU thread can move at most.
+/// Counts the `T`s in the widest load or store of a GPU thread, which is called a pack.
 pub(crate) const fn widest_pack<T>() -> usize {
     16 / size_of::<T>()
 }
 
 /// The widest pack that divides each of `lengths`, so that every row starts on one.
-pub(crate) fn pack_dividing<T>(lengths: &[usize]) -> usize {
+pub(crate) fn widest_pack_dividing<T>(lengths: &[usize]) -> usize {
     lengths.iter().fold(widest_pack::<T>(), |lanes, length| lanes.min(1 << length.trailing_zeros()))
 }

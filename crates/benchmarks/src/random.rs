@@ -16,7 +16,7 @@ pub(crate) struct Random {
     key: u64,
     low: f64,
     high: f64,
-    /// How many of them are random, if not the whole mantissa.
+    /// The number of random bits in a value. The default is the whole mantissa.
     bits: Option<u32>,
 }
 
@@ -41,7 +41,7 @@ impl Random {
         Self { key: self.key.wrapping_add((index as u64).wrapping_mul(GOLDEN)), ..self }
     }
 
-    /// No step rounds, so every device computes the same bits.
+    /// Returns the value at `index`. No step rounds, so every device computes the same bits.
     #[inline(always)]
     pub(crate) fn at<T: Real>(self, index: usize) -> T {
         let whole = split_mix(self.key, index as u64) >> (64 - self.bits::<T>());
@@ -59,13 +59,19 @@ impl Random {
     }
 
     pub(crate) fn fill<T: Real>(self, cpu: &Cpu, values: &mut [T]) {
-        cpu.map_chunks_mut(values, 1, |start, part| self.starting_at(start).fill_here(part));
+        cpu.map_chunks_mut(values, 1, |start, part| {
+            self.starting_at(start).fill_on_this_thread(part)
+        });
     }
 
-    fn fill_here<T: Real>(self, values: &mut [T]) {
+    fn fill_on_this_thread<T: Real>(self, values: &mut [T]) {
         vectorized(
             #[inline(always)]
-            || values.iter_mut().enumerate().for_each(|(index, value)| *value = self.at(index)),
+            || {
+                for (index, value) in values.iter_mut().enumerate() {
+                    *value = self.at(index);
+                }
+            },
         );
     }
 }
@@ -80,7 +86,7 @@ pub(crate) fn split_mix(key: u64, index: u64) -> u64 {
 
 /// A device that makes random data in its own memory.
 pub(crate) trait Generate: Device {
-    /// Rows of `columns` values, which begin `stride` apart in the random array.
+    /// Fills rows of `columns` values, which begin `stride` apart in the random array.
     fn fill_rows<T: Real>(
         &self,
         buffer: &mut Self::Buffer<T>,
@@ -112,8 +118,9 @@ impl Generate for Cpu {
             random.fill(self, buffer);
         } else {
             self.map_chunks_mut(buffer, columns, |start, rows| {
-                let rows = (start / columns..).zip(rows.chunks_mut(columns));
-                rows.for_each(|(row, values)| random.starting_at(row * stride).fill_here(values));
+                for (row, values) in (start / columns..).zip(rows.chunks_mut(columns)) {
+                    random.starting_at(row * stride).fill_on_this_thread(values);
+                }
             });
         }
         Ok(())
@@ -128,7 +135,6 @@ impl Generate for Accelerator {
         columns: usize,
         stride: usize,
     ) -> Result<()> {
-        let (low, step) = (T::from_f64(random.low), T::from_f64(random.step::<T>()));
         let args = [
             buffer.arg(),
             (buffer.len() as u64).into(),
@@ -136,8 +142,8 @@ impl Generate for Accelerator {
             (stride as u64).into(),
             random.key.into(),
             random.bits::<T>().into(),
-            low.into(),
-            step.into(),
+            T::from_f64(random.low).into(),
+            T::from_f64(random.step::<T>()).into(),
         ];
         Ok(self
             .compile(&program::<T>())?

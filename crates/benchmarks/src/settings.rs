@@ -3,44 +3,46 @@
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::str::FromStr;
+use std::time::Duration;
 
 use rankwise_model::ParseError;
 use rankwise_model::bench::{Precision, Scaling};
 use serde::{Deserialize, Serialize};
 
-use crate::{Fault, PictureFiles, Shape, StencilSettings, StressSettings};
+use crate::{Fault, Shape, StressFault};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    /// Smaller default sizes, and fewer and shorter passes.
+    /// Selects smaller default sizes, and fewer and shorter passes.
     pub quick: bool,
     pub shoc_size: Option<ShocSize>,
-    /// The length of arrays, or the atoms, vertices or rows; it wins over `shoc_size`.
+    /// The length of arrays, or the number of atoms, vertices or rows. It overrides `shoc_size`.
     pub elements: Option<usize>,
-    /// The grid or matrix of the two-dimensional benchmarks; it wins over `shoc_size`.
+    /// The grid or matrix of the two-dimensional benchmarks. It overrides `shoc_size`.
     pub shape: Option<Shape>,
-    /// Of `linpack`'s system.
+    /// The number of equations in `linpack`'s system.
     pub order: Option<usize>,
     /// Whether a divided problem's size is that of each rank's part, or of the whole.
     pub scaling: Scaling,
     pub passes: Option<NonZeroU32>,
-    /// The fewest untimed passes. There is always one.
+    /// The least number of untimed passes. At least one always runs.
     pub warm_up_passes: u32,
-    /// Empty means all that a benchmark has on the device.
+    /// The precisions to measure. An empty list selects all that the device supports.
     pub precisions: Vec<Precision>,
     pub seed: u64,
-    /// Measure and check every way of running a problem, not just the fastest.
+    /// Measures and checks every method of a benchmark, not just the fastest.
     pub all_methods: bool,
-    /// How many wrong values a finding quotes.
+    /// The number of wrong values that a finding quotes.
     pub wrong_values_listed: usize,
     pub stencil: StencilSettings,
     pub stress: StressSettings,
     pub picture: Option<PictureFiles>,
-    /// A Matrix Market file for `spmv`, and one of METIS for `bfs`.
+    /// A Matrix Market file for `spmv`.
     pub matrix: Option<OsString>,
+    /// A METIS file for `bfs`.
     pub graph: Option<OsString>,
     pub source_vertex: u32,
-    /// For SHOC's `_PCIe` rows.
+    /// Also times the copies to and from the device, for SHOC's `_PCIe` rows.
     pub times_copies: bool,
     pub fault: Option<Fault>,
 }
@@ -59,7 +61,56 @@ impl FromStr for ShocSize {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let size = text.parse().ok().filter(|size| (1..=4).contains(size));
-        size.map(Self).ok_or_else(|| ParseError::new(text, "1, 2, 3 or 4"))
+        match text.parse() {
+            Ok(size @ 1..=4) => Ok(Self(size)),
+            _ => Err(ParseError::new(text, "1, 2, 3 or 4")),
+        }
     }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct StencilSettings {
+    pub weights: Weights,
+    /// The value of every cell outside the grid.
+    pub halo: f64,
+    /// The sweeps in a pass. By default there are enough to time the pass accurately.
+    pub iterations: Option<u32>,
+    /// The rows per thread and the threads per group. The default is the fastest of a few.
+    pub tile: Option<Shape>,
+    /// The relative error that a cell may have. The default is what rounding can explain.
+    pub threshold: Option<f64>,
+    /// The rows and columns of ranks. The default is the mesh closest to a square.
+    pub mesh: Option<Shape>,
+    /// The sweeps between two halo exchanges, which is also the depth of the halo.
+    pub sweeps_per_exchange: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Weights {
+    pub center: f64,
+    pub cardinal: f64,
+    pub diagonal: f64,
+}
+
+/// The default weights are SHOC's.
+impl Default for Weights {
+    fn default() -> Self {
+        Self { center: 0.25, cardinal: 0.15, diagonal: 0.05 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct StressSettings {
+    pub burn_time: Duration,
+    /// The most bytes that the pattern test may use.
+    pub memory: Option<u64>,
+    pub fault: Option<StressFault>,
+}
+
+/// The files that `transpose` reads and writes. The paths are `OsString`s because serde refuses a
+/// `PathBuf` that is not UTF-8.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PictureFiles {
+    pub input: OsString,
+    pub output: Option<OsString>,
 }

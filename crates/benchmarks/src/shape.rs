@@ -13,7 +13,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// Checks hold a few rows at a time, so this bounds their memory.
+    /// The limit on rows and columns. Checks hold a few rows at a time, so it bounds their memory.
     pub const LONGEST_SIDE: usize = 1 << 20;
 
     pub fn square(side: usize) -> Self {
@@ -29,15 +29,14 @@ impl Shape {
     }
 }
 
-/// `R,C`, `RxC`, or one number for a square.
+/// Parses `R,C`, `RxC`, or one number for a square.
 impl FromStr for Shape {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let side = |digits: &str| {
-            let side =
-                digits.trim().parse().ok().filter(|side| (1..=Self::LONGEST_SIDE).contains(side));
-            side.ok_or_else(|| ParseError::new(text, "ROWS,COLUMNS with sides from 1 to 1048576"))
+        let side = |digits: &str| match digits.trim().parse() {
+            Ok(side @ 1..=Self::LONGEST_SIDE) => Ok(side),
+            _ => Err(ParseError::new(text, "ROWS,COLUMNS with sides from 1 to 1048576")),
         };
         let (rows, columns) = text.split_once([',', 'x', 'X']).unwrap_or((text, text));
         Ok(Self { rows: side(rows)?, columns: side(columns)? })

@@ -8,20 +8,20 @@ use crate::failure::{Failure, Result};
 
 const MIB: u64 = 1 << 20;
 
-/// What a device has room for.
+/// The memory that a benchmark may use on a device.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Room {
+pub(crate) struct MemoryBudget {
     kind: DeviceKind,
     cache_bytes: u64,
     capacity: Capacity,
     quick: bool,
-    /// Otherwise the host needs some of it, or what is free is only a guess.
+    /// False if the host needs some of the same memory, or if the free amount is only a guess.
     has_own_memory: bool,
 }
 
-impl Room {
+impl MemoryBudget {
     pub(crate) fn new(device: &DeviceInfo, capacity: Capacity, quick: bool) -> Self {
-        // Where the device does not tell, assume a large cache of its kind.
+        // Where the device does not report its cache, assume a large cache of its kind.
         Self {
             kind: device.kind,
             cache_bytes: device.cache_bytes.unwrap_or(64 * MIB),
@@ -40,11 +40,11 @@ impl Room {
                 (32 * self.cache_bytes).clamp(1024 * MIB, 4096 * MIB).next_power_of_two()
             }
             (DeviceKind::Gpu, true) => (8 * self.cache_bytes).max(256 * MIB).next_power_of_two(),
-            // STREAM's rule.
+            // STREAM asks for arrays of four times the cache.
             (DeviceKind::Cpu, false) => (4 * self.cache_bytes).max(256 * MIB),
             (DeviceKind::Cpu, true) => (self.cache_bytes * 9 / 8).max(64 * MIB),
         };
-        let bytes = wanted.min(self.comfortable_bytes(arrays)).max(MIB);
+        let bytes = wanted.min(self.max_array_bytes(arrays)).max(MIB);
         (match self.kind {
             DeviceKind::Gpu => 1 << bytes.ilog2(),
             DeviceKind::Cpu => bytes / MIB * MIB,
@@ -62,52 +62,50 @@ impl Room {
     }
 
     /// The most that each of `arrays` arrays should take, leaving a fifth for everything else.
-    pub(crate) fn comfortable_bytes(self, arrays: u64) -> u64 {
+    pub(crate) fn max_array_bytes(self, arrays: u64) -> u64 {
         (self.capacity.free / 5 * 4 / arrays).min(self.capacity.largest_buffer)
     }
 
-    /// How many things of this size fill the memory, but for what libraries and the system need.
-    pub(crate) fn nearly_all_in_pieces(self, bytes: usize) -> usize {
+    /// Counts the elements of `bytes` each that fill the memory, less what libraries and the system
+    /// need.
+    pub(crate) fn max_elements(self, bytes: usize) -> usize {
         let percent = if self.has_own_memory { 97 } else { 90 };
         (self.capacity.free / 100 * percent) as usize / bytes
     }
 
-    /// The same in one buffer.
-    pub(crate) fn nearly_all(self, bytes: usize) -> usize {
-        self.nearly_all_in_pieces(bytes).min(self.capacity.largest_buffer as usize / bytes)
+    /// Counts the elements of `bytes` each that fill as much of the memory as one buffer can.
+    pub(crate) fn max_buffer_elements(self, bytes: usize) -> usize {
+        self.max_elements(bytes).min(self.capacity.largest_buffer as usize / bytes)
     }
 
     /// Refuses arrays of these sizes before any is allocated: Linux would grant the memory and
     /// then kill the job.
-    pub(crate) fn require(self, array_bytes: &[usize]) -> Result<()> {
+    pub(crate) fn ensure_fits(self, array_bytes: &[usize]) -> Result<()> {
         let Capacity { free, largest_buffer } = self.capacity;
         let total = array_bytes.iter().map(|&bytes| bytes as u64).sum();
         let largest = array_bytes.iter().copied().max().unwrap_or(0) as u64;
         if total > free {
-            Err(Failure::DoesNotFit { needed: total, available: free, place: "of memory" })
+            Err(Failure::DoesNotFit { needed: total, available: free })
         } else if largest > largest_buffer {
-            Err(Failure::DoesNotFit {
-                needed: largest,
-                available: largest_buffer,
-                place: "in one buffer",
-            })
+            Err(Failure::BufferTooLarge { needed: largest, allowed: largest_buffer })
         } else {
             Ok(())
         }
     }
 }
 
-pub(crate) fn count(len: usize) -> String {
+/// Formats a count, as in `2^20` if it is a large power of two.
+pub(crate) fn format_count(len: usize) -> String {
     if len.is_power_of_two() && len > 1024 { format!("2^{}", len.ilog2()) } else { len.to_string() }
 }
 
-/// Of a power of two, as in `64KiB`.
-pub(crate) fn binary_size(bytes: usize) -> String {
+/// Formats a size that is a power of two, as in `64KiB`.
+pub(crate) fn format_bytes(bytes: usize) -> String {
     let power = (bytes.ilog2() / 10).min(2) as usize;
     format!("{}{}", bytes >> (10 * power), ["B", "KiB", "MiB"][power])
 }
 
-/// Whether a loop over `bytes` finds much of its data in the device's cache.
+/// Tells whether a loop over `bytes` finds much of its data in the device's cache.
 pub(crate) fn stays_in_cache(device: &DeviceInfo, bytes: usize) -> bool {
     device.cache_bytes.is_some_and(|cache| (bytes as u64) < 2 * cache)
 }
@@ -119,26 +117,29 @@ mod tests {
 
     use super::*;
 
-    fn room(kind: DeviceKind, cache_mib: u64, free_mib: u64, quick: bool) -> Room {
+    fn budget(kind: DeviceKind, cache_mib: u64, free_mib: u64, quick: bool) -> MemoryBudget {
         let capacity = Capacity { free: free_mib * MIB, largest_buffer: free_mib * MIB / 4 };
-        Room { kind, cache_bytes: cache_mib * MIB, capacity, quick, has_own_memory: true }
+        MemoryBudget { kind, cache_bytes: cache_mib * MIB, capacity, quick, has_own_memory: true }
     }
 
     #[test]
     fn an_h100_gets_2_to_the_28_doubles_and_grids_of_16384() {
-        let h100 = room(DeviceKind::Gpu, 50, 80_000, false);
+        let h100 = budget(DeviceKind::Gpu, 50, 80_000, false);
         assert_eq!(h100.array_bytes(3) / 8, 1 << 28);
         assert_eq!([h100.square::<f32>(2), h100.square::<f64>(2)], [Shape::square(16384); 2]);
     }
 
     #[test]
     fn a_refusal_names_what_is_needed_and_what_there_is() {
-        let small = room(DeviceKind::Gpu, 4, 1024, false);
-        let refusal = |arrays: &[usize]| small.require(arrays).unwrap_err().to_string();
-        assert_eq!(refusal(&[1 << 30; 3]), "needs 3.0 GiB of memory, and 1.0 GiB is available");
+        let small = budget(DeviceKind::Gpu, 4, 1024, false);
+        let refusal = |arrays: &[usize]| small.ensure_fits(arrays).unwrap_err();
+        assert_eq!(
+            refusal(&[1 << 30; 3]),
+            Failure::DoesNotFit { needed: 3 << 30, available: 1 << 30 }
+        );
         assert_eq!(
             refusal(&[1 << 29]),
-            "needs 512.0 MiB in one buffer, and 256.0 MiB is available"
+            Failure::BufferTooLarge { needed: 1 << 29, allowed: 1 << 28 }
         );
     }
 
@@ -148,12 +149,12 @@ mod tests {
         fn default_sizes_fit_and_leave_the_cache_where_memory_allows(
             gpu: bool, quick: bool, cache_mib in 1..1200u64, free_mib in 8..400_000u64,
         ) {
-            let room = room(if gpu { DeviceKind::Gpu } else { DeviceKind::Cpu }, cache_mib, free_mib, quick);
-            let grid_bytes = room.square::<f32>(2).cells() * 4;
-            prop_assert_eq!(room.require(&[room.array_bytes(3); 3]), Ok(()));
-            prop_assert_eq!(room.require(&[grid_bytes; 2]), Ok(()));
+            let budget = budget(if gpu { DeviceKind::Gpu } else { DeviceKind::Cpu }, cache_mib, free_mib, quick);
+            let grid_bytes = budget.square::<f32>(2).cells() * 4;
+            prop_assert_eq!(budget.ensure_fits(&[budget.array_bytes(3); 3]), Ok(()));
+            prop_assert_eq!(budget.ensure_fits(&[grid_bytes; 2]), Ok(()));
             if free_mib > 64 * cache_mib + 1024 {
-                prop_assert!(grid_bytes as u64 >= room.cache_bytes, "two grids are twice the cache");
+                prop_assert!(grid_bytes as u64 >= budget.cache_bytes, "two grids are twice the cache");
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The ranks that measure together, each on its own device.
+//! The ranks that measure together, each on its own device, and their collective operations.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Team<'a> {
     pub world: &'a World,
     pub members: Vec<Member>,
-    /// What every rank can have, although some share a device. So all get the same default sizes.
+    /// The memory that every rank can have, even where ranks share a device. Using it gives all
+    /// ranks the same default sizes.
     pub capacity: Capacity,
 }
 
@@ -19,14 +20,14 @@ pub(crate) struct Team<'a> {
 pub(crate) struct Member {
     pub host: String,
     pub id: DeviceId,
-    /// The same for ranks whose devices are one memory.
-    pub memory: String,
     pub has_f64: bool,
+    /// A key that is equal for ranks whose devices share one memory.
+    memory_key: String,
     free: u64,
     largest_buffer: u64,
 }
 
-/// The ranks whose work is one problem with this rank's.
+/// The ranks that work on the same problem as this rank.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Partners {
     None,
@@ -35,60 +36,61 @@ pub(crate) enum Partners {
 }
 
 impl<'a> Team<'a> {
-    pub(crate) fn gather(world: &'a World, host: &str, device: &impl Device) -> Self {
+    /// Learns every rank's device with an allgather.
+    pub(crate) fn new(world: &'a World, host: &str, device: &impl Device) -> Self {
         let info = device.info();
-        let gpu = info.uuid.map(|uuid| uuid.to_string()).or(info.pci.map(|pci| pci.to_string()));
-        let gpu = if info.kind == DeviceKind::Gpu {
-            gpu.unwrap_or(info.id.to_string())
-        } else {
-            String::new()
+        let memory_key = match (info.kind, info.uuid, info.pci) {
+            (DeviceKind::Cpu, ..) => host.to_owned(),
+            (DeviceKind::Gpu, Some(uuid), _) => format!("{host} {uuid}"),
+            (DeviceKind::Gpu, None, Some(pci)) => format!("{host} {pci}"),
+            (DeviceKind::Gpu, None, None) => format!("{host} {}", info.id),
         };
         let Capacity { free, largest_buffer } =
             device.capacity().unwrap_or(Capacity { free: 0, largest_buffer: 0 });
-        let (memory, has_f64) = (format!("{host} {gpu}"), info.has_f64);
         let members = world.allgather(&Member {
             host: host.to_owned(),
             id: info.id,
-            memory,
-            has_f64,
+            has_f64: info.has_f64,
+            memory_key,
             free,
             largest_buffer,
         });
-        let sharers = members.iter().counts_by(|member| &member.memory);
-        let least = |of: &dyn Fn(&Member) -> u64| members.iter().map(of).min().unwrap_or(0);
-        let capacity = Capacity {
-            free: least(&|member| member.free / sharers[&member.memory] as u64),
-            largest_buffer: least(&|member| member.largest_buffer),
-        };
+        let sharers = members.iter().counts_by(|member| &member.memory_key);
+        let mut capacity = Capacity { free, largest_buffer };
+        for member in &members {
+            capacity.free = capacity.free.min(member.free / sharers[&member.memory_key] as u64);
+            capacity.largest_buffer = capacity.largest_buffer.min(member.largest_buffer);
+        }
         Self { world, members, capacity }
     }
 
     pub(crate) fn device_count(&self) -> usize {
-        self.members.iter().map(|member| &member.memory).unique().count()
+        self.members.iter().map(|member| &member.memory_key).unique().count()
     }
 
-    /// Waits for the ranks that work on their own. One that has left out a part, or failed in it, is
-    /// then just ahead of the others, and keeps answering in [`Self::see_off`].
-    pub(crate) fn meet(&self) {
+    /// Waits for all ranks. A rank that has skipped a part reaches fewer of these barriers than the
+    /// others, and makes up for them in [`Self::final_barrier`].
+    pub(crate) fn barrier(&self) {
         self.world.allreduce_and(false);
     }
 
-    /// Returns when all ranks have come here.
-    pub(crate) fn see_off(&self) {
+    /// Takes part in the other ranks' barriers until all of them have reached this one.
+    pub(crate) fn final_barrier(&self) {
         while !self.world.allreduce_and(true) {}
     }
 
-    /// The largest of the partners' values. It also makes them start together.
-    pub(crate) fn most(&self, partners: Partners, own: f64) -> f64 {
+    /// Returns the largest `value` among the partners, which also synchronizes them.
+    pub(crate) fn allreduce_max(&self, partners: Partners, value: f64) -> f64 {
         match partners {
-            Partners::None => own,
-            Partners::One(peer) => own.max(self.world.sendrecv(peer, own)),
-            Partners::All => self.world.allreduce_max(own),
+            Partners::None => value,
+            Partners::One(peer) => value.max(self.world.sendrecv(peer, value)),
+            Partners::All => self.world.allreduce_max(value),
         }
     }
 
-    /// Partners that see the same times make the same choices, and so stay in step.
-    pub(crate) fn longest(&self, partners: Partners, own: Duration) -> Duration {
-        Duration::from_secs_f64(self.most(partners, own.as_secs_f64()))
+    /// Returns the slowest partner's time. Partners that see the same times make the same choices,
+    /// and so stay in step.
+    pub(crate) fn max_time(&self, partners: Partners, time: Duration) -> Duration {
+        Duration::from_secs_f64(self.allreduce_max(partners, time.as_secs_f64()))
     }
 }

@@ -1,12 +1,14 @@
 //! Every benchmark, by every method, on the CPU and on PoCL.
 
 use std::cell::RefCell;
+use std::time::Instant;
 
 use rankwise_benchmarks::{
-    Assignment, Benchmark, Event, Fault, Scope, Settings, Shape, StencilSettings, Weights,
+    Assignment, Benchmark, Event, Fault, PictureFiles, Scope, Settings, Shape, StencilSettings,
+    StressFault, StressSettings, Weights,
 };
 use rankwise_compute::Inventory;
-use rankwise_model::bench::Measurement;
+use rankwise_model::bench::{Measurement, Precision};
 use rankwise_model::finding::{Code, Finding};
 use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind};
 use strum::VariantArray;
@@ -61,7 +63,7 @@ fn assert_verifies(device: &DeviceInfo, benchmark: &str, settings: &Settings) {
 }
 
 fn benchmarks_on(device: &DeviceInfo) -> impl Iterator<Item = &'static str> {
-    Benchmark::USUAL
+    Benchmark::DEFAULT
         .iter()
         .filter(|benchmark| benchmark.runs_on(device.id))
         .filter(|benchmark| matches!(benchmark.scope, Scope::Device | Scope::Divisible))
@@ -141,8 +143,44 @@ fn linpack_passes_hpls_residual_in_both_precisions_and_a_wrong_solution_does_not
     }
 }
 
-/// Each with lengths that end in a whole tile, in a part of one, and in the first.
-const FURTHER: [(&str, &[usize]); 11] = [
+#[test]
+fn each_failure_says_what_happened_and_what_to_do() {
+    let small =
+        Settings { precisions: vec![Precision::F32], all_methods: false, ..settings(1, 8, 8) };
+    let stress = |fault| Settings {
+        stress: StressSettings { memory: Some(4096), fault: Some(fault), ..Default::default() },
+        ..small.clone()
+    };
+    let picture = |output: &str| Settings {
+        picture: Some(PictureFiles { input: "missing.png".into(), output: Some(output.into()) }),
+        ..small.clone()
+    };
+    let cases = [
+        ("transpose", Settings { fault: Some(Fault::OffByOne), ..small.clone() }),
+        ("linpack", Settings { fault: Some(Fault::Nan), order: Some(8), ..small.clone() }),
+        ("pattern", stress(StressFault::FlippedBit)),
+        ("burn", stress(StressFault::WrongBit)),
+        ("transpose", picture("out.png")),
+        ("transpose", picture("out.tiff")),
+        ("gemm", Settings { precisions: vec![Precision::Bf16], ..small.clone() }),
+        ("bus", small.clone()),
+        ("network", small.clone()),
+    ];
+    let mut text = String::new();
+    for (benchmark, settings) in cases {
+        let start = Instant::now();
+        for finding in run(&cpu(), benchmark, &settings).1 {
+            text += &format!("{finding}\n");
+        }
+        for seconds in 0..=start.elapsed().as_secs() {
+            text = text.replace(&format!("after {seconds} s"), "after N s");
+        }
+    }
+    insta::assert_snapshot!(text);
+}
+
+/// The optional benchmarks, with lengths that end in a whole tile, in a partial one, and in the first.
+const OPTIONAL: [(&str, &[usize]); 11] = [
     ("reduction", &[1 << 16, 300_007, 1]),
     ("fft", &[1 << 17, 67_000, 1]),
     ("scan", &[1 << 16, 20_011, 1]),
@@ -156,9 +194,9 @@ const FURTHER: [(&str, &[usize]); 11] = [
     ("triad", &[1]),
 ];
 
-fn further_ones_verify_and_notice_damage(device: &DeviceInfo) {
+fn optional_ones_verify_and_notice_damage(device: &DeviceInfo) {
     for (benchmark, lengths) in
-        FURTHER.into_iter().filter(|(name, _)| Benchmark::named(name).unwrap().runs_on(device.id))
+        OPTIONAL.into_iter().filter(|(name, _)| Benchmark::named(name).unwrap().runs_on(device.id))
     {
         for &len in lengths {
             let (results, findings) = run(device, benchmark, &settings(len, 1, 1));
@@ -182,13 +220,13 @@ fn further_ones_verify_and_notice_damage(device: &DeviceInfo) {
 
 #[test]
 fn the_cpus_sums_and_transforms_verify_and_notice_damage() {
-    further_ones_verify_and_notice_damage(&cpu());
+    optional_ones_verify_and_notice_damage(&cpu());
 }
 
 #[test]
 #[ignore = "needs PoCL"]
 fn shocs_kernels_verify_and_notice_damage() {
-    further_ones_verify_and_notice_damage(&pocl());
+    optional_ones_verify_and_notice_damage(&pocl());
 }
 
 #[test]

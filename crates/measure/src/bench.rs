@@ -39,7 +39,7 @@ impl BenchRequest {
         };
         let chosen = match &self.benchmarks[..] {
             [] if self.all => Benchmark::listed().filter(has_subject).collect(),
-            [] => Benchmark::USUAL.iter().filter(has_subject).collect(),
+            [] => Benchmark::DEFAULT.iter().filter(has_subject).collect(),
             named => named.to_vec(),
         };
         chosen.iter().map(|benchmark| benchmark.name.to_owned()).collect()

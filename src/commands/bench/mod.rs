@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         let is_it = |benchmark: &Benchmark| benchmark.name == name;
         let runs = args.all
             || benchmarks.iter().copied().any(is_it)
-            || benchmarks.is_empty() && Benchmark::USUAL.iter().any(is_it);
+            || benchmarks.is_empty() && Benchmark::DEFAULT.iter().any(is_it);
         if file.is_some() && !runs {
             return Err(BadInput(format!(
                 "--{flag} is for the {name} benchmark, which was not named"

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use rankwise_analysis::Acceptance;
-use rankwise_benchmarks::Mishap;
+use rankwise_benchmarks::StressFault;
 use rankwise_jobs::{Memory, TimeLimit};
 use rankwise_measure::Workers;
 use rankwise_measure::check::{CheckRequest, Gathered, Gathering, check};
@@ -57,7 +57,7 @@ pub struct Args {
 
     /// See a fault caught: flipped-bit, wrong-bit, nan, slow or hang, on one device or on all
     #[arg(long, value_name = "FAULT[@DEVICE]", value_parser = mishap)]
-    inject: Option<(Mishap, Option<DeviceId>)>,
+    inject: Option<(StressFault, Option<DeviceId>)>,
 
     #[command(flatten)]
     json: JsonFlag,
@@ -67,12 +67,12 @@ pub struct Args {
     run_dir: Option<PathBuf>,
 }
 
-fn mishap(text: &str) -> anyhow::Result<(Mishap, Option<DeviceId>)> {
+fn mishap(text: &str) -> anyhow::Result<(StressFault, Option<DeviceId>)> {
     let (name, device) =
         text.split_once('@').map_or((text, None), |(name, device)| (name, Some(device)));
     let mishap = name
         .parse()
-        .map_err(|_| anyhow::anyhow!("the faults are {}", Mishap::VARIANTS.join(", ")))?;
+        .map_err(|_| anyhow::anyhow!("the faults are {}", StressFault::VARIANTS.join(", ")))?;
     Ok((mishap, device.map(str::parse).transpose()?))
 }
 

@@ -70,9 +70,7 @@ fn a_node_without_gpus_passes_on_its_cpu_and_sets_what_to_expect() {
         "--expect more.toml --inject flipped-bit --save-expect bad.toml",
     ));
     assert_eq!(ran.errors(), ["wrong-result cpu pattern", "slow-device cpu burn", "missing-part "]);
-    assert!(
-        ran.stderr.contains("1 of its words came back changed, in the bits 0x0000002000000000")
-    );
+    assert!(ran.stderr.contains("in one 64-bit word (bit mask 0x0000002000000000"));
     assert_eq!((ran.code, node.path().join("bad.toml").exists()), (Some(1), false));
     assert_eq!(Ran::of(&mut node.rankwise("", "report")).code, Some(1));
 

@@ -62,7 +62,7 @@ fn shocs_flags_set_size_passes_and_iterations() {
 
 #[test]
 fn a_wrong_result_prints_no_rate_and_exits_1() {
-    for benchmark in Benchmark::USUAL
+    for benchmark in Benchmark::DEFAULT
         .iter()
         .filter(|benchmark| !["bus", "peer", "network"].contains(&benchmark.name))
     {

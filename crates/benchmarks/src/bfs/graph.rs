@@ -4,21 +4,21 @@ use std::collections::VecDeque;
 use std::num::Wrapping;
 
 use crate::failure::Result;
-use crate::lines::Lines;
+use crate::line_reader::LineReader;
 use crate::random::split_mix;
 
-pub(super) const UNSEEN: u32 = u32::MAX;
+pub(super) const UNVISITED: u32 = u32::MAX;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Graph {
-    /// Where each vertex's neighbours begin, and then their number.
+    /// The index in `neighbours` at which each vertex's list begins, followed by the total length.
     pub starts: Vec<u32>,
-    /// Each edge is in it twice.
+    /// The adjacency lists, which hold each edge twice.
     pub neighbours: Vec<u32>,
 }
 
 impl Graph {
-    /// Complete and binary.
+    /// Builds a complete binary tree.
     pub(super) fn tree(vertices: u32) -> Self {
         let mut graph =
             Self { starts: vec![0], neighbours: Vec::with_capacity(2 * vertices as usize) };
@@ -33,79 +33,84 @@ impl Graph {
         graph
     }
 
-    /// Memory grows only with the lines that are really there, and must stay within `room`.
-    pub(super) fn read(mut lines: Lines, room: u64) -> Result<Self> {
+    /// Reads a METIS file. Memory grows only with the lines that are really there, up to
+    /// `available` bytes.
+    pub(super) fn read(mut lines: LineReader, available: u64) -> Result<Self> {
         lines.advance_to_data(false)?;
-        let mut words = lines.line.split_whitespace();
-        let vertices: u64 = lines.parse(words.next(), "the number of vertices")?;
-        let edges: u64 = lines.parse(words.next(), "the number of edges")?;
-        let format: u32 = lines.parse(words.next().or(Some("0")), "the format")?;
-        let weights: usize = lines.parse(words.next().or(Some("1")), "the number of weights")?;
+        let mut tokens = lines.line.split_whitespace();
+        let vertices: u64 = lines.parse(tokens.next(), "the number of vertices")?;
+        let edges: u64 = lines.parse(tokens.next(), "the number of edges")?;
+        let format: u32 = lines.parse(tokens.next().or(Some("0")), "the format")?;
+        let weights: usize = lines.parse(tokens.next().or(Some("1")), "the number of weights")?;
         let [has_sizes, has_weights, has_edge_weights] =
-            [100, 10, 1].map(|place| (format / place % 10) as usize);
+            [100, 10, 1].map(|index| (format / index % 10) as usize);
         if format > 111 || has_weights.max(has_edge_weights) > 1 || vertices == 0 || edges == 0 {
-            return Err(
-                lines.problem("is not like \"VERTICES EDGES\", with a format such as 011 or none")
-            );
+            return Err(lines.error(
+                "should be \"VERTICES EDGES\", optionally followed by a format such as 011",
+            ));
         }
-        lines.admit(&[vertices, edges.saturating_mul(2)], 24, room)?;
+        lines.check_counts(&[vertices, edges.saturating_mul(2)], 24, available)?;
 
         let mut graph = Self { starts: vec![0], neighbours: Vec::new() };
         let mut line_numbers = Vec::new();
         // A blank line is a vertex without neighbours.
         while graph.vertices() < vertices as usize {
             if !lines.advance_to_data(true)? {
-                return Err(lines.problem(format!(
+                return Err(lines.error(format!(
                     "is missing; the file ends after {} of {vertices} vertices",
                     graph.vertices()
                 )));
             }
             line_numbers.push(lines.number);
-            let mut words = lines.line.split_whitespace();
+            let mut tokens = lines.line.split_whitespace();
             for _ in 0..has_sizes.saturating_add(has_weights * weights.max(1)) {
-                lines.parse::<f64>(words.next(), "the vertex's size or weight")?;
+                lines.parse::<f64>(tokens.next(), "the vertex's size or weight")?;
             }
-            while let Some(word) = words.next() {
-                graph.neighbours.push(lines.index(Some(word), "a neighbour", vertices)?);
-                (0..has_edge_weights).try_for_each(|_| {
-                    lines.parse::<f64>(words.next(), "an edge's weight").map(drop)
-                })?;
+            while let Some(token) = tokens.next() {
+                graph.neighbours.push(lines.index(Some(token), "a neighbour", vertices)?);
+                if has_edge_weights == 1 {
+                    lines.parse::<f64>(tokens.next(), "an edge's weight")?;
+                }
             }
             if graph.neighbours.len() as u64 > 2 * edges {
                 return Err(
-                    lines.problem(format!("goes beyond the {edges} edges that are announced"))
+                    lines.error(format!("has more edges than the header's total of {edges}"))
                 );
             }
             graph.starts.push(graph.neighbours.len() as u32);
         }
         let found = graph.neighbours.len();
         if lines.advance_to_data(false)? {
-            Err(lines.problem(format!(
-                "comes after all {vertices} vertices; a blank line counts as one"
+            Err(lines.error(format!(
+                "follows the last of {vertices} vertices; a blank line also counts as a vertex"
             )))
         } else if (found as u64) < 2 * edges {
-            let doubt = if format == 100 {
-                "; format 100 is METIS's, with a size first in each line, and not DIMACS's"
+            let hint = if format == 100 {
+                "; format 100 is read as in METIS, where each line starts with a size, and not as in DIMACS"
             } else {
                 ""
             };
-            Err(lines.problem(format!(
-                "is missing; {edges} edges need {} neighbours, and there are {found}{doubt}",
+            Err(lines.error(format!(
+                "is missing; {edges} edges need {} neighbours, and the file lists {found}{hint}",
                 2 * edges
             )))
         } else if let Some(vertex) = graph.first_with_one_way_edge() {
-            let what = format!("has other neighbours than those that name vertex {}", vertex + 1);
-            Err(lines.problem_in(line_numbers[vertex], what))
+            let what = format!(
+                "lists neighbours of vertex {} that differ from the vertices that list it",
+                vertex + 1
+            );
+            Err(lines.error_at(line_numbers[vertex], what))
         } else {
             Ok(graph)
         }
     }
 
-    /// An edge's two mentions cancel at both of its ends.
+    /// Finds a vertex with an edge that only one end lists. The two entries of an edge cancel in a
+    /// sum of hashes.
     fn first_with_one_way_edge(&self) -> Option<usize> {
         let mut balances = vec![Wrapping(0); self.vertices()];
         for vertex in 0..self.vertices() {
-            for other in self.around(vertex).iter().map(|&other| other as usize) {
+            for other in self.neighbours_of(vertex).iter().map(|&other| other as usize) {
                 let mark =
                     split_mix(1, (vertex.min(other) as u64) << 32 | vertex.max(other) as u64);
                 balances[vertex] += mark;
@@ -119,17 +124,18 @@ impl Graph {
         self.starts.len() - 1
     }
 
-    pub(super) fn around(&self, vertex: usize) -> &[u32] {
+    pub(super) fn neighbours_of(&self, vertex: usize) -> &[u32] {
         &self.neighbours[self.starts[vertex] as usize..self.starts[vertex + 1] as usize]
     }
 
-    /// The textbook's search.
+    /// Computes each vertex's distance from `source` with the textbook search.
     pub(super) fn levels(&self, source: usize) -> Vec<u32> {
-        let (mut levels, mut queue) = (vec![UNSEEN; self.vertices()], VecDeque::from([source]));
+        let mut levels = vec![UNVISITED; self.vertices()];
+        let mut queue = VecDeque::from([source]);
         levels[source] = 0;
         while let Some(vertex) = queue.pop_front() {
-            for other in self.around(vertex).iter().map(|&other| other as usize) {
-                if levels[other] == UNSEEN {
+            for other in self.neighbours_of(vertex).iter().map(|&other| other as usize) {
+                if levels[other] == UNVISITED {
                     levels[other] = levels[vertex] + 1;
                     queue.push_back(other);
                 }
@@ -146,13 +152,13 @@ mod tests {
     const PATH: &str = "% a path, and a vertex alone\n4 2\n2\n1 4\n\n2\n";
 
     fn read(text: &str) -> Result<Graph, String> {
-        Graph::read(Lines::of(std::io::Cursor::new(text.to_owned())), 1 << 30)
+        Graph::read(LineReader::new(std::io::Cursor::new(text.to_owned())), 1 << 30)
             .map_err(|failure| failure.to_string())
     }
 
     #[test]
     fn weights_and_the_way_of_saving_change_nothing() {
-        assert_eq!(read(PATH).unwrap().levels(0), [0, 1, UNSEEN, 2]);
+        assert_eq!(read(PATH).unwrap().levels(0), [0, 1, UNVISITED, 2]);
         let weighted = "4 2 011 2\n7 7 2 9\n7 7 1 9 4 9\n7 7\n7 7 2 9";
         for text in
             [weighted, &format!("\u{feff}\n{}\n", PATH.replace('\n', "\r\n").replace(' ', "\t"))]
@@ -164,19 +170,21 @@ mod tests {
 
     #[test]
     fn damage_is_named_by_its_line() {
-        for (right, wrong, start) in [
-            ("4 2\n", "4000000000000 2\n", "line 2 announces more than 2^31"),
-            ("4 2\n", "40000000 2\n", "line 7 is missing; the file ends after 4 of 40000000"),
-            ("4 2\n", "4 1\n", "line 4 goes beyond"),
-            ("4 2\n", "4 3\n", "line 7 is missing; 3 edges need 6"),
-            ("4 2\n", "4 2 1\n", "line 3 lacks an edge's weight"),
-            ("4 2\n2", "4 2 010 0\nx 2", "line 3 has \"x\" for the vertex's size"),
-            ("1 4", "1 3", "line 4 has other neighbours than those that name vertex 2"),
-            ("1 4", "1 5", "line 4 has 5 for a neighbour"),
-            ("1 4", "1 4\n", "line 7 comes after all 4 vertices"),
-        ] {
-            let refusal = read(&PATH.replace(right, wrong)).unwrap_err();
-            assert!(refusal.starts_with(start), "{refusal}");
-        }
+        let edits = [
+            ("4 2\n", "4000000000000 2\n"),
+            ("4 2\n", "40000000 2\n"),
+            ("4 2\n", "4 1\n"),
+            ("4 2\n", "4 3\n"),
+            ("4 2\n", "4 2 1\n"),
+            ("4 2\n2", "4 2 010 0\nx 2"),
+            ("1 4", "1 3"),
+            ("1 4", "1 5"),
+            ("1 4", "1 4\n"),
+        ];
+        let messages = edits.map(|(old, new)| {
+            let message = read(&PATH.replace(old, new)).unwrap_err();
+            format!("{old:?} -> {:?}: {message}", format!("{new:.20}"))
+        });
+        insta::assert_snapshot!(messages.join("\n"));
     }
 }

@@ -6,18 +6,18 @@ use rankwise_compute::{Accelerator, Arg, Buffer, Device, Kernel, Memory, Program
 
 use super::graph::Graph;
 
-/// Words between two counters.
+/// The distance between two counters, in words, which gives each its own cache line.
 const LINE: usize = 32;
-/// A level that is queued in vain costs far less than asking whether it is needed.
+/// The levels that are queued between two looks at the frontier. A needless launch costs far less
+/// than reading back whether it is needed.
 const LEVELS_AT_ONCE: u32 = 12;
-/// About as many as a multiprocessor holds.
+/// About the number of threads that a multiprocessor holds.
 const THREADS_PER_UNIT: usize = 2048;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Plan {
     pub group_size: u32,
-    /// Threads to a vertex.
-    pub team: usize,
+    pub threads_per_vertex: usize,
     pub is_chained: bool,
 }
 
@@ -25,7 +25,7 @@ impl Plan {
     pub(super) fn program(self) -> Program {
         Program::new::<u32>(include_str!("kernel.cl"), self.group_size, 1)
             .define("LINE", LINE)
-            .define("TEAM", self.team)
+            .define("TEAM", self.threads_per_vertex)
             .define("CHAINED", self.is_chained.into())
     }
 }
@@ -33,9 +33,9 @@ impl Plan {
 impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(if self.is_chained { "chained, " } else { "a launch a level, " })?;
-        match self.team {
+        match self.threads_per_vertex {
             1 => f.write_str("a thread to a vertex"),
-            team => write!(f, "{team} threads to a vertex"),
+            threads_per_vertex => write!(f, "{threads_per_vertex} threads to a vertex"),
         }
     }
 }
@@ -69,8 +69,8 @@ impl Arrays {
     }
 
     fn is_empty(&self, level: u32) -> Result<bool> {
-        let place = level as usize % 3 * LINE;
-        Ok(self.counters.read(place..place + 1)?[0] == 0)
+        let index = level as usize % 3 * LINE;
+        Ok(self.counters.read(index..index + 1)?[0] == 0)
     }
 }
 

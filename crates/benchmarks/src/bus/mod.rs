@@ -12,7 +12,7 @@ use crate::failure::Result;
 use crate::harness::{Harness, Method, Metric, Problem, Work};
 use crate::number::Real;
 use crate::random::Random;
-use crate::sizing::{Room, binary_size};
+use crate::sizing::{MemoryBudget, format_bytes};
 use crate::{Benchmark, Scope, Settings};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -24,7 +24,7 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs: Vec::new,
 };
 
-/// What the copied bytes are generated and checked as.
+/// The type as which the copied bytes are generated and checked.
 type Word = f64;
 
 #[derive(Clone, Copy, strum::Display)]
@@ -65,16 +65,17 @@ impl Problem for Transfer<'_> {
 
 fn run(harness: &Harness<Accelerator>) {
     for pages in [Pages::Pinned, Pages::Pageable] {
-        harness.attempt(&pages.to_string(), |harness| measure(harness, pages));
+        harness.run_part(&pages.to_string(), |harness| measure(harness, pages));
     }
 }
 
 fn measure(harness: &Harness<Accelerator>, pages: Pages) -> Result<()> {
     let Harness { device, settings, .. } = harness;
-    let host_room = Room::new(device.host().info(), device.host().capacity()?, settings.quick);
+    let host_budget =
+        MemoryBudget::new(device.host().info(), device.host().capacity()?, settings.quick);
     // Two arrays, since host and device can be the same memory.
     let sizes =
-        sizes(settings, harness.room()?.comfortable_bytes(2).min(host_room.comfortable_bytes(2)));
+        sizes(settings, harness.budget()?.max_array_bytes(2).min(host_budget.max_array_bytes(2)));
     let longest = sizes[sizes.len() - 1] / size_of::<Word>();
 
     let (mut pinned, mut pageable);
@@ -83,7 +84,7 @@ fn measure(harness: &Harness<Accelerator>, pages: Pages) -> Result<()> {
             pinned = device.alloc_pinned(longest)?;
             &mut pinned
         }
-        // From the ordinary allocator, as a program's own arrays are.
+        // A program's own arrays also come from the ordinary allocator.
         Pages::Pageable => {
             pageable = vec![0.0; longest];
             &mut pageable
@@ -98,14 +99,15 @@ fn measure(harness: &Harness<Accelerator>, pages: Pages) -> Result<()> {
             // Data that is still in the cores' own caches would be fetched from there, slowly.
             on_device.read_into(0, host)?;
 
-            let size = binary_size(bytes);
+            let size = format_bytes(bytes);
             let mut metric =
                 Metric::new(format!("{direction}-{pages}-{size}"), size, Work::Link(bytes));
             if matches!(pages, Pages::Pinned) {
-                let (name, atts) = (format!("{direction:?}"), format!("{:7}kB", bytes >> 10));
+                let name = format!("{direction:?}");
+                let atts = format!("{:7}kB", bytes >> 10);
                 metric = metric
-                    .in_shoc(format!("{name}Speed"), &atts, "GB/sec", 1.0)
-                    .in_shoc_as_time(format!("{name}Time"), &atts, "ms", bytes as f64 / 1e6);
+                    .with_shoc_row(format!("{name}Speed"), &atts, "GB/sec", 1.0)
+                    .with_shoc_time_row(format!("{name}Time"), &atts, "ms", bytes as f64 / 1e6);
             }
             let copy = Method::new("blocking copy", |transfer: &mut Transfer| match direction {
                 Direction::Download => transfer.device.write(0, transfer.host.0),
@@ -121,19 +123,20 @@ fn measure(harness: &Harness<Accelerator>, pages: Pages) -> Result<()> {
     Ok(())
 }
 
-/// Ascending sizes in bytes, none above `most`: SHOC's twenty, or every sixth from the largest.
-fn sizes(settings: &Settings, most: u64) -> Vec<usize> {
+/// Lists the sizes in bytes up to `max_bytes`: SHOC's twenty, or every sixth from the largest down.
+fn sizes(settings: &Settings, max_bytes: u64) -> Vec<usize> {
     let (largest, step) = match settings.shoc_size {
         Some(_) => (29, 1),
         None if settings.quick => (27, 6),
         None => (29, 6),
     };
-    let largest = most.max(1024).ilog2().min(largest);
+    let largest = max_bytes.max(1024).ilog2().min(largest);
     let mut sizes: Vec<_> = (10..=largest).rev().step_by(step).map(|power| 1 << power).collect();
     sizes.reverse();
     sizes
 }
 
+/// A slice of host memory that a check can read like a buffer.
 pub(crate) struct HostSide<'a, T>(pub &'a mut [T]);
 
 impl<T: Real> Memory<T> for HostSide<'_, T> {

@@ -1,15 +1,15 @@
-//! cuFFT where it loads, and otherwise `kernel.cl`.
+//! Runs cuFFT if it loads, and otherwise `kernel.cl`.
 
 use std::f64::consts::TAU;
 
 use rankwise_compute::{Accelerator, Device, Error, FftPlan, Program};
 
-use super::{Batch, Fft, POINTS};
+use super::problem::{Batch, Fft, POINTS};
 use crate::failure::{Failure, Result};
 use crate::harness::{Harness, Method};
 use crate::number::Real;
 
-/// To a signal.
+/// The number of threads that transform one signal.
 const THREADS: usize = 64;
 const GROUP_SIZES: [u32; 3] = [64, 128, 256];
 
@@ -40,9 +40,9 @@ impl Fft for Accelerator {
                 },
             )],
             Err(Error::Unsupported(_) | Error::MissingLibrary { .. }) => Vec::new(),
-            // As with a cuFFT that is newer than the driver.
+            // This happens with a cuFFT that is newer than the driver.
             Err(error) => {
-                harness.attempt("cuFFT", |_| Err(Failure::NotHere(error.to_string())));
+                harness.run_part("cuFFT", |_| Err(Failure::Skipped(error.to_string())));
                 Vec::new()
             }
         };

@@ -1,10 +1,10 @@
-//! RustFFT, on a share of the signals for each core.
+//! Runs RustFFT, with a share of the signals on each core.
 
 use num_complex::Complex;
 use rankwise_compute::Cpu;
 use rustfft::{FftNum, FftPlanner};
 
-use super::{Batch, Fft, POINTS, ROW};
+use super::problem::{Batch, Fft, POINTS, ROW};
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 use crate::number::Real;
@@ -14,7 +14,8 @@ impl Fft for Cpu {
         harness: &Harness<'a, Self>,
         _: usize,
     ) -> Result<Vec<Method<'a, Batch<Self, T>>>> {
-        let (cpu, mut planner) = (harness.device, FftPlanner::<T>::new());
+        let cpu = harness.device;
+        let mut planner = FftPlanner::<T>::new();
         let plans = [planner.plan_fft_forward(POINTS), planner.plan_fft_inverse(POINTS)];
         Ok(vec![Method::new(
             "RustFFT",

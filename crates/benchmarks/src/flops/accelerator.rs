@@ -3,7 +3,7 @@
 use rankwise_compute::{Accelerator, Arg, Device, Memory, Program};
 use rankwise_model::hardware::DeviceKind;
 
-use super::{ADDEND, Chains, FACTOR, Flops, Size};
+use super::problem::{ADDEND, Chains, FACTOR, Flops, Size};
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 use crate::number::Real;

@@ -3,12 +3,13 @@
 use pulp::{Arch, Simd, WithSimd};
 use rankwise_compute::Cpu;
 
-use super::{ADDEND, Chains, FACTOR, Flops, Size};
+use super::problem::{ADDEND, Chains, FACTOR, Flops, Size};
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 use crate::number::Real;
 
-/// A whole number of blocks for every register count and width below.
+/// Threads get multiples of this many chains, which is a whole number of blocks for every register
+/// count and width.
 const GRANULE: usize = 24 * 16;
 
 impl Flops for Cpu {
@@ -41,7 +42,8 @@ struct Advance<'a, T> {
 impl<T: Real> WithSimd for Advance<'_, T> {
     type Output = ();
 
-    /// As many chains as fit beside the two constants, to cover latency times FMA units.
+    /// Runs as many chains as fit in registers beside the two constants, to hide the latency of the
+    /// FMA units.
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
         if S::REGISTER_COUNT >= 32 {

@@ -1,12 +1,15 @@
-//! The `gemm` crate's SIMD kernels, one block of C on each core.
+//! Runs the `gemm` crate's SIMD kernels, with one block of C on each core.
 //!
 //! That is faster than the crate's own threading, and keeps each block on one core.
 
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rankwise_compute::Cpu;
+use rankwise_model::bench::squarest;
 
-use super::{Dimensions, Format, Product};
+use super::formats::Format;
+use super::operands::Dimensions;
+use super::problem::Product;
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 use crate::number::Real;
@@ -19,9 +22,9 @@ pub(crate) fn methods<'a, T: Real + Format<Result = T>>(
     // Left unpacked, rows that lie a power of two apart all fall into one set of the L1 cache.
     ::gemm::set_rhs_packing_threshold(2);
     // The squarest grid of blocks reads the least of A and B.
-    let threads = cpu.threads();
-    let across = (1..=threads.isqrt()).rfind(|&across| threads.is_multiple_of(across)).unwrap_or(1);
-    let (height, width) = (m.div_ceil(threads / across), n.div_ceil(across));
+    let (across, down) = squarest(cpu.threads() as u32);
+    let height = m.div_ceil(down as usize);
+    let width = n.div_ceil(across as usize);
     let corners: Vec<_> = (0..m)
         .step_by(height)
         .flat_map(|top| (0..n).step_by(width).map(move |left| (top, left)))

@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use rankwise_compute::{Accelerator, Matmul, MatmulProblem};
 
-use super::{Dimensions, Format, Product};
+use super::formats::Format;
+use super::operands::Dimensions;
+use super::problem::Product;
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 

@@ -11,7 +11,7 @@ pub(crate) trait Format: Value {
     const FORMAT: Precision;
     /// The format of C.
     type Result: Value;
-    /// Matrix units are fastest with B stored by columns, and take fp8 in no other way.
+    /// True if B is stored by columns. Matrix units are fastest that way, and take fp8 in no other.
     const B_BY_COLUMNS: bool = !matches!(Self::FORMAT, Precision::F32 | Precision::F64);
 }
 
@@ -45,7 +45,7 @@ impl Format for F8E4M3 {
     type Result = bf16;
 }
 
-/// How far rounding can move a sum of `k` products of values in [-1, 1).
+/// Bounds the rounding error in a sum of `k` products of values in [-1, 1).
 ///
 /// With random signs the partial sums grow like the square root of k, and so does the number of
 /// rounding errors that do not cancel. The bound for FMA units is some forty standard deviations.
@@ -54,7 +54,7 @@ pub(super) fn sum_tolerance(format: Precision, k: usize) -> f64 {
     match format {
         Precision::F64 => 4.0 * k * f64::ROUNDOFF,
         Precision::F32 => 4.0 * k * f32::ROUNDOFF,
-        // Matrix units cut off instead of rounding, so their errors add up.
+        // Matrix units truncate instead of rounding, so their errors add up.
         Precision::Tf32 | Precision::F16 | Precision::Bf16 => (64.0 + k.sqrt()) * k * f32::ROUNDOFF,
         // They add fp8 products with about 14 bits, and move to f32 only every so often.
         Precision::Fp8 => k.sqrt() / 256.0,

@@ -4,6 +4,7 @@ pub(crate) mod cpu;
 pub(crate) mod cublas;
 mod formats;
 mod operands;
+mod problem;
 pub(crate) mod tiled;
 
 use float8::F8E4M3;
@@ -11,13 +12,13 @@ pub(crate) use formats::Format;
 use formats::Tf32;
 use half::{bf16, f16};
 use operands::{Dimensions, Operands};
-use rankwise_compute::{Accelerator, Cpu, Device, Memory};
+pub(crate) use problem::Product;
+use rankwise_compute::{Accelerator, Cpu, Device};
 use rankwise_model::bench::Precision;
 use rankwise_model::hardware::{DeviceId, DeviceKind};
 
-use crate::check::Checker;
 use crate::failure::{Failure, Result};
-use crate::harness::{Harness, Method, Metric, Problem, Work};
+use crate::harness::{Harness, Method, Metric, Work};
 use crate::{Benchmark, Scope, Shape};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -28,26 +29,6 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     on_accelerator,
     programs: tiled::programs,
 };
-
-/// C = A B.
-pub(crate) struct Product<D: Device, F: Format> {
-    operands: Operands<F>,
-    a: D::Buffer<F>,
-    b: D::Buffer<F>,
-    pub c: D::Buffer<F::Result>,
-}
-
-impl<D: Device, F: Format> Problem for Product<D, F> {
-    type Output = F::Result;
-
-    fn output(&mut self) -> &mut dyn Memory<F::Result> {
-        &mut self.c
-    }
-
-    fn check(&self, checker: Checker) -> Result<()> {
-        self.operands.check(checker, &self.c)
-    }
-}
 
 fn on_cpu(harness: &Harness<Cpu>) {
     measure::<_, f32>(harness, cpu::methods);
@@ -70,36 +51,41 @@ fn on_accelerator(harness: &Harness<Accelerator>) {
     }
 }
 
-/// Answers a user who named a format that only cuBLAS has.
+/// Reports each requested format that only cuBLAS has.
 fn refuse_matrix_formats<D: Device>(harness: &Harness<D>) {
     for &precision in &harness.settings.precisions {
         if !matches!(precision, Precision::F32 | Precision::F64) {
-            harness.in_precision(precision, |_| {
-                Err(Failure::unsupported("this format needs a CUDA device"))
+            harness.run_precision(precision, |_| {
+                Err(Failure::unsupported("this number format needs a CUDA device"))
             });
         }
     }
 }
 
-/// The ways in which a device can multiply matrices of a size.
-pub(crate) type Methods<'a, D, F> = fn(&Harness<'a, D>, Dimensions) -> Result<Ways<'a, D, F>>;
-type Prepared<'a, D, F> = (Product<D, F>, Ways<'a, D, F>, Metric);
-type Ways<'a, D, F> = Vec<Method<'a, Product<D, F>>>;
+/// A function that lists a device's methods for multiplying matrices of one size.
+pub(crate) type ListMethods<'a, D, F> =
+    fn(&Harness<'a, D>, Dimensions) -> Result<Vec<Method<'a, Product<D, F>>>>;
 
-fn measure<'a, D: Device, F: Format>(harness: &Harness<'a, D>, methods: Methods<'a, D, F>) {
-    harness.in_precision(F::FORMAT, |_| {
-        let (mut product, methods, metric) = prepare(harness, methods)?;
+pub(crate) struct Prepared<'a, D: Device, F: Format> {
+    pub product: Product<D, F>,
+    pub methods: Vec<Method<'a, Product<D, F>>>,
+    pub metric: Metric,
+}
+
+fn measure<'a, D: Device, F: Format>(harness: &Harness<'a, D>, methods: ListMethods<'a, D, F>) {
+    harness.run_precision(F::FORMAT, |_| {
+        let Prepared { mut product, methods, metric } = prepare(harness, methods)?;
         harness.measure(&[metric], &mut product, &methods).map(drop)
     });
 }
 
 pub(crate) fn prepare<'a, D: Device, F: Format>(
     harness: &Harness<'a, D>,
-    methods: Methods<'a, D, F>,
+    methods: ListMethods<'a, D, F>,
 ) -> Result<Prepared<'a, D, F>> {
     let device = harness.device;
     let size @ Dimensions { m, n, k } = dimensions::<D, F>(harness)?;
-    harness.room()?.require(&[
+    harness.budget()?.ensure_fits(&[
         m * k * size_of::<F>(),
         k * n * size_of::<F>(),
         m * n * size_of::<F::Result>(),
@@ -120,18 +106,18 @@ pub(crate) fn prepare<'a, D: Device, F: Format>(
     if let Precision::F32 | Precision::F64 = F::FORMAT {
         let test = if F::FORMAT == Precision::F32 { "SGEMM-N" } else { "DGEMM-N" };
         metric = metric
-            .in_shoc(test, m, "GFlops", 1.0)
-            .moving([(m + n) * k, m * n].map(|len| len * size_of::<F>()));
+            .with_shoc_row(test, m, "GFlops", 1.0)
+            .with_pcie_row([(m + n) * k, m * n].map(|len| len * size_of::<F>()));
     }
-    Ok((Product { operands, a, b, c: device.alloc(m * n)? }, methods, metric))
+    Ok(Prepared { product: Product { operands, a, b, c: device.alloc(m * n)? }, methods, metric })
 }
 
-/// A shape is that of A and of C; B is then square.
+/// Chooses the sizes. A shape from the user is that of A and C, and B is then square.
 fn dimensions<D: Device, F: Format>(harness: &Harness<D>) -> Result<Dimensions> {
     let Harness { device, settings, .. } = harness;
     let shoc_sides =
         if F::FORMAT == Precision::F64 { [128, 512, 1024, 2048] } else { [256, 1024, 2048, 4096] };
-    // Large enough for the peak rate, and a second or two at most.
+    // These sides are large enough for the peak rate, and take a second or two at most.
     let full_side = match (device.info().kind, device.info().compute_units) {
         (DeviceKind::Cpu, _) if device.info().id != DeviceId::Cpu => 1024,
         (DeviceKind::Cpu, ..8) => 2048,
@@ -139,7 +125,7 @@ fn dimensions<D: Device, F: Format>(harness: &Harness<D>) -> Result<Dimensions> 
         (_, 64..) => 8192,
     };
     let fitting_side =
-        (harness.room()?.comfortable_bytes(3) as usize / size_of::<F::Result>()).isqrt().max(1);
+        (harness.budget()?.max_array_bytes(3) as usize / size_of::<F::Result>()).isqrt().max(1);
     let default_side =
         (if settings.quick { full_side / 2 } else { full_side }).min(1 << fitting_side.ilog2());
     let side = settings.shoc_size.map_or(default_side, |size| size.pick(shoc_sides));

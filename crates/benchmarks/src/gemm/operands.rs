@@ -58,9 +58,9 @@ impl<F: Format> Operands<F> {
         }
         write_lines(b, n, |row, out| {
             let period: Vec<F> = self.columns_of_b.iter().map(|column| column[row]).collect();
-            (0..n)
-                .step_by(period.len())
-                .for_each(|done| out.extend(&period[..period.len().min(n - done)]));
+            for done in (0..n).step_by(period.len()) {
+                out.extend(&period[..period.len().min(n - done)]);
+            }
         })
     }
 
@@ -68,9 +68,9 @@ impl<F: Format> Operands<F> {
         let Dimensions { n, k, .. } = self.size;
         let widen = |line: &Vec<F>| line.iter().map(|value| value.to_f64()).collect::<Vec<_>>();
         let columns: Vec<_> = self.columns_of_b.iter().map(widen).collect();
-        let from_sums = sum_tolerance(F::FORMAT, k);
+        let sum_error = sum_tolerance(F::FORMAT, k);
         let near =
-            |value: f64| Near { value, tolerance: from_sums + value.abs() * F::Result::ROUNDOFF };
+            |value: f64| Near { value, tolerance: sum_error + value.abs() * F::Result::ROUNDOFF };
         let product = checker.cpu.map_chunks(&self.rows_of_a, 1, |_, rows| {
             let row_of_c = |row: Vec<f64>| {
                 columns.iter().map(|column| near(dot(&row, column))).collect::<Vec<_>>()
@@ -91,7 +91,9 @@ fn write_lines<F: Value>(
     let mut band = Vec::new();
     for lines in bands(matrix.len() / len, len) {
         band.clear();
-        lines.clone().for_each(|index| line(index, &mut band));
+        for index in lines.clone() {
+            line(index, &mut band);
+        }
         matrix.write(lines.start * len, &band)?;
     }
     Ok(())
@@ -133,7 +135,7 @@ mod tests {
             let b_at = |i| b[if F::B_BY_COLUMNS { column * k + i } else { i * n + column }];
             *c = (0..k).map(|i| input(a[row * k + i]) * input(b_at(i))).sum();
         }
-        operands.check(Checker { cpu: &cpu, listed: 1 }, &c).is_ok()
+        operands.check(Checker { cpu: &cpu, max_examples: 1 }, &c).is_ok()
     }
 
     #[test]

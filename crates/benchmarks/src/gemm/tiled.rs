@@ -2,7 +2,9 @@
 
 use rankwise_compute::{Accelerator, Program};
 
-use super::{Dimensions, Format, Product};
+use super::formats::Format;
+use super::operands::Dimensions;
+use super::problem::Product;
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 use crate::number::{Real, widest_pack};
@@ -13,7 +15,7 @@ const SIDE: usize = 16;
 const THREAD_SIDE: usize = 8;
 const TILE: usize = SIDE * THREAD_SIDE;
 
-/// How much of k is in local memory at a time. More would not fit.
+/// Returns how much of k is in local memory at a time. More would not fit.
 const fn depth<T>() -> usize {
     64 / size_of::<T>()
 }

@@ -8,7 +8,7 @@ use crate::failure::Result;
 use crate::number::Value;
 use crate::team::Partners;
 
-/// Data on a device, and the knowledge of what should become of it.
+/// A benchmark's data on a device, and the check of its output.
 pub(crate) trait Problem {
     type Output: Value;
 
@@ -17,12 +17,12 @@ pub(crate) trait Problem {
     /// Compares the output of the last pass with a reference that shares no code with any method.
     fn check(&self, checker: Checker) -> Result<()>;
 
-    /// Called before every pass and not timed, for a problem that works in place.
+    /// Restores the input of a problem that works in place. It runs untimed before every pass.
     fn reset(&mut self) -> Result<()> {
         Ok(())
     }
 
-    /// How many runs the user wants in a pass.
+    /// Returns the number of runs in a pass, if the user has set it.
     fn runs_per_pass(&self) -> Option<u32> {
         None
     }
@@ -48,14 +48,20 @@ impl<'a, P> Method<'a, P> {
         Self { name: name.to_string(), run: Box::new(run) }
     }
 
-    pub(crate) fn then(self, last: impl Fn(&mut P) -> rankwise_compute::Result<()> + 'a) -> Self
+    pub(crate) fn followed_by(
+        self,
+        last: impl Fn(&mut P) -> rankwise_compute::Result<()> + 'a,
+    ) -> Self
     where
         P: 'a,
     {
         Self::new(self.name, move |problem| (self.run)(problem).and_then(|()| last(problem)))
     }
 
-    pub(crate) fn after(self, first: impl Fn(&mut P) -> rankwise_compute::Result<()> + 'a) -> Self
+    pub(crate) fn preceded_by(
+        self,
+        first: impl Fn(&mut P) -> rankwise_compute::Result<()> + 'a,
+    ) -> Self
     where
         P: 'a,
     {
@@ -67,13 +73,19 @@ impl<'a, P> Method<'a, P> {
     }
 }
 
-/// What one run of a problem counts as.
+/// The name and size of a result, and the work that one run counts as.
 pub(crate) struct Metric {
     pub name: String,
     pub size: String,
     pub work: Work,
-    /// Each with the bytes that SHOC would copy to the device and back.
-    pub shoc: Vec<(ShocRow, Option<[usize; 2]>)>,
+    pub shoc: Vec<ShocMetric>,
+}
+
+/// A row of `--format shoc` that is derived from a metric.
+pub(crate) struct ShocMetric {
+    pub row: ShocRow,
+    /// The bytes that SHOC would copy to the device and back, if the row has a `_PCIe` twin.
+    pub copied_bytes: Option<[usize; 2]>,
 }
 
 impl Metric {
@@ -81,37 +93,47 @@ impl Metric {
         Self { name: name.to_string(), size: size.to_string(), work, shoc: Vec::new() }
     }
 
-    /// With a row of SHOC's, whose value is `factor` times the result's.
-    pub(crate) fn in_shoc(
+    /// Adds a SHOC row whose value is `factor` times the result.
+    pub(crate) fn with_shoc_row(
         mut self,
         test: impl ToString,
         atts: impl ToString,
         unit: &str,
         factor: f64,
     ) -> Self {
-        let (test, atts, unit) = (test.to_string(), atts.to_string(), unit.to_owned());
-        self.shoc
-            .push((ShocRow { test, atts, unit, factor, is_reciprocal: false, parity: None }, None));
+        let row = ShocRow {
+            test: test.to_string(),
+            atts: atts.to_string(),
+            unit: unit.to_owned(),
+            factor,
+            is_reciprocal: false,
+            parity: None,
+        };
+        self.shoc.push(ShocMetric { row, copied_bytes: None });
         self
     }
 
-    /// With one whose value is `amount` over the rate.
-    pub(crate) fn in_shoc_as_time(
+    /// Adds a SHOC row whose value is `amount` divided by the rate.
+    pub(crate) fn with_shoc_time_row(
         self,
         test: impl ToString,
         atts: impl ToString,
         unit: &str,
         amount: f64,
     ) -> Self {
-        let mut metric = self.in_shoc(test, atts, unit, amount);
-        metric.shoc.last_mut().into_iter().for_each(|(row, _)| row.is_reciprocal = true);
+        let mut metric = self.with_shoc_row(test, atts, unit, amount);
+        metric.last_shoc().row.is_reciprocal = true;
         metric
     }
 
-    /// Gives the last row its `_PCIe` twin.
-    pub(crate) fn moving(mut self, to_and_from: [usize; 2]) -> Self {
-        self.shoc.last_mut().into_iter().for_each(|(_, moved)| *moved = Some(to_and_from));
+    /// Gives the last SHOC row a `_PCIe` twin, which includes copying these bytes.
+    pub(crate) fn with_pcie_row(mut self, to_and_from: [usize; 2]) -> Self {
+        self.last_shoc().copied_bytes = Some(to_and_from);
         self
+    }
+
+    fn last_shoc(&mut self) -> &mut ShocMetric {
+        self.shoc.last_mut().expect("a SHOC row has been added")
     }
 }
 
@@ -129,6 +151,6 @@ pub(crate) enum Work {
     Bytes(f64),
     /// Pairs, edges or keys.
     Items(f64),
-    /// So many operations, of which one's time is the result.
+    /// A number of operations. The result is the time that one of them takes.
     Time(u32),
 }

@@ -1,4 +1,4 @@
-//! What a kernel costs that does nothing: compiling it, queueing it, and waiting for it.
+//! The cost of an empty kernel: compiling it, queueing it, and waiting for it.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
@@ -8,7 +8,7 @@ use rankwise_compute::{Accelerator, Buffer, Device, Kernel, Memory, Program};
 use crate::check::{Checker, Exactly};
 use crate::failure::Result;
 use crate::harness::{Harness, Method, Metric, Problem, Work};
-use crate::timing::Pace;
+use crate::timing::{Passes, TimingPlan};
 use crate::{Benchmark, Scope};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -16,27 +16,30 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     summary: "the time to compile a kernel, to queue one, and to wait for one",
     scope: Scope::Device,
     on_cpu: None,
-    on_accelerator: |harness| harness.attempt("", measure),
+    on_accelerator: |harness| harness.run_part("", measure),
     programs: || vec![program(1)],
 };
 
-/// In a pass.
+/// The number of launches, each followed by a wait, in a pass.
 const WAITS: u32 = 200;
 
 fn program(mark: u32) -> Program {
     Program::new::<u32>(include_str!("kernel.cl"), 32, 1).define("MARK", mark as usize)
 }
 
-struct Marked {
+/// A kernel that only writes its `mark` to `out`.
+struct MarkKernel {
     mark: u32,
     kernel: Kernel,
     out: Buffer<u32>,
 }
 
-impl Marked {
-    /// With a mark that no compiler has in its cache. Some drivers compile only at the first launch.
+impl MarkKernel {
+    /// Compiles and launches a kernel with a random mark, which no compiler has in its cache. The
+    /// time includes the launch, since some drivers compile only then.
     fn new(device: &Accelerator) -> Result<(Self, Duration)> {
-        let (mark, out) = (RandomState::new().hash_one(()) as u32 >> 2 | 1, device.alloc(1)?);
+        let mark = RandomState::new().hash_one(()) as u32 >> 2 | 1;
+        let out = device.alloc(1)?;
         let start = Instant::now();
         let marked = Self { mark, kernel: device.compile(&program(mark))?.kernel("mark")?, out };
         device.time(&mut || marked.launch())?;
@@ -48,12 +51,14 @@ impl Marked {
     }
 
     fn verify(&mut self, harness: &Harness<Accelerator>) -> Result<()> {
-        harness.settings.fault.map(|fault| fault.inject(&mut self.out)).transpose()?;
-        self.check(Checker { cpu: harness.device.host(), listed: 1 })
+        if let Some(fault) = harness.settings.fault {
+            fault.inject(&mut self.out)?;
+        }
+        self.check(Checker { cpu: harness.device.host(), max_examples: 1 })
     }
 }
 
-impl Problem for Marked {
+impl Problem for MarkKernel {
     type Output = u32;
 
     fn output(&mut self) -> &mut dyn Memory<u32> {
@@ -67,36 +72,44 @@ impl Problem for Marked {
 }
 
 fn measure(harness: &Harness<Accelerator>) -> Result<()> {
-    let (device, pace) = (harness.device, Pace::new(harness.settings));
+    let device = harness.device;
+    let plan = TimingPlan::new(harness.settings);
     let metric = |name| Metric::new(name, "1", Work::Time(1));
-    // The first one also loads the compiler.
-    let (mut marked, _) = Marked::new(device)?;
-    let compiled = pace.passes(|| {
-        harness.working_on("compile");
-        let (mut new, time) = Marked::new(device)?;
+    // The first compilation also loads the compiler.
+    let (mut marked, _) = MarkKernel::new(device)?;
+    let compiled = plan.time_passes(|| {
+        harness.heartbeat("compile");
+        let (mut new, time) = MarkKernel::new(device)?;
         new.verify(harness).map(|()| time)
     });
-    let compile = metric("compile").in_shoc("BuildProgram", "short_kernel", "sec", 1e-6);
-    harness.conclude(&compile, "source to first result", compiled.map(|times| (times, 1)))?;
+    let compile = metric("compile").with_shoc_row("BuildProgram", "short_kernel", "sec", 1e-6);
+    harness.report_passes(
+        &compile,
+        "source to first result",
+        compiled.map(|times| Passes { times, runs: 1 }),
+    )?;
 
     harness.measure(
         &[metric("queued")],
         &mut marked,
-        &[Method::new("back to back", |marked: &mut Marked| marked.launch())],
+        &[Method::new("back to back", |marked: &mut MarkKernel| marked.launch())],
     )?;
 
-    let waited = pace.passes(|| {
+    let waited = plan.time_passes(|| {
         marked.out.poison()?;
         device.wait()?;
         let start = Instant::now();
-        (0..WAITS).try_for_each(|_| marked.launch().and_then(|()| device.wait()))?;
+        for _ in 0..WAITS {
+            marked.launch()?;
+            device.wait()?;
+        }
         let time = start.elapsed();
         marked.verify(harness).map(|()| time)
     });
-    let delay = metric("queue-delay").in_shoc("SSDelay", "1Kernel", "ms", 1e-3);
-    harness.conclude(
+    let delay = metric("queue-delay").with_shoc_row("SSDelay", "1Kernel", "ms", 1e-3);
+    harness.report_passes(
         &delay,
         "launch and wait, by the host's clock",
-        waited.map(|times| (times, WAITS)),
+        waited.map(|times| Passes { times, runs: WAITS }),
     )
 }

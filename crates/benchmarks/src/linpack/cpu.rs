@@ -1,4 +1,4 @@
-//! faer's LU with partial pivoting, and the classical refinement of one in f32.
+//! Solves with faer's LU with partial pivoting, in f64 or in f32 with iterative refinement.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::lu::partial_pivoting::{factor, solve};
@@ -8,16 +8,16 @@ use faer::{Accum, MatMut, MatRef, Par};
 use rankwise_compute::{Cpu, Device, HostBuffer, Result};
 use rankwise_model::bench::Precision;
 
+use super::solver::{Arrays, Solve};
 use super::system::norm;
-use super::{Arrays, Solve};
 use crate::number::Value;
 
-/// As in LAPACK's mixed solver.
-const MOST_STEPS: u32 = 30;
+/// The limit on refinement steps, as in LAPACK's mixed-precision solver.
+const MAX_REFINEMENTS: u32 = 30;
 
 pub(super) struct Faer<'a> {
     cpu: &'a Cpu,
-    /// Room for factors in f32, if they are wanted.
+    /// The space for factors in f32, in mixed precision.
     low: Option<HostBuffer<f32>>,
 }
 
@@ -34,27 +34,29 @@ impl Solve<Cpu> for Faer<'_> {
     }
 
     fn solve(&mut self, Arrays { a, b, x }: &mut Arrays<Cpu>) -> Result<Option<u32>> {
-        let (cpu, order) = (self.cpu, b.len());
+        let cpu = self.cpu;
+        let order = b.len();
         let threads = if cpu.threads() > 1 { Par::rayon(cpu.threads()) } else { Par::Seq };
         let Some(low) = &mut self.low else {
             cpu.install(|| factorise(a, order, threads)(x));
             return Ok(Some(0));
         };
-        let sizes = cpu.map_chunks_mut(low, order, |start, columns| {
-            let mut sizes = vec![0.0; order];
+        let row_sums = cpu.map_chunks_mut(low, order, |start, columns| {
+            let mut row_sums = vec![0.0; order];
             for (low, high) in columns.chunks_mut(order).zip(a[start..].chunks(order)) {
-                for ((low, size), &high) in low.iter_mut().zip(&mut sizes).zip(high) {
-                    (*low, *size) = (high as f32, *size + high.abs());
+                for ((low, sum), &high) in low.iter_mut().zip(&mut row_sums).zip(high) {
+                    *low = high as f32;
+                    *sum += high.abs();
                 }
             }
-            sizes
+            row_sums
         });
-        let size = norm((0..order).map(|row| sizes.iter().map(|part| part[row]).sum()));
-        Ok(cpu.install(|| refine(a, size, b, x, factorise(low, order, threads), threads)))
+        let a_norm = norm((0..order).map(|row| row_sums.iter().map(|part| part[row]).sum()));
+        Ok(cpu.install(|| refine(a, a_norm, b, x, factorise(low, order, threads), threads)))
     }
 }
 
-/// It returns what replaces a right-hand side by its solution.
+/// Factorises `a` in place, and returns a function that replaces a right-hand side by its solution.
 fn factorise<T: ComplexField>(a: &mut [T], order: usize, threads: Par) -> impl FnMut(&mut [T]) {
     let (mut rows, mut inverse) = (vec![0usize; order], vec![0; order]);
     let for_factors =
@@ -85,37 +87,42 @@ fn factorise<T: ComplexField>(a: &mut [T], order: usize, threads: Par) -> impl F
     }
 }
 
-/// `size` is the norm of `a`.
+/// Refines `x` until its residual is small, and returns the number of steps that this took.
 fn refine(
     a: &[f64],
-    size: f64,
+    a_norm: f64,
     b: &[f64],
     x: &mut [f64],
     mut solve: impl FnMut(&mut [f32]),
     threads: Par,
 ) -> Option<u32> {
-    let (order, mut misses) = (b.len(), b.to_vec());
+    let order = b.len();
+    let a = MatRef::from_column_major_slice(a, order, order);
+    let mut residual = b.to_vec();
     x.fill(0.0);
-    (0..=MOST_STEPS).find(|_| {
-        let mut correction: Vec<_> = misses.iter().map(|&miss| miss as f32).collect();
+    for step in 0..=MAX_REFINEMENTS {
+        let mut correction: Vec<_> = residual.iter().map(|&value| value as f32).collect();
         solve(&mut correction);
-        x.iter_mut().zip(correction).for_each(|(x, correction)| *x += f64::from(correction));
-        misses.copy_from_slice(b);
-        let (a, column) = (
-            MatRef::from_column_major_slice(a, order, order),
-            MatRef::from_column_major_slice(x, order, 1),
-        );
+        for (x, correction) in x.iter_mut().zip(correction) {
+            *x += f64::from(correction);
+        }
+        residual.copy_from_slice(b);
+        let column = MatRef::from_column_major_slice(x, order, 1);
         matmul(
-            MatMut::from_column_major_slice_mut(&mut misses, order, 1),
+            MatMut::from_column_major_slice_mut(&mut residual, order, 1),
             Accum::Add,
             a,
             column,
             -1.0,
             threads,
         );
-        norm(misses.iter().copied())
-            <= size * norm(x.iter().copied()) * 2.0 * f64::ROUNDOFF * (order as f64).sqrt()
-    })
+        let tolerance =
+            a_norm * norm(x.iter().copied()) * 2.0 * f64::ROUNDOFF * (order as f64).sqrt();
+        if norm(residual.iter().copied()) <= tolerance {
+            return Some(step);
+        }
+    }
+    None
 }
 
 #[cfg(test)]

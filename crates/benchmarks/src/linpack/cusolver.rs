@@ -1,8 +1,8 @@
-//! On CUDA, NVIDIA's own solver is the ceiling.
+//! Solves with cuSOLVER, which is the fastest solver on CUDA.
 
 use rankwise_compute::{Accelerator, Result, Solver};
 
-use super::{Arrays, Solve};
+use super::solver::{Arrays, Solve};
 
 impl Solve<Accelerator> for Solver<'_> {
     fn library(&self) -> String {

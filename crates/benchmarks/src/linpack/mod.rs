@@ -2,6 +2,7 @@
 
 mod cpu;
 mod cusolver;
+mod solver;
 mod system;
 
 use std::time::Duration;
@@ -9,12 +10,13 @@ use std::time::Duration;
 use rankwise_compute::{Accelerator, Cpu, Device, Error, Memory, Solver};
 use rankwise_model::bench::Precision;
 use rankwise_model::hardware::DeviceKind;
+use solver::{Arrays, Solve};
 use system::System;
 
 use crate::failure::{Failure, Result};
 use crate::harness::{Harness, Metric, Work};
 use crate::random::Generate;
-use crate::timing::Pace;
+use crate::timing::{Passes, TimingPlan};
 use crate::{Benchmark, Event, Scope};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -26,23 +28,10 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs: Vec::new,
 };
 
-/// cuSOLVER's refinement counts a matrix's elements in 32 bits.
+/// The largest order in mixed precision, since cuSOLVER's refinement counts elements in 32 bits.
 const LARGEST_MIXED: usize = 46_080;
-/// Enough to load every routine, and to raise the clocks.
+/// This order is enough to load every routine and to raise the clocks.
 const WARM_UP_ORDER: usize = 2048;
-
-/// A system in a device's memory. `x` holds a copy of `b` until it is solved.
-struct Arrays<D: Device> {
-    a: D::Buffer<f64>,
-    b: D::Buffer<f64>,
-    x: D::Buffer<f64>,
-}
-
-trait Solve<D: Device> {
-    fn library(&self) -> String;
-    /// The steps of refinement, or `None` if they did not converge. The matrix is lost.
-    fn solve(&mut self, arrays: &mut Arrays<D>) -> rankwise_compute::Result<Option<u32>>;
-}
 
 fn on_cpu(harness: &Harness<Cpu>) {
     for factors in [Precision::F64, Precision::F32] {
@@ -61,7 +50,7 @@ fn measure<D: Generate, S: Solve<D>>(
     factors: Precision,
     plan: impl Fn(usize) -> rankwise_compute::Result<S>,
 ) {
-    harness.in_precision(factors, |_| {
+    harness.run_precision(factors, |_| {
         let is_mixed = factors != Precision::F64;
         let set_up = |order| Bench::new(harness, plan(order)?, order, is_mixed);
         let mut order = order(harness, is_mixed)?;
@@ -86,32 +75,39 @@ fn measure<D: Generate, S: Solve<D>>(
         );
         (harness.report)(Event::PassesBegin);
         let times = warmed.and_then(|_| {
-            Pace::new(harness.settings).passes(|| {
-                harness.working_on(&metric.name);
+            TimingPlan::new(harness.settings).time_passes(|| {
+                harness.heartbeat(&metric.name);
                 bench.pass()
             })
         });
         (harness.report)(Event::PassesEnd);
-        harness.conclude(&metric, &bench.method(), times.map(|times| (times, 1)))
+        harness.report_passes(
+            &metric,
+            &bench.method(),
+            times.map(|times| Passes { times, runs: 1 }),
+        )
     });
 }
 
-/// The largest that fits, unless the device would take minutes over it.
+/// Chooses the largest order that fits, unless the device would take minutes to solve it.
 fn order<D: Device>(harness: &Harness<D>, is_mixed: bool) -> Result<usize> {
-    let (room, device, settings) = (harness.room()?, harness.device.info(), harness.settings);
+    let budget = harness.budget()?;
+    let device = harness.device.info();
+    let settings = harness.settings;
     // Beside the matrix, mixed precision holds its factors in f32, and parts of them in f16.
     let arrays = |order: usize| [8 * order * order, if is_mixed { 6 * order * order } else { 0 }];
-    let fitting = room.nearly_all(arrays(1).iter().sum()).isqrt();
+    let fitting = budget.max_buffer_elements(arrays(1).iter().sum()).isqrt();
     let (gflop_per_s, seconds) = match device.kind {
         DeviceKind::Gpu => (device.limits.fma_f64_gflop_per_s.unwrap_or(500.0), 60.0),
         DeviceKind::Cpu => (30.0 * f64::from(device.compute_units), 5.0),
     };
-    let bearable = (1.5e9 * gflop_per_s * if settings.quick { seconds / 60.0 } else { seconds })
+    let quick_enough = (1.5e9 * gflop_per_s * if settings.quick { seconds / 60.0 } else { seconds })
         .cbrt() as usize;
-    let most = fitting.min(bearable).min(if is_mixed { LARGEST_MIXED } else { usize::MAX });
-    let block = if most > 16_384 { 1024 } else { 64 };
-    let order = settings.order.unwrap_or((most / block * block).max(block));
-    room.require(&arrays(order)).map(|()| order)
+    let max_order =
+        fitting.min(quick_enough).min(if is_mixed { LARGEST_MIXED } else { usize::MAX });
+    let block = if max_order > 16_384 { 1024 } else { 64 };
+    let order = settings.order.unwrap_or((max_order / block * block).max(block));
+    budget.ensure_fits(&arrays(order)).map(|()| order)
 }
 
 struct Bench<'a, D: Device, S> {
@@ -119,13 +115,18 @@ struct Bench<'a, D: Device, S> {
     solver: S,
     system: System,
     arrays: Arrays<D>,
-    /// Of the latest pass: the steps of refinement, and the scaled residual.
-    outcome: Option<(u32, f64)>,
+    latest: Option<Accuracy>,
+}
+
+struct Accuracy {
+    refinements: u32,
+    residual: f64,
 }
 
 impl<'a, D: Generate, S: Solve<D>> Bench<'a, D, S> {
     fn new(harness: &'a Harness<'a, D>, solver: S, order: usize, is_mixed: bool) -> Result<Self> {
-        let (device, seed) = (harness.device, harness.settings.seed);
+        let device = harness.device;
+        let seed = harness.settings.seed;
         let system = if is_mixed {
             System::dominant(device.host(), order, seed)
         } else {
@@ -136,7 +137,7 @@ impl<'a, D: Generate, S: Solve<D>> Bench<'a, D, S> {
             b: device.alloc(order)?,
             x: device.alloc(order)?,
         };
-        Ok(Self { harness, solver, system, arrays, outcome: None })
+        Ok(Self { harness, solver, system, arrays, latest: None })
     }
 
     fn pass(&mut self) -> Result<Duration> {
@@ -144,20 +145,25 @@ impl<'a, D: Generate, S: Solve<D>> Bench<'a, D, S> {
         system.write(*device, arrays)?;
         let mut steps = None;
         let time = device.time(&mut || solver.solve(arrays).map(|taken| steps = taken))?;
-        let steps =
-            steps.ok_or_else(|| Failure::Wrong("the refinement did not converge".to_owned()))?;
-        settings.fault.map(|fault| fault.inject(&mut arrays.x)).transpose()?;
+        let steps = steps.ok_or_else(|| {
+            Failure::WrongResult("the iterative refinement did not converge".to_owned())
+        })?;
+        if let Some(fault) = settings.fault {
+            fault.inject(&mut arrays.x)?;
+        }
         let residual = system.check(device.host(), &arrays.x.read(0..arrays.x.len())?)?;
-        self.outcome = Some((steps, residual));
+        self.latest = Some(Accuracy { refinements: steps, residual });
         Ok(time)
     }
 
     fn method(&self) -> String {
         let library = self.solver.library();
-        match self.outcome {
-            Some((0, residual)) => format!("{library}, residual {residual:.1e}"),
-            Some((steps, residual)) => {
-                format!("{library}, {steps} refinements, residual {residual:.1e}")
+        match self.latest {
+            Some(Accuracy { refinements: 0, residual }) => {
+                format!("{library}, residual {residual:.1e}")
+            }
+            Some(Accuracy { refinements, residual }) => {
+                format!("{library}, {refinements} refinements, residual {residual:.1e}")
             }
             None => library,
         }

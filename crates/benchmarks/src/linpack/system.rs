@@ -2,24 +2,24 @@
 
 use rankwise_compute::{Cpu, Memory, vectorized};
 
-use super::Arrays;
+use super::solver::Arrays;
 use crate::failure::{Failure, Result};
 use crate::number::Value;
 use crate::random::{Generate, Random};
 
-/// HPL's.
+/// HPL's limit on the scaled residual.
 const THRESHOLD: f64 = 16.0;
 
 pub(super) struct System {
-    /// By columns.
+    /// The matrix, by columns.
     a: Random,
-    /// It replaces the random one, unless it is empty.
+    /// A diagonal that replaces the random one, unless it is empty.
     diagonal: Vec<f64>,
     b: Vec<f64>,
 }
 
 impl System {
-    /// HPL's kind, which needs pivoting.
+    /// Makes a random system, as HPL does. It needs pivoting.
     pub(super) fn random(order: usize, seed: u64) -> Self {
         let b = Random::signed(seed, 1);
         Self {
@@ -29,11 +29,12 @@ impl System {
         }
     }
 
-    /// HPL-MxP's kind: each diagonal element is the sum of the sizes of the rest of its row.
+    /// Makes a diagonally dominant system, as HPL-MxP does: each diagonal element is the sum of the
+    /// magnitudes in the rest of its row.
     pub(super) fn dominant(cpu: &Cpu, order: usize, seed: u64) -> Self {
         let random = Self::random(order, seed);
         let rows = random.rows(cpu, &random.b).into_iter().enumerate();
-        let diagonal = rows.map(|(row, (_, size))| size - random.on_diagonal(row).abs());
+        let diagonal = rows.map(|(row, (_, magnitude))| magnitude - random.on_diagonal(row).abs());
         Self { diagonal: diagonal.map(|sum| sum.max(1.0)).collect(), ..random }
     }
 
@@ -53,7 +54,7 @@ impl System {
         Ok(b.write(0, &self.b).and_then(|()| x.write(0, &self.b))?)
     }
 
-    /// For each row, its product with `x` and the sum of its elements' sizes.
+    /// Returns each row's product with `x`, and the sum of its magnitudes.
     fn rows(&self, cpu: &Cpu, x: &[f64]) -> Vec<(f64, f64)> {
         let mut rows = vec![(0.0, 0.0); x.len()];
         cpu.map_chunks_mut(&mut rows, 8, |top, rows| {
@@ -62,37 +63,40 @@ impl System {
                 vectorized(
                     #[inline(always)]
                     || {
-                        for (row, (product, size)) in rows.iter_mut().enumerate() {
+                        for (row, (product, magnitude)) in rows.iter_mut().enumerate() {
                             let value: f64 = values.at(row);
-                            (*product, *size) = (*product + value * factor, *size + value.abs());
+                            *product += value * factor;
+                            *magnitude += value.abs();
                         }
                     },
                 );
             }
         });
-        for (row, ((product, size), own)) in rows.iter_mut().zip(&self.diagonal).enumerate() {
+        for (row, ((product, magnitude), own)) in rows.iter_mut().zip(&self.diagonal).enumerate() {
             let replaced = self.on_diagonal(row);
-            (*product, *size) =
-                (*product + (own - replaced) * x[row], *size + own - replaced.abs());
+            *product += (own - replaced) * x[row];
+            *magnitude = *magnitude + own - replaced.abs();
         }
         rows
     }
 
-    /// HPL's scaled residual, if it passes.
+    /// Returns HPL's scaled residual, if it is below the threshold.
     pub(super) fn check(&self, cpu: &Cpu, x: &[f64]) -> Result<f64> {
         let rows = self.rows(cpu, x);
-        let misses = rows.iter().zip(&self.b).map(|((product, _), b)| product - b);
-        let scale = norm(rows.iter().map(|&(_, size)| size)) * norm(x.iter().copied())
+        let errors = rows.iter().zip(&self.b).map(|((product, _), b)| product - b);
+        let scale = norm(rows.iter().map(|&(_, magnitude)| magnitude)) * norm(x.iter().copied())
             + norm(self.b.iter().copied());
-        let residual = norm(misses) / (f64::ROUNDOFF * scale * x.len() as f64);
-        let wrong = || {
-            Failure::Wrong(format!("the scaled residual is {residual:.3e}, not below {THRESHOLD}"))
-        };
-        (residual < THRESHOLD).then_some(residual).ok_or_else(wrong)
+        let residual = norm(errors) / (f64::ROUNDOFF * scale * x.len() as f64);
+        if residual < THRESHOLD {
+            return Ok(residual);
+        }
+        Err(Failure::WrongResult(format!(
+            "the scaled residual is {residual:.3e}, and a correct solution has less than {THRESHOLD}"
+        )))
     }
 }
 
-/// The largest size. Unlike `f64::max`, it keeps a NaN.
+/// Returns the infinity norm. Unlike `f64::max`, it keeps a NaN.
 pub(super) fn norm(values: impl Iterator<Item = f64>) -> f64 {
     values.map(f64::abs).max_by(f64::total_cmp).unwrap_or(0.0)
 }
@@ -106,10 +110,10 @@ mod tests {
         let (cpu, mut system) = (Cpu::open().unwrap(), System::random(2, 1));
         let [a, c, b, d]: [f64; 4] = std::array::from_fn(|index| system.a.at(index));
         let scale = (a.abs() + b.abs()).max(c.abs() + d.abs()) + a.abs().max(c.abs());
-        let with_miss = |residual: f64| vec![a + residual * 2.0 * scale / 2f64.powi(53), c];
-        system.b = with_miss(12.0);
+        let with_residual = |residual: f64| vec![a + residual * 2.0 * scale / 2f64.powi(53), c];
+        system.b = with_residual(12.0);
         assert!((system.check(&cpu, &[1.0, 0.0]).unwrap() - 12.0).abs() < 0.5);
-        system.b = with_miss(20.0);
+        system.b = with_residual(20.0);
         assert!(system.check(&cpu, &[1.0, 0.0]).is_err());
     }
 }

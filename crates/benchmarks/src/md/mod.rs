@@ -47,8 +47,8 @@ struct Forces<'a, T> {
     forces: Buffer<T>,
 }
 
-fn within_cutoff(apart: [f64; 3]) -> Option<f64> {
-    Some(apart.iter().map(|part| part * part).sum()).filter(|&squared| squared < CUTOFF_SQUARED)
+fn within_cutoff(offset: [f64; 3]) -> Option<f64> {
+    Some(offset.iter().map(|part| part * part).sum()).filter(|&squared| squared < CUTOFF_SQUARED)
 }
 
 impl<T: Real> Problem for Forces<'_, T> {
@@ -62,14 +62,15 @@ impl<T: Real> Problem for Forces<'_, T> {
         let atoms = self.atoms;
         checker.rows(&self.forces, 4, |atom| {
             let mut force = [Near { value: 0.0, tolerance: 0.0 }; 4];
-            for (apart, squared) in
-                atoms.around(atom).filter_map(|apart| Some((apart, within_cutoff(apart)?)))
+            for (offset, squared) in atoms
+                .displacements(atom)
+                .filter_map(|offset| Some((offset, within_cutoff(offset)?)))
             {
                 let (push, pull) = (REPULSION / squared.powi(7), ATTRACTION / squared.powi(4));
-                for (Near { value, tolerance }, apart) in force.iter_mut().zip(apart) {
-                    *value += apart * (push - pull);
+                for (Near { value, tolerance }, offset) in force.iter_mut().zip(offset) {
+                    *value += offset * (push - pull);
                     *tolerance +=
-                        2.0 * NEIGHBOURS as f64 * T::ROUNDOFF * apart.abs() * (push + pull);
+                        2.0 * NEIGHBOURS as f64 * T::ROUNDOFF * offset.abs() * (push + pull);
                 }
             }
             force.into_iter()
@@ -78,19 +79,21 @@ impl<T: Real> Problem for Forces<'_, T> {
 }
 
 fn run(harness: &Harness<Accelerator>) {
-    harness.attempt("", |_| {
-        let (device, settings) = (harness.device, harness.settings);
+    harness.run_part("", |_| {
+        let Harness { device, settings, .. } = *harness;
         let is_small = settings.quick || device.info().kind == DeviceKind::Cpu;
-        let usual = if is_small { SHOC_ATOMS[0] } else { 4 * SHOC_ATOMS[3] };
+        let default = if is_small { SHOC_ATOMS[0] } else { 4 * SHOC_ATOMS[3] };
         let count = settings
             .elements
             .or(settings.shoc_size.map(|size| size.pick(SHOC_ATOMS)))
-            .unwrap_or(usual)
+            .unwrap_or(default)
             .max(2);
         if count > 1 << 22 {
-            return Err(Failure::unsupported("it takes at most 2^22 atoms"));
+            return Err(Failure::unsupported(
+                "md takes at most 2^22 atoms, and --elements asks for more",
+            ));
         }
-        harness.room()?.require(&[4 * NEIGHBOURS * count, 64 * count])?;
+        harness.budget()?.ensure_fits(&[4 * NEIGHBOURS * count, 64 * count])?;
         // Beyond SHOC's largest problem the box grows, and not the density.
         let side = SIDE * (count as f64 / SHOC_ATOMS[3] as f64).cbrt().max(1.0);
         let atoms =
@@ -98,8 +101,8 @@ fn run(harness: &Harness<Accelerator>) {
         let by_columns = (0..atoms.neighbours)
             .flat_map(|k| atoms.lists[k..].iter().step_by(atoms.neighbours).copied());
         let list = device.upload(&by_columns.collect::<Vec<_>>())?;
-        harness.in_precision(Precision::F32, |_| measure::<f32>(harness, &atoms, &list));
-        harness.in_precision(Precision::F64, |_| measure::<f64>(harness, &atoms, &list));
+        harness.run_precision(Precision::F32, |_| measure::<f32>(harness, &atoms, &list));
+        harness.run_precision(Precision::F64, |_| measure::<f64>(harness, &atoms, &list));
         Ok(())
     });
 }
@@ -109,7 +112,9 @@ fn measure<T: Real>(
     atoms: &Atoms,
     list: &Buffer<u32>,
 ) -> Result<()> {
-    let (device, count, pairs) = (harness.device, atoms.places.len(), atoms.lists.len());
+    let device = harness.device;
+    let count = atoms.positions.len();
+    let pairs = atoms.lists.len();
     let [cutoff, repulsion, attraction] =
         [CUTOFF_SQUARED, REPULSION, ATTRACTION].map(|value| T::from_f64(value).into());
     let methods = harness.methods(&GROUP_SIZES, |group_size| {
@@ -136,7 +141,7 @@ fn measure<T: Real>(
         ))
     })?;
     let positions = atoms
-        .places
+        .positions
         .iter()
         .flat_map(|&[x, y, z]| [x, y, z, 0])
         .map(|at| T::from_f64(f64::from(at) * GRAIN));
@@ -146,22 +151,21 @@ fn measure<T: Real>(
         forces: device.alloc(4 * count)?,
     };
 
-    let close = (0..count).flat_map(|atom| atoms.around(atom)).filter_map(within_cutoff).count();
-    let (flops, bytes) =
-        ((8 * pairs + 13 * close) as f64, 3 * size_of::<T>() * (1 + pairs + count) + 4 * pairs);
-    let (name, atts, moved) = (
-        T::shoc_name("MD-LJ"),
-        format!("{count}_atoms"),
-        [4 * size_of::<T>() * count + 4 * pairs, 4 * size_of::<T>() * count],
-    );
+    let close =
+        (0..count).flat_map(|atom| atoms.displacements(atom)).filter_map(within_cutoff).count();
+    let flops = (8 * pairs + 13 * close) as f64;
+    let bytes = 3 * size_of::<T>() * (1 + pairs + count) + 4 * pairs;
+    let name = T::shoc_name("MD-LJ");
+    let atts = format!("{count}_atoms");
+    let copied = [4 * size_of::<T>() * count + 4 * pairs, 4 * size_of::<T>() * count];
     let metric = Metric::new(
         format!("forces-{}", T::PRECISION),
         format!("{count}x{}", atoms.neighbours),
         Work::Flops(flops),
     )
-    .in_shoc(&name, &atts, "GFLOPS", 1.0)
-    .moving(moved)
-    .in_shoc(format!("{name}-Bandwidth"), &atts, "GB/s", bytes as f64 / flops)
-    .moving(moved);
+    .with_shoc_row(&name, &atts, "GFLOPS", 1.0)
+    .with_pcie_row(copied)
+    .with_shoc_row(format!("{name}-Bandwidth"), &atts, "GB/s", bytes as f64 / flops)
+    .with_pcie_row(copied);
     harness.measure(&[metric], &mut problem, &methods).map(drop)
 }

@@ -15,11 +15,11 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     summary: "a search of a key space for an MD5 digest",
     scope: Scope::Device,
     on_cpu: None,
-    on_accelerator: |harness| harness.attempt("", measure),
+    on_accelerator: |harness| harness.run_part("", measure),
     programs: || SHOC_KEYS.map(Keys::program).into(),
 };
 
-/// All of 5 to 7 bytes that are each below `values`.
+/// A key space: all keys of `length` bytes (5 to 7) in which each byte is below `values`.
 #[derive(Clone, Copy)]
 struct Keys {
     length: u32,
@@ -32,7 +32,8 @@ const SHOC_KEYS: [Keys; 4] = [
     Keys { length: 6, values: 25 },
     Keys { length: 5, values: 70 },
 ];
-/// A prime, so that the samples fall on every place in a group.
+/// Every thread with a multiple of this number also reports a checksum of its digests. The number
+/// is prime, so that the samples fall on every position in a group.
 const SAMPLE: u32 = 4099;
 
 impl Keys {
@@ -75,38 +76,34 @@ impl Problem for Search {
                 .map(|last| keys.digest(thread + last * keys.threads())[0])
                 .fold(0, u32::wrapping_add)
         };
-        checker.rows(&self.out, 1, move |place| {
+        checker.rows(&self.out, 1, move |index| {
             std::iter::once(Exactly(
-                place.checked_sub(1).map_or(wanted, |sample| sum(sample as u32 * SAMPLE)),
+                index.checked_sub(1).map_or(wanted, |sample| sum(sample as u32 * SAMPLE)),
             ))
         })
     }
 }
 
 fn measure(harness: &Harness<Accelerator>) -> Result<()> {
-    let (device, settings) = (harness.device, harness.settings);
-    let usual = if device.info().kind == DeviceKind::Cpu {
+    let Harness { device, settings, .. } = *harness;
+    let default = if device.info().kind == DeviceKind::Cpu {
         Keys { length: 5, values: 20 }
     } else {
         SHOC_KEYS[3]
     };
-    let keys = settings.shoc_size.map_or(usual, |size| size.pick(SHOC_KEYS));
-    let (threads, count) = (keys.threads(), keys.threads() * keys.values);
+    let keys = settings.shoc_size.map_or(default, |size| size.pick(SHOC_KEYS));
+    let threads = keys.threads();
+    let count = threads * keys.values;
     let wanted = (split_mix(settings.seed, 1) % u64::from(count)) as u32;
-    let (kernel, [a, b, c, d]) =
-        (device.compile(&keys.program())?.kernel("search")?, keys.digest(wanted).map(Into::into));
+    let kernel = device.compile(&keys.program())?.kernel("search")?;
+    let [a, b, c, d] = keys.digest(wanted).map(Into::into);
     let method = Method::new("a last byte in each thread", |Search { out, .. }: &mut Search| {
         kernel.launch_threads(threads as usize, &[out.arg(), threads.into(), a, b, c, d])
     });
     let metric =
         Metric::new("keys", format!("{}^{}", keys.values, keys.length), Work::Items(count.into()));
     let metric =
-        metric.in_shoc("MD5Hash", format!("{}x{}", keys.length, keys.values), "GHash/s", 1.0);
-    harness
-        .measure(
-            &[metric],
-            &mut Search { keys, wanted, out: device.alloc(1 + threads.div_ceil(SAMPLE) as usize)? },
-            &[method],
-        )
-        .map(drop)
+        metric.with_shoc_row("MD5Hash", format!("{}x{}", keys.length, keys.values), "GHash/s", 1.0);
+    let out = device.alloc(1 + threads.div_ceil(SAMPLE) as usize)?;
+    harness.measure(&[metric], &mut Search { keys, wanted, out }, &[method]).map(drop)
 }

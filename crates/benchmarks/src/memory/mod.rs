@@ -1,15 +1,19 @@
-//! How the way of access decides a memory's speed. Only the bytes that a thread asks for count.
+//! Memory bandwidth by access pattern. Only the bytes that a thread asks for count.
 
 mod latency;
+mod program;
 
-use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
+use program::{
+    CACHED_STRIDE, GATHERERS, GROUP_SIZE, LANES, ROUNDS, ROWS, RUN, STEPS, next, program,
+};
+use rankwise_compute::{Accelerator, Buffer, Device, Memory};
 use rankwise_model::hardware::DeviceKind;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::Result;
 use crate::harness::{Harness, Method, Metric, Problem, Work};
 use crate::random::{Generate, Random};
-use crate::sizing::binary_size;
+use crate::sizing::format_bytes;
 use crate::{Benchmark, Scope};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -21,53 +25,17 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs: || vec![program()],
 };
 
-const GROUP_SIZE: usize = 256;
-const LANES: usize = 4;
-/// Packs for each thread, and rows of local memory.
-const ROWS: usize = 16;
-const RUN: usize = ROWS * LANES;
-/// Over local memory.
-const ROUNDS: usize = 200;
-/// Loads from the cache for each thread.
-const STEPS: usize = 60;
-/// In packs: whole lines, and an odd number of them.
-const CACHED_STRIDE: usize = 32 * 1031;
-/// So many threads have ways of their own. A prime, so that groups differ.
-const GATHERERS: usize = 65_521;
-/// They visit every number below any power of two.
-const MULTIPLIER: u32 = 1_664_525;
-const INCREMENT: u32 = 1_013_904_223;
+type Expect<'a> = &'a (dyn Fn(usize) -> f32 + Sync);
 
-fn next(state: u32) -> u32 {
-    state.wrapping_mul(MULTIPLIER).wrapping_add(INCREMENT)
-}
-
-fn program() -> Program {
-    let sizes = [
-        ("ROWS", ROWS),
-        ("ROUNDS", ROUNDS),
-        ("STEPS", STEPS),
-        ("CACHED_STRIDE", CACHED_STRIDE),
-        ("GATHERERS", GATHERERS),
-    ];
-    let constants = sizes
-        .into_iter()
-        .chain([("MULTIPLIER", MULTIPLIER as usize), ("INCREMENT", INCREMENT as usize)]);
-    constants.fold(
-        Program::new::<f32>(include_str!("kernel.cl"), GROUP_SIZE as u32, LANES),
-        |program, (name, value)| program.define(name, value),
-    )
-}
-
-/// One of the kernels, and what it must give.
+/// One of the kernels, and the output that it must produce.
 struct Access<'a> {
     kernel: &'static str,
     threads: usize,
     mask: usize,
-    /// The length of its output, and that after which the output repeats.
     len: usize,
+    /// The output repeats after this many elements.
     period: usize,
-    expect: &'a (dyn Fn(usize) -> f32 + Sync),
+    expect: Expect<'a>,
 }
 
 struct Output<'a> {
@@ -89,24 +57,27 @@ impl Problem for Output<'_> {
         }
         let mut values = vec![0.0; period];
         checker.cpu.map_chunks_mut(&mut values, 1, |start, part| {
-            part.iter_mut().zip(start..).for_each(|(value, index)| *value = expect(index))
+            for (value, index) in part.iter_mut().zip(start..) {
+                *value = expect(index);
+            }
         });
         checker.rows(&self.out, period, |_| values.iter().copied().map(Exactly))
     }
 }
 
 fn run(harness: &Harness<Accelerator>) {
-    harness.attempt("", bandwidths);
-    harness.attempt("latency", latency::measure);
+    harness.run_part("", bandwidths);
+    harness.run_part("latency", latency::measure);
 }
 
 fn bandwidths(harness: &Harness<Accelerator>) -> Result<()> {
     const LARGEST_CACHED: usize = 4 << 20;
-    let (device, random) = (harness.device, Random::odd(harness.settings.seed, 0));
+    let device = harness.device;
+    let random = Random::odd(harness.settings.seed, 0);
     let len = harness.array_len::<f32>(2, [64; 4])?.next_multiple_of(GROUP_SIZE * RUN);
     let values = device.alloc_random::<f32>(len.max(LARGEST_CACHED / 4), random)?;
     let measure = |access: Access,
-                   (ending, size): (&str, usize),
+                   (suffix, size): (&str, usize),
                    work,
                    (test, atts, unit): (&str, &str, &str)| {
         let kernel = device.compile(&program())?.kernel(access.kernel)?;
@@ -119,8 +90,9 @@ fn bandwidths(harness: &Harness<Accelerator>) -> Result<()> {
                 )
             },
         );
-        let metric = Metric::new(access.kernel.replace('_', "-") + ending, binary_size(size), work)
-            .in_shoc(test, atts, unit, 1.0);
+        let metric =
+            Metric::new(access.kernel.replace('_', "-") + suffix, format_bytes(size), work)
+                .with_shoc_row(test, atts, unit, 1.0);
         harness
             .measure(
                 &[metric],
@@ -142,13 +114,7 @@ fn bandwidths(harness: &Harness<Accelerator>) -> Result<()> {
     let written = |index| (index & 0xfffff) as f32;
     let threads = len / RUN;
     for (kernel, test, out, period, expect) in [
-        (
-            "read_coalesced",
-            "readGlobalMemoryCoalesced",
-            threads,
-            threads,
-            &coalesced as &(dyn Fn(usize) -> f32 + Sync),
-        ),
+        ("read_coalesced", "readGlobalMemoryCoalesced", threads, threads, &coalesced as Expect),
         ("read_strided", "readGlobalMemoryUnit", threads, threads, &strided),
         ("write_coalesced", "writeGlobalMemoryCoalesced", len, 1 << 20, &written),
         ("write_strided", "writeGlobalMemoryUnit", len, 1 << 20, &written),
@@ -168,7 +134,7 @@ fn bandwidths(harness: &Harness<Accelerator>) -> Result<()> {
     let written =
         |thread: usize| ROWS as f32 * (random.at::<f32>((thread + 1) % GROUP_SIZE) + ROUNDS as f32);
     for (kernel, test, expect) in [
-        ("read_local", "readLocalMemory", &read as &(dyn Fn(usize) -> f32 + Sync)),
+        ("read_local", "readLocalMemory", &read as Expect),
         ("write_local", "writeLocalMemory", &written),
     ] {
         let access = Access { kernel, threads, mask: 0, len: threads, period: GROUP_SIZE, expect };
@@ -181,8 +147,10 @@ fn bandwidths(harness: &Harness<Accelerator>) -> Result<()> {
     }
 
     for bytes in [16 << 10, 256 << 10, LARGEST_CACHED] {
-        let (ending, atts) = (format!("-{}", binary_size(bytes)), format!("{:6}kB", bytes >> 10));
-        let (packs, words) = (bytes / 4 / LANES, bytes / 4);
+        let suffix = format!("-{}", format_bytes(bytes));
+        let atts = format!("{:6}kB", bytes >> 10);
+        let words = bytes / 4;
+        let packs = words / LANES;
         let read = |thread| {
             sum(&mut (0..STEPS).flat_map(|step| scalars((thread + step * CACHED_STRIDE) % packs)))
         };
@@ -195,19 +163,13 @@ fn bandwidths(harness: &Harness<Accelerator>) -> Result<()> {
             sum(&mut states(thread).take(STEPS).map(|state| (state >> 10) as usize % words))
         };
         for (kernel, test, count, period, expect) in [
-            (
-                "read_cached",
-                "TextureRepeatedLinearAccess",
-                packs,
-                packs,
-                &read as &(dyn Fn(usize) -> f32 + Sync),
-            ),
+            ("read_cached", "TextureRepeatedLinearAccess", packs, packs, &read as Expect),
             ("gather_cached", "TextureRepeatedRandomAccess", words, GATHERERS, &gather),
         ] {
             let access = Access { kernel, threads, mask: count - 1, len: threads, period, expect };
             measure(
                 access,
-                (&ending, bytes),
+                (&suffix, bytes),
                 Work::Bytes((bytes / count * STEPS * threads) as f64),
                 (test, &atts, "GB/sec"),
             )?;

@@ -1,26 +1,26 @@
-//! The ways in which a message can travel.
+//! The transports for a message: MPI with host buffers, MPI with GPU buffers, and NCCL.
 
 use rankwise_compute::{Accelerator, Buffer, Cpu, HostBuffer, Memory, Nccl, Result};
 use rankwise_mpi::{Reduction, Span, SpanMut, World};
 
 use crate::random::Generate;
 
-pub(super) type Words<C> = <<C as Channel>::Device as rankwise_compute::Device>::Buffer<f32>;
+pub(super) type Payload<C> = <<C as Channel>::Device as rankwise_compute::Device>::Buffer<f32>;
 
 pub(super) trait Channel {
     type Device: Generate;
-    /// In the metrics' names.
+    /// The transport's name in the names of metrics.
     const NAME: &str;
 
     fn library(&self) -> String;
-    fn send(&self, to: u32, message: &Words<Self>) -> Result<()>;
-    fn receive(&self, from: u32, room: &mut Words<Self>) -> Result<()>;
-    fn sum(&self, own: &Words<Self>, result: &mut Words<Self>) -> Result<()>;
+    fn send(&self, to: u32, message: &Payload<Self>) -> Result<()>;
+    fn receive(&self, from: u32, buffer: &mut Payload<Self>) -> Result<()>;
+    fn sum(&self, own: &Payload<Self>, result: &mut Payload<Self>) -> Result<()>;
 }
 
-pub(super) struct OfHost<'a>(pub &'a World);
+pub(super) struct HostMpi<'a>(pub &'a World);
 
-impl Channel for OfHost<'_> {
+impl Channel for HostMpi<'_> {
     type Device = Cpu;
     const NAME: &'static str = "host";
 
@@ -33,8 +33,8 @@ impl Channel for OfHost<'_> {
         Ok(())
     }
 
-    fn receive(&self, from: u32, room: &mut HostBuffer<f32>) -> Result<()> {
-        self.0.receive(from, SpanMut::of(room));
+    fn receive(&self, from: u32, buffer: &mut HostBuffer<f32>) -> Result<()> {
+        self.0.receive(from, SpanMut::of(buffer));
         Ok(())
     }
 
@@ -44,10 +44,10 @@ impl Channel for OfHost<'_> {
     }
 }
 
-/// For CUDA's buffers.
-pub(super) struct OfGpu<'a>(&'a World);
+/// A CUDA-aware MPI, which takes GPU buffers.
+pub(super) struct GpuMpi<'a>(&'a World);
 
-impl<'a> OfGpu<'a> {
+impl<'a> GpuMpi<'a> {
     pub(super) fn new(world: &'a World) -> Option<Self> {
         world.allreduce_and(world.is_gpu_aware).then_some(Self(world))
     }
@@ -57,13 +57,13 @@ impl<'a> OfGpu<'a> {
         unsafe { Span::on_gpu(buffer.handle(), buffer.len() * size_of::<f32>()) }
     }
 
-    fn room<'b>(&self, buffer: &'b mut Buffer<f32>) -> SpanMut<'b> {
+    fn span_mut<'b>(&self, buffer: &'b mut Buffer<f32>) -> SpanMut<'b> {
         // SAFETY: as above, and it is borrowed exclusively.
         unsafe { SpanMut::on_gpu(buffer.handle(), buffer.len() * size_of::<f32>()) }
     }
 }
 
-impl Channel for OfGpu<'_> {
+impl Channel for GpuMpi<'_> {
     type Device = Accelerator;
     const NAME: &'static str = "gpu";
 
@@ -76,13 +76,13 @@ impl Channel for OfGpu<'_> {
         Ok(())
     }
 
-    fn receive(&self, from: u32, room: &mut Buffer<f32>) -> Result<()> {
-        self.0.receive(from, self.room(room));
+    fn receive(&self, from: u32, buffer: &mut Buffer<f32>) -> Result<()> {
+        self.0.receive(from, self.span_mut(buffer));
         Ok(())
     }
 
     fn sum(&self, own: &Buffer<f32>, result: &mut Buffer<f32>) -> Result<()> {
-        self.0.allreduce(Reduction::SumF32, self.span(own), self.room(result));
+        self.0.allreduce(Reduction::SumF32, self.span(own), self.span_mut(result));
         Ok(())
     }
 }
@@ -99,8 +99,8 @@ impl Channel for Nccl<'_> {
         Nccl::send(self, to, message)
     }
 
-    fn receive(&self, from: u32, room: &mut Buffer<f32>) -> Result<()> {
-        Nccl::receive(self, from, room)
+    fn receive(&self, from: u32, buffer: &mut Buffer<f32>) -> Result<()> {
+        Nccl::receive(self, from, buffer)
     }
 
     fn sum(&self, own: &Buffer<f32>, result: &mut Buffer<f32>) -> Result<()> {

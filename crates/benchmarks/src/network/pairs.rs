@@ -1,11 +1,11 @@
-//! Who talks to whom. Partners rotate, so that a slow node is slow with all of its own, and every
+//! Pairs up the ranks. Partners rotate, so that a slow node is slow with all of its own, and every
 //! other node is fast with some.
 
 use itertools::Itertools;
 
 const ROUNDS: usize = 3;
 
-/// For each turn, the partner of `rank`. The k-th ranks of the nodes have their turns together, so
+/// Lists, for each turn, the partner of `rank`. The k-th ranks of the nodes have their turns together, so
 /// that no two ranks of a node compete for its NIC. On a single node, its ranks pair up.
 pub(super) fn partners(hosts: &[&str], rank: usize) -> Vec<Option<u32>> {
     let by_host = (0..hosts.len()).into_group_map_by(|&rank| hosts[rank]);
@@ -17,10 +17,11 @@ pub(super) fn partners(hosts: &[&str], rank: usize) -> Vec<Option<u32>> {
         .find_map(|(node, ranks)| Some((node, ranks.iter().position(|&own| own == rank)?)))
         .expect("every rank is on a node");
     // With an odd number of nodes, each rests in turn.
-    let seats = nodes.len().next_multiple_of(2);
-    let (rounds, slots) = (ROUNDS.min(seats - 1), nodes.iter().map(Vec::len).max().unwrap_or(0));
+    let players = nodes.len().next_multiple_of(2);
+    let rounds = ROUNDS.min(players - 1);
+    let slots = nodes.iter().map(Vec::len).max().unwrap_or(0);
     let partner = |(turn, round): (usize, usize)| {
-        let other = nodes.get(opposite(seats, round * (seats - 1) / rounds, node))?;
+        let other = nodes.get(opponent(players, round * (players - 1) / rounds, node))?;
         // Where nodes have different numbers of ranks, one rank stands in for those that are missing.
         let is_played =
             turn < nodes[node].len().max(other.len()) && turn % nodes[node].len() == slot;
@@ -29,12 +30,13 @@ pub(super) fn partners(hosts: &[&str], rank: usize) -> Vec<Option<u32>> {
     itertools::iproduct!(0..slots, 0..rounds).map(partner).collect()
 }
 
-/// In a round of a tournament: the last seat stays, and the others pair up around its partner.
-fn opposite(seats: usize, round: usize, seat: usize) -> usize {
-    match seats - 1 {
-        last if seat == last => round,
-        last if seat == round => last,
-        last => (2 * round + last - seat) % last,
+/// Finds a player's opponent in one round of a round-robin tournament. The last player stays put,
+/// and the others pair up around its opponent.
+fn opponent(players: usize, round: usize, player: usize) -> usize {
+    match players - 1 {
+        last if player == last => round,
+        last if player == round => last,
+        last => (2 * round + last - player) % last,
     }
 }
 

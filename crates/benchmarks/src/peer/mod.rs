@@ -1,6 +1,7 @@
 //! Copies from this GPU to each CUDA GPU that the process can see, itself included.
 //!
-//! `plus1` goes to the next GPU, and so on round. So ranks that measure at once have different targets.
+//! `plus1` copies to the next GPU in a ring, and so on, so ranks that measure at the same time have
+//! different targets.
 
 use rankwise_compute::{Accelerator, Buffer, Device, Inventory, Memory};
 use rankwise_model::hardware::DeviceId;
@@ -9,7 +10,7 @@ use crate::check::{Checker, Exactly};
 use crate::failure::{Failure, Result};
 use crate::harness::{Harness, Method, Metric, Problem, Work};
 use crate::random::{Generate, Random};
-use crate::sizing::binary_size;
+use crate::sizing::format_bytes;
 use crate::{Benchmark, Scope};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -49,14 +50,16 @@ fn run(harness: &Harness<Accelerator>) {
         inventory.devices().filter(|gpu| matches!(gpu.id, DeviceId::Cuda(_))).collect();
     // Every rank sees them in an order of its own.
     gpus.sort_by_key(|gpu| (gpu.pci, gpu.uuid));
-    let Some(place) = gpus.iter().position(|gpu| gpu.id == own.id) else {
-        return harness.attempt("", |_| Err(Failure::unsupported("it needs CUDA")));
+    let Some(own_index) = gpus.iter().position(|gpu| gpu.id == own.id) else {
+        return harness
+            .run_part("", |_| Err(Failure::unsupported("copies between GPUs need a CUDA device")));
     };
-    gpus.rotate_left(place);
+    gpus.rotate_left(own_index);
     for (step, gpu) in gpus.into_iter().enumerate() {
-        harness.attempt(&format!("to {}", gpu.id), |harness| {
+        harness.run_part(&format!("to {}", gpu.id), |harness| {
             // In exclusive mode, another rank's GPU is closed to this one.
-            let closed = |error| Failure::NotHere(format!("it cannot be opened: {error}"));
+            let closed =
+                |error| Failure::Skipped(format!("the target GPU cannot be opened: {error}"));
             measure(harness, step, &Accelerator::open(gpu.clone()).map_err(closed)?)
         });
     }
@@ -65,16 +68,17 @@ fn run(harness: &Harness<Accelerator>) {
 fn measure(harness: &Harness<Accelerator>, step: usize, other: &Accelerator) -> Result<()> {
     let Harness { device, settings, .. } = *harness;
     let bytes =
-        harness.room()?.array_bytes(4).min(if settings.quick { 64 << 20 } else { 256 << 20 });
-    let (random, len) = (Random::signed(settings.seed, 0), bytes / size_of::<Word>());
+        harness.budget()?.array_bytes(4).min(if settings.quick { 64 << 20 } else { 256 << 20 });
+    let random = Random::signed(settings.seed, 0);
+    let len = bytes / size_of::<Word>();
     let mut transfer =
         Transfer { random, source: device.alloc_random(len, random)?, target: other.alloc(len)? };
-    let way = if device.enable_peer_access(other)? { "directly" } else { "through the host" };
+    let route = if device.enable_peer_access(other)? { "directly" } else { "through the host" };
     let target = other.info().pci.map_or(other.info().id.to_string(), |pci| pci.to_string());
-    let copy = Method::new(format!("to {target}, {way}"), |transfer: &mut Transfer| {
+    let copy = Method::new(format!("to {target}, {route}"), |transfer: &mut Transfer| {
         device.copy_to_peer(other, &transfer.source, &mut transfer.target)
     });
     let metric =
-        Metric::new(format!("copy-plus{step}"), binary_size(bytes), Work::Bytes(bytes as f64));
+        Metric::new(format!("copy-plus{step}"), format_bytes(bytes), Work::Bytes(bytes as f64));
     harness.measure(&[metric], &mut transfer, &[copy]).map(drop)
 }

@@ -6,14 +6,14 @@ mod tiles;
 use rankwise_compute::{Accelerator, Cpu, Device, Memory, vectorized};
 use rankwise_model::bench::Precision;
 pub(crate) use terms::Terms;
-pub(crate) use tiles::{Summer, Tiles};
+pub(crate) use tiles::{Reducer, Tiles};
 
 use crate::check::{Checker, Near};
 use crate::failure::Result;
 use crate::harness::{Harness, Method, Metric, Problem, Work};
-use crate::number::{Real, in_page};
+use crate::number::{Real, elements_per_page};
 use crate::random::Generate;
-use crate::sizing::count;
+use crate::sizing::format_count;
 use crate::team::Partners;
 use crate::{Benchmark, Scope};
 
@@ -62,43 +62,52 @@ trait Reduce: Generate + Sized {
 }
 
 fn run<D: Reduce>(harness: &Harness<D>) {
-    harness.apart_then_together(|harness| {
-        harness.in_precision(Precision::F32, measure::<D, f32>);
-        harness.in_precision(Precision::F64, measure::<D, f64>);
+    harness.run_local_then_global(|harness| {
+        harness.run_precision(Precision::F32, measure::<D, f32>);
+        harness.run_precision(Precision::F64, measure::<D, f64>);
     });
 }
 
 fn measure<D: Reduce, T: Real>(harness: &Harness<D>) -> Result<()> {
-    let (device, world) = (harness.device, harness.joint_team().map(|team| team.world));
+    let device = harness.device;
+    let world = harness.collective_team().map(|team| team.world);
     let len = harness.array_len::<T>(1, [1, 8, 32, 64])?;
-    let (terms, bytes) = (Terms::of_rank(harness, len), len * size_of::<T>());
+    let terms = Terms::for_rank(harness, len);
+    let bytes = len * size_of::<T>();
     let set_up = || {
         Ok((device.alloc_random(len, terms.random)?, device.alloc(1)?, D::methods(harness, len)?))
     };
-    let (values, total, mut methods) = harness.agree(set_up())?;
-    let (atts, mut value) = (format!("{len}_items"), terms.total(device.host()));
+    let (values, total, mut methods) = harness.fail_together(set_up())?;
+    let atts = format!("{len}_items");
+    let mut value = terms.total(device.host());
     let (metric, partners) = if let Some(world) = world {
         value = world.allreduce_sum(&[value])[0];
-        let add_up = move |Sum { total, .. }: &mut Sum<D, T>| {
+        let allreduce = move |Sum { total, .. }: &mut Sum<D, T>| {
             let own = total.read(0..1)?[0].to_f64();
             total.write(0, &[T::from_f64(world.allreduce_sum(&[own])[0])])
         };
-        methods = methods.into_iter().map(|method| method.then(add_up)).collect();
+        methods = methods.into_iter().map(|method| method.followed_by(allreduce)).collect();
         let metric = Metric::new(
             format!("global-sum-{}", T::PRECISION),
-            count(len),
+            format_count(len),
             Work::Memory(bytes * world.size as usize),
         );
         (
-            metric.in_shoc(format!("AllReduce-{}-Overall", T::IN_SHOC), atts, "GB/s", 1.0),
+            metric.with_shoc_row(
+                format!("AllReduce-{}-Overall", T::SHOC_PRECISION),
+                atts,
+                "GB/s",
+                1.0,
+            ),
             Partners::All,
         )
     } else {
-        let metric = Metric::new(format!("sum-{}", T::PRECISION), count(len), Work::Memory(bytes));
+        let metric =
+            Metric::new(format!("sum-{}", T::PRECISION), format_count(len), Work::Memory(bytes));
         (
             metric
-                .in_shoc(T::shoc_name("Reduction"), atts, "GB/s", 1.0)
-                .moving([bytes, size_of::<T>()]),
+                .with_shoc_row(T::shoc_name("Reduction"), atts, "GB/s", 1.0)
+                .with_pcie_row([bytes, size_of::<T>()]),
             Partners::None,
         )
     };
@@ -112,9 +121,9 @@ impl Reduce for Accelerator {
         len: usize,
     ) -> Result<Vec<Method<'a, Sum<Self, T>>>> {
         harness.methods(&TILES, |tiles| {
-            let summer = Summer::new(harness.device, tiles, len)?;
+            let reducer = Reducer::new(harness.device, tiles, len)?;
             Ok(Method::new(tiles, move |Sum { values, total, .. }: &mut Sum<Self, T>| {
-                summer.total(values, total)
+                reducer.total(values, total)
             }))
         })
     }
@@ -128,7 +137,9 @@ impl Reduce for Cpu {
         let cpu = harness.device;
         Ok(vec![Method::new("vector sums", move |Sum { values, total, .. }: &mut Sum<Self, T>| {
             total[0] = T::from_f64(
-                cpu.map_chunks(values, in_page::<T>(), |_, share| sum(share)).iter().sum(),
+                cpu.map_chunks(values, elements_per_page::<T>(), |_, share| sum(share))
+                    .iter()
+                    .sum(),
             );
             Ok(())
         })])
@@ -143,7 +154,9 @@ fn sum<T: Real>(values: &[T]) -> f64 {
         || {
             let mut sums = [T::zeroed(); LANES];
             for row in rows {
-                sums.iter_mut().zip(row).for_each(|(sum, &value)| *sum = *sum + value);
+                for (sum, &value) in sums.iter_mut().zip(row) {
+                    *sum = *sum + value;
+                }
             }
             sums
         },

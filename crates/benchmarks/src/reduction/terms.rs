@@ -1,5 +1,5 @@
-//! What is added up: small odd numbers of either sign. Their sums are exact in any order, even in
-//! f32, and lack any term that is left out.
+//! The terms of the sums: small odd numbers of either sign. Their sums are exact in any order, even
+//! in f32, and show if a term is missing.
 
 use rankwise_compute::{Cpu, Device, vectorized};
 
@@ -17,8 +17,8 @@ pub(crate) struct Terms {
 impl Terms {
     pub(crate) const BLOCK: usize = 4096;
 
-    pub(crate) fn of_rank<D: Device>(harness: &Harness<D>, len: usize) -> Self {
-        let rank = harness.joint_team().map_or(0, |team| team.world.rank);
+    pub(crate) fn for_rank<D: Device>(harness: &Harness<D>, len: usize) -> Self {
+        let rank = harness.collective_team().map_or(0, |team| team.world.rank);
         Self { random: Random::odd(harness.settings.seed, rank.into()), len }
     }
 
@@ -40,9 +40,10 @@ impl Terms {
         self.block_sums(cpu).iter().sum()
     }
 
-    /// Only with the sums of very many other ranks can a `value` grow beyond what f32 holds exactly.
+    /// Expects `value`. The tolerance matters only where the sums of very many ranks outgrow what
+    /// f32 holds exactly.
     #[inline(always)]
-    pub(crate) fn near<T: Real>(value: f64, of_others: f64) -> Near {
-        Near { value, tolerance: 2.0 * T::ROUNDOFF * (value.abs() + of_others.abs()) }
+    pub(crate) fn near<T: Real>(value: f64, earlier_ranks: f64) -> Near {
+        Near { value, tolerance: 2.0 * T::ROUNDOFF * (value.abs() + earlier_ranks.abs()) }
     }
 }

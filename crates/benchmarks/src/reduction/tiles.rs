@@ -6,7 +6,7 @@ use rankwise_compute::{Accelerator, Buffer, Device, Kernel, Memory, Program, Res
 
 use crate::number::widest_pack;
 
-/// How an array is cut up: each thread of a group takes `rows` packs.
+/// The division of an array into tiles, one for each group. Each thread takes `rows` packs.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Tiles {
     pub group_size: u32,
@@ -37,16 +37,16 @@ impl fmt::Display for Tiles {
     }
 }
 
-/// For arrays of one length.
-pub(crate) struct Summer<T> {
+/// Sums arrays of one length.
+pub(crate) struct Reducer<T> {
     kernel: Kernel,
-    pub of_tiles: Buffer<T>,
+    pub tile_sums: Buffer<T>,
 }
 
-impl<T: Scalar> Summer<T> {
+impl<T: Scalar> Reducer<T> {
     pub(crate) fn new(device: &Accelerator, tiles: Tiles, len: usize) -> Result<Self> {
         let kernel = device.compile(&tiles.program::<T>())?.kernel("tile_sums")?;
-        Ok(Self { kernel, of_tiles: device.alloc(tiles.count::<T>(len))? })
+        Ok(Self { kernel, tile_sums: device.alloc(tiles.count::<T>(len))? })
     }
 
     fn sum(&self, values: &Buffer<T>, sums: &Buffer<T>) -> Result<()> {
@@ -54,10 +54,10 @@ impl<T: Scalar> Summer<T> {
     }
 
     pub(crate) fn sum_tiles(&self, values: &Buffer<T>) -> Result<()> {
-        self.sum(values, &self.of_tiles)
+        self.sum(values, &self.tile_sums)
     }
 
     pub(crate) fn total(&self, values: &Buffer<T>, total: &mut Buffer<T>) -> Result<()> {
-        self.sum_tiles(values).and_then(|()| self.sum(&self.of_tiles, total))
+        self.sum_tiles(values).and_then(|()| self.sum(&self.tile_sums, total))
     }
 }

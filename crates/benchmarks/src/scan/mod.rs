@@ -13,8 +13,8 @@ use crate::failure::Result;
 use crate::harness::{Harness, Method, Metric, Problem, Work};
 use crate::number::Real;
 use crate::random::Generate;
-use crate::reduction::{Summer, Terms};
-use crate::sizing::count;
+use crate::reduction::{Reducer, Terms};
+use crate::sizing::format_count;
 use crate::team::Partners;
 use crate::{Benchmark, Scope};
 
@@ -27,9 +27,10 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs,
 };
 
-/// A look-back takes as long whatever the tile's size, so large tiles hide it.
+/// The plans with decoupled look-back. A look-back takes as long for any tile size, so large tiles
+/// hide it.
 const CHAINED: [Plan; 3] = [Plan::chained(128, 16), Plan::chained(256, 24), Plan::chained(512, 8)];
-/// Without warps, only a group of one can look back.
+/// The plan for a device without warps, where only a group of one warp can look back.
 const ONE_WARP: Plan = Plan::chained(32, 2);
 
 fn programs() -> Vec<Program> {
@@ -45,8 +46,9 @@ struct Sums<T> {
     values: Buffer<T>,
     sums: Buffer<T>,
     total: Buffer<T>,
-    /// Of the ranks before this one: what the host has added up, and what the run has.
-    of_others: f64,
+    /// The sum of the earlier ranks' arrays, as the host computes it.
+    earlier_ranks: f64,
+    /// The same sum, as the devices computed it in the last run.
     start: T,
     partners: Partners,
 }
@@ -59,13 +61,18 @@ impl<T: Real> Problem for Sums<T> {
     }
 
     fn check(&self, checker: Checker) -> Result<()> {
-        let Self { terms, of_others, .. } = *self;
+        let Self { terms, earlier_ranks, .. } = *self;
         let mut starts = terms.block_sums(checker.cpu);
-        starts.iter_mut().fold(of_others, |sum, block| sum + std::mem::replace(block, sum));
+        let mut sum = earlier_ranks;
+        for start in &mut starts {
+            let block_sum = *start;
+            *start = sum;
+            sum += block_sum;
+        }
         checker.rows(&self.sums, Terms::BLOCK, |block| {
             (block * Terms::BLOCK..).scan(starts[block], move |sum, index| {
                 *sum += terms.random.at::<f64>(index);
-                Some(Terms::near::<T>(*sum, of_others))
+                Some(Terms::near::<T>(*sum, earlier_ranks))
             })
         })
     }
@@ -76,9 +83,9 @@ impl<T: Real> Problem for Sums<T> {
 }
 
 fn run(harness: &Harness<Accelerator>) {
-    harness.apart_then_together(|harness| {
-        harness.in_precision(Precision::F32, measure::<f32>);
-        harness.in_precision(Precision::F64, measure::<f64>);
+    harness.run_local_then_global(|harness| {
+        harness.run_precision(Precision::F32, measure::<f32>);
+        harness.run_precision(Precision::F64, measure::<f64>);
     });
 }
 
@@ -89,23 +96,25 @@ fn sum_of_earlier_ranks(world: &World, own: f64) -> f64 {
 }
 
 fn measure<T: Real>(harness: &Harness<Accelerator>) -> Result<()> {
-    let (device, world) = (harness.device, harness.joint_team().map(|team| team.world));
+    let device = harness.device;
+    let world = harness.collective_team().map(|team| team.world);
     let len = harness.array_len::<T>(2, [1, 8, 32, 64])?;
-    let (terms, bytes) = (Terms::of_rank(harness, len), len * size_of::<T>());
+    let terms = Terms::for_rank(harness, len);
+    let bytes = len * size_of::<T>();
     let method = |plan| {
         let scanner = Scanner::new(device, plan, len)?;
         let method = Method::new(plan, move |Sums { values, sums, start, .. }: &mut Sums<T>| {
             scanner.scan(values, sums, *start)
         });
         let Some(world) = world else { return Ok(method) };
-        let summer = Summer::new(device, Plan::SAFE.tiles, len)?;
-        Ok(method.after(move |Sums { values, total, start, .. }| {
-            summer.total(values, total)?;
+        let reducer = Reducer::new(device, Plan::SAFE.tiles, len)?;
+        Ok(method.preceded_by(move |Sums { values, total, start, .. }| {
+            reducer.total(values, total)?;
             *start = T::from_f64(sum_of_earlier_ranks(world, total.read(0..1)?[0].to_f64()));
             Ok(())
         }))
     };
-    let plans = harness.by_progress(&CHAINED, &[Plan::SAFE], ONE_WARP);
+    let plans = harness.chained_or_safe(&CHAINED, &[Plan::SAFE], ONE_WARP);
     let set_up = || {
         Ok((
             device.alloc_random(len, terms.random)?,
@@ -114,17 +123,22 @@ fn measure<T: Real>(harness: &Harness<Accelerator>) -> Result<()> {
             harness.methods(&plans, method)?,
         ))
     };
-    let (values, sums, total, methods) = harness.agree(set_up())?;
+    let (values, sums, total, methods) = harness.fail_together(set_up())?;
 
     // SHOC counts only the bytes that are read.
-    let (atts, ranks) = (format!("{len}items"), world.map_or(1, |world| world.size as usize));
+    let atts = format!("{len}items");
+    let ranks = world.map_or(1, |world| world.size as usize);
     let metric = |name| {
-        Metric::new(format!("{name}-{}", T::PRECISION), count(len), Work::Memory(2 * bytes * ranks))
+        Metric::new(
+            format!("{name}-{}", T::PRECISION),
+            format_count(len),
+            Work::Memory(2 * bytes * ranks),
+        )
     };
     let (metric, partners) = match world {
         Some(_) => (
-            metric("global-scan").in_shoc(
-                format!("TPScan-{}-Overall", T::IN_SHOC),
+            metric("global-scan").with_shoc_row(
+                format!("TPScan-{}-Overall", T::SHOC_PRECISION),
                 atts,
                 "GB/s",
                 0.5,
@@ -132,12 +146,15 @@ fn measure<T: Real>(harness: &Harness<Accelerator>) -> Result<()> {
             Partners::All,
         ),
         None => (
-            metric("scan").in_shoc(T::shoc_name("Scan"), atts, "GB/s", 0.5).moving([bytes; 2]),
+            metric("scan")
+                .with_shoc_row(T::shoc_name("Scan"), atts, "GB/s", 0.5)
+                .with_pcie_row([bytes; 2]),
             Partners::None,
         ),
     };
-    let of_others =
+    let earlier_ranks =
         world.map_or(0.0, |world| sum_of_earlier_ranks(world, terms.total(device.host())));
-    let mut problem = Sums { terms, values, sums, total, of_others, start: T::zeroed(), partners };
+    let mut problem =
+        Sums { terms, values, sums, total, earlier_ranks, start: T::zeroed(), partners };
     harness.measure(&[metric], &mut problem, &methods).map(drop)
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use rankwise_compute::{Accelerator, Buffer, Device, Kernel, Memory, Program, Result, Scalar};
 
-use crate::reduction::{Summer, Tiles};
+use crate::reduction::{Reducer, Tiles};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Plan {
@@ -14,7 +14,7 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// It is right on any device.
+    /// The plan that works on any device.
     pub(crate) const SAFE: Self = Self { tiles: Tiles::new(256, 4), is_chained: false };
 
     pub(super) const fn chained(group_size: u32, rows: usize) -> Self {
@@ -33,47 +33,47 @@ impl fmt::Display for Plan {
     }
 }
 
-/// For arrays of one length.
+/// Scans arrays of one length.
 pub(crate) struct Scanner<T> {
     kernel: Kernel,
     tiles: usize,
     links: Links<T>,
 }
 
-/// How a tile learns what came before it.
+/// The means by which a tile learns the sum of the tiles before it.
 enum Links<T> {
     Chain(RefCell<Buffer<u64>>),
-    Sums(Summer<T>, Box<Scanner<T>>),
-    /// There is only one.
+    Sums(Reducer<T>, Box<Scanner<T>>),
+    /// There is only one tile.
     None,
 }
 
 impl<T: Scalar> Scanner<T> {
     pub(crate) fn new(device: &Accelerator, plan: Plan, len: usize) -> Result<Self> {
-        let (kernel, tiles) =
-            (device.compile(&plan.program::<T>())?.kernel("scan")?, plan.tiles.count::<T>(len));
+        let kernel = device.compile(&plan.program::<T>())?.kernel("scan")?;
+        let tiles = plan.tiles.count::<T>(len);
         let links = match (plan.is_chained, tiles) {
             (true, _) => Links::Chain(device.alloc(1 + tiles * size_of::<T>() / 4)?.into()),
             (false, 1) => Links::None,
             (false, _) => Links::Sums(
-                Summer::new(device, plan.tiles, len)?,
+                Reducer::new(device, plan.tiles, len)?,
                 Self::new(device, plan, tiles)?.into(),
             ),
         };
         Ok(Self { kernel, tiles, links })
     }
 
-    /// `start` is added to every sum, and `sums` may be `values`.
+    /// Writes the running sums, each plus `start`, to `sums`, which may be `values`.
     pub(crate) fn scan(&self, values: &Buffer<T>, sums: &Buffer<T>, start: T) -> Result<()> {
         let links = match &self.links {
             Links::Chain(links) => {
                 links.borrow_mut().poison()?;
                 links.borrow().arg()
             }
-            Links::Sums(summer, upper) => {
-                summer.sum_tiles(values)?;
-                upper.scan(&summer.of_tiles, &summer.of_tiles, T::zeroed())?;
-                summer.of_tiles.arg()
+            Links::Sums(reducer, upper) => {
+                reducer.sum_tiles(values)?;
+                upper.scan(&reducer.tile_sums, &reducer.tile_sums, T::zeroed())?;
+                reducer.tile_sums.arg()
             }
             Links::None => values.arg(),
         };

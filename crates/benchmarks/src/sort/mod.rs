@@ -4,14 +4,14 @@ mod sorter;
 
 use std::fmt;
 
-use rankwise_compute::{Accelerator, Buffer, Device, Memory, Program};
-use sorter::{Plan, Sorter};
+use rankwise_compute::{Accelerator, Device, Memory, Program};
+use sorter::{Pairs, Plan, Sorter};
 
 use crate::check::{Checker, Expectation, Mismatches, bands};
 use crate::failure::{Failure, Result};
 use crate::harness::{Harness, Method, Metric, Problem, Work};
 use crate::random::split_mix;
-use crate::sizing::count;
+use crate::sizing::format_count;
 use crate::{Benchmark, Scope, scan};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -19,22 +19,17 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     summary: "a radix sort of 32-bit keys with their values",
     scope: Scope::Device,
     on_cpu: None,
-    on_accelerator: |harness| harness.attempt("", measure),
+    on_accelerator: |harness| harness.run_part("", measure),
     programs,
 };
 
 const CHAINED: [Plan; 2] = [Plan::chained(256, 32), Plan::chained(512, 16)];
-/// A link has 30 bits for its count.
-const MOST_PAIRS: usize = 1 << 29;
+/// The limit that the kernel's 30-bit counts set.
+const MAX_PAIRS: usize = 1 << 29;
 
 fn programs() -> Vec<Program> {
-    let of_counts = [scan::Plan::SAFE.program::<u32>(), scan::Plan::SAFE.tiles.program::<u32>()];
-    CHAINED.into_iter().chain([Plan::SAFE]).map(Plan::program).chain(of_counts).collect()
-}
-
-struct Pairs {
-    keys: Buffer<u32>,
-    values: Buffer<u32>,
+    let scans = [scan::Plan::SAFE.program::<u32>(), scan::Plan::SAFE.tiles.program::<u32>()];
+    CHAINED.into_iter().chain([Plan::SAFE]).map(Plan::program).chain(scans).collect()
 }
 
 struct Sorting {
@@ -44,8 +39,8 @@ struct Sorting {
     sorted: Pairs,
 }
 
-/// A value is the index that its key had. So pairs that all rise, and that are each one of the
-/// input's, are the sorted input.
+/// Expects a pair to be one of the input's, and larger than the pair before. Each value is its
+/// key's index in the input, so only the sorted input passes.
 struct InOrder {
     seed: u64,
     len: usize,
@@ -55,7 +50,7 @@ struct InOrder {
 
 impl Expectation<u32> for InOrder {
     #[inline(always)]
-    fn admits(&self, value: u32) -> bool {
+    fn accepts(&self, value: u32) -> bool {
         let is_input = (value as usize) < self.len
             && (split_mix(self.seed, value.into()) >> 32) as u32 == self.key;
         is_input && self.previous < Some((self.key, value))
@@ -64,7 +59,7 @@ impl Expectation<u32> for InOrder {
 
 impl fmt::Display for InOrder {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a value of the key {} that comes next", self.key)
+        write!(f, "the next value with the key {}", self.key)
     }
 }
 
@@ -77,10 +72,13 @@ impl Problem for Sorting {
 
     fn check(&self, checker: Checker) -> Result<()> {
         const ROW: usize = 4096;
-        let (seed, len, mut wrong) = (self.seed, self.sorted.keys.len(), Mismatches::default());
+        let seed = self.seed;
+        let len = self.sorted.keys.len();
+        let mut wrong = Mismatches::default();
         for rows in bands(len.div_ceil(ROW), ROW) {
-            // With the pair before the band.
-            let (start, overlap) = ((rows.start * ROW).saturating_sub(1), rows.start.min(1));
+            // The pair before the band is read too, to check the order across the boundary.
+            let start = (rows.start * ROW).saturating_sub(1);
+            let overlap = rows.start.min(1);
             let range = start..len.min(rows.end * ROW);
             let (keys, values) =
                 (self.sorted.keys.read(range.clone())?, self.sorted.values.read(range)?);
@@ -94,18 +92,21 @@ impl Problem for Sorting {
                 (row * ROW - start..keys.len()).map(expect)
             });
         }
-        wrong.verdict(len)
+        wrong.into_result(len)
     }
 }
 
 fn measure(harness: &Harness<Accelerator>) -> Result<()> {
-    let (device, seed) = (harness.device, split_mix(harness.settings.seed, 1));
-    let usual = harness.array_len::<u32>(6, [1, 8, 48, 96])?;
-    let len = harness.settings.elements.unwrap_or(usual.min(MOST_PAIRS / 2));
-    if len > MOST_PAIRS {
-        return Err(Failure::unsupported("it sorts at most 2^29 pairs"));
+    let device = harness.device;
+    let seed = split_mix(harness.settings.seed, 1);
+    let default = harness.array_len::<u32>(6, [1, 8, 48, 96])?;
+    let len = harness.settings.elements.unwrap_or(default.min(MAX_PAIRS / 2));
+    if len > MAX_PAIRS {
+        return Err(Failure::unsupported(
+            "sort takes at most 2^29 pairs, and --elements asks for more",
+        ));
     }
-    let plans = harness.by_progress(&CHAINED, &[Plan::SAFE], Plan::chained(256, 8));
+    let plans = harness.chained_or_safe(&CHAINED, &[Plan::SAFE], Plan::chained(256, 8));
     let methods = harness.methods(&plans, |plan| {
         let sorter = Sorter::new(device, plan, len)?;
         Ok(Method::new(plan, move |Sorting { input, spare, sorted, .. }: &mut Sorting| {
@@ -117,8 +118,9 @@ fn measure(harness: &Harness<Accelerator>) -> Result<()> {
     let args =
         [problem.input.keys.arg(), problem.input.values.arg(), (len as u32).into(), seed.into()];
     device.compile(&plans[0].program())?.kernel("make_pairs")?.launch_threads(len, &args)?;
-    let metric = Metric::new("pairs-u32", count(len), Work::Items(len as f64));
-    let metric =
-        metric.in_shoc("Sort-Rate", format!("{len}items"), "GB/s", 8.0).moving([8 * len; 2]);
+    let metric = Metric::new("pairs-u32", format_count(len), Work::Items(len as f64));
+    let metric = metric
+        .with_shoc_row("Sort-Rate", format!("{len}items"), "GB/s", 8.0)
+        .with_pcie_row([8 * len; 2]);
     harness.measure(&[metric], &mut problem, &methods).map(drop)
 }

@@ -1,4 +1,4 @@
-//! Sparse matrices: those that are a function of a seed, which are made on the device, and a user's.
+//! Sparse matrices, either generated on the device from a seed or read from a user's file.
 
 use rankwise_compute::{Accelerator, Buffer, Device, Memory, Module};
 
@@ -13,22 +13,22 @@ pub(super) enum Layout {
 }
 
 pub(super) enum Matrix {
-    MadeUp(MadeUp),
+    Generated(Generated),
     Stored(Stored),
 }
 
-/// Square, with `width` entries in each row.
+/// A square matrix with `width` entries in each row.
 #[derive(Clone, Copy)]
-pub(super) struct MadeUp {
+pub(super) struct Generated {
     rows: usize,
     width: usize,
-    /// Of a periodic cube whose cells each have 27 neighbours. With 0, a row has a random column in
-    /// each of `width` bands.
+    /// The side of a periodic cube in which each cell has 27 neighbours. If it is 0, a row instead
+    /// has a random column in each of `width` bands.
     side: usize,
     seed: u64,
 }
 
-/// By rows, and scaled so that no sum leaves the range of f32.
+/// A matrix in CSR layout, scaled so that no sum leaves the range of f32.
 pub(super) struct Stored {
     pub column_count: usize,
     pub starts: Vec<u32>,
@@ -43,15 +43,19 @@ pub(super) struct OnDevice<T> {
 }
 
 impl Stored {
-    pub(super) fn of_entries(
+    pub(super) fn from_entries(
         rows: usize,
         column_count: usize,
         mut entries: Vec<(u32, u32, f64)>,
     ) -> Self {
         entries.sort_unstable_by_key(|&(row, column, _)| (row, column));
         let mut starts = vec![0; rows + 1];
-        entries.iter().for_each(|&(row, ..)| starts[row as usize + 1] += 1);
-        (0..rows).for_each(|row| starts[row + 1] += starts[row]);
+        for &(row, ..) in &entries {
+            starts[row as usize + 1] += 1;
+        }
+        for row in 0..rows {
+            starts[row + 1] += starts[row];
+        }
         let largest = entries.iter().map(|entry| entry.2.abs()).fold(f64::MIN_POSITIVE, f64::max);
         let (columns, values) =
             entries.into_iter().map(|(_, column, value)| (column, value / largest)).unzip();
@@ -63,7 +67,7 @@ impl Stored {
     }
 }
 
-impl MadeUp {
+impl Generated {
     #[inline(always)]
     fn column(self, row: usize, k: usize) -> usize {
         let Self { rows, width, side, seed } = self;
@@ -80,24 +84,26 @@ impl MadeUp {
 
 impl Matrix {
     pub(super) fn random(rows: usize, width: usize, seed: u64) -> Self {
-        Self::MadeUp(MadeUp { rows, width: width.clamp(1, rows), side: 0, seed })
+        Self::Generated(Generated { rows, width: width.clamp(1, rows), side: 0, seed })
     }
 
     pub(super) fn cube(side: usize, seed: u64) -> Self {
-        Self::MadeUp(MadeUp { rows: side.pow(3), width: 27, side, seed })
+        Self::Generated(Generated { rows: side.pow(3), width: 27, side, seed })
     }
 
-    /// Rows, columns and entries.
+    /// Returns the numbers of rows, columns and entries.
     pub(super) fn size(&self) -> [usize; 3] {
         match self {
-            Self::MadeUp(made) => [made.rows, made.rows, made.rows * made.width],
+            Self::Generated(generated) => {
+                [generated.rows, generated.rows, generated.rows * generated.width]
+            }
             Self::Stored(stored) => {
                 [stored.starts.len() - 1, stored.column_count, stored.columns.len()]
             }
         }
     }
 
-    /// ELLPACK pads every row to the longest.
+    /// Counts the entries that a layout stores. ELLPACK pads every row to the longest.
     pub(super) fn slots(&self, layout: Layout) -> usize {
         let [rows, _, entries] = self.size();
         match (self, layout) {
@@ -110,35 +116,49 @@ impl Matrix {
 
     /// Calls `each` with the column and the value of every entry of a row.
     #[inline(always)]
-    pub(super) fn walk<T: Real>(&self, row: usize, layout: Layout, mut each: impl FnMut(usize, T)) {
+    pub(super) fn for_each_entry<T: Real>(
+        &self,
+        row: usize,
+        layout: Layout,
+        mut each: impl FnMut(usize, T),
+    ) {
         match self {
-            Self::MadeUp(made) => {
-                let values = Random::signed(made.seed, 1);
+            Self::Generated(generated) => {
+                let values = Random::signed(generated.seed, 1);
                 let slot = |k| {
-                    if layout == Layout::Csr { row * made.width + k } else { k * made.rows + row }
+                    if layout == Layout::Csr {
+                        row * generated.width + k
+                    } else {
+                        k * generated.rows + row
+                    }
                 };
-                (0..made.width).for_each(|k| each(made.column(row, k), values.at(slot(k))));
+                for k in 0..generated.width {
+                    each(generated.column(row, k), values.at(slot(k)));
+                }
             }
-            Self::Stored(stored) => stored.row(row).for_each(|entry| {
-                each(stored.columns[entry] as usize, T::from_f64(stored.values[entry]))
-            }),
+            Self::Stored(stored) => {
+                for entry in stored.row(row) {
+                    each(stored.columns[entry] as usize, T::from_f64(stored.values[entry]));
+                }
+            }
         }
     }
 
-    pub(super) fn put_on<T: Real>(
+    pub(super) fn upload<T: Real>(
         &self,
         device: &Accelerator,
         layout: Layout,
         module: &Module,
     ) -> Result<OnDevice<T>> {
-        let (rows, slots) = (self.size()[0], self.slots(layout));
+        let [rows, ..] = self.size();
+        let slots = self.slots(layout);
         let mut matrix = OnDevice {
             starts: device.alloc(rows + 1)?,
             columns: device.alloc(slots)?,
             values: device.alloc(slots)?,
         };
         match self {
-            &Self::MadeUp(MadeUp { width, side, seed, .. }) => {
+            &Self::Generated(Generated { width, side, seed, .. }) => {
                 let [rows, width, side, is_ellpack] =
                     [rows, width, side, usize::from(layout == Layout::Ellpack)]
                         .map(|number| (number as u32).into());
@@ -159,8 +179,8 @@ impl Matrix {
                 for row in 0..rows {
                     for (k, entry) in stored.row(row).enumerate() {
                         let slot = if layout == Layout::Csr { entry } else { k * rows + row };
-                        (columns[slot], values[slot]) =
-                            (stored.columns[entry], T::from_f64(stored.values[entry]));
+                        columns[slot] = stored.columns[entry];
+                        values[slot] = T::from_f64(stored.values[entry]);
                     }
                 }
                 matrix.starts.write(0, &stored.starts)?;

@@ -1,7 +1,7 @@
 //! The product of a sparse matrix and a vector, counted as two operations for each entry.
 
-mod market;
 mod matrix;
+mod matrix_market;
 
 use std::fmt;
 
@@ -12,10 +12,10 @@ use rankwise_model::bench::Precision;
 use crate::check::{Checker, Near};
 use crate::failure::{Failure, Result};
 use crate::harness::{Harness, Method, Metric, Problem, Work};
-use crate::lines::Lines;
+use crate::line_reader::LineReader;
 use crate::number::Real;
 use crate::random::{Generate, Random};
-use crate::sizing::count;
+use crate::sizing::format_count;
 use crate::{Benchmark, Scope};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -24,34 +24,45 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     scope: Scope::Device,
     on_cpu: None,
     on_accelerator: run,
-    programs: || CSR.iter().flat_map(|way| [way.program::<f32>(), way.program::<f64>()]).collect(),
+    programs: || {
+        CSR.iter()
+            .flat_map(|strategy| [strategy.program::<f32>(), strategy.program::<f64>()])
+            .collect()
+    },
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Way {
+enum Strategy {
     Ellpack,
-    /// So many threads to a row.
+    /// This many threads work on each row.
     Rows(usize),
-    /// As many, but neighbouring threads read neighbouring entries, whichever row those are of.
+    /// There are this many threads for each row, but adjacent threads read adjacent entries,
+    /// whichever row those belong to.
     Stream(usize),
 }
 
-const CSR: [Way; 5] = [Way::Rows(8), Way::Rows(4), Way::Stream(4), Way::Stream(2), Way::Rows(32)];
+const CSR: [Strategy; 5] = [
+    Strategy::Rows(8),
+    Strategy::Rows(4),
+    Strategy::Stream(4),
+    Strategy::Stream(2),
+    Strategy::Rows(32),
+];
 const GROUP_SIZE: usize = 128;
 
-impl Way {
-    fn team(self) -> usize {
+impl Strategy {
+    fn threads_per_row(self) -> usize {
         match self {
             Self::Ellpack => 1,
-            Self::Rows(team) | Self::Stream(team) => team,
+            Self::Rows(threads_per_row) | Self::Stream(threads_per_row) => threads_per_row,
         }
     }
 
     fn program<T: Real>(self) -> Program {
-        // Enough for a row of 32 in one go.
-        let items = (32 / self.team()).clamp(4, 16);
+        // These items cover a row of 32 in one go.
+        let items = (32 / self.threads_per_row()).clamp(4, 16);
         Program::new::<T>(include_str!("kernel.cl"), GROUP_SIZE as u32, 1)
-            .define("TEAM", self.team())
+            .define("TEAM", self.threads_per_row())
             .define("ITEMS", items)
     }
 
@@ -64,12 +75,14 @@ impl Way {
     }
 }
 
-impl fmt::Display for Way {
+impl fmt::Display for Strategy {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Ellpack | Self::Rows(1) => f.write_str("a thread to a row"),
-            Self::Rows(team) => write!(f, "{team} threads to a row"),
-            Self::Stream(team) => write!(f, "{} rows as one stream", GROUP_SIZE / team),
+            Self::Rows(threads_per_row) => write!(f, "{threads_per_row} threads to a row"),
+            Self::Stream(threads_per_row) => {
+                write!(f, "{} rows as one stream", GROUP_SIZE / threads_per_row)
+            }
         }
     }
 }
@@ -94,10 +107,13 @@ impl<T: Real> Problem for Product<'_, T> {
         let Self { matrix, layout, random, .. } = *self;
         let rows = self.y.len();
         checker.elements(&self.y, move |row| {
-            let (mut value, mut size, mut terms) = (0.0, 0.0, 2.0);
-            matrix.walk(row.min(rows - 1), layout, |column, entry: T| {
+            let (mut value, mut size) = (0.0, 0.0);
+            let mut terms = 2.0;
+            matrix.for_each_entry(row.min(rows - 1), layout, |column, entry: T| {
                 let term = entry.to_f64() * random.at::<T>(column).to_f64();
-                (value, size, terms) = (value + term, size + term.abs(), terms + 1.0);
+                value += term;
+                size += term.abs();
+                terms += 1.0;
             });
             // A device may flush the tiniest products to zero.
             Near {
@@ -109,31 +125,34 @@ impl<T: Real> Problem for Product<'_, T> {
 }
 
 fn run(harness: &Harness<Accelerator>) {
-    harness.attempt("", |_| {
+    harness.run_part("", |_| {
         for (name, matrix) in matrices(harness)? {
-            harness.in_precision(Precision::F32, |_| measure::<f32>(harness, name, &matrix));
-            harness.in_precision(Precision::F64, |_| measure::<f64>(harness, name, &matrix));
+            harness.run_precision(Precision::F32, |_| measure::<f32>(harness, name, &matrix));
+            harness.run_precision(Precision::F64, |_| measure::<f64>(harness, name, &matrix));
         }
         Ok(())
     });
 }
 
 fn matrices(harness: &Harness<Accelerator>) -> Result<Vec<(&'static str, Matrix)>> {
-    let (settings, room) = (harness.settings, harness.room()?);
+    let settings = harness.settings;
+    let budget = harness.budget()?;
     if let Some(path) = &settings.matrix {
-        let lines =
-            Lines::open(path.as_ref(), "Give a Matrix Market file of a sparse, real matrix.")?;
-        return Ok(vec![("file", Matrix::Stored(market::read(lines, harness.room_for_file()?)?))]);
+        let lines = LineReader::open(
+            path.as_ref(),
+            "Give --matrix a sparse, real matrix in Matrix Market format.",
+        )?;
+        return Ok(vec![(
+            "file",
+            Matrix::Stored(matrix_market::read(lines, harness.file_budget()?)?),
+        )]);
     }
-    if let Some(rows) = settings
-        .shoc_size
-        .filter(|_| settings.elements.is_none())
-        .map(|size| size.pick([1024, 8192, 12288, 16384]))
-    {
+    if let (Some(size), None) = (settings.shoc_size, settings.elements) {
+        let rows = size.pick([1024, 8192, 12288, 16384]);
         return Ok(vec![("random", Matrix::random(rows, rows / 100, settings.seed))]);
     }
-    // On an H100, a cube of 256 cells a side, and 2^22 random rows.
-    let rows = settings.elements.unwrap_or(room.array_bytes(4) / 128).min(1 << 26);
+    // On an H100 this gives a cube of 256 cells a side, and 2^22 random rows.
+    let rows = settings.elements.unwrap_or(budget.array_bytes(4) / 128).min(1 << 26);
     let side = ((rows as f64).cbrt().round() as usize).max(3);
     Ok(vec![
         ("cube", Matrix::cube(side, settings.seed)),
@@ -142,20 +161,21 @@ fn matrices(harness: &Harness<Accelerator>) -> Result<Vec<(&'static str, Matrix)
 }
 
 fn measure<T: Real>(harness: &Harness<Accelerator>, name: &str, matrix: &Matrix) -> Result<()> {
-    let (device, [rows, columns, entries]) = (harness.device, matrix.size());
+    let device = harness.device;
+    let [rows, columns, entries] = matrix.size();
     let scalar = harness
         .settings
         .shoc_size
-        .map(|_| (Layout::Csr, "csr-scalar", "CSR-Scalar", &[Way::Rows(1)][..]));
+        .map(|_| (Layout::Csr, "csr-scalar", "CSR-Scalar", &[Strategy::Rows(1)][..]));
     let usual = [
         (Layout::Csr, "csr", "CSR-Vector", &CSR[..]),
-        (Layout::Ellpack, "ell", "ELLPACKR", &[Way::Ellpack]),
+        (Layout::Ellpack, "ell", "ELLPACKR", &[Strategy::Ellpack]),
     ];
-    for (layout, format, in_shoc, ways) in scalar.into_iter().chain(usual) {
+    for (layout, format, shoc_test, strategies) in scalar.into_iter().chain(usual) {
         let slots = matrix.slots(layout);
         if slots > 4 * entries + (1 << 20) {
-            return Err(Failure::NotHere(format!(
-                "ELLPACK would pad {entries} entries to {slots}"
+            return Err(Failure::Skipped(format!(
+                "ELLPACK would pad the matrix's {entries} entries to {slots}, over four times as many"
             )));
         }
         let bytes = [
@@ -165,12 +185,12 @@ fn measure<T: Real>(harness: &Harness<Accelerator>, name: &str, matrix: &Matrix)
             columns * size_of::<T>(),
             rows * size_of::<T>(),
         ];
-        harness.room()?.require(&bytes)?;
-        let methods = harness.methods(ways, |way| {
-            let kernel = device.compile(&way.program::<T>())?.kernel(way.kernel())?;
-            Ok(Method::new(way, move |Product { on_device: a, x, y, .. }: &mut Product<T>| {
+        harness.budget()?.ensure_fits(&bytes)?;
+        let methods = harness.methods(strategies, |strategy| {
+            let kernel = device.compile(&strategy.program::<T>())?.kernel(strategy.kernel())?;
+            Ok(Method::new(strategy, move |Product { on_device: a, x, y, .. }: &mut Product<T>| {
                 kernel.launch_threads(
-                    rows * way.team(),
+                    rows * strategy.threads_per_row(),
                     &[
                         y.arg(),
                         a.starts.arg(),
@@ -183,7 +203,8 @@ fn measure<T: Real>(harness: &Harness<Accelerator>, name: &str, matrix: &Matrix)
             }))
         })?;
         let random = Random::signed(harness.settings.seed, 0);
-        let on_device = matrix.put_on(device, layout, &device.compile(&ways[0].program::<T>())?)?;
+        let on_device =
+            matrix.upload(device, layout, &device.compile(&strategies[0].program::<T>())?)?;
         let mut product = Product {
             matrix,
             layout,
@@ -194,17 +215,17 @@ fn measure<T: Real>(harness: &Harness<Accelerator>, name: &str, matrix: &Matrix)
         };
         let metric = Metric::new(
             format!("{format}-{name}-{}", T::PRECISION),
-            format!("{}:{}", count(rows), count(entries)),
+            format!("{}:{}", format_count(rows), format_count(entries)),
             Work::Flops(2.0 * entries as f64),
         );
-        let metric = metric.in_shoc(
-            format!("{in_shoc}-{}", T::IN_SHOC),
+        let metric = metric.with_shoc_row(
+            format!("{shoc_test}-{}", T::SHOC_PRECISION),
             format!("{entries}_elements_{rows}_rows"),
             "Gflop/s",
             1.0,
         );
         let metric = match layout {
-            Layout::Csr => metric.moving([bytes[..4].iter().sum(), bytes[4]]),
+            Layout::Csr => metric.with_pcie_row([bytes[..4].iter().sum(), bytes[4]]),
             Layout::Ellpack => metric,
         };
         harness.measure(&[metric], &mut product, &methods)?;

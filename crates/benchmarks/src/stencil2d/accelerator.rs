@@ -2,15 +2,16 @@
 
 use rankwise_compute::{Accelerator, Arg, Buffer, Device, Kernel, Memory, PinnedBuffer, Program};
 
-use super::divided::Cells;
-use super::layout::{Layout, Traded};
-use super::{Grids, Stencil, Sweep};
+use super::grids::Grids;
+use super::layout::{HaloCells, Layout};
+use super::problem::{HaloExchange, Stencil};
+use super::schedule::Sweep;
 use crate::Shape;
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
-use crate::number::{Real, pack_dividing, widest_pack};
+use crate::number::{Real, widest_pack, widest_pack_dividing};
 
-/// Rows for each thread, and threads in a group.
+/// The launch shapes, each as rows per thread and threads per group.
 const TILES: [Shape; 2] = [Shape { rows: 4, columns: 128 }, Shape { rows: 3, columns: 128 }];
 
 fn program<T: Real>(tile: Shape, lanes: usize) -> Program {
@@ -42,7 +43,7 @@ impl Stencil for Accelerator {
         harness: &Harness<'a, Self>,
         shape: Shape,
     ) -> Result<Vec<Method<'a, Grids<'a, Self, T>>>> {
-        let lanes = pack_dividing::<T>(&[shape.columns]);
+        let lanes = widest_pack_dividing::<T>(&[shape.columns]);
         let packs_across = shape.columns / lanes;
         let [rows, width] = [shape.rows, packs_across].map(|count| Arg::from(count as u32));
         let tiles = harness.settings.stencil.tile.map_or(TILES.to_vec(), |chosen| vec![chosen]);
@@ -60,14 +61,14 @@ impl Stencil for Accelerator {
         })
     }
 
-    fn cells<T: Real>(&self, layout: &Layout) -> Result<Box<dyn Cells<Self, T>>> {
-        let (module, Traded { sent, received, frame }) =
-            (self.compile(&cells_program::<T>())?, layout.traded());
-        let list = |kernel: &str, places: &[u64]| {
-            let buffer = self.upload(places)?;
-            Result::<_>::Ok(ForPlaces { kernel: module.kernel(kernel)?, places: buffer })
+    fn halo_exchange<T: Real>(&self, layout: &Layout) -> Result<Box<dyn HaloExchange<Self, T>>> {
+        let module = self.compile(&cells_program::<T>())?;
+        let HaloCells { sent, received, frame } = layout.halo_cells();
+        let list = |kernel: &str, indices: &[u64]| {
+            let buffer = self.upload(indices)?;
+            Result::<_>::Ok(IndexedKernel { kernel: module.kernel(kernel)?, indices: buffer })
         };
-        Ok(Box::new(Listed {
+        Ok(Box::new(HaloBuffers {
             fetch: list("fetch", &sent)?,
             put: list("put", &received)?,
             redo: list("redo", &frame)?,
@@ -78,29 +79,30 @@ impl Stencil for Accelerator {
     }
 }
 
-struct ForPlaces {
+/// A kernel that runs one thread for each listed cell.
+struct IndexedKernel {
     kernel: Kernel,
-    places: Buffer<u64>,
+    indices: Buffer<u64>,
 }
 
-impl ForPlaces {
+impl IndexedKernel {
     fn launch(&self, arrays: [Arg; 2], more: &[Arg]) -> rankwise_compute::Result<()> {
-        let list = [self.places.arg(), (self.places.len() as u64).into()];
-        self.kernel.launch_threads(self.places.len(), &[&arrays, &list, more].concat())
+        let list = [self.indices.arg(), (self.indices.len() as u64).into()];
+        self.kernel.launch_threads(self.indices.len(), &[&arrays, &list, more].concat())
     }
 }
 
-struct Listed<T> {
-    fetch: ForPlaces,
-    put: ForPlaces,
-    redo: ForPlaces,
+struct HaloBuffers<T> {
+    fetch: IndexedKernel,
+    put: IndexedKernel,
+    redo: IndexedKernel,
     values: Buffer<T>,
     sent: PinnedBuffer<T>,
     received: PinnedBuffer<T>,
 }
 
-impl<T: Real> Cells<Accelerator, T> for Listed<T> {
-    fn fetch(&mut self, grids: &Grids<Accelerator, T>) -> rankwise_compute::Result<()> {
+impl<T: Real> HaloExchange<Accelerator, T> for HaloBuffers<T> {
+    fn pack(&mut self, grids: &Grids<Accelerator, T>) -> rankwise_compute::Result<()> {
         self.fetch.launch([self.values.arg(), grids.current.arg()], &[])?;
         self.values.read_into(0, &mut self.sent)
     }
@@ -109,11 +111,11 @@ impl<T: Real> Cells<Accelerator, T> for Listed<T> {
         (&self.sent, &mut self.received)
     }
 
-    fn mend(&mut self, grids: &mut Grids<Accelerator, T>) -> rankwise_compute::Result<()> {
+    fn unpack(&mut self, grids: &mut Grids<Accelerator, T>) -> rankwise_compute::Result<()> {
         self.values.write(0, &self.received)?;
         self.put.launch([grids.previous.arg(), self.values.arg()], &[])?;
-        let (Sweep { center, cardinal, diagonal, halo }, array) =
-            (grids.last_sweep(), grids.layout.array);
+        let Sweep { center, cardinal, diagonal, halo } = grids.last_sweep();
+        let array = grids.layout.array;
         let sides = [array.rows, array.columns].map(|side| Arg::from(side as u64));
         let more = [&sides[..], &[center, cardinal, diagonal, halo].map(Arg::from)].concat();
         self.redo.launch([grids.current.arg(), grids.previous.arg()], &more)

@@ -7,7 +7,7 @@
 
 use rankwise_compute::{Cpu, Memory, vectorized};
 
-use super::Grids;
+use super::grids::Grids;
 use super::layout::Layout;
 use super::schedule::{Schedule, Sweep, neighbour_sum, slowest_sine};
 use crate::Shape;
@@ -19,21 +19,23 @@ use crate::random::Generate;
 /// A bound on the roundings in one cell's sum, the reference's included.
 const ROUNDINGS: f64 = 12.0;
 
-/// `add_up` sums a list over all ranks that have a part of the grid.
+/// Checks the grids. `allreduce` sums a list over all ranks that own a part of the grid.
 pub(super) fn verify<D: Generate, T: Real>(
     grids: &Grids<D, T>,
     checker: Checker,
-    add_up: &dyn Fn(Vec<f64>) -> Vec<f64>,
+    allreduce: &dyn Fn(Vec<f64>) -> Vec<f64>,
 ) -> Result<()> {
-    let (layout @ Layout { whole, own, array, .. }, last) = (&grids.layout, grids.last_sweep());
+    let layout @ Layout { whole, own, array, .. } = &grids.layout;
+    let last = grids.last_sweep();
     let Shape { rows, columns } = *array;
     let threshold = grids.settings.threshold.unwrap_or(ROUNDINGS * T::ROUNDOFF);
     let sine = slowest_sine(whole.columns);
-    let (own_sine, first) =
-        (&sine[own.columns.clone()], layout.place(own.rows.start, own.columns.start));
+    let own_sine = &sine[own.columns.clone()];
+    let first = layout.index(own.rows.start, own.columns.start);
     let halo_row = vec![last.halo; columns];
 
-    let (mut wrong, mut in_array) = (Mismatches::default(), Vec::with_capacity(rows));
+    let mut wrong = Mismatches::default();
+    let mut in_array = Vec::with_capacity(rows);
     for band in bands(rows, columns) {
         let found = grids.current.read(band.start * columns..band.end * columns)?;
         let around = band.start.saturating_sub(1)..rows.min(band.end + 1);
@@ -59,24 +61,22 @@ pub(super) fn verify<D: Generate, T: Real>(
     let mut checksums = vec![0.0; whole.rows];
     checksums[own.rows.clone()].copy_from_slice(&in_array[first / columns..][..own.rows.len()]);
     let [start, checksums] =
-        [starting_checksums(grids, checker.cpu, own_sine), checksums].map(add_up);
-    wrong.verdict(rows * columns)?;
+        [starting_checksums(grids, checker.cpu, own_sine), checksums].map(allreduce);
+    wrong.into_result(rows * columns)?;
 
-    let expected = follow(start, &grids.schedule, grids.sweeps_done, &sine);
-    match expected
-        .zip(checksums)
-        .enumerate()
-        .find(|(_, (expected, found))| !expected.admits(*found))
-    {
-        None => Ok(()),
-        Some((row, (expected, found))) => Err(Failure::Wrong(format!(
-            "a sweep before the last of {} went wrong: row {row} has the checksum {found:?}, not {expected}",
-            grids.sweeps_done
-        ))),
+    let expected = propagate_checksums(start, &grids.schedule, grids.sweeps_done, &sine);
+    for (row, (expected, found)) in expected.zip(checksums).enumerate() {
+        if !expected.accepts(found) {
+            return Err(Failure::WrongResult(format!(
+                "one of {} sweeps, but not the last, went wrong: row {row} has the checksum {found:?} instead of {expected}",
+                grids.sweeps_done
+            )));
+        }
     }
+    Ok(())
 }
 
-/// The middle one of three rows after a sweep. Each is given with a halo cell at both ends.
+/// Computes the middle one of three rows after a sweep. Each row has a halo cell at both ends.
 fn expected_row<T: Real>(
     rows: [Vec<T>; 3],
     sweep: Sweep<T>,
@@ -118,7 +118,8 @@ fn starting_checksums<D: Generate, T: Real>(
     cpu: &Cpu,
     sine: &[f64],
 ) -> Vec<f64> {
-    let (start, Layout { whole, own, .. }) = (grids.start, &grids.layout);
+    let start = grids.start;
+    let Layout { whole, own, .. } = &grids.layout;
     let mut sums = vec![0.0; whole.rows];
     cpu.map_chunks_mut(&mut sums[own.rows.clone()], 1, |first, sums| {
         for (row, sum) in (own.rows.start + first..).zip(sums) {
@@ -130,16 +131,17 @@ fn starting_checksums<D: Generate, T: Real>(
     sums
 }
 
-/// What `sweeps` sweeps make of the rows' checksums.
-fn follow<T: Real>(
+/// Computes the rows' checksums after `sweeps` sweeps.
+fn propagate_checksums<T: Real>(
     start: Vec<f64>,
     schedule: &Schedule<T>,
     sweeps: u32,
     sine: &[f64],
 ) -> impl Iterator<Item = Near> {
-    let (across, row_of_ones): (f64, f64) = (neighbour_sum(sine.len()), sine.iter().sum());
+    let across = neighbour_sum(sine.len());
+    let row_of_ones: f64 = sine.iter().sum();
     let halo_cells = sine[0] + sine[sine.len() - 1];
-    // With the halo's rows above and below.
+    // The first and the last sum are those of the halo's rows.
     let mut sums = [&[0.0], &start[..], &[0.0]].concat();
     let mut next = sums.clone();
     let mut tolerance = 0.0;
@@ -155,7 +157,7 @@ fn follow<T: Real>(
                 + diagonal * (sides(above) + sides(below));
         }
         // The schedule keeps the cells near their first size, and so also the errors made so far.
-        let magnitude = sums.iter().fold(row_of_ones, |most, sum| most.max(sum.abs()));
+        let magnitude = sums.iter().fold(row_of_ones, |max, sum| max.max(sum.abs()));
         let gain = center.abs() + 4.0 * (cardinal.abs() + diagonal.abs());
         // The second term is for adding up a row here, at the start and at the end.
         let own_roundings = if done == 0 { 4.0 * (sine.len() as f64).sqrt() } else { 0.0 };
@@ -171,9 +173,9 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::super::cpu::sweep;
-    use super::super::{StencilSettings, Weights};
     use super::*;
     use crate::harness::Problem;
+    use crate::{StencilSettings, Weights};
 
     /// Runs `sweeps` sweeps, of which `sabotage(done, grids)` may spoil any, and checks them.
     fn run<T: Real>(
@@ -189,7 +191,7 @@ mod tests {
             sweep(&mut grids);
             sabotage(done, &mut grids);
         }
-        grids.check(Checker { cpu: &cpu, listed: 1 }).map(|()| grids.current.to_vec())
+        grids.check(Checker { cpu: &cpu, max_examples: 1 }).map(|()| grids.current.to_vec())
     }
 
     const SHAPE: Shape = Shape { rows: 37, columns: 53 };
@@ -229,8 +231,11 @@ mod tests {
                 std::mem::swap(&mut grids.current, &mut grids.previous);
             }
         };
-        let verdict = run(SHAPE, StencilSettings::default(), 1000, skip).unwrap_err().to_string();
-        assert!(verdict.starts_with("a sweep before the last of 1000 went wrong"), "{verdict}");
+        let message = run(SHAPE, StencilSettings::default(), 1000, skip).unwrap_err().to_string();
+        assert!(
+            message.starts_with("one of 1000 sweeps, but not the last, went wrong"),
+            "{message}"
+        );
     }
 
     #[test]

@@ -2,9 +2,10 @@
 
 use rankwise_compute::{Cpu, vectorized};
 
-use super::divided::Cells;
-use super::layout::{Layout, Traded};
-use super::{Grids, Stencil, Sweep};
+use super::grids::Grids;
+use super::layout::{HaloCells, Layout};
+use super::problem::{HaloExchange, Stencil};
+use super::schedule::Sweep;
 use crate::Shape;
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
@@ -21,27 +22,26 @@ impl Stencil for Cpu {
         })])
     }
 
-    fn cells<T: Real>(&self, layout: &Layout) -> Result<Box<dyn Cells<Self, T>>> {
-        let places = layout.traded();
+    fn halo_exchange<T: Real>(&self, layout: &Layout) -> Result<Box<dyn HaloExchange<Self, T>>> {
+        let indices = layout.halo_cells();
         let [sent, received] =
-            [&places.sent, &places.received].map(|list| vec![T::zeroed(); list.len()]);
-        Ok(Box::new(Listed { places, sent, received }))
+            [&indices.sent, &indices.received].map(|list| vec![T::zeroed(); list.len()]);
+        Ok(Box::new(HaloBuffers { indices, sent, received }))
     }
 }
 
-struct Listed<T> {
-    places: Traded,
+struct HaloBuffers<T> {
+    indices: HaloCells,
     sent: Vec<T>,
     received: Vec<T>,
 }
 
-impl<T: Real> Cells<Cpu, T> for Listed<T> {
-    fn fetch(&mut self, grids: &Grids<Cpu, T>) -> rankwise_compute::Result<()> {
+impl<T: Real> HaloExchange<Cpu, T> for HaloBuffers<T> {
+    fn pack(&mut self, grids: &Grids<Cpu, T>) -> rankwise_compute::Result<()> {
         let grid: &[T] = &grids.current;
-        self.sent
-            .iter_mut()
-            .zip(&self.places.sent)
-            .for_each(|(value, &place)| *value = grid[place as usize]);
+        for (value, &index) in self.sent.iter_mut().zip(&self.indices.sent) {
+            *value = grid[index as usize];
+        }
         Ok(())
     }
 
@@ -49,15 +49,15 @@ impl<T: Real> Cells<Cpu, T> for Listed<T> {
         (&self.sent, &mut self.received)
     }
 
-    fn mend(&mut self, grids: &mut Grids<Cpu, T>) -> rankwise_compute::Result<()> {
-        let (sweep, Shape { rows, columns }) = (grids.last_sweep(), grids.layout.array);
+    fn unpack(&mut self, grids: &mut Grids<Cpu, T>) -> rankwise_compute::Result<()> {
+        let sweep = grids.last_sweep();
+        let Shape { rows, columns } = grids.layout.array;
         let (grid, next): (&mut [T], &mut [T]) = (&mut grids.previous, &mut grids.current);
-        self.received
-            .iter()
-            .zip(&self.places.received)
-            .for_each(|(&value, &place)| grid[place as usize] = value);
+        for (&value, &index) in self.received.iter().zip(&self.indices.received) {
+            grid[index as usize] = value;
+        }
         let around = |middle: usize| [middle.wrapping_sub(1), middle, middle + 1];
-        for place in self.places.frame.iter().map(|&place| place as usize) {
+        for index in self.indices.frame.iter().map(|&index| index as usize) {
             let cell = |row, column| {
                 if row < rows && column < columns {
                     grid[row * columns + column]
@@ -65,9 +65,9 @@ impl<T: Real> Cells<Cpu, T> for Listed<T> {
                     sweep.halo
                 }
             };
-            next[place] = next_value(
-                around(place / columns)
-                    .map(|row| around(place % columns).map(|column| cell(row, column))),
+            next[index] = next_value(
+                around(index / columns)
+                    .map(|row| around(index % columns).map(|column| cell(row, column))),
                 sweep,
             );
         }
@@ -85,7 +85,8 @@ fn next_value<T: Real>([above, level, below]: [[T; 3]; 3], sweep: Sweep<T>) -> T
 pub(super) fn sweep<T: Real>(grids: &mut Grids<Cpu, T>) {
     let constants = grids.advance();
     let Shape { rows, columns } = grids.layout.array;
-    let (previous, halo_row): (&[T], _) = (&grids.previous, vec![constants.halo; columns]);
+    let previous: &[T] = &grids.previous;
+    let halo_row = vec![constants.halo; columns];
     let line =
         |row: usize| if row < rows { &previous[row * columns..][..columns] } else { &halo_row };
     grids.device.map_chunks_mut(&mut grids.current, columns, |start, band| {
@@ -100,7 +101,8 @@ pub(super) fn sweep<T: Real>(grids: &mut Grids<Cpu, T>) {
 
 #[inline(always)]
 fn sweep_row<T: Real>(out: &mut [T], lines: [&[T]; 3], sweep: Sweep<T>) {
-    let (cell, halo) = (|cells| next_value(cells, sweep), sweep.halo);
+    let cell = |cells| next_value(cells, sweep);
+    let halo = sweep.halo;
     for column in [0, out.len() - 1] {
         let around = |line: &[T]| {
             [column.wrapping_sub(1), column, column + 1].map(|i| *line.get(i).unwrap_or(&halo))

@@ -1,4 +1,4 @@
-//! How a grid is divided among ranks, and which cells they trade.
+//! How a grid is divided among ranks, and which cells they exchange.
 
 use std::ops::Range;
 
@@ -22,12 +22,12 @@ pub(super) struct Layout {
     pub whole: Shape,
     pub own: Area,
     pub array: Shape,
-    /// Rows above and columns to the left of the own cells.
+    /// The number of halo rows above the own cells, and of halo columns to their left.
     margin: (usize, usize),
     pub neighbours: Vec<Neighbour>,
 }
 
-/// The cells are places in the array.
+/// A neighbouring rank, and the indices of the cells that are exchanged with it.
 #[derive(Debug, Clone)]
 pub(super) struct Neighbour {
     pub rank: u32,
@@ -35,11 +35,11 @@ pub(super) struct Neighbour {
     pub received: Vec<u64>,
 }
 
-/// All neighbours' places, one after another.
-pub(super) struct Traded {
+/// The indices of the exchanged cells, for one neighbour after another.
+pub(super) struct HaloCells {
     pub sent: Vec<u64>,
     pub received: Vec<u64>,
-    /// Those whose next value depends on one that is received.
+    /// The cells whose next value depends on a received cell.
     pub frame: Vec<u64>,
 }
 
@@ -49,7 +49,7 @@ impl Area {
         Self { rows: grown(&self.rows), columns: grown(&self.columns) }
     }
 
-    fn within(&self, other: &Self) -> Self {
+    fn intersect(&self, other: &Self) -> Self {
         let both = |a: &Range<usize>, b: &Range<usize>| a.start.max(b.start)..a.end.min(b.end);
         Self { rows: both(&self.rows, &other.rows), columns: both(&self.columns, &other.columns) }
     }
@@ -60,7 +60,8 @@ impl Layout {
         Self::new(whole, Shape::square(1), 0, 0, 1)
     }
 
-    /// Ranks lie row by row on `mesh`. Where there is a margin to widen, rows are a multiple of `pitch` long.
+    /// Lays out one rank's array. Ranks lie row by row on `mesh`. If there is a side margin to
+    /// widen, rows are padded to a multiple of `pitch`.
     pub(super) fn new(whole: Shape, mesh: Shape, rank: usize, depth: usize, pitch: usize) -> Self {
         let area = |y: usize, x: usize| Area {
             rows: y * whole.rows / mesh.rows..(y + 1) * whole.rows / mesh.rows,
@@ -86,22 +87,22 @@ impl Layout {
         );
         let neighbour = |(y, x)| Neighbour {
             rank: (y * mesh.columns + x) as u32,
-            sent: layout.places(&layout.own.within(&area(y, x).grown(depth))),
-            received: layout.places(&area(y, x).within(&layout.own.grown(depth))),
+            sent: layout.indices(&layout.own.intersect(&area(y, x).grown(depth))),
+            received: layout.indices(&area(y, x).intersect(&layout.own.grown(depth))),
         };
-        layout.neighbours = around.filter(|&place| place != (y, x)).map(neighbour).collect();
+        layout.neighbours = around.filter(|&index| index != (y, x)).map(neighbour).collect();
         layout
     }
 
-    /// Where in the array a cell of the whole grid is.
-    pub(super) fn place(&self, row: usize, column: usize) -> usize {
+    /// Returns the index in the array of a cell of the whole grid.
+    pub(super) fn index(&self, row: usize, column: usize) -> usize {
         (row + self.margin.0 - self.own.rows.start) * self.array.columns + column + self.margin.1
             - self.own.columns.start
     }
 
-    fn places(&self, area: &Area) -> Vec<u64> {
+    fn indices(&self, area: &Area) -> Vec<u64> {
         iproduct!(area.rows.clone(), area.columns.clone())
-            .map(|(row, column)| self.place(row, column) as u64)
+            .map(|(row, column)| self.index(row, column) as u64)
             .collect()
     }
 
@@ -111,10 +112,10 @@ impl Layout {
             .wrapping_sub(self.margin.1)
     }
 
-    pub(super) fn traded(&self) -> Traded {
+    pub(super) fn halo_cells(&self) -> HaloCells {
         let Shape { rows, columns } = self.array;
-        let around = |place: &u64| {
-            let (row, column) = (*place as usize / columns, *place as usize % columns);
+        let around = |index: &u64| {
+            let (row, column) = (*index as usize / columns, *index as usize % columns);
             let cells = iproduct!(
                 row.saturating_sub(1)..rows.min(row + 2),
                 column.saturating_sub(1)..columns.min(column + 2)
@@ -125,6 +126,6 @@ impl Layout {
         let received =
             self.neighbours.iter().flat_map(|neighbour| &neighbour.received).copied().collect_vec();
         let frame = received.iter().flat_map(around).sorted_unstable().dedup().collect();
-        Traded { sent, received, frame }
+        HaloCells { sent, received, frame }
     }
 }

@@ -7,9 +7,8 @@
 
 use std::f64::consts::PI;
 
-use super::Weights;
-use crate::Shape;
 use crate::number::Real;
+use crate::{Shape, Weights};
 
 /// The constants of one sweep.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -23,7 +22,7 @@ pub(super) struct Sweep<T> {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Schedule<T> {
     unscaled: Sweep<T>,
-    /// Doublings of the unscaled grid in each sweep.
+    /// The number of times that the unscaled grid doubles in each sweep.
     doublings: f64,
 }
 
@@ -53,11 +52,12 @@ impl<T: Real> Schedule<T> {
         }
     }
 
-    /// The sweep that follows `done` others.
+    /// Returns the constants of the sweep that follows `done` others.
     pub(super) fn sweep(&self, done: u32) -> Sweep<T> {
         let exponent_after = |sweeps: u32| -(f64::from(sweeps) * self.doublings).round() as i32;
         let scaled = |value: T, exponent| T::from_f64(value.to_f64() * 2f64.powi(exponent));
-        let (so_far, now) = (exponent_after(done), exponent_after(done + 1) - exponent_after(done));
+        let so_far = exponent_after(done);
+        let now = exponent_after(done + 1) - so_far;
         let Sweep { center, cardinal, diagonal, halo } = self.unscaled;
         Sweep {
             center: scaled(center, now),
@@ -74,7 +74,7 @@ pub(super) fn slowest_sine(len: usize) -> Vec<f64> {
     (1..=len).map(|cell| (PI * cell as f64 / (len + 1) as f64).sin()).collect()
 }
 
-/// A cell's two neighbours on that sine add up to this multiple of the cell.
+/// Returns the ratio of the sum of a cell's two neighbours to the cell, on the slowest sine.
 pub(super) fn neighbour_sum(len: usize) -> f64 {
     2.0 * (PI / (len + 1) as f64).cos()
 }

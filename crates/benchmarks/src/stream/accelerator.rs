@@ -2,15 +2,16 @@
 
 use rankwise_compute::{Accelerator, Arg, Buffer, Kernel, Memory, Program};
 
-use super::{Arrays, FACTOR, Loop, Stream};
+use super::problem::{Arrays, FACTOR, Loop, Stream};
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 use crate::number::Real;
 
-/// Packs that a thread of the dot product adds up.
+/// The packs that each thread of the dot product adds up.
 const DOT_PACKS: usize = 32;
 
-/// The shapes differ in how many bytes they keep in flight. Each loop has its own best amount.
+/// A launch shape. The shapes differ in the bytes that they keep in flight, and each loop has its
+/// own best amount.
 #[derive(Clone, Copy)]
 struct Launch {
     group_size: u32,

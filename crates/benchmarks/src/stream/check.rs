@@ -1,27 +1,30 @@
 //! Recomputes each loop on the host, from the definition of the inputs.
 
-use rankwise_compute::{Memory, vectorized};
+use rankwise_compute::{Device, Memory, vectorized};
 
-use super::FACTOR;
+use super::problem::{Arrays, FACTOR, Loop};
 use crate::check::{Checker, Exactly, Near};
 use crate::failure::Result;
+use crate::harness::Problem;
 use crate::number::{Real, Value};
 use crate::random::Random;
 
-pub(super) fn copy<T: Real>(
-    checker: Checker,
-    [a, _]: [Random; 2],
-    out: &dyn Memory<T>,
-) -> Result<()> {
-    checker.elements(out, move |i| Exactly(a.at::<T>(i)))
-}
+impl<D: Device, T: Real> Problem for Arrays<D, T> {
+    type Output = T;
 
-pub(super) fn add<T: Real>(
-    checker: Checker,
-    [a, b]: [Random; 2],
-    out: &dyn Memory<T>,
-) -> Result<()> {
-    checker.elements(out, move |i| Exactly(a.at::<T>(i) + b.at::<T>(i)))
+    fn output(&mut self) -> &mut dyn Memory<T> {
+        if self.current == Loop::Dot { &mut self.sum } else { &mut self.out }
+    }
+
+    fn check(&self, checker: Checker) -> Result<()> {
+        let [a, b] = self.inputs;
+        match self.current {
+            Loop::Copy => checker.elements(&self.out, move |i| Exactly(a.at::<T>(i))),
+            Loop::Add => checker.elements(&self.out, move |i| Exactly(a.at::<T>(i) + b.at::<T>(i))),
+            Loop::Triad => triad(checker, self.inputs, &self.out),
+            Loop::Dot => dot(checker, self.inputs, self.a.len(), &self.sum),
+        }
+    }
 }
 
 pub(crate) fn triad<T: Real>(
@@ -37,7 +40,7 @@ pub(crate) fn triad<T: Real>(
     })
 }
 
-pub(super) fn dot<T: Real>(
+fn dot<T: Real>(
     checker: Checker,
     [a, b]: [Random; 2],
     len: usize,

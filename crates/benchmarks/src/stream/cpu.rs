@@ -2,10 +2,10 @@
 
 use rankwise_compute::{Cpu, stream_out, vectorized};
 
-use super::{Arrays, FACTOR, Loop, Stream};
+use super::problem::{Arrays, FACTOR, Loop, Stream};
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
-use crate::number::{Real, in_page};
+use crate::number::{Real, elements_per_page};
 
 impl Stream for Cpu {
     fn methods<'a, T: Real>(
@@ -21,8 +21,9 @@ impl Stream for Cpu {
             Loop::Dot => vec![Method::new(
                 "vector sums",
                 move |Arrays { a, b, sum, .. }: &mut Arrays<Cpu, T>| {
-                    let shares = cpu
-                        .map_chunks(a, in_page::<T>(), |start, a| dot(a, &b[start..][..a.len()]));
+                    let shares = cpu.map_chunks(a, elements_per_page::<T>(), |start, a| {
+                        dot(a, &b[start..][..a.len()])
+                    });
                     sum[0] = T::from_f64(shares.iter().sum());
                     Ok(())
                 },
@@ -31,14 +32,15 @@ impl Stream for Cpu {
     }
 }
 
-/// Streaming stores win where the memory bus is the limit, ordinary ones where a few cores are.
+/// Builds two methods for a loop. Streaming stores win where the memory bus is the limit, and
+/// ordinary stores where a few cores are.
 fn elementwise<'a, T: Real>(
     cpu: &'a Cpu,
     compute: impl Fn(T, T) -> T + Copy + Sync + 'a,
 ) -> Vec<Method<'a, Arrays<Cpu, T>>> {
     let method = |name, streaming: bool| {
         Method::new(name, move |Arrays { a, b, out, .. }: &mut Arrays<Cpu, T>| {
-            cpu.map_chunks_mut(out, in_page::<T>(), |start, out| {
+            cpu.map_chunks_mut(out, elements_per_page::<T>(), |start, out| {
                 let (a, b) = (&a[start..], &b[start..]);
                 vectorized(
                     #[inline(always)]

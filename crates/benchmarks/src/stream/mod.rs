@@ -3,17 +3,17 @@
 mod accelerator;
 pub(crate) mod check;
 mod cpu;
+mod problem;
 
 pub(crate) use accelerator::Triad;
-use rankwise_compute::{Device, Memory};
+use problem::{Arrays, Loop, Stream};
 use rankwise_model::bench::Precision;
 
-use crate::check::Checker;
 use crate::failure::Result;
-use crate::harness::{Harness, Method, Metric, Problem, Work};
+use crate::harness::{Harness, Metric, Work};
 use crate::number::Real;
-use crate::random::{Generate, Random};
-use crate::sizing::count;
+use crate::random::Random;
+use crate::sizing::format_count;
 use crate::{Benchmark, Scope};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -25,58 +25,9 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs: accelerator::programs,
 };
 
-/// The triad's scalar.
-const FACTOR: f64 = 0.4;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-enum Loop {
-    /// `out = a`
-    Copy,
-    /// `out = a + b`
-    Add,
-    /// `out = a + FACTOR b`
-    Triad,
-    /// `sum = a . b`
-    Dot,
-}
-
-struct Arrays<D: Device, T: Real> {
-    current: Loop,
-    inputs: [Random; 2],
-    a: D::Buffer<T>,
-    b: D::Buffer<T>,
-    out: D::Buffer<T>,
-    sum: D::Buffer<T>,
-}
-
-impl<D: Device, T: Real> Problem for Arrays<D, T> {
-    type Output = T;
-
-    fn output(&mut self) -> &mut dyn Memory<T> {
-        if self.current == Loop::Dot { &mut self.sum } else { &mut self.out }
-    }
-
-    fn check(&self, checker: Checker) -> Result<()> {
-        match self.current {
-            Loop::Copy => check::copy(checker, self.inputs, &self.out),
-            Loop::Add => check::add(checker, self.inputs, &self.out),
-            Loop::Triad => check::triad(checker, self.inputs, &self.out),
-            Loop::Dot => check::dot(checker, self.inputs, self.a.len(), &self.sum),
-        }
-    }
-}
-
-trait Stream: Generate + Sized {
-    fn methods<'a, T: Real>(
-        harness: &Harness<'a, Self>,
-        which: Loop,
-    ) -> Result<Vec<Method<'a, Arrays<Self, T>>>>;
-}
-
 fn run<D: Stream>(harness: &Harness<D>) {
-    harness.in_precision(Precision::F32, measure::<D, f32>);
-    harness.in_precision(Precision::F64, measure::<D, f64>);
+    harness.run_precision(Precision::F32, measure::<D, f32>);
+    harness.run_precision(Precision::F64, measure::<D, f64>);
 }
 
 fn measure<D: Stream, T: Real>(harness: &Harness<D>) -> Result<()> {
@@ -99,7 +50,7 @@ fn measure<D: Stream, T: Real>(harness: &Harness<D>) -> Result<()> {
         arrays.current = which;
         let metric = Metric::new(
             format!("{which}-{}", T::PRECISION),
-            count(len),
+            format_count(len),
             Work::Memory(arrays_touched * bytes),
         );
         harness.measure(&[metric], &mut arrays, &D::methods(harness, which)?)?;

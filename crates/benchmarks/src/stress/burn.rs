@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use half::{bf16, f16};
 use rankwise_compute::{Accelerator, Cpu, Error, Memory};
 
-use super::Mishap;
-use super::scan::{Scan, Tally};
+use super::compare::{Compare, ErrorCounter};
 use crate::check::Checker;
 use crate::failure::{Failure, Result};
-use crate::gemm::{self, Format, Methods, Product};
+use crate::gemm::{self, Format, ListMethods, Prepared, Product};
 use crate::harness::{Harness, Method, Problem};
 use crate::number::Value;
-use crate::{Benchmark, Event, Scope};
+use crate::timing::Passes;
+use crate::{Benchmark, Event, Scope, StressFault};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
     name: "burn",
@@ -26,93 +26,105 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
 };
 
 fn on_cpu(harness: &Harness<Cpu>) {
-    harness.attempt("", |_| burn::<_, f64>(harness, gemm::cpu::methods));
+    harness.run_part("", |_| burn::<_, f64>(harness, gemm::cpu::methods));
 }
 
-/// In the hungriest format that the device has.
+/// Burns in the format that draws the most power, among those that the device supports.
 fn on_accelerator(harness: &Harness<Accelerator>) {
-    let unless_lacking = |outcome| match outcome {
+    let unless_unsupported = |outcome| match outcome {
         Err(Failure::Device(Error::Unsupported(_) | Error::MissingLibrary { .. })) => None,
         outcome => Some(outcome),
     };
-    harness.attempt("", |_| {
-        unless_lacking(burn::<_, bf16>(harness, gemm::cublas::methods))
-            .or_else(|| unless_lacking(burn::<_, f16>(harness, gemm::cublas::methods)))
+    harness.run_part("", |_| {
+        unless_unsupported(burn::<_, bf16>(harness, gemm::cublas::methods))
+            .or_else(|| unless_unsupported(burn::<_, f16>(harness, gemm::cublas::methods)))
             .unwrap_or_else(|| burn::<_, f32>(harness, gemm::tiled::methods))
     });
 }
 
-fn burn<'a, D: Scan, F: Format>(
+fn burn<'a, D: Compare, F: Format>(
     harness: &Harness<'a, D>,
-    methods: Methods<'a, D, F>,
+    methods: ListMethods<'a, D, F>,
 ) -> Result<()> {
-    let (mut product, methods, mut metric) = gemm::prepare(harness, methods)?;
+    let Prepared { mut product, methods, mut metric } = gemm::prepare(harness, methods)?;
     metric.name = format!("burn-{}", F::FORMAT);
     let rounds = rounds(harness, &mut product, &methods[0]);
-    harness.conclude(&metric, &methods[0].name, rounds)
+    harness.report_passes(&metric, &methods[0].name, rounds)
 }
 
-/// Their times, and the products in each.
-fn rounds<D: Scan, F: Format>(
+/// Repeats the multiplication in rounds until the time is up or a result differs.
+fn rounds<D: Compare, F: Format>(
     harness: &Harness<D>,
     product: &mut Product<D, F>,
     method: &Method<Product<D, F>>,
-) -> Result<(Vec<Duration>, u32)> {
-    let (device, stress) = (harness.device, harness.settings.stress);
+) -> Result<Passes> {
+    let device = harness.device;
+    let stress = harness.settings.stress;
     product.c.poison()?;
     method.run(product)?;
-    product.check(Checker { cpu: device.host(), listed: harness.settings.wrong_values_listed })?;
+    product.check(Checker {
+        cpu: device.host(),
+        max_examples: harness.settings.wrong_values_listed,
+    })?;
     let fresh = device.alloc(product.c.len())?;
-    let (first, mut tally) = (std::mem::replace(&mut product.c, fresh), Tally::new(device)?);
-    let mut round = |runs: u32, mishap: Option<Mishap>| {
-        harness.working_on("");
+    let first = std::mem::replace(&mut product.c, fresh);
+    let mut counter = ErrorCounter::new(device)?;
+    let mut round = |runs: u32, fault: Option<StressFault>| {
+        harness.heartbeat("");
         product.c.poison()?;
         let time = device.time(&mut || {
-            (0..runs).try_for_each(|run| {
+            for run in 0..runs {
                 method.run(product)?;
-                mishap
-                    .filter(|_| run == 0)
-                    .map(|mishap| befall(mishap, &mut product.c))
-                    .transpose()?;
-                device.compare([&product.c, &first], &mut tally)
-            })
+                if let Some(fault) = fault
+                    && run == 0
+                {
+                    inject(fault, &mut product.c)?;
+                }
+                device.compare([&product.c, &first], &mut counter)?;
+            }
+            Ok(())
         })?;
-        Result::<_>::Ok((time, tally.take()?))
+        Result::<_>::Ok((time, counter.take()?))
     };
 
-    let (_, mut wrong) = round(1, None)?;
-    let (one, more) = round(1, None)?;
-    wrong = wrong.and(more);
+    let (_, mut errors) = round(1, None)?;
+    let (one_run, more) = round(1, None)?;
+    errors = errors.merge(more);
     let length =
         (stress.burn_time / 1000).clamp(Duration::from_millis(250), Duration::from_secs(5));
-    let runs = (length.div_duration_f64(one) as u32).clamp(1, 10_000);
-    let (start, mut times) = (Instant::now(), Vec::new());
+    let runs = (length.div_duration_f64(one_run) as u32).clamp(1, 10_000);
+    let start = Instant::now();
+    let mut times = Vec::new();
     (harness.report)(Event::PassesBegin);
-    while wrong.bits == 0 && (times.is_empty() || start.elapsed() < stress.burn_time) {
+    while errors.bits == 0 && (times.is_empty() || start.elapsed() < stress.burn_time) {
         let time;
-        (time, wrong) = round(runs, stress.mishap.filter(|_| times.is_empty()))?;
-        times.push(if stress.mishap == Some(Mishap::Slow) { time.div_f64(0.85) } else { time });
+        (time, errors) = round(runs, if times.is_empty() { stress.fault } else { None })?;
+        times.push(if stress.fault == Some(StressFault::Slow) { time.div_f64(0.85) } else { time });
     }
     (harness.report)(Event::PassesEnd);
-    if wrong.bits != 0 {
-        let (seconds, words) = (start.elapsed().as_secs(), wrong.words);
-        return Err(Failure::Wrong(format!(
-            "after {seconds} s the same product came out differently, in {words} of its words"
+    if errors.bits != 0 {
+        return Err(Failure::WrongResult(format!(
+            "after {} s under load, repeating a matrix multiplication gave a different result in {}",
+            start.elapsed().as_secs(),
+            errors.describe_words()
         )));
     }
-    Ok((times, runs))
+    Ok(Passes { times, runs })
 }
 
-fn befall<T: Value>(mishap: Mishap, product: &mut dyn Memory<T>) -> rankwise_compute::Result<()> {
+fn inject<T: Value>(
+    fault: StressFault,
+    product: &mut dyn Memory<T>,
+) -> rankwise_compute::Result<()> {
     let index = product.len() * 2 / 3;
     let mut value = product.read(index..index + 1)?[0];
-    match mishap {
-        Mishap::WrongBit => bytemuck::bytes_of_mut(&mut value)[0] ^= 1,
-        Mishap::Nan => value = T::from_f64(f64::NAN),
-        Mishap::Hang => loop {
+    match fault {
+        StressFault::WrongBit => bytemuck::bytes_of_mut(&mut value)[0] ^= 1,
+        StressFault::Nan => value = T::from_f64(f64::NAN),
+        StressFault::Hang => loop {
             std::thread::park();
         },
-        Mishap::FlippedBit | Mishap::Slow => {}
+        StressFault::FlippedBit | StressFault::Slow => {}
     }
     product.write(index, &[value])
 }

@@ -2,11 +2,11 @@
 
 use rankwise_compute::{Accelerator, Program, Scalar};
 
-use super::{Transpose, Turn};
+use super::problem::{Matrices, Transpose};
 use crate::Shape;
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
-use crate::number::{Value, pack_dividing, widest_pack};
+use crate::number::{Value, widest_pack, widest_pack_dividing};
 
 #[derive(Clone, Copy)]
 struct Tiling {
@@ -41,21 +41,29 @@ impl Transpose for Accelerator {
     fn methods<'a, T: Value + Scalar, F>(
         harness: &Harness<'a, Self>,
         shape: Shape,
-    ) -> Result<Vec<Method<'a, Turn<Self, T, F>>>> {
+    ) -> Result<Vec<Method<'a, Matrices<Self, T, F>>>> {
         let Shape { rows, columns } = shape;
-        let lanes = pack_dividing::<T>(&[rows, columns]);
+        let lanes = widest_pack_dividing::<T>(&[rows, columns]);
         harness.methods(&Tiling::candidates::<T>(), |tiling| {
             let kernel =
                 harness.device.compile(&tiling.program::<T>(lanes))?.kernel("transpose")?;
             let tiles = rows.div_ceil(tiling.side) * columns.div_ceil(tiling.side);
             let name =
                 format!("tiles of {}, groups of {}", Shape::square(tiling.side), tiling.group_size);
-            Ok(Method::new(name, move |Turn { input, turned, .. }: &mut Turn<Self, T, F>| {
-                kernel.launch(
-                    tiles,
-                    &[turned.arg(), input.arg(), (rows as u32).into(), (columns as u32).into()],
-                )
-            }))
+            Ok(Method::new(
+                name,
+                move |Matrices { input, transposed, .. }: &mut Matrices<Self, T, F>| {
+                    kernel.launch(
+                        tiles,
+                        &[
+                            transposed.arg(),
+                            input.arg(),
+                            (rows as u32).into(),
+                            (columns as u32).into(),
+                        ],
+                    )
+                },
+            ))
         })
     }
 }

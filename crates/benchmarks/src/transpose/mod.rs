@@ -4,18 +4,18 @@
 mod accelerator;
 mod cpu;
 mod picture;
+mod problem;
 
-pub use picture::PictureFiles;
 use picture::{Picture, Pixels};
-use rankwise_compute::{Device, Memory, Scalar};
+use problem::{Matrices, Transpose};
+use rankwise_compute::{Memory, Scalar};
 use rankwise_model::bench::Precision;
 
-use crate::check::{Checker, Exactly};
 use crate::failure::Result;
-use crate::harness::{Harness, Method, Metric, Problem, Work};
+use crate::harness::{Harness, Metric, Work};
 use crate::number::{Real, Value};
-use crate::random::{Generate, Random};
-use crate::{Benchmark, Scope, Shape};
+use crate::random::Random;
+use crate::{Benchmark, PictureFiles, Scope, Shape};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
     name: "transpose",
@@ -26,46 +26,15 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     programs: accelerator::programs,
 };
 
-struct Turn<D: Device, T: Value, F> {
-    /// Of the input.
-    shape: Shape,
-    input: D::Buffer<T>,
-    /// What the input holds at an index.
-    input_at: F,
-    turned: D::Buffer<T>,
-}
-
-impl<D: Device, T: Value, F: Fn(usize) -> T + Copy + Sync> Problem for Turn<D, T, F> {
-    type Output = T;
-
-    fn output(&mut self) -> &mut dyn Memory<T> {
-        &mut self.turned
-    }
-
-    fn check(&self, checker: Checker) -> Result<()> {
-        let (Shape { rows, columns }, input_at) = (self.shape, self.input_at);
-        checker.rows(&self.turned, rows, |column| {
-            (0..rows).map(move |row| Exactly(input_at(row * columns + column)))
-        })
-    }
-}
-
-trait Transpose: Generate + Sized {
-    fn methods<'a, T: Value + Scalar, F>(
-        harness: &Harness<'a, Self>,
-        shape: Shape,
-    ) -> Result<Vec<Method<'a, Turn<Self, T, F>>>>;
-}
-
 fn run<D: Transpose>(harness: &Harness<D>) {
     if let Some(files) = &harness.settings.picture {
-        return harness.attempt("picture", |harness| turn_picture(harness, files));
+        return harness.run_part("picture", |harness| transpose_picture(harness, files));
     }
-    harness.in_precision(Precision::F32, turn_numbers::<D, f32>);
-    harness.in_precision(Precision::F64, turn_numbers::<D, f64>);
+    harness.run_precision(Precision::F32, transpose_numbers::<D, f32>);
+    harness.run_precision(Precision::F64, transpose_numbers::<D, f64>);
 }
 
-fn turn_numbers<D: Transpose, T: Real>(harness: &Harness<D>) -> Result<()> {
+fn transpose_numbers<D: Transpose, T: Real>(harness: &Harness<D>) -> Result<()> {
     let shape = harness.grid_shape::<T>()?;
     let random = Random::signed(harness.settings.seed, 0);
     let input = harness.device.alloc_random(shape.cells(), random)?;
@@ -73,30 +42,30 @@ fn turn_numbers<D: Transpose, T: Real>(harness: &Harness<D>) -> Result<()> {
     Ok(())
 }
 
-fn turn_picture<D: Transpose>(harness: &Harness<D>, files: &PictureFiles) -> Result<()> {
+fn transpose_picture<D: Transpose>(harness: &Harness<D>, files: &PictureFiles) -> Result<()> {
     let Picture { shape, colour, pixels } = files.load()?;
-    let turned = match pixels {
-        Pixels::Rgba8(words) => turn_pixels(harness, shape, words)?.map(Pixels::Rgba8),
-        Pixels::Rgba16(words) => turn_pixels(harness, shape, words)?.map(Pixels::Rgba16),
+    let transposed = match pixels {
+        Pixels::Rgba8(pixels) => transpose_pixels(harness, shape, pixels)?.map(Pixels::Rgba8),
+        Pixels::Rgba16(pixels) => transpose_pixels(harness, shape, pixels)?.map(Pixels::Rgba16),
     };
-    turned
+    transposed
         .map_or(Ok(()), |pixels| files.save(Picture { shape: shape.transposed(), colour, pixels }))
 }
 
-/// The device's output, unless it was wrong.
-fn turn_pixels<D: Transpose, T: Value + Scalar>(
+/// Returns the transposed pixels, unless they were wrong.
+fn transpose_pixels<D: Transpose, T: Value + Scalar>(
     harness: &Harness<D>,
     shape: Shape,
     pixels: Vec<T>,
 ) -> Result<Option<Vec<T>>> {
-    harness.room()?.require(&[size_of_val(&pixels[..]); 2])?;
+    harness.budget()?.ensure_fits(&[size_of_val(&pixels[..]); 2])?;
     let input = harness.device.upload(&pixels)?;
-    let turned = measure(harness, "picture", shape, input, |index| pixels[index])?;
+    let transposed = measure(harness, "picture", shape, input, |index| pixels[index])?;
     drop(pixels);
-    turned.map(|turned| Ok(turned.read(0..turned.len())?.into_owned())).transpose()
+    transposed.map(|transposed| Ok(transposed.read(0..transposed.len())?.into_owned())).transpose()
 }
 
-/// The output, unless it was wrong.
+/// Returns the output, unless it was wrong.
 fn measure<D: Transpose, T: Value + Scalar>(
     harness: &Harness<D>,
     kind: &str,
@@ -104,10 +73,15 @@ fn measure<D: Transpose, T: Value + Scalar>(
     input: D::Buffer<T>,
     input_at: impl Fn(usize) -> T + Copy + Sync,
 ) -> Result<Option<D::Buffer<T>>> {
-    let mut turn =
-        Turn::<D, T, _> { shape, input, input_at, turned: harness.device.alloc(shape.cells())? };
+    let mut matrices = Matrices::<D, T, _> {
+        shape,
+        input,
+        input_at,
+        transposed: harness.device.alloc(shape.cells())?,
+    };
     let work = Work::Memory(2 * shape.cells() * size_of::<T>());
     let metric = Metric::new(format!("transpose-{kind}"), shape.to_string(), work);
-    let right = harness.measure(&[metric], &mut turn, &D::methods(harness, shape)?)?.is_some();
-    Ok(right.then_some(turn.turned))
+    let is_correct =
+        harness.measure(&[metric], &mut matrices, &D::methods(harness, shape)?)?.is_some();
+    Ok(is_correct.then_some(matrices.transposed))
 }

@@ -1,7 +1,6 @@
-//! Reads and writes the picture that `transpose` turns.
+//! Reads and writes the picture that `transpose` transposes.
 
 use std::error::Error;
-use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{BufReader, BufWriter, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -9,50 +8,45 @@ use std::path::Path;
 
 use image::codecs::jpeg::JpegEncoder;
 use image::{ColorType, DynamicImage, ImageBuffer, ImageDecoder, ImageFormat, ImageReader};
-use serde::{Deserialize, Serialize};
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use crate::Shape;
 use crate::failure::{Failure, Result};
+use crate::{PictureFiles, Shape};
 
-/// Of the pixels as RGBA. Up to three copies are in memory at once.
-const MOST_BYTES: u64 = 512 << 20;
+/// The limit on the pixels as RGBA. Up to three copies are in memory at once.
+const MAX_BYTES: u64 = 512 << 20;
 const JPEG_QUALITY: u8 = 95;
 
-type Problem = Box<dyn Error>;
-
-/// `OsString`s, since serde refuses a `PathBuf` that is not UTF-8.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PictureFiles {
-    pub input: OsString,
-    pub output: Option<OsString>,
-}
+type AnyError = Box<dyn Error>;
 
 pub(super) struct Picture {
     pub shape: Shape,
-    /// What the file held, and so what the output should hold.
+    /// The input file's colour type, which the output keeps.
     pub colour: ColorType,
     pub pixels: Pixels,
 }
 
-/// One word for each pixel, which a kernel moves like a number.
+/// The pixels, each packed into an integer that a kernel moves like a number.
 pub(super) enum Pixels {
     Rgba8(Vec<u32>),
     Rgba16(Vec<u64>),
 }
 
 impl PictureFiles {
-    /// The picture as a viewer shows it, that is, after its EXIF orientation.
+    /// Loads the picture as a viewer shows it, that is, with its EXIF orientation applied.
     pub(super) fn load(&self) -> Result<Picture> {
         let input = Path::new(&self.input);
         if let Some(output) = self.output.as_deref().map(Path::new) {
             output_format(input, output).map_err(|problem| unwritable(output, &problem))?;
         }
-        decode(input).map_err(|problem| Failure::Picture {
+        decode(input).map_err(|problem| Failure::BadPicture {
             path: input.to_owned(),
-            problem: problem.to_string().trim_end_matches(['.', '\n']).to_owned(),
-            advice: "Give --input a whole JPEG or PNG file.",
+            problem: format!(
+                "the picture cannot be read: {}",
+                problem.to_string().trim_end_matches(['.', '\n'])
+            ),
+            advice: "Give --input an undamaged JPEG or PNG file.",
         })
     }
 
@@ -64,15 +58,16 @@ impl PictureFiles {
     }
 }
 
-fn unwritable(path: &Path, problem: &Problem) -> Failure {
+fn unwritable(path: &Path, problem: &AnyError) -> Failure {
     let advice = "Give --output another .png or .jpg file, in a directory that you can write to.";
-    Failure::Picture { path: path.to_owned(), problem: problem.to_string(), advice }
+    let problem = format!("the picture cannot be written: {problem}");
+    Failure::BadPicture { path: path.to_owned(), problem, advice }
 }
 
-fn output_format(input: &Path, output: &Path) -> Result<ImageFormat, Problem> {
+fn output_format(input: &Path, output: &Path) -> Result<ImageFormat, AnyError> {
     let identity = |path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
     if identity(output).is_some() && identity(output) == identity(input) {
-        return Err("this is the input, which would be lost".into());
+        return Err("this is the input file, which would be lost".into());
     }
     match ImageFormat::from_path(output) {
         Ok(format @ (ImageFormat::Png | ImageFormat::Jpeg)) => Ok(format),
@@ -80,18 +75,18 @@ fn output_format(input: &Path, output: &Path) -> Result<ImageFormat, Problem> {
     }
 }
 
-fn decode(path: &Path) -> Result<Picture, Problem> {
+fn decode(path: &Path) -> Result<Picture, AnyError> {
     let reader = ImageReader::open(path)?.with_guessed_format()?;
     let is_jpeg = reader.format() == Some(ImageFormat::Jpeg);
     let mut decoder = reader.into_decoder()?;
     let (colour, (width, height)) = (decoder.color_type(), decoder.dimensions());
     let is_deep = colour.bytes_per_pixel() > colour.channel_count();
-    let most_pixels = MOST_BYTES / if is_deep { 8 } else { 4 };
-    if u64::from(width) * u64::from(height) > most_pixels
+    let max_pixels = MAX_BYTES / if is_deep { 8 } else { 4 };
+    if u64::from(width) * u64::from(height) > max_pixels
         || width.max(height) as usize > Shape::LONGEST_SIDE
     {
         return Err(format!(
-            "{width}x{height} is over the limit of {most_pixels} pixels and {} a side",
+            "{width}x{height} is over the limit of {max_pixels} pixels in all and {} on a side",
             Shape::LONGEST_SIDE
         )
         .into());
@@ -112,8 +107,8 @@ fn decode(path: &Path) -> Result<Picture, Problem> {
     Ok(Picture { shape, colour, pixels })
 }
 
-/// `image` paints what is missing from a damaged JPEG grey and reports success.
-fn require_whole_jpeg(path: &Path) -> Result<(), Problem> {
+/// Refuses a damaged JPEG. `image` would paint the missing part grey and report success.
+fn require_whole_jpeg(path: &Path) -> Result<(), AnyError> {
     let any_side = usize::from(u16::MAX);
     let options = DecoderOptions::default()
         .set_strict_mode(true)
@@ -125,24 +120,24 @@ fn require_whole_jpeg(path: &Path) -> Result<(), Problem> {
     }
 }
 
-/// The file appears whole or not at all.
+/// Writes the picture through a temporary file, so that it appears whole or not at all.
 fn encode(
     Picture { shape, colour, pixels }: Picture,
     path: &Path,
     format: ImageFormat,
-) -> Result<(), Problem> {
+) -> Result<(), AnyError> {
     let (width, height) = (shape.columns as u32, shape.rows as u32);
     let image = match pixels {
-        Pixels::Rgba8(words) => {
-            ImageBuffer::from_raw(width, height, bytemuck::pod_collect_to_vec(&words))
+        Pixels::Rgba8(packed) => {
+            ImageBuffer::from_raw(width, height, bytemuck::pod_collect_to_vec(&packed))
                 .map(DynamicImage::ImageRgba8)
         }
-        Pixels::Rgba16(words) => {
-            ImageBuffer::from_raw(width, height, bytemuck::pod_collect_to_vec(&words))
+        Pixels::Rgba16(packed) => {
+            ImageBuffer::from_raw(width, height, bytemuck::pod_collect_to_vec(&packed))
                 .map(DynamicImage::ImageRgba16)
         }
     };
-    let image = image.expect("there is a word for every pixel");
+    let image = image.expect("the buffer holds every pixel");
     let image: DynamicImage = match colour {
         ColorType::L8 => image.into_luma8().into(),
         ColorType::La8 => image.into_luma_alpha8().into(),

@@ -1,6 +1,6 @@
 //! SHOC's Triad, whose arrays stay on the host and cross the bus block by block.
 //!
-//! It counts each array once. Its copies are one after another, so the link's limit is that of one direction.
+//! It counts each array once. Its copies do not overlap, so the link's limit is that of one direction.
 
 use rankwise_compute::{Accelerator, Buffer, Device, Memory, PinnedBuffer};
 
@@ -9,7 +9,7 @@ use crate::check::Checker;
 use crate::failure::Result;
 use crate::harness::{Harness, Method, Metric, Problem, Work};
 use crate::random::Random;
-use crate::sizing::binary_size;
+use crate::sizing::format_bytes;
 use crate::{Benchmark, Scope, stream};
 
 pub(crate) const BENCHMARK: Benchmark = Benchmark {
@@ -17,7 +17,7 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
     summary: "the triad of arrays on the host, streamed over the bus",
     scope: Scope::Device,
     on_cpu: None,
-    on_accelerator: |harness| harness.attempt("", measure),
+    on_accelerator: |harness| harness.run_part("", measure),
     programs: Vec::new,
 };
 
@@ -26,7 +26,7 @@ const LEN: usize = 1 << 22;
 struct Streamed<'a> {
     inputs: [Random; 2],
     out: HostSide<'a, f32>,
-    /// On the device: a, b and the result.
+    /// One block each of a, b and the result, on the device.
     blocks: [Buffer<f32>; 3],
 }
 
@@ -43,19 +43,17 @@ impl Problem for Streamed<'_> {
 }
 
 fn measure(harness: &Harness<Accelerator>) -> Result<()> {
-    let (device, settings) = (harness.device, harness.settings);
+    let Harness { device, settings, .. } = *harness;
     let inputs = [0, 1].map(|array| Random::signed(settings.seed, array));
     let filled = |random: Random| {
         let mut array: PinnedBuffer<f32> = device.alloc_pinned(LEN)?;
         random.fill(device.host(), &mut array);
         Result::<_>::Ok(array)
     };
-    let (a, b, mut out, triad) = (
-        filled(inputs[0])?,
-        filled(inputs[1])?,
-        device.alloc_pinned(LEN)?,
-        stream::Triad::new(device)?,
-    );
+    let a = filled(inputs[0])?;
+    let b = filled(inputs[1])?;
+    let mut out = device.alloc_pinned(LEN)?;
+    let triad = stream::Triad::new(device)?;
     for bytes in
         (16..=24).step_by(if settings.shoc_size.is_some() { 1 } else { 4 }).map(|power| 1 << power)
     {
@@ -63,22 +61,21 @@ fn measure(harness: &Harness<Accelerator>) -> Result<()> {
         let blocks = [block()?, block()?, block()?];
         let method =
             Method::new("blocking copies", |Streamed { out, blocks, .. }: &mut Streamed| {
-                itertools::izip!(
-                    a.chunks(bytes / 4),
-                    b.chunks(bytes / 4),
-                    out.0.chunks_mut(bytes / 4)
-                )
-                .try_for_each(|(a, b, out)| {
+                let len = bytes / 4;
+                for (a, b, out) in
+                    itertools::izip!(a.chunks(len), b.chunks(len), out.0.chunks_mut(len))
+                {
                     blocks[0].write(0, a)?;
                     blocks[1].write(0, b)?;
                     triad.run(blocks)?;
-                    blocks[2].read_into(0, out)
-                })
+                    blocks[2].read_into(0, out)?;
+                }
+                Ok(())
             });
         let atts = format!("Block:{:05}KB", bytes >> 10);
         let metric =
-            Metric::new(format!("streamed-{}", binary_size(bytes)), "2^22", Work::Link(12 * LEN));
-        let metric = metric.in_shoc("TriadBdwth", &atts, "GB/s", 1.0).in_shoc(
+            Metric::new(format!("streamed-{}", format_bytes(bytes)), "2^22", Work::Link(12 * LEN));
+        let metric = metric.with_shoc_row("TriadBdwth", &atts, "GB/s", 1.0).with_shoc_row(
             "TriadFlops",
             &atts,
             "GFLOP/s",

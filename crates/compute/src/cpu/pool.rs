@@ -44,7 +44,7 @@ impl Cpu {
     ) -> Vec<R> {
         let len = self.chunk_len(values.len(), granule);
         let chunks: Vec<_> = values.chunks_mut(len).map(Mutex::new).collect();
-        self.on_each_thread(|thread| {
+        self.on_each_thread(&|thread| {
             let mut chunk = chunks.get(thread)?.lock().expect("each chunk has one thread");
             Some(work(thread * len, &mut chunk))
         })
@@ -58,7 +58,7 @@ impl Cpu {
         work: impl Fn(usize, &[T]) -> R + Sync,
     ) -> Vec<R> {
         let len = self.chunk_len(values.len(), granule);
-        self.on_each_thread(|thread| {
+        self.on_each_thread(&|thread| {
             values.chunks(len).nth(thread).map(|chunk| work(thread * len, chunk))
         })
     }
@@ -69,7 +69,9 @@ impl Cpu {
     }
 
     /// Calls `work` on every thread. With one core the caller does it, which saves two context switches.
-    fn on_each_thread<R: Send>(&self, work: impl Fn(usize) -> Option<R> + Sync) -> Vec<R> {
+    ///
+    /// `work` is `dyn` so that rayon's broadcast is not compiled anew for each caller.
+    fn on_each_thread<R: Send>(&self, work: &(dyn Fn(usize) -> Option<R> + Sync)) -> Vec<R> {
         let results = if self.threads() == 1 {
             vec![work(0)]
         } else {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use candidates::Candidates;
 pub use gathering::{Gathered, Gathering};
-use rankwise_benchmarks::Mishap;
+use rankwise_benchmarks::StressFault;
 use rankwise_linux::Rendezvous;
 use rankwise_model::check::{Expectations, NodeCheck};
 use rankwise_model::hardware::{DeviceId, short_host};
@@ -32,7 +32,7 @@ pub struct CheckRequest {
     /// How long a device may be silent before it counts as hung.
     pub timeout: Duration,
     /// With the device that it befalls, if not all.
-    pub mishap: Option<(Mishap, Option<DeviceId>)>,
+    pub mishap: Option<(StressFault, Option<DeviceId>)>,
     pub expected: Expectations,
     pub limits: Limits,
     pub workers: Workers,

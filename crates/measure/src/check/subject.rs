@@ -103,7 +103,7 @@ impl Subject {
             stress: StressSettings {
                 burn_time,
                 memory: of_job.into_iter().chain(request.memory).min(),
-                mishap: mishap.map(|(mishap, _)| mishap),
+                fault: mishap.map(|(mishap, _)| mishap),
             },
             ..Settings::default()
         };

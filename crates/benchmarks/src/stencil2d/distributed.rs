@@ -10,36 +10,28 @@ use rankwise_compute::{Memory, Result as DeviceResult};
 use rankwise_model::bench::{Scaling, squarest};
 use rankwise_mpi::{Span, SpanMut, World};
 
+use super::grids::Grids;
 use super::layout::Layout;
-use super::{Grids, Stencil, metrics};
+use super::problem::{HaloExchange, Stencil, metrics};
 use crate::Shape;
 use crate::check::Checker;
 use crate::failure::{Failure, Result};
-use crate::harness::{Harness, Method, Metric, Problem, Work};
+use crate::harness::{Fastest, Harness, Method, Metric, Problem, Work};
 use crate::number::Real;
 use crate::team::Partners;
 
-/// Rows that start on a cache line are read with the fewest transactions.
+/// Rows are aligned to a cache line, so that they are read with the fewest transactions.
 const ROW_ALIGNMENT: usize = 128;
 
-/// Moves and recomputes listed cells of a device's grids.
-pub(super) trait Cells<D: Stencil, T: Real> {
-    /// From the current grid, once all before has finished.
-    fn fetch(&mut self, grids: &Grids<D, T>) -> DeviceResult<()>;
-    /// What was last fetched, and room for what is to be put.
-    fn buffers(&mut self) -> (&[T], &mut [T]);
-    /// Puts what was received into the previous grid, and redoes the last sweep beside it.
-    fn mend(&mut self, grids: &mut Grids<D, T>) -> DeviceResult<()>;
-}
-
-struct Tile<'a, D: Stencil, T: Real> {
+/// One rank's part of the grid.
+struct Subdomain<'a, D: Stencil, T: Real> {
     grids: Grids<'a, D, T>,
-    cells: Box<dyn Cells<D, T> + 'a>,
+    halo: Box<dyn HaloExchange<D, T> + 'a>,
     world: &'a World,
     sweeps_per_exchange: u32,
 }
 
-impl<D: Stencil, T: Real> Problem for Tile<'_, D, T> {
+impl<D: Stencil, T: Real> Problem for Subdomain<'_, D, T> {
     type Output = T;
 
     fn output(&mut self) -> &mut dyn Memory<T> {
@@ -63,49 +55,55 @@ impl<D: Stencil, T: Real> Problem for Tile<'_, D, T> {
     }
 }
 
-impl<'a, D: Stencil, T: Real> Tile<'a, D, T> {
+impl<'a, D: Stencil, T: Real> Subdomain<'a, D, T> {
     fn new(grids: Grids<'a, D, T>, world: &'a World, sweeps_per_exchange: u32) -> Result<Self> {
-        Ok(Self { cells: grids.device.cells(&grids.layout)?, grids, world, sweeps_per_exchange })
+        Ok(Self {
+            halo: grids.device.halo_exchange(&grids.layout)?,
+            grids,
+            world,
+            sweeps_per_exchange,
+        })
     }
 
-    fn is_due(&self) -> bool {
+    fn is_exchange_due(&self) -> bool {
         self.grids.sweeps_done.is_multiple_of(self.sweeps_per_exchange)
     }
 
-    fn trade(&mut self, meanwhile: &mut dyn FnMut(&mut Grids<'a, D, T>)) {
-        let (mut sent, mut received) = self.cells.buffers();
-        let (mut out, mut room) = (Vec::new(), Vec::new());
+    fn exchange(&mut self, meanwhile: &mut dyn FnMut(&mut Grids<'a, D, T>)) {
+        let (mut sent, mut received) = self.halo.buffers();
+        let (mut sends, mut receives) = (Vec::new(), Vec::new());
         for neighbour in &self.grids.layout.neighbours {
-            out.extend(
+            sends.extend(
                 sent.split_off(..neighbour.sent.len()).map(|part| (neighbour.rank, Span::of(part))),
             );
-            room.extend(
+            receives.extend(
                 received
                     .split_off_mut(..neighbour.received.len())
                     .map(|part| (neighbour.rank, SpanMut::of(part))),
             );
         }
-        self.world.exchange(&out, &mut room, &mut || meanwhile(&mut self.grids));
+        self.world.exchange(&sends, &mut receives, &mut || meanwhile(&mut self.grids));
     }
 
     fn step(&mut self, sweep: &Method<Grids<'a, D, T>>) -> DeviceResult<()> {
-        if !self.is_due() {
+        if !self.is_exchange_due() {
             return sweep.run(&mut self.grids);
         }
-        self.cells.fetch(&self.grids)?;
+        self.halo.pack(&self.grids)?;
         let mut swept = Ok(());
-        self.trade(&mut |grids| swept = sweep.run(grids).and_then(|()| grids.device.flush()));
-        swept.and_then(|()| self.cells.mend(&mut self.grids))
+        self.exchange(&mut |grids| swept = sweep.run(grids).and_then(|()| grids.device.flush()));
+        swept.and_then(|()| self.halo.unpack(&mut self.grids))
     }
 
-    /// So many steps with nothing overlapped: the time of the sweeps, and that of the exchanges.
-    /// Waiting for a slower rank counts as neither.
-    fn steps_apart(
+    /// Runs `steps` steps with nothing overlapped, and returns the time of the sweeps and that of
+    /// the exchanges. Waiting for a slower rank counts as neither.
+    fn time_unoverlapped(
         &mut self,
         sweep: &Method<Grids<'a, D, T>>,
         steps: u32,
     ) -> Result<[Duration; 2]> {
-        let (device, mut times) = (self.grids.device, [Duration::ZERO; 2]);
+        let device = self.grids.device;
+        let mut times = [Duration::ZERO; 2];
         let mut timed = |part: usize, work: &mut dyn FnMut() -> DeviceResult<()>| {
             let start = Instant::now();
             device.time(work).map(|_| times[part] += start.elapsed())
@@ -114,9 +112,9 @@ impl<'a, D: Stencil, T: Real> Tile<'a, D, T> {
         for done in (0..steps).step_by(self.sweeps_per_exchange as usize) {
             device.time(&mut || Ok(()))?;
             self.world.barrier();
-            timed(1, &mut || self.cells.fetch(&self.grids).map(|()| self.trade(&mut |_| ())))?;
+            timed(1, &mut || self.halo.pack(&self.grids).map(|()| self.exchange(&mut |_| ())))?;
             timed(0, &mut || sweep.run(&mut self.grids))?;
-            timed(1, &mut || self.cells.mend(&mut self.grids))?;
+            timed(1, &mut || self.halo.unpack(&mut self.grids))?;
             let rest = self.sweeps_per_exchange.min(steps - done) - 1;
             timed(0, &mut || (0..rest).try_for_each(|_| sweep.run(&mut self.grids)))?;
         }
@@ -133,11 +131,12 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
     });
     if mesh.cells() != world.size as usize {
         return Err(Failure::Indivisible(format!(
-            "a mesh of {mesh} does not have the {} ranks",
+            "a mesh of {mesh} needs {} ranks, and the job has {}",
+            mesh.cells(),
             world.size
         )));
     }
-    // Unlike devices would choose unlike sizes.
+    // Different devices would choose different sizes.
     let size = world
         .allgather(&harness.chosen_shape::<T>()?)
         .into_iter()
@@ -153,7 +152,7 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
     let is_thin = |cells: usize, parts: usize| parts > 1 && cells / parts < depth as usize;
     if is_thin(whole.rows, mesh.rows) || is_thin(whole.columns, mesh.columns) {
         return Err(Failure::Indivisible(format!(
-            "a grid of {whole} on {mesh} ranks leaves some under {depth} cells to trade"
+            "a grid of {whole} on a mesh of {mesh} leaves some ranks fewer rows or columns than the halo depth of {depth}"
         )));
     }
     let layout = Layout::new(
@@ -164,18 +163,18 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
         ROW_ALIGNMENT / size_of::<T>(),
     );
     let prepare = || {
-        harness.room()?.require(&[layout.array.cells() * size_of::<T>(); 2])?;
+        harness.budget()?.ensure_fits(&[layout.array.cells() * size_of::<T>(); 2])?;
         let sweeps = D::methods(harness, layout.array)?;
         Ok((
             sweeps,
-            Tile::new(
+            Subdomain::new(
                 Grids::<D, T>::new(device, layout.clone(), stencil, settings.seed)?,
                 world,
                 depth,
             )?,
         ))
     };
-    let (mut sweeps, mut tile) = harness.agree(prepare())?;
+    let (mut sweeps, mut subdomain) = harness.fail_together(prepare())?;
     sweeps.truncate(world.allreduce_min(sweeps.len() as f64) as usize);
 
     let size = format!("{whole} on {mesh}");
@@ -183,11 +182,13 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
         |sweep: &Method<_>| format!("{}; an exchange every {depth}, {}", sweep.name, world.library);
     let steps = sweeps
         .iter()
-        .map(|sweep| Method::new(name(sweep), |tile: &mut Tile<D, T>| tile.step(sweep)))
+        .map(|sweep| {
+            Method::new(name(sweep), |subdomain: &mut Subdomain<D, T>| subdomain.step(sweep))
+        })
         .collect_vec();
-    let Some((fastest, runs)) = harness.measure(
+    let Some(Fastest { method: fastest, runs_per_pass: runs }) = harness.measure(
         &metrics::<T>(harness.settings.stencil, whole, harness.chosen_shape::<T>()?, &size),
-        &mut tile,
+        &mut subdomain,
         &steps,
     )?
     else {
@@ -195,7 +196,9 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
     };
     let parts = ["compute", "exchange"]
         .map(|part| Metric::new(format!("{part}-{}", T::PRECISION), size.clone(), Work::Time(1)));
-    harness.measure_parts(&parts, &mut tile, runs, &|tile| tile.steps_apart(&sweeps[fastest], runs))
+    harness.measure_parts(&parts, &mut subdomain, runs, &|subdomain| {
+        subdomain.time_unoverlapped(&sweeps[fastest], runs)
+    })
 }
 
 #[cfg(test)]
@@ -210,7 +213,7 @@ mod tests {
     use crate::{Settings, StencilSettings};
 
     /// The whole grid after `steps`, and whether every rank's check has passed. After `spoiled` steps,
-    /// rank 0 skips an exchange's mending.
+    /// rank 0 drops the cells that it receives in one exchange.
     fn grid<D: Stencil>(
         open: impl Fn() -> D + Sync,
         whole: Shape,
@@ -221,32 +224,38 @@ mod tests {
     ) -> (Vec<u64>, bool) {
         let parts = run_on_threads(mesh.cells() as u32, |world| {
             let (device, settings) = (open(), Settings::default());
-            let harness = Harness::alone(&device, &settings, "n1", "stencil2d", &drop);
+            let harness = Harness::without_team(&device, &settings, "n1", "stencil2d", &drop);
             let layout = Layout::new(whole, mesh, world.rank as usize, depth as usize, 4);
             let stencil = StencilSettings { halo: 0.5, ..Default::default() };
             let sweep = D::methods::<f64>(&harness, layout.array).unwrap().remove(0);
-            let mut tile =
-                Tile::new(Grids::new(&device, layout.clone(), stencil, 7).unwrap(), &world, depth)
-                    .unwrap();
-            tile.reset().unwrap();
+            let mut subdomain = Subdomain::new(
+                Grids::new(&device, layout.clone(), stencil, 7).unwrap(),
+                &world,
+                depth,
+            )
+            .unwrap();
+            subdomain.reset().unwrap();
             for done in 0..steps {
                 if (done, world.rank) == (spoiled, 0) {
-                    tile.cells.fetch(&tile.grids).unwrap();
-                    tile.trade(&mut |grids| sweep.run(grids).unwrap());
+                    subdomain.halo.pack(&subdomain.grids).unwrap();
+                    subdomain.exchange(&mut |grids| sweep.run(grids).unwrap());
                 } else {
-                    tile.step(&sweep).unwrap();
+                    subdomain.step(&sweep).unwrap();
                 }
             }
-            let array = tile.grids.current.read(0..layout.array.cells()).unwrap();
+            let array = subdomain.grids.current.read(0..layout.array.cells()).unwrap();
             let cells = itertools::iproduct!(layout.own.rows.clone(), layout.own.columns.clone());
             let cells = cells
-                .map(|(row, column)| ((row, column), array[layout.place(row, column)].to_bits()));
-            (cells.collect_vec(), tile.check(Checker { cpu: device.host(), listed: 1 }).is_ok())
+                .map(|(row, column)| ((row, column), array[layout.index(row, column)].to_bits()));
+            (
+                cells.collect_vec(),
+                subdomain.check(Checker { cpu: device.host(), max_examples: 1 }).is_ok(),
+            )
         });
-        let is_right = parts.iter().all(|(_, is_right)| *is_right);
+        let is_correct = parts.iter().all(|(_, is_correct)| *is_correct);
         (
             parts.into_iter().flat_map(|(cells, _)| cells).sorted().map(|(_, bits)| bits).collect(),
-            is_right,
+            is_correct,
         )
     }
 
@@ -283,12 +292,14 @@ mod tests {
         let (open, whole) =
             (|| Accelerator::open(pocl.clone()).unwrap(), Shape { rows: 31, columns: 43 });
         let (device, settings) = (open(), Settings::default());
-        let harness = Harness::alone(&device, &settings, "n1", "stencil2d", &drop);
+        let harness = Harness::without_team(&device, &settings, "n1", "stencil2d", &drop);
         let sweep = <Accelerator as Stencil>::methods::<f64>(&harness, whole).unwrap().remove(0);
         let stencil = StencilSettings { halo: 0.5, ..Default::default() };
         let mut plain = Grids::new(&device, Layout::undivided(whole), stencil, 7).unwrap();
         plain.reset().unwrap();
-        (0..11).for_each(|_| sweep.run(&mut plain).unwrap());
+        for _ in 0..11 {
+            sweep.run(&mut plain).unwrap();
+        }
         let cells = plain.current.read(0..whole.cells()).unwrap();
         let alone = (cells.iter().map(|cell| cell.to_bits()).collect_vec(), true);
         for (rows, columns, depth) in [(2, 3, 1), (3, 1, 4), (1, 2, 2)] {

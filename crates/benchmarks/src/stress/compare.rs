@@ -1,13 +1,14 @@
-//! Writes and compares 64-bit words where they are, since there are too many to fetch.
+//! Writes and compares 64-bit words on the device, since there are too many to copy to the host.
 
 use rankwise_compute::{
     Accelerator, Arg, Buffer, Cpu, Device, Element, HostBuffer, Memory, Program, Result, vectorized,
 };
 
-use crate::number::in_page;
+use crate::number::elements_per_page;
 use crate::random::split_mix;
 
-/// Each word has the `random` bits of a function of its index, and then has some `flipped`.
+/// A test pattern. Each word takes the `random` bits from a hash of its index, and then inverts the
+/// `flipped` bits.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Pattern {
     pub key: u64,
@@ -23,64 +24,71 @@ impl Pattern {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Wrong {
+pub(super) struct BitErrors {
+    /// The number of 64-bit words that differ.
     pub words: u64,
-    /// All that were wrong in any word.
+    /// The mask of the bits that differ in any word.
     pub bits: u64,
 }
 
-impl Wrong {
+impl BitErrors {
     #[inline(always)]
-    pub(super) fn and(self, other: Self) -> Self {
+    pub(super) fn merge(self, other: Self) -> Self {
         Self { words: self.words + other.words, bits: self.bits | other.bits }
+    }
+
+    pub(super) fn describe_words(self) -> String {
+        match self.words {
+            1 => "one 64-bit word".to_owned(),
+            words => format!("{words} 64-bit words"),
+        }
     }
 }
 
-/// What has been found wrong, in the device's memory so that finding it does not wait for the host.
-pub(super) struct Tally<D: Device>(D::Buffer<u32>);
+/// Counts bit errors in device memory, so that the device does not wait for the host.
+pub(super) struct ErrorCounter<D: Device>(D::Buffer<u32>);
 
-impl<D: Device> Tally<D> {
+impl<D: Device> ErrorCounter<D> {
     pub(super) fn new(device: &D) -> Result<Self> {
         device.upload(&[0; 3]).map(Self)
     }
 
-    /// And starts anew.
-    pub(super) fn take(&mut self) -> Result<Wrong> {
-        let numbers = self.0.read(0..3)?.into_owned();
+    /// Returns the errors so far, and resets the counters.
+    pub(super) fn take(&mut self) -> Result<BitErrors> {
+        let counters = self.0.read(0..3)?.into_owned();
         self.0.write(0, &[0; 3])?;
-        Ok(Wrong {
-            words: numbers[0].into(),
-            bits: u64::from(numbers[2]) << 32 | u64::from(numbers[1]),
+        Ok(BitErrors {
+            words: counters[0].into(),
+            bits: u64::from(counters[2]) << 32 | u64::from(counters[1]),
         })
     }
 }
 
-pub(super) trait Scan: Device + Sized {
+pub(super) trait Compare: Device + Sized {
     fn write_pattern(&self, words: &mut Self::Buffer<u64>, pattern: Pattern) -> Result<()>;
     fn check_pattern(
         &self,
         words: &Self::Buffer<u64>,
         pattern: Pattern,
-        tally: &mut Tally<Self>,
+        counter: &mut ErrorCounter<Self>,
     ) -> Result<()>;
-    /// Of arrays of whole words.
+    /// Compares two arrays, which must hold whole words.
     fn compare<T: Element>(
         &self,
         arrays: [&Self::Buffer<T>; 2],
-        tally: &mut Tally<Self>,
+        counter: &mut ErrorCounter<Self>,
     ) -> Result<()>;
 }
 
-impl Scan for Cpu {
+impl Compare for Cpu {
     fn write_pattern(&self, words: &mut HostBuffer<u64>, pattern: Pattern) -> Result<()> {
-        self.map_chunks_mut(words, in_page::<u64>(), |start, words| {
+        self.map_chunks_mut(words, elements_per_page::<u64>(), |start, words| {
             vectorized(
                 #[inline(always)]
                 || {
-                    words
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(index, word)| *word = pattern.at(start + index))
+                    for (index, word) in words.iter_mut().enumerate() {
+                        *word = pattern.at(start + index);
+                    }
                 },
             );
         });
@@ -91,45 +99,45 @@ impl Scan for Cpu {
         &self,
         words: &HostBuffer<u64>,
         pattern: Pattern,
-        tally: &mut Tally<Self>,
+        counter: &mut ErrorCounter<Self>,
     ) -> Result<()> {
-        count(self, words, |index| pattern.at(index), tally);
+        count_errors(self, words, |index| pattern.at(index), counter);
         Ok(())
     }
 
     fn compare<T: Element>(
         &self,
         arrays: [&HostBuffer<T>; 2],
-        tally: &mut Tally<Self>,
+        counter: &mut ErrorCounter<Self>,
     ) -> Result<()> {
         let [words, others]: [&[u64]; 2] = arrays.map(|array| bytemuck::cast_slice(array));
-        count(self, words, |index| others[index], tally);
+        count_errors(self, words, |index| others[index], counter);
         Ok(())
     }
 }
 
-fn count(
+fn count_errors(
     cpu: &Cpu,
     words: &[u64],
-    right: impl Fn(usize) -> u64 + Sync,
-    Tally(numbers): &mut Tally<Cpu>,
+    expected: impl Fn(usize) -> u64 + Sync,
+    ErrorCounter(counters): &mut ErrorCounter<Cpu>,
 ) {
-    let shares = cpu.map_chunks(words, in_page::<u64>(), |start, words| {
+    let shares = cpu.map_chunks(words, elements_per_page::<u64>(), |start, words| {
         vectorized(
             #[inline(always)]
             || {
-                let misses =
-                    words.iter().enumerate().map(|(index, word)| word ^ right(start + index));
-                misses
-                    .map(|bits| Wrong { words: (bits != 0).into(), bits })
-                    .fold(Wrong::default(), Wrong::and)
+                let differences =
+                    words.iter().enumerate().map(|(index, word)| word ^ expected(start + index));
+                differences
+                    .map(|bits| BitErrors { words: (bits != 0).into(), bits })
+                    .fold(BitErrors::default(), BitErrors::merge)
             },
         )
     });
-    for Wrong { words, bits } in shares {
-        numbers[0] = numbers[0].saturating_add(words as u32);
-        numbers[1] |= bits as u32;
-        numbers[2] |= (bits >> 32) as u32;
+    for BitErrors { words, bits } in shares {
+        counters[0] = counters[0].saturating_add(words as u32);
+        counters[1] |= bits as u32;
+        counters[2] |= (bits >> 32) as u32;
     }
 }
 
@@ -145,7 +153,7 @@ fn pattern_args(words: &Buffer<u64>, Pattern { key, random, flipped }: Pattern) 
     vec![words.arg(), (words.len() as u64).into(), key.into(), random.into(), flipped.into()]
 }
 
-impl Scan for Accelerator {
+impl Compare for Accelerator {
     fn write_pattern(&self, words: &mut Buffer<u64>, pattern: Pattern) -> Result<()> {
         launch(self, "write_pattern", words.len(), &pattern_args(words, pattern))
     }
@@ -154,23 +162,23 @@ impl Scan for Accelerator {
         &self,
         words: &Buffer<u64>,
         pattern: Pattern,
-        tally: &mut Tally<Self>,
+        counter: &mut ErrorCounter<Self>,
     ) -> Result<()> {
-        let args = [pattern_args(words, pattern), vec![tally.0.arg()]].concat();
+        let args = [pattern_args(words, pattern), vec![counter.0.arg()]].concat();
         launch(self, "check_pattern", words.len(), &args)
     }
 
     fn compare<T: Element>(
         &self,
         [one, other]: [&Buffer<T>; 2],
-        tally: &mut Tally<Self>,
+        counter: &mut ErrorCounter<Self>,
     ) -> Result<()> {
         let words = one.len().min(other.len()) * size_of::<T>() / 8;
         launch(
             self,
             "compare",
             words,
-            &[one.arg(), other.arg(), (words as u64).into(), tally.0.arg()],
+            &[one.arg(), other.arg(), (words as u64).into(), counter.0.arg()],
         )
     }
 }
