@@ -79,7 +79,7 @@ enum Command {
     Task(job::inner::Task),
     #[command(name = rankwise_exec::STAGING_AGENT_COMMAND, hide = true)]
     Keeper(job::inner::StagingAgent),
-    #[command(name = rankwise_exec::ENVIRONMENT_COMMAND, hide = true)]
+    #[command(name = rankwise_jobs::environment::ENVIRONMENT_COMMAND, hide = true)]
     Environment,
     #[command(name = rankwise_supervisor::spec::RANK_COMMAND, hide = true)]
     Supervisor(commands::supervise::Args),
@@ -154,7 +154,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Sentinel => served(sentinel::serve()),
         Command::Task(args) => job::inner::task(&args),
         Command::Keeper(args) => job::inner::keeper(&args),
-        Command::Environment => served(rankwise_exec::tell_environment()),
+        Command::Environment => served(rankwise_jobs::environment::print_environment()),
         Command::Bench(args) => commands::bench::run(&args),
         Command::Hpl(args) => commands::hpl::run(&args),
         Command::Check(args) => commands::check::run(&args),

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
-use rankwise_jobs::launch::Launcher;
+use rankwise_jobs::launcher::LauncherSetting;
 use rankwise_jobs::{Layer, ResolvedJob, Signal, TimeLimit, Value};
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
@@ -52,8 +52,8 @@ pub struct JobFlags {
     tool: Option<Tool>,
 
     /// What starts the ranks
-    #[arg(long, value_name = "NAME", value_parser = named::<Launcher>(), ignore_case = true)]
-    launcher: Option<Launcher>,
+    #[arg(long, value_name = "NAME", value_parser = named::<LauncherSetting>(), ignore_case = true)]
+    launcher: Option<LauncherSetting>,
 
     /// Leave the ranks unbound
     #[arg(long)]

@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rankwise_exec::{Environment, first_mpirun};
-use rankwise_jobs::launch::{Dialect, Mpirun};
-use rankwise_jobs::scheduler::slurm;
+use rankwise_jobs::environment::ShellEnv;
+use rankwise_jobs::launcher::{InstalledMpirun, LauncherFinder, srun};
 use rankwise_linux::process_env;
 use rankwise_model::bench::MpiFamily;
 use rankwise_model::check::{Dependency, DependencyStatus};
@@ -23,7 +22,8 @@ pub(super) fn probe() -> Dependency {
             .costing("benchmarks across ranks, and MPI programs", remedy)
     };
     let load_one = || way_to_get(&MODULES, &conda("openmpi"));
-    let (variables, launcher) = (process_env(), first_mpirun(&Environment::own()));
+    let (variables, launcher) =
+        (process_env(), LauncherFinder::new(ShellEnv::current()).default_mpirun());
     if let [one, other, ..] = &installations()[..] {
         let seen = format!("two are loaded at once: {} and {}", one.display(), other.display());
         let remedy = if variables.has("LOADEDMODULES") {
@@ -33,9 +33,9 @@ pub(super) fn probe() -> Dependency {
         };
         return wanting(DependencyStatus::Broken, seen, remedy);
     }
-    let wanted = match launcher {
-        Some(Mpirun { dialect: Dialect::Of(family), .. }) => vec![family],
-        _ => FAMILIES.to_vec(),
+    let wanted = match launcher.as_ref().and_then(|mpirun| mpirun.flavor.mpi_family()) {
+        Some(family) => vec![family],
+        None => FAMILIES.to_vec(),
     };
     let InstalledMpi { family, name, file } = match InstalledMpi::find(&wanted, &variables) {
         Ok(installed) => installed,
@@ -49,7 +49,7 @@ pub(super) fn probe() -> Dependency {
         Err(_) => {
             let names = wanted.iter().map(|&family| sonames(family)[0]).join(" or ");
             return match launcher {
-                Some(Mpirun { program, .. }) => {
+                Some(InstalledMpirun { program, .. }) => {
                     let seen = format!("no {names} beside {program}, {LIBRARY_PATH}");
                     wanting(DependencyStatus::Broken, seen, load_one())
                 }
@@ -62,12 +62,14 @@ pub(super) fn probe() -> Dependency {
         }
     };
     let library = format!("{name} in {}", file.parent().unwrap_or(&file).display());
-    if let Some(Mpirun { program, .. }) = launcher.as_ref().filter(|_| !wanted.contains(&family)) {
+    if let Some(InstalledMpirun { program, .. }) =
+        launcher.as_ref().filter(|_| !wanted.contains(&family))
+    {
         let seen = format!("{library}, but {program} belongs to {}", wanted[0]);
         let remedy = variables.has(LIBRARY_VARIABLE).then(|| format!("unset {LIBRARY_VARIABLE}"));
         return wanting(DependencyStatus::Broken, seen, remedy.unwrap_or_else(load_one));
     }
-    let srun = slurm::offers(family).then(|| format!("srun --mpi={}", family.plugin()));
+    let srun = srun::supports(family).then(|| format!("srun --mpi={}", family.plugin()));
     let launchers = launcher.map(|mpirun| mpirun.program).into_iter().chain(srun).join(" or ");
     if launchers.is_empty() {
         return wanting(

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use itertools::Itertools;
-use rankwise_exec::Environment;
-use rankwise_jobs::scheduler::slurm;
+use rankwise_jobs::environment::ShellEnv;
+use rankwise_jobs::launcher::srun;
 use rankwise_jobs::{shell, tool};
 use rankwise_linux::{entries, process_env};
 use rankwise_model::check::{Dependency, DependencyStatus};
@@ -57,8 +57,8 @@ pub(super) fn conda(packages: &str) -> String {
 }
 
 /// The first line that a program prints of itself.
-pub(super) fn version_of(environment: &Environment, program: &str) -> Option<String> {
-    let printed = environment.printed(&[environment.find(program)?.to_str()?, "--version"]);
+pub(super) fn version_of(environment: &ShellEnv, program: &str) -> Option<String> {
+    let printed = environment.output_of(&[environment.find(program)?.to_str()?, "--version"]);
     Some(printed.lines().next().unwrap_or(program).trim().to_owned())
 }
 
@@ -79,10 +79,9 @@ pub(super) fn modules() -> Diagnosis {
 pub(super) fn containers() -> Dependency {
     const NAME: &str = "containers";
     const RUNTIMES: [&str; 2] = ["apptainer", "singularity"];
-    let environment = Environment::own();
+    let environment = ShellEnv::current();
     let runtime = RUNTIMES.iter().find_map(|program| version_of(&environment, program));
-    let found =
-        runtime.into_iter().chain(slurm::has_pyxis().then(|| "pyxis".to_owned())).join(", ");
+    let found = runtime.into_iter().chain(srun::has_pyxis().then(|| "pyxis".to_owned())).join(", ");
     if !found.is_empty() {
         return Dependency::ok(NAME, found);
     }
@@ -96,7 +95,7 @@ pub(super) fn containers() -> Dependency {
 
 pub(super) fn profilers() -> Dependency {
     const NAME: &str = "profilers";
-    let environment = Environment::own();
+    let environment = ShellEnv::current();
     let tools = [Tool::Memcheck, Tool::Racecheck, Tool::Nsys, Tool::Ncu];
     let (found, absent): (Vec<_>, Vec<_>) =
         tools.into_iter().partition(|&tool| environment.find(tool::program(tool)).is_some());

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
-use rankwise_jobs::scheduler::{self, OwnJob, Scheduler, Vacancy};
+use rankwise_jobs::scheduler::{self, OwnJob, PartitionGpus, Scheduler};
 use rankwise_linux::{host_name, process_env};
 use rankwise_model::check::{Dependency, DependencyStatus};
 
@@ -25,16 +25,17 @@ pub(super) fn probe() -> Diagnosis {
         let said = error.to_string();
         let last_words = said.rsplit("; ").next().unwrap_or_default();
         let broken = Dependency::new(NAME, DependencyStatus::Broken, last_words);
-        Diagnosis::from_iter([broken.costing(OFF, scheduler.overview())])
+        Diagnosis::from_iter([broken.costing(OFF, scheduler.info().overview_command)])
     })
 }
 
 fn ask(scheduler: &dyn Scheduler) -> scheduler::Result<Diagnosis> {
     let name = scheduler.cluster()?.name.map(|name| format!(", cluster {name}"));
-    let found = Dependency::ok(NAME, format!("{}{}", scheduler.kind(), name.unwrap_or_default()));
+    let found =
+        Dependency::ok(NAME, format!("{}{}", scheduler.info().kind, name.unwrap_or_default()));
     // A site may hide its nodes.
     let nodes = scheduler.nodes().unwrap_or_default();
-    let mut partitions = scheduler.vacancies().unwrap_or_default();
+    let mut partitions = scheduler.partition_gpus().unwrap_or_default();
     let largest =
         partitions.iter().max_by_key(|it| (it.is_default, it.gpus, Reverse(&it.partition)));
     let partition = largest.filter(|it| !it.is_default).and_then(|it| it.partition.clone());
@@ -42,12 +43,13 @@ fn ask(scheduler: &dyn Scheduler) -> scheduler::Result<Diagnosis> {
     partitions.sort_by_key(|it| (Reverse(it.idle), it.partition.clone()));
     let idle = if partitions.is_empty() {
         Dependency::new("idle GPUs", DependencyStatus::Missing, "no partition shows any GPU")
-            .costing("jobs that ask for GPUs", scheduler.overview())
+            .costing("jobs that ask for GPUs", scheduler.info().overview_command)
     } else {
-        let each =
-            partitions.iter().take(MOST_LISTED).map(|Vacancy { partition, idle, gpus, .. }| {
+        let each = partitions.iter().take(MOST_LISTED).map(
+            |PartitionGpus { partition, idle, gpus, .. }| {
                 format!("{idle} of {gpus} in {}", partition.as_deref().unwrap_or("any queue"))
-            });
+            },
+        );
         let more = (partitions.len() > MOST_LISTED).then(|| "...".to_owned());
         Dependency::ok("idle GPUs", each.chain(more).join(", "))
     };

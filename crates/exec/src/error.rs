@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rankwise_jobs::scheduler;
+use rankwise_jobs::{launcher, scheduler};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -10,6 +10,8 @@ pub enum Error {
     Record(#[from] rankwise_record::Error),
     #[error(transparent)]
     Scheduler(#[from] scheduler::Error),
+    #[error(transparent)]
+    Launcher(#[from] launcher::Error),
     #[error(transparent)]
     Staging(#[from] rankwise_staging::Error),
     #[error(transparent)]

@@ -9,7 +9,6 @@
 //! Every step is written to the record before it is taken, so `status` needs no process to be alive.
 
 mod batch;
-mod environment;
 mod error;
 mod job_run;
 mod login;
@@ -18,10 +17,8 @@ mod status;
 mod subcommands;
 
 pub use batch::attempt::lifecycle::Finished;
-pub use batch::launch::mpi::first_mpirun;
 pub use batch::local_scheduler::{Event, Plan};
 pub use batch::queued::run_queued_task;
-pub use environment::{ENVIRONMENT_COMMAND, Environment, tell_environment};
 pub use error::{Error, Result};
 pub use job_run::JobRun;
 pub use login::cancel::cancel;

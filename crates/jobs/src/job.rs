@@ -15,8 +15,8 @@ use rankwise_model::job::{JobOverrides, SchedulerKind, TaskShape, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Container, INNER_PATH};
-use crate::directive::Directive;
-use crate::launcher_kind::Launcher;
+use crate::launcher::LauncherSetting;
+use crate::scheduler::Directive;
 use crate::sweep::Sweep;
 use crate::{Background, CheckpointSignal, Expandable, Metric, Resources, Text, TimeLimit, Value};
 
@@ -60,7 +60,7 @@ pub struct Job {
     #[serde(skip)]
     pub(crate) overrides: JobOverrides,
     pub at_once: Option<NonZeroU32>,
-    pub launcher: Launcher,
+    pub launcher: LauncherSetting,
     pub launcher_options: Vec<String>,
     /// The flags for `bind`; `None` if ranks are not bound.
     pub bind: Option<Vec<String>>,
@@ -210,7 +210,7 @@ impl Job {
     /// Whether it wants a rank on each GPU, without saying how many there are.
     pub fn takes_all_gpus(&self) -> bool {
         let counts = ["ranks", "ranks-per-node", "gpus-per-rank", "gpus-per-node"];
-        self.launcher == Launcher::Torch && !counts.iter().any(|name| self.sets(name))
+        self.launcher == LauncherSetting::Torch && !counts.iter().any(|name| self.sets(name))
     }
 
     /// Settles that, before the job is frozen. `nodes` holds unless the job gives their number.
@@ -242,7 +242,7 @@ impl Job {
             let problem =
                 [("stage.reserve", reserve), ("notice", ahead)].into_iter().find_map(too_long);
             let problem = problem.or(resources.check().err()).or_else(|| {
-                (is_spread && self.launcher == Launcher::Direct)
+                (is_spread && self.launcher == LauncherSetting::Direct)
                     .then(|| "launcher = \"direct\" starts ranks on one node only".to_owned())
             });
             match problem {
@@ -327,7 +327,7 @@ impl<'a> Task<'a> {
             // Every value was tried when the job was resolved or amended.
             let _ = resources.set(name, value);
         }
-        if self.job.launcher == Launcher::Torch {
+        if self.job.launcher == LauncherSetting::Torch {
             resources.with_a_rank_for_each_gpu()
         } else {
             resources

@@ -4,17 +4,15 @@
 //! [`Job`]. A job never lists its tasks: each [`Task`] is computed from its index.
 
 mod background;
+mod cache;
 mod cases;
 mod checkpoint_signal;
 pub mod container;
-mod directive;
+pub mod environment;
 mod expandable;
 mod file;
 mod job;
-pub mod launch;
-mod launcher_kind;
-mod launcher_syntax;
-pub mod loading;
+pub mod launcher;
 mod margins;
 mod metric;
 mod plain_lines;
@@ -30,11 +28,11 @@ mod units;
 mod value;
 
 pub use background::Background;
+pub use cache::Cache;
 pub use checkpoint_signal::{CheckpointSignal, Signal};
 pub use expandable::{Expandable, UnsetVariable};
 pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, read_text, resolve, schema};
 pub use job::{Job, Places, Stage, Task};
-pub use launcher_syntax::LauncherSyntax;
 pub use metric::{Metric, Take};
 pub use resources::{Capacity, Resources};
 pub use sweep::MAX_TASKS;

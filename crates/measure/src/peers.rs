@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rankwise_benchmarks::Event;
-use rankwise_jobs::scheduler::slurm;
+use rankwise_jobs::launcher::srun;
 use rankwise_linux::process_env;
 use rankwise_model::bench::MpiFamily;
 use rankwise_model::env::Env;
@@ -64,7 +64,7 @@ impl Peers {
         // The launcher would drop output that it has not passed on yet.
         thread::sleep(Duration::from_millis(200));
         match self.expected.launcher {
-            StartedBy::Srun => drop(slurm::stop_own_step(&process_env())),
+            StartedBy::Srun => drop(srun::stop_own_step(&process_env())),
             _ => rankwise_mpi::abort_launch(&process_env(), status),
         }
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use rankwise_exec::JobRun;
-use rankwise_jobs::launch::Launcher;
+use rankwise_jobs::launcher::LauncherSetting;
 use rankwise_model::job::TaskStatus;
 
 use crate::exit::BadInput;
@@ -60,7 +60,8 @@ pub fn print(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> anyhow
 
 /// Returns `None` for a command that starts its own ranks.
 fn ranks(run: &JobRun, task: &TaskStatus) -> Option<u32> {
-    (run.job.launcher != Launcher::None).then(|| run.job.task(task.index).resources().rank_count())
+    (run.job.launcher != LauncherSetting::None)
+        .then(|| run.job.task(task.index).resources().rank_count())
 }
 
 fn check(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> Result<(), BadInput> {

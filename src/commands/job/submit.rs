@@ -1,6 +1,5 @@
 //! `rankwise submit`: hands a job to Slurm or PBS.
 
-use itertools::Itertools;
 use rankwise_exec::{JobRun, JobStatus, Submission, Submitter};
 use rankwise_jobs::{Job, shell};
 use rankwise_model::hardware::HostList;
@@ -62,9 +61,9 @@ fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
         Location::In(directory) | Location::Attempt(directory) => directory,
     })?;
     let submission = Submitter::preview(job, tasks);
-    let mut scripts = submission.scripts(job, &directory);
+    let scripts = submission.scripts(job, &directory);
     if args.json.is_set() {
-        output::print_json(&json!({"tasks": tasks.len(), "scripts": scripts.collect_vec()}))?;
+        output::print_json(&json!({"tasks": tasks.len(), "scripts": scripts}))?;
     } else {
         output::print(&scripts.join("\n"))?;
     }

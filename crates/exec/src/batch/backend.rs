@@ -1,294 +1,255 @@
 //! Where tasks run: on this machine, or across the nodes of an allocation.
 
-use itertools::Itertools;
-use rankwise_jobs::launch::Launcher;
-use rankwise_jobs::scheduler::{Allocation, OwnJob, slurm};
-use rankwise_jobs::{Capacity, Job, Resources};
-use rankwise_linux::{Sysroot, host_name};
-use rankwise_model::env::Env;
-use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::hardware::{CpuSet, Topology};
-use rankwise_model::job::{SchedulerKind, TaskShape};
-use rankwise_placement::{EnvChanges, LaunchContext, Planner, Pool, Request};
+use std::num::NonZeroU32;
 
-use super::slots::{ResourceRequest, Slot, Slots};
+use itertools::Itertools;
+use rankwise_jobs::launcher::{self, LauncherSetting};
+use rankwise_jobs::scheduler::{Allocation, OwnJob};
+use rankwise_jobs::{Capacity, Job, Resources};
+use rankwise_linux::{host_name, process_env};
+use rankwise_model::finding::Finding;
+use rankwise_model::hardware::CpuSet;
+use rankwise_model::job::TaskShape;
+use rankwise_placement::{EnvChanges, LaunchContext, MAX_LOCAL_RANKS};
+
+use super::machine::Machine;
+use super::resource_request::{ResourceRequest, Sharing};
+use super::slots::{Slot, Slots};
 use crate::error::{Error, Result};
 
 pub(crate) enum Backend {
-    /// Also a one-node allocation that this process is on, as long as no task needs its launcher.
+    /// This machine, which may also be the only node of a job whose tasks need no job steps.
     Machine(Box<Machine>),
     Allocation(Allocation),
 }
 
-pub(crate) struct Machine {
-    topology: Topology,
-    pool: Pool,
-    cores: Vec<CpuSet>,
-    variables: Env,
-}
-
-/// One task's part of the venue.
+/// The part of the backend that one task has been given.
 pub(crate) struct AssignedResources {
-    pub demand: ResourceRequest,
+    pub request: ResourceRequest,
     pub hosts: Vec<String>,
-    /// On this machine; in an allocation, Slurm chooses cores and GPUs.
+    /// The task's CPUs on this machine. In an allocation, the launcher chooses cores and GPUs.
     pub cpus: Option<CpuSet>,
-    pub variables: EnvChanges,
+    pub env_changes: EnvChanges,
 }
 
 impl Backend {
-    pub(crate) fn find(job: &Job, most_ranks: u32) -> Result<Self> {
-        let LaunchContext { env: variables, .. } = &LaunchContext::own()?;
-        let is_all_here =
-            variables.has("SLURMD_NODENAME") && variables.parse("SLURM_JOB_NUM_NODES") == Some(1);
-        let needs_srun = job.is_under_pyxis()
-            || match job.launcher {
-                Launcher::Srun => true,
-                // Of preemption, Slurm warns only the steps.
-                Launcher::Auto | Launcher::Aprun => {
-                    most_ranks > 1 || job.checkpoint_signal.is_some()
-                }
-                Launcher::Torch => job.checkpoint_signal.is_some(),
-                Launcher::Mpirun | Launcher::Direct | Launcher::None => false,
-            };
-        let needs_launcher = |own: &OwnJob| match own.scheduler.kind() {
-            SchedulerKind::Slurm => needs_srun || !is_all_here,
-            SchedulerKind::Pbs => job.launcher != Launcher::Direct,
+    /// Chooses the backend for a job whose largest task has `max_ranks`.
+    pub(crate) fn find(job: &Job, max_ranks: u32) -> Result<Self> {
+        let context = LaunchContext::own()?;
+        let backend = match OwnJob::find(&context.env) {
+            Some(own) if launcher::needs_allocation(job, max_ranks, &own) => {
+                Self::Allocation(own.scheduler.allocation(&own.id)?)
+            }
+            _ => Self::Machine(Machine::read(context)?.into()),
         };
-        let backend = match OwnJob::find(variables).filter(needs_launcher) {
-            Some(OwnJob { scheduler, id }) => Self::Allocation(scheduler.allocation(&id)?),
-            None => Self::Machine(Machine::read()?.into()),
-        };
-        if job.is_under_pyxis() && backend.scheduler() != Some(SchedulerKind::Slurm) {
-            let why = "pyxis is a part of srun, so the job needs submit, or a Slurm allocation";
-            return Err(Error::Refused(why.to_owned()));
+        let job_id = backend.allocation().map(|allocation| &allocation.job_id);
+        log::debug!("tasks run in allocation {job_id:?} on {}", backend.describe_nodes());
+        if job.is_under_pyxis() && !backend.allocation().is_some_and(|it| it.scheduler.has_steps) {
+            return Err(Error::Refused(launcher::Error::PyxisNeedsSrun.to_string()));
         }
         Ok(backend)
     }
 
-    /// A batch job has what it asked for, so it may do without the scheduler's answer.
-    pub(crate) fn of_queued(job: &Job, shape: TaskShape) -> Result<Self> {
-        let as_asked = || {
-            let variables = rankwise_linux::process_env();
-            let OwnJob { scheduler, id } = OwnJob::find(&variables)?;
-            let hosts = scheduler.listed_nodes(&variables)?;
-            let each = Capacity {
-                cores: shape.cores_per_rank.unwrap_or(1).saturating_mul(shape.ranks_per_node),
-                gpus: shape.gpus_per_node.unwrap_or(0),
-            };
-            (hosts.len() >= shape.nodes as usize).then(|| Allocation {
-                scheduler: scheduler.kind(),
-                job: id,
-                nodes: hosts.into_iter().map(|host| (host, each)).collect(),
-                has_threads: false,
-            })
+    /// Chooses the backend inside a batch job. That job has the `shape` that it asked for, so it can
+    /// run even if the scheduler does not answer.
+    pub(crate) fn for_batch_job(job: &Job, shape: TaskShape) -> Result<Self> {
+        let result = Self::find(job, shape.ranks);
+        let capacity = Capacity {
+            cores: shape.cores_per_rank.unwrap_or(1).saturating_mul(shape.ranks_per_node),
+            gpus: shape.gpus_per_node.unwrap_or(0),
         };
-        Self::find(job, shape.ranks).or_else(|error| match error {
-            Error::Scheduler(_) => as_asked().map(Self::Allocation).ok_or(error),
-            _ => Err(error),
-        })
+        if let Err(Error::Scheduler(error)) = &result
+            && let Some(own) = OwnJob::find(&process_env())
+            && let Some(allocation) = own.allocation_from_node_file(capacity)
+            && allocation.nodes.len() >= shape.nodes as usize
+        {
+            log::debug!("using the job's node file, since the scheduler failed: {error}");
+            return Ok(Self::Allocation(allocation));
+        }
+        result
     }
 
-    /// `None` for this machine.
-    pub(crate) fn scheduler(&self) -> Option<SchedulerKind> {
-        if let Self::Allocation(allocation) = self { Some(allocation.scheduler) } else { None }
+    pub(crate) fn allocation(&self) -> Option<&Allocation> {
+        match self {
+            Self::Machine(_) => None,
+            Self::Allocation(allocation) => Some(allocation),
+        }
     }
 
-    /// How many nodes there are, and the GPUs that each of them has.
-    pub(crate) fn gpus(&self) -> (u32, u32) {
-        let nodes = self.nodes();
-        (nodes.len() as u32, nodes.iter().map(|node| node.gpus).min().unwrap_or(0))
-    }
-
-    fn nodes(&self) -> Vec<Capacity> {
+    pub(crate) fn nodes(&self) -> Vec<Capacity> {
         match self {
             Self::Machine(machine) => vec![machine.capacity()],
-            Self::Allocation(allocation) => {
-                allocation.nodes.iter().map(|&(_, node)| node).collect()
-            }
+            Self::Allocation(allocation) => allocation.nodes.iter().map(|&(_, it)| it).collect(),
         }
     }
 
-    pub(crate) fn seats(&self) -> Slots {
-        let near =
-            if let Self::Machine(machine) = self { machine.cores_of_gpus() } else { Vec::new() };
-        Slots::new(self.nodes(), near)
+    /// Returns the cores and GPUs that every node has.
+    pub(crate) fn min_capacity(&self) -> Capacity {
+        let nodes = self.nodes();
+        Capacity {
+            cores: nodes.iter().map(|node| node.cores).min().unwrap_or(0),
+            gpus: nodes.iter().map(|node| node.gpus).min().unwrap_or(0),
+        }
     }
 
-    /// On as few nodes as hold it.
-    pub(crate) fn shape(&self, wanted: &Resources) -> Result<TaskShape> {
-        let (ranks, asked) = (wanted.rank_count(), wanted.nodes.map(u32::from));
-        let Self::Allocation(allocation) = self else {
-            return match asked.filter(|&nodes| nodes > 1) {
-                Some(nodes) => Err(Error::Refused(format!(
-                    "a task needs {nodes} nodes, and there is one here; use submit, or --nodes 1"
-                ))),
-                None if ranks > rankwise_placement::MAX_LOCAL_RANKS => Err(Error::Refused(
-                    format!("{ranks} ranks are too many for one machine; use submit"),
-                )),
-                None => Ok(wanted.shape_on(1)),
+    fn describe_nodes(&self) -> String {
+        let groups = self.nodes().into_iter().dedup_with_count();
+        groups
+            .map(|(count, it)| format!("{count} x ({} cores, {} GPUs)", it.cores, it.gpus))
+            .join(", ")
+    }
+
+    pub(crate) fn slots(&self) -> Slots {
+        match self {
+            Self::Machine(machine) => Slots::new(self.nodes(), machine.cores_near_gpus()),
+            Self::Allocation(_) => Slots::new(self.nodes(), Vec::new()),
+        }
+    }
+
+    /// Spreads a task evenly over as few nodes as hold it.
+    pub(crate) fn shape(&self, resources: &Resources) -> Result<TaskShape> {
+        let ranks = resources.rank_count();
+        let wanted_nodes = resources.nodes.map(u32::from);
+        let Some(allocation) = self.allocation() else {
+            let message = match wanted_nodes {
+                Some(nodes @ 2..) => format!(
+                    "a task needs {nodes} nodes, but only this machine is available. Use rankwise \
+                     submit, or pass --nodes 1."
+                ),
+                _ if ranks > MAX_LOCAL_RANKS => {
+                    format!("{ranks} ranks are too many for one machine. Use rankwise submit.")
+                }
+                _ => return Ok(resources.shape_on(1)),
             };
+            return Err(Error::Refused(message));
         };
-        let most = wanted.ranks_per_node.map_or(u32::MAX, u32::from);
-        let rooms =
-            self.nodes().into_iter().map(|node| wanted.ranks_on(node).min(most)).sorted().rev();
-        let holds = |&(nodes, room): &(u32, u32)| {
-            asked.is_none_or(|asked| asked == nodes) && ranks.div_ceil(nodes) <= room
-        };
-        (1..).zip(rooms).find(holds).map(|(nodes, _)| wanted.shape_on(nodes)).ok_or_else(|| {
-            let kinds = self.nodes().into_iter().dedup_with_count();
-            let has = kinds.map(|(count, node)| format!("{count} x ({} cores, {} GPUs)", node.cores, node.gpus)).join(", ");
-            let (cores, gpus) = (wanted.cores_per_rank.map_or(1, u32::from), wanted.gpus_per_rank.unwrap_or(0));
-            let spread = asked.map_or("its nodes".to_owned(), |nodes| format!("{nodes} nodes"));
-            Error::Refused(format!(
-                "job {} has {has}; {ranks} ranks with {cores} cores and {gpus} GPUs each do not go evenly onto {spread}",
-                allocation.job
-            ))
-        })
+        let max_per_node = resources.ranks_per_node.map_or(u32::MAX, u32::from);
+        let fitting_ranks =
+            self.nodes().into_iter().map(|it| resources.ranks_on(it).min(max_per_node));
+        // With the largest nodes first, each count of nodes is limited by the last one taken.
+        for (nodes, fitting) in (1..).zip(fitting_ranks.sorted().rev()) {
+            if wanted_nodes.is_none_or(|wanted| wanted == nodes) && ranks.div_ceil(nodes) <= fitting
+            {
+                return Ok(resources.shape_on(nodes));
+            }
+        }
+        Err(Error::Refused(format!(
+            "a task needs {ranks} x ({} cores, {} GPUs) for its ranks, spread evenly{}, but job {} has \
+             {}. Ask for less, or use a larger allocation.",
+            resources.cores_per_rank.map_or(1, u32::from),
+            resources.gpus_per_rank.unwrap_or(0),
+            wanted_nodes.map(|nodes| format!(" over {nodes} nodes")).unwrap_or_default(),
+            allocation.job_id,
+            self.describe_nodes()
+        )))
     }
 
-    /// Settles the shares that the job leaves open. `fullest` is that of a sweep over ranks.
-    pub(crate) fn demand(
+    /// Returns what a task of this `shape` asks for. See [`ResourceRequest::new`].
+    pub(crate) fn request(
         &self,
         job: &Job,
-        wanted: &Resources,
-        mut shape: TaskShape,
-        fullest: Option<u32>,
+        resources: &Resources,
+        shape: TaskShape,
+        sweep_ranks_per_node: Option<u32>,
     ) -> ResourceRequest {
-        let nodes = self.nodes();
-        let least = |of: fn(&Capacity) -> u32| nodes.iter().map(of).min().unwrap_or(0);
-        let (cores, gpus) = (least(|node| node.cores), least(|node| node.gpus));
-        // Only srun keeps tasks apart on one node of an allocation, and not from inside a step.
-        let variables = rankwise_linux::process_env();
-        let is_pbs = self.scheduler() == Some(SchedulerKind::Pbs);
-        let can_be_apart = match self {
-            Self::Machine(_) => {
-                job.launcher != Launcher::None || OwnJob::find(&variables).is_none()
+        let env = process_env();
+        let is_serial = job.task_count() == 1 || job.at_once == Some(NonZeroU32::MIN);
+        let sharing = match self {
+            _ if is_serial || resources.is_exclusive() => Sharing::Nowhere,
+            // Inside a job, the command's own launcher would use all of the job's cores.
+            Self::Machine(_)
+                if job.launcher == LauncherSetting::None && OwnJob::find(&env).is_some() =>
+            {
+                Sharing::Nowhere
             }
-            _ if is_pbs => job.launcher != Launcher::None,
-            Self::Allocation(_) => {
-                ![Launcher::None, Launcher::Mpirun].contains(&job.launcher)
-                    && !slurm::is_in_step(&variables)
+            Self::Machine(_) => Sharing::SameNodes,
+            Self::Allocation(it) if !launcher::can_share_allocation(job.launcher, it, &env) => {
+                Sharing::Nowhere
             }
+            Self::Allocation(it) if it.scheduler.can_share_nodes => Sharing::SameNodes,
+            Self::Allocation(_) => Sharing::OtherNodes,
         };
-        let mut is_alone = wanted.is_exclusive()
-            || !can_be_apart
-            || job.task_count() == 1
-            || job.at_once == 1.try_into().ok();
-        if let Some(fullest) = fullest {
-            // Its times are compared, so nothing shall run beside a task unless the job says so.
-            is_alone |= shape.cores_per_rank.is_none();
-            shape.cores_per_rank.get_or_insert((cores / fullest).max(1));
-            if shape.gpus_per_node.is_none() && gpus > 0 {
-                (shape.gpus_per_rank, shape.gpus_per_node) =
-                    (Some(1), Some(shape.ranks_per_node.min(gpus)));
-            }
-        } else if let Some(own) =
-            shape.gpus_per_node.filter(|&own| (1..gpus).contains(&own) && !is_alone)
-        {
-            shape.cores_per_rank.get_or_insert((cores * own / gpus / shape.ranks_per_node).max(1));
-        }
-        is_alone |= shape.cores_per_rank.is_none() || shape.gpus_per_node.is_none() && gpus > 0;
-        ResourceRequest { shape, is_alone, takes_nodes: is_pbs }
+        ResourceRequest::new(shape, sharing, self.min_capacity(), sweep_ranks_per_node)
     }
 
-    /// A job that was written for a cluster runs on a smaller machine, but not without a word.
+    /// Returns a warning if this machine is smaller than a task.
     pub(crate) fn shortage(&self, shape: TaskShape) -> Option<Finding> {
         let Self::Machine(machine) = self else { return None };
-        let (Capacity { cores, gpus }, needed) =
-            (machine.capacity(), shape.gpus_per_node.unwrap_or(0));
-        let (code, message) = if gpus == 0 && needed > 0 {
-            (
-                Code::NoGpu,
-                "the job asks for GPUs, and runs without since there are none here".to_owned(),
-            )
-        } else if gpus < needed {
-            (
-                Code::SharedGpu,
-                format!("a task asks for {needed} GPUs, and makes do with the {gpus} here"),
-            )
-        } else if cores < shape.ranks.saturating_mul(shape.cores_per_rank.unwrap_or(1)) {
-            (Code::TooFewCores, format!("a task needs more cores than the {cores} here"))
-        } else {
-            return None;
-        };
-        Some(Finding::new(
-            Severity::Warning,
-            code,
-            host_name(),
-            message,
-            "Its times say nothing about a node that has enough.",
-        ))
+        machine.shortage(shape)
     }
 
-    /// Without what a machine does not have.
-    pub(crate) fn trimmed(&self, mut demand: ResourceRequest) -> ResourceRequest {
-        if let Self::Machine(machine) = self {
-            let gpus = machine.capacity().gpus;
-            demand.shape.gpus_per_rank.take_if(|each| *each > gpus);
-            demand.shape.gpus_per_node.take_if(|_| gpus == 0);
+    /// Drops from a request the GPUs that this machine does not have.
+    pub(crate) fn trim(&self, mut request: ResourceRequest) -> ResourceRequest {
+        let Self::Machine(machine) = self else { return request };
+        let gpus = machine.capacity().gpus;
+        if request.shape.gpus_per_rank > Some(gpus) {
+            request.shape.gpus_per_rank = None;
         }
-        demand
+        if gpus == 0 {
+            request.shape.gpus_per_node = None;
+        }
+        request
     }
 
-    pub(crate) fn place(&self, mut demand: ResourceRequest, seats: &[Slot]) -> AssignedResources {
+    /// Turns the slots that a task has taken into hosts, CPUs and GPUs.
+    pub(crate) fn assign(&self, mut request: ResourceRequest, slots: &[Slot]) -> AssignedResources {
         match self {
             Self::Machine(machine) => {
-                let Slot { cores, gpus, .. } = &seats[0];
-                let cpus = cores
-                    .as_ref()
-                    .map(|cores| cores.iter().map(|&core| &machine.cores[core]).collect());
-                let gpus =
-                    gpus.as_ref().map(|gpus| gpus.iter().map(|&gpu| &machine.pool.gpus[gpu]));
-                let variables = gpus.map(|gpus| {
-                    rankwise_placement::restrict_visible_gpus(
-                        &machine.topology,
-                        &machine.variables,
-                        gpus,
-                    )
-                });
+                let Slot { cores, gpus, .. } = &slots[0];
                 AssignedResources {
-                    demand,
+                    request,
                     hosts: vec![host_name()],
-                    cpus,
-                    variables: variables.unwrap_or_default(),
+                    cpus: cores.as_ref().map(|cores| machine.cpus_of(cores)),
+                    env_changes: gpus.as_ref().map(|it| machine.show_only(it)).unwrap_or_default(),
                 }
             }
             Self::Allocation(allocation) => {
-                let nodes = seats.iter().map(|seat| &allocation.nodes[seat.node]);
-                let all_gpus = nodes.clone().map(|(_, node)| node.gpus).min();
-                demand.shape.gpus_per_node = demand.shape.gpus_per_node.or(all_gpus);
+                let nodes = slots.iter().map(|slot| &allocation.nodes[slot.node]);
+                let all_gpus = nodes.clone().map(|(_, capacity)| capacity.gpus).min();
+                request.shape.gpus_per_node = request.shape.gpus_per_node.or(all_gpus);
                 AssignedResources {
-                    demand,
+                    request,
                     hosts: nodes.map(|(name, _)| name.clone()).collect(),
                     cpus: None,
-                    variables: EnvChanges::default(),
+                    env_changes: EnvChanges::default(),
                 }
             }
         }
     }
 }
 
-impl Machine {
-    fn read() -> Result<Self> {
-        let context = LaunchContext::own()?;
-        let topology = rankwise_topology::read(&Sysroot::from_environment())
-            .map_err(|error| Error::Failed(error.to_string()))?;
-        let pool = Pool::of_job(&topology, &context);
-        Ok(Self { cores: topology.cores_in(&pool.cpus), topology, pool, variables: context.env })
-    }
+#[cfg(test)]
+mod tests {
+    use rankwise_jobs::scheduler;
+    use serde_json::json;
 
-    fn capacity(&self) -> Capacity {
-        Capacity { cores: self.cores.len() as u32, gpus: self.pool.gpus.len() as u32 }
-    }
+    use super::*;
 
-    fn cores_of_gpus(&self) -> Vec<Vec<usize>> {
-        let Self { topology, pool, variables, cores } = self;
-        let plan = Planner { topology, pool, request: &Request::default(), env: variables }
-            .plan(pool.gpus.len() as u32);
-        let ranks = plan.iter().flat_map(|plan| &plan.ranks);
-        ranks
-            .map(|rank| cores.iter().positions(|core| core.intersects(&rank.cpus)).collect())
-            .collect()
+    #[test]
+    fn a_task_is_spread_over_as_few_nodes_of_an_allocation_as_hold_it() {
+        let nodes = [(8, 4), (8, 4), (4, 2)];
+        let backend = Backend::Allocation(Allocation {
+            scheduler: scheduler::of(Default::default()).info(),
+            job_id: "7".to_owned(),
+            nodes: nodes.map(|(cores, gpus)| (String::new(), Capacity { cores, gpus })).into(),
+            has_smt: false,
+        });
+        let mut table = String::new();
+        for resources in [
+            json!({"ranks": 8}),
+            json!({"ranks": 9}),
+            json!({"nodes": 3, "ranks": 6}),
+            json!({"ranks": 3, "ranks-per-node": 1}),
+            json!({"gpus-per-rank": 2, "ranks": 3}),
+            json!({"gpus-per-rank": 1, "ranks": 10}),
+            json!({"nodes": 4}),
+        ] {
+            let answer = match backend.shape(&serde_json::from_value(resources.clone()).unwrap()) {
+                Ok(it) => format!("nodes: {}, ranks per node: {}", it.nodes, it.ranks_per_node),
+                Err(error) => format!("error: {error}"),
+            };
+            table += &format!("{resources}\n    => {answer}\n");
+        }
+        insta::assert_snapshot!(table);
     }
 }

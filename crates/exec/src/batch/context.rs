@@ -7,8 +7,8 @@ use rankwise_linux::process_env;
 
 use super::backend::Backend;
 use super::control::Control;
-use super::launch::commands::LaunchCache;
-use super::slots::ResourceRequest;
+use super::launch::LaunchCache;
+use super::resource_request::ResourceRequest;
 use crate::error::Result;
 use crate::job_run::JobRun;
 
@@ -17,7 +17,7 @@ pub(crate) struct Context<'a> {
     pub batch: u32,
     pub backend: &'a Backend,
     pub control: Control,
-    pub known: LaunchCache,
+    pub launch_cache: LaunchCache,
     /// Whether the command's output also goes to this process's own streams.
     pub echoes_output: bool,
     /// Whether this process is a batch job, which runs one attempt of one task.
@@ -31,7 +31,7 @@ impl<'a> Context<'a> {
             batch,
             backend,
             control: Control::new(OwnJob::find(&process_env()))?,
-            known: LaunchCache::default(),
+            launch_cache: LaunchCache::default(),
             echoes_output: false,
             is_batch_job: false,
         })

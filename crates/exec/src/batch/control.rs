@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use rankwise_jobs::scheduler::{JobState, OwnJob, insist};
+use rankwise_jobs::scheduler::{JobState, OwnJob, retry};
 use rankwise_linux::signals;
 use rankwise_model::job::Cause;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ};
@@ -98,20 +98,20 @@ impl Control {
     /// Slurm changes a job's state before it signals it. So this tells a command that has finished
     /// from one that was told to, and then exited 0.
     pub(crate) fn ask_whether_job_is_ending(&self) -> Option<Cause> {
-        let OwnJob { scheduler, id } = self.job.as_ref()?;
-        let verdict = match insist(|| scheduler.fate_of(id)).ok()?? {
+        let OwnJob { scheduler, id, .. } = self.job.as_ref()?;
+        let verdict = match retry(|| scheduler.job_state(id)).ok()?? {
             JobState::Running => return None,
-            JobState::InGrace => Some(Cause::Preempted),
-            JobState::Waiting(_) => None,
-            JobState::Ending(verdict) | JobState::Over(verdict) => verdict,
+            JobState::InGraceTime => Some(Cause::Preempted),
+            JobState::Pending(_) => None,
+            JobState::Completing(verdict) | JobState::Finished(verdict) => verdict,
         };
-        let verdict = verdict.unwrap_or(Cause::JobEnded(scheduler.kind()));
+        let verdict = verdict.unwrap_or(Cause::JobEnded(scheduler.info().kind));
         Some(self.stop(verdict))
     }
 
     /// Of the allocation. The scheduler is asked again before a time under `margin` is given.
     pub(crate) fn time_left(&self, margin: Duration) -> Option<Duration> {
-        let OwnJob { scheduler, id } = self.job.as_ref()?;
+        let OwnJob { scheduler, id, .. } = self.job.as_ref()?;
         let mut limit = self.limit.lock().unwrap_or_else(PoisonError::into_inner);
         let left = |limit: Limit| Some(limit.end?.saturating_duration_since(Instant::now()));
         let is_stale = |limit: Limit| {

@@ -12,7 +12,7 @@ use rankwise_model::job::{Cause, TaskList};
 use super::attempt::lifecycle::{Finished, attempt};
 use super::backend::Backend;
 use super::context::{Context, PendingTask};
-use super::slots::ResourceRequest;
+use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 use crate::login::submission::{Share, Submission};
@@ -43,8 +43,8 @@ impl Plan {
             ));
         }
         if job.takes_all_gpus() {
-            let (nodes, gpus) = Backend::find(job, 1)?.gpus();
-            job.give_all_gpus(nodes, gpus);
+            let backend = Backend::find(job, 1)?;
+            job.give_all_gpus(backend.nodes().len() as u32, backend.min_capacity().gpus);
         }
         let mut shapes: HashMap<_, _> =
             job.representatives().map(|task| (task.resources(), None)).collect();
@@ -59,20 +59,20 @@ impl Plan {
         for (wanted, shape) in
             shapes.into_iter().filter_map(|(wanted, shape)| Some((wanted, shape?)))
         {
-            let demand = backend.demand(job, &wanted, shape, fullest);
+            let demand = backend.request(job, &wanted, shape, fullest);
             shortages.extend(
                 backend
                     .shortage(demand.shape)
                     .filter(|new| shortages.iter().all(|old| old.code != new.code)),
             );
-            demands.insert(wanted, backend.trimmed(demand));
+            demands.insert(wanted, backend.trim(demand));
         }
         Ok(Self { backend, demands, shortages })
     }
 
     /// Refuses a new job whose tasks would run side by side here and share a metric's file.
     pub fn check(&self, job: &Job) -> Result<()> {
-        if self.demands.values().all(|demand| demand.is_alone) {
+        if self.demands.values().all(|demand| demand.runs_alone()) {
             return Ok(());
         }
         job.check_metric_files_differ().map_err(Error::Refused)
@@ -122,7 +122,7 @@ pub(crate) fn drive(
 ) -> Result<()> {
     let Context { run, batch, backend, control, .. } = context;
     let (mut fresh, mut again, mut seats) =
-        (assignments.peekable(), VecDeque::new(), backend.seats());
+        (assignments.peekable(), VecDeque::new(), backend.slots());
     let most = run.job.at_once.map_or(usize::MAX, |most| most.get() as usize);
     let ((sender, results), mut running) = (mpsc::channel(), 0);
     let (mut failure, mut is_stopping) = (None, false);
@@ -139,7 +139,7 @@ pub(crate) fn drive(
             {
                 let sender = sender.clone();
                 scope.spawn(move || {
-                    let result = attempt(context, next, &backend.place(next.request, &taken));
+                    let result = attempt(context, next, &backend.assign(next.request, &taken));
                     sender.send((result, next, taken)).expect("the results are waited for");
                 });
                 running += 1;
@@ -153,7 +153,7 @@ pub(crate) fn drive(
             }
             let Ok((result, done, taken)) = results.recv_timeout(LOOK_EVERY) else { continue };
             running -= 1;
-            seats.give_back(&taken);
+            seats.release(&taken);
             match result {
                 Ok(finished) => {
                     let goes_on_here = finished.is_continued && !context.is_batch_job;

@@ -7,6 +7,8 @@ pub(crate) mod context;
 pub(crate) mod control;
 pub(crate) mod launch;
 pub(crate) mod local_scheduler;
+mod machine;
 pub(crate) mod output;
 pub(crate) mod queued;
+pub(crate) mod resource_request;
 pub(crate) mod slots;

@@ -4,7 +4,6 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use rankwise_jobs::scheduler::OwnJob;
-use rankwise_linux::process_env;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{AttemptEvent, Batch, State};
 use rankwise_record::JobRecord;
@@ -13,7 +12,7 @@ use super::attempt::lifecycle::Finished;
 use super::backend::Backend;
 use super::context::{Context, PendingTask};
 use super::local_scheduler::{Event, drive};
-use super::slots::ResourceRequest;
+use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 use crate::login::submit::Submitter;
@@ -66,13 +65,13 @@ pub fn run_queued_task(
     let used_attempts =
         known.header.used_attempts + starts.filter(|start| start.batch == batch).count() as u32;
 
-    let backend = Backend::of_queued(&run.job, shape)?;
+    let backend = Backend::for_batch_job(&run.job, shape)?;
     let mut context = Context { is_batch_job: true, ..Context::new(&run, batch, &backend)? };
     context.control.expected_end =
         run.job.task(index).resources().time.map(|time| begun + time.allocated());
     let assignment = PendingTask {
         index,
-        request: backend.trimmed(ResourceRequest::alone(shape)),
+        request: backend.trim(ResourceRequest::alone(shape)),
         // A limit of whole minutes is the scheduler's to keep, and an administrator's to extend.
         limit: known
             .header
@@ -96,7 +95,7 @@ pub fn run_queued_task(
             && finished.as_ref().is_none_or(|task| task.outcome.state == State::Cancelled)
         {
             // So that the scheduler has it as cancelled too, now that the output is safe.
-            let _ = job.scheduler.cancel_own_job(&process_env());
+            let _ = job.cancel();
         }
     }
     finished
@@ -150,7 +149,7 @@ fn queue_again(
     index: u32,
     used_attempts: u32,
 ) -> Result<()> {
-    if let Some(requeued) = job.scheduler.requeue_own_job(&process_env()) {
+    if let Some(requeued) = job.requeue() {
         return Ok(requeued?);
     }
     let submission =

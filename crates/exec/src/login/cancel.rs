@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use itertools::Itertools;
-use rankwise_jobs::scheduler::{self, Signal};
+use rankwise_jobs::scheduler::{self, CancelMode};
 use rankwise_model::job::State;
 
 use crate::error::{Error, Result};
@@ -86,8 +86,8 @@ fn ask_to_stop(survey: &JobStatus) -> Result<Option<scheduler::Error>> {
     let jobs = active.iter().rev().filter_map(|batch| batch.job.as_ref());
     let asked =
         jobs.into_group_map_by(|job| job.scheduler).into_iter().try_for_each(|(kind, jobs)| {
-            let mut signals = [Signal::CancelWaiting, Signal::AskToStop].into_iter();
-            signals.try_for_each(|signal| scheduler::of(kind).signal(&jobs, signal))
+            let mut signals = [CancelMode::PendingOnly, CancelMode::Graceful].into_iter();
+            signals.try_for_each(|signal| scheduler::of(kind).cancel(&jobs, signal))
         });
     let is_scheduler_silent = !survey.findings.is_empty();
     match asked {

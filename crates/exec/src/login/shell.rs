@@ -1,64 +1,74 @@
-//! A shell on a node of a new job.
+//! Starts an interactive job for `rankwise shell`.
 
 use std::process::Command;
 
 use itertools::Itertools;
+use rankwise_jobs::environment::session_script;
 use rankwise_jobs::scheduler::{self, Cluster};
 use rankwise_jobs::{Job, Places, shell};
 use rankwise_linux::process_env;
+use rankwise_model::env::Env;
 
-use super::submit::{Submitter, cluster_for};
+use super::submit::{Submitter, read_cluster};
 use crate::error::{Error, Result};
 
-/// The command that waits for a node, runs `words` or the user's shell there with the job's modules,
-/// and gives the node back. It asks for what the job's first task would.
-pub fn session(mut job: Job, words: &[String], has_terminal: bool) -> Result<Command> {
+/// Returns the command that waits for a node, runs `argv` or the user's shell there with the job's
+/// modules, and gives the node back. It asks for the resources of the job's first task, and for one
+/// GPU if the job names no number.
+pub fn session(mut job: Job, argv: &[String], has_terminal: bool) -> Result<Command> {
     let scheduler = scheduler::choose(job.scheduler);
-    let cluster = cluster_for(scheduler)?;
-    let gpus_of = |job: &Job| {
-        let wanted = job.task(0).resources();
-        wanted.gpus_per_rank.or(wanted.gpus_per_node)
-    };
-    if gpus_of(&job) != Some(0) {
-        go_where_gpus_are(&mut job, &cluster)?;
+    let cluster = read_cluster(scheduler)?;
+    if requested_gpus(&job) != Some(0) {
+        choose_gpu_partition(&mut job, &cluster)?;
     }
     Submitter::fit(&mut job)?;
-    if gpus_of(&job).is_none() {
-        amend(&mut job, "gpus-per-node", "1")?;
+    if requested_gpus(&job).is_none() {
+        set_resource(&mut job, "gpus-per-node", "1")?;
     }
 
-    let (task, places) = (job.task(0), Places::default());
-    let modules =
-        job.modules.iter().filter_map(|module| task.try_render(module, &places)).collect_vec();
-    let hold = |(name, text)| (name, format!("RANKWISE_ENV_{name}"), shell::expansion(&text));
-    let env = task.env(&places).into_iter().map(hold).collect_vec();
-    let holders = env.iter().map(|(name, holder, _)| (*name, holder.as_str())).collect_vec();
-    let script = shell::session(&std::env::current_dir()?, &job.source, &modules, &holders, words);
+    let task = job.task(0);
+    let places = Places::default();
+    let modules = job.modules.iter().filter_map(|it| task.try_render(it, &places)).collect_vec();
+    // The values of `[env]` travel in other variables, since all users can read a command line.
+    let mut holder_names = Vec::new();
+    let mut holders = Env::default();
+    let mut env = process_env();
+    for (name, text) in task.env(&places) {
+        let holder = format!("RANKWISE_ENV_{name}");
+        holders.set(&holder, shell::expansion(&text));
+        env.set(&holder, shell::expansion(&text));
+        holder_names.push((name, holder));
+    }
+    let directory = std::env::current_dir()?;
+    let script = session_script(&directory, &job.source, &modules, &holder_names, argv);
+    let bash = ["/bin/bash".to_owned(), "-c".to_owned(), script];
     let array = scheduler::arrays(&job, &[0].into_iter().collect(), &cluster).remove(0);
-    let words = ["/bin/bash".to_owned(), "-c".to_owned(), script];
-    let mut variables = process_env();
-    env.iter().for_each(|(_, holder, value)| variables.set(holder, value));
-    let mut command = scheduler.interactive(&job, &array, &words, has_terminal, &variables)?;
-    command.envs(env.iter().map(|(_, holder, value)| (holder, value)));
+    let mut command = scheduler.interactive(&job, &array, &bash, has_terminal, &env)?;
+    command.envs(holders.pairs());
     Ok(command)
 }
 
-fn go_where_gpus_are(job: &mut Job, cluster: &Cluster) -> Result<()> {
-    let wanted = job.task(0).resources();
-    if wanted.partition.is_some() || cluster.most_gpus(&wanted) > 0 {
+fn requested_gpus(job: &Job) -> Option<u32> {
+    let resources = job.task(0).resources();
+    resources.gpus_per_rank.or(resources.gpus_per_node)
+}
+
+/// Moves a job without a partition to the one that has GPUs, if the default partition has none.
+fn choose_gpu_partition(job: &mut Job, cluster: &Cluster) -> Result<()> {
+    let resources = job.task(0).resources();
+    if resources.partition.is_some() || cluster.has_gpus_for(&resources) {
         return Ok(());
     }
     match cluster.partitions_with_gpus()[..] {
         [] => Ok(()),
-        [only] => amend(job, "partition", only),
+        [only] => set_resource(job, "partition", only),
         ref several => Err(Error::Refused(format!(
-            "the GPUs are in the partitions {}; name one with -p",
+            "the default partition has no GPUs, but several others do: {}. Choose one with -p.",
             several.join(", ")
         ))),
     }
 }
 
-fn amend(job: &mut Job, resource: &str, value: &str) -> Result<()> {
-    job.apply_overrides([(resource.into(), value.into())].into_iter().collect())
-        .map_err(Error::Refused)
+fn set_resource(job: &mut Job, name: &str, value: &str) -> Result<()> {
+    job.apply_overrides([(name.into(), value.into())].into()).map_err(Error::Refused)
 }

@@ -7,6 +7,7 @@ use std::process::Stdio;
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use rankwise_jobs::environment::ShellEnv;
 use rankwise_jobs::shell;
 use rankwise_model::env::Env;
 use rankwise_model::job::{BatchEvent, BatchHeader, TaskList, TaskShape};
@@ -14,7 +15,6 @@ use rankwise_supervisor::spec::DEFAULT_VARIABLES;
 
 use crate::batch::attempt::ranks::wait_unless;
 use crate::batch::output::{Echo, LogWriter, Pumps, Stream, Writer};
-use crate::environment::Environment;
 use crate::error::{Error, Result, about};
 use crate::job_run::JobRun;
 use crate::status::owner::{self, Heartbeat};
@@ -105,12 +105,12 @@ impl<'a> Submission<'a> {
         let common = |text| job.render_for_all(text, &places);
         let modules: Vec<_> = job.modules.iter().filter_map(common).collect();
         let is_cancelled = || record.is_cancelled(self.batches.start);
-        let environment = Environment::load(job, &modules, &is_cancelled).map_err(|failure| {
-            let _ = std::io::stderr().write_all(&failure.said);
+        let environment = ShellEnv::load(job, &modules, &is_cancelled).map_err(|failure| {
+            let _ = std::io::stderr().write_all(&failure.shell_output);
             Error::Failed(failure.reason)
         })?;
         let _ = std::io::stderr().write_all(&environment.messages());
-        let inherited = environment.variables();
+        let inherited = environment.to_env();
         let mut variables: Env = DEFAULT_VARIABLES.into_iter().chain(inherited.pairs()).collect();
         for (name, text) in job.env_for_all(&places) {
             // One that refers to a rank's own variables has no value here.

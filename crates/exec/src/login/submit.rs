@@ -1,10 +1,12 @@
-//! Hands tasks to a scheduler.
+//! Hands tasks to a scheduler, as job arrays.
 
 use std::path::Path;
 
 use itertools::Itertools;
-use rankwise_jobs::Job;
-use rankwise_jobs::scheduler::{self, Array, Cluster, Scheduler, Script, Signal, Slots};
+use rankwise_jobs::scheduler::{
+    self, BatchScript, CancelMode, Cluster, JobArray, Scheduler, Throttle,
+};
+use rankwise_jobs::{Job, launcher};
 use rankwise_linux::{process_env, umask};
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::{BatchEvent, QueuedJob, TaskList};
@@ -17,26 +19,26 @@ use crate::login::submission::{Share, Submission};
 use crate::status::owner::{self, Heartbeat};
 use crate::subcommands::TASK_COMMAND;
 
-/// Tasks in arrays, one for each batch.
+/// Tasks that are ready to be submitted. Each of their arrays becomes one batch of the record.
 pub struct Submitter {
     scheduler: &'static dyn Scheduler,
     cluster: Cluster,
-    pub arrays: Vec<Array>,
+    arrays: Vec<JobArray>,
     used_attempts: u32,
 }
 
-pub(crate) fn cluster_for(scheduler: &dyn Scheduler) -> Result<Cluster> {
+pub(crate) fn read_cluster(scheduler: &dyn Scheduler) -> Result<Cluster> {
     scheduler.cluster().map_err(|error| match error {
         scheduler::Error::Missing(_) => {
-            Error::Refused(format!("{error}; rankwise run runs a job here"))
+            Error::Refused(format!("{error}. To run a job on this machine, use rankwise run."))
         }
         other => other.into(),
     })
 }
 
 impl Submitter {
-    /// Settles in a new job what it leaves to the size of the cluster's nodes, and refuses a job whose
-    /// tasks share a metric's file.
+    /// Completes a new job with the GPUs of the cluster's nodes, if it takes them all. Also refuses a
+    /// job whose tasks share a metric's file.
     pub fn fit(job: &mut Job) -> Result<()> {
         job.check_metric_files_differ().map_err(Error::Refused)?;
         if !job.takes_all_gpus() {
@@ -44,169 +46,194 @@ impl Submitter {
         }
         let cluster = scheduler::choose(job.scheduler).cluster().unwrap_or_default();
         let gpus = cluster.gpus_of_whole_node(&job.task(0).resources()).map_err(|counts| {
-            let counts = counts.iter().join(" or ");
-            Error::Refused(format!("the nodes have {counts} GPUs; choose with gpus-per-node"))
+            Error::Refused(format!(
+                "the job takes all GPUs of its nodes, but those may have {} GPUs. Choose with \
+                 gpus-per-node.",
+                counts.iter().join(" or ")
+            ))
         })?;
         job.give_all_gpus(0, gpus);
         Ok(())
     }
 
-    /// It works without a scheduler too.
+    /// Prepares the tasks for a dry run, which works on a machine without a scheduler too.
     pub fn preview(job: &Job, tasks: &TaskList) -> Self {
         let scheduler = scheduler::choose(job.scheduler);
         let mut cluster = scheduler.cluster().unwrap_or_default();
-        cluster.nodes =
-            job.names_nodes().then(|| scheduler.nodes().ok()).flatten().unwrap_or_default();
-        Self::on(scheduler, cluster, job, tasks)
+        if job.names_nodes() {
+            cluster.nodes = scheduler.nodes().unwrap_or_default();
+        }
+        Self::new(scheduler, cluster, job, tasks)
     }
 
-    /// Refuses what the scheduler would, before any of it is queued.
+    /// Prepares the tasks, and fails if the scheduler would refuse any, so that none is queued then.
     pub fn check(job: &Job, tasks: &TaskList) -> Result<Self> {
         let scheduler = scheduler::choose(job.scheduler);
-        let mut cluster = cluster_for(scheduler)?;
+        let mut cluster = read_cluster(scheduler)?;
         if job.names_nodes() {
             cluster.nodes = scheduler.nodes()?;
-            let names = tasks.iter().filter_map(|index| job.task(index).resources().node_name);
-            let unknown: HostList = names
-                .filter(|name| !cluster.nodes.is_empty() && !cluster.nodes.contains_key(name))
-                .collect();
-            if !unknown.0.is_empty() {
-                return Err(Error::Refused(format!(
-                    "{} knows no node {unknown}",
-                    scheduler.kind()
-                )));
-            }
         }
-        let (submission, variables) = (Self::on(scheduler, cluster, job, tasks), process_env());
-        let in_service =
-            submission.arrays.iter().filter(|array| submission.trouble(array).is_none());
-        // Of a task for each node, one shows whether the job can run at all.
-        let tried = in_service.unique_by(|array| &array.resources).take(if job.names_nodes() {
-            1
-        } else {
-            usize::MAX
-        });
-        for array in tried {
-            let (name, first) = (scheduler.kind(), array.tasks.iter().next().unwrap_or(0));
-            let margins = array.resources.time.map_or(Ok(()), |time| job.check_margins(time));
-            margins.map_err(|why| Error::Refused(format!("in task {first}, {why}")))?;
-            let refused = |why| {
-                Error::Refused(format!(
-                    "{name} would refuse task {first}, so nothing was submitted: {why}"
-                ))
-            };
-            scheduler
-                .try_out(&script(job, array, Path::new("/"), 0, &[]), &variables)
-                .map_err(refused)?;
+        let submitter = Self::new(scheduler, cluster, job, tasks);
+        submitter.check_node_names()?;
+        let runnable = submitter.arrays.iter().filter(|it| submitter.check_node_state(it).is_ok());
+        // With a task for each node, one task shows whether the job can run at all.
+        let limit = if job.names_nodes() { 1 } else { usize::MAX };
+        for array in runnable.unique_by(|array| &array.resources).take(limit) {
+            submitter.check_array(job, array)?;
         }
-        Ok(submission)
+        Ok(submitter)
     }
 
-    fn on(
+    fn new(
         scheduler: &'static dyn Scheduler,
         cluster: Cluster,
         job: &Job,
         tasks: &TaskList,
     ) -> Self {
-        Self {
-            scheduler,
-            arrays: scheduler::arrays(job, tasks, &cluster),
-            cluster,
-            used_attempts: 0,
+        let arrays = scheduler::arrays(job, tasks, &cluster);
+        Self { scheduler, cluster, arrays, used_attempts: 0 }
+    }
+
+    fn check_node_names(&self) -> Result<()> {
+        let nodes = &self.cluster.nodes;
+        let names = self.arrays.iter().filter_map(|array| array.resources.node_name.clone());
+        let unknown: HostList = names.filter(|name| !nodes.contains_key(name)).collect();
+        // A site may hide all of its nodes.
+        if nodes.is_empty() || unknown.0.is_empty() {
+            return Ok(());
         }
+        let kind = self.scheduler.info().kind;
+        Err(Error::Refused(format!("{kind} has no node named {unknown}, so nothing was submitted")))
     }
 
-    /// Why the one node that an array needs cannot take it.
-    fn trouble(&self, array: &Array) -> Option<String> {
-        let name = array.resources.node_name.as_ref()?;
-        Some(format!("{name} is {}", self.cluster.nodes.get(name)?.trouble.as_ref()?))
+    /// Fails if the array names a node for which its job would wait forever.
+    fn check_node_state(&self, array: &JobArray) -> Result<()> {
+        if let Some(name) = &array.resources.node_name
+            && let Some(node) = self.cluster.nodes.get(name)
+            && let Some(state) = &node.unavailable_state
+        {
+            return Err(Error::Failed(format!("{name} is {state}")));
+        }
+        Ok(())
     }
 
-    /// For tasks that have had so many of their attempts.
+    fn check_array(&self, job: &Job, array: &JobArray) -> Result<()> {
+        let task = array.tasks.iter().next().unwrap_or(0);
+        if let Some(time) = array.resources.time {
+            job.check_margins(time)
+                .map_err(|why| Error::Refused(format!("in task {task}, {why}")))?;
+        }
+        let info = self.scheduler.info();
+        launcher::check_supported(job, info).map_err(|error| Error::Refused(error.to_string()))?;
+        let script = batch_script(job, array, Path::new("/"), 0, &[]);
+        self.scheduler.validate(&script, &process_env()).map_err(|error| {
+            let kind = info.kind;
+            Error::Refused(format!(
+                "{kind} would refuse task {task}, so nothing was submitted: {error}"
+            ))
+        })
+    }
+
+    /// Marks the tasks as having used this many of their attempts already.
     pub(crate) fn continuing(self, used_attempts: u32) -> Self {
         Self { used_attempts, ..self }
     }
 
-    /// As they would be for a run in that directory.
-    pub fn scripts<'a>(&'a self, job: &'a Job, run: &'a Path) -> impl Iterator<Item = String> + 'a {
-        let mut slots = Slots::new(job.at_once);
-        let text = move |(batch, array): (u32, &Array)| {
-            let after = slots.predecessors(array.tasks.len());
-            slots.take(array.tasks.len(), &format!("JOB{batch}"));
-            self.scheduler.text(&script(job, array, run, batch, &after))
-        };
-        (0..).zip(&self.arrays).map(text)
+    /// Renders the batch scripts as they would be for a run in `run_dir`, with made-up job ids.
+    pub fn scripts(&self, job: &Job, run_dir: &Path) -> Vec<String> {
+        let mut throttle = Throttle::new(job.at_once);
+        let mut scripts = Vec::new();
+        for (batch, array) in (0..).zip(&self.arrays) {
+            let dependencies = throttle.dependencies(array.tasks.len());
+            throttle.add(array.tasks.len(), &format!("JOB{batch}"));
+            scripts.push(self.scheduler.render(&batch_script(
+                job,
+                array,
+                run_dir,
+                batch,
+                &dependencies,
+            )));
+        }
+        scripts
     }
 
-    /// Takes the tasks on, as batches from the number `first`.
-    pub fn open<'a>(&self, run: &'a JobRun, first: u32) -> Result<Submission<'a>> {
-        let share = |array: &Array| Share {
+    /// Claims the tasks in the record, as batches that are numbered from `first_batch`.
+    pub fn open<'a>(&self, run: &'a JobRun, first_batch: u32) -> Result<Submission<'a>> {
+        let batches = self.arrays.iter().map(|array| Share {
             tasks: array.tasks.clone(),
             shape: Some(array.shape),
             limit_s: array.resources.time.map(|time| time.duration().as_secs()),
             used_attempts: self.used_attempts,
-        };
-        Submission::open(run, first, self.arrays.iter().map(share))
+        });
+        Submission::open(run, first_batch, batches)
     }
 
+    /// Queues the arrays in order, and calls `on_result` with each one's job.
+    ///
     /// If the scheduler refuses an array, as at a limit on queued jobs, the earlier ones stay queued and
-    /// `resume` submits the rest. An array for one node is left out alone, and `on_queued` hears why.
+    /// `resume` submits the rest. But an array for one named node is only skipped, and `on_result` gets
+    /// the reason.
     pub fn submit(
         &self,
-        mut round: Submission,
-        mut on_queued: impl FnMut(&Array, std::result::Result<&QueuedJob, &str>),
+        mut submission: Submission,
+        mut on_result: impl FnMut(&JobArray, std::result::Result<&QueuedJob, &str>),
     ) -> Result<()> {
-        let (JobRun { record, job }, variables) = (round.run, process_env());
-        let mut slots = Slots::new(job.at_once);
+        let JobRun { record, job } = submission.run;
+        let mut throttle = Throttle::new(job.at_once);
         for array in &self.arrays {
-            let batch = round.batches.start;
-            let after = slots.predecessors(array.tasks.len());
-            let (script, file) =
-                (script(job, array, record.directory(), batch, &after), record.script(batch));
-            let queue = || {
-                if record.is_cancelled(batch) {
-                    return Err(Error::Failed("the run was cancelled".to_owned()));
-                }
-                self.trouble(array).map(Error::Failed).map_or(Ok(()), Err)?;
-                write_file(&file, record.mode()?, &self.scheduler.text(&script))?;
-                // A job that starts before its id is on record waits while this shows that it will be.
-                let _heartbeat =
-                    Heartbeat::start(record, batch..batch + 1, owner::QUICK_HEARTBEAT)?;
-                let queued = self.scheduler.submit(&script, &file, &self.cluster, &variables)?;
-                // A job that is not on record could be neither followed nor cancelled.
-                let noted = record.append_batch_event(batch, &BatchEvent::Queued(queued.clone()));
-                noted.inspect_err(|_| drop(self.scheduler.signal(&[&queued], Signal::Cancel)))?;
-                Ok(queued)
-            };
-            match queue().map_err(|error| format!("not submitted: {error}")) {
+            let batch = submission.batches.start;
+            let dependencies = throttle.dependencies(array.tasks.len());
+            let script = batch_script(job, array, record.directory(), batch, &dependencies);
+            match self
+                .queue(record, batch, &script)
+                .map_err(|error| format!("not submitted: {error}"))
+            {
                 Ok(queued) => {
-                    round.batches.start += 1;
-                    slots.take(array.tasks.len(), &queued.id);
-                    on_queued(array, Ok(&queued));
+                    submission.batches.start += 1;
+                    throttle.add(array.tasks.len(), &queued.id);
+                    on_result(array, Ok(&queued));
                 }
                 Err(why) if array.resources.node_name.is_some() && !record.is_cancelled(batch) => {
-                    round.close_next(&why);
-                    on_queued(array, Err(&why));
+                    submission.close_next(&why);
+                    on_result(array, Err(&why));
                 }
-                Err(why) => return Err(round.give_up(Error::Failed(why))),
+                Err(why) => return Err(submission.give_up(Error::Failed(why))),
             }
         }
         Ok(())
     }
+
+    /// Queues one batch, and records its job.
+    fn queue(&self, record: &JobRecord, batch: u32, script: &BatchScript) -> Result<QueuedJob> {
+        if record.is_cancelled(batch) {
+            return Err(Error::Failed("the run was cancelled".to_owned()));
+        }
+        self.check_node_state(script.array)?;
+        let file = record.script(batch);
+        write_file(&file, record.mode()?, &self.scheduler.render(script))?;
+        // A job that starts before its id is recorded waits for as long as it sees this heartbeat.
+        let _heartbeat = Heartbeat::start(record, batch..batch + 1, owner::QUICK_HEARTBEAT)?;
+        let queued = self.scheduler.submit(script, &file, &self.cluster, &process_env())?;
+        log::debug!("batch {batch} is queued as {queued:?}");
+        if let Err(error) = record.append_batch_event(batch, &BatchEvent::Queued(queued.clone())) {
+            // Later commands could neither follow nor cancel a job that is not recorded.
+            let _ = self.scheduler.cancel(&[&queued], CancelMode::Immediate);
+            return Err(error.into());
+        }
+        Ok(queued)
+    }
 }
 
-fn script<'a>(
+fn batch_script<'a>(
     job: &'a Job,
-    array: &'a Array,
-    run: &'a Path,
+    array: &'a JobArray,
+    run_dir: &'a Path,
     batch: u32,
-    after: &'a [String],
-) -> Script<'a> {
-    let runner = vec![
-        own_program().to_owned(),
-        TASK_COMMAND.to_owned(),
-        run.display().to_string(),
-        batch.to_string(),
-    ];
-    Script { job, array, run, log: JobRecord::scheduler_log, runner, after, umask: umask() }
+    dependencies: &'a [String],
+) -> BatchScript<'a> {
+    let task_argv = [own_program(), TASK_COMMAND, &run_dir.to_string_lossy(), &batch.to_string()]
+        .map(str::to_owned)
+        .into();
+    let log_path = JobRecord::scheduler_log;
+    BatchScript { job, array, run_dir, log_path, task_argv, dependencies, umask: umask() }
 }

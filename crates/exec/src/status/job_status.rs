@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use rankwise_jobs::scheduler::Queue;
+use rankwise_jobs::scheduler::{self, Queue};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::job::{Batch, Cause, JobOverrides, State, TaskList, TaskStatus};
 
@@ -84,7 +84,7 @@ impl<'a> JobStatus<'a> {
             // Read again, since a task may have ended before its job or process was found gone.
             survey.read(&mut open, &|place, position| match (&batches[place].job, &queue) {
                 (Some(job), Some(queue)) => {
-                    queue.fate(job, position).map_or(Holder::ForgottenJob, Holder::Job)
+                    queue.state(job, position).map_or(Holder::ForgottenJob, Holder::Job)
                 }
                 (Some(_), None) => Holder::Unknown,
                 (None, _) if owners_live[place] => Holder::LiveProcess,
@@ -115,7 +115,7 @@ impl<'a> JobStatus<'a> {
         let wanted = seats().filter_map(|(place, position)| {
             Some((self.batches[place as usize].job.as_ref()?, position))
         });
-        let queue = Queue::ask(&wanted.collect_vec()).inspect_err(|error| {
+        let queue = scheduler::query_jobs(&wanted.collect_vec()).inspect_err(|error| {
             let advice = "The states are the record's; a task that it has as running or pending may be over.";
             self.findings.push(Finding::new(Severity::Warning, Code::SchedulerSilent, "the scheduler", error, advice));
         });
@@ -155,7 +155,7 @@ impl<'a> JobStatus<'a> {
             *task = TaskStatus {
                 index: task.index,
                 attempts: counts[index],
-                job: batch.job.as_ref().map(|job| job.name_of(position)),
+                job: batch.job.as_ref().map(|job| scheduler::task_id(job, position)),
                 latest: has_begun
                     .then(|| history::progress(&run.job, attempts, &versions))
                     .flatten()

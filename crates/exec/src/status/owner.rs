@@ -47,7 +47,7 @@ pub(crate) fn own() -> BatchOwner {
     let pid = std::process::id();
     let started = Process::with_id(pid).map_or(0, |process| process.started);
     let (job, scheduler) =
-        OwnJob::find(&process_env()).map(|job| (job.id, job.scheduler.kind())).unzip();
+        OwnJob::find(&process_env()).map(|job| (job.id, job.scheduler.info().kind)).unzip();
     let start = Some(ProcessStart { boot_id: boot(), pid_namespace: namespace(), ticks: started });
     BatchOwner { host: host_name(), pid, start, job, scheduler: scheduler.unwrap_or_default() }
 }
@@ -63,7 +63,7 @@ fn namespace() -> String {
 pub(crate) fn lives(batch: &Batch) -> bool {
     let owner = &batch.header.owner;
     let job_is_over = |job: &String| {
-        matches!(scheduler::of(owner.scheduler).fate_of(job), Ok(Some(JobState::Over(_))))
+        matches!(scheduler::of(owner.scheduler).job_state(job), Ok(Some(JobState::Finished(_))))
     };
     seen_from_here(owner).unwrap_or_else(|| {
         let silence = Timestamp::now().duration_since(batch.heartbeat);

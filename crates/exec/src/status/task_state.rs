@@ -27,9 +27,9 @@ pub(crate) fn task_state(batch: &Batch, attempt: Option<&Attempt>, holder: Holde
     let end = attempt.and_then(|attempt| attempt.end.as_ref()).map(|end| end.outcome.clone());
     match (holder, end) {
         (_, Some(end)) if is_settled(batch, attempt) => end,
-        (Holder::Job(JobState::Waiting(Some(reason))), _) => Cause::Queued(reason.clone()).into(),
-        (Holder::Job(JobState::Waiting(None)), _) => State::Pending.into(),
-        (Holder::Job(JobState::Running | JobState::InGrace | JobState::Ending(_)), _) => {
+        (Holder::Job(JobState::Pending(Some(reason))), _) => Cause::Queued(reason.clone()).into(),
+        (Holder::Job(JobState::Pending(None)), _) => State::Pending.into(),
+        (Holder::Job(JobState::Running | JobState::InGraceTime | JobState::Completing(_)), _) => {
             State::Running.into()
         }
         // The process is about to start the next attempt.
@@ -39,7 +39,7 @@ pub(crate) fn task_state(batch: &Batch, attempt: Option<&Attempt>, holder: Holde
             Some(_) => State::Running.into(),
             None => State::Pending.into(),
         },
-        (Holder::Job(JobState::Over(_)) | Holder::ForgottenJob | Holder::DeadProcess, _) => {
+        (Holder::Job(JobState::Finished(_)) | Holder::ForgottenJob | Holder::DeadProcess, _) => {
             match attempt {
                 Some(attempt) => state_of_abandoned_attempt(batch, attempt, holder),
                 None => cause_of_no_attempt(batch, holder).into(),
@@ -52,7 +52,7 @@ pub(crate) fn task_state(batch: &Batch, attempt: Option<&Attempt>, holder: Holde
 fn state_of_abandoned_attempt(batch: &Batch, attempt: &Attempt, holder: Holder) -> TaskOutcome {
     let Some(recorded) = attempt.end.as_ref().or(attempt.exit.as_ref()) else {
         return match holder {
-            Holder::Job(JobState::Over(Some(cause))) => cause.clone().into(),
+            Holder::Job(JobState::Finished(Some(cause))) => cause.clone().into(),
             Holder::DeadProcess => Cause::RankwiseDied.into(),
             _ => Cause::JobVanished.into(),
         };
@@ -63,10 +63,10 @@ fn state_of_abandoned_attempt(batch: &Batch, attempt: &Attempt, holder: Holder) 
     }
     match (recorded.state, holder) {
         // The attempt knows only that it got a signal, whereas the scheduler knows why.
-        (State::Cancelled, Holder::Job(JobState::Over(Some(cause)))) => {
+        (State::Cancelled, Holder::Job(JobState::Finished(Some(cause)))) => {
             recorded.with_cause(cause.clone())
         }
-        (State::Succeeded, Holder::Job(JobState::Over(Some(cause)))) => {
+        (State::Succeeded, Holder::Job(JobState::Finished(Some(cause)))) => {
             TaskOutcome { state: cause.state(), ..recorded.with_cause(Cause::CopyInterrupted) }
         }
         (State::Succeeded, _) => recorded.with_cause(Cause::CopyInterrupted),
@@ -78,7 +78,7 @@ fn state_of_abandoned_attempt(batch: &Batch, attempt: &Attempt, holder: Holder) 
 fn cause_of_no_attempt(batch: &Batch, holder: Holder) -> Cause {
     match (holder, &batch.closed) {
         _ if batch.is_cancelled => Cause::CancelCommand,
-        (Holder::Job(JobState::Over(Some(cause))), _) => cause.clone(),
+        (Holder::Job(JobState::Finished(Some(cause))), _) => cause.clone(),
         (_, Some(reason)) => Cause::NotStarted(reason.clone()),
         (Holder::Job(_), None) => Cause::JobEndedBeforeStart,
         (Holder::ForgottenJob, None) => Cause::JobVanishedBeforeStart,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use rankwise_jobs::scheduler::{JobState, Queue};
+use rankwise_jobs::scheduler::{JobState, query_jobs};
 use rankwise_model::job::{Batch, QueuedJob};
 use rankwise_record::JobRecord;
 
@@ -25,13 +25,13 @@ const MOST_TASKS_TO_READ: usize = 64;
 pub fn unfinished_jobs(records: Vec<JobRecord>) -> Vec<JobRun> {
     let jobs = records.into_iter().map(|record| (open_batches(&record), record)).collect_vec();
     let all_batches = jobs.iter().flat_map(|(batches, _)| batches);
-    let queue = Queue::ask(&all_batches.flat_map(queued_tasks).collect_vec()).ok();
+    let queue = query_jobs(&all_batches.flat_map(queued_tasks).collect_vec()).ok();
     let may_be_going = |batch: &Batch| match (&batch.job, &queue) {
         (None, _) => true,
         (Some(_), None) => !batch.is_cancelled,
         (Some(_), Some(queue)) => queued_tasks(batch)
-            .filter_map(|(job, position)| queue.fate(job, position))
-            .any(|fate| !matches!(fate, JobState::Over(_))),
+            .filter_map(|(job, position)| queue.state(job, position))
+            .any(|fate| !matches!(fate, JobState::Finished(_))),
     };
     let candidates = jobs.iter().filter(|(batches, _)| batches.iter().any(may_be_going));
     let runs = candidates.filter_map(|(_, record)| JobRun::open(record.clone()).ok());

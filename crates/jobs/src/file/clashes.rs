@@ -2,8 +2,8 @@
 
 use super::JobError;
 use super::layers::Layers;
-use crate::directive::Directive;
-use crate::launcher_kind::launcher_named;
+use crate::launcher::launcher_named;
+use crate::scheduler::Directive;
 use crate::{Job, tool};
 
 pub(super) fn check(job: &Job, layers: Layers) -> Result<(), JobError> {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 pub use super::loose::{Either, Scalar};
 use crate::container::Runtime;
-use crate::launcher_kind::Launcher;
+use crate::launcher::LauncherSetting;
 use crate::{Background, Metric, Resources, Signal, TimeLimit};
 
 /// A rankwise job file. A site file has the same keys.
@@ -43,7 +43,7 @@ pub struct JobFile {
     /// The most tasks that run at the same time.
     pub at_once: Option<NonZeroU32>,
     /// What starts the ranks.
-    pub launcher: Option<Launcher>,
+    pub launcher: Option<LauncherSetting>,
     /// More words for srun or mpirun, such as "--mpi=pmix".
     pub launcher_options: Option<Names>,
     /// Options of rankwise bind, or false to leave the ranks unbound.

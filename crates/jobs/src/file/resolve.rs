@@ -13,9 +13,8 @@ use super::needs::Needs;
 use super::parameters::{self, Scope};
 use super::{JobError, Layer, clashes, env, is_variable, words};
 use crate::container::Container;
-use crate::directive::Directive;
 use crate::job::Expanded;
-use crate::launcher_kind::{Launcher, launcher_named};
+use crate::launcher::{LauncherSetting, launcher_named};
 use crate::sweep::Sweep;
 use crate::{CheckpointSignal, Job, Metric, Resources, Stage, Text, scheduler};
 
@@ -106,13 +105,7 @@ pub fn resolve<'a>(
         scheduler: kind,
         scheduler_options: options
             .map(|(key, text)| {
-                let option = Directive::parse(text).map_err(|why| key.problem(why))?;
-                match scheduler::choose(kind).key_for(&option) {
-                    Some(own) => {
-                        Err(key.problem(format!("rankwise sets {} itself; use {own}", text.trim())))
-                    }
-                    None => Ok(option),
-                }
+                scheduler::user_directive(text, kind).map_err(|why| key.problem(why))
             })
             .try_collect()?,
         array_size: layers.value(|keys| &keys.scheduler.array_size),
@@ -223,15 +216,16 @@ impl<'a> Resolver<'a> {
     }
 
     /// A command that is a launcher starts its own ranks.
-    fn launcher(&self, program: &Text, container: Option<&Container>) -> Result<Launcher> {
+    fn launcher(&self, program: &Text, container: Option<&Container>) -> Result<LauncherSetting> {
         match self.layers.last("launcher", |keys| &keys.launcher) {
-            Some((key, Launcher::Mpirun | Launcher::Aprun | Launcher::Direct))
-                if container.is_some_and(Container::is_pyxis) =>
-            {
+            Some((
+                key,
+                LauncherSetting::Mpirun | LauncherSetting::Aprun | LauncherSetting::Direct,
+            )) if container.is_some_and(Container::is_pyxis) => {
                 Err(key.problem("only srun can start ranks under pyxis; leave out launcher"))
             }
-            _ if launcher_named(program.as_str()).is_some() => Ok(Launcher::None),
-            named => Ok(named.map_or_else(Launcher::default, |(_, &launcher)| launcher)),
+            _ if launcher_named(program.as_str()).is_some() => Ok(LauncherSetting::None),
+            named => Ok(named.map_or_else(LauncherSetting::default, |(_, &launcher)| launcher)),
         }
     }
 

@@ -10,84 +10,81 @@ use rankwise_model::job::{TaskList, TaskShape};
 use super::Cluster;
 use crate::{Job, Resources};
 
-/// Tasks that ask for the same, and no more of them than the site takes at once.
+/// Tasks that ask for the same resources, and no more of them than the site allows in one array.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Array {
+pub struct JobArray {
     pub tasks: TaskList,
     pub resources: Resources,
     pub shape: TaskShape,
 }
 
-/// The arrays come in the order in which they should start.
-pub fn arrays(job: &Job, tasks: &TaskList, cluster: &Cluster) -> Vec<Array> {
-    // With one array for each kind of task, all repeats of one kind would run before the next kind,
+/// Divides `tasks` into arrays, in the order in which those should start.
+pub fn arrays(job: &Job, tasks: &TaskList, cluster: &Cluster) -> Vec<JobArray> {
+    // With one array for each set of resources, all repeats of one set would run before the next set,
     // and drift over time would look like an effect of the resources.
-    let has_kinds = !job.representatives().map(|task| task.resources()).all_equal();
-    let mut alike: IndexMap<(u32, Resources), TaskList> = IndexMap::new();
+    let splits_repeats = !job.representatives().map(|task| task.resources()).all_equal();
+    let mut groups: IndexMap<(u32, Resources), TaskList> = IndexMap::new();
     for task in tasks.iter().map(|index| job.task(index)) {
-        let mut wanted = task.resources();
-        if let Some(name) = &wanted.node_name {
-            wanted = cluster.nodes.get(name).cloned().unwrap_or_default().filling(wanted);
+        let mut resources = task.resources();
+        if let Some(name) = &resources.node_name {
+            resources = cluster.nodes.get(name).cloned().unwrap_or_default().fill_in(resources);
         }
-        let round = if has_kinds { task.repeat } else { 0 };
-        alike.entry((round, wanted)).or_default().push(task.index);
+        let repeat = if splits_repeats { task.repeat } else { 0 };
+        groups.entry((repeat, resources)).or_default().push(task.index);
     }
-    let shape_of = |wanted: &Resources| {
-        wanted.shape(cluster.roomiest(wanted).map(|node| wanted.ranks_on(node)))
+    let shape_of = |resources: &Resources| {
+        resources.shape(cluster.largest_node(resources).map(|node| resources.ranks_on(node)))
     };
-    let fullest = job.fullest_node_of_rank_sweep(shape_of);
-    let size =
-        job.array_size.map_or(cluster.array_size, |size| size.get().min(cluster.array_size)).max(1);
+    let max_ranks_per_node = job.fullest_node_of_rank_sweep(shape_of);
+    let site_limit = job.array_size.map_or(u32::MAX, NonZeroU32::get);
+    let max_size = site_limit.min(cluster.max_array_size).max(1);
 
     let mut arrays = Vec::new();
-    for ((_, resources), tasks) in alike {
+    for ((_, resources), tasks) in groups {
         let mut shape = shape_of(&resources);
-        // On part of a node, the allocation itself grows with the ranks.
-        if let Some(ranks) = fullest.filter(|_| resources.is_exclusive())
-            && let Some(node) = cluster.roomiest(&resources)
+        // Only an exclusive job needs a limit: on a shared node, the allocation grows with the ranks.
+        if resources.is_exclusive()
+            && let Some(ranks) = max_ranks_per_node
+            && let Some(node) = cluster.largest_node(&resources)
         {
             shape.cores_per_rank.get_or_insert((node.cores / ranks).max(1));
         }
-        let mut rest = tasks.iter().peekable();
-        while rest.peek().is_some() {
-            let tasks = rest.by_ref().take(size as usize).collect();
-            arrays.push(Array { tasks, resources: resources.clone(), shape });
+        for chunk in &tasks.iter().chunks(max_size as usize) {
+            arrays.push(JobArray { tasks: chunk.collect(), resources: resources.clone(), shape });
         }
     }
     arrays
 }
 
-/// Keeps `at-once` across arrays, since an array's own cap holds only for that array.
+/// Enforces `at-once` across arrays, since an array's own throttle holds only within that array.
 ///
-/// Each array takes as many slots as it can have running tasks, and waits for their last holders.
-pub struct Slots {
-    at_once: Option<NonZeroU32>,
-    /// The job that holds each slot that is in use, the oldest first.
+/// There are `at-once` slots. Each array takes one for each task that it can have running, and depends
+/// on the jobs that held those slots before.
+pub struct Throttle {
+    /// The number of slots. Without a limit there are none, and no job waits.
+    slots: usize,
+    /// The id of the job that holds each slot in use, the oldest first.
     holders: VecDeque<String>,
 }
 
-impl Slots {
+impl Throttle {
     pub fn new(at_once: Option<NonZeroU32>) -> Self {
-        Self { at_once, holders: VecDeque::new() }
+        Self { slots: at_once.map_or(0, |limit| limit.get() as usize), holders: VecDeque::new() }
     }
 
-    /// Returns how many slots `tasks` need, and how many of those have a holder.
-    fn needed(&self, tasks: usize) -> (usize, usize) {
-        let Some(all) = self.at_once.map(|most| most.get() as usize) else { return (0, 0) };
-        let needed = tasks.min(all);
-        (needed, needed.saturating_sub(all - self.holders.len()))
+    /// Returns the jobs that must end before an array of this many tasks starts.
+    pub fn dependencies(&self, tasks: usize) -> Vec<String> {
+        self.holders.iter().take(self.slots_to_free(tasks)).dedup().cloned().collect()
     }
 
-    /// Returns the jobs that must be over before an array of so many tasks starts.
-    pub fn predecessors(&self, tasks: usize) -> Vec<String> {
-        self.holders.iter().take(self.needed(tasks).1).dedup().cloned().collect()
+    /// Gives the slots to an array that has been queued.
+    pub fn add(&mut self, tasks: usize, job_id: &str) {
+        self.holders.drain(..self.slots_to_free(tasks));
+        self.holders.extend(std::iter::repeat_n(job_id.to_owned(), tasks.min(self.slots)));
     }
 
-    /// Gives the slots to the array that has been queued as `job`.
-    pub fn take(&mut self, tasks: usize, job: &str) {
-        let (needed, held) = self.needed(tasks);
-        self.holders.drain(..held);
-        self.holders.extend(std::iter::repeat_n(job.to_owned(), needed));
+    fn slots_to_free(&self, tasks: usize) -> usize {
+        tasks.min(self.slots).saturating_sub(self.slots - self.holders.len())
     }
 }
 
@@ -95,19 +92,19 @@ impl Slots {
 mod tests {
     use super::*;
 
-    /// The arrays are named 0, 1, and so on.
+    /// Queues arrays of these sizes as the jobs 0, 1 and so on, and returns what each depends on.
     fn dependencies(at_once: u32, sizes: &[usize]) -> Vec<String> {
-        let mut slots = Slots::new(NonZeroU32::new(at_once));
-        let queue = |(job, &tasks): (usize, &usize)| {
-            let predecessors = slots.predecessors(tasks).join(":");
-            slots.take(tasks, &job.to_string());
-            predecessors
-        };
-        sizes.iter().enumerate().map(queue).collect()
+        let mut throttle = Throttle::new(NonZeroU32::new(at_once));
+        let mut all = Vec::new();
+        for (job_id, &tasks) in sizes.iter().enumerate() {
+            all.push(throttle.dependencies(tasks).join(":"));
+            throttle.add(tasks, &job_id.to_string());
+        }
+        all
     }
 
     #[test]
-    fn small_arrays_run_side_by_side_and_never_exceed_the_cap() {
+    fn small_arrays_run_side_by_side_and_never_exceed_the_limit() {
         assert_eq!(dependencies(3, &[1, 1, 1, 1, 2, 9, 1]), ["", "", "", "0", "1:2", "3:4", "5"]);
         assert_eq!(dependencies(1, &[1, 5, 1]), ["", "0", "1"]);
         assert_eq!(dependencies(0, &[1, 5]), ["", ""]);

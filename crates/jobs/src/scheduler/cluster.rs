@@ -1,168 +1,176 @@
-//! What a cluster allows, how large its nodes are, and which of them a job has.
+//! A cluster's limits, and the sizes of its nodes.
 
 use std::collections::HashMap;
 use std::num::NonZeroU32;
 
 use itertools::Itertools;
-use rankwise_model::job::SchedulerKind;
 
 use crate::{Capacity, Memory, Resources};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cluster {
     pub name: Option<String>,
-    /// The most tasks in one array; 0 where there are no arrays.
-    pub array_size: u32,
-    pub(super) kinds: Vec<NodeKind>,
-    /// Empty unless a job names nodes.
-    pub nodes: HashMap<String, NamedNode>,
+    /// The most tasks in one job array. It is 0 if the site has turned arrays off.
+    pub(super) max_array_size: u32,
+    pub(super) node_types: Vec<NodeType>,
+    /// The nodes by name. They are read only for a job that names nodes.
+    pub nodes: HashMap<String, Node>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct NodeKind {
-    /// `None` for nodes that are tied to none, and serve those that have no nodes of their own.
-    pub partition: Option<String>,
-    /// Whether its partition is the default.
-    pub is_default: bool,
-    /// A list with commas.
-    pub features: String,
-    pub cores: u32,
-    /// Counts, with their types if they have any.
-    pub gpus: Vec<(Option<String>, u32)>,
-}
-
-impl NodeKind {
-    fn is_in(&self, partitions: Option<&str>) -> bool {
-        let lists_own =
-            |all: &str| all.split(',').any(|one| self.partition.as_deref() == Some(one));
-        partitions.map_or(self.is_default, lists_own)
-    }
-
-    fn has(&self, feature: &str) -> bool {
-        self.features.split(',').any(|own| own.eq_ignore_ascii_case(feature))
-    }
-
-    fn capacity(&self, gpu_type: &Option<String>) -> Capacity {
-        let gpus = self.gpus.iter().filter(|(of, _)| gpu_type.is_none() || of == gpu_type);
-        Capacity { cores: self.cores, gpus: gpus.map(|&(_, count)| count).sum() }
-    }
-}
-
-/// The GPUs of a node, or of all in a partition.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Vacancy {
-    /// `None` for nodes that are tied to none.
-    pub partition: Option<String>,
-    pub is_default: bool,
-    pub gpus: u32,
-    /// Those that a job could have now.
-    pub idle: u32,
-}
-
-impl Vacancy {
-    pub(super) fn by_partition(nodes: impl Iterator<Item = Self>) -> Vec<Self> {
-        let sorted =
-            nodes.filter(|node| node.gpus > 0).sorted_by_key(|node| node.partition.clone());
-        let add = |sum: Self, node: Self| {
-            if sum.partition != node.partition {
-                return Err((sum, node));
-            }
-            Ok(Self { gpus: sum.gpus + node.gpus, idle: sum.idle + node.idle, ..sum })
-        };
-        sorted.coalesce(add).collect()
-    }
-}
-
-/// One node, for a task that is to have it for itself.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct NamedNode {
-    /// One that it is in, unless it is in the default.
-    pub(super) partition: Option<String>,
-    /// 0 where an exclusive job gets all without asking. Slurm may keep some for itself.
-    pub(super) cores: u32,
-    pub(super) gpus: u32,
-    /// Why a job would wait for it without end.
-    pub trouble: Option<String>,
-}
-
-impl NamedNode {
-    /// `wanted`, with all of this node where that says nothing.
-    pub(super) fn filling(&self, mut wanted: Resources) -> Resources {
-        wanted.nodes = Some(NonZeroU32::MIN);
-        wanted.partition = wanted.partition.or(self.partition.clone());
-        if *wanted.exclusive.get_or_insert(true) {
-            wanted.memory.get_or_insert(Memory::ALL);
-            wanted.cores_per_rank =
-                wanted.cores_per_rank.or(NonZeroU32::new(self.cores / wanted.rank_count()));
-            if wanted.gpus_per_rank.is_none() && self.gpus > 0 {
-                wanted.gpus_per_node.get_or_insert(self.gpus);
-            }
-        }
-        wanted
-    }
-}
-
-/// For a preview on a machine without a scheduler. The size is Slurm's default.
+/// The default cluster serves for a preview on a machine without a scheduler.
 impl Default for Cluster {
     fn default() -> Self {
-        Self { name: None, array_size: 1001, kinds: Vec::new(), nodes: HashMap::new() }
+        // This is Slurm's default MaxArraySize.
+        Self { name: None, max_array_size: 1001, node_types: Vec::new(), nodes: HashMap::new() }
     }
 }
 
 impl Cluster {
-    /// Of the nodes that a task may get, the kind that holds the most of its ranks.
-    pub(super) fn roomiest(&self, wanted: &Resources) -> Option<Capacity> {
-        self.nodes_for(wanted).max_by_key(|&node| wanted.ranks_on(node))
+    /// Returns the node that holds the most ranks, among those that a task may get.
+    pub(super) fn largest_node(&self, resources: &Resources) -> Option<Capacity> {
+        self.eligible_nodes(resources).max_by_key(|&node| resources.ranks_on(node))
     }
 
-    /// On any node that a task may get.
-    pub fn most_gpus(&self, wanted: &Resources) -> u32 {
-        self.nodes_for(wanted).map(|node| node.gpus).max().unwrap_or(0)
+    /// Tells whether any node that a task may get has a GPU.
+    pub fn has_gpus_for(&self, resources: &Resources) -> bool {
+        self.eligible_nodes(resources).any(|node| node.gpus > 0)
     }
 
-    /// The GPUs that a task can count on when it takes whole nodes. The error has the numbers that it
-    /// might get, where nothing says which of these nodes its partition reaches.
-    pub fn gpus_of_whole_node(&self, wanted: &Resources) -> Result<u32, Vec<u32>> {
-        let partitions = wanted.partition.as_deref();
-        let is_known = self.kinds.iter().any(|kind| kind.is_in(partitions));
-        let counts = self.nodes_for(wanted).map(|node| node.gpus).filter(|&gpus| gpus > 0);
-        match counts.sorted().dedup().collect_vec() {
-            counts if counts.len() > 1 && !is_known => Err(counts),
-            counts => Ok(counts.last().copied().unwrap_or(0)),
+    /// Returns the GPUs per node that a task can count on when it takes whole nodes. If it is unknown
+    /// which nodes the task's partition reaches, and they differ, the error lists the possible counts.
+    pub fn gpus_of_whole_node(&self, resources: &Resources) -> Result<u32, Vec<u32>> {
+        let partitions = resources.partition.as_deref();
+        let is_known = self.node_types.iter().any(|node| node.is_in(partitions));
+        let counts = self.eligible_nodes(resources).map(|node| node.gpus).filter(|&gpus| gpus > 0);
+        let counts = counts.sorted().dedup().collect_vec();
+        if counts.len() > 1 && !is_known {
+            return Err(counts);
         }
-    }
-
-    fn nodes_for(&self, wanted: &Resources) -> impl Iterator<Item = Capacity> {
-        // What no node has is an amount or has operators, and nothing is made of those.
-        let features = wanted.constraint.iter().flat_map(|all| all.split(':'));
-        let features = features.filter(|one| self.kinds.iter().any(|kind| kind.has(one)));
-        let features = features.collect_vec();
-        let kinds = self.kinds_in(wanted.partition.as_deref()).into_iter();
-        let kinds = kinds.filter(move |kind| features.iter().all(|feature| kind.has(feature)));
-        kinds.map(|kind| kind.capacity(&wanted.gpu_type))
-    }
-
-    /// A queue of PBS may also just pass its jobs on, to any other.
-    fn kinds_in(&self, partitions: Option<&str>) -> Vec<&NodeKind> {
-        let own = self.kinds.iter().filter(|kind| kind.is_in(partitions)).collect_vec();
-        let untied = self.kinds.iter().filter(|kind| kind.partition.is_none()).collect_vec();
-        let some = [own, untied].into_iter().find(|kinds| !kinds.is_empty());
-        some.unwrap_or_else(|| self.kinds.iter().collect())
+        Ok(counts.last().copied().unwrap_or(0))
     }
 
     pub fn partitions_with_gpus(&self) -> Vec<&str> {
-        let with_gpus =
-            self.kinds.iter().filter(|kind| kind.gpus.iter().any(|&(_, count)| count > 0));
-        with_gpus.filter_map(|kind| kind.partition.as_deref()).unique().collect()
+        let with_gpus = self.node_types.iter().filter(|node| node.capacity(None).gpus > 0);
+        with_gpus.filter_map(|node| node.partition.as_deref()).unique().collect()
+    }
+
+    fn eligible_nodes(&self, resources: &Resources) -> impl Iterator<Item = Capacity> {
+        // A constraint that no node has is an amount or an expression, and is ignored.
+        let features = resources.constraint.iter().flat_map(|list| list.split(':'));
+        let features = features
+            .filter(|feature| self.node_types.iter().any(|node| node.has_feature(feature)))
+            .collect_vec();
+        self.node_types_in(resources.partition.as_deref())
+            .into_iter()
+            .filter(move |node| features.iter().all(|feature| node.has_feature(feature)))
+            .map(|node| node.capacity(resources.gpu_type.as_deref()))
+    }
+
+    /// Returns the partitions' own nodes, or else the nodes without a partition, or else all nodes,
+    /// since a routing queue of PBS may pass its jobs on to any other queue.
+    fn node_types_in(&self, partitions: Option<&str>) -> Vec<&NodeType> {
+        let all = self.node_types.iter();
+        let own = all.clone().filter(|node| node.is_in(partitions)).collect_vec();
+        let unassigned = all.clone().filter(|node| node.partition.is_none()).collect_vec();
+        [own, unassigned].into_iter().find(|nodes| !nodes.is_empty()).unwrap_or(all.collect())
     }
 }
 
-/// The nodes of a job that is running. Its variables describe only the first, or none.
+/// Nodes of one partition that have the same size and features.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub(super) struct NodeType {
+    /// A node without a partition serves the partitions that have no nodes of their own.
+    pub partition: Option<String>,
+    pub is_default_partition: bool,
+    /// The features, separated by commas.
+    pub features: String,
+    pub cores: u32,
+    pub gpus: Vec<GpuCount>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct GpuCount {
+    pub gpu_type: Option<String>,
+    pub count: u32,
+}
+
+impl NodeType {
+    /// `partitions` is a list with commas, or `None` for the default partition.
+    fn is_in(&self, partitions: Option<&str>) -> bool {
+        match partitions {
+            Some(list) => list.split(',').any(|name| self.partition.as_deref() == Some(name)),
+            None => self.is_default_partition,
+        }
+    }
+
+    fn has_feature(&self, feature: &str) -> bool {
+        self.features.split(',').any(|own| own.eq_ignore_ascii_case(feature))
+    }
+
+    fn capacity(&self, gpu_type: Option<&str>) -> Capacity {
+        let is_wanted =
+            |gpus: &&GpuCount| gpu_type.is_none() || gpus.gpu_type.as_deref() == gpu_type;
+        let gpus = self.gpus.iter().filter(is_wanted).map(|gpus| gpus.count).sum();
+        Capacity { cores: self.cores, gpus }
+    }
+}
+
+/// The GPUs of one partition.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Allocation {
-    pub scheduler: SchedulerKind,
-    pub job: String,
-    pub nodes: Vec<(String, Capacity)>,
-    /// Whether the scheduler's CPUs are hardware threads, of which a core has several.
-    pub has_threads: bool,
+pub struct PartitionGpus {
+    /// The partition's name, or `None` for the nodes that belong to no partition.
+    pub partition: Option<String>,
+    pub is_default: bool,
+    pub gpus: u32,
+    /// How many of the GPUs a job could get now.
+    pub idle: u32,
+}
+
+impl PartitionGpus {
+    /// Adds up the counts of single nodes, and sorts the partitions by name.
+    pub(super) fn sum(nodes: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let nodes = nodes.into_iter().filter(|node| node.gpus > 0);
+        let mut partitions: Vec<Self> = Vec::new();
+        for node in nodes.sorted_by_key(|node| node.partition.clone()) {
+            match partitions.last_mut() {
+                Some(sum) if sum.partition == node.partition => {
+                    sum.gpus += node.gpus;
+                    sum.idle += node.idle;
+                }
+                _ => partitions.push(node),
+            }
+        }
+        partitions
+    }
+}
+
+/// One node, as a task that names it needs to know it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Node {
+    /// One of the node's partitions, or `None` if it is in the default partition.
+    pub(super) partition: Option<String>,
+    /// The cores to ask for. It is 0 if an exclusive job gets all cores without asking, as under
+    /// Slurm, which may reserve some for itself.
+    pub(super) cores: u32,
+    pub(super) gpus: u32,
+    /// The node's state if a job would wait for it forever, such as "drained (bad DIMM)".
+    pub unavailable_state: Option<String>,
+}
+
+impl Node {
+    /// Asks for the whole node wherever `resources` leaves a choice.
+    pub(super) fn fill_in(&self, mut resources: Resources) -> Resources {
+        resources.nodes = Some(NonZeroU32::MIN);
+        resources.partition = resources.partition.or(self.partition.clone());
+        resources.exclusive.get_or_insert(true);
+        if resources.is_exclusive() {
+            resources.memory.get_or_insert(Memory::ALL);
+            let share = NonZeroU32::new(self.cores / resources.rank_count());
+            resources.cores_per_rank = resources.cores_per_rank.or(share);
+            if resources.gpus_per_rank.is_none() && self.gpus > 0 {
+                resources.gpus_per_node.get_or_insert(self.gpus);
+            }
+        }
+        resources
+    }
 }

@@ -1,65 +1,57 @@
-//! What became of jobs.
+//! The states of jobs, as a scheduler reports them.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 use rankwise_model::job::{Cause, QueuedJob};
 
-use super::Result;
-
-/// A scheduler's view of a job, or of one task of an array.
+/// A scheduler's view of a job, or of one element of a job array.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum JobState {
-    Waiting(Option<String>),
+    /// The job waits in the queue, for this reason.
+    Pending(Option<String>),
     Running,
-    /// It still runs, but its ranks have been told to make room for another job.
-    InGrace,
-    /// It is over, but its processes may still be saving their results.
-    Ending(Option<Cause>),
-    /// With a verdict where the scheduler ended it, and not the job itself.
-    Over(Option<Cause>),
+    /// The job has been preempted, and runs on until its grace time is over.
+    InGraceTime,
+    /// The job has ended, but its processes may still be saving their results.
+    Completing(Option<Cause>),
+    /// The job is gone. There is a cause if the scheduler ended it, and none if it exited.
+    Finished(Option<Cause>),
 }
 
 #[derive(Debug, Clone, Copy)]
-pub enum Signal {
-    CancelWaiting,
-    /// The job goes on, and has all its time to save results.
-    AskToStop,
-    Cancel,
+pub enum CancelMode {
+    /// Cancels only the jobs that have not started.
+    PendingOnly,
+    /// Asks running jobs to stop. They keep their remaining time to save their results.
+    Graceful,
+    Immediate,
 }
 
-/// An answer about several jobs, by number and position. What is missing is no longer in the queue.
+/// The states of several jobs, by job number and array index. A missing job has left the queue.
 #[derive(Debug, Default)]
 pub struct Queue(HashMap<(u64, u32), JobState>);
 
 impl Queue {
-    pub fn ask(wanted: &[(&QueuedJob, u32)]) -> Result<Self> {
-        let mut queue = Self::default();
-        for (kind, wanted) in wanted.iter().copied().into_group_map_by(|(job, _)| job.scheduler) {
-            super::of(kind).ask(&wanted, &mut queue)?;
-        }
-        Ok(queue)
-    }
-
-    /// What was said first stands.
-    pub(super) fn add(&mut self, job: &str, position: u32, fate: JobState) {
-        if let Some(number) = number(job) {
-            self.0.entry((number, position)).or_insert(fate);
+    /// Adds a state, unless an earlier answer has given one.
+    pub(super) fn add(&mut self, job_id: &str, index: u32, state: JobState) {
+        if let Some(number) = job_number(job_id) {
+            self.0.entry((number, index)).or_insert(state);
         }
     }
 
-    pub fn fate(&self, job: &QueuedJob, position: u32) -> Option<&JobState> {
-        self.0.get(&(number(&job.id)?, if job.is_array { position } else { 0 }))
+    pub fn state(&self, job: &QueuedJob, index: u32) -> Option<&JobState> {
+        self.0.get(&(job_number(&job.id)?, if job.is_array { index } else { 0 }))
     }
 
-    /// The jobs of those tasks of which nothing has been said.
-    pub(super) fn unknown<'a>(&self, wanted: &[(&'a QueuedJob, u32)]) -> Vec<&'a QueuedJob> {
-        let unknown = wanted.iter().filter(|(job, position)| self.fate(job, *position).is_none());
-        unknown.map(|&(job, _)| job).unique_by(|job| &job.id).collect()
+    /// Returns the jobs for which a wanted state is still missing.
+    pub(super) fn missing<'a>(&self, wanted: &[(&'a QueuedJob, u32)]) -> Vec<&'a QueuedJob> {
+        let missing = wanted.iter().filter(|(job, index)| self.state(job, *index).is_none());
+        missing.map(|&(job, _)| job).unique_by(|job| &job.id).collect()
     }
 }
 
-/// PBS adds its server's name, in full or cut short.
-fn number(job: &str) -> Option<u64> {
-    job.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+/// Drops the server's name, which PBS appends to an id either in full or truncated.
+fn job_number(job_id: &str) -> Option<u64> {
+    job_id.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }

@@ -1,74 +1,96 @@
-//! The batch script of one array.
+//! The batch script of one job array.
 
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rankwise_model::hardware::ranges;
 
-use super::Array;
+use super::JobArray;
 use crate::{Job, Text, shell};
 
-/// Only directives and one call of rankwise, which reads the rest from the run's record.
-pub struct Script<'a> {
+/// The script's comment shows at most this many characters of its list of tasks.
+const MAX_TASK_LIST_LEN: usize = 60;
+
+/// A batch script holds only directives and one call of rankwise, which reads the rest from the
+/// run's record.
+pub struct BatchScript<'a> {
     pub job: &'a Job,
-    pub array: &'a Array,
-    /// The run's directory.
-    pub run: &'a Path,
-    /// Where the scheduler is to put what the job prints, relative to the run, for a job's name.
-    pub log: fn(&str) -> PathBuf,
-    /// The words that run a task, given its position in the array.
-    pub runner: Vec<String>,
-    /// The jobs that must be over first.
-    pub after: &'a [String],
-    /// That of whoever submits it.
+    pub array: &'a JobArray,
+    pub run_dir: &'a Path,
+    /// Maps a job id to the file for the job's own output, relative to `run_dir`.
+    pub log_path: fn(&str) -> PathBuf,
+    /// The command that runs a task. The script appends the task's array index.
+    pub task_argv: Vec<String>,
+    /// The ids of the jobs that must end before this one starts.
+    pub dependencies: &'a [String],
+    /// The umask of the user who submits the script.
     pub umask: u32,
 }
 
-impl Script<'_> {
+impl BatchScript<'_> {
     pub(super) fn is_array(&self) -> bool {
         self.array.tasks.len() > 1
     }
 
-    /// Such as `0-99%8`.
-    pub(super) fn range(&self) -> Option<String> {
-        let cap = self.job.at_once.map(|most| format!("%{most}")).unwrap_or_default();
-        self.is_array().then(|| format!("0-{}{cap}", self.array.tasks.len() - 1))
+    /// Returns the array's indices with its throttle, such as `0-99%8`.
+    pub(super) fn index_range(&self) -> Option<String> {
+        let throttle = self.job.at_once.map(|limit| format!("%{limit}")).unwrap_or_default();
+        self.is_array().then(|| format!("0-{}{throttle}", self.array.tasks.len() - 1))
     }
 
-    /// The dependency on the earlier jobs, which Slurm and PBS spell alike.
+    /// Returns the dependency on the earlier jobs, which Slurm and PBS spell alike.
     pub(super) fn dependency(&self) -> Option<String> {
-        (!self.after.is_empty()).then(|| format!("afterany:{}", self.after.join(":")))
+        (!self.dependencies.is_empty()).then(|| format!("afterany:{}", self.dependencies.join(":")))
     }
 
-    /// `position` is the variable that holds a task's place in its array.
-    pub(super) fn text(&self, directives: impl Iterator<Item = String>, position: &str) -> String {
-        let job = self.job;
-        let sourcing =
-            job.source.iter().map(|file| shell::join(["source", &file.to_string_lossy()]));
-        let loading = (!job.modules.is_empty())
-            .then(|| format!("module load {}", job.modules.iter().join(" ")));
-        let shown = |word: &Text| {
-            let is_plain = word.as_str().replace(['{', '}'], "x")
-                == shell::quote(&word.as_str().replace(['{', '}'], "x"));
-            if is_plain { word.to_string() } else { shell::quote(word.as_str()).into_owned() }
-        };
-        let image =
-            job.container.iter().map(|container| format!("in {}:", shown(&container.image)));
-        let command = image.chain(job.command.iter().map(shown)).join(" ");
-        let steps = sourcing.chain(loading).chain([command]);
-        let steps: String =
-            steps.map(|step| format!("#   {}\n", step.replace(char::is_control, " "))).collect();
-        let tasks = ranges(self.array.tasks.iter().take(2000));
-        let tasks = if tasks.len() > 60 { format!("{}...", &tasks[..60]) } else { tasks };
-        let (which, position) = if self.is_array() {
-            (format!("Each of the tasks {tasks}"), format!("\"${position}\""))
-        } else {
-            (format!("Task {tasks}"), "0".to_owned())
-        };
+    /// Returns the script's text. The scheduler puts the array index into `index_variable`.
+    pub(super) fn render(
+        &self,
+        directives: impl Iterator<Item = String>,
+        index_variable: &str,
+    ) -> String {
+        let index = if self.is_array() { format!("\"${index_variable}\"") } else { "0".to_owned() };
         format!(
-            "#!/bin/bash\n{}\n# {which} runs this, as job.json has it:\n{steps}exec {} {position}\n",
-            directives.map(|line| line + "\n").join(""),
-            shell::join(&self.runner)
+            "#!/bin/bash\n{}\n\n{}exec {} {index}\n",
+            directives.format("\n"),
+            self.comment(),
+            shell::join(&self.task_argv)
         )
+    }
+
+    /// Describes what the tasks run, for someone who reads the script.
+    fn comment(&self) -> String {
+        let job = self.job;
+        let mut tasks = ranges(self.array.tasks.iter().take(2000));
+        if tasks.len() > MAX_TASK_LIST_LEN {
+            tasks.replace_range(MAX_TASK_LIST_LEN.., "...");
+        }
+        let mut steps = Vec::new();
+        for file in &job.source {
+            steps.push(shell::join(["source", &file.to_string_lossy()]));
+        }
+        if !job.modules.is_empty() {
+            steps.push(format!("module load {}", job.modules.iter().join(" ")));
+        }
+        let image =
+            job.container.iter().map(|container| format!("in {}:", quote(&container.image)));
+        steps.push(image.chain(job.command.iter().map(quote)).join(" "));
+
+        let subject = if self.is_array() { "Each of the tasks" } else { "Task" };
+        let mut comment = format!("# {subject} {tasks} runs this, as job.json has it:\n");
+        for step in steps {
+            comment += &format!("#   {}\n", step.replace(char::is_control, " "));
+        }
+        comment
+    }
+}
+
+/// Quotes an argument for the shell, unless only the braces of its placeholders would need that.
+fn quote(argument: &Text) -> String {
+    let without_braces = argument.as_str().replace(['{', '}'], "x");
+    if shell::quote(&without_braces) == without_braces {
+        argument.to_string()
+    } else {
+        shell::quote(argument.as_str()).into_owned()
     }
 }

@@ -106,17 +106,6 @@ pub struct QueuedJob {
     pub is_remote: bool,
 }
 
-impl QueuedJob {
-    /// Returns the scheduler's id for the task at this position.
-    pub fn name_of(&self, position: u32) -> String {
-        match self.scheduler {
-            _ if !self.is_array => self.id.clone(),
-            SchedulerKind::Slurm => format!("{}_{position}", self.id),
-            SchedulerKind::Pbs => self.id.replacen("[]", &format!("[{position}]"), 1),
-        }
-    }
-}
-
 /// The ranks and nodes of a task, and their resources. `None` stands for all cores or all GPUs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TaskShape {

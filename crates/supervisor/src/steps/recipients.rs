@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use rankwise_jobs::Signal;
-use rankwise_jobs::scheduler::slurm;
+use rankwise_jobs::launcher::srun;
 use rankwise_linux::{Process, host_name, process_env, signals};
 use rankwise_process::signals::*;
 
@@ -38,7 +38,7 @@ pub(super) fn deliver(signal: Signal, command: &Process) {
             Recipient::Process(pid) => signals::send(pid.cast_signed(), signal_number(signal)),
             Recipient::Step(pid) => {
                 // An srun that has no step yet has nothing to save.
-                let _ = slurm::signal_step_of(&process_env(), &host_name(), pid, signal);
+                let _ = srun::signal_step(&process_env(), &host_name(), pid, signal);
             }
         }
     }

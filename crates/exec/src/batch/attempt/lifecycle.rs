@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rankwise_jobs::launch::Launcher;
+use rankwise_jobs::launcher::{LauncherKind, LauncherSetting};
 use rankwise_jobs::{Signal, Task};
 use rankwise_linux::affinity;
 use rankwise_model::finding::{Code, Finding, Severity};
@@ -33,8 +33,7 @@ use super::staging_agents::StagingAgents;
 use crate::batch::backend::AssignedResources;
 use crate::batch::code_version::PossibleOutputs;
 use crate::batch::context::{Context, PendingTask};
-use crate::batch::launch::commands::{LaunchPlan, RankCommands};
-use crate::batch::launch::launcher::RankLauncher;
+use crate::batch::launch::{LaunchPlan, RankCommands};
 use crate::batch::output::{Delivery, Echo, LogWriter};
 use crate::error::{Error, Result, about};
 use crate::job_run::JobRun;
@@ -151,8 +150,8 @@ impl<'a> Attempt<'a> {
         }
         let places = run.places_of(task.index, self.number, scratch.as_deref());
         run.write_templates(task.index, &places, &self.folder.input())?;
-        let RankCommands { starter, commands, invocation, tells_ranks_apart } =
-            launch.of_ranks(&places, self.folder.path())?;
+        let RankCommands { launcher: starter, commands, invocation, tells_ranks_apart } =
+            RankCommands::new(&launch, &places, self.folder.path())?;
         self.preamble_bytes = log.metadata()?.len();
         if self.preamble_bytes > 0 {
             self.events.append(&AttemptEvent::Preamble(self.preamble_bytes))?;
@@ -195,7 +194,7 @@ impl<'a> Attempt<'a> {
         }
 
         let seen = results::seen_by_ranks(&self.folder);
-        let of_rank = seen.first_failure.filter(|_| starter != RankLauncher::Rankwise);
+        let of_rank = seen.first_failure.filter(|_| starter != LauncherKind::Direct);
         let outcome =
             verdict_of(failure.map(|own| of_rank.map_or(own, |end| (end.status, end.signal))));
         self.findings.extend(seen.findings);
@@ -259,18 +258,18 @@ impl<'a> Attempt<'a> {
             }
         };
         let launch = LaunchPlan::new(context, self.task, self.place, name).map_err(|failure| {
-            show(&failure.said);
+            show(&failure.shell_output);
             Error::Failed(failure.reason)
         })?;
-        show(&launch.environment.messages());
-        self.findings.extend(launch.environment.failure_finding());
+        show(&launch.shell_env().messages());
+        self.findings.extend(launch.shell_env().failure_finding());
         Ok(launch)
     }
 
     fn start_keepers(&mut self, launch: &LaunchPlan, log: &File) -> Result<()> {
         let mut channel = Channel::Input;
         let command = launch.on_each_node(|starter| {
-            if matches!(starter, RankLauncher::Mpirun(_)) {
+            if matches!(starter, LauncherKind::Mpirun(_)) {
                 channel = Channel::Record;
             }
             let run = self.context.run.record.directory().display();
@@ -293,11 +292,12 @@ impl<'a> Attempt<'a> {
     }
 
     /// Why ranks that have ended by themselves were asked to, by a notice or by the scheduler.
-    fn why_told(&self, starter: RankLauncher) -> Option<Cause> {
+    fn why_told(&self, starter: LauncherKind) -> Option<Cause> {
         let Context { control, backend, is_batch_job, run, .. } = self.context;
-        let has_steps = starter != RankLauncher::Rankwise || run.job.launcher == Launcher::None;
+        let has_steps =
+            starter != LauncherKind::Direct || run.job.launcher == LauncherSetting::None;
         let of_scheduler = || {
-            let may_know = *is_batch_job || backend.scheduler().is_some();
+            let may_know = *is_batch_job || backend.allocation().is_some();
             let why = may_know.then(|| control.ask_whether_job_is_ending())??;
             // During the grace time, only steps have heard of a preemption.
             (has_steps || why != Cause::Preempted).then_some(why)
@@ -354,7 +354,8 @@ impl<'a> Attempt<'a> {
     /// errors to name, the command's own failure is the better reason.
     fn inspect(&mut self, outcome: &TaskOutcome, extent: Extent) -> Option<String> {
         let job = &self.context.run.job;
-        let ranks = if job.launcher == Launcher::None { 1 } else { self.place.demand.shape.ranks };
+        let ranks =
+            if job.launcher == LauncherSetting::None { 1 } else { self.place.request.shape.ranks };
         let tool_result =
             self.tool_result.insert(results::inspect(job.tool?, ranks, &self.folder, extent));
         let fails = match tool_result.verdict {
@@ -403,7 +404,9 @@ impl<'a> Attempt<'a> {
         }
 
         let (unsaved, clashes) = self.keepers.take().map(StagingAgents::finish).unwrap_or_default();
-        if unsaved.is_none() && (self.orders.is_some() || run.job.launcher == Launcher::Torch) {
+        if unsaved.is_none()
+            && (self.orders.is_some() || run.job.launcher == LauncherSetting::Torch)
+        {
             self.folder.remove_control_files();
         }
         let kept_scratch = run

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use rankwise_jobs::scheduler::slurm;
+use rankwise_jobs::launcher::{LauncherKind, srun};
 use rankwise_model::job::{Cause, ControlRequest};
 use signal_hook::consts::{SIGKILL, SIGTERM};
 
@@ -11,7 +11,6 @@ use super::lifecycle::Attempt;
 use super::ranks::{Ranks, kill_processes_of, processes_of};
 use super::staging_agents::StagingAgents;
 use crate::batch::control::PASSED_ON;
-use crate::batch::launch::launcher::RankLauncher;
 
 pub(crate) const TICK: Duration = Duration::from_millis(50);
 
@@ -20,7 +19,7 @@ impl Attempt<'_> {
     pub(crate) fn follow(
         &mut self,
         ranks: &mut Ranks,
-        starter: RankLauncher,
+        starter: LauncherKind,
         step: &str,
     ) -> Option<Cause> {
         let control = &self.context.control;
@@ -67,11 +66,11 @@ impl Attempt<'_> {
             self.orders.as_ref().map(|orders| orders.append(&order).and_then(|()| orders.sync()));
     }
 
-    fn stop(&mut self, ranks: &mut Ranks, starter: RankLauncher, step: &str, may_save: bool) {
+    fn stop(&mut self, ranks: &mut Ranks, starter: LauncherKind, step: &str, may_save: bool) {
         let control = &self.context.control;
         self.keepers.iter_mut().for_each(|keepers| keepers.tell(ControlRequest::Stop));
         let (job, notice) = (
-            control.job.as_ref().filter(|_| starter == RankLauncher::Srun),
+            control.job.as_ref().filter(|_| starter == LauncherKind::Srun),
             self.deadline.notice(),
         );
         let is_job_ending =
@@ -86,7 +85,7 @@ impl Attempt<'_> {
                 self.let_save(ranks, starter, time);
             }
             self.post(ControlRequest::Stop);
-            if job.is_none_or(|job| slurm::stop_step(&job.id, step).is_err()) {
+            if job.is_none_or(|job| srun::stop_step(&job.id, step).is_err()) {
                 ranks.signal_group(SIGTERM);
             }
             self.deadline.grace()
@@ -97,7 +96,7 @@ impl Attempt<'_> {
         while is_patient() && processes_of(self.folder.path()).next().is_some() {
             std::thread::sleep(TICK);
         }
-        if starter == RankLauncher::Srun {
+        if starter == LauncherKind::Srun {
             ranks.signal(SIGTERM);
             ranks.wait(GRACE);
         }
@@ -109,13 +108,12 @@ impl Attempt<'_> {
     }
 
     /// Gives the workers notice, unless they have had it, and waits so long for them to end.
-    fn let_save(&self, ranks: &mut Ranks, starter: RankLauncher, time: Duration) {
+    fn let_save(&self, ranks: &mut Ranks, starter: LauncherKind, time: Duration) {
         if time.is_zero() {
             return;
         }
         // A signal is faster than the record, but a launcher would die of it.
-        if starter == RankLauncher::Rankwise
-            && !self.folder.had_checkpoint_signal().unwrap_or(false)
+        if starter == LauncherKind::Direct && !self.folder.had_checkpoint_signal().unwrap_or(false)
         {
             ranks.signal(SIGTERM);
         } else {

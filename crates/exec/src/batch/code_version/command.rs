@@ -3,7 +3,7 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use rankwise_jobs::launch::launcher_named;
+use rankwise_jobs::launcher::launcher_named;
 use rankwise_jobs::shell;
 use rankwise_model::env::Env;
 

@@ -13,13 +13,13 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use rankwise_jobs::environment::ShellEnv;
 use rankwise_model::job::CodeVersion;
 
 use super::hashes::hash_of;
 use super::query::{TIMEOUT, output_of};
 use super::sources::is_source;
 use super::stamp::Stamp;
-use crate::environment::Environment;
 
 /// A checkout that changes while it is being read is read again, up to this often in all.
 const MOST_READS: usize = 3;
@@ -107,7 +107,7 @@ impl Checkouts {
         &self,
         repository: &Repository,
         ignored: &[PathBuf],
-        environment: &Environment,
+        environment: &ShellEnv,
     ) -> Arc<Checkout> {
         let mut snapshots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(snapshot) = snapshots.get(&repository.root)
@@ -178,7 +178,7 @@ impl Stamps {
 struct Git<'a> {
     repository: &'a Repository,
     ignored: &'a [PathBuf],
-    environment: &'a Environment,
+    environment: &'a ShellEnv,
     deadline: Instant,
 }
 

@@ -4,12 +4,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use rankwise_jobs::environment::ShellEnv;
 use rankwise_model::env::Env;
 
 use super::hashes::{ELF_MAGIC, hash_of, open_regular, starts_with};
 use super::query::{TIMEOUT, output_of};
 use super::stamp::{FileCache, Stamp};
-use crate::environment::Environment;
 
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 /// The first page of an ELF file holds the sizes of its segments and its build ID.
@@ -53,7 +53,7 @@ impl Libraries {
     pub(super) fn of(
         &self,
         program: &Path,
-        environment: &Environment,
+        environment: &ShellEnv,
         variables: &Env,
     ) -> Vec<Library> {
         let Some(stamp) = Stamp::of(program) else { return Vec::new() };
@@ -69,11 +69,7 @@ impl Libraries {
     }
 }
 
-fn run_ldd(
-    program: &Path,
-    environment: &Environment,
-    search_path: Option<&str>,
-) -> Option<Vec<Link>> {
+fn run_ldd(program: &Path, environment: &ShellEnv, search_path: Option<&str>) -> Option<Vec<Link>> {
     if !starts_with(program, ELF_MAGIC) {
         return None;
     }

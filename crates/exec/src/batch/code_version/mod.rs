@@ -16,6 +16,7 @@ mod stamp;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use rankwise_jobs::environment::ShellEnv;
 use rankwise_jobs::{Job, Places, Text};
 use rankwise_model::env::Env;
 use rankwise_model::job::CodeVersion;
@@ -29,7 +30,6 @@ use self::hashes::{FileHashes, hash_of};
 use self::libraries::Libraries;
 pub(crate) use self::outputs::PossibleOutputs;
 use self::sources::is_program_text;
-use crate::environment::Environment;
 
 /// The name of an attempt's directory on scratch starts with this.
 const SCRATCH_PREFIX: &str = "rankwise-";
@@ -43,7 +43,7 @@ pub(crate) struct UserCommand<'a> {
     /// The file of the program; `None` if it is in a container image or not on the path.
     pub program: Option<&'a Path>,
     pub workdir: &'a Path,
-    pub environment: &'a Environment,
+    pub environment: &'a ShellEnv,
     /// The ranks' variables, as far as they are known before the launch.
     pub variables: &'a Env,
 }

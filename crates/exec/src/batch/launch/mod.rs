@@ -1,8 +1,13 @@
-//! Builds the commands that start the ranks of an attempt.
+//! Builds the commands that start an attempt's ranks and its staging agents.
 
-pub(crate) mod commands;
-pub(crate) mod job_env;
-pub(crate) mod launcher;
-pub(crate) mod mpi;
-pub(crate) mod own_launcher;
-pub(crate) mod supervision;
+mod cache;
+mod job_env;
+mod mpi_program;
+mod own_launcher;
+mod plan;
+mod rank_spec;
+mod ranks;
+
+pub(crate) use cache::LaunchCache;
+pub(crate) use plan::LaunchPlan;
+pub(crate) use ranks::RankCommands;

@@ -3,99 +3,73 @@
 //! The ranks stay placed and started as the user has asked. Their lines no longer mix, their background
 //! work finishes, and an MPI that the launcher cannot serve is noticed.
 
-use std::path::Path;
-
-use rankwise_jobs::launch::{Dialect, handles_output, launcher_named};
-use rankwise_jobs::{Expandable, LauncherSyntax, shell};
-use rankwise_model::bench::MpiFamily;
-use rankwise_model::env::Env;
+use rankwise_jobs::launcher::{LauncherKind, handles_output, launcher_named, srun};
+use rankwise_jobs::{Expandable, shell};
 use rankwise_record::ATTEMPT_VARIABLE;
 use rankwise_supervisor::spec::RankSpec;
 
-use super::commands::{LaunchPlan, recall};
-use super::launcher::RankLauncher;
-use super::mpi::{self, MpiProgram};
+use super::mpi_program::MpiProgram;
+use super::plan::LaunchPlan;
 use crate::batch::code_version::UserCommand;
 
-pub(crate) struct SupervisedCommand {
-    pub arguments: Vec<Expandable>,
+pub(super) struct SupervisedLaunch {
+    pub argv: Vec<Expandable>,
+    /// The supervisors mark each chunk of output with its rank.
     pub frames_output: bool,
 }
 
-impl LaunchPlan<'_> {
-    /// `arguments` are those of `command` before their variables are expanded. Returns `None` if the
-    /// command is no launcher, or one whose options are not all understood.
-    pub(crate) fn supervise_own_ranks(
-        &self,
-        command: &UserCommand,
-        arguments: &[Expandable],
-    ) -> Option<SupervisedCommand> {
-        let job = self.task.job;
-        if job.container.is_some() || job.tool.is_some() {
-            return None;
-        }
-        let (launcher, rest) = command.arguments.split_first()?;
-        let (starter, syntax) = self.identify_launcher(launcher, command.program?)?;
-        if starter == RankLauncher::Srun && hinders_supervisor(command.variables) {
-            return None;
-        }
-        let is_in_allocation = self.is_in_slurm_job || self.backend.scheduler().is_some();
-        let position = syntax.program_position(rest, is_in_allocation)?;
-        let (options, program) = (&rest[..position], &rest[position]);
-        // Launchers also look in the working directory and beside themselves, and a supervisor does not.
-        let file = shell::find_program(program, command.workdir, command.variables)?;
+/// `argv` holds the arguments of `command` before their variables are expanded. Returns `None` if the
+/// command is not a launcher, or has an option that rankwise does not know.
+pub(super) fn supervise_ranks(
+    plan: &LaunchPlan,
+    command: &UserCommand,
+    argv: &[Expandable],
+) -> Option<SupervisedLaunch> {
+    let job = plan.task.job;
+    if job.container.is_some() || job.tool.is_some() {
+        return None;
+    }
+    let env = command.variables;
+    let (name, arguments) = command.arguments.split_first()?;
+    let launcher_file = command.program?;
+    let launcher = match launcher_named(name)? {
+        "srun" if !srun::breaks_wrappers(env) => LauncherKind::Srun,
+        "mpirun" | "mpiexec" => LauncherKind::Mpirun(plan.finder.identify(launcher_file).flavor),
+        _ => return None,
+    };
+    let has_steps =
+        plan.context.control.job.as_ref().is_some_and(|it| it.scheduler.info().has_steps);
+    let is_in_allocation = has_steps || plan.context.backend.allocation().is_some();
+    let position = launcher.syntax()?.program_position(arguments, is_in_allocation)?;
+    let (options, rank_argv) = arguments.split_at(position);
+    // Launchers also look in the working directory and beside themselves, and a supervisor does not.
+    let program = shell::find_program(&rank_argv[0], command.workdir, env)?;
 
-        let own_options = match starter {
-            // The step keeps the name that sacct would show. An option of the user's comes later, and wins.
-            RankLauncher::Srun => vec![format!("--job-name={}", program.rsplit('/').next()?)],
-            RankLauncher::Mpirun(dialect) => dialect.exports([ATTEMPT_VARIABLE].into_iter()),
-            RankLauncher::Rankwise => Vec::new(),
-        };
-        let frames_output =
-            !handles_output(options, command.variables) && !command.variables.has("SLURM_LABELIO");
+    let frames_output = !handles_output(options, env) && !env.has("SLURM_LABELIO");
+    let mut spec = RankSpec {
+        background: job.background,
+        launcher_chunk_size: if frames_output { launcher.chunk_size() } else { None },
+        ..RankSpec::default()
+    };
+    let added_options = if let LauncherKind::Mpirun(flavor) = launcher {
+        flavor.export_options([ATTEMPT_VARIABLE])
+    } else {
         // The user's srun may lack --kill-on-bad-exit, so every rank checks its MPI, not only rank 0.
         let rank_command =
-            UserCommand { arguments: &rest[position..], program: Some(&file), ..*command };
-        let mpi_program =
-            if starter == RankLauncher::Srun { MpiProgram::find(&rank_command) } else { None };
-        let spec = RankSpec {
-            mpi: mpi_program.and_then(|program| self.linked_mpi(program, command.arguments)),
-            background: job.background,
-            launcher_chunk_size: if frames_output { starter.chunk_size() } else { None },
-            ..RankSpec::default()
-        };
-        let literal = |words: Vec<String>| words.iter().map(|it| Expandable::literal(it)).collect();
-        let arguments = [
-            arguments[..1].to_vec(),
-            literal(own_options),
-            arguments[1..=position].to_vec(),
-            literal(spec.command_line(Vec::new())),
-            arguments[position + 1..].to_vec(),
-        ];
-        Some(SupervisedCommand { arguments: arguments.concat(), frames_output })
-    }
-
-    fn identify_launcher(&self, name: &str, file: &Path) -> Option<(RankLauncher, LauncherSyntax)> {
-        let dialect = match launcher_named(name)? {
-            "srun" => return Some((RankLauncher::Srun, LauncherSyntax::SRUN)),
-            "mpirun" | "mpiexec" => {
-                let identify = || Ok(Some(mpi::identify(&self.environment, file)));
-                recall(&self.known.mpiruns, self.key(file), identify).ok()??.dialect
-            }
-            _ => return None,
-        };
-        let syntax = match dialect {
-            Dialect::Of(MpiFamily::OpenMpi) => LauncherSyntax::OPEN_MPI,
-            Dialect::Of(MpiFamily::Mpich) => LauncherSyntax::HYDRA,
-            _ => return None,
-        };
-        Some((RankLauncher::Mpirun(dialect), syntax))
-    }
-}
-
-/// Whether these variables have srun withhold the environment, or copy its program to the nodes.
-fn hinders_supervisor(variables: &Env) -> bool {
-    let limits_export = |name| variables.get(name).is_some_and(|list| !list.starts_with("ALL"));
-    ["SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV"].into_iter().any(limits_export)
-        || variables.has("SLURM_BCAST")
+            UserCommand { arguments: rank_argv, program: Some(&program), ..*command };
+        let mpi_program = MpiProgram::find(&rank_command);
+        spec.mpi = mpi_program.and_then(|program| program.linked_mpi(plan, command.arguments));
+        // The step keeps the name that sacct would show. The user's own option comes later, and wins.
+        vec![format!("--job-name={}", rank_argv[0].rsplit('/').next()?)]
+    };
+    log::debug!("adding a supervisor to each rank of the user's own {launcher:?}");
+    let literal = |argv: Vec<String>| argv.iter().map(|it| Expandable::literal(it)).collect();
+    let parts = [
+        argv[..1].to_vec(),
+        literal(added_options),
+        argv[1..=position].to_vec(),
+        literal(spec.command_line(Vec::new())),
+        argv[position + 1..].to_vec(),
+    ];
+    Some(SupervisedLaunch { argv: parts.concat(), frames_output })
 }

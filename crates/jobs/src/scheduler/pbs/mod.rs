@@ -1,95 +1,84 @@
 //! OpenPBS and PBS Professional.
 
-mod listing;
-mod nodes;
+mod attributes;
+mod cluster;
 mod options;
 mod queue;
 
 use std::collections::HashMap;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use rankwise_model::env::Env;
 use rankwise_model::job::{QueuedJob, SchedulerKind};
 
+use super::client::{describes_placement, run};
+use super::interface::JobVariables;
 use super::{
-    Allocation, Array, Cluster, Directive, Error, JobState, NamedNode, Queue, Result, Scheduler,
-    Script, Signal, Vacancy, answer, is_of_own_place, output,
+    Allocation, BatchScript, CancelMode, Cluster, Directive, Error, JobArray, JobState, Node,
+    PartitionGpus, Queue, Result, Scheduler, SchedulerInfo,
 };
 use crate::Job;
 
-/// They say how to reach PBS, not what a job has.
-const OF_USER: [&str; 5] = ["PBS_CONF_FILE", "PBS_DEFAULT", "PBS_SERVER", "PBS_EXEC", "PBS_HOME"];
-/// The release of OpenPBS that ignores `-V`.
-const EXPORTS_NOTHING: &str = "23.06.06";
+/// These variables configure the client and do not describe a job, so a new job inherits them.
+const CLIENT_SETTINGS: [&str; 5] =
+    ["PBS_CONF_FILE", "PBS_DEFAULT", "PBS_SERVER", "PBS_EXEC", "PBS_HOME"];
+/// In this release of OpenPBS, `qsub -V` exports nothing.
+const VERSION_WITHOUT_EXPORT: &str = "23.06.06";
 
 pub(super) struct Pbs;
 
 impl Scheduler for Pbs {
-    fn kind(&self) -> SchedulerKind {
-        SchedulerKind::Pbs
-    }
-
-    fn submitter(&self) -> &'static str {
-        "qsub"
-    }
-
-    fn own_job<'a>(&self, variables: &'a Env) -> Option<&'a str> {
-        variables.get("PBS_JOBID").filter(|id| is_id(id))
+    fn info(&self) -> &'static SchedulerInfo {
+        &SchedulerInfo {
+            kind: SchedulerKind::Pbs,
+            submit_program: "qsub",
+            overview_command: "pbsnodes -aSj",
+            has_steps: false,
+            can_share_nodes: false,
+            propagates_env: false,
+            thread_count_variable: Some("NCPUS"),
+        }
     }
 
     fn cluster(&self) -> Result<Cluster> {
-        nodes::cluster()
+        cluster::read()
     }
 
-    fn nodes(&self) -> Result<HashMap<String, NamedNode>> {
-        Ok(nodes::named())
+    fn nodes(&self) -> Result<HashMap<String, Node>> {
+        Ok(cluster::nodes())
     }
 
-    fn vacancies(&self) -> Result<Vec<Vacancy>> {
-        Ok(nodes::vacancies())
+    fn partition_gpus(&self) -> Result<Vec<PartitionGpus>> {
+        Ok(cluster::partition_gpus())
     }
 
-    fn overview(&self) -> &'static str {
-        "pbsnodes -aSj"
+    fn replacement_for(&self, option: &Directive) -> Option<&'static str> {
+        options::replacement_for(option)
     }
 
-    fn allocation(&self, job: &str) -> Result<Allocation> {
-        nodes::allocation(job)
+    fn render(&self, script: &BatchScript) -> String {
+        let directives = options::for_batch_job(script);
+        script.render(directives.iter().map(options::script_line), "PBS_ARRAY_INDEX")
     }
 
-    fn listed_nodes(&self, variables: &Env) -> Option<Vec<String>> {
-        nodes::in_file(variables.get("PBS_NODEFILE")?)
-    }
-
-    fn key_for(&self, option: &Directive) -> Option<&'static str> {
-        options::key_for(option)
-    }
-
-    fn text(&self, script: &Script) -> String {
-        script.text(options::of_script(script).iter().map(options::line), "PBS_ARRAY_INDEX")
-    }
-
-    fn try_out(&self, script: &Script, _: &Env) -> Result<()> {
-        options::check_launch(script.job)?;
+    fn validate(&self, script: &BatchScript, _: &Env) -> Result<()> {
         options::check(&script.array.resources)
     }
 
     fn submit(
         &self,
-        script: &Script,
+        script: &BatchScript,
         file: &Path,
         cluster: &Cluster,
-        variables: &Env,
+        env: &Env,
     ) -> Result<QueuedJob> {
-        let said = answer(self.qsub(script.job, &[], variables).arg(file))?;
-        let id = said.lines().map(str::trim).rfind(|line| is_id(line)).ok_or_else(|| {
-            Error::Refused(format!("qsub gave no job id, but said {:?}", said.trim()))
-        })?;
+        let stdout = run(self.qsub(script.job, &[], env).arg(file))?;
+        let id = stdout.lines().map(str::trim).rfind(|line| is_job_id(line));
         Ok(QueuedJob {
-            scheduler: self.kind(),
-            id: id.to_owned(),
+            scheduler: SchedulerKind::Pbs,
+            id: id.ok_or_else(|| Error::no_job_id("qsub", &stdout))?.to_owned(),
             is_array: script.is_array(),
             cluster: cluster.name.clone(),
             is_remote: false,
@@ -99,81 +88,84 @@ impl Scheduler for Pbs {
     fn interactive(
         &self,
         job: &Job,
-        array: &Array,
-        words: &[String],
+        array: &JobArray,
+        argv: &[String],
         has_terminal: bool,
-        variables: &Env,
+        env: &Env,
     ) -> Result<Command> {
         options::check(&array.resources)?;
         if !has_terminal {
-            return Err(Error::Refused("PBS gives a shell only to a terminal".to_owned()));
+            let message = "PBS starts an interactive job only from a terminal. Run rankwise shell \
+                           in one, or use rankwise submit.";
+            return Err(Error::Refused(message.to_owned()));
         }
-        let mut qsub = self.qsub(job, &options::of_shell(job, array), variables);
-        qsub.arg("--").args(words).stdin(Stdio::inherit());
+        let mut qsub = self.qsub(job, &options::for_interactive_job(job, array), env);
+        qsub.arg("--").args(argv);
         Ok(qsub)
     }
 
-    fn ask(&self, wanted: &[(&QueuedJob, u32)], queue: &mut Queue) -> Result<()> {
-        queue::ask(wanted, queue)
+    fn array_element_id(&self, array_id: &str, index: u32) -> String {
+        array_id.replacen("[]", &format!("[{index}]"), 1)
     }
 
-    fn fate_of(&self, job: &str) -> Result<Option<JobState>> {
-        queue::fate_of(job)
+    fn query(&self, wanted: &[(&QueuedJob, u32)], queue: &mut Queue) -> Result<()> {
+        queue::query(wanted, queue)
     }
 
-    fn time_left(&self, job: &str) -> Result<Option<Duration>> {
-        queue::time_left(job)
+    fn job_state(&self, job_id: &str) -> Result<Option<JobState>> {
+        queue::job_state(job_id)
     }
 
-    fn signal(&self, jobs: &[&QueuedJob], signal: Signal) -> Result<()> {
-        queue::signal(jobs, signal)
+    fn cancel(&self, jobs: &[&QueuedJob], mode: CancelMode) -> Result<()> {
+        queue::cancel(jobs, mode)
     }
 
-    fn cancel_own_job(&self, variables: &Env) -> Result<()> {
-        queue::delete(self.own_job(variables).as_slice())
+    fn job_env(&self, env: &Env) -> Option<JobVariables> {
+        let id = env.get("PBS_JOBID").filter(|id| is_job_id(id))?;
+        Some(JobVariables {
+            id: id.to_owned(),
+            element_id: id.to_owned(),
+            // On a Cray, the batch script may run on a service node.
+            is_single_local_node: false,
+            node_file: env.get("PBS_NODEFILE").map(PathBuf::from),
+        })
     }
 
-    /// qrerun is for operators.
-    fn requeue_own_job(&self, _: &Env) -> Option<Result<()>> {
-        None
+    fn allocation(&self, job_id: &str) -> Result<Allocation> {
+        let nodes = cluster::nodes_of_job(job_id)?;
+        Ok(Allocation { scheduler: self.info(), job_id: job_id.to_owned(), nodes, has_smt: false })
+    }
+
+    fn time_left(&self, job_id: &str) -> Result<Option<Duration>> {
+        queue::time_left(job_id)
     }
 }
 
 impl Pbs {
-    fn qsub(&self, job: &Job, options: &[Directive], variables: &Env) -> Command {
-        let mut qsub = command("qsub");
-        qsub.args(options.iter().flat_map(options::arguments));
-        let is_inside = self.own_job(variables).is_some();
-        let is_of_job = |name: &str| name.starts_with("PBS_") && !OF_USER.contains(&name);
-        let meddles = |name: &&str| {
-            *name == "PBS_DPREFIX" || is_inside && (is_of_job(name) || is_of_own_place(name))
+    /// Prepares qsub, without the variables that describe an enclosing job.
+    fn qsub(&self, job: &Job, options: &[Directive], env: &Env) -> Command {
+        let is_inside_job = self.job_env(env).is_some();
+        let describes_job =
+            |name: &str| name.starts_with("PBS_") && !CLIENT_SETTINGS.contains(&name);
+        // PBS_DPREFIX would make qsub skip the script's #PBS lines.
+        let is_withheld = |name: &str| {
+            name == "PBS_DPREFIX"
+                || is_inside_job && (describes_job(name) || describes_placement(name))
         };
-        for name in variables.names().filter(meddles) {
+        let mut qsub = Command::new("qsub");
+        qsub.args(options.iter().flat_map(options::arguments));
+        for name in env.names().filter(|name| is_withheld(name)) {
             qsub.env_remove(name);
         }
-        if version().is_ok_and(|version| version.as_deref() == Some(EXPORTS_NOTHING)) {
-            let names = variables.names().filter(|name| !meddles(name) && !is_of_job(name));
-            qsub.args(options::arguments(&options::exporting(job, names)));
+        if cluster::version().ok().flatten().as_deref() == Some(VERSION_WITHOUT_EXPORT) {
+            let names = env.names().filter(|name| !is_withheld(name) && !describes_job(name));
+            qsub.args(options::arguments(&options::export_by_name(job, names)));
         }
         qsub
     }
 }
 
-/// `None` where qstat is another scheduler's.
-fn version() -> Result<Option<String>> {
-    let said = output(command("qstat").arg("--version"))?;
-    let said = String::from_utf8_lossy(&[said.stdout, said.stderr].concat()).into_owned();
-    let rest = said.lines().find_map(|line| line.split_once("pbs_version"));
-    Ok(rest.map(|(_, version)| version.trim_matches([' ', '=']).to_owned()))
-}
-
-/// Such as `123.server` or `123[].server`.
-fn is_id(text: &str) -> bool {
+/// Recognizes an id such as `123.server` or `123[].server`.
+fn is_job_id(text: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_digit()) && !text.contains(char::is_whitespace)
-}
-
-fn command(program: &str) -> Command {
-    let mut command = Command::new(program);
-    command.stdin(Stdio::null());
-    command
 }

@@ -1,17 +1,16 @@
-//! What qsub is asked for.
+//! The options for qsub.
 
 use std::path::Path;
 
 use itertools::Itertools;
 
-use crate::launch::{APRUN_CANNOT_STAGE, Launcher};
-use crate::scheduler::{Array, Directive, Error, Result, Script};
+use crate::scheduler::{BatchScript, Directive, Error, JobArray, Result};
 use crate::{Job, Resources, shell};
 
-const LONGEST_NAME: usize = 64;
+const MAX_NAME_LEN: usize = 64;
 
-/// Options that rankwise must know of, and the keys that set them. One of `-l` goes by its resource.
-const OWNED: [(&[&str], &str); 8] = [
+/// The options and `-l` resources that rankwise sets itself, and what the user writes instead.
+const RESERVED: [(&[&str], &str); 8] = [
     (&["-J", "-t"], "a sweep, repeats or at-once"),
     (&["-N"], "name"),
     (&["-q"], "partition under [resources]"),
@@ -21,111 +20,107 @@ const OWNED: [(&[&str], &str); 8] = [
     (&["walltime"], "time under [resources]"),
     (
         &["select", "nodes", "ncpus", "ngpus", "mem"],
-        "the keys under [resources], and constraint for more in each chunk",
+        "the keys under [resources] (constraint adds to each chunk)",
     ),
 ];
 
-fn resources_in(option: &Directive) -> impl Iterator<Item = &str> {
-    let list = option.value.as_deref().filter(|_| option.name == "-l");
-    list.into_iter().flat_map(|list| list.split(',')).filter_map(|one| one.split('=').next())
-}
-
-pub(super) fn key_for(option: &Directive) -> Option<&'static str> {
-    let is_owned = |names: &[&str]| {
-        resources_in(option).chain([&*option.name]).any(|name| names.contains(&name))
-    };
-    OWNED.iter().find(|(names, _)| is_owned(names)).map(|&(_, key)| key)
-}
-
-/// Every site has its own names for these, so a guess would be ignored or refused.
-pub(super) fn check(resources: &Resources) -> Result<()> {
-    let refuse = |why: &str| Err(Error::Refused(why.to_owned()));
-    match resources {
-        Resources { gpu_type: Some(_), .. } => refuse(
-            "PBS has no gpu-type; give the site's resource, as in constraint = \"gpu_model=a100\"",
-        ),
-        Resources { qos: Some(_), .. } => refuse("PBS has no qos; name a queue as the partition"),
-        _ => Ok(()),
+/// Returns the names of the resources that an `-l` option asks for.
+fn resource_names(option: &Directive) -> Vec<&str> {
+    match (option.name.as_str(), &option.value) {
+        ("-l", Some(list)) => list.split(',').filter_map(|entry| entry.split('=').next()).collect(),
+        _ => Vec::new(),
     }
 }
 
-/// What would fail only once the job has its nodes.
-pub(super) fn check_launch(job: &Job) -> Result<()> {
-    let why = if job.is_under_pyxis() {
-        "pyxis is a part of Slurm; use an image for Apptainer"
-    } else if job.launcher == Launcher::Aprun && job.stage.is_some() {
-        APRUN_CANNOT_STAGE
+pub(super) fn replacement_for(option: &Directive) -> Option<&'static str> {
+    let mut names = resource_names(option);
+    names.push(&option.name);
+    let is_given = |reserved: &[&str]| names.iter().any(|name| reserved.contains(name));
+    RESERVED.iter().find(|(reserved, _)| is_given(reserved)).map(|&(_, key)| key)
+}
+
+/// Refuses the resources for which every site has its own name, since a guess would not work.
+pub(super) fn check(resources: &Resources) -> Result<()> {
+    let message = if resources.gpu_type.is_some() {
+        "PBS has no standard resource for gpu-type. Name your site's resource instead, as in \
+         constraint = \"gpu_model=a100\"."
+    } else if resources.qos.is_some() {
+        "PBS has no qos. Name a queue with partition instead."
     } else {
         return Ok(());
     };
-    Err(Error::Refused(why.to_owned()))
+    Err(Error::Refused(message.to_owned()))
 }
 
-fn of_task(job: &Job, Array { resources, shape, .. }: &Array) -> Vec<Directive> {
+pub(super) fn for_batch_job(script: &BatchScript) -> Vec<Directive> {
+    // Given a directory, PBS names each log after its job.
+    let log_dir = script.run_dir.join((script.log_path)("").parent().unwrap_or(Path::new("")));
+    let batch_options = Directive::list([
+        ("-J", script.index_range()),
+        ("-r", script.is_array().then(|| "y".to_owned())),
+        ("-W", script.dependency().map(|dependency| format!("depend={dependency}"))),
+        // PBS's default umask would hide the results from the user's group.
+        ("-W", Some(format!("umask={:04o}", script.umask))),
+        ("-S", Some("/bin/bash".to_owned())),
+        ("-j", Some("oe".to_owned())),
+        ("-o", Some(format!("{}/", log_dir.display()))),
+    ]);
+    let job = script.job;
+    [for_task(job, script.array), batch_options, job.scheduler_options.clone()].concat()
+}
+
+pub(super) fn for_interactive_job(job: &Job, array: &JobArray) -> Vec<Directive> {
+    [vec![Directive::flag("-I")], for_task(job, array), job.scheduler_options.clone()].concat()
+}
+
+/// Returns the options for one task's resources, with a chunk for each node.
+fn for_task(job: &Job, JobArray { resources, shape, .. }: &JobArray) -> Vec<Directive> {
     let cores = shape.cores_per_rank.unwrap_or(1).saturating_mul(shape.ranks_per_node);
-    let memory = resources.memory.map(|memory| memory.mebibytes());
-    let chunk = [
+    let mebibytes = resources.memory.and_then(|memory| memory.mebibytes());
+    let select = [
         Some(format!("select={}:ncpus={cores}:mpiprocs={}", shape.nodes, shape.ranks_per_node)),
         shape.gpus_per_node.filter(|&gpus| gpus > 0).map(|gpus| format!("ngpus={gpus}")),
-        memory.flatten().map(|size| format!("mem={size}mb")),
+        mebibytes.map(|size| format!("mem={size}mb")),
         resources.constraint.clone(),
         resources.node_name.as_ref().map(|name| format!("host={name}")),
     ];
-    let is_placed = job.scheduler_options.iter().flat_map(resources_in).contains(&"place");
-    let sharing = if resources.is_exclusive() || memory == Some(None) { ":exclhost" } else { "" };
-    let all = Directive::those_with_values([
-        ("-N", Some(name(&job.name))),
-        ("-l", Some(chunk.into_iter().flatten().join(":"))),
-        ("-l", (!is_placed).then(|| format!("place=scatter{sharing}"))),
+    let takes_all_memory = resources.memory.is_some() && mebibytes.is_none();
+    let sharing = if resources.is_exclusive() || takes_all_memory { ":exclhost" } else { "" };
+    let user_sets_place = job.scheduler_options.iter().flat_map(resource_names).contains(&"place");
+    let mut options = Directive::list([
+        ("-N", Some(portable_name(&job.name))),
+        ("-l", Some(select.into_iter().flatten().join(":"))),
+        ("-l", (!user_sets_place).then(|| format!("place=scatter{sharing}"))),
         ("-l", resources.time.map(|time| format!("walltime={}", time.for_pbs()))),
         ("-q", resources.partition.clone()),
         ("-A", resources.account.clone()),
     ]);
-    all.chain([Directive::flag("-V")]).collect()
+    options.push(Directive::flag("-V"));
+    options
 }
 
-/// Only what every release takes.
-fn name(name: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
-    let start = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "job_" };
-    let rest = name.chars().map(|c| if is_plain(c) { c } else { '_' });
-    start.chars().chain(rest).take(LONGEST_NAME).collect()
+/// Turns a job's name into one that every release of PBS accepts.
+fn portable_name(name: &str) -> String {
+    let prefix = if name.starts_with(|c: char| c.is_ascii_alphabetic()) { "" } else { "job_" };
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    prefix.chars().chain(name.chars()).take(MAX_NAME_LEN).collect()
 }
 
-pub(super) fn of_script(script: &Script) -> Vec<Directive> {
-    let mut all = of_task(script.job, script.array);
-    // Given a folder, PBS names each log after its job.
-    let logs = script.run.join((script.log)("").parent().unwrap_or(Path::new("")));
-    all.extend(Directive::those_with_values([
-        ("-J", script.range()),
-        ("-r", script.is_array().then(|| "y".to_owned())),
-        ("-W", script.dependency().map(|dependency| format!("depend={dependency}"))),
-        // Its own would keep the results from the user's group.
-        ("-W", Some(format!("umask={:04o}", script.umask))),
-        ("-S", Some("/bin/bash".to_owned())),
-        ("-j", Some("oe".to_owned())),
-        ("-o", Some(format!("{}/", logs.display()))),
-    ]));
-    [all, script.job.scheduler_options.clone()].concat()
-}
-
-pub(super) fn of_shell(job: &Job, array: &Array) -> Vec<Directive> {
-    [vec![Directive::flag("-I")], of_task(job, array), job.scheduler_options.clone()].concat()
-}
-
-/// By name, so that no value is on a command line. It replaces the user's `-v`, and so takes that in.
-pub(super) fn exporting<'a>(job: &'a Job, names: impl Iterator<Item = &'a str>) -> Directive {
+/// Returns a `-v` option that exports variables by name, so that no value is on a command line. It
+/// overrides the user's `-v`, and therefore includes that list.
+pub(super) fn export_by_name<'a>(job: &'a Job, names: impl Iterator<Item = &'a str>) -> Directive {
     let is_plain = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    let users = job.scheduler_options.iter().filter(|option| option.name == "-v");
-    let users = users.filter_map(|option| option.value.as_deref());
-    Directive::new("-v", names.filter(is_plain).chain(users).join(","))
+    let user_options = job.scheduler_options.iter().filter(|option| option.name == "-v");
+    let user_lists = user_options.filter_map(|option| option.value.as_deref());
+    Directive::new("-v", names.filter(is_plain).chain(user_lists).join(","))
 }
 
+/// Formats an option for the command line.
 pub(super) fn arguments(option: &Directive) -> impl Iterator<Item = &str> {
-    [&*option.name].into_iter().chain(option.value.as_deref())
+    [option.name.as_str()].into_iter().chain(option.value.as_deref())
 }
 
-/// qsub reads quotes as a shell does, and expands nothing.
-pub(super) fn line(option: &Directive) -> String {
+/// Formats an option for a batch script. qsub reads quotes as a shell does, and expands nothing.
+pub(super) fn script_line(option: &Directive) -> String {
     format!("#PBS {}", shell::join(arguments(option)))
 }

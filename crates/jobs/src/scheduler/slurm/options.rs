@@ -1,14 +1,15 @@
-//! What sbatch and salloc are asked for.
+//! The options for sbatch and salloc.
 
 use std::path::Path;
 
 use itertools::Itertools;
 
-use crate::Job;
-use crate::scheduler::{Array, Directive, Script};
+use super::steps::gres_option;
+use crate::scheduler::{BatchScript, Directive, JobArray};
+use crate::{Job, shell};
 
-/// Options that rankwise must know of, and the keys that set them.
-const OWNED: [(&[&str], &str); 18] = [
+/// The options that rankwise sets itself, and what the user writes instead.
+const RESERVED: [(&[&str], &str); 18] = [
     (&["--array", "-a"], "a sweep, repeats or at-once"),
     (&["--job-name", "-J"], "name"),
     (&["--time", "-t"], "time under [resources]"),
@@ -32,37 +33,72 @@ const OWNED: [(&[&str], &str); 18] = [
     (&["--quiet", "-Q", "--test-only"], "rankwise submit --dry-run"),
 ];
 
-/// A site file may hold them, and salloc does not know them.
-const FOR_BATCH_JOBS: [&str; 6] =
+/// salloc does not know these options, which a site file may hold for its batch jobs.
+const SBATCH_ONLY: [&str; 6] =
     ["--requeue", "--no-requeue", "--export", "--export-file", "--open-mode", "--propagate"];
 
-pub(super) fn key_for(option: &Directive) -> Option<&'static str> {
-    OWNED.iter().find(|(names, _)| is_one_of(names, option)).map(|&(_, key)| key)
+pub(super) fn replacement_for(option: &Directive) -> Option<&'static str> {
+    RESERVED.iter().find(|(names, _)| is_one_of(names, option)).map(|&(_, key)| key)
 }
 
-/// Slurm takes the start of a long name for it, unless that is a name itself.
+/// Slurm accepts any prefix of a long option, unless the prefix is an option itself, as `--gpus` is.
 fn is_one_of(names: &[&str], option: &Directive) -> bool {
-    let may_be_short = option.name.starts_with("--") && option.name != "--gpus";
-    names.iter().any(|name| *name == option.name || may_be_short && name.starts_with(&option.name))
+    let may_be_prefix = option.name.starts_with("--") && option.name != "--gpus";
+    names.iter().any(|name| *name == option.name || may_be_prefix && name.starts_with(&option.name))
 }
 
-/// What one task needs. The user's options that it has taken in are removed from `users`.
-fn of_task(job: &Job, array: &Array, users: &mut Vec<Directive>) -> Vec<Directive> {
-    let Array { resources, shape, .. } = array;
-    let has = |names: &[&str]| users.iter().any(|option| is_one_of(names, option));
-    // Slurm's CPUs would otherwise be hardware threads.
-    let threads = shape.cores_per_rank.filter(|_| !has(&["--hint", "--threads-per-core"]));
-    // Sites that count GPUs by an option of their own keep it, and other generic resources stay.
-    let kind = resources.gpu_type.as_ref().map(|kind| format!("{kind}:")).unwrap_or_default();
-    let gpus =
-        shape.gpus_per_node.filter(|&gpus| gpus > 0 && !has(&["--gpus", "-G", "--gpus-per-node"]));
-    let all = Directive::those_with_values([
+pub(super) fn for_sbatch(script: &BatchScript) -> Vec<Directive> {
+    let mut user_options = script.job.scheduler_options.clone();
+    let mut options = for_task(script.job, script.array, &mut user_options);
+    options.extend(Directive::list([
+        ("--array", script.index_range()),
+        ("--dependency", merge(&["--dependency", "-d"], script.dependency(), &mut user_options)),
+        ("--chdir", Some(script.run_dir.display().to_string())),
+        ("--output", Some(log_pattern(script))),
+        ("--open-mode", Some("append".to_owned())),
+    ]));
+    if script.job.attempts() > 1 {
+        options.push(Directive::flag("--requeue"));
+    }
+    [options, user_options].concat()
+}
+
+pub(super) fn for_salloc(job: &Job, array: &JobArray) -> Vec<Directive> {
+    let mut user_options = job.scheduler_options.clone();
+    user_options.retain(|option| !SBATCH_ONLY.contains(&option.name.as_str()));
+    [for_task(job, array, &mut user_options), user_options].concat()
+}
+
+/// Returns the srun command that gives a shell all of a new job's first node. That step takes nothing
+/// from later steps, and leaves the job's sizes in their environment.
+pub(super) fn interactive_step(array: &JobArray, has_terminal: bool) -> Vec<String> {
+    let srun = "srun --nodes=1 --ntasks=1 --ntasks-per-node=1 --overlap --whole --mem=0 --mpi=none \
+                --cpu-bind=none --preserve-env";
+    let argv = srun.split_whitespace().chain(has_terminal.then_some("--pty"));
+    argv.map(str::to_owned).chain([gres_option(array.shape.gpus_per_node)]).collect()
+}
+
+/// Returns the options for one task's resources. Any of `user_options` that it merges in is removed.
+fn for_task(job: &Job, array: &JobArray, user_options: &mut Vec<Directive>) -> Vec<Directive> {
+    let JobArray { resources, shape, .. } = array;
+    let user_sets = |names: &[&str]| user_options.iter().any(|option| is_one_of(names, option));
+    // Without --threads-per-core=1, Slurm's CPUs are hardware threads.
+    let counts_cores =
+        shape.cores_per_rank.is_some() && !user_sets(&["--hint", "--threads-per-core"]);
+    // A site that requires another option for GPUs gets only that one.
+    let gpus = match (shape.gpus_per_node, &resources.gpu_type) {
+        _ if user_sets(&["--gpus", "-G", "--gpus-per-node"]) => None,
+        (None | Some(0), _) => None,
+        (Some(count), Some(gpu_type)) => Some(format!("gpu:{gpu_type}:{count}")),
+        (Some(count), None) => Some(format!("gpu:{count}")),
+    };
+    let mut options = Directive::list([
         ("--job-name", Some(job.name.clone())),
         ("--nodes", Some(shape.nodes.to_string())),
         ("--ntasks-per-node", Some(shape.ranks_per_node.to_string())),
         ("--cpus-per-task", shape.cores_per_rank.map(|cores| cores.to_string())),
-        ("--threads-per-core", threads.map(|_| "1".to_owned())),
-        ("--gres", joined(&["--gres"], gpus.map(|gpus| format!("gpu:{kind}{gpus}")), users)),
+        ("--threads-per-core", counts_cores.then(|| "1".to_owned())),
+        ("--gres", merge(&["--gres"], gpus, user_options)),
         ("--mem", resources.memory.map(|memory| memory.for_slurm())),
         ("--time", resources.time.map(|time| time.for_slurm())),
         ("--partition", resources.partition.clone()),
@@ -71,59 +107,45 @@ fn of_task(job: &Job, array: &Array, users: &mut Vec<Directive>) -> Vec<Directiv
         ("--constraint", resources.constraint.clone()),
         ("--nodelist", resources.node_name.clone()),
     ]);
-    all.chain(resources.is_exclusive().then(|| Directive::flag("--exclusive"))).collect()
+    if resources.is_exclusive() {
+        options.push(Directive::flag("--exclusive"));
+    }
+    options
 }
 
-/// One list of our value and the user's, since a second option would replace the first.
-fn joined(names: &[&str], own: Option<String>, users: &mut Vec<Directive>) -> Option<String> {
-    let theirs =
-        users.extract_if(.., |option| is_one_of(names, option)).filter_map(|option| option.value);
-    Some(own.into_iter().chain(theirs).join(",")).filter(|list| !list.is_empty())
+/// Joins our value and the user's into one list, since a second option would replace the first.
+fn merge(names: &[&str], own: Option<String>, user_options: &mut Vec<Directive>) -> Option<String> {
+    let matching = user_options.extract_if(.., |option| is_one_of(names, option));
+    let list = own.into_iter().chain(matching.filter_map(|option| option.value)).join(",");
+    (!list.is_empty()).then_some(list)
 }
 
-pub(super) fn of_script(script: &Script) -> Vec<Directive> {
-    let mut users = script.job.scheduler_options.clone();
-    let mut all = of_task(script.job, script.array, &mut users);
-    all.extend(Directive::those_with_values([
-        ("--array", script.range()),
-        ("--dependency", joined(&["--dependency", "-d"], script.dependency(), &mut users)),
-        ("--chdir", Some(script.run.display().to_string())),
-        ("--output", Some(log_pattern(script))),
-        ("--open-mode", Some("append".to_owned())),
-    ]));
-    all.extend((script.job.attempts() > 1).then(|| Directive::flag("--requeue")));
-    [all, users].concat()
+/// Returns the value of `--output`. It is absolute, since Slurm would also expand a `%` in the working
+/// directory. A backslash turns patterns off, so in such a directory all jobs append to one log.
+fn log_pattern(script: &BatchScript) -> String {
+    let dir = script.run_dir.display().to_string();
+    let dir = if dir.contains('\\') { dir.replace('\\', r"\\") } else { dir.replace('%', "%%") };
+    let log = (script.log_path)(if script.is_array() { "%A_%a" } else { "%j" });
+    Path::new(&dir).join(log).display().to_string()
 }
 
-pub(super) fn of_shell(job: &Job, array: &Array) -> Vec<Directive> {
-    let mut users = job.scheduler_options.clone();
-    users.retain(|option| !FOR_BATCH_JOBS.contains(&&*option.name));
-    [of_task(job, array, &mut users), users].concat()
+/// Formats an option for the command line.
+pub(super) fn argument(Directive { name, value }: &Directive) -> String {
+    match value {
+        Some(value) if name.starts_with("--") => format!("{name}={value}"),
+        Some(value) => format!("{name}{value}"),
+        None => name.clone(),
+    }
 }
 
-/// Absolute, since Slurm takes a `%` in the working directory for a pattern too. A backslash
-/// turns patterns off, so under one all jobs append to one log.
-fn log_pattern(script: &Script) -> String {
-    let run = script.run.display().to_string();
-    let run = if run.contains('\\') { run.replace('\\', r"\\") } else { run.replace('%', "%%") };
-    let log = (script.log)(if script.is_array() { "%A_%a" } else { "%j" });
-    Path::new(&run).join(log).display().to_string()
-}
-
-fn with_value(option: &Directive, value: &str) -> String {
-    format!("{}{}{value}", option.name, if option.name.starts_with("--") { "=" } else { "" })
-}
-
-pub(super) fn argument(option: &Directive) -> String {
-    option.value.as_ref().map_or(option.name.clone(), |value| with_value(option, value))
-}
-
-/// `#SBATCH` is not shell: `$` means nothing, and a backslash escapes even in single quotes.
-pub(super) fn line(option: &Directive) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+=:,./@%".contains(c);
-    let quoted = |value: &String| {
-        with_value(option, &format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\"")))
-    };
-    let special = option.value.as_ref().filter(|value| !value.chars().all(is_plain));
-    format!("#SBATCH {}", special.map_or_else(|| argument(option), quoted))
+/// Formats an option for a batch script. `#SBATCH` lines are not shell: `$` means nothing, and a
+/// backslash escapes even in single quotes.
+pub(super) fn script_line(option: &Directive) -> String {
+    let mut option = option.clone();
+    if let Some(value) = &mut option.value
+        && !value.chars().all(shell::needs_no_quotes)
+    {
+        *value = format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""));
+    }
+    format!("#SBATCH {}", argument(&option))
 }

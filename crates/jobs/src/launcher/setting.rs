@@ -16,20 +16,21 @@ use serde::{Deserialize, Serialize};
     strum::EnumString,
     strum::VariantNames,
 )]
-#[serde(rename_all = "lowercase")]
+#[serde(rename = "Launcher", rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
-pub enum Launcher {
-    /// srun under Slurm, mpiexec or aprun under PBS; elsewhere mpirun if there is one, or else direct.
+pub enum LauncherSetting {
+    /// Use srun under Slurm, and mpiexec or aprun under PBS. Elsewhere, use mpirun if there is one,
+    /// or else start the ranks directly.
     #[default]
     Auto,
-    /// Under Slurm; elsewhere the same as auto.
+    /// Use srun under Slurm. Elsewhere, this is the same as auto.
     Srun,
-    /// Or mpiexec.
+    /// Use mpirun or mpiexec.
     #[serde(alias = "mpiexec")]
     Mpirun,
-    /// Under PBS; elsewhere the same as auto.
+    /// Use aprun under PBS. Elsewhere, this is the same as auto.
     Aprun,
-    /// One rank for each GPU, with torchrun's variables.
+    /// Start one rank for each GPU, with the variables that torchrun would set.
     Torch,
     /// rankwise starts the ranks itself, on one node.
     Direct,
@@ -37,7 +38,7 @@ pub enum Launcher {
     None,
 }
 
-/// The launcher that a program is, if it is one.
+/// Returns the launcher's name if `program` is a launcher, such as `mpirun` for `/bin/mpirun.mpich`.
 pub fn launcher_named(program: &str) -> Option<&str> {
     let name = program.rsplit('/').next()?.split('.').next();
     name.filter(|name| ["srun", "mpirun", "mpiexec", "aprun", "torchrun"].contains(name))

@@ -1,23 +1,23 @@
 //! Finds the program in a launcher's command line that the user has written.
 //!
 //! A mistake here would break a command that works. So the tables have only options that are known to
-//! work with a wrapper before the program, and a line with any other option has no answer.
+//! work with a wrapper before the program, and a line with any other option is left alone.
 
-/// The options of one launcher, without their dashes.
+/// The options of one launcher, without their dashes and separated by spaces.
 #[derive(Debug)]
 pub struct LauncherSyntax {
     flags: &'static str,
     with_value: &'static str,
-    /// These take a name and a value, as `--mca` does.
+    /// These options take a name and a value, as `--mca` does.
     with_two_values: &'static str,
-    /// These take a value, which can name hosts outside any allocation.
+    /// These options take a value that can name hosts outside any allocation.
     with_hosts: &'static str,
-    /// Whether `-n4` and `-c8` are options with their values, as they are for `getopt`.
+    /// A short option may be joined to its value, as in `-n4`.
     joins_short_values: bool,
 }
 
 impl LauncherSyntax {
-    pub const SRUN: Self = Self {
+    pub(super) const SRUN: Self = Self {
         flags: "E O Q X l s u v K k I exact exclusive overlap overcommit oversubscribe label quiet \
                 unbuffered verbose kill-on-bad-exit no-kill immediate preserve-env propagate whole",
         with_value: "n N c G t J m C w x r p A q o e i D W ntasks nodes cpus-per-task ntasks-per-node \
@@ -31,7 +31,7 @@ impl LauncherSyntax {
         joins_short_values: true,
     };
 
-    pub const OPEN_MPI: Self = Self {
+    pub(super) const OPEN_MPI: Self = Self {
         flags: "q v quiet verbose oversubscribe allow-run-as-root report-bindings display-map \
                 use-hwthread-cpus pernode tag-output timestamp-output",
         with_value: "n np c N npernode npersocket map-by rank-by bind-to cpu-set cpu-list x stdin \
@@ -42,7 +42,7 @@ impl LauncherSyntax {
     };
 
     /// The mpirun of MPICH and of Intel MPI.
-    pub const HYDRA: Self = Self {
+    pub(super) const HYDRA: Self = Self {
         flags: "l prepend-rank genvall envall print-all-exitcodes print-rank-map",
         with_value: "n np ppn perhost bind-to map-by membind iface wdir launcher bootstrap",
         with_two_values: "genv env",
@@ -51,7 +51,7 @@ impl LauncherSyntax {
     };
 
     /// Returns the program's position among the launcher's `arguments`. Outside an allocation, other
-    /// hosts may not see this one's files, so a line that names hosts has no answer there.
+    /// hosts may not see this one's files, so a line that names hosts is left alone there.
     pub fn program_position(&self, arguments: &[String], is_in_allocation: bool) -> Option<usize> {
         // A lone colon starts another program, and a supervisor reads two as an escaped one.
         if arguments.iter().any(|argument| argument == ":" || argument.starts_with("::")) {
@@ -113,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn a_line_that_a_wrapper_could_break_has_no_answer() {
+    fn a_line_that_a_wrapper_could_break_is_left_alone() {
         for (syntax, line) in [
             (LauncherSyntax::SRUN, "-n 4"),
             (LauncherSyntax::SRUN, "--multi-prog ranks.conf"),

@@ -1,0 +1,88 @@
+//! Decides what the supervisors of an attempt's ranks are to do.
+
+use std::path::{Path, PathBuf};
+
+use rankwise_jobs::Places;
+use rankwise_jobs::launcher::{LauncherKind, LauncherSetting, MpirunFlavor};
+use rankwise_jobs::scheduler::retry;
+use rankwise_process::own_program;
+use rankwise_supervisor::spec::{BindSpec, RankSpec, ToolRun, TorchLaunch};
+
+use super::job_env::JobEnv;
+use super::plan::LaunchPlan;
+
+/// Returns the parts of the spec that do not depend on the program and its arguments.
+pub(super) fn for_task(
+    plan: &LaunchPlan,
+    launcher: LauncherKind,
+    places: &Places,
+    workdir: &Path,
+    env: &JobEnv,
+) -> RankSpec {
+    let job = plan.task.job;
+    let shape = plan.shape();
+    let mounts = container_mounts(plan, places, workdir);
+    // Under pyxis the supervisor runs inside the container, where it extends the image's own PATH.
+    let is_expanded_inside = |name| job.is_under_pyxis() && env.unexpanded.contains(name);
+    let is_for_container = |name| job.container.is_some() && !is_expanded_inside(name);
+    RankSpec {
+        binding: binding(plan, launcher),
+        torch: (job.launcher == LauncherSetting::Torch)
+            .then(|| TorchLaunch { shape, name: plan.name.clone() }),
+        tool: job.tool.map(|tool| ToolRun {
+            tool,
+            options: job.tool_options.clone(),
+            has_peers: shape.ranks > 1,
+        }),
+        notice: job.checkpoint_signal,
+        container: job.container.as_ref().map(|image| image.of_attempt(plan.task, places, &mounts)),
+        background: job.background,
+        variables: job.env.keys().filter(|&name| is_for_container(name)).cloned().collect(),
+        unexpanded: env.unexpanded.clone(),
+        is_watched: job.watch,
+        // The scheduler's SIGTERM would kill workers that are to get a signal and time to save.
+        detaches: job.checkpoint_signal.is_some() && scheduler_signals_all_processes(plan),
+        ..RankSpec::default()
+    }
+}
+
+fn binding(plan: &LaunchPlan, launcher: LauncherKind) -> Option<BindSpec> {
+    let job = plan.task.job;
+    let shape = plan.shape();
+    // A command that starts its own ranks would hand one rank's thread count to them all.
+    if job.launcher == LauncherSetting::None {
+        return None;
+    }
+    // aprun does not tell a rank how many others share its node.
+    let is_aprun = launcher == LauncherKind::Mpirun(MpirunFlavor::Aprun);
+    Some(BindSpec {
+        flags: job.bind.clone()?,
+        cores_per_rank: shape.cores_per_rank,
+        gpus_per_rank: shape.gpus_per_rank,
+        shows_all_gpus: job.launcher == LauncherSetting::Torch,
+        local_size: is_aprun.then_some(shape.ranks_per_node),
+    })
+}
+
+/// Returns the paths that a container must see.
+fn container_mounts(plan: &LaunchPlan, places: &Places, workdir: &Path) -> Vec<PathBuf> {
+    let job = plan.task.job;
+    // The run directory holds {checkpoint}, and {input} and {output} unless they are on scratch.
+    let run_dir = plan.context.run.record.directory();
+    let mut mounts = vec![job.here.clone(), workdir.to_owned(), run_dir.to_owned()];
+    if let Some(scratch) = places.input.as_deref().and_then(Path::parent)
+        && !scratch.starts_with(run_dir)
+    {
+        mounts.push(scratch.to_owned());
+    }
+    if job.is_under_pyxis() {
+        mounts.push(own_program().into());
+    }
+    mounts
+}
+
+fn scheduler_signals_all_processes(plan: &LaunchPlan) -> bool {
+    let Some(job) = &plan.context.control.job else { return false };
+    let cached = &plan.context.launch_cache.scheduler_signals_all_processes;
+    *cached.get_or_init(|| retry(|| job.scheduler.signals_all_processes()).unwrap_or(false))
+}

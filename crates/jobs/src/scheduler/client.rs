@@ -1,0 +1,90 @@
+//! Runs a scheduler's client commands, and turns their failures into errors.
+
+use std::io;
+use std::process::{Command, Output};
+use std::time::Duration;
+
+use itertools::Itertools;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("{0} is not on the PATH, so this machine does not seem to be part of a cluster")]
+    Missing(String),
+    /// The text is the scheduler's own message, if it has printed one.
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    pub(super) fn no_job_id(program: &str, stdout: &str) -> Self {
+        Self::Refused(format!("{program} printed {:?} instead of a job id", stdout.trim()))
+    }
+
+    pub(super) fn job_not_running(variable: &str, job_id: &str) -> Self {
+        Self::Refused(format!(
+            "{variable} is {job_id}, but that job is not running. Run: unset {variable}"
+        ))
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Tries a call up to three times, since a busy scheduler drops calls. Use it for answers that a
+/// running job cannot do without.
+pub fn retry<T>(call: impl Fn() -> Result<T>) -> Result<T> {
+    for seconds in [1, 3] {
+        match call() {
+            Err(Error::Refused(_)) => std::thread::sleep(Duration::from_secs(seconds)),
+            result => return result,
+        }
+    }
+    call()
+}
+
+/// Runs `command` and returns its output, whatever its exit status.
+pub(super) fn output(command: &mut Command) -> Result<Output> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    rankwise_process::output(command).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Error::Missing(program),
+        _ => Error::Refused(format!("cannot run {program}: {error}")),
+    })
+}
+
+/// Runs `command` and returns its standard output if it succeeds.
+pub(super) fn run(command: &mut Command) -> Result<String> {
+    run_ignoring(command, &[])
+}
+
+/// Works like [`run`], but ignores a failure if each line of stderr contains a `harmless` phrase.
+pub(super) fn run_ignoring(command: &mut Command, harmless: &[&str]) -> Result<String> {
+    let output = output(command)?;
+    let program = command.get_program().display();
+    if !output.status.success() {
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        let lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect_vec();
+        let message = lines.join("; ");
+        log::debug!("{program} failed: {message}");
+        if lines.is_empty() {
+            return Err(Error::Refused(format!("{program} failed with {}", output.status)));
+        }
+        if !lines.iter().all(|line| harmless.iter().any(|phrase| line.contains(phrase))) {
+            return Err(Error::Refused(message));
+        }
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Tells whether a variable describes this process's node, GPUs or rank, under any scheduler. A job
+/// that is submitted from inside another must not inherit it.
+pub(super) fn describes_placement(name: &str) -> bool {
+    const PREFIXES: [&str; 5] = ["PMI_", "PMIX_", "OMPI_COMM_", "MPI_LOCAL", "PALS_"];
+    const NAMES: [&str; 6] = [
+        "CUDA_VISIBLE_DEVICES",
+        "ROCR_VISIBLE_DEVICES",
+        "HIP_VISIBLE_DEVICES",
+        "GPU_DEVICE_ORDINAL",
+        "ZE_AFFINITY_MASK",
+        "TMPDIR",
+    ];
+    NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}

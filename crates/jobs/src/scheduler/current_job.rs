@@ -1,0 +1,66 @@
+//! The scheduler's job that this process runs in.
+
+use itertools::Itertools;
+use rankwise_model::env::Env;
+use rankwise_model::hardware::is_same_host;
+use rankwise_model::job::QueuedJob;
+
+use super::interface::JobVariables;
+use super::registry::ALL;
+use super::{Allocation, CancelMode, Result, Scheduler, slurm};
+use crate::Capacity;
+
+#[derive(Clone)]
+pub struct OwnJob {
+    pub scheduler: &'static dyn Scheduler,
+    pub id: String,
+    env: JobVariables,
+}
+
+impl OwnJob {
+    pub fn find(env: &Env) -> Option<Self> {
+        ALL.into_iter().find_map(|scheduler| {
+            let env = scheduler.job_env(env)?;
+            Some(Self { scheduler, id: env.id.clone(), env })
+        })
+    }
+
+    /// Tells whether the job is known to have one node, on which this process runs.
+    pub fn is_single_local_node(&self) -> bool {
+        self.env.is_single_local_node
+    }
+
+    /// Builds the allocation without asking the scheduler, assuming that each node has `capacity`.
+    pub fn allocation_from_node_file(&self, capacity: Capacity) -> Option<Allocation> {
+        let text = std::fs::read_to_string(self.env.node_file.as_ref()?).ok()?;
+        // The file has a line for each rank.
+        let hosts = text.split_whitespace().unique();
+        Some(Allocation {
+            scheduler: self.scheduler.info(),
+            job_id: self.id.clone(),
+            nodes: hosts.map(|host| (host.to_owned(), capacity)).collect(),
+            has_smt: false,
+        })
+    }
+
+    /// Cancels this job, and no other element of its array.
+    pub fn cancel(&self) -> Result<()> {
+        let job = QueuedJob { id: self.env.element_id.clone(), ..QueuedJob::default() };
+        self.scheduler.cancel(&[&job], CancelMode::Immediate)
+    }
+
+    /// Puts this job back into the queue. Returns `None` if users must submit a new job instead.
+    pub fn requeue(&self) -> Option<Result<()>> {
+        self.scheduler.requeue(&self.env.element_id)
+    }
+}
+
+/// Tells whether `host`, where a process has this environment, is a compute node. The scheduler may
+/// know it under another name than any in `nodes`.
+pub fn is_compute_node<'a>(
+    host: &str,
+    env: &Env,
+    mut nodes: impl Iterator<Item = &'a String>,
+) -> bool {
+    slurm::is_on_compute_node(env) || nodes.any(|node| is_same_host(node, host))
+}
