@@ -2,6 +2,7 @@
 
 mod dmon;
 mod error;
+mod findings;
 mod gpu_log;
 mod hello_jobstep;
 mod hpcg;
@@ -14,6 +15,7 @@ mod spreadsheet;
 
 pub use dmon::{Columns, Dmon, Stamps};
 pub use error::Error;
+pub use findings::{missing_result, residual_findings, wrong_result};
 pub use hello_jobstep::hello_jobstep_lines;
 pub use hpl::{Dat, Grid};
 pub use item::{Caveat, Figure, Item};

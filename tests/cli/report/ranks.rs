@@ -1,6 +1,6 @@
 //! Slow ranks, in the made-up record of a benchmark on four nodes with eight GPUs.
 
-use rankwise_model::bench::{Measurement, Rate, Unit};
+use rankwise_model::bench::{Measurement, Rate, Role, Unit};
 use rankwise_model::binding::ObservedBinding;
 use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits};
 use rankwise_model::run::{Entry, Node, Termination};
@@ -18,6 +18,7 @@ fn result(seen: &ObservedBinding, metric: &str, unit: Unit, value: f64) -> Measu
     Measurement {
         benchmark: "stream".into(),
         metric: metric.into(),
+        role: Role::Other,
         host: seen.host.clone(),
         device: DeviceId::Cuda(seen.local_rank),
         pci: seen.binding.gpus[0].pci,
@@ -176,6 +177,7 @@ fn gpus_with_a_slower_way_to_their_neighbour_are_healthy() {
         let rate = if seen.local_rank.is_multiple_of(2) { 260.0 } else { 24.0 };
         vec![Measurement {
             benchmark: "peer".into(),
+            role: Role::PeerCopy,
             ..result(seen, "copy-plus1", Unit::GbPerS, rate)
         }]
     };

@@ -240,7 +240,8 @@ impl TaskSummary {
     pub fn new(mut data: TaskData) -> Self {
         data.settle();
         let slow = super::slow_ranks(&data);
-        data.findings.extend(slow.into_iter().chain(HplResult::findings(&data.hpl)));
+        data.findings
+            .extend(slow.into_iter().chain(rankwise_formats::residual_findings(&data.hpl)));
         let of_one_process =
             data.results.iter().filter(|result| result.rank.or(result.ranks).is_none());
         let has_several = !of_one_process.map(|result| result.device).all_equal();

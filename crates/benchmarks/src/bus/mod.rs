@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use rankwise_compute::{Accelerator, Buffer, Device, Memory};
+use rankwise_model::bench::Role;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::Result;
@@ -103,6 +104,10 @@ fn measure(harness: &Harness<Accelerator>, pages: Pages) -> Result<()> {
             let mut metric =
                 Metric::new(format!("{direction}-{pages}-{size}"), size, Work::Link(bytes));
             if matches!(pages, Pages::Pinned) {
+                metric.role = match direction {
+                    Direction::Download => Role::HostToDevice,
+                    Direction::Readback => Role::DeviceToHost,
+                };
                 let name = format!("{direction:?}");
                 let atts = format!("{:7}kB", bytes >> 10);
                 metric = metric

@@ -5,7 +5,7 @@ mod cpu;
 mod problem;
 
 use problem::{Chains, Flops, STARTS, Size};
-use rankwise_model::bench::Precision;
+use rankwise_model::bench::{Precision, Role};
 
 use crate::failure::Result;
 use crate::harness::{Harness, Metric, Work};
@@ -36,7 +36,9 @@ fn measure<D: Flops, T: Real>(harness: &Harness<D>) -> Result<()> {
     let ends = harness.device.alloc(chains)?;
 
     let work = Work::Fma(2.0 * chains as f64 * f64::from(steps), T::PRECISION);
+    let role = if T::PRECISION == Precision::F64 { Role::FmaF64 } else { Role::FmaF32 };
     let metric = Metric::new(format!("fma-{}", T::PRECISION), format!("{chains}x{steps}"), work)
+        .with_role(role)
         .with_shoc_row(
             format!("MAdd8-{}", T::SHOC_PRECISION),
             format!("Size:{chains}"),

@@ -243,6 +243,7 @@ impl<D: Device> Harness<'_, D> {
             shoc,
             benchmark: self.benchmark.to_owned(),
             metric: metric.name.clone(),
+            role: metric.role,
             host: self.host.to_owned(),
             device: device.id,
             pci: device.pci,

@@ -1,7 +1,7 @@
 //! What a benchmark gives the harness.
 
 use rankwise_compute::Memory;
-use rankwise_model::bench::{Precision, ShocRow};
+use rankwise_model::bench::{Precision, Role, ShocRow};
 
 use crate::check::Checker;
 use crate::failure::Result;
@@ -76,6 +76,7 @@ impl<'a, P> Method<'a, P> {
 /// The name and size of a result, and the work that one run counts as.
 pub(crate) struct Metric {
     pub name: String,
+    pub role: Role,
     pub size: String,
     pub work: Work,
     pub shoc: Vec<ShocMetric>,
@@ -90,7 +91,18 @@ pub(crate) struct ShocMetric {
 
 impl Metric {
     pub(crate) fn new(name: impl ToString, size: impl ToString, work: Work) -> Self {
-        Self { name: name.to_string(), size: size.to_string(), work, shoc: Vec::new() }
+        Self {
+            name: name.to_string(),
+            role: Role::Other,
+            size: size.to_string(),
+            work,
+            shoc: Vec::new(),
+        }
+    }
+
+    /// Sets the role by which `check` and `report` recognise the result.
+    pub(crate) fn with_role(self, role: Role) -> Self {
+        Self { role, ..self }
     }
 
     /// Adds a SHOC row whose value is `factor` times the result.

@@ -9,6 +9,7 @@ mod pairs;
 use channel::{Channel, GpuMpi, HostMpi, Payload};
 use itertools::Itertools;
 use rankwise_compute::{Accelerator, Cpu, Device, Memory, Nccl};
+use rankwise_model::bench::Role;
 use rankwise_model::hardware::DeviceId;
 
 use crate::check::{Checker, Exactly};
@@ -98,7 +99,7 @@ fn measure<C: Channel>(harness: &Harness<C::Device>, channel: &C) -> Result<()> 
         } else {
             format!("{name}-{}-{size}", C::NAME)
         };
-        [Metric::new(name, size, work)]
+        [Metric::new(name, size, work).with_role(Role::Network)]
     };
     let message = |own: &[f32], expected, partners| {
         Ok(Message::<C> {

@@ -4,6 +4,7 @@
 //! different targets.
 
 use rankwise_compute::{Accelerator, Buffer, Device, Inventory, Memory};
+use rankwise_model::bench::Role;
 use rankwise_model::hardware::DeviceId;
 
 use crate::check::{Checker, Exactly};
@@ -79,6 +80,7 @@ fn measure(harness: &Harness<Accelerator>, step: usize, other: &Accelerator) -> 
         device.copy_to_peer(other, &transfer.source, &mut transfer.target)
     });
     let metric =
-        Metric::new(format!("copy-plus{step}"), format_bytes(bytes), Work::Bytes(bytes as f64));
+        Metric::new(format!("copy-plus{step}"), format_bytes(bytes), Work::Bytes(bytes as f64))
+            .with_role(Role::PeerCopy);
     harness.measure(&[metric], &mut transfer, &[copy]).map(drop)
 }

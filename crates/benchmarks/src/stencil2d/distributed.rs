@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use rankwise_compute::{Memory, Result as DeviceResult};
-use rankwise_model::bench::{Scaling, squarest};
+use rankwise_model::bench::{Role, Scaling, squarest};
 use rankwise_mpi::{Span, SpanMut, World};
 
 use super::grids::Grids;
@@ -194,8 +194,11 @@ pub(super) fn measure<D: Stencil, T: Real>(harness: &Harness<D>, world: &World) 
     else {
         return Ok(());
     };
-    let parts = ["compute", "exchange"]
-        .map(|part| Metric::new(format!("{part}-{}", T::PRECISION), size.clone(), Work::Time(1)));
+    let parts =
+        [("compute", Role::Computation), ("exchange", Role::Exchange)].map(|(part, role)| {
+            Metric::new(format!("{part}-{}", T::PRECISION), size.clone(), Work::Time(1))
+                .with_role(role)
+        });
     harness.measure_parts(&parts, &mut subdomain, runs, &|subdomain| {
         subdomain.time_unoverlapped(&sweeps[fastest], runs)
     })

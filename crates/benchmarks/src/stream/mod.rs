@@ -7,7 +7,7 @@ mod problem;
 
 pub(crate) use accelerator::Triad;
 use problem::{Arrays, Loop, Stream};
-use rankwise_model::bench::Precision;
+use rankwise_model::bench::{Precision, Role};
 
 use crate::failure::Result;
 use crate::harness::{Harness, Metric, Work};
@@ -48,11 +48,14 @@ fn measure<D: Stream, T: Real>(harness: &Harness<D>) -> Result<()> {
         [(Loop::Copy, 2), (Loop::Add, 3), (Loop::Triad, 3), (Loop::Dot, 2)]
     {
         arrays.current = which;
-        let metric = Metric::new(
+        let mut metric = Metric::new(
             format!("{which}-{}", T::PRECISION),
             format_count(len),
             Work::Memory(arrays_touched * bytes),
         );
+        if matches!((which, T::PRECISION), (Loop::Triad, Precision::F32)) {
+            metric.role = Role::MemoryBandwidth;
+        }
         harness.measure(&[metric], &mut arrays, &D::methods(harness, which)?)?;
     }
     Ok(())

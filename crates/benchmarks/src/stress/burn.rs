@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use half::{bf16, f16};
 use rankwise_compute::{Accelerator, Cpu, Error, Memory};
+use rankwise_model::bench::Role;
 
 use super::compare::{Compare, ErrorCounter};
 use crate::check::Checker;
@@ -48,6 +49,7 @@ fn burn<'a, D: Compare, F: Format>(
 ) -> Result<()> {
     let Prepared { mut product, methods, mut metric } = gemm::prepare(harness, methods)?;
     metric.name = format!("burn-{}", F::FORMAT);
+    metric.role = Role::Burn;
     let rounds = rounds(harness, &mut product, &methods[0]);
     harness.report_passes(&metric, &methods[0].name, rounds)
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use rankwise_compute::{Error, Memory};
+use rankwise_model::bench::Role;
 
 use super::compare::{self, BitErrors, Compare, ErrorCounter, Pattern};
 use crate::failure::{Failure, Result};
@@ -37,7 +38,8 @@ fn run<D: Compare>(harness: &Harness<D>) {
         harness.device.write_pattern(&mut harness.device.alloc(1)?, Pattern::default())?;
         let mut chunks = allocate_chunks(harness)?;
         let bytes = 8 * chunks.iter().map(Memory::len).sum::<usize>();
-        let metric = Metric::new("pattern", ByteSize(bytes as u64), Work::Memory(2 * bytes));
+        let metric = Metric::new("pattern", ByteSize(bytes as u64), Work::Memory(2 * bytes))
+            .with_role(Role::MemoryTest);
         let times = PATTERNS
             .into_iter()
             .map(|pattern| test_pattern(harness, &mut chunks, pattern, &mut counter));

@@ -91,6 +91,7 @@ pub(super) mod tests {
         Measurement {
             benchmark: "scan".into(),
             metric: "scan-f32".into(),
+            role: Default::default(),
             host: "n1".into(),
             device: DeviceId::Cuda(0),
             pci: None,

@@ -16,10 +16,9 @@ use std::time::SystemTime;
 pub use binary::find_binary;
 use jiff::Timestamp;
 pub use preflight::{gpu_memory, preflight};
-use rankwise_formats::{Dat, Grid, Item};
-use rankwise_model::bench::HplResult;
+use rankwise_formats::{Dat, Grid, Item, missing_result, residual_findings, wrong_result};
 use rankwise_model::env::Env;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::Severity;
 use rankwise_model::run::{Entry, Termination};
 use rankwise_mpi::Pmi;
 use rankwise_placement::{EnvChanges, RankIdentity};
@@ -170,7 +169,9 @@ fn conclude(
     variables: &Env,
 ) -> RecordedRun {
     let results = recorder.run.hpl.clone();
-    HplResult::findings(&results).for_each(|finding| recorder.add(Entry::Finding(finding)));
+    for finding in residual_findings(&results) {
+        recorder.add(Entry::Finding(finding));
+    }
     let skips_checks = dat.is_some_and(|dat| dat.threshold <= 0.0);
     let (whole, unchecked): (Vec<_>, Vec<_>) =
         results.iter().partition(|result| skips_checks || result.passed.is_some());
@@ -206,18 +207,4 @@ fn conclude(
         recorder.run.findings.iter().any(|finding| finding.severity == Severity::Error);
     let status = ending.status.map(|status| if status == 0 { has_failed.into() } else { status });
     recorder.end(Some(Termination { at: Timestamp::now(), status, ..ending }))
-}
-
-pub fn missing_result(subject: &str, why: String) -> Finding {
-    Finding::new(Severity::Error, Code::MissingResult, subject, why, "Its output says why.")
-}
-
-pub fn wrong_result(subject: &str, line: &str) -> Finding {
-    Finding::new(
-        Severity::Error,
-        Code::WrongResult,
-        subject,
-        format!("a check has failed, saying {line:?}"),
-        "Do not trust its figures.",
-    )
 }

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::role::Role;
 use crate::hardware::{DeviceId, PciAddress};
 use crate::telemetry::Conditions;
 
@@ -55,10 +56,15 @@ impl Unit {
     }
 }
 
+/// One result of a benchmark on one device.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+// The derived code becomes inherent functions, so that `Deserialize` below can wrap it.
+#[serde(remote = "Self")]
 pub struct Measurement {
     pub benchmark: String,
     pub metric: String,
+    #[serde(default = "unknown_role")]
+    pub role: Role,
     pub host: String,
     pub device: DeviceId,
     pub pci: Option<PciAddress>,
@@ -85,6 +91,26 @@ pub struct Measurement {
     pub core_wait: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shoc: Vec<ShocRow>,
+}
+
+fn unknown_role() -> Role {
+    Role::Unknown
+}
+
+impl<'de> Deserialize<'de> for Measurement {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut result = Self::deserialize(deserializer)?;
+        if result.role == Role::Unknown {
+            result.role = Role::from_names(&result.benchmark, &result.metric);
+        }
+        Ok(result)
+    }
+}
+
+impl Serialize for Measurement {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
 }
 
 /// How SHOC would name and count a result.
@@ -157,6 +183,40 @@ mod tests {
         let rate = Rate::from_passes(vec![40.0, 10.0, 30.0, 20.0], 1).unwrap();
         assert_eq!((rate.median, rate.spread()), (25.0, Some(1.2)));
         assert_eq!(rate.passes, [40.0, 10.0, 30.0, 20.0]);
+    }
+
+    #[test]
+    fn a_record_without_a_known_role_gets_one_from_its_names() {
+        for (benchmark, metric, recorded, role) in [
+            ("stencil2d", "compute-f32", None, Role::Computation),
+            ("stencil2d", "exchange-f64", None, Role::Exchange),
+            ("stencil2d", "stencil-f64", None, Role::Other),
+            ("peer", "copy-plus1", None, Role::PeerCopy),
+            ("network", "latency-host", None, Role::Network),
+            ("bus", "download-pinned-4KiB", None, Role::HostToDevice),
+            ("bus", "readback-pinned-4KiB", None, Role::DeviceToHost),
+            ("bus", "download-pageable-4KiB", None, Role::Other),
+            ("stream", "triad-f32", None, Role::MemoryBandwidth),
+            ("stream", "triad-f64", None, Role::Other),
+            ("flops", "fma-f32", None, Role::FmaF32),
+            ("flops", "fma-f64", None, Role::FmaF64),
+            ("pattern", "pattern", None, Role::MemoryTest),
+            ("burn", "burn-f16", None, Role::Burn),
+            ("peer", "copy-plus1", Some("other"), Role::Other),
+            ("renamed", "copy", Some("peer-copy"), Role::PeerCopy),
+            ("peer", "copy-plus1", Some("of-a-newer-release"), Role::PeerCopy),
+            ("storage", "write", Some("of-a-newer-release"), Role::Other),
+        ] {
+            let mut entry = serde_json::json!({
+                "benchmark": benchmark, "metric": metric, "host": "n1", "device": "cpu", "size": "1",
+                "method": "", "unit": "us", "verified": false, "in_cache": false,
+            });
+            if let Some(recorded) = recorded {
+                entry["role"] = recorded.into();
+            }
+            let result: Measurement = serde_json::from_value(entry).unwrap();
+            assert_eq!(result.role, role, "{benchmark} {metric} {recorded:?}");
+        }
     }
 
     #[test]

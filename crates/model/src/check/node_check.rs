@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::bench::Unit;
+use crate::bench::{Role, Unit};
 use crate::finding::Finding;
 use crate::telemetry::Conditions;
 
@@ -124,6 +124,19 @@ pub enum CheckMetric {
 }
 
 impl CheckMetric {
+    /// Returns the role of the measurements that give this metric.
+    pub fn role(self) -> Role {
+        match self {
+            Self::Bandwidth => Role::MemoryBandwidth,
+            Self::FmaF32 => Role::FmaF32,
+            Self::FmaF64 => Role::FmaF64,
+            Self::Download => Role::HostToDevice,
+            Self::Readback => Role::DeviceToHost,
+            Self::Burn => Role::Burn,
+            Self::Hpl => Role::Hpl,
+        }
+    }
+
     pub fn unit(self) -> Unit {
         match self {
             Self::Bandwidth | Self::Download | Self::Readback => Unit::GbPerS,

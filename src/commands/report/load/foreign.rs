@@ -4,8 +4,7 @@ use std::fs::File;
 use std::path::Path;
 
 use rankwise_analysis::{MetricKey, MetricValue, RunData, TaskData, TaskSummary};
-use rankwise_formats::{Caveat, Error, Figure, Item};
-use rankwise_measure::hpl::{missing_result, wrong_result};
+use rankwise_formats::{Caveat, Error, Figure, Item, missing_result, wrong_result};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::run::Entry;
 
