@@ -1,4 +1,4 @@
-//! Which job to run: a file, a command, and flags that beat the file.
+//! The flags that describe a job: a file or a command, and settings that override the file.
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -18,8 +18,8 @@ use super::{BindingFlags, ResourceFlags, SiteFlags, named};
 use crate::exit::BadInput;
 use crate::output;
 
-const LONG: &str = "Work that is longer than the time limit";
-const SWEEP: &str = "Tasks";
+const CHECKPOINT_HEADING: &str = "Work that is longer than the time limit";
+const SWEEP_HEADING: &str = "Tasks";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["file", "command"]).required(true))]
@@ -28,7 +28,7 @@ pub struct JobFlags {
     #[arg(value_name = "JOB.toml")]
     file: Option<PathBuf>,
 
-    /// In place of a file, the program and its arguments
+    /// The program and its arguments, instead of a job file
     #[arg(value_name = "COMMAND", last = true)]
     command: Vec<String>,
 
@@ -51,53 +51,53 @@ pub struct JobFlags {
     #[arg(long, value_name = "NAME", value_parser = named::<Tool>(), ignore_case = true)]
     tool: Option<Tool>,
 
-    /// What starts the ranks
+    /// The program that starts the ranks
     #[arg(long, value_name = "NAME", value_parser = named::<LauncherSetting>(), ignore_case = true)]
     launcher: Option<LauncherSetting>,
 
-    /// Leave the ranks unbound
+    /// Do not bind the ranks to cores and GPUs
     #[arg(long)]
     no_bind: bool,
 
-    /// Leave the GPUs and processes unsampled
+    /// Do not sample the GPUs and processes
     #[arg(long)]
     no_watch: bool,
 
     /// Values for {NAME}, as lr=0.1,0.01 or seed=1-16:4; day=2024-01, is a list; may be repeated
     ///
     /// As in Hydra, commas inside brackets or quotes do not split, and range(0,4) is 0,1,2,3.
-    #[arg(short, long, value_name = "NAME=VALUES", value_parser = SweepFlag::parse, help_heading = SWEEP)]
+    #[arg(short, long, value_name = "NAME=VALUES", value_parser = SweepFlag::parse, help_heading = SWEEP_HEADING)]
     sweep: Vec<SweepFlag>,
 
-    /// Run each combination this often
-    #[arg(short, long, value_name = "N", help_heading = SWEEP)]
+    /// Run each combination of values N times
+    #[arg(short, long, value_name = "N", help_heading = SWEEP_HEADING)]
     repeats: Option<NonZeroU32>,
 
     /// Make a sweep over ranks a scaling study
-    #[arg(long, value_name = "KIND", value_parser = named::<Scaling>(), ignore_case = true, help_heading = SWEEP)]
+    #[arg(long, value_name = "KIND", value_parser = named::<Scaling>(), ignore_case = true, help_heading = SWEEP_HEADING)]
     scaling: Option<Scaling>,
 
-    /// The most tasks at the same time
-    #[arg(long, value_name = "N", help_heading = SWEEP)]
+    /// Run at most N tasks at the same time
+    #[arg(long, value_name = "N", help_heading = SWEEP_HEADING)]
     at_once: Option<NonZeroU32>,
 
-    /// Copy this to {input} on every node's scratch; may be repeated
-    #[arg(long, value_name = "PATH", help_heading = SWEEP)]
+    /// Copy this file or directory to {input} on every node's scratch; may be repeated
+    #[arg(long, value_name = "PATH", help_heading = SWEEP_HEADING)]
     input: Vec<String>,
 
     #[command(flatten)]
     metrics: MetricFlags,
 
-    /// How often a task may start, if it runs out of time or is preempted
-    #[arg(long, value_name = "N", help_heading = LONG)]
+    /// Start a task up to N times if it runs out of time or is preempted
+    #[arg(long, value_name = "N", help_heading = CHECKPOINT_HEADING)]
     attempts: Option<NonZeroU32>,
 
-    /// What the workers get ahead of the limit, and on preemption [default: TERM]
-    #[arg(long, value_name = "NAME", help_heading = LONG)]
+    /// The checkpoint signal, sent before the time limit and on preemption [default: TERM]
+    #[arg(long, value_name = "NAME", help_heading = CHECKPOINT_HEADING)]
     signal: Option<Signal>,
 
-    /// How long they then have [default: a tenth of the limit, from 15s to 5m]
-    #[arg(long, value_name = "TIME", help_heading = LONG)]
+    /// The time between that signal and the stop [default: a tenth of the limit, from 15s to 5m]
+    #[arg(long, value_name = "TIME", help_heading = CHECKPOINT_HEADING)]
     notice: Option<TimeLimit>,
 
     #[command(flatten)]
@@ -115,19 +115,17 @@ impl JobFlags {
         {
             let word = word.display();
             return Err(BadInput(format!(
-                "there is no job file {word}; to run a program, write -- {word}"
+                "there is no job file {word}. To run a program, put -- before it: -- {word}"
             ))
             .into());
         }
         let mut keys = self.keys();
-        let names = |hosts: &HostList| {
-            hosts.0.iter().map(|name| Scalar::Value(Value::Text(name.clone()))).collect()
-        };
-        keys.sweep
-            .extend(each_node.map(|hosts| (NODE_NAME.to_owned(), Either::Long(names(hosts)))));
+        if let Some(hosts) = each_node {
+            keys.sweep.insert(NODE_NAME.to_owned(), Either::Long(scalars(&hosts.0)));
+        }
         let mut layers = self.site.layers(self.file.as_deref(), keys)?;
         if self.metrics.has_settings() {
-            // The flags may speak of a metric from any layer, and a layer replaces a metric whole.
+            // The flags may refer to a metric from any layer, and a layer replaces a metric whole.
             let mut metrics = rankwise_jobs::resolve(&layers, &check_bind)?.job.metrics;
             self.metrics.apply(&mut metrics)?;
             let keys = JobFile { metrics, ..JobFile::default() };
@@ -137,10 +135,9 @@ impl JobFlags {
     }
 
     fn keys(&self) -> JobFile {
-        let words = self.command.iter().map(|word| Scalar::Value(Value::Text(word.clone())));
         JobFile {
             name: self.name.clone(),
-            command: self.file.is_none().then(|| Either::Long(words.collect())),
+            command: self.file.is_none().then(|| Either::Long(scalars(&self.command))),
             launcher: self.launcher,
             bind: self.no_bind.then_some(Either::Short(false)),
             watch: self.no_watch.then_some(false),
@@ -161,25 +158,30 @@ impl JobFlags {
     }
 }
 
-/// The job, with the files that it needs unless its `setup` may make them.
-pub fn resolve(layers: &[Layer]) -> anyhow::Result<ResolvedJob<'_>> {
-    let described = rankwise_jobs::resolve(layers, &check_bind)?;
-    if described.job.setup.is_empty() {
-        described.check_files()?;
-    }
-    for name in described.job.unused_axes() {
-        output::note(format_args!(
-            "warning: nothing mentions {{{name}}}, so its values change nothing"
-        ));
-    }
-    Ok(described)
+fn scalars(texts: &[String]) -> Vec<Scalar> {
+    texts.iter().map(|text| Scalar::Value(Value::Text(text.clone()))).collect()
 }
 
-/// `bind`'s own parser has the last word on its options.
+/// Resolves the job, and checks that its files exist unless its `setup` may make them.
+pub fn resolve(layers: &[Layer]) -> anyhow::Result<ResolvedJob<'_>> {
+    let resolved = rankwise_jobs::resolve(layers, &check_bind)?;
+    if resolved.job.setup.is_empty() {
+        resolved.check_files()?;
+    }
+    for name in resolved.job.unused_axes() {
+        output::note(format_args!(
+            "warning: the job never uses {{{name}}}, so the values of {name} have no effect. Put \
+             {{{name}}} into the command, or remove it from the sweep."
+        ));
+    }
+    Ok(resolved)
+}
+
+/// Checks the job file's `[bind]` with the parser of `rankwise bind` itself.
 pub fn check_bind(flags: &[String]) -> Result<(), String> {
     let bind = BindingFlags::parse(flags).map_err(|error| {
-        let said = error.to_string();
-        let lines = said.trim_start_matches("error: ").lines().map(str::trim);
+        let message = error.to_string();
+        let lines = message.trim_start_matches("error: ").lines().map(str::trim);
         lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
     })?;
     bind.request().map(drop).map_err(|refusal| refusal.to_string())

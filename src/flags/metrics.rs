@@ -1,4 +1,4 @@
-//! The metrics that the command line adds to a job, and what it says about them.
+//! The flags that add metrics to a job, or say how to judge them.
 
 use std::str::FromStr;
 
@@ -18,17 +18,19 @@ pub struct MetricFlags {
     #[arg(long, value_name = "NAME=PATTERN", value_parser = metric, help_heading = HEADING)]
     metric: Vec<(String, Metric)>,
 
-    /// Which way a metric is good, as loss=lower; a report judges it only then; may be repeated
+    /// The direction in which a metric is better, as loss=lower; a report judges it only then; may
+    /// be repeated
     #[arg(long, value_name = "NAME=higher|lower", value_parser = metric_setting::<Better>, help_heading = HEADING)]
     better: Vec<(String, Better)>,
 
-    /// What a rate does under perfect weak scaling: GFLOP/s is linear, and timesteps/s is flat
+    /// How a rate changes under perfect weak scaling: GFLOP/s is linear, and timesteps/s is flat
     #[arg(long, value_name = "NAME=linear|flat", value_parser = metric_setting::<WeakScaling>, help_heading = HEADING)]
     weak_scaling: Vec<(String, WeakScaling)>,
 }
 
 fn metric(text: &str) -> Result<(String, Metric), String> {
-    let (name, pattern) = text.split_once('=').ok_or("write a name, then =")?;
+    let (name, pattern) =
+        text.split_once('=').ok_or(r"write a name and a pattern, as in 'loss=loss: (\S+)'.")?;
     Ok((name.to_owned(), Metric::new(pattern)?))
 }
 
@@ -57,11 +59,13 @@ impl MetricFlags {
         }
         for (name, kind) in &self.weak_scaling {
             let metric = find(metrics, "--weak-scaling", name)?;
-            if *metric.better.get_or_insert(Better::Higher) == Better::Lower {
+            if metric.better == Some(Better::Lower) {
                 return Err(BadInput(format!(
-                    "--weak-scaling is for rates, and {name} is better when it is lower"
+                    "--weak-scaling is for rates, but {name} is better when it is lower. Remove \
+                     the flag."
                 )));
             }
+            metric.better = Some(Better::Higher);
             metric.weak_scaling = Some(*kind);
         }
         Ok(())
@@ -74,11 +78,11 @@ fn find<'a>(
     name: &str,
 ) -> Result<&'a mut Metric, BadInput> {
     let hint = if metrics.is_empty() {
-        format!("add it with --metric '{name}=PATTERN'")
+        format!("Add it with --metric '{name}=PATTERN'.")
     } else {
-        format!("its metrics are {}", metrics.keys().join(", "))
+        format!("Its metrics are {}.", metrics.keys().join(", "))
     };
     metrics
         .get_mut(name)
-        .ok_or_else(|| BadInput(format!("{flag}: the job has no metric named {name}; {hint}")))
+        .ok_or_else(|| BadInput(format!("{flag}: the job has no metric named {name}. {hint}")))
 }

@@ -1,4 +1,4 @@
-//! What each task gets.
+//! The flags for the resources of each task.
 
 use std::num::NonZeroU32;
 
@@ -10,19 +10,19 @@ const HEADING: &str = "Resources of each task";
 #[derive(clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub struct ResourceFlags {
-    /// Processes in all
+    /// The total number of ranks
     #[arg(short = 'n', long, value_name = "N")]
     ranks: Option<NonZeroU32>,
 
-    /// Nodes [default: as few as the ranks fit on]
+    /// The number of nodes [default: as few as the ranks fit on]
     #[arg(short = 'N', long, value_name = "N")]
     nodes: Option<NonZeroU32>,
 
-    /// The most ranks on one node
+    /// The maximum number of ranks on one node
     #[arg(long, value_name = "N")]
     ranks_per_node: Option<NonZeroU32>,
 
-    /// Whole cores for each rank
+    /// Physical cores for each rank
     #[arg(short, long, value_name = "N")]
     cores_per_rank: Option<NonZeroU32>,
 
@@ -38,7 +38,7 @@ pub struct ResourceFlags {
     #[arg(long, value_name = "NAME")]
     gpu_type: Option<String>,
 
-    /// Let nothing else run on the task's nodes
+    /// Let no other job run on the task's nodes
     #[arg(long)]
     exclusive: bool,
 
@@ -46,7 +46,7 @@ pub struct ResourceFlags {
     limits: LimitFlags,
 }
 
-// What a task that failed may need more of, or elsewhere.
+// The resources that `resume` can change too. A doc comment here would replace a command's help.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = HEADING)]
 pub struct LimitFlags {

@@ -1,4 +1,4 @@
-//! Which recorded run is meant.
+//! The arguments that choose a recorded run.
 
 use std::path::{Path, PathBuf};
 
@@ -18,13 +18,14 @@ pub struct RunFlags {
     #[arg(value_name = "RUN")]
     run: Option<PathBuf>,
 
-    /// The same as run and submit were given: the latest job in this directory
+    /// Use the latest job in this directory, which run or submit got as --run-dir
     #[arg(long, value_name = "DIR")]
     run_dir: Option<PathBuf>,
 }
 
 impl RunFlags {
-    /// The job that is named, or else the latest. It says so if that is over and another is going.
+    /// Opens the job that is named, or else the latest. It prints a note if the latest has finished
+    /// and another has not.
     pub fn record(&self) -> anyhow::Result<JobRecord> {
         let record = self.open()?;
         if self.run.is_none() {
@@ -33,16 +34,19 @@ impl RunFlags {
         Ok(record)
     }
 
-    /// For a command that stops a job or waits for it. Where no job is named, the latest is over
-    /// and another is still going, either could be meant, so it refuses to guess.
+    /// Opens the job for a command that stops it or waits for it. If no job is named, and the
+    /// latest has finished while another has not, either could be meant, so it refuses to guess.
     pub fn record_to_follow(&self) -> anyhow::Result<JobRecord> {
         let record = self.open()?;
         if self.run.is_none()
-            && let Some(others) = others_still_going(self.folder(), record.directory())
+            && let Some(others) = describe_unfinished(self.folder(), record.directory())
         {
             let latest = quoted_name(record.directory());
-            let problem = format!("the latest job, {latest}, is over, but {others}");
-            return Err(BadInput(format!("{problem}; name the run that you mean")).into());
+            let message = format!(
+                "the latest job, {latest}, has finished, but {others}. Name the run that you \
+                 mean."
+            );
+            return Err(BadInput(message).into());
         }
         Ok(record)
     }
@@ -55,22 +59,22 @@ impl RunFlags {
         let name = self.run.as_deref();
         let Some(directory) = choose_run(name, self.run_dir.as_deref(), JobRecord::is_in)? else {
             return Err(BadInput(format!(
-                "{} holds no job; rankwise run and submit say where they record theirs",
+                "{} holds no job. Pass the directory that rankwise run or rankwise submit printed.",
                 name.unwrap_or(self.folder()).display()
             ))
             .into());
         };
         JobRecord::open(&directory).map_err(|error| {
-            BadInput(format!("{error}; to use another run, name its directory")).into()
+            BadInput(format!("{error}. To use another run, name its directory.")).into()
         })
     }
 }
 
-/// The directory of the run that `name` stands for, or without a name, of the latest run.
+/// Returns the directory of the run that `name` stands for, or without a name, of the latest run.
 pub fn choose_run(
     name: Option<&Path>,
     run_dir: Option<&Path>,
-    wanted: RunFilter,
+    is_wanted: RunFilter,
 ) -> anyhow::Result<Option<PathBuf>> {
     let default = Path::new(DEFAULT_FOLDER);
     let paths = match (name, run_dir) {
@@ -79,10 +83,11 @@ pub fn choose_run(
         (Some(name), Some(run_dir)) => vec![run_dir.join(name), name.to_owned()],
     };
     for path in paths {
-        if let Some(found) = find_run(&path, wanted)? {
+        if let Some(found) = find_run(&path, is_wanted)? {
             if let Some(first) = found.first {
                 output::note(format_args!(
-                    "{} holds several runs. This is the latest, {}. To use the first run, pass {} as the argument.",
+                    "{} holds several runs. This is the latest, {}. To use the first run, pass {} \
+                     as the argument.",
                     path.display(),
                     found.directory.display(),
                     first.display()
@@ -94,31 +99,36 @@ pub fn choose_run(
     Ok(None)
 }
 
-/// For a command that has taken the `latest` run in `folder` because none was named.
+/// Names the unfinished jobs in `folder`, for a command that has taken the `latest` run because
+/// none was named.
 pub fn note_jobs_still_going(folder: &Path, latest: &Path) {
-    if let Some(others) = others_still_going(folder, latest) {
+    if let Some(others) = describe_unfinished(folder, latest) {
         output::note(format_args!("This is the latest run, but {others}."));
     }
 }
 
-/// Says which jobs in `folder` are still going. `None` if there are none, or `latest` is one.
-fn others_still_going(folder: &Path, latest: &Path) -> Option<String> {
+/// Describes the unfinished jobs in `folder`. Returns `None` if there are none, or if `latest` is
+/// one.
+fn describe_unfinished(folder: &Path, latest: &Path) -> Option<String> {
     let latest = std::path::absolute(latest).ok()?;
     let directories = runs_in(folder, JobRecord::is_in).ok()?;
     let records = directories.iter().filter_map(|run| JobRecord::open(run).ok()).collect_vec();
     let (latest, others): (Vec<_>, Vec<_>) =
         records.into_iter().partition(|record| record.directory() == latest);
-    let going = unfinished_jobs(others);
-    if going.is_empty() || !unfinished_jobs(latest).is_empty() {
+    let unfinished = unfinished_jobs(others);
+    if unfinished.is_empty() || !unfinished_jobs(latest).is_empty() {
         return None;
     }
     let describe =
         |run: &JobRun| format!("{} ({})", run.job.name, quoted_name(run.record.directory()));
-    let verb = if going.len() == 1 { "is" } else { "are" };
-    Some(format!("{} {verb} still running or pending", going.iter().map(describe).join(" and ")))
+    let verb = if unfinished.len() == 1 { "is" } else { "are" };
+    Some(format!(
+        "{} {verb} still running or pending",
+        unfinished.iter().map(describe).join(" and ")
+    ))
 }
 
-/// What the user can type to name exactly this run.
+/// Returns what the user can type to name exactly this run.
 fn quoted_name(directory: &Path) -> String {
     let name = exact_name(directory);
     let here = std::env::current_dir().unwrap_or_default();

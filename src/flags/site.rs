@@ -1,4 +1,4 @@
-//! What a job gets from its site.
+//! The flags for the site file and for environment modules.
 
 use std::path::{Path, PathBuf};
 
@@ -7,7 +7,8 @@ use rankwise_jobs::keys::{Either, JobFile};
 
 #[derive(clap::Args)]
 pub struct SiteFlags {
-    /// The site's keys [default: $RANKWISE_SITE, or ~/.config/rankwise/site.toml if there is one]
+    /// A file with the cluster's defaults for job-file keys [default: $RANKWISE_SITE, or
+    /// ~/.config/rankwise/site.toml if it exists]
     #[arg(long, value_name = "FILE")]
     site: Option<PathBuf>,
 
@@ -17,29 +18,32 @@ pub struct SiteFlags {
 }
 
 impl SiteFlags {
-    /// The site's file, the job's, and the flags.
+    /// Returns the layers of the site file, the job file and the flags.
     pub fn layers(&self, job: Option<&Path>, flags: JobFile) -> anyhow::Result<Vec<Layer>> {
-        let usual = site_file().filter(|file| variable("RANKWISE_SITE").is_some() || file.exists());
-        let site = self.site.clone().or(usual);
-        let mut layers = site
-            .as_deref()
-            .into_iter()
-            .chain(job)
-            .map(Layer::read)
-            .collect::<Result<Vec<_>, _>>()?;
+        let mut site = self.site.clone();
+        if site.is_none() {
+            // A file that the variable names must exist.
+            let is_named = path_from_env("RANKWISE_SITE").is_some();
+            site = site_file().filter(|file| is_named || file.exists());
+        }
+        let mut layers = Vec::new();
+        for file in site.as_deref().into_iter().chain(job) {
+            layers.push(Layer::read(file)?);
+        }
         let flags = JobFile { modules: Some(Either::Long(self.module.clone())), ..flags };
         layers.push(Layer::of_flags(flags, std::env::current_dir()?));
         Ok(layers)
     }
 }
 
-/// Where it is, or would be, unless a flag names it.
+/// Returns the path of the site file when no flag names one. The file need not exist.
 pub fn site_file() -> Option<PathBuf> {
-    let configs =
-        || variable("XDG_CONFIG_HOME").or_else(|| Some(variable("HOME")?.join(".config")));
-    variable("RANKWISE_SITE").or_else(|| Some(configs()?.join("rankwise/site.toml")))
+    let configs = || {
+        path_from_env("XDG_CONFIG_HOME").or_else(|| Some(path_from_env("HOME")?.join(".config")))
+    };
+    path_from_env("RANKWISE_SITE").or_else(|| Some(configs()?.join("rankwise/site.toml")))
 }
 
-fn variable(name: &str) -> Option<PathBuf> {
+fn path_from_env(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }

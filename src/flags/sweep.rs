@@ -19,14 +19,15 @@ pub(super) struct SweepFlag {
 
 #[derive(Debug, Clone)]
 enum Values {
-    /// In Slurm's syntax, which the job's resolver reads as it does in a job file.
+    /// Ranges in Slurm's syntax, which the resolver reads as it does in a job file.
     Ranges(String),
     List(Vec<Value>),
 }
 
 impl SweepFlag {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let (name, written) = text.split_once('=').ok_or("write a name, then =")?;
+        let (name, written) =
+            text.split_once('=').ok_or("write a name and its values, as in lr=0.1,0.01.")?;
         let values =
             if let Some(list) = written.strip_suffix(',').filter(|list| !list.ends_with('\\')) {
                 // A trailing comma makes a list of what looks like a range, such as a date.
@@ -44,7 +45,7 @@ impl SweepFlag {
         Ok(Self { name: name.to_owned(), values })
     }
 
-    /// The values as a job file would have them.
+    /// Returns the values as a job file would have them.
     pub(super) fn axis(&self) -> Either<Scalar, Vec<Scalar>> {
         match &self.values {
             Values::Ranges(text) => Either::Short(Scalar::Value(Value::Text(text.clone()))),
@@ -87,7 +88,7 @@ fn split(text: &str) -> Result<Vec<&str>, String> {
         }
     }
     if let Some(missing) = awaited.last() {
-        return Err(format!("a closing {missing} is missing; add it, or put the value in quotes"));
+        return Err(format!("a closing {missing} is missing. Add it, or put the value in quotes."));
     }
     items.push(&text[start..]);
     Ok(items.into_iter().map(str::trim).collect())
@@ -107,7 +108,7 @@ fn values_of(items: &[&str]) -> Result<Vec<Value>, String> {
             _ => values.push(value(item)?),
         }
         if values.len() > MAX_TASKS as usize {
-            return Err(format!("a job can have at most {MAX_TASKS} tasks"));
+            return Err(format!("a job can have at most {MAX_TASKS} tasks. Use fewer values."));
         }
     }
     Ok(values)
@@ -123,15 +124,15 @@ fn value(item: &str) -> Result<Value, String> {
         && (UNSUPPORTED_FUNCTIONS.contains(&function) || ["range", "choice"].contains(&function))
     {
         return Err(format!(
-            "Hydra's {function}() is not supported here; write the values as a list such as \
-             1,2,4, or put the text in quotes to pass it on"
+            "Hydra's {function}() is not supported here. Write the values as a list such as \
+             1,2,4, or quote the text to pass it to the program."
         ));
     }
     Ok(Value::guess(&item.replace("\\,", ",")))
 }
 
-/// As in Python, the range ends before `stop`. A range that is too long for a job is cut just past
-/// that limit.
+/// Returns the values of `range()`, which end before `stop` as in Python. A range that is too long
+/// for a job is cut just past that limit.
 fn range(arguments: &[&str]) -> Result<Vec<Value>, String> {
     let numbers: Vec<i64> =
         arguments.iter().map(|word| word.parse()).try_collect().unwrap_or_default();
@@ -140,8 +141,8 @@ fn range(arguments: &[&str]) -> Result<Vec<Value>, String> {
         [start, stop] => (start, stop, 1),
         [start, stop, step] if step != 0 => (start, stop, step),
         _ => {
-            return Err("range() takes whole numbers, as in range(0,4) or range(0,10,2); \
-                        write other values as a list such as 0.1,0.2,0.3"
+            return Err("range() takes whole numbers, as in range(0,4) or range(0,10,2). Write \
+                        other values as a list such as 0.1,0.2,0.3."
                 .to_owned());
         }
     };
@@ -152,7 +153,7 @@ fn range(arguments: &[&str]) -> Result<Vec<Value>, String> {
         .collect_vec();
     if values.is_empty() {
         return Err(format!(
-            "range({}) has no values, since it ends before {stop}",
+            "range({}) has no values, since it ends before {stop}.",
             arguments.join(",")
         ));
     }
@@ -177,8 +178,8 @@ fn refuse_other_ranges(items: &[&str], flag: &str) -> Result<(), String> {
     match items.iter().find(|item| is_range(item)) {
         None => Ok(()),
         Some(item) => Err(format!(
-            "{item} is no range of whole numbers like 1-16:4; write the values as a list such as \
-             0.1,0.2,0.3, or for the text itself add a comma: {flag},"
+            "{item} is not a range of whole numbers like 1-16:4. Write the values as a list such \
+             as 0.1,0.2,0.3. To pass the text itself, add a comma: {flag},"
         )),
     }
 }
@@ -225,7 +226,10 @@ mod tests {
     #[test]
     fn what_would_silently_mean_something_else_is_refused() {
         for written in ["0.1-0.5:0.1", "1e-4-1e-2", "1..4", "1:10:2", "-5-5", "0.1-0.5,1"] {
-            assert!(values(&format!("x={written}")).unwrap_err().contains("no range"), "{written}");
+            assert!(
+                values(&format!("x={written}")).unwrap_err().contains("not a range"),
+                "{written}"
+            );
         }
         for (written, cause) in [
             ("range(0,1,0.1)", "whole numbers"),

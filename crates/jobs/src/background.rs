@@ -25,7 +25,9 @@ impl FromStr for Background {
         if text.trim().eq_ignore_ascii_case(KILL) {
             return Ok(Self::Kill);
         }
-        text.parse().map(Self::Wait).map_err(|why| format!("{why}; give a time, or \"{KILL}\""))
+        text.parse()
+            .map(Self::Wait)
+            .map_err(|why| format!("{why} To stop background processes at once, write \"{KILL}\"."))
     }
 }
 

@@ -13,12 +13,12 @@ use crate::value::Values;
 /// cases are a list of tables.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Cases {
-    /// Each name, with the number of rows that have it.
+    /// The number of rows that have each name.
     names: IndexMap<String, usize>,
-    /// For each cell, the position of its name in `names`.
+    /// The position of each cell's name in `names`.
     columns: Vec<u32>,
     values: Values,
-    /// For each row, the position of its first cell.
+    /// The position of each row's first cell.
     starts: Vec<u32>,
 }
 
@@ -37,7 +37,7 @@ impl Cases {
         }
     }
 
-    /// The cells of one row, in the order of the file. A row past the last has none.
+    /// Returns the cells of one row, in the order of the file. A row past the last has none.
     pub(crate) fn row(&self, row: usize) -> impl DoubleEndedIterator<Item = (&str, Value)> {
         let start = |row| self.starts.get(row).map_or(self.columns.len(), |&at: &u32| at as usize);
         (start(row)..start(row + 1)).map(|cell| {
@@ -47,7 +47,7 @@ impl Cases {
         })
     }
 
-    /// The names that any row has.
+    /// Returns the names that any row has.
     pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &str> {
         self.names.keys().map(String::as_str)
     }

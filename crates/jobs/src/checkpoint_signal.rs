@@ -1,4 +1,4 @@
-//! Work that is longer than its time limit: the warning that lets it save itself, and further attempts.
+//! The signal that lets a task save its work before its time limit, and its further attempts.
 
 use std::str::FromStr;
 
@@ -11,7 +11,8 @@ use crate::TimeLimit;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CheckpointSignal {
     pub signal: Signal,
-    /// How long before the command is stopped; `None` leaves that to the length of the limit.
+    /// The time between the signal and the stop, from the key `notice`. Without it, the time
+    /// depends on the length of the limit.
     pub ahead: Option<TimeLimit>,
     pub attempts: u32,
 }
@@ -49,7 +50,10 @@ impl FromStr for Signal {
         let name = format!("SIG{}", text.trim().to_uppercase().trim_start_matches("SIG"));
         Self::VARIANTS.iter().copied().find(|signal| signal.to_string() == name).ok_or_else(|| {
             let all = itertools::join(Self::VARIANTS, ", ");
-            format!("{text:?} is none of the signals {all}; notice says when it is sent")
+            format!(
+                "{text:?} is not a checkpoint signal. Write one of {all}, and use notice to set \
+                 when it is sent."
+            )
         })
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use rankwise_model::env::Env;
 use serde::{Deserialize, Serialize};
 
-/// The variables are filled in later than the placeholders, on the node where the text is used.
+/// A text whose variables are expanded later than its placeholders, on the node where it is used.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Expandable(String);
 
@@ -48,11 +48,15 @@ impl<'a> Piece<'a> {
             Self::Literal(text) => Ok(Expandable::literal(text).0),
             Self::Variable(name) => Ok(format!("${{{name}}}")),
             Self::ShellSyntax(start) => Err(format!(
-                "{start}... needs a shell, since only $NAME and ${{NAME}} are expanded; \
-                 write $$ to pass a dollar sign on"
+                "{start}...}} needs a shell, since rankwise expands only $NAME and ${{NAME}}. To \
+                 pass a dollar sign to the program, write $$."
             )),
         }
     }
+}
+
+pub(crate) fn is_variable_name(name: &str) -> bool {
+    !name.is_empty() && leading_name(name) == name
 }
 
 fn leading_name(text: &str) -> &str {
@@ -97,13 +101,11 @@ impl Expandable {
         self.expand(&Env::default()).ok()
     }
 
-    /// A variable's value is neither split into words nor expanded again.
-    pub fn expand(&self, variables: &Env) -> Result<String, UnsetVariable> {
+    /// Expands the variables. Their values are neither split into words nor expanded again.
+    pub fn expand(&self, env: &Env) -> Result<String, UnsetVariable> {
         let text = |piece| match piece {
             Piece::Literal(text) | Piece::ShellSyntax(text) => Ok(text),
-            Piece::Variable(name) => {
-                variables.get(name).ok_or_else(|| UnsetVariable(name.to_owned()))
-            }
+            Piece::Variable(name) => env.get(name).ok_or_else(|| UnsetVariable(name.to_owned())),
         };
         self.pieces().map(text).collect()
     }

@@ -1,4 +1,4 @@
-//! What a job is, and the words that schedulers and launchers need to hear.
+//! Jobs: from a job file to tasks, and to the command lines of schedulers and launchers.
 //!
 //! A job file, the site's file and flags are [`Layer`]s, which [`resolve`] checks and merges into a
 //! [`Job`]. A job never lists its tasks: each [`Task`] is computed from its index.
@@ -7,6 +7,7 @@ mod background;
 mod cache;
 mod cases;
 mod checkpoint_signal;
+mod checks;
 pub mod container;
 pub mod environment;
 mod expandable;
@@ -21,6 +22,7 @@ pub mod scheduler;
 pub mod shell;
 mod stored;
 mod sweep;
+mod task;
 mod text;
 pub mod tool;
 pub mod torch;
@@ -32,10 +34,11 @@ pub use cache::Cache;
 pub use checkpoint_signal::{CheckpointSignal, Signal};
 pub use expandable::{Expandable, UnsetVariable};
 pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, read_text, resolve, schema};
-pub use job::{Job, Places, Stage, Task};
+pub use job::{Job, Stage};
 pub use metric::{Metric, Take};
 pub use resources::{Capacity, Resources};
 pub use sweep::MAX_TASKS;
+pub use task::{Places, Task};
 pub use text::Text;
 pub use units::{Memory, TimeLimit};
 pub use value::Value;

@@ -20,17 +20,18 @@ pub struct Metric {
     /// A regular expression for a part of one line. Its first group is the number.
     #[schemars(with = "String")]
     pattern: Pattern,
-    /// Relative to {output}. Default: what the command printed.
+    /// The file to read, relative to {output}. Default: what the command printed.
     #[schemars(with = "Option<String>")]
     pub file: Option<Text>,
-    /// Which, where there are several.
+    /// The value to take if the pattern matches several times.
     #[serde(default)]
     take: Take,
-    /// Which way is good. Only then does a report judge it.
+    /// The direction in which the value is better. A report judges the metric only if this is set.
     #[schemars(with = "Option<String>", extend("enum" = ["lower", "higher"]))]
     pub better: Option<Better>,
     pub unit: Option<String>,
-    /// What a rate does under perfect weak scaling: GFLOP/s is "linear", and timesteps/s is "flat".
+    /// The course of a rate under perfect weak scaling: GFLOP/s is "linear", and timesteps/s is
+    /// "flat".
     #[serde(rename = "weak-scaling", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("enum" = ["linear", "flat"]))]
     pub weak_scaling: Option<WeakScaling>,
@@ -55,7 +56,7 @@ pub enum Take {
 struct Pattern(String);
 
 impl Pattern {
-    const LONGEST: usize = 4096;
+    const MAX_BYTES: usize = 4096;
 
     fn compile(&self) -> Regex {
         Regex::new(&self.0).expect("the pattern was checked when it was read")
@@ -66,17 +67,20 @@ impl FromStr for Pattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text.len() > Self::LONGEST {
-            return Err(format!("a pattern can have at most {} bytes", Self::LONGEST));
+        if text.len() > Self::MAX_BYTES {
+            return Err(format!(
+                "a pattern can have at most {} bytes. Shorten it.",
+                Self::MAX_BYTES
+            ));
         }
         let regex = Regex::new(text).map_err(|error| {
-            let said = error.to_string();
-            let cause = said.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("'{text}' is not a regular expression: {cause}")
+            let message = error.to_string();
+            let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            format!("'{text}' is not a regular expression: {cause}.")
         })?;
         if regex.captures_len() < 2 {
             return Err(format!(
-                r"'{text}' needs parentheses around the number, as in 'loss=(\S+)'"
+                r"the pattern '{text}' has no group. Put the number in parentheses, as in 'loss=(\S+)'."
             ));
         }
         Ok(Self(text.to_owned()))
@@ -111,8 +115,9 @@ impl Metric {
         Self { unknown_keys, ..self }
     }
 
-    /// The inner error says why there is no number. A `nan` is never passed over for an earlier or
-    /// smaller value: the run that printed it went wrong.
+    /// Reads the metric from a log or a file. The inner error says why there is no number. A `nan`
+    /// is never passed over for an earlier or smaller value, since the run that printed it went
+    /// wrong.
     pub fn take_from(&self, text: impl BufRead) -> io::Result<Result<f64, String>> {
         if !self.unknown_keys.is_empty() {
             let keys = self.unknown_keys.join(", ");
@@ -136,20 +141,22 @@ impl Metric {
                     values.clear();
                 }
                 let word = String::from_utf8_lossy(group.as_bytes());
-                match number(&word) {
+                match parse_number(&word) {
                     Ok(value) => self.keep(value, &mut values),
                     Err(why) => unreadable = Some((quoted(&word), why)),
                 }
             }
         })?;
         Ok(match (unreadable, median(values)) {
-            (Some((word, why)), _) => Err(format!("'{}' took {word}, {why}", self.pattern)),
-            (None, None) => Err(format!("no line matches '{}'", self.pattern)),
+            (Some((word, why)), _) => {
+                Err(format!("the pattern '{}' captured {word}, {why}", self.pattern))
+            }
+            (None, None) => Err(format!("no line matches the pattern '{}'", self.pattern)),
             (None, Some(value)) => Ok(value),
         })
     }
 
-    /// Only a median needs more than one value.
+    /// Adds a value to those kept so far. Only a median needs more than one.
     fn keep(&self, value: f64, values: &mut Vec<f64>) {
         match (self.take, values.first_mut()) {
             (Take::Min, Some(least)) => *least = least.min(value),
@@ -162,11 +169,11 @@ impl Metric {
 /// Quotes a word that is nearly a number, such as `nan` or `1.5ms`, and only describes any other.
 /// A log can hold secrets, and findings are in files and on pages that others read.
 fn quoted(word: &str) -> String {
-    const MOST_LETTERS: usize = 3;
-    const MOST_CHARACTERS: usize = 40;
+    const MAX_LETTERS: usize = 3;
+    const MAX_CHARACTERS: usize = 40;
     let length = word.chars().count();
     let letters = word.chars().filter(|c| c.is_alphabetic()).count();
-    if length <= MOST_CHARACTERS && (letters <= MOST_LETTERS || word.parse::<f64>().is_ok()) {
+    if length <= MAX_CHARACTERS && (letters <= MAX_LETTERS || word.parse::<f64>().is_ok()) {
         format!("{word:?}")
     } else {
         format!("a text of {length} characters")
@@ -174,8 +181,8 @@ fn quoted(word: &str) -> String {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-enum NoNumber {
-    #[error("not a finite number")]
+enum NumberError {
+    #[error("which is not a finite number")]
     NotFinite,
     #[error("in which the comma may be a decimal comma, or separate thousands or values")]
     AmbiguousComma,
@@ -183,7 +190,7 @@ enum NoNumber {
 
 /// Reads a number as programs print it: before punctuation or a percent sign, with commas between
 /// the thousands, or with Fortran's exponent.
-fn number(word: &str) -> Result<f64, NoNumber> {
+fn parse_number(word: &str) -> Result<f64, NumberError> {
     let is_padding = |c: char| c.is_whitespace() || c.is_control() || c == '"' || c == '\'';
     let word = word
         .trim_start_matches(is_padding)
@@ -192,14 +199,15 @@ fn number(word: &str) -> Result<f64, NoNumber> {
         word.parse::<f64>().or_else(|_| word.replace(['D', 'd'], "e").replace(',', "").parse());
     match parsed {
         Ok(_) if word.contains(',') && !has_thousands_separators(word) => {
-            Err(NoNumber::AmbiguousComma)
+            Err(NumberError::AmbiguousComma)
         }
         Ok(value) if value.is_finite() => Ok(value),
-        _ => Err(NoNumber::NotFinite),
+        _ => Err(NumberError::NotFinite),
     }
 }
 
-/// True for `1,234.5` and `1,234,567`. It is false for `1,234`, which is 1.234 in much of the world.
+/// Returns true for `1,234.5` and `1,234,567`, but not for `1,234`, which is 1.234 in much of the
+/// world.
 fn has_thousands_separators(number: &str) -> bool {
     let unsigned = number.trim_start_matches(['+', '-']);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
@@ -240,9 +248,11 @@ mod tests {
     #[test]
     fn the_reason_for_a_missing_value_quotes_no_text_that_could_be_a_secret() {
         let reason = |log: &[u8]| taken(Take::Last, log).unwrap_err();
-        assert!(reason(b"loss=1.5ms").contains("took \"1.5ms\""));
-        assert!(reason(b"loss=-Infinity").contains("took \"-Infinity\""));
-        assert!(reason(b"loss=hunter2").contains("took a text of 7 characters, not a"));
+        assert!(reason(b"loss=1.5ms").contains("captured \"1.5ms\""));
+        assert!(reason(b"loss=-Infinity").contains("captured \"-Infinity\""));
+        assert!(
+            reason(b"loss=hunter2").contains("captured a text of 7 characters, which is not a")
+        );
     }
 
     #[test]
@@ -256,13 +266,13 @@ mod tests {
             ("\"0.25\"}", 0.25),
             ("0.5\x08\x08", 0.5),
         ] {
-            assert_eq!(number(printed), Ok(value), "{printed}");
+            assert_eq!(parse_number(printed), Ok(value), "{printed}");
         }
         for printed in ["1,234", "0,5", "0,123.5", "1,2.5", "1.234,5", "1234,567.5", "1,2,3"] {
-            assert_eq!(number(printed), Err(NoNumber::AmbiguousComma), "{printed}");
+            assert_eq!(parse_number(printed), Err(NumberError::AmbiguousComma), "{printed}");
         }
         for printed in ["nan]", "inf%", "1e999", "12k", "", "1/2"] {
-            assert_eq!(number(printed), Err(NoNumber::NotFinite), "{printed}");
+            assert_eq!(parse_number(printed), Err(NumberError::NotFinite), "{printed}");
         }
     }
 

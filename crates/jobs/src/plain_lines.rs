@@ -6,7 +6,7 @@ use std::ops::Range;
 use anstyle_parse::{Params, Parser, Perform};
 
 /// A longer line comes in parts, so that a file without line ends does not fill the memory.
-const LONGEST_PART: usize = 1 << 20;
+const MAX_PART_BYTES: usize = 1 << 20;
 /// A part also holds this much of the line on either side, so that no word is cut.
 const CONTEXT: usize = 64 << 10;
 const ESCAPE: u8 = 0x1b;
@@ -56,9 +56,9 @@ pub(crate) fn read(mut output: impl BufRead, each: impl FnMut(Line)) -> io::Resu
 }
 
 struct Lines<F> {
-    /// What has been read of the current line, and is still needed.
+    /// The part of the current line that has been read and is still needed.
     text: Vec<u8>,
-    /// What comes before this in `text` belonged to an earlier part.
+    /// The bytes of `text` before this offset belonged to an earlier part.
     own_start: usize,
     each: F,
 }
@@ -66,7 +66,7 @@ struct Lines<F> {
 impl<F: FnMut(Line)> Lines<F> {
     fn push(&mut self, plain: &[u8]) {
         self.text.extend_from_slice(plain);
-        if self.text.len() >= LONGEST_PART {
+        if self.text.len() >= MAX_PART_BYTES {
             let own_end = self.text.len() - CONTEXT;
             (self.each)(Line { text: &self.text, own: self.own_start..own_end });
             self.text.drain(..own_end - CONTEXT);
@@ -102,7 +102,7 @@ impl<F: FnMut(Line)> Perform for Lines<F> {
         }
     }
 
-    /// Without this, the last digit before a move and the first after it would become one number.
+    /// Handles a move of the cursor, across which two digits would otherwise become one number.
     fn csi_dispatch(&mut self, _: &Params, _: &[u8], _: bool, action: u8) {
         match action {
             b'C' => self.push(b" "),
@@ -134,10 +134,10 @@ mod tests {
 
     #[test]
     fn the_parts_of_a_long_line_cover_it_once() {
-        let output: Vec<u8> = (b'a'..=b'w').cycle().take(3 * LONGEST_PART).collect();
+        let output: Vec<u8> = (b'a'..=b'w').cycle().take(3 * MAX_PART_BYTES).collect();
         let mut joined = Vec::new();
         read(BufReader::new(&output[..]), |Line { text, own }| {
-            assert!(text.len() < 2 * LONGEST_PART);
+            assert!(text.len() < 2 * MAX_PART_BYTES);
             joined.extend_from_slice(&text[own.start..own.end.min(text.len())]);
         })
         .unwrap();

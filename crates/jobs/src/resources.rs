@@ -1,7 +1,8 @@
-//! What a task asks for, and how that lies on nodes of a given size.
+//! The resources that a task asks for, and their layout on nodes of a given size.
 
-use std::num::NonZeroU32;
-use std::str::FromStr;
+use std::convert::Infallible;
+use std::num::{NonZeroU32, ParseIntError};
+use std::str::{FromStr, ParseBoolError};
 
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::TaskShape;
@@ -10,11 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Memory, TimeLimit};
 
-const MOST_OF_ANY: u32 = 1 << 24;
+const MAX_COUNT: u32 = 1 << 24;
 
 macro_rules! resources {
     ($($(#[$attribute:meta])* $field:ident: $kind:ty,)*) => {
-        /// What each task gets. A sweep key or a case's key of the same name sets it for that task.
+        /// The resources of each task. A sweep or a case can set them under the same names.
         #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(rename_all = "kebab-case", deny_unknown_fields)]
         pub struct Resources {
@@ -22,11 +23,12 @@ macro_rules! resources {
         }
 
         impl Resources {
-            /// These, and those of `base` where these say nothing.
+            /// Returns these resources, with those of `base` where these are not set.
             pub(crate) fn over(self, mut base: Self) -> Self {
                 // The two ways to count GPUs replace each other.
                 if self.gpus_per_rank.or(self.gpus_per_node).is_some() {
-                    (base.gpus_per_rank, base.gpus_per_node) = (None, None);
+                    base.gpus_per_rank = None;
+                    base.gpus_per_node = None;
                 }
                 Self { $($field: self.$field.or(base.$field),)* }
             }
@@ -38,41 +40,46 @@ macro_rules! resources {
                 }
             }
 
-            /// `false` if no resource has that name.
-            pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<bool, String> {
+            /// Returns whether a resource has this name, with dashes or underscores.
+            pub(crate) fn is_key(name: &str) -> bool {
+                [$(stringify!($field)),*].contains(&name.replace('-', "_").as_str())
+            }
+
+            /// Sets a resource from its text. A name that no resource has is ignored.
+            pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
                 let mut one = Self::default();
                 match name.replace('-', "_").as_str() {
                     $(stringify!($field) => one.$field = Some(parse(name, value)?),)*
-                    _ => return Ok(false),
+                    _ => return Ok(()),
                 }
                 *self = one.over(std::mem::take(self));
-                Ok(true)
+                Ok(())
             }
         }
     };
 }
 
 resources! {
-    /// Processes in all. Default: one on each node.
+    /// The total number of ranks. Default: one on each node.
     ranks: NonZeroU32,
-    /// Default: as few as the ranks fit on.
+    /// The number of nodes. Default: as few as the ranks fit on.
     nodes: NonZeroU32,
-    /// At most.
+    /// The maximum number of ranks on one node.
     ranks_per_node: NonZeroU32,
-    /// Whole cores. Default: the scheduler's, and under `run` all that there are.
+    /// The physical cores of each rank. Default: the scheduler's, and under `run` all cores.
     cores_per_rank: NonZeroU32,
-    /// Default: none from a scheduler, and under `run` all that there are.
+    /// The GPUs of each rank. Default: none from a scheduler, and under `run` all GPUs.
     gpus_per_rank: u32,
-    /// In place of gpus-per-rank, where ranks share GPUs.
+    /// The GPUs that the ranks of a node share. It replaces gpus-per-rank.
     gpus_per_node: u32,
-    /// As the scheduler names it, such as "h100".
+    /// The type of the GPUs as the scheduler names it, such as "h100".
     gpu_type: String,
-    /// Whether nothing else may run on the task's nodes.
+    /// true lets no other job run on the task's nodes.
     exclusive: bool,
-    /// For each node, such as "32G", or "all".
+    /// The memory of each node, such as "32G", or "all".
     #[schemars(with = "Option<String>")]
     memory: Memory,
-    /// The limit for one task, such as "90s", "1h30m", "2d" or "01:30:00".
+    /// The time limit of one task, such as "90s", "1h30m", "2d" or "01:30:00".
     #[schemars(with = "Option<String>")]
     time: TimeLimit,
     partition: String,
@@ -84,13 +91,42 @@ resources! {
     node_name: String,
 }
 
-fn parse<T: FromStr<Err: ToString>>(name: &str, value: &str) -> Result<T, String> {
+fn parse<T: FromStr<Err: Explain>>(name: &str, value: &str) -> Result<T, String> {
     value.parse().map_err(|error: T::Err| {
-        format!("{name} sets that resource, and cannot be {value:?}: {}", error.to_string())
+        format!("{name} sets the resource of that name, but {}", error.explain(value))
     })
 }
 
-/// What one node has to give.
+/// Turns the error from parsing a resource into a message for the user.
+trait Explain {
+    fn explain(self, value: &str) -> String;
+}
+
+impl Explain for String {
+    fn explain(self, _: &str) -> String {
+        self
+    }
+}
+
+impl Explain for ParseIntError {
+    fn explain(self, value: &str) -> String {
+        format!("{value:?} is not a valid count. Write a whole number such as 4.")
+    }
+}
+
+impl Explain for ParseBoolError {
+    fn explain(self, value: &str) -> String {
+        format!("{value:?} is neither true nor false.")
+    }
+}
+
+impl Explain for Infallible {
+    fn explain(self, _: &str) -> String {
+        match self {}
+    }
+}
+
+/// The cores and GPUs of one node.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Capacity {
     pub cores: u32,
@@ -98,10 +134,6 @@ pub struct Capacity {
 }
 
 impl Resources {
-    pub(crate) fn has_one_named(name: &str) -> bool {
-        Self::default().set(name, "") != Ok(false)
-    }
-
     pub fn rank_count(&self) -> u32 {
         let implied = || or_one(self.nodes).saturating_mul(or_one(self.ranks_per_node));
         self.ranks.map_or_else(implied, NonZeroU32::get)
@@ -112,53 +144,71 @@ impl Resources {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
-        let (ranks, nodes) = (self.rank_count(), or_one(self.nodes));
+        let ranks = self.rank_count();
+        let nodes = or_one(self.nodes);
+        let max_per_node = self.ranks_per_node.map_or(u32::MAX, NonZeroU32::get);
         let counts = [ranks, or_one(self.cores_per_rank), self.gpus_per_rank.unwrap_or(0)];
-        if counts.iter().any(|&count| count > MOST_OF_ANY) {
-            Err(format!("a task can have at most {MOST_OF_ANY} ranks, cores or GPUs"))
-        } else if ranks < nodes {
-            Err(format!("ranks = {ranks} leaves some of the {nodes} nodes idle; leave out nodes"))
-        } else if let (Some(_), Some(most)) = (self.nodes, self.ranks_per_node)
-            && ranks.div_ceil(nodes) > most.get()
-        {
-            Err(format!("{ranks} ranks do not fit on {nodes} x {most}; leave out nodes"))
-        } else if let Some(name) =
-            self.node_name.as_ref().filter(|&name| name.parse() != Ok(HostList(vec![name.clone()])))
-        {
-            Err(format!(
-                "node-name = {name:?} is not one node's name; submit --each-node takes a list"
-            ))
-        } else if self.node_name.is_some()
-            && (nodes > 1 || self.ranks_per_node.is_some_and(|most| most.get() < ranks))
-        {
-            Err("a task that is given one node cannot have several".to_owned())
-        } else if self.gpus_per_rank.is_some() && self.gpus_per_node.is_some() {
-            Err("give gpus-per-rank or gpus-per-node, not both".to_owned())
-        } else {
-            self.check_names()
+        if counts.iter().any(|&count| count > MAX_COUNT) {
+            return Err(format!("a task can have at most {MAX_COUNT} ranks, cores or GPUs."));
         }
+        if ranks < nodes {
+            return Err(format!(
+                "ranks = {ranks} leaves some of the {nodes} nodes idle. Raise ranks, or remove \
+                 nodes."
+            ));
+        }
+        if self.nodes.is_some() && ranks.div_ceil(nodes) > max_per_node {
+            return Err(format!(
+                "{ranks} ranks do not fit with nodes = {nodes} and ranks-per-node = \
+                 {max_per_node}. Raise either, or remove nodes."
+            ));
+        }
+        if let Some(name) = &self.node_name {
+            if name.parse() != Ok(HostList(vec![name.clone()])) {
+                return Err(format!(
+                    "node-name = {name:?} is not the name of one node. To run a task on each node \
+                     of a list, use submit --each-node."
+                ));
+            }
+            if nodes > 1 || max_per_node < ranks {
+                return Err(
+                    "node-name puts the task on one node, but its resources need several. Remove \
+                     node-name, nodes or ranks-per-node."
+                        .to_owned(),
+                );
+            }
+        }
+        if self.gpus_per_rank.is_some() && self.gpus_per_node.is_some() {
+            return Err("gpus-per-rank and gpus-per-node are both set. Keep only one.".to_owned());
+        }
+        self.check_names()
     }
 
     pub(crate) fn check_names(&self) -> Result<(), String> {
-        let names = [
-            &self.gpu_type,
-            &self.partition,
-            &self.account,
-            &self.qos,
-            &self.constraint,
-            &self.node_name,
-        ];
-        let bad =
-            names.into_iter().flatten().find(|n| n.is_empty() || n.contains(char::is_control));
-        bad.map_or(Ok(()), |name| Err(format!("{name:?} is no name that a scheduler takes")))
+        for (key, name) in [
+            ("gpu-type", &self.gpu_type),
+            ("partition", &self.partition),
+            ("account", &self.account),
+            ("qos", &self.qos),
+            ("constraint", &self.constraint),
+            ("node-name", &self.node_name),
+        ] {
+            if let Some(name) = name
+                && (name.is_empty() || name.contains(char::is_control))
+            {
+                return Err(format!("{key} cannot be {name:?}. Write a name on one line."));
+            }
+        }
+        Ok(())
     }
 
-    /// Whichever of the two is counted gives the other.
+    /// Derives the ranks from the GPUs, or the GPUs from the ranks, so that there is one of each.
     pub(crate) fn with_a_rank_for_each_gpu(mut self) -> Self {
         match (self.ranks.or(self.ranks_per_node), self.gpus_per_node.and_then(NonZeroU32::new)) {
             (None, Some(gpus)) => {
-                (self.ranks_per_node, self.gpus_per_rank, self.gpus_per_node) =
-                    (Some(gpus), Some(1), None);
+                self.ranks_per_node = Some(gpus);
+                self.gpus_per_rank = Some(1);
+                self.gpus_per_node = None;
             }
             (Some(_), _) if self.gpus_per_node.is_none() => {
                 self.gpus_per_rank = self.gpus_per_rank.or(Some(1));
@@ -168,7 +218,7 @@ impl Resources {
         self
     }
 
-    /// How many ranks such a node has room for, each with cores and GPUs of its own.
+    /// Returns how many ranks fit on a node, each with cores and GPUs of its own.
     pub fn ranks_on(&self, node: Capacity) -> u32 {
         let by_cores = node.cores / or_one(self.cores_per_rank);
         match self.gpus_per_rank.and_then(|each| node.gpus.checked_div(each)) {
@@ -178,7 +228,8 @@ impl Resources {
         }
     }
 
-    /// Spread evenly over as few nodes as hold them. `room` is ranks for each node, if known.
+    /// Spreads the ranks evenly over as few nodes as hold them. `room` is the number of ranks that
+    /// fit on a node, if that is known.
     pub fn shape(&self, room: Option<u32>) -> TaskShape {
         let ranks = self.rank_count();
         let most = self.ranks_per_node.map(NonZeroU32::get).or(room.filter(|&room| room > 0));

@@ -11,7 +11,7 @@ use crate::{Metric, Resources};
 
 type Table = Map<String, Value>;
 
-/// A metric remembers the keys that were left out, since it cannot be taken without them.
+/// Reads the metrics. Each remembers its unknown keys, since it cannot be evaluated without them.
 pub fn metrics<'de, D: Deserializer<'de>>(json: D) -> Result<IndexMap<String, Metric>, D::Error> {
     let metric = |(name, table)| {
         let (metric, unknown_keys) =

@@ -1,7 +1,9 @@
-//! Which values each task has.
+//! The values of each task's parameters.
 //!
 //! Tasks are numbered like nested loops: over repeats, then cases, then each axis in the order of
 //! the file. So every combination has one result before any has two.
+
+use std::fmt::Display;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -31,8 +33,15 @@ pub(crate) struct Range {
     first: u64,
     last: u64,
     step: u64,
-    /// Numbers are padded with zeros to so many digits, as in "001-120".
+    /// The width to which numbers are padded with zeros, as in "001-120".
     digits: usize,
+}
+
+pub(crate) fn too_many_tasks(count: impl Display) -> String {
+    format!(
+        "this makes {count} tasks, but a job can have at most {MAX_TASKS}. Split the job, or let \
+         each task do more."
+    )
 }
 
 impl Sweep {
@@ -45,9 +54,10 @@ impl Sweep {
         self.combinations().saturating_mul(self.repeats.into())
     }
 
-    /// The repeat and the values of one task.
+    /// Returns the repeat and the values of one task.
     pub(crate) fn at(&self, index: u32) -> (u32, Vec<(&str, Value)>) {
-        let (mut rest, mut values) = (u64::from(index), Vec::new());
+        let mut rest = u64::from(index);
+        let mut values = Vec::new();
         let mut digit = |base: u64| {
             let digit = rest % base;
             rest /= base;
@@ -61,7 +71,7 @@ impl Sweep {
         (rest as u32, values)
     }
 
-    /// Those that any task has.
+    /// Returns the names of the parameters that any task has.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.cases.names().chain(self.axes.keys().map(String::as_str))
     }
@@ -72,18 +82,21 @@ impl Sweep {
 }
 
 impl Axis {
-    /// As `sbatch --array` takes them: "1-16:4" is 1, 5, 9 and 13.
+    /// Parses ranges as `sbatch --array` takes them: "1-16:4" is 1, 5, 9 and 13.
     pub(crate) fn parse_ranges(text: &str) -> Result<Self, String> {
-        if let Some((ranges, cap)) = text.split_once('%') {
-            return Err(format!("write \"{ranges}\" here, and at-once = {cap} at the top"));
+        if let Some((ranges, limit)) = text.split_once('%') {
+            return Err(format!(
+                "a range cannot have Slurm's limit %{limit}. Write \"{ranges}\" here, and at-once \
+                 = {limit} at the top of the file."
+            ));
         }
-        text.split(',').map(Range::parse).collect::<Option<_>>().map(Self::Ranges).ok_or_else(
-            || {
-                format!(
-                    "{text:?} is no rising range like \"1-16:4\"; for one value, write [{text:?}]"
-                )
-            },
-        )
+        match text.split(',').map(Range::parse).collect() {
+            Some(ranges) => Ok(Self::Ranges(ranges)),
+            None => Err(format!(
+                "{text:?} is not an ascending range such as \"1-16:4\". For a single value, write \
+                 [{text:?}]."
+            )),
+        }
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -114,7 +127,8 @@ impl Range {
         let (ends, step) = text.split_once(':').unwrap_or((text, "1"));
         // "1:16" is some languages' range, and must not pass for the one value 1.
         let (first, last) = ends.split_once('-').or((ends == text).then_some((ends, ends)))?;
-        let (first, number) = (first.trim(), |text: &str| text.trim().parse().ok());
+        let first = first.trim();
+        let number = |text: &str| text.trim().parse().ok();
         let digits = if first.len() > 1 && first.starts_with('0') { first.len() } else { 0 };
         let range =
             Self { first: number(first)?, last: number(last)?, step: number(step)?, digits };

@@ -1,7 +1,7 @@
 //! Text with `{name}` placeholders.
 //!
-//! Only a plain name in braces is one, so JSON, C and `${VAR}` pass unchanged. `{{name}}` stands
-//! for `{name}` itself. What is put in is never looked at again.
+//! Only a plain name in braces is a placeholder, so JSON, C and `${VAR}` pass unchanged. `{{name}}`
+//! stands for `{name}` itself. A value that has been put in is never scanned again.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -24,14 +24,14 @@ fn is_in_name(c: char) -> bool {
     c.is_alphanumeric() || c == '_' || c == '-'
 }
 
-/// The name, if `text` starts with `{name}`.
+/// Returns the name if `text` starts with `{name}`.
 fn braced(text: &str) -> Option<&str> {
     let inside = text.strip_prefix('{')?;
     let (name, rest) = inside.split_at(inside.find(|c| !is_in_name(c))?);
     (is_name(name) && rest.starts_with('}')).then_some(name)
 }
 
-/// The piece at the start of `text`, and how much of it that takes.
+/// Returns the piece at the start of `text`, and its length there.
 fn first_piece(text: &str) -> (Piece<'_>, usize) {
     let plain = |length| (Piece::Plain(&text[..length]), length);
     if text.starts_with("${") {
@@ -53,7 +53,7 @@ impl Text {
         Self(text.into())
     }
 
-    /// What must be written for `plain` to come out.
+    /// Returns the text that renders as exactly `plain`.
     pub(crate) fn escape(plain: &str) -> String {
         let mut parts = plain.split('{');
         let start = parts.next().unwrap_or_default().to_owned();
@@ -69,7 +69,7 @@ impl Text {
         &self.0
     }
 
-    /// Each with the byte at which it starts.
+    /// Returns each piece with its byte offset.
     fn pieces(&self) -> impl Iterator<Item = (usize, Piece<'_>)> {
         let mut at = 0;
         std::iter::from_fn(move || {
@@ -80,7 +80,7 @@ impl Text {
         })
     }
 
-    /// Each with the byte at which it starts.
+    /// Returns each placeholder's byte offset and name.
     pub(crate) fn placeholders(&self) -> impl Iterator<Item = (usize, &str)> {
         self.pieces().filter_map(|(at, piece)| match piece {
             Piece::Placeholder(name) => Some((at, name)),
@@ -88,7 +88,7 @@ impl Text {
         })
     }
 
-    /// `None` if a placeholder has no value.
+    /// Fills in the placeholders, or returns `None` if one has no value.
     pub(crate) fn render<'a>(
         &'a self,
         value: impl Fn(&str) -> Option<Cow<'a, str>>,

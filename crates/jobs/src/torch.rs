@@ -1,12 +1,12 @@
-//! What torchrun tells its workers.
+//! The environment that torchrun gives its workers.
 
 use rankwise_model::env::Env;
 use rankwise_model::job::TaskShape;
 
-/// A value that is inherited would be another job's.
+/// The variables with rank 0's address. An inherited value would be another job's.
 pub const MASTER: [&str; 2] = ["MASTER_ADDR", "MASTER_PORT"];
 
-/// As under torchrun, unless the user has set them.
+/// The variables that torchrun sets unless the user has set them.
 pub const DEFAULTS: [(&str, &str); 1] = [("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1")];
 
 #[derive(Debug, Clone, Copy)]
@@ -31,7 +31,7 @@ impl Worker {
             ("TORCHELASTIC_RESTART_COUNT", 0),
             ("TORCHELASTIC_MAX_RESTARTS", 0),
         ];
-        let words = [
+        let texts = [
             ("ROLE_NAME", "default"),
             // By this, Lightning knows not to start ranks of its own.
             ("TORCHELASTIC_RUN_ID", run),
@@ -39,6 +39,6 @@ impl Worker {
             ("TORCHELASTIC_USE_AGENT_STORE", "False"),
         ];
         let numbers = numbers.into_iter().map(|(name, number)| (name, number.to_string()));
-        numbers.chain(words.map(|(name, word)| (name, word.to_owned()))).collect()
+        numbers.chain(texts.map(|(name, text)| (name, text.to_owned()))).collect()
     }
 }

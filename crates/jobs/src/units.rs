@@ -17,26 +17,27 @@ impl TimeLimit {
         Duration::from_secs(self.seconds.into())
     }
 
-    /// What a scheduler is asked for.
+    /// Returns the time that a scheduler is asked for, which is whole minutes.
     pub fn allocated(self) -> Duration {
         Duration::from_secs(u64::from(self.seconds).next_multiple_of(60))
     }
 
-    /// Slurm counts minutes, and rounds up.
+    /// Formats the limit for `sbatch --time`. Slurm counts minutes, and rounds up.
     pub(crate) fn for_slurm(self) -> String {
         let minutes = self.seconds.div_ceil(60);
         let days = if minutes < 1440 { String::new() } else { format!("{}-", minutes / 1440) };
         format!("{days}{:02}:{:02}:00", minutes / 60 % 24, minutes % 60)
     }
 
-    /// PBS has no days. It gets whole minutes too, so that a limit means the same under both.
+    /// Formats the limit as PBS's `walltime`, which has no days. It is rounded up to minutes too,
+    /// so that a limit means the same under both schedulers.
     pub(crate) fn for_pbs(self) -> String {
         let minutes = self.seconds.div_ceil(60);
         format!("{:02}:{:02}:00", minutes / 60, minutes % 60)
     }
 }
 
-/// Slurm's `D-H`, `D-H:M`, `D-H:M:S`, `H:M:S` and `M:S`.
+/// Parses Slurm's `D-H`, `D-H:M`, `D-H:M:S`, `H:M:S` and `M:S`.
 pub(crate) fn slurm_seconds(text: &str) -> Option<u32> {
     let (days, clock) = text.split_once('-').unwrap_or(("0", text));
     let parts: Vec<&str> = clock.split(':').collect();
@@ -57,12 +58,14 @@ impl FromStr for TimeLimit {
         let text = text.trim();
         let is_number = |text: &str| text.parse::<u32>().is_ok();
         if is_number(text) {
-            return Err(format!("a time needs a unit, as in \"{text}m\" or \"{text}h\""));
+            return Err(format!(
+                "the time \"{text}\" has no unit. Write \"{text}m\" or \"{text}h\"."
+            ));
         }
         if let Some((a, b)) = text.split_once(':').filter(|&(a, b)| is_number(a) && is_number(b)) {
             return Err(format!(
-                "\"{text}\" is minutes and seconds to Slurm, and hours and minutes to people; \
-                 write \"{a}h{b}m\" or \"{a}m{b}s\""
+                "\"{text}\" could mean hours and minutes or, as in Slurm, minutes and seconds. \
+                 Write \"{a}h{b}m\" or \"{a}m{b}s\"."
             ));
         }
         let with_units = || {
@@ -72,7 +75,10 @@ impl FromStr for TimeLimit {
         };
         let seconds = slurm_seconds(text).or_else(with_units).filter(|&seconds| seconds > 0);
         seconds.map(|seconds| Self { seconds }).ok_or_else(|| {
-            format!("{text:?} is not a time such as \"90s\", \"1h30m\", \"2d\" or \"01:30:00\"")
+            format!(
+                "{text:?} is not a time. Write it like \"90s\", \"1h30m\", \"2d\" or \
+                 \"01:30:00\"."
+            )
         })
     }
 }
@@ -83,7 +89,7 @@ impl fmt::Display for TimeLimit {
     }
 }
 
-/// For each node. As to Slurm, a G is 1024 M, and none is all that the node has.
+/// The memory of each node. As in Slurm, 1G is 1024M, and 0 is all that the node has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, SerializeDisplay, DeserializeFromStr)]
 pub struct Memory {
     mebibytes: u32,
@@ -92,7 +98,7 @@ pub struct Memory {
 impl Memory {
     pub(crate) const ALL: Self = Self { mebibytes: 0 };
 
-    /// `None` for all.
+    /// Returns `None` for all of a node's memory.
     pub(crate) fn mebibytes(self) -> Option<u32> {
         Some(self.mebibytes).filter(|&size| size > 0)
     }
@@ -101,7 +107,7 @@ impl Memory {
         if self.mebibytes == 0 { "0".to_owned() } else { self.to_string() }
     }
 
-    /// `None` for all.
+    /// Returns `None` for all of a node's memory.
     pub fn bytes(self) -> Option<u64> {
         self.mebibytes().map(|size| u64::from(size) << 20)
     }
@@ -124,9 +130,12 @@ impl FromStr for Memory {
             "all" | "0" => Some(0),
             lower => size(lower),
         };
-        mebibytes
-            .map(|mebibytes| Self { mebibytes })
-            .ok_or_else(|| format!("{text:?} is not a size such as \"500M\", \"32G\" or \"all\""))
+        mebibytes.map(|mebibytes| Self { mebibytes }).ok_or_else(|| {
+            format!(
+                "{text:?} is not a memory size. Write it like \"500M\" or \"32G\", or write \
+                 \"all\"."
+            )
+        })
     }
 }
 
@@ -146,7 +155,7 @@ mod tests {
 
     #[test]
     fn times_reach_slurm_in_its_one_clear_form() {
-        for (text, slurms) in [
+        for (text, for_slurm) in [
             ("2h", "02:00:00"),
             ("1H 30M", "01:30:00"),
             ("1.5h", "01:30:00"),
@@ -157,7 +166,7 @@ mod tests {
             ("1-0:30", "1-00:30:00"),
         ] {
             let time: TimeLimit = text.parse().unwrap();
-            assert_eq!(time.for_slurm(), slurms);
+            assert_eq!(time.for_slurm(), for_slurm);
             assert_eq!(time.to_string().parse(), Ok(time));
         }
     }
@@ -172,9 +181,9 @@ mod tests {
 
     #[test]
     fn sizes_need_a_unit() {
-        let slurms = |text: &str| text.parse().map(Memory::for_slurm).unwrap_or_default();
+        let for_slurm = |text: &str| text.parse().map(Memory::for_slurm).unwrap_or_default();
         assert_eq!(
-            ["32G", "1.5 gb", "1TiB", "all", "4000", "-1G", "1X"].map(slurms),
+            ["32G", "1.5 gb", "1TiB", "all", "4000", "-1G", "1X"].map(for_slurm),
             ["32G", "1536M", "1024G", "0", "", "", ""]
         );
     }

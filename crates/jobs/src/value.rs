@@ -14,7 +14,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// Of a word on the command line, which has no quotes to tell.
+    /// Guesses the kind of a value from the command line, where no quotes mark a string.
     pub fn guess(word: &str) -> Self {
         let is_literal = serde_json::from_str(word)
             .is_ok_and(|json: serde_json::Value| json.is_number() || json.is_boolean());
@@ -45,7 +45,7 @@ impl fmt::Display for Value {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Values {
     text: String,
-    /// Where each value starts in `text`. The limit on a job file's size keeps that within 32 bits.
+    /// The offset of each value in `text`. The limit on a job file's size keeps it within 32 bits.
     starts: Vec<u32>,
     is_literal: Vec<bool>,
 }

@@ -172,7 +172,8 @@ fn read_file(
             Code::DamagedRecord,
             Entity::File { path: path.display().to_string(), line: None },
             message,
-            "The other lines are intact. A job that is killed while it writes can cut off its last line.",
+            "The other lines are intact. A job that is killed while it writes can cut off its \
+             last line.",
         )));
     }
     Ok(())

@@ -10,8 +10,8 @@ pub enum Error {
     #[error("{}: {problem}", path.display())]
     File { path: PathBuf, problem: io::Error },
     #[error(
-        "{}: the record has format {found}, but this release reads only up to format {FORMAT}, \
-         so it needs a newer rankwise",
+        "{}: the record has format {found}, but this release reads only up to format {FORMAT}, so \
+         it needs a newer rankwise",
         path.display()
     )]
     TooNew { path: PathBuf, found: u32 },

@@ -21,7 +21,7 @@ fn versions(project: &Project) -> Vec<CodeVersion> {
     tasks.map(|task| serde_json::from_value(task.0["code"].clone()).unwrap()).collect()
 }
 
-/// For each task after the first, whether it ran other code than the task before it.
+/// Returns for each task after the first whether it ran other code than the task before it.
 fn changes(project: &Project) -> Vec<bool> {
     versions(project).windows(2).map(|pair| !pair[0].is_same_code(&pair[1])).collect()
 }

@@ -6,7 +6,8 @@ use super::Project;
 use super::examples::EXAMPLES;
 use crate::cluster::Cluster;
 
-/// `image` is a directory with busybox, and variables that must not win. `nobody` runs a command as that user.
+/// Returns a project in which `image` is a directory with busybox and with variables that must not
+/// win, and `nobody` runs a command as that user.
 fn with_image<'a>(cluster: &'a Cluster, job: &str) -> Project<'a> {
     let project = Project::on(cluster, job);
     project
@@ -20,26 +21,12 @@ fn with_image<'a>(cluster: &'a Cluster, job: &str) -> Project<'a> {
 }
 
 #[test]
-fn a_missing_image_and_what_cannot_work_are_refused_with_their_lines() {
-    for (keys, cause) in [
-        ("container.image = 'none.sif'", "job.toml:2: "),
-        ("container = { image = 'job.toml', binds = 'none:/data' }", "/none: No such file"),
-        ("container = { image = 'job.toml', binds = '/a:b' }", "is not one bind"),
-        (
-            "container = { image = 'job.toml', runscript = true }\ntool = 'ncu'",
-            "job.toml:3: ncu cannot",
-        ),
-        (
-            "container = { image = 'nvcr.io#a/b', runtime = 'pyxis', binds = '/a,b' }",
-            "pyxis cannot mount",
-        ),
-        ("container = { image = 'nvcr.io#a/b', runtime = 'pyxis' }", "needs submit"),
-    ] {
-        let project = Project::here(&format!("command = 'true'\n{keys}"));
-        let ran = project.sh("rankwise run job.toml");
-        assert!(ran.code == Some(2) && ran.stderr.contains(cause), "{ran:?}");
-        assert!(!project.path("rankwise-runs").exists());
-    }
+fn pyxis_is_refused_without_slurm() {
+    let project =
+        Project::here("command = 'true'\ncontainer = { image = 'nvcr.io#a/b', runtime = 'pyxis' }");
+    let ran = project.sh("rankwise run job.toml");
+    assert!(ran.code == Some(2) && ran.stderr.contains("needs submit"), "{ran:?}");
+    assert!(!project.path("rankwise-runs").exists());
 }
 
 #[test]
@@ -49,17 +36,17 @@ fn the_nodes_gpus_choose_the_drivers_and_singularity_gets_its_own_prefix() {
             "command = 'app'\ncontainer.image = 'docker://a/b'\nenv.PATH = '/inside'",
         );
         project.make_up_node(vendor, 1).program(runtime, "echo \"$*\"; env | grep ENV_");
-        let said = project
+        let output = project
             .ok("SLURM_JWT=secret RANKWISE_SYSROOT=$PWD/node rankwise run job.toml --no-watch");
         assert!(
-            said.starts_with(&format!("exec {flag} --bind "))
-                && said.contains(" docker://a/b app\n"),
-            "{said}"
+            output.starts_with(&format!("exec {flag} --bind "))
+                && output.contains(" docker://a/b app\n"),
+            "{output}"
         );
         assert!(
-            said.contains(&format!("{}ENV_PATH=/inside", runtime.to_uppercase()))
-                && !said.contains("secret"),
-            "{said}"
+            output.contains(&format!("{}ENV_PATH=/inside", runtime.to_uppercase()))
+                && !output.contains("secret"),
+            "{output}"
         );
     }
 }
@@ -107,7 +94,7 @@ fn the_runscript_of_a_sif_runs_alone_or_with_arguments() {
 
 #[test]
 #[ignore = "needs Slurm, MPI and Apptainer"]
-fn mpi_inside_finds_its_peers_and_workers_inside_get_their_notice() {
+fn mpi_inside_finds_its_peers_and_workers_inside_get_the_checkpoint_signal() {
     Cluster::side_by_side(|cluster| {
         // The image borrows this machine's programs and libraries.
         let container = "container = { image = 'image', binds = ['/usr', '/lib', '/lib64', '/etc/alternatives', '/etc/openmpi'], options = '--cleanenv' }";

@@ -1,101 +1,156 @@
-//! What is wrong with a job is said before anything runs, with its place and the likely fix.
+//! A mistake in a job is reported before anything runs, with its location and the likely fix.
 
 use super::Project;
 
-#[test]
-fn bad_job_files_are_refused_with_file_line_and_fix() {
-    for (lines, expected) in [
-        ("comand = 'true'", "job.toml:2: unknown key 'comand'; did you mean 'command'?"),
-        (
-            "[resources]\nGPUs_per_rank = 1",
-            "job.toml:3: unknown key 'GPUs_per_rank'; did you mean 'gpus-per-rank'?",
-        ),
-        ("[resources]\ncpus-per-task = 1", "did you mean 'cores-per-rank'?"),
-        ("time = '1h'", "job.toml:2: unknown key 'time'; 'time' belongs under [resources]"),
-        ("[resources]\nmodules = ['cuda']", "'modules' belongs at the top of the file"),
-        ("[sweep]\nrepeats = 3", "job.toml:3: 'repeats' belongs at the top of the file"),
-        (
-            "[sweep]\nrate = [1]\n[env]\nR = '{rte}'",
-            "job.toml:5: unknown placeholder {rte}; did you mean {rate}?",
-        ),
-        ("setup = 'make {index}'", "job.toml:2: {index} has no value here"),
-        ("workdir = '{b}'\ncases = [{ b = 1 }, { a = 1 }]", "{b} has no value in row 2"),
-        ("templates = ['bad.in']", "bad.in:2: unknown placeholder {nx}"),
-        ("[stage]\ninputs = [\n'bad.in',\n'data']", "job.toml:5: the input "),
-        ("sweep.n = ['in', 'out']\nstage.inputs = 'bad.{n}'", "bad.out: No such file"),
-        ("setup = 'make > log'", "job.toml:2: '>' needs a shell"),
-        ("[resources]\ntime = '01:00'", "job.toml:3: \"01:00\" is minutes and seconds to Slurm"),
-        ("[resources]\ntime = 30", "job.toml:3: it needs a unit"),
-        ("[sweep]\ntime = ['1h',\n'30']", "job.toml:4: time sets that resource"),
-        (
-            "[resources]\nranks = 0",
-            "job.toml:3: invalid value: integer `0`, expected a whole number from 1",
-        ),
-        ("[resources]\nranks = 2\nnodes = 3", "leaves some of the 3 nodes idle"),
-        ("[sweep]\na = '1-1000'\nb = '0-1000'", "job.toml:4: that makes 1001000 tasks"),
-        ("[sweep]\na = '0-18446744073709551615'\nb = '0-9'", "tasks, and a job can have 1000000"),
-        ("[sweep]\na = []", "job.toml:3: 'a' has no values"),
-        ("[sweep]\noutput = [1]", "rankwise sets {output} itself"),
-        (
-            "[metrics.t]\npattern = 't=(\\S+'",
-            "job.toml:3: 't=(\\S+' is not a regular expression: unclosed group",
-        ),
-        (
-            "[metrics.t]\npattern = \"t=(\\S+)\"",
-            "in 'single quotes' a backslash is just a backslash",
-        ),
-        ("[bind]\ncores = 'far'", "job.toml:3: invalid value 'far'"),
-        ("[bind]\ncore = 'near'", "job.toml:3: unknown key 'core'; did you mean 'cores'?"),
-        ("scheduler.options = ['--gpus-per-task=1']", "use gpus-per-rank"),
-        ("scheduler.options = \"--comment=a\\nrm -r ~\"", "is not one option"),
-        ("source = ['module purge']", "source names shell files, not commands"),
-        ("source = 'windows.sh'", "run dos2unix on it"),
-        ("workdir = 'nowhere'", "nowhere is not a directory"),
-        ("workdir = '$WORK/{index}'", "the variable in $WORK/{index} is not expanded"),
-        ("stage = { scratch = 's-{run}', output = true }", "{run} is not replaced in scratch"),
-        (
-            "stage.output = true\nmetrics.a = { pattern = '(.)', file = '{input}/a' }",
-            "gone with the scratch",
-        ),
-        ("sweep.day = [2024-01-02]", "put it in quotes"),
-        ("scheduler.options = '--arr=0-2'", "use a sweep"),
-        ("scheduler.options = '--mem=1G'", "use memory"),
-        ("signal = 'USR1@60'", "notice says when it is sent"),
-        ("attempts = 2\nscheduler.options = '--signal=USR1@60'", "job.toml:3: --signal would"),
-        ("scheduler.options = '-m abe -M a@b'", "looks like several options"),
-        ("tool = 'ncu'\ntool-options = '-o mine'", "job.toml:3: -o would move the reports"),
-        ("tool = 'memcheck'\ntool-options = '--log-file=a'", "would move the reports"),
-        ("notice = '1h'\nresources.time = '1h'", "leaves nothing of time"),
-        ("launcher = 'direct'\nresources.nodes = 2", "on one node only"),
-        ("name = “x”", "use straight quotes"),
-    ] {
-        let project = Project::here(&format!("command = 'touch ran'\n{lines}\n"));
-        project.write("bad.in", "fine\nnx = {nx}\n").write("windows.sh", "export A=1\r\n");
-        for command in ["run", "submit"] {
-            let ran = project.sh(&format!("rankwise {command} job.toml"));
-            assert!(ran.code == Some(2) && ran.stderr.contains(expected), "{lines}: {ran:?}");
-        }
-        assert!(!project.path("ran").exists() && !project.path("rankwise-runs").exists());
-    }
+/// Returns the message with which `rankwise ARGUMENTS` is refused, before it has done anything.
+fn refusal(project: &Project, arguments: &str) -> String {
+    let ran = project.sh(&format!("rankwise {arguments}"));
+    assert_eq!(ran.code, Some(2), "{arguments}: {ran:?}");
+    assert!(!project.path("ran").exists() && !project.path("rankwise-runs").exists());
+    ran.stderr.replace(project.path("").to_str().unwrap().trim_end_matches('/'), "/project")
 }
 
 #[test]
-fn what_is_not_there_is_named() {
-    let project = Project::here("name = 'x'");
-    for (command, expected) in [
-        ("run job.toml", "job.toml: the job has no command"),
-        ("run other.toml", "other.toml: No such file"),
-        ("run /bin/true", "is not UTF-8"),
-        ("run -- ./app", "there is no ./app in"),
-        ("run --nodes 2 -- true", "use submit"),
-        ("run -- echo {x}", "the command line: unknown placeholder {x}"),
-        ("run --attempts 2 -- srun true", "cannot reach all workers behind srun"),
-        ("status", "rankwise-runs holds no job"),
-        ("init", "job.toml exists already"),
+fn bad_job_files_are_refused_with_file_line_and_fix() {
+    let mut transcript = String::new();
+    for lines in [
+        // Keys and their types
+        "comand = 'true'",
+        "[resources]\nGPUs_per_rank = 1",
+        "[resources]\ncpus-per-task = 1",
+        "time = '1h'",
+        "[resources]\nmodules = ['cuda']",
+        "[stage]\nzzz = 1",
+        "[sweep]\nrepeats = 3",
+        "[resources]\nranks = 0",
+        "resources = { nodes = 1, ranks = 'two' }",
+        "resources = 4",
+        "watch = 'no'",
+        "name = 1.5",
+        "name = ''",
+        "launcher = 'mpi'",
+        "sweep.day = [2024-01-02]",
+        "name = “x”",
+        "name = x",
+        // Placeholders and sweeps
+        "[sweep]\nrate = [1]\n[env]\nR = '{rte}'",
+        "setup = 'make {index}'",
+        "workdir = '{b}'\ncases = [{ b = 1 }, { a = 1 }]",
+        "[sweep]\ntime = ['1h',\n'30']",
+        "sweep.ranks = [1, 0]",
+        "[sweep]\na = '1-1000'\nb = '0-1000'",
+        "[sweep]\na = '0-18446744073709551615'\nb = '0-9'",
+        "sweep.a = '0-9%2'",
+        "sweep.a = 'adam'",
+        "[sweep]\na = []",
+        "[sweep]\noutput = [1]",
+        "sweep.'a b' = [1]",
+        "sweep.a = [1]\ncases = [{ a = 2 }]",
+        "cases = []",
+        "scaling = 'weak'",
+        // Commands and variables
+        "setup = 'make > log'",
+        "setup = 'N=4 make'",
+        "setup = 'make \"all'",
+        "setup = []",
+        "env.A = '${B:-1}'",
+        "env.A-B = 1",
+        "env = { A = '$B', B = '$A' }",
+        // Files
+        "templates = ['bad.in']",
+        "templates = ['none.in']",
+        "templates = { 'a/b' = 'windows.sh' }",
+        "templates = ['windows.sh', './windows.sh']",
+        "[stage]\ninputs = [\n'bad.in',\n'data']",
+        "sweep.n = ['in', 'out']\nstage.inputs = 'bad.{n}'",
+        "stage.inputs = '*.in'",
+        "stage.inputs = ['bad.in', './bad.in']",
+        "stage = { scratch = 's-{run}', output = true }",
+        "source = ['module purge']",
+        "source = 'windows.sh'",
+        "workdir = 'nowhere'",
+        "workdir = '$WORK/{index}'",
+        // Resources
+        "[resources]\ntime = '01:00'",
+        "[resources]\ntime = 30",
+        "resources.memory = '32'",
+        "resources.partition = ''",
+        "[resources]\nranks = 2\nnodes = 3",
+        "sweep.ranks = [2, 8]\nresources = { nodes = 2, ranks-per-node = 2 }",
+        "resources.node-name = 'n[1-2]'",
+        "resources = { node-name = 'n1', nodes = 2 }",
+        "launcher = 'direct'\nresources.nodes = 2",
+        "[bind]\ncores = 'far'",
+        "[bind]\ncore = 'near'",
+        // Metrics
+        "[metrics.t]\npattern = 't=(\\S+'",
+        "[metrics.t]\npattern = \"t=(\\S+)\"",
+        "[metrics.t]\npattern = 't=.'",
+        "[metrics.t]\nunit = 's'",
+        "stage.output = true\nmetrics.a = { pattern = '(.)', file = '{input}/a' }",
+        // The scheduler and the checkpoint signal
+        "scheduler.options = ['--gpus-per-task=1']",
+        "scheduler.options = '--arr=0-2'",
+        "scheduler.options = '--mem=1G'",
+        "scheduler.options = \"--comment=a\\nrm -r ~\"",
+        "scheduler.options = '-m abe -M a@b'",
+        "signal = 'USR1@60'",
+        "attempts = 2\nscheduler.options = '--signal=USR1@60'",
+        "notice = '1h'\nresources.time = '1h'",
+        "background = 'never'",
+        // Tools and containers
+        "tool = 'ncu'\ntool-options = '-o mine'",
+        "tool = 'memcheck'\ntool-options = '--log-file=a'",
+        "container.image = 'none.sif'",
+        "container = { image = 'job.toml', binds = 'none:/data' }",
+        "container = { image = 'job.toml', binds = '/a:b' }",
+        "container = { image = 'job.toml', runscript = true }\ntool = 'ncu'",
+        "container = { image = 'a/b', runtime = 'pyxis', binds = '/a,b' }",
+        "container = { image = 'a/b', runtime = 'pyxis', runscript = true }",
+        "container = { image = 'a/b', runtime = 'pyxis' }\nlauncher = 'mpirun'",
     ] {
-        let ran = project.sh(&format!("rankwise {command}"));
-        assert!(ran.code == Some(2) && ran.stderr.contains(expected), "{command}: {ran:?}");
+        let project = Project::here(&format!("command = 'touch ran'\n{lines}\n"));
+        project.write("bad.in", "fine\nnx = {nx}\n").write("windows.sh", "export A=1\r\n");
+        let message = refusal(&project, "run job.toml");
+        assert_eq!(refusal(&project, "submit job.toml"), message);
+        for (number, line) in (2..).zip(lines.lines()) {
+            transcript += &format!("{number} | {line}\n");
+        }
+        transcript += &format!("{message}\n");
     }
+    insta::assert_snapshot!("bad_job_files", transcript);
+}
+
+#[test]
+fn bad_arguments_are_refused_with_cause_and_fix() {
+    let project = Project::here("name = 'x'");
+    project.write("rate.toml", "command = 'true'\nmetrics.rate.pattern = '(.+)'");
+    project.write("ranks.toml", "command = 'true'\nsweep.ranks = [2]");
+    project.ok(r"printf '\n\xe4\n' > latin1.toml");
+    let mut transcript = String::new();
+    for arguments in [
+        "run job.toml",
+        "run other.toml",
+        "run latin1.toml",
+        "run python",
+        "run -- ./app",
+        "run -- echo {x}",
+        "run --attempts 2 -- srun true",
+        "run --attempts 2 -- torchrun a.py",
+        "run ranks.toml -n 1",
+        "run --time 30 -- true",
+        "run -s lr -- true",
+        "run -s lr=0.1-0.5:0.1 -- echo {lr}",
+        "run rate.toml --better rat=higher",
+        "run rate.toml --better rate=up",
+        "run rate.toml --better rate=lower --weak-scaling rate=flat",
+        "status",
+    ] {
+        transcript += &format!("$ rankwise {arguments}\n{}\n", refusal(&project, arguments));
+    }
+    insta::assert_snapshot!("bad_arguments", transcript);
+    assert!(refusal(&project, "run --nodes 2 -- true").contains("use submit"));
+    assert!(refusal(&project, "init").contains("job.toml exists already"));
 }
 
 #[test]
@@ -122,17 +177,11 @@ fn the_file_that_init_writes_runs_and_every_key_in_its_comments_is_real() {
 }
 
 #[test]
-fn a_later_layer_wins_or_is_refused_but_is_never_ignored() {
+fn a_later_layer_wins_and_a_mistake_in_an_earlier_one_names_its_file() {
     let project =
         Project::here("command = '~/bin/app'\nsweep.ranks = [2]\nresources.gpus-per-rank = 1");
     project.program("app", "").write(".config/rankwise/site.toml", "resources.gpus-per-node = 8");
     assert!(project.ok("rankwise submit --dry-run job.toml").contains("--gres=gpu:2\n"));
-    assert!(
-        project
-            .sh("rankwise run job.toml -n 1")
-            .stderr
-            .contains("the cases set ranks for each task")
-    );
     project.write(".config/rankwise/site.toml", "resources.partition = ''");
     assert!(project.sh("rankwise run job.toml").stderr.contains("site.toml:1"));
 }

@@ -39,12 +39,12 @@ fn a_large_job_file_of_any_shape_takes_at_most_20_times_its_size() {
 #[test]
 fn a_job_file_past_a_limit_is_refused_before_it_fills_the_memory() {
     let numbered = |line: &str| (0..200_000).map(|at| line.replace('N', &at.to_string())).join("");
-    let too_many_tokens = "can have 50000 keys, values and punctuation marks";
+    let too_many_tokens = "can have at most 50000 keys, values and punctuation marks";
     for (lines, expected) in [
         (format!("metrics.m.pattern = '({})'", "a".repeat(2_000_000)), "at most 4096 bytes"),
         (
             format!("[sweep]\na = [{}]", "1,".repeat(1_000_001)),
-            "job.toml:3: that makes over 1000000 tasks",
+            "job.toml:3: this makes over 1000000 tasks",
         ),
         (format!("[env]\n{}", numbered("AN=1\n")), too_many_tokens),
         (numbered("[tN]\n"), too_many_tokens),
@@ -53,7 +53,7 @@ fn a_job_file_past_a_limit_is_refused_before_it_fills_the_memory() {
         (format!("cases = [{}]", numbered("{aN=1},")), "at most 25000 different names"),
         (
             format!("setup = '{}'", "a ".repeat(1_000_000)),
-            "job.toml:2: there can be at most 25000 words",
+            "job.toml:2: this key can have at most 25000 words",
         ),
         (format!("modules = '{}'", "a ".repeat(1_000_000)), "at most 25000 words"),
         (format!("sweep.a = '{}1'", "1,".repeat(900_000)), "at most 25000 ranges"),
@@ -68,12 +68,12 @@ fn a_mistake_far_down_a_long_list_is_refused_with_its_line() {
     let values = "1, # one\n\n".repeat(5000);
     let rows = "[[cases]]\nranks = 1\n".repeat(5000);
     for (lines, expected) in [
-        (format!("sweep.ranks = [\n{values}0]"), "job.toml:10003: ranks sets that resource"),
+        (format!("sweep.ranks = [\n{values}0]"), "job.toml:10003: ranks sets the resource"),
         (format!("sweep.a = [\n{values}1 2]"), "job.toml:10003: "),
         (format!("sweep.a = [\n{values}name = 'x'"), "job.toml:2: this list is not closed"),
-        (format!("sweep.a = [\n{values}]\nnam = 'x'"), "job.toml:10004: unknown key 'nam'"),
-        (format!("{rows}[[cases]]\nranks = 0"), "job.toml:10003: ranks sets that resource"),
-        (format!("{rows}[resources]\nrank = 1"), "job.toml:10003: unknown key 'rank'"),
+        (format!("sweep.a = [\n{values}]\nnam = 'x'"), "job.toml:10004: the key 'nam' is unknown"),
+        (format!("{rows}[[cases]]\nranks = 0"), "job.toml:10003: ranks sets the resource"),
+        (format!("{rows}[resources]\nrank = 1"), "job.toml:10003: the key 'rank' is unknown"),
         (
             format!("{rows}[[cases]]\n[env]\nA = '{{b}}'\n[[cases]]\nb = 1"),
             "job.toml:10004: {b} has no value in row 1",

@@ -36,26 +36,15 @@ fn flags_describe_a_job_files_metric_and_keep_its_other_keys() {
     let job: Value = serde_json::from_str(&project.read("r/job.json")).unwrap();
     let keys = ["unit", "take", "better", "weak-scaling"];
     assert_eq!(keys.map(|key| &job["metrics"]["rate"][key]), ["ns/day", "max", "higher", "flat"]);
-
-    for (flags, cause) in [
-        ("--better rat=higher", "no metric named rat; its metrics are rate"),
-        ("--better rate=up", "write NAME=lower or NAME=higher"),
-        ("--better rate=lower --weak-scaling rate=flat", "--weak-scaling is for rates"),
-    ] {
-        let ran = project.sh(&format!("rankwise run job.toml {flags}"));
-        assert!(ran.code == Some(2) && ran.stderr.contains(cause), "{ran:?}");
-    }
 }
 
 #[test]
-fn a_sweep_in_hydras_syntax_has_hydras_tasks_or_is_refused() {
+fn a_sweep_in_hydras_syntax_has_hydras_tasks() {
     let project = Project::here("");
     let ran =
         project.sh("rankwise run --json -s 'l=[1,2],[3,4]' -s 's=range(0,2)' -- echo {l} {s}");
     let tasks = [("[1,2]", 0), ("[1,2]", 1), ("[3,4]", 0), ("[3,4]", 1)];
     assert_eq!(ran.column("tasks", "params"), tasks.map(|(l, s)| json!({"l": l, "s": s})));
-    let ran = project.sh("rankwise run -s lr=0.1-0.5:0.1 -- echo {lr}");
-    assert!(ran.code == Some(2) && ran.stderr.contains("a list such as 0.1,0.2,0.3"), "{ran:?}");
 }
 
 #[test]

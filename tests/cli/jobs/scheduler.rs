@@ -159,5 +159,7 @@ fn a_resume_keeps_the_limits_of_the_one_before_and_the_users_dependency_is_joine
         ["time", "mem", "dependency"].map(|name| directives(&last, name)),
         [["04:00:00"], ["1G"], ["afterany:5,afterok:9"]]
     );
-    assert!(project.sh("rankwise resume run --time 5m").stderr.contains("leaves nothing"));
+    assert!(
+        project.sh("rankwise resume run --time 5m").stderr.contains("uses up the whole time limit")
+    );
 }

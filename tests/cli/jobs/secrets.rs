@@ -2,7 +2,7 @@
 
 use super::Project;
 
-/// The files of the run that have the secret, and that the group or others may read.
+/// Lists the files of the run that have the secret, and that the group or others may read.
 const LEAKS: &str = "grep -rl sekret run | xargs -rI{} find {} -perm /044";
 
 #[test]

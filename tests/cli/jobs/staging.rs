@@ -54,7 +54,7 @@ fn output_that_cannot_come_back_fails_the_task_and_stays_on_scratch() {
 }
 
 #[test]
-fn a_keeper_that_is_killed_confirms_nothing() {
+fn a_staging_agent_that_is_killed_confirms_nothing() {
     let project = staged(
         r#"echo precious > "$2/result"; kill -9 $(pgrep -f "job-staging-agent.*$(basename "${1%/*}")")"#,
     );

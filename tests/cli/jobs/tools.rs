@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::Project;
 
-/// It runs the command, and that writes the report, to `$REPORT`.
+/// Returns a project with a stand-in for a tool. That runs the command, which writes the report to
+/// `$REPORT`.
 fn with_tool(name: &str, report: &str, more: &str) -> Project<'static> {
     let project =
         Project::here("command = 'work'\nlauncher = 'direct'\nresources.ranks = 2\nbind = false");

@@ -50,7 +50,7 @@ fn what_only_a_shell_expands_and_a_circle_of_variables_are_refused() {
     for (job, cause) in [
         ("command = 'echo ${A:-b}'", "needs a shell"),
         ("command = 'true'\nenv.A = '${B%c}'", "needs a shell"),
-        ("command = 'true'\nenv = { A = '$B', B = '$A' }", "in a circle"),
+        ("command = 'true'\nenv = { A = '$B', B = '$A' }", "in a cycle"),
     ] {
         let ran = Project::here(job).sh("rankwise run job.toml");
         assert!(ran.code == Some(2) && ran.stderr.contains(cause), "{ran:?}");

@@ -76,9 +76,26 @@ fn cancel_finds_a_queued_job_and_gives_up_if_the_scheduler_keeps_it_pending() {
     assert!(project.sh("rankwise cancel").stderr.contains("big (rankwise-runs/a) is still"));
     let ran = project.sh("rankwise cancel a");
     assert_eq!(ran.code, Some(1), "{ran:?}");
-    for words in
-        ["Waiting for the tasks to stop: 1 pending", "keeps job 7 pending", "Access denied"]
+    for part in ["Waiting for the tasks to stop: 1 pending", "keeps job 7 pending", "Access denied"]
     {
-        assert!(ran.stderr.contains(words), "{ran:?}");
+        assert!(ran.stderr.contains(part), "{ran:?}");
     }
+}
+
+#[test]
+fn debug_logs_disturb_no_reader_and_no_later_run_and_readers_add_none() {
+    let project = Project::here("");
+    project.ok("RANKWISE_LOG=debug rankwise run --run-dir r -- true");
+    let logs = project.ok("ls r/debug");
+    assert!(logs.lines().count() >= 2, "the run and its rank each have a log: {logs}");
+    assert_eq!(project.ok("find r -name debug"), "r/debug");
+
+    let output = project.ok("export RANKWISE_LOG=debug; rankwise status r; rankwise report r");
+    assert!(output.contains("1 succeeded") && !output.contains("damaged"), "{output}");
+    assert_eq!(project.ok("ls r/debug"), logs);
+
+    project
+        .ok("mkdir -p fresh/debug; rankwise run --run-dir fresh -- true; test -e fresh/run.json");
+    project.sh("rankwise run --run-dir r -- false");
+    assert!(project.sh("rankwise status r").stdout.contains("1 failed"));
 }

@@ -1,5 +1,5 @@
-//! pyxis, with which srun starts its tasks inside an enroot container. So rankwise's own wrappers
-//! run in there too.
+//! pyxis, with which srun starts its tasks inside an enroot container. The supervisor of each rank
+//! therefore runs in the container too.
 
 use std::path::Path;
 
@@ -7,25 +7,31 @@ use itertools::Itertools;
 
 use super::{Bind, Container};
 
-pub(super) fn is_image_file(image: &str) -> bool {
-    [".sqsh", ".squashfs"].iter().any(|ending| image.ends_with(ending))
-}
-
-/// pyxis splits its list at commas and colons, and hands the paths to a shell.
+/// Refuses a path that pyxis would misread. It splits its list of mounts at commas and colons, and
+/// hands the paths to a shell.
 pub fn check_mountable(path: &str) -> Result<(), String> {
     match path.chars().find(|&c| c.is_whitespace() || ",:$`\"\\".contains(c)) {
-        Some(c) => Err(format!("pyxis cannot mount {path}, since its name holds {c:?}")),
+        Some(c) => Err(format!(
+            "pyxis cannot mount {path}, because the path contains {c:?}. Use a path without that \
+             character."
+        )),
         None => Ok(()),
     }
 }
 
 impl Container<String> {
-    /// The variables named in `wanted` win over the image's.
-    pub fn srun_options(&self, workdir: &Path, wanted: &[String]) -> Result<Vec<String>, String> {
-        let mut paths = self.binds.iter().flat_map(|bind| [&*bind.outside, bind.target()]);
-        paths.try_for_each(check_mountable)?;
+    /// Returns the options for srun. The variables named in `forwarded` win over the image's.
+    pub fn srun_options(
+        &self,
+        workdir: &Path,
+        forwarded: &[String],
+    ) -> Result<Vec<String>, String> {
+        for bind in &self.binds {
+            check_mountable(&bind.outside)?;
+            check_mountable(bind.target())?;
+        }
         let visible = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
-        let mut names = visible.into_iter().chain(wanted.iter().map(String::as_str)).unique();
+        let mut names = visible.into_iter().chain(forwarded.iter().map(String::as_str)).unique();
         let own = [
             format!("--container-image={}", self.image),
             format!("--container-mounts={}", self.binds.iter().map(Bind::short).join(",")),

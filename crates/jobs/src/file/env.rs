@@ -4,20 +4,18 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-use super::JobError;
+use super::error::Result;
 use super::layer::Key;
 use crate::expandable::Piece;
 use crate::{Expandable, Text};
 
 /// Linux starts no program with a larger environment, unless its stack limit is raised.
-const MOST_INLINED_BYTES: usize = 2 << 20;
-const LONGEST_CHAIN: usize = 100;
+const MAX_INLINED_BYTES: usize = 2 << 20;
+const MAX_CHAIN: usize = 100;
 
 /// Replaces each reference to another key of `[env]` by that key's value, so that the order of the
 /// keys does not matter. A key's own name stands for the inherited value, as in `PATH = "bin:$PATH"`.
-pub(super) fn inline(
-    written: &IndexMap<&str, (Key, Text)>,
-) -> Result<BTreeMap<String, Text>, JobError> {
+pub(super) fn inline(written: &IndexMap<&str, (Key, Text)>) -> Result<BTreeMap<String, Text>> {
     let mut inliner =
         Inliner { written, done: BTreeMap::new(), chain: Vec::new(), inlined_bytes: 0 };
     for name in written.keys() {
@@ -35,20 +33,21 @@ struct Inliner<'a, 'k> {
 }
 
 impl Inliner<'_, '_> {
-    fn resolve(&mut self, name: &str) -> Result<(), JobError> {
+    fn resolve(&mut self, name: &str) -> Result<()> {
         if self.done.contains_key(name) {
             return Ok(());
         }
         let (key, text) = &self.written[name];
         if self.chain.iter().any(|waiting| waiting == name) {
             let cycle = self.chain.join(", ");
-            return Err(
-                key.problem(format!("the variables {cycle} refer to each other in a circle"))
-            );
+            return Err(key.error(format!(
+                "the variables {cycle} refer to each other in a cycle. Remove one of the \
+                 references."
+            )));
         }
-        if self.chain.len() == LONGEST_CHAIN {
-            return Err(key.problem(format!(
-                "more than {LONGEST_CHAIN} variables refer to each other in a row"
+        if self.chain.len() == MAX_CHAIN {
+            return Err(key.error(format!(
+                "more than {MAX_CHAIN} variables refer to each other in a chain. Shorten the chain."
             )));
         }
         self.chain.push(name.to_owned());
@@ -58,12 +57,15 @@ impl Inliner<'_, '_> {
                 Piece::Variable(other) if other != name && self.written.contains_key(other) => {
                     self.resolve(other)?;
                     self.inlined_bytes += self.done[other].as_str().len();
-                    if self.inlined_bytes > MOST_INLINED_BYTES {
-                        return Err(key.problem("the variables expand to more than 2 MiB"));
+                    if self.inlined_bytes > MAX_INLINED_BYTES {
+                        return Err(key.error(
+                            "the variables expand to more than 2 MiB, which is too much for a \
+                             program's environment. Shorten them.",
+                        ));
                     }
                     value += self.done[other].as_str();
                 }
-                piece => value += &piece.spelling().map_err(|why| key.problem(why))?,
+                piece => value += &piece.spelling().map_err(|why| key.error(why))?,
             }
         }
         self.chain.pop();

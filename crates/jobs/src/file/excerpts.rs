@@ -14,12 +14,12 @@ use itertools::Itertools;
 use toml_parser::Source;
 use toml_parser::lexer::{Lexer, Token, TokenKind};
 
-use crate::MAX_TASKS;
+use crate::sweep::{MAX_TASKS, too_many_tasks};
 
 /// The most keys, values and punctuation marks in an excerpt.
-const MOST_TOKENS: usize = 50_000;
+const MAX_TOKENS: usize = 50_000;
 /// A long list goes on in a new continuation once an excerpt has this many tokens.
-const FULL: usize = 2_000;
+const TOKENS_PER_EXCERPT: usize = 2_000;
 /// The key under which a continuation has the values of an axis, whatever the axis is called.
 pub(super) const CONTINUED_AXIS: &str = "more";
 
@@ -35,8 +35,14 @@ pub(super) enum LongList {
 pub(super) struct Excerpt {
     pub text: String,
     tokens: usize,
-    /// Where each piece starts in `text`, and where in the file.
-    pieces: Vec<(usize, usize)>,
+    /// The pieces of the file that `text` is made of.
+    pieces: Vec<Piece>,
+}
+
+#[derive(Debug)]
+struct Piece {
+    excerpt_start: usize,
+    file_start: usize,
 }
 
 pub(super) struct Excerpts {
@@ -44,20 +50,22 @@ pub(super) struct Excerpts {
     pub continuations: HashMap<LongList, Vec<Excerpt>>,
 }
 
-/// Why a file cannot be read, and the byte at which that shows.
-pub(super) struct Refusal {
+/// The reason why a file cannot be cut, and the byte at which that shows.
+pub(super) struct CutError {
     pub at: usize,
     pub message: String,
 }
 
 impl Excerpt {
-    /// The byte of the file from which a byte of the excerpt comes.
+    /// Returns the byte of the file from which a byte of the excerpt comes.
     pub(super) fn origin(&self, byte: usize) -> usize {
-        let earlier = &self.pieces[..self.pieces.partition_point(|&(start, _)| start <= byte)];
-        earlier.last().map_or(byte, |(start, origin)| origin + (byte - start))
+        let count = self.pieces.partition_point(|piece| piece.excerpt_start <= byte);
+        self.pieces[..count]
+            .last()
+            .map_or(byte, |piece| piece.file_start + (byte - piece.excerpt_start))
     }
 
-    fn push(&mut self, token: Token, file: &str) -> Result<(), Refusal> {
+    fn push(&mut self, token: Token, file: &str) -> Result<(), CutError> {
         let start = token.span().start();
         let text = &file[start..token.span().end()];
         let is_blank = token.kind() == TokenKind::Whitespace || text == "\n";
@@ -65,23 +73,23 @@ impl Excerpt {
             return Ok(());
         }
         self.tokens += usize::from(!is_blank);
-        if self.tokens > MOST_TOKENS {
+        if self.tokens > MAX_TOKENS {
             let message = format!(
-                "a job file can have {MOST_TOKENS} keys, values and punctuation marks outside its \
-                 sweep's lists and its cases, and as many in one case; move long data into a file \
-                 that the command reads"
+                "a job file can have at most {MAX_TOKENS} keys, values and punctuation marks \
+                 outside its sweep lists and cases, and as many in one case. Move long data into a \
+                 file that the command reads."
             );
-            return Err(Refusal { at: start, message });
+            return Err(CutError { at: start, message });
         }
         if self.origin(self.text.len()) != start {
-            self.pieces.push((self.text.len(), start));
+            self.pieces.push(Piece { excerpt_start: self.text.len(), file_start: start });
         }
         self.text.push_str(text);
         Ok(())
     }
 }
 
-pub(super) fn cut(file: &str) -> Result<Excerpts, Refusal> {
+pub(super) fn cut(file: &str) -> Result<Excerpts, CutError> {
     let mut cutter = Cutter {
         file,
         tokens: Source::new(file).lex().peekable(),
@@ -111,7 +119,7 @@ struct Cutter<'a> {
 }
 
 impl Cutter<'_> {
-    /// The excerpt that takes the text of the table with this name.
+    /// Returns the excerpt that takes the text of the table with this name.
     fn excerpt_for(&mut self, table: &[String]) -> &mut Excerpt {
         match self.rows.last_mut() {
             Some(continuation) if table == ["cases"] => continuation,
@@ -120,13 +128,13 @@ impl Cutter<'_> {
     }
 
     /// Takes a line such as `[a.b]` or `[[cases]]`, and returns the table's name.
-    fn header(&mut self) -> Result<Vec<String>, Refusal> {
+    fn header(&mut self) -> Result<Vec<String>, CutError> {
         let line = self.tokens.peeking_take_while(|token| token.kind() != TokenKind::Newline);
-        let line = line.take(MOST_TOKENS).collect_vec();
+        let line = line.take(MAX_TOKENS).collect_vec();
         let table = line.iter().filter_map(|&token| key_name(token, self.file)).collect_vec();
         if table == ["cases"] {
             check_length(self.row_count, line[0])?;
-            if self.row_count > 0 && self.excerpt_for(&table).tokens >= FULL {
+            if self.row_count > 0 && self.excerpt_for(&table).tokens >= TOKENS_PER_EXCERPT {
                 self.rows.push(Excerpt::default());
             }
             self.row_count += 1;
@@ -139,7 +147,7 @@ impl Cutter<'_> {
     }
 
     /// Takes everything up to the next header.
-    fn table_body(&mut self, table: Vec<String>) -> Result<(), Refusal> {
+    fn table_body(&mut self, table: Vec<String>) -> Result<(), CutError> {
         let file = self.file;
         // The full name of the present key, and its length where each open bracket was met.
         let mut path = table.clone();
@@ -170,7 +178,7 @@ impl Cutter<'_> {
     }
 
     /// Takes a list's items and its closing bracket.
-    fn long_list(&mut self, list: LongList, opening: Token) -> Result<(), Refusal> {
+    fn long_list(&mut self, list: LongList, opening: Token) -> Result<(), CutError> {
         let mut continuations = Vec::new();
         let mut depth = 1;
         let mut length = 0;
@@ -183,7 +191,7 @@ impl Cutter<'_> {
                 TokenKind::Comma if depth == 1 => {
                     check_length(length, opening)?;
                     length += 1;
-                    if excerpt.tokens >= FULL {
+                    if excerpt.tokens >= TOKENS_PER_EXCERPT {
                         excerpt.text.push(']');
                         continuations.push(list.continuation(token));
                     }
@@ -196,8 +204,8 @@ impl Cutter<'_> {
         }
         // A list that was cut looks closed in the outline, so `toml` would not see the mistake there.
         if depth > 0 && !continuations.is_empty() {
-            let message = "this list is not closed; add ] after its last item".to_owned();
-            return Err(Refusal { at: opening.span().start(), message });
+            let message = "this list is not closed. Add ] after its last item.".to_owned();
+            return Err(CutError { at: opening.span().start(), message });
         }
         self.continuations.insert(list, continuations);
         Ok(())
@@ -213,28 +221,29 @@ impl LongList {
         }
     }
 
-    /// The start of an excerpt for the items after this comma.
+    /// Starts an excerpt for the items after this comma.
     fn continuation(&self, comma: Token) -> Excerpt {
         let text = match self {
             Self::Axis(_) => format!("sweep.{CONTINUED_AXIS} = ["),
             Self::Cases => "cases = [".to_owned(),
         };
-        Excerpt { text, tokens: 0, pieces: vec![(0, comma.span().start())] }
+        let piece = Piece { excerpt_start: 0, file_start: comma.span().start() };
+        Excerpt { text, tokens: 0, pieces: vec![piece] }
     }
 }
 
 /// Refuses one more item for a list that already has an item for every task that a job can have.
-fn check_length(length: u32, at: Token) -> Result<(), Refusal> {
+fn check_length(length: u32, at: Token) -> Result<(), CutError> {
     if length < MAX_TASKS {
         return Ok(());
     }
-    Err(Refusal {
+    Err(CutError {
         at: at.span().start(),
-        message: super::parameters::too_many_tasks(format_args!("over {MAX_TASKS}")),
+        message: too_many_tasks(format_args!("over {MAX_TASKS}")),
     })
 }
 
-/// What the token would mean as a part of a key, if it can be one.
+/// Returns what the token would mean as a part of a key, if it can be one.
 fn key_name(token: Token, file: &str) -> Option<String> {
     if !matches!(token.kind(), TokenKind::Atom | TokenKind::BasicString | TokenKind::LiteralString)
     {

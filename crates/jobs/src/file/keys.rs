@@ -7,9 +7,11 @@ use indexmap::IndexMap;
 use rankwise_model::bench::Scaling;
 use rankwise_model::job::{SchedulerKind, Tool};
 use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde::Deserialize;
 
-pub use super::loose::{Either, Scalar};
+use super::forms::Collection;
+pub use super::forms::{Either, Scalar};
 use crate::container::Runtime;
 use crate::launcher::LauncherSetting;
 use crate::{Background, Metric, Resources, Signal, TimeLimit};
@@ -18,54 +20,58 @@ use crate::{Background, Metric, Resources, Signal, TimeLimit};
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct JobFile {
-    /// Default: the file's name, or the program's.
+    /// The job's name. Default: the file's name, or the program's.
     pub name: Option<String>,
-    /// What each rank runs: a list of words, or a string in which $VAR is expanded. No shell sees it.
-    pub command: Option<Words>,
+    /// The command of each rank: a list of arguments, or a string in which $VAR is expanded. It
+    /// runs without a shell.
+    pub command: Option<CommandLine>,
     /// A command that runs once before any task, such as "make all".
-    pub setup: Option<Words>,
-    /// Where the command runs. Default: this file's directory.
+    pub setup: Option<CommandLine>,
+    /// The directory in which the command runs. Default: this file's directory.
     pub workdir: Option<String>,
     /// Shell files that bash sources before the modules are loaded.
-    pub source: Option<Names>,
+    pub source: Option<Strings>,
     /// Environment modules to load.
-    pub modules: Option<Names>,
+    pub modules: Option<Strings>,
     /// Variables for the command. $VAR is expanded in each rank, and $$ is a dollar sign.
     #[serde(default)]
     pub env: IndexMap<String, Scalar>,
     /// Files that are rendered into {input} for each task: a list, or a table of new name = file.
-    pub templates: Option<Either<Names, BTreeMap<String, String>>>,
-    /// How often each combination runs.
+    pub templates: Option<Either<Strings, BTreeMap<String, String>>>,
+    /// The number of times that each combination of values runs.
     pub repeats: Option<NonZeroU32>,
-    /// Makes a sweep over ranks a study: "weak" if the work grows with them, "strong" if it does not.
+    /// Makes a sweep over ranks a scaling study: "weak" if the work grows with the ranks, and
+    /// "strong" if it does not.
     #[schemars(with = "Option<String>", extend("enum" = ["weak", "strong"]))]
     pub scaling: Option<Scaling>,
-    /// The most tasks that run at the same time.
+    /// The maximum number of tasks that run at the same time.
     pub at_once: Option<NonZeroU32>,
-    /// What starts the ranks.
+    /// The program that starts the ranks.
     pub launcher: Option<LauncherSetting>,
-    /// More words for srun or mpirun, such as "--mpi=pmix".
-    pub launcher_options: Option<Names>,
+    /// More options for srun or mpirun, such as "--mpi=pmix".
+    pub launcher_options: Option<Strings>,
     /// Options of rankwise bind, or false to leave the ranks unbound.
     pub bind: Option<Either<bool, BindOptions>>,
-    /// false leaves the GPUs and processes unsampled.
+    /// false turns off the sampling of GPUs and processes.
     pub watch: Option<bool>,
-    /// What the workers get ahead of the time limit and on preemption, such as "USR1". Default: TERM.
+    /// The checkpoint signal, such as "USR1". The workers get it before the time limit and on
+    /// preemption. Default: TERM.
     #[schemars(with = "Option<String>")]
     pub signal: Option<Signal>,
-    /// How long the workers have between that signal and being stopped, such as "5m".
+    /// The time between the checkpoint signal and the stop, such as "5m".
     #[schemars(with = "Option<String>")]
     pub notice: Option<TimeLimit>,
-    /// How often a task may start, if it runs out of time or is preempted.
+    /// The number of times that a task may start, if it runs out of time or is preempted.
     pub attempts: Option<NonZeroU32>,
-    /// How long processes that the command leaves running may take, such as "1h"; or "kill" for monitors.
+    /// The time to wait for processes that the command leaves running, such as "1h". Use "kill" for
+    /// monitors.
     #[schemars(with = "Option<String>")]
     pub background: Option<Background>,
     /// A checker or profiler that wraps each rank.
     #[schemars(with = "Option<String>", extend("enum" = ["memcheck", "racecheck", "nsys", "ncu"]))]
     pub tool: Option<Tool>,
-    /// More words for it, such as "--set=full".
-    pub tool_options: Option<Names>,
+    /// More options for the tool, such as "--set=full".
+    pub tool_options: Option<Strings>,
     /// Every combination of these values is a task. Each is a list, or ranges such as "1-16:4".
     #[serde(default)]
     pub sweep: IndexMap<String, Either<Scalar, Vec<Scalar>>>,
@@ -83,8 +89,8 @@ pub struct JobFile {
     pub metrics: IndexMap<String, Metric>,
 }
 
-pub type Words = Either<String, Vec<Scalar>>;
-pub type Names = Either<String, Vec<String>>;
+pub type CommandLine = Either<String, Vec<Scalar>>;
+pub type Strings = Either<String, Vec<String>>;
 
 /// The flags of rankwise bind, under the same names.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -96,13 +102,17 @@ pub struct BindOptions {
     gpus_visible: Option<String>,
     #[schemars(extend("enum" = ["index", "uuid"]))]
     gpu_names: Option<String>,
-    /// dgx-a100, dgx-h100, or a shell file.
+    /// A preset (dgx-a100 or dgx-h100), or a shell file with the affinities.
     config: Option<String>,
     cpu_affinity: Option<String>,
     gpu_affinity: Option<String>,
     mem_affinity: Option<String>,
     ucx_affinity: Option<String>,
     ucx_tls: Option<String>,
+}
+
+impl Collection for BindOptions {
+    const IS_TABLE: bool = true;
 }
 
 impl BindOptions {
@@ -122,16 +132,16 @@ impl BindOptions {
     }
 }
 
-/// What only submit needs.
+/// Settings that only submit uses.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Scheduler {
-    /// Default: the one whose commands are on the path.
+    /// The scheduler to submit to. Default: the one whose commands are on the path.
     #[schemars(with = "Option<String>", extend("enum" = ["slurm", "pbs"]))]
     pub kind: Option<SchedulerKind>,
     /// More options for sbatch or qsub, one in each string, such as "--mail-type=FAIL".
-    pub options: Option<Names>,
-    /// The most tasks in one job array. Default: the site's limit.
+    pub options: Option<Strings>,
+    /// The maximum number of tasks in one job array. Default: the site's limit.
     pub array_size: Option<NonZeroU32>,
 }
 
@@ -141,27 +151,36 @@ pub struct Scheduler {
 pub struct Container {
     /// A file, a directory, or a name in a registry.
     pub image: Option<String>,
-    /// Default: pyxis for a .sqsh file, and otherwise Apptainer or Singularity.
+    /// The container runtime. Default: pyxis for a .sqsh file, and otherwise Apptainer or
+    /// Singularity.
     pub runtime: Option<Runtime>,
-    /// More to mount, each as "/data", "/data:/inside" or "/data:/inside:ro".
-    pub binds: Option<Names>,
-    /// More words for the runtime, such as "--cleanenv".
-    pub options: Option<Names>,
-    /// true gives the command's words to the image's runscript. Without a command, that runs alone.
+    /// More paths to mount, each as "/data", "/data:/inside" or "/data:/inside:ro".
+    pub binds: Option<Strings>,
+    /// More options for the runtime, such as "--cleanenv".
+    pub options: Option<Strings>,
+    /// true passes the command as arguments to the image's runscript. Without a command, the
+    /// runscript runs alone.
     pub runscript: Option<bool>,
 }
 
-/// What goes to node-local storage.
+/// The files that go to node-local storage.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
-    /// Where each task gets a private directory; $VAR is the node's. Default: $TMPDIR, or /tmp.
+    /// The directory in which each task gets a private one. $VAR is expanded on the node. Default:
+    /// $TMPDIR, or /tmp.
     pub scratch: Option<String>,
     /// Files and directories that are copied into {input} on every node.
-    pub inputs: Option<Names>,
+    pub inputs: Option<Strings>,
     /// true puts {output} on scratch too, and copies it back.
     pub output: Option<bool>,
-    /// How long before the job's time limit the command is stopped, so that the copy can finish.
+    /// The time before the job's limit at which the command is stopped, so that the copy can
+    /// finish.
     #[schemars(with = "Option<String>")]
     pub reserve: Option<TimeLimit>,
+}
+
+/// Returns the JSON Schema of a job file, in draft 7, which editors for TOML understand.
+pub fn schema() -> serde_json::Value {
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<JobFile>().to_value()
 }

@@ -1,29 +1,30 @@
-//! One source of a job's keys, which can say on which line each stands.
+//! One source of a job's keys: the site file, the job file or the command line. It knows the line
+//! of each value.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::error::{JobError, Result};
 use super::excerpts::{self, Excerpt, Excerpts, LongList};
 use super::keys::{JobFile, Scalar};
-use super::{JobError, MOST_PARTS, nearest, schema};
+use super::text_file::{line_at, read_text};
+use super::toml_errors::{explain_content, explain_syntax};
 use crate::Value;
 
-/// For a job file and for a template.
-const LARGEST_MIB: u64 = 64;
+/// The most words or ranges in one string, and the most names in the cases. Each takes some hundred
+/// bytes of memory, however short it is in the file.
+const MAX_PARTS: usize = 25_000;
 
 #[derive(Debug)]
 pub struct Layer {
     pub(super) keys: JobFile,
-    /// Where its relative paths start.
+    /// The directory at which its relative paths start.
     pub(super) folder: PathBuf,
-    /// `None` for the command line.
+    /// The file, or `None` for the command line.
     pub(super) file: Option<PathBuf>,
     text: String,
     spans: Spans,
@@ -38,16 +39,16 @@ pub(super) struct Part<'a> {
     spans: Spans,
 }
 
-/// Where a value stands in its file, and where the values inside it do.
+/// The position of a value in its file, and the positions of the values inside it.
 #[derive(Debug, Default)]
 struct Spans {
-    /// `None` for the whole file.
+    /// The value's bytes, or `None` for the whole file.
     own: Option<Range<usize>>,
-    /// By key, or by position in a list.
+    /// The inner values by key, or by position in a list.
     inner: HashMap<String, Spans>,
 }
 
-/// A value's place in a layer.
+/// The location of a value in a layer.
 #[derive(Clone)]
 pub(super) struct Key<'a> {
     pub layer: &'a Layer,
@@ -68,58 +69,56 @@ impl Layer {
         }
     }
 
-    /// As it is written, with its variables.
+    /// Returns `stage.scratch` as it is written, with its variables.
     pub fn scratch(&self) -> Option<&str> {
         self.keys.stage.scratch.as_deref()
     }
 
-    pub fn read(file: &Path) -> Result<Self, JobError> {
-        let whole = |error: io::Error| JobError::new(file.display(), error);
-        let text = read_text(file).map_err(whole)?;
-        let mut folder = std::path::absolute(file).map_err(whole)?;
+    pub fn read(file: &Path) -> Result<Self> {
+        let unreadable =
+            |error| JobError::new(file.display(), format!("the file cannot be read: {error}."));
+        let text = read_text(file).map_err(unreadable)?;
+        let mut folder = std::path::absolute(file).map_err(unreadable)?;
         folder.pop();
         let mut layer = Self::of_flags(JobFile::default(), folder);
         layer.file = Some(file.to_owned());
         layer.text = text;
 
         let Excerpts { outline, continuations } = excerpts::cut(&layer.text)
-            .map_err(|refusal| layer.problem(Some(refusal.at), refusal.message))?;
+            .map_err(|error| layer.error(Some(error.at), error.message))?;
         let Part { keys, spans, .. } = layer.parse(&outline)?;
         Ok(Self { keys, spans, continuations, ..layer })
     }
 
-    /// The items of a long list that come after those in `keys`, a few at a time.
-    pub(super) fn continuations(
-        &self,
-        list: LongList,
-    ) -> impl Iterator<Item = Result<Part<'_>, JobError>> {
+    /// Parses the items of a long list that come after those in `keys`, a few at a time.
+    pub(super) fn continuations(&self, list: LongList) -> impl Iterator<Item = Result<Part<'_>>> {
         self.continuations.get(&list).into_iter().flatten().map(|excerpt| self.parse(excerpt))
     }
 
-    fn parse(&self, excerpt: &Excerpt) -> Result<Part<'_>, JobError> {
-        let problem = |error: toml::de::Error| {
+    fn parse(&self, excerpt: &Excerpt) -> Result<Part<'_>> {
+        let locate = |error: toml::de::Error, explain: fn(&toml::de::Error, &str) -> String| {
             let at = excerpt.origin(error.span().unwrap_or_default().start);
-            self.problem(Some(at), explain(&error, &excerpt.text))
+            self.error(Some(at), explain(&error, &excerpt.text))
         };
-        let table = DeTable::parse(&excerpt.text).map_err(problem)?;
+        let table = DeTable::parse(&excerpt.text).map_err(|error| locate(error, explain_syntax))?;
         let spans = Spans { own: None, inner: Spans::in_table(table.get_ref(), excerpt) };
-        let keys =
-            serde::Deserialize::deserialize(toml::Deserializer::from(table)).map_err(problem)?;
+        let keys = serde::Deserialize::deserialize(toml::Deserializer::from(table))
+            .map_err(|error| locate(error, explain_content))?;
         Ok(Part { keys, layer: self, spans })
     }
 
-    /// `path` is written like `stage.inputs`.
+    /// Returns the location of a key, whose `path` is written like `stage.inputs`.
     pub(super) fn key(&self, path: &str) -> Key<'_> {
         Key::find(self, &self.spans, path)
     }
 
-    fn problem(&self, byte: Option<usize>, message: impl ToString) -> JobError {
-        let place = match (&self.file, byte) {
+    fn error(&self, byte: Option<usize>, message: impl ToString) -> JobError {
+        let location = match (&self.file, byte) {
             (Some(file), Some(byte)) => format!("{}:{}", file.display(), line_at(&self.text, byte)),
             (Some(file), None) => file.display().to_string(),
             (None, _) => "the command line".to_owned(),
         };
-        JobError::new(place, message)
+        JobError::new(location, message)
     }
 }
 
@@ -160,22 +159,22 @@ impl<'a> Key<'a> {
         }
     }
 
-    pub(super) fn problem(&self, message: impl ToString) -> JobError {
-        self.layer.problem(self.spans.own.as_ref().map(|span| span.start), message)
+    pub(super) fn error(&self, message: impl ToString) -> JobError {
+        self.layer.error(self.spans.own.as_ref().map(|span| span.start), message)
     }
 
-    /// Refuses a value that has too many `parts`, which the message calls `what`.
-    pub(super) fn check_count(&self, parts: impl Iterator, what: &str) -> Result<(), JobError> {
-        if parts.take(MOST_PARTS + 1).count() > MOST_PARTS {
-            return Err(self.problem(format!("there can be at most {MOST_PARTS} {what}")));
+    /// Refuses a value that has too many `parts`. The message calls them `noun`, and ends in `fix`.
+    pub(super) fn check_count(&self, parts: impl Iterator, noun: &str, fix: &str) -> Result<()> {
+        if parts.take(MAX_PARTS + 1).count() > MAX_PARTS {
+            return Err(self.error(format!("this key can have at most {MAX_PARTS} {noun}. {fix}")));
         }
         Ok(())
     }
 
-    pub(super) fn value(&self, scalar: &Scalar) -> Result<Value, JobError> {
+    pub(super) fn value(&self, scalar: &Scalar) -> Result<Value> {
         match scalar {
             Scalar::Value(value) if value.as_str().contains('\0') => {
-                Err(self.problem("no program can be given a NUL character"))
+                Err(self.error("a program cannot be given a NUL character. Remove it."))
             }
             Scalar::Value(value) => Ok(value.clone()),
             Scalar::Float => {
@@ -185,86 +184,9 @@ impl<'a> Key<'a> {
         }
     }
 
-    /// A path that starts with `~/` is in the home directory.
+    /// Resolves a path against the layer's directory, or against the home directory after `~/`.
     pub(super) fn path_to(&self, written: &str) -> PathBuf {
         let in_home = written.strip_prefix("~/").zip(std::env::home_dir());
         in_home.map_or_else(|| self.layer.folder.join(written), |(rest, home)| home.join(rest))
-    }
-}
-
-pub fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    if File::open(path)?.take((LARGEST_MIB << 20) + 1).read_to_end(&mut bytes)? as u64
-        > LARGEST_MIB << 20
-    {
-        return Err(io::Error::other(format!("it is larger than {LARGEST_MIB} MiB")));
-    }
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if is_damaged {
-        let line = line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
-        return Err(io::Error::other(format!("line {line} is not UTF-8; save the file as UTF-8")));
-    }
-    Ok(text.replace("\r\n", "\n"))
-}
-
-pub(super) fn line_at(text: &str, byte: usize) -> usize {
-    1 + text.bytes().take(byte).filter(|&byte| byte == b'\n').count()
-}
-
-/// The parser's words, with the likely fix where it is known.
-fn explain(error: &toml::de::Error, text: &str) -> String {
-    let message = error.message().trim();
-    let line = text.lines().nth(line_at(text, error.span().unwrap_or_default().start) - 1);
-    if message.starts_with("unknown field") {
-        // The first name between backticks is the unknown one, and the others are expected.
-        let mut names = message.split('`').skip(1).step_by(2);
-        let (key, known) = (names.next().unwrap_or_default(), names.collect_vec());
-        format!("unknown key '{key}'; {}", likely_fix(key, &known))
-    } else if line.is_some_and(|line| line.contains('\\')) && message.contains("escape") {
-        format!("{message}; in 'single quotes' a backslash is just a backslash")
-    } else if line.is_some_and(|line| line.contains(['“', '”', '‘', '’'])) {
-        format!("{message}; use straight quotes, as in \"text\"")
-    } else if message.contains("expected a string") && has_unit(line.unwrap_or_default()) {
-        "it needs a unit and quotes, as in time = \"30m\" or memory = \"32G\"".to_owned()
-    } else if message.contains("expected a string") {
-        format!("{message}; put it in quotes")
-    } else {
-        message.replace("a nonzero u32", "a whole number from 1").replace("u32", "a whole number")
-    }
-}
-
-fn has_unit(line: &str) -> bool {
-    let key = line.split('=').next().unwrap_or_default().trim();
-    ["time", "memory", "reserve", "notice"].iter().any(|name| key.ends_with(name))
-}
-
-fn likely_fix(key: &str, known: &[&str]) -> String {
-    const SLURMS_NAMES: [(&str, &str); 9] = [
-        ("ntasks", "ranks"),
-        ("ntasks-per-node", "ranks-per-node"),
-        ("cpus-per-task", "cores-per-rank"),
-        ("gpus-per-task", "gpus-per-rank"),
-        ("gpus", "gpus-per-rank"),
-        ("gres", "gpus-per-node"),
-        ("mem", "memory"),
-        ("walltime", "time"),
-        ("job-name", "name"),
-    ];
-    let plain = key.to_lowercase().replace('_', "-");
-    let meant =
-        SLURMS_NAMES.iter().find(|(slurms, _)| *slurms == plain).map_or(&*plain, |pair| pair.1);
-    let schema = schema();
-    let has_it = |table: &serde_json::Value| table["properties"].get(meant).is_some();
-    let mut tables = ["Resources", "Stage", "Scheduler", "Container"].into_iter();
-    if known.contains(&meant) {
-        format!("did you mean '{meant}'?")
-    } else if has_it(&schema) {
-        format!("'{meant}' belongs at the top of the file, above the first [table]")
-    } else if let Some(table) = tables.find(|table| has_it(&schema["definitions"][table])) {
-        format!("'{meant}' belongs under [{}]", table.to_lowercase())
-    } else if let Some(near) = nearest(meant, known.iter().copied()) {
-        format!("did you mean '{near}'?")
-    } else {
-        format!("the keys here are {}", known.join(", "))
     }
 }

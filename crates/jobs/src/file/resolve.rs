@@ -1,4 +1,4 @@
-//! From layers of keys to one checked [`Job`].
+//! Merges layers of keys into one checked [`Job`].
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,91 +6,93 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::keys::{Either, JobFile, Names, Words};
-use super::layer::{Key, line_at, read_text};
+use super::error::Result;
+use super::keys::Either;
+use super::layer::{Key, Layer};
 use super::layers::Layers;
-use super::needs::Needs;
-use super::parameters::{self, Scope};
-use super::{JobError, Layer, clashes, env, is_variable, words};
+use super::required_files::RequiredFiles;
+use super::resolver::Resolver;
+use super::scope::Scope;
+use super::{conflicts, env, parameters};
 use crate::container::Container;
-use crate::job::Expanded;
+use crate::expandable::is_variable_name;
+use crate::job::ExpandedKeys;
 use crate::launcher::{LauncherSetting, launcher_named};
-use crate::sweep::Sweep;
+use crate::scheduler::Directive;
 use crate::{CheckpointSignal, Job, Metric, Resources, Stage, Text, scheduler};
 
-type Result<T> = std::result::Result<T, JobError>;
+/// Says what is wrong with flags for `bind`, whose parser is not in this crate.
+type CheckBind = dyn Fn(&[String]) -> std::result::Result<(), String>;
 
-/// What the refusal of a string that is too long to split calls its parts.
-const WORDS: &str = "words in the strings of one key";
-
-/// A job, and where its parts were written.
+/// A job, with the lines that name the files that it needs.
 pub struct ResolvedJob<'a> {
     pub job: Job,
-    needs: Needs<'a>,
+    required: RequiredFiles<'a>,
 }
 
 impl ResolvedJob<'_> {
-    /// Looks for the inputs and the program, which a `setup` may have to make first.
+    /// Checks that the inputs and the program exist. A `setup` may have to make them first.
     pub fn check_files(&self) -> Result<()> {
-        self.needs.check(&self.job)
+        self.required.check(&self.job)
     }
 }
 
-/// Later layers win. `check_bind` says what is wrong with flags for `bind`.
-pub fn resolve<'a>(
-    layers: &'a [Layer],
-    check_bind: &dyn Fn(&[String]) -> std::result::Result<(), String>,
-) -> Result<ResolvedJob<'a>> {
+/// Merges and checks the layers, of which the later ones win.
+pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<ResolvedJob<'a>> {
     let layers = Layers(layers);
     let resolver = Resolver { layers, sweep: parameters::sweep(layers)? };
-    let main = layers.main();
-    let written = layers.last("command", |keys| &keys.command);
-    let workdir = layers.last("workdir", |keys| &keys.workdir);
-    let inputs = layers.joined("stage.inputs", |keys| &keys.stage.inputs);
-    let mut needs = Needs {
-        inputs: inputs
-            .map(|(key, path)| Ok((key.clone(), resolver.path(&key, path, Scope::Task)?)))
-            .collect::<Result<_>>()?,
-        workdir: workdir.clone().map(|(key, _)| key),
-        command: written.clone().map(|(key, _)| key),
-        ..Needs::default()
+    let written_command = layers.last("command", |keys| &keys.command);
+    let written_setup = layers.last("setup", |keys| &keys.setup);
+    let written_workdir = layers.last("workdir", |keys| &keys.workdir);
+
+    let mut required = RequiredFiles {
+        workdir: written_workdir.clone().map(|(key, _)| key),
+        command: written_command.clone().map(|(key, _)| key),
+        ..RequiredFiles::default()
     };
-    let container = resolver.container(written.is_some(), &mut needs)?;
-    let command = written
-        .clone()
-        .map_or(Ok(Vec::new()), |(key, words)| resolver.words(&key, words, Scope::Attempt))?;
-    let runscript = container.as_ref().filter(|container| container.runscript);
-    let Some(program) = runscript.map(|container| &container.image).or(command.first()) else {
-        let fix = "add one at the top, as in command = [\"python\", \"train.py\"]";
-        return Err(main.key("command").problem(format!("the job has no command; {fix}")));
+    for (key, path) in layers.joined("stage.inputs", |keys| &keys.stage.inputs) {
+        let path = resolver.path(&key, path, Scope::Task)?;
+        required.inputs.push((key, path));
+    }
+    let container = resolver.container(written_command.is_some(), &mut required)?;
+    let command = resolver.argv(&written_command, Scope::Attempt)?;
+    let program = match (&container, command.first()) {
+        (Some(container), _) if container.runscript => &container.image,
+        (_, Some(program)) => program,
+        _ => {
+            return Err(layers.main().key("command").error(
+                "the job has no command. Add one at the top, as in command = [\"python\", \
+                 \"train.py\"].",
+            ));
+        }
     };
-    let stage = resolver.stage(&needs)?;
-    let setup = layers.last("setup", |keys| &keys.setup);
-    let options = layers.joined("scheduler.options", |keys| &keys.scheduler.options);
-    let kind = layers.value(|keys| &keys.scheduler.kind);
-    let is_string = |words: &Option<(Key, &Words)>| matches!(words, Some((_, Either::Short(_))));
-    let expanded = Expanded { command: is_string(&written), setup: is_string(&setup), env: true };
+    let stage = resolver.stage(&required)?;
     let source: Vec<_> =
         layers.joined("source", |keys| &keys.source).map(shell_file).try_collect()?;
-    let mut frozen_files = layers.0.iter().filter_map(|layer| layer.file.clone()).collect_vec();
+    let templates = resolver.templates()?;
+    let layer_files = layers.0.iter().filter_map(|layer| layer.file.clone());
+    let frozen_files = layer_files.chain(templates.files).collect_vec();
+
     let job = Job {
         name: resolver.name(program)?,
-        here: main.folder.clone(),
-        setup: setup
-            .map_or(Ok(Vec::new()), |(key, words)| resolver.words(&key, words, Scope::Run))?,
-        workdir: workdir
-            .map_or(Ok(Text::new(".")), |(key, path)| resolver.path(&key, path, Scope::Attempt))?,
+        here: layers.main().folder.clone(),
+        setup: resolver.argv(&written_setup, Scope::Run)?,
+        workdir: match written_workdir {
+            Some((key, path)) => resolver.path(&key, path, Scope::Attempt)?,
+            None => Text::new("."),
+        },
         modules: resolver.modules()?,
         env: resolver.env()?,
-        expanded,
-        templates: resolver.templates(&mut frozen_files)?,
+        expanded: ExpandedKeys {
+            command: matches!(written_command, Some((_, Either::Short(_)))),
+            setup: matches!(written_setup, Some((_, Either::Short(_)))),
+            env: true,
+        },
+        templates: templates.texts,
         read_from: frozen_files.iter().chain(&source).cloned().collect(),
         frozen_files: frozen_files.iter().filter_map(|file| recordable_path(file)).collect(),
         source,
-        resources: layers
-            .0
-            .iter()
-            .fold(Resources::default(), |base, layer| layer.keys.resources.clone().over(base)),
+        resources: resolver.resources(),
         overrides: Default::default(),
         at_once: layers.value(|keys| &keys.at_once),
         launcher: resolver.launcher(program, container.as_ref())?,
@@ -102,12 +104,8 @@ pub fn resolve<'a>(
         tool_options: resolver.options("tool-options", |keys| &keys.tool_options)?,
         bind: resolver.bind(check_bind)?,
         watch: layers.value(|keys| &keys.watch).unwrap_or(true),
-        scheduler: kind,
-        scheduler_options: options
-            .map(|(key, text)| {
-                scheduler::user_directive(text, kind).map_err(|why| key.problem(why))
-            })
-            .try_collect()?,
+        scheduler: layers.value(|keys| &keys.scheduler.kind),
+        scheduler_options: resolver.scheduler_options()?,
         array_size: layers.value(|keys| &keys.scheduler.array_size),
         metrics: resolver.metrics(stage.is_some())?,
         stage,
@@ -115,86 +113,29 @@ pub fn resolve<'a>(
         command,
         sweep: resolver.sweep,
     };
-    check_resources(&job, layers)?;
-    clashes::check(&job, layers)?;
-    if let Some((key, _)) = layers.last("scaling", |keys| &keys.scaling)
-        && job.representatives().map(|task| task.resources().rank_count()).all_equal()
-    {
-        return Err(key.problem(
-            "a study needs several numbers of ranks; add ranks = [1, 2, 4] under [sweep]",
-        ));
-    }
-    Ok(ResolvedJob { job, needs })
+    conflicts::check(&job, layers)?;
+    log::debug!("the job has {} tasks, and was read from {frozen_files:?}", job.task_count());
+    Ok(ResolvedJob { job, required })
 }
 
-pub(super) struct Resolver<'a> {
-    pub layers: Layers<'a>,
-    sweep: Sweep,
-}
-
-impl<'a> Resolver<'a> {
-    pub(super) fn text(&self, key: &Key, written: &str, scope: Scope) -> Result<Text> {
-        let text = Text::new(written);
-        scope.check(&text, &self.sweep).map_err(|(_, why)| key.problem(why))?;
-        Ok(text)
-    }
-
-    /// Relative to the job's directory, or absolute. That directory's own name is never rendered.
-    pub(super) fn path(&self, key: &Key, written: &str, scope: Scope) -> Result<Text> {
-        if written.starts_with('$') {
-            let fix = "write the path out, or give it in the site file";
-            return Err(key.problem(format!("the variable in {written} is not expanded; {fix}")));
-        }
-        let is_jobs = key.layer.folder == self.layers.main().folder && !written.starts_with("~/");
-        if is_jobs || written.starts_with('{') {
-            self.text(key, written, scope)
-        } else {
-            let (start, rest) =
-                written.strip_prefix("~/").map_or(("", written), |rest| ("~/", rest));
-            let start = PathBuf::from(Text::escape(&key.path_to(start).to_string_lossy()));
-            self.text(key, &start.join(rest).to_string_lossy(), scope)
-        }
-    }
-
-    fn words(&self, key: &Key, written: &Words, scope: Scope) -> Result<Vec<Text>> {
-        let mut words: Vec<_> = match written {
-            Either::Short(text) => {
-                key.check_count(text.split_whitespace(), WORDS)?;
-                let words = words::split_expandable(text).map_err(|why| key.problem(why))?;
-                words.iter().map(|word| self.text(key, word, scope)).try_collect()?
-            }
-            Either::Long(list) => {
-                let keyed = list.iter().enumerate().map(|(at, word)| (key.child(at), word));
-                keyed
-                    .map(|(key, word)| self.text(&key, key.value(word)?.as_str(), scope))
-                    .try_collect()?
-            }
+impl Resolver<'_> {
+    fn name(&self, program: &Text) -> Result<String> {
+        let Some((key, name)) = self.layers.last("name", |keys| &keys.name) else {
+            let file = self.layers.main().file.as_deref().unwrap_or(Path::new(program.as_str()));
+            let stem = file.file_stem().unwrap_or("job".as_ref());
+            return Ok(stem.to_string_lossy().replace(char::is_control, " "));
         };
-        if words.first().is_none_or(|program| program.as_str().is_empty()) {
-            return Err(key.problem("it names no program"));
+        if name.is_empty() || name.contains(char::is_control) {
+            return Err(
+                key.error(format!("the job's name cannot be {name:?}. Write a name on one line."))
+            );
         }
-        if let Some(rest) = words[0].as_str().strip_prefix("~/") {
-            words[0] = match written {
-                Either::Short(_) => Text::new(format!("${{HOME}}/{rest}")),
-                Either::Long(_) => self.path(key, words[0].as_str(), scope)?,
-            };
-        }
-        Ok(words)
-    }
-
-    /// Strings that are each split into words.
-    pub(super) fn options(
-        &self,
-        path: &'a str,
-        of: impl Fn(&'a JobFile) -> &'a Option<Names>,
-    ) -> Result<Vec<String>> {
-        let split = |(key, text): (Key, &str)| words::split(text).map_err(|why| key.problem(why));
-        self.strings_of_words(path, of)?.into_iter().map(split).flatten_ok().collect()
+        Ok(name.clone())
     }
 
     fn modules(&self) -> Result<Vec<Text>> {
         let mut modules = Vec::new();
-        for (key, names) in self.strings_of_words("modules", |keys| &keys.modules)? {
+        for (key, names) in self.strings_to_split("modules", |keys| &keys.modules)? {
             for name in names.split_whitespace() {
                 modules.push(self.text(&key, name, Scope::Task)?);
             }
@@ -202,28 +143,35 @@ impl<'a> Resolver<'a> {
         Ok(modules)
     }
 
-    /// The strings that the layers have under one key, unless they hold too many words in all.
-    fn strings_of_words(
-        &self,
-        path: &'a str,
-        of: impl Fn(&'a JobFile) -> &'a Option<Names>,
-    ) -> Result<Vec<(Key<'a>, &'a str)>> {
-        let strings = self.layers.joined(path, of).collect_vec();
-        if let Some((key, _)) = strings.last() {
-            key.check_count(strings.iter().flat_map(|(_, text)| text.split_whitespace()), WORDS)?;
+    fn env(&self) -> Result<BTreeMap<String, Text>> {
+        let mut written = IndexMap::new();
+        for (name, (key, scalar)) in self.layers.merged("env", |keys| &keys.env) {
+            if !is_variable_name(name) {
+                return Err(key.error(format!(
+                    "{name:?} cannot be the name of a variable. Start with a letter, and use only \
+                     letters, digits and _."
+                )));
+            }
+            let text = self.text(&key, key.value(scalar)?.as_str(), Scope::Attempt)?;
+            written.insert(name, (key, text));
         }
-        Ok(strings)
+        env::inline(&written)
     }
 
-    /// A command that is a launcher starts its own ranks.
+    fn resources(&self) -> Resources {
+        let layers = self.layers.0.iter();
+        layers.fold(Resources::default(), |base, layer| layer.keys.resources.clone().over(base))
+    }
+
     fn launcher(&self, program: &Text, container: Option<&Container>) -> Result<LauncherSetting> {
         match self.layers.last("launcher", |keys| &keys.launcher) {
             Some((
                 key,
                 LauncherSetting::Mpirun | LauncherSetting::Aprun | LauncherSetting::Direct,
             )) if container.is_some_and(Container::is_pyxis) => {
-                Err(key.problem("only srun can start ranks under pyxis; leave out launcher"))
+                Err(key.error("only srun can start ranks under pyxis. Remove launcher."))
             }
+            // A command that is itself a launcher starts its own ranks.
             _ if launcher_named(program.as_str()).is_some() => Ok(LauncherSetting::None),
             named => Ok(named.map_or_else(LauncherSetting::default, |(_, &launcher)| launcher)),
         }
@@ -237,96 +185,23 @@ impl<'a> Resolver<'a> {
         is_wanted.then(|| CheckpointSignal { signal: signal.unwrap_or_default(), ahead, attempts })
     }
 
-    fn name(&self, program: &Text) -> Result<String> {
-        match self.layers.last("name", |keys| &keys.name) {
-            Some((key, name)) if name.is_empty() || name.contains(char::is_control) => {
-                Err(key.problem("a name needs one line of text"))
-            }
-            Some((_, name)) => Ok(name.clone()),
-            None => {
-                let file =
-                    self.layers.main().file.as_deref().unwrap_or(Path::new(program.as_str()));
-                Ok(file
-                    .file_stem()
-                    .unwrap_or("job".as_ref())
-                    .to_string_lossy()
-                    .replace(char::is_control, " "))
-            }
-        }
-    }
-
-    fn env(&self) -> Result<BTreeMap<String, Text>> {
-        let variable = |(name, (key, scalar)): (&'a str, (Key<'a>, _))| {
-            if !is_variable(name) {
-                return Err(key.problem(format!("{name:?} is no name for a variable")));
-            }
-            let text = self.text(&key, key.value(scalar)?.as_str(), Scope::Attempt)?;
-            Ok((name, (key, text)))
-        };
-        let written = self.layers.merged("env", |keys| &keys.env).into_iter().map(variable);
-        env::inline(&written.try_collect()?)
-    }
-
-    /// It adds the templates' files to `read_from`.
-    fn templates(&self, read_from: &mut Vec<PathBuf>) -> Result<BTreeMap<String, Text>> {
-        let mut templates = BTreeMap::new();
-        let Some((key, written)) = self.layers.last("templates", |keys| &keys.templates) else {
-            return Ok(templates);
-        };
-        let files = match written {
-            Either::Short(paths) => {
-                let name = |path: &str| path.rsplit('/').next().unwrap_or(path).to_owned();
-                paths
-                    .items()
-                    .iter()
-                    .enumerate()
-                    .map(|(at, path)| (key.child(at), name(path), path))
-                    .collect_vec()
-            }
-            Either::Long(table) => {
-                table.iter().map(|(name, path)| (key.child(name), name.clone(), path)).collect()
-            }
-        };
-        for (key, name, written) in files {
-            let path = key.path_to(written);
-            let text = read_text(&path)
-                .map_err(|error| key.problem(format!("{}: {error}", path.display())))?;
-            let text = Text::new(text);
-            Scope::Attempt.check(&text, &self.sweep).map_err(|(at, why)| {
-                JobError::new(
-                    format_args!("{}:{}", path.display(), line_at(text.as_str(), at)),
-                    why,
-                )
-            })?;
-            read_from.push(path);
-            if Path::new(&name).file_name() != Some(name.as_ref()) {
-                return Err(
-                    key.problem(format!("{name:?} must be a file's name, without a directory"))
-                );
-            } else if templates.insert(name.clone(), text).is_some() {
-                let fix = "write templates as a table of new name = file";
-                return Err(key.problem(format!("two templates would be {{input}}/{name}; {fix}")));
-            }
-        }
-        Ok(templates)
-    }
-
-    fn bind(
-        &self,
-        check: &dyn Fn(&[String]) -> std::result::Result<(), String>,
-    ) -> Result<Option<Vec<String>>> {
+    /// Returns the flags for `bind`, or `None` if binding is turned off.
+    fn bind(&self, check: &CheckBind) -> Result<Option<Vec<String>>> {
         let mut flags = Some(IndexMap::new());
         for layer in self.layers.0 {
             match &layer.keys.bind {
                 Some(Either::Short(false)) => flags = None,
-                Some(Either::Short(true)) => drop(flags.get_or_insert_default()),
+                Some(Either::Short(true)) => flags = flags.or(Some(IndexMap::new())),
                 Some(Either::Long(options)) => {
                     for (name, value) in options.given() {
                         let key = layer.key("bind").child(name);
-                        let file = Some(key.path_to(value))
-                            .filter(|file| name == "config" && file.is_file());
-                        let flag = format!("--{name}={}", file.unwrap_or(value.into()).display());
-                        check(std::slice::from_ref(&flag)).map_err(|why| key.problem(why))?;
+                        let file = key.path_to(value);
+                        let flag = if name == "config" && file.is_file() {
+                            format!("--{name}={}", file.display())
+                        } else {
+                            format!("--{name}={value}")
+                        };
+                        check(std::slice::from_ref(&flag)).map_err(|why| key.error(why))?;
                         flags.get_or_insert_default().insert(name, flag);
                     }
                 }
@@ -336,87 +211,80 @@ impl<'a> Resolver<'a> {
         Ok(flags.map(|flags| flags.into_values().collect()))
     }
 
-    fn stage(&self, needs: &Needs) -> Result<Option<Stage>> {
-        let scratch = self.layers.last("stage.scratch", |keys| &keys.stage.scratch);
-        if let Some((key, path)) = &scratch
-            && let Some((_, name)) = Text::new(*path).placeholders().next()
-        {
-            let why = "each attempt gets a directory of its own in it anyway";
-            return Err(key.problem(format!("{{{name}}} is not replaced in scratch; {why}")));
+    fn scheduler_options(&self) -> Result<Vec<Directive>> {
+        let kind = self.layers.value(|keys| &keys.scheduler.kind);
+        let mut options = Vec::new();
+        for (key, text) in self.layers.joined("scheduler.options", |keys| &keys.scheduler.options) {
+            options.push(scheduler::user_directive(text, kind).map_err(|why| key.error(why))?);
         }
-        let anchored = |(key, path): (Key, &String)| {
-            if path.starts_with('$') {
-                path.clone()
-            } else {
-                key.path_to(path).display().to_string()
-            }
-        };
+        Ok(options)
+    }
+
+    fn stage(&self, required: &RequiredFiles) -> Result<Option<Stage>> {
         let stage = Stage {
-            scratch: scratch.map(anchored),
-            inputs: needs.inputs.iter().map(|(_, path)| path.clone()).collect(),
+            scratch: self.scratch()?,
+            inputs: required.inputs.iter().map(|(_, path)| path.clone()).collect(),
             output: self.layers.value(|keys| &keys.stage.output).unwrap_or(false),
             reserve: self.layers.value(|keys| &keys.stage.reserve),
         };
         Ok((stage.output || !stage.inputs.is_empty()).then_some(stage))
     }
 
-    fn metrics(&self, is_staged: bool) -> Result<IndexMap<String, Metric>> {
-        let checked = |(name, (key, metric)): (&str, (Key, &Metric))| {
-            let mut files = metric.file.iter();
-            files.try_for_each(|file| {
-                let key = key.child("file");
-                if is_staged && file.placeholders().any(|(_, name)| name == "input") {
-                    return Err(
-                        key.problem("{input} is gone with the scratch; write the file to {output}")
-                    );
-                }
-                self.text(&key, file.as_str(), Scope::Attempt).map(drop)
-            })?;
-            Ok((name.to_owned(), metric.clone()))
+    fn scratch(&self) -> Result<Option<String>> {
+        let Some((key, path)) = self.layers.last("stage.scratch", |keys| &keys.stage.scratch)
+        else {
+            return Ok(None);
         };
-        self.layers.merged("metrics", |keys| &keys.metrics).into_iter().map(checked).collect()
-    }
-}
-
-fn shell_file((key, written): (Key, &str)) -> Result<PathBuf> {
-    let path = key.path_to(written);
-    match path.is_file().then(|| std::fs::read(&path)) {
-        // bash would make the CR a part of every value.
-        Some(Ok(bytes))
-            if bytes.starts_with(b"\xef\xbb\xbf")
-                || bytes.windows(2).any(|pair| pair == b"\r\n") =>
-        {
-            Err(key.problem(format!(
-                "bash cannot read {written} as Windows saved it; run dos2unix on it"
-            )))
-        }
-        Some(Ok(_)) => Ok(path),
-        Some(Err(error)) => Err(key.problem(format!("{}: {error}", path.display()))),
-        None => Err(key.problem(format!(
-            "there is no file {}; source names shell files, not commands",
-            path.display()
-        ))),
-    }
-}
-
-fn check_resources(job: &Job, layers: Layers) -> Result<()> {
-    for layer in layers.0 {
-        let (key, resources) = (layer.key("resources"), &layer.keys.resources);
-        resources.check_names().map_err(|why| key.problem(why))?;
-        let mut overruled = job.parameter_names().filter(|name| resources.has(name));
-        if let Some(name) = overruled.next().filter(|_| layer.file.is_none()) {
-            return Err(key.problem(format!(
-                "the sweep or the cases set {name} for each task; change it there, or with --sweep"
+        if let Some((_, name)) = Text::new(path).placeholders().next() {
+            return Err(key.error(format!(
+                "{{{name}}} is not replaced in scratch. Remove it, since each attempt gets its \
+                 own directory there anyway."
             )));
         }
+        let is_of_node = path.starts_with('$');
+        Ok(Some(if is_of_node { path.clone() } else { key.path_to(path).display().to_string() }))
     }
-    let with_resources =
-        layers.0.iter().rfind(|layer| layer.keys.resources != Resources::default());
-    let key = with_resources.map_or(layers.main().key("sweep"), |layer| layer.key("resources"));
-    job.check_resources().map_err(|why| key.problem(why))
+
+    fn metrics(&self, is_staged: bool) -> Result<IndexMap<String, Metric>> {
+        let mut metrics = IndexMap::new();
+        for (name, (key, metric)) in self.layers.merged("metrics", |keys| &keys.metrics) {
+            if let Some(file) = &metric.file {
+                let key = key.child("file");
+                if is_staged && file.placeholders().any(|(_, name)| name == "input") {
+                    return Err(key.error(
+                        "{input} is on scratch, which is removed before metrics are read. Write \
+                         the file to {output}.",
+                    ));
+                }
+                self.text(&key, file.as_str(), Scope::Attempt)?;
+            }
+            metrics.insert(name.to_owned(), metric.clone());
+        }
+        Ok(metrics)
+    }
 }
 
-/// The path without links, as git knows the file. `None` if JSON cannot hold it.
+/// Checks one of the files under `source`, and returns its path.
+fn shell_file((key, written): (Key, &str)) -> Result<PathBuf> {
+    let path = key.path_to(written);
+    if !path.is_file() {
+        return Err(key.error(format!(
+            "there is no file {}. source takes shell files, so put any commands into one.",
+            path.display()
+        )));
+    }
+    let bytes = std::fs::read(&path)
+        .map_err(|error| key.error(format!("{} cannot be read: {error}.", path.display())))?;
+    // bash would make the CR a part of every value.
+    if bytes.starts_with(b"\xef\xbb\xbf") || bytes.windows(2).any(|pair| pair == b"\r\n") {
+        return Err(key.error(format!(
+            "{written} is in Windows format, which bash cannot read. Run dos2unix on it."
+        )));
+    }
+    Ok(path)
+}
+
+/// Returns the path without links, as git knows the file, or `None` if JSON cannot hold it.
 fn recordable_path(file: &Path) -> Option<PathBuf> {
     file.canonicalize().ok().filter(|path| path.to_str().is_some())
 }

@@ -1,19 +1,19 @@
-//! The CSV of `nsys stats` and `ncu --import`, whose tables stand between lines of chatter.
+//! Reads the CSV of `nsys stats` and `ncu --import`, whose tables stand between other lines.
 
 use std::io::{self, BufRead};
 
 use rankwise_model::job::GpuTime;
 
-use super::{RankResult, sum_by_name};
+use super::result::{RankResult, sum_by_name};
 
 /// The columns of one table.
 #[derive(Clone, Copy)]
 struct Columns {
     name: usize,
     time: usize,
-    /// ncu has a row for each launch.
+    /// The column with the number of calls. ncu has none, but a row for each launch.
     calls: Option<usize>,
-    /// ncu gives it in a row of its own.
+    /// The unit of the times in seconds. ncu gives it in a row of its own.
     unit: Option<f64>,
 }
 
@@ -42,7 +42,8 @@ fn seconds_in(unit: &str) -> Option<f64> {
 
 pub(super) fn read(text: impl BufRead) -> io::Result<RankResult> {
     let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(text);
-    let (mut columns, mut complaint) = (None::<Columns>, None);
+    let mut columns: Option<Columns> = None;
+    let mut reason = "it wrote no profile (see the task's log)";
     let time_in = |row: csv::ByteRecord| {
         let cell = |column| row.get(column).map(String::from_utf8_lossy);
         if let Some(heading) = Columns::of(&row) {
@@ -51,7 +52,7 @@ pub(super) fn read(text: impl BufRead) -> io::Result<RankResult> {
         }
         let first = cell(0)?;
         if first.starts_with("SKIPPED") {
-            complaint = Some("it saw no kernel and no copy");
+            reason = "it saw no GPU kernel and no memory copy";
         }
         let columns = columns.as_mut()?;
         let time = cell(columns.time)?;
@@ -67,9 +68,7 @@ pub(super) fn read(text: impl BufRead) -> io::Result<RankResult> {
         sum_by_name(rows.filter_map(time_in)).collect()
     })?;
     Ok(if times.is_empty() {
-        RankResult::Inconclusive(
-            complaint.unwrap_or("it made no profile; the log says why").to_owned(),
-        )
+        RankResult::Inconclusive(reason.to_owned())
     } else {
         RankResult::Times(times)
     })

@@ -1,19 +1,20 @@
-//! The log of compute-sanitizer.
+//! Reads the log of compute-sanitizer.
 
 use std::io::{self, BufRead};
 
-use super::{RankResult, lines};
+use super::RankResult;
 
-/// After these it still prints a summary, but has not checked the whole program.
-const LAPSES: [&str; 4] = [
+/// After these messages the sanitizer still prints a summary, but has not checked the whole
+/// program.
+const INCOMPLETE_CHECKS: [&str; 4] = [
     "buffer overflow has been detected",
     "didn't terminate successfully",
     "before first instrumented API call",
     "Target application doesn't exist",
 ];
-/// Lapses of its own, which it may count among the errors.
-const OWN_FAILURES: [&str; 2] = ["Device not supported", "Internal Sanitizer Error"];
-/// How the record of a fault in the program begins.
+/// These are failures of the sanitizer itself, which it may count among the errors.
+const SANITIZER_FAILURES: [&str; 2] = ["Device not supported", "Internal Sanitizer Error"];
+/// The first line about a fault in the program contains one of these.
 const FAULTS: [&str; 7] = [
     "invalid ",
     "race reported",
@@ -25,53 +26,54 @@ const FAULTS: [&str; 7] = [
 ];
 
 pub(super) fn read(text: impl BufRead) -> io::Result<RankResult> {
-    let (mut total, mut lapse, mut first, mut is_in_first) = (None, None, None::<String>, false);
-    let mut has_failed = false;
-    for line in lines(text) {
-        let line = line?;
+    let mut total = None;
+    let mut first_fault: Option<String> = None;
+    let mut expects_location = false;
+    let mut why_incomplete = None;
+    let mut has_sanitizer_failed = false;
+    for line in text.split(b'\n') {
+        // A report need not be UTF-8, since it quotes the names of files.
+        let line = String::from_utf8_lossy(&line?).into_owned();
         let Some(line) = line.strip_prefix("=========").map(str::trim) else { continue };
-        let lower = line.to_lowercase();
-        if let Some(count) = summary(line) {
+        let has_any = |messages: &[&str]| messages.iter().any(|message| line.contains(message));
+        if let Some(count) = error_count(line) {
             *total.get_or_insert(0) += count;
-        } else if LAPSES.iter().chain(&OWN_FAILURES).any(|lapse| line.contains(lapse)) {
-            has_failed |= OWN_FAILURES.iter().any(|failure| line.contains(failure));
-            lapse = Some(line.trim_start_matches("Error: ").to_owned());
-        } else if let Some(first) = first.as_mut().filter(|_| std::mem::take(&mut is_in_first)) {
-            // Its second line says where.
-            if line.starts_with("at ") || line.starts_with("and ") {
-                *first += &format!(" {line}");
+        } else if has_any(&INCOMPLETE_CHECKS) || has_any(&SANITIZER_FAILURES) {
+            has_sanitizer_failed |= has_any(&SANITIZER_FAILURES);
+            why_incomplete = Some(line.trim_start_matches("Error: ").to_owned());
+        } else if let Some(fault) = &mut first_fault {
+            if expects_location && (line.starts_with("at ") || line.starts_with("and ")) {
+                *fault += &format!(" {line}");
             }
-        } else if first.is_none() && FAULTS.iter().any(|fault| lower.contains(fault)) {
-            (first, is_in_first) = (Some(line.to_owned()), true);
+            expects_location = false;
+        } else if FAULTS.iter().any(|fault| line.to_lowercase().contains(fault)) {
+            first_fault = Some(line.to_owned());
+            expects_location = true;
         }
     }
-    Ok(match (total, first, lapse) {
-        // A fault is one also if the program then crashed before the summary.
+    Ok(match (total, first_fault, why_incomplete) {
+        // A fault counts even if the program then crashed before the summary.
         (total, Some(first), _) if total != Some(0) => {
-            RankResult::Errors(total.unwrap_or(1), first)
+            RankResult::Errors { count: total.unwrap_or(1), first }
         }
-        (Some(total @ 1..), ..) if !has_failed => {
-            RankResult::Errors(total, "see its report".to_owned())
+        (Some(count @ 1..), ..) if !has_sanitizer_failed => {
+            RankResult::Errors { count, first: "see its report".to_owned() }
         }
-        (_, _, Some(lapse)) => RankResult::Inconclusive(lapse),
+        (_, _, Some(why)) => RankResult::Inconclusive(why),
         (Some(_), ..) => RankResult::Clean,
         (None, ..) => RankResult::Inconclusive("its report has no summary".to_owned()),
     })
 }
 
-/// Hazards that racecheck only warns of count too: they give wrong results as well.
-fn summary(line: &str) -> Option<u64> {
+/// Returns the number of errors that a summary line adds. Hazards that racecheck only warns of count
+/// too, since they give wrong results as well.
+fn error_count(line: &str) -> Option<u64> {
     let rest = line.strip_prefix("ERROR SUMMARY: ").or(line.strip_prefix("RACECHECK SUMMARY: "));
-    // For these it had no room, and they are in no summary.
+    // Skipped errors did not fit into the sanitizer's buffer, and are in no summary.
     let rest = rest.or(line.contains("errors were skipped").then_some(line))?;
-    // Those were in the line before.
-    let is_repeated = rest.contains("not printed");
-    rest.split(' ')
-        .next()?
-        .replace(',', "")
-        .parse()
-        .ok()
-        .map(|count| if is_repeated { 0 } else { count })
+    let count = rest.split(' ').next()?.replace(',', "").parse().ok()?;
+    // Errors that were not printed are already counted in the line before.
+    Some(if rest.contains("not printed") { 0 } else { count })
 }
 
 #[cfg(test)]
@@ -80,7 +82,7 @@ mod tests {
 
     use super::*;
 
-    fn reading(log: &str) -> RankResult {
+    fn result(log: &str) -> RankResult {
         read(log.split('|').map(|line| format!("========= {line}\n")).join("").as_bytes()).unwrap()
     }
 
@@ -89,32 +91,32 @@ mod tests {
         let log = "Invalid __global__ write of size 4 bytes|    at add()+0xb0 in a.cu:21|    by thread (1,0,0)||\
                    Invalid __global__ read of size 8 bytes|ERROR SUMMARY: 449 errors|ERROR SUMMARY: 349 errors were not printed.";
         let first = "Invalid __global__ write of size 4 bytes at add()+0xb0 in a.cu:21";
-        assert_eq!(reading(log), RankResult::Errors(449, first.into()));
+        assert_eq!(result(log), RankResult::Errors { count: 449, first: first.into() });
         let race = "Warning: Race reported between Write access at a()|    and Read access at b() [4 hazards]|\
                     RACECHECK SUMMARY: 1 hazard displayed (0 errors, 1 warning)";
         assert!(
-            matches!(reading(race), RankResult::Errors(1, first) if first.ends_with("[4 hazards]"))
+            matches!(result(race), RankResult::Errors { count: 1, first } if first.ends_with("[4 hazards]"))
         );
         assert!(matches!(
-            reading("Something new|ERROR SUMMARY: 1 error"),
-            RankResult::Errors(1, _)
+            result("Something new|ERROR SUMMARY: 1 error"),
+            RankResult::Errors { count: 1, .. }
         ));
         for log in [
             "Something new|Error: process didn't terminate successfully|ERROR SUMMARY: 3 errors",
             "ERROR SUMMARY: 0 errors|3 errors were skipped (error buffer overflow).",
         ] {
-            assert!(matches!(reading(log), RankResult::Errors(3, _)), "{log}");
+            assert!(matches!(result(log), RankResult::Errors { count: 3, .. }), "{log}");
         }
     }
 
     #[test]
     fn only_a_summary_of_a_whole_run_is_clean() {
         assert_eq!(
-            reading("LEAK SUMMARY: 0 bytes leaked in 0 allocations|ERROR SUMMARY: 0 errors"),
+            result("LEAK SUMMARY: 0 bytes leaked in 0 allocations|ERROR SUMMARY: 0 errors"),
             RankResult::Clean
         );
         assert_eq!(
-            reading("RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"),
+            result("RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)"),
             RankResult::Clean
         );
         for log in [
@@ -123,7 +125,7 @@ mod tests {
             "Error: Device not supported.|ERROR SUMMARY: 1 error",
             "Internal Sanitizer Error: didn't track the launch|ERROR SUMMARY: 0 errors",
         ] {
-            assert!(matches!(reading(log), RankResult::Inconclusive(_)), "{log}");
+            assert!(matches!(result(log), RankResult::Inconclusive(_)), "{log}");
         }
     }
 }

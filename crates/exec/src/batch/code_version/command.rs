@@ -11,7 +11,7 @@ use super::hashes::{ELF_MAGIC, starts_with};
 use super::options::{names_input, names_output};
 use super::sources::{is_program_text, is_script};
 
-/// The real program follows these, after their own options. The last are the shell's keywords.
+/// The real program follows these wrappers, after their own options. The last are shell keywords.
 const WRAPPERS: &[&str] = &[
     "env", "exec", "time", "timeout", "nice", "nohup", "stdbuf", "taskset", "numactl", "srun",
     "mpirun", "mpiexec", "aprun", "uv", "if", "then", "else", "do", "while", "until", "{", "!",
@@ -21,7 +21,7 @@ const BUILD_TOOLS: &[&str] = &["make", "cmake", "ninja", "cargo"];
 const SHELL_SEPARATORS: [&str; 3] = [";", "&", "|"];
 const REDIRECTIONS: [&str; 2] = ["<", ">"];
 /// An input that is larger than this, and has no deck's name, is data.
-const LARGEST_DECK: u64 = 1 << 20;
+const MAX_DECK_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct SearchPaths<'a> {
@@ -42,21 +42,16 @@ pub(crate) struct NamedFiles {
     pub first_inputs: Vec<PathBuf>,
     /// Files that the command writes. What is in them now is left from an earlier task.
     pub outputs: Vec<PathBuf>,
-    /// Whether the command starts ranks of its own.
+    /// The command starts ranks of its own.
     pub has_launcher: bool,
 }
 
 impl NamedFiles {
-    pub(super) fn of(
-        arguments: &[String],
-        workdir: &Path,
-        paths: SearchPaths,
-        variables: &Env,
-    ) -> Self {
+    pub(super) fn of(arguments: &[String], workdir: &Path, paths: SearchPaths, env: &Env) -> Self {
         let mut scan = Scan {
             workdir: workdir.to_owned(),
             paths,
-            variables,
+            env,
             found: Self::default(),
             has_run_program: false,
             has_built: false,
@@ -93,20 +88,20 @@ impl Interpreter {
 struct Scan<'a> {
     workdir: PathBuf,
     paths: SearchPaths<'a>,
-    variables: &'a Env,
+    env: &'a Env,
     found: NamedFiles,
-    /// Whether an earlier part of a shell line has run a program, which may have written any file.
+    /// An earlier part of a shell line has run a program, which may have written any file.
     has_run_program: bool,
     has_built: bool,
 }
 
 impl Scan<'_> {
     /// Scans a program with its arguments, and any wrappers before it.
-    fn command(&mut self, words: &[String]) {
+    fn command(&mut self, argv: &[String]) {
         let mut is_wrapped = false;
-        for (position, word) in words.iter().enumerate() {
-            let (name, arguments) =
-                (word.rsplit('/').next().unwrap_or(word), &words[position + 1..]);
+        for (position, argument) in argv.iter().enumerate() {
+            let name = argument.rsplit('/').next().unwrap_or(argument);
+            let arguments = &argv[position + 1..];
             self.found.has_launcher |= launcher_named(name).is_some();
             self.has_built |= BUILD_TOOLS.contains(&name);
             if self.has_built {
@@ -116,13 +111,14 @@ impl Scan<'_> {
                 is_wrapped = true;
                 continue;
             }
-            if is_option(word) || is_assignment(word) {
+            if is_option(argument) || is_assignment(argument) {
                 continue;
             }
-            let (program, interpreter) = (self.find_program(word), Interpreter::named(name));
+            let program = self.find_program(argument);
+            let interpreter = Interpreter::named(name);
             if is_wrapped && program.is_none() && interpreter.is_none() {
                 // This is an argument of the wrapper, like the 4 of `mpirun -n 4`.
-                self.add_if_code(word);
+                self.add_if_code(argument);
                 continue;
             }
             self.found.programs.extend(program);
@@ -130,12 +126,12 @@ impl Scan<'_> {
                 ("cd", [folder, ..]) => self.workdir = self.resolve(folder),
                 ("cp" | "mv", [.., target]) => self.add_output(target),
                 ("sed", [options @ .., target])
-                    if options.iter().any(|it| is_in_place_option(it)) =>
+                    if options.iter().any(|option| is_in_place_option(option)) =>
                 {
                     self.add_output(target);
                 }
                 ("tee", _) => {
-                    for target in arguments.iter().filter(|word| !is_option(word)) {
+                    for target in arguments.iter().filter(|argument| !is_option(argument)) {
                         self.add_output(target);
                     }
                 }
@@ -145,65 +141,70 @@ impl Scan<'_> {
         }
     }
 
-    /// `interpreter` is the program's kind until its script has been seen.
-    fn arguments(&mut self, words: &[String], mut interpreter: Option<Interpreter>) {
+    /// Scans a program's arguments. `interpreter` is the program's kind until its script has been
+    /// seen.
+    fn arguments(&mut self, argv: &[String], mut interpreter: Option<Interpreter>) {
         let mut previous = "";
-        for word in words {
+        for argument in argv {
             if interpreter.is_none()
-                && let Some((name, value)) = self.named_value(word)
+                && let Some((name, value)) = self.named_value(argument)
             {
                 self.value_of(name, value);
                 previous = "";
                 continue;
             }
             match (interpreter, previous) {
-                _ if is_option(word) => {}
+                _ if is_option(argument) => {}
                 (Some(Interpreter::Shell), _) if is_command_option(previous) => {
-                    return self.shell_line(word);
+                    return self.shell_line(argument);
                 }
                 (Some(Interpreter::Python), "-m") => {
-                    self.found.scripts.extend(self.find_module(word));
+                    self.found.scripts.extend(self.find_module(argument));
                     interpreter = None;
                 }
                 (Some(Interpreter::Python), "-c") | (Some(Interpreter::Other), "-e") => {
                     interpreter = None;
                 }
-                (Some(_), _) if self.resolve(word).is_file() => {
-                    self.found.scripts.push(self.resolve(word));
+                (Some(_), _) if self.resolve(argument).is_file() => {
+                    self.found.scripts.push(self.resolve(argument));
                     interpreter = None;
                 }
                 // Only an option's value may come before the script.
                 (Some(_), _) if !is_option(previous) => interpreter = None,
-                (Some(_), _) => self.add_if_code(word),
-                (None, _) => self.value_of(previous, word),
+                (Some(_), _) => self.add_if_code(argument),
+                (None, _) => self.value_of(previous, argument),
             }
-            previous = word;
+            previous = argument;
         }
     }
 
     /// Splits `--config=FILE` or `config=FILE`, but not the name of a file such as `lr=0.1/a.cfg`.
-    fn named_value<'w>(&self, word: &'w str) -> Option<(&'w str, &'w str)> {
-        word.split_once('=').filter(|_| is_assignment(word) && !self.resolve(word).exists())
+    fn named_value<'w>(&self, argument: &'w str) -> Option<(&'w str, &'w str)> {
+        if !is_assignment(argument) || self.resolve(argument).exists() {
+            return None;
+        }
+        argument.split_once('=')
     }
 
     /// Scans an argument of a program. `option` is the word before it.
-    fn value_of(&mut self, option: &str, word: &str) {
+    fn value_of(&mut self, option: &str, argument: &str) {
         if names_output(option) {
-            self.add_output(word);
+            self.add_output(argument);
         } else if names_input(option) {
-            self.add_input(word);
+            self.add_input(argument);
         } else {
-            self.add_if_code(word);
+            self.add_if_code(argument);
         }
     }
 
-    fn add_output(&mut self, word: &str) {
-        self.found.outputs.push(self.resolve(word));
+    fn add_output(&mut self, argument: &str) {
+        self.found.outputs.push(self.resolve(argument));
     }
 
-    fn add_input(&mut self, word: &str) {
-        let file = self.resolve(word);
-        let is_small = file.metadata().is_ok_and(|it| it.is_file() && it.len() <= LARGEST_DECK);
+    fn add_input(&mut self, argument: &str) {
+        let file = self.resolve(argument);
+        let is_small =
+            file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_DECK_BYTES);
         if !self.has_run_program {
             self.found.first_inputs.push(file.clone());
         }
@@ -212,7 +213,7 @@ impl Scan<'_> {
         } else if is_small {
             self.found.scripts.push(file);
         } else {
-            self.add_if_code(word);
+            self.add_if_code(argument);
         }
     }
 
@@ -222,11 +223,11 @@ impl Scan<'_> {
         for operator in SHELL_SEPARATORS.into_iter().chain(REDIRECTIONS) {
             spaced = spaced.replace(operator, &format!(" {operator} "));
         }
-        let mut words = shell_words::split(&spaced).unwrap_or_default();
-        for word in &mut words {
-            *word = word.trim_matches(['(', ')']).to_owned();
+        let mut argv = shell_words::split(&spaced).unwrap_or_default();
+        for argument in &mut argv {
+            *argument = argument.trim_matches(['(', ')']).to_owned();
         }
-        for command in words.split(|word| SHELL_SEPARATORS.contains(&word.as_str())) {
+        for command in argv.split(|argument| SHELL_SEPARATORS.contains(&argument.as_str())) {
             let programs_before = self.found.programs.len();
             let command = self.take_redirections(command);
             self.command(&command);
@@ -236,26 +237,27 @@ impl Scan<'_> {
 
     /// Scans the files that a shell command reads with `<` and writes with `>`, and returns its
     /// other words.
-    fn take_redirections(&mut self, words: &[String]) -> Vec<String> {
+    fn take_redirections(&mut self, argv: &[String]) -> Vec<String> {
         let mut others = Vec::<String>::new();
         let mut previous = "";
-        for word in words {
-            match (previous, word.as_str()) {
+        for argument in argv {
+            match (previous, argument.as_str()) {
                 // This is the file descriptor of `2>`.
                 ("1" | "2", ">") => _ = others.pop(),
                 (_, "<" | ">") => {}
-                ("<", _) => self.add_input(word),
-                (">", _) => self.add_output(word),
-                _ => others.push(word.clone()),
+                ("<", _) => self.add_input(argument),
+                (">", _) => self.add_output(argument),
+                _ => others.push(argument.clone()),
             }
-            previous = word;
+            previous = argument;
         }
         others
     }
 
-    /// For an argument of a program that may be a launcher, like `deepspeed` or `nsys`.
-    fn add_if_code(&mut self, word: &str) {
-        let file = self.resolve(word);
+    /// Adds an argument if it names code, since its program may be a launcher like `deepspeed` or
+    /// `nsys`.
+    fn add_if_code(&mut self, argument: &str) {
+        let file = self.resolve(argument);
         if is_script(&file) && !is_program_text(&file) && !is_executable(&file) {
             self.found.settings.push(file);
         } else if is_script(&file) && file.is_file()
@@ -267,16 +269,16 @@ impl Scan<'_> {
         }
     }
 
-    fn find_program(&self, word: &str) -> Option<PathBuf> {
-        let file = if word.contains('/') {
-            self.resolve(word)
+    fn find_program(&self, argument: &str) -> Option<PathBuf> {
+        let file = if argument.contains('/') {
+            self.resolve(argument)
         } else {
-            self.resolve_path(&shell::find_on(self.paths.programs, word)?)
+            self.resolve_path(&shell::find_on(self.paths.programs, argument)?)
         };
         is_executable(&file).then_some(file)
     }
 
-    /// The file that `python -m` runs, unless the module is an installed one.
+    /// Finds the file that `python -m` runs, unless the module is an installed one.
     fn find_module(&self, module: &str) -> Option<PathBuf> {
         let path = module.replace('.', "/");
         let folders = self.paths.python_modules.unwrap_or_default().split(':');
@@ -286,11 +288,11 @@ impl Scan<'_> {
         files.map(|file| self.resolve_path(&file)).find(|file| file.is_file())
     }
 
-    /// A word may hold variables that a shell or the rank has yet to expand.
-    fn resolve(&self, word: &str) -> PathBuf {
-        let literal = self.resolve_path(Path::new(word));
-        match shell::expand(word, self.variables) {
-            Ok(expanded) if expanded != word && !literal.exists() => {
+    /// Resolves a path, which may hold variables that a shell or the rank has yet to expand.
+    fn resolve(&self, argument: &str) -> PathBuf {
+        let literal = self.resolve_path(Path::new(argument));
+        match shell::expand(argument, self.env) {
+            Ok(expanded) if expanded != argument && !literal.exists() => {
                 self.resolve_path(Path::new(&expanded))
             }
             _ => literal,
@@ -311,22 +313,22 @@ impl Scan<'_> {
     }
 }
 
-fn is_option(word: &str) -> bool {
-    word.starts_with('-')
+fn is_option(argument: &str) -> bool {
+    argument.starts_with('-')
 }
 
-/// A shell's `-c`, alone or with other letters as in `-lc`.
-fn is_command_option(word: &str) -> bool {
-    is_option(word) && !word.starts_with("--") && word.contains('c')
+/// Recognizes a shell's `-c`, alone or with other letters as in `-lc`.
+fn is_command_option(argument: &str) -> bool {
+    is_option(argument) && !argument.starts_with("--") && argument.contains('c')
 }
 
-fn is_assignment(word: &str) -> bool {
-    word.split_once('=').is_some_and(|(name, _)| !name.contains('/'))
+fn is_assignment(argument: &str) -> bool {
+    argument.split_once('=').is_some_and(|(name, _)| !name.contains('/'))
 }
 
-/// The option with which `sed` edits a file in place.
-fn is_in_place_option(word: &str) -> bool {
-    word.starts_with("-i") || word.starts_with("--in-place")
+/// Recognizes the option with which `sed` edits a file in place.
+fn is_in_place_option(argument: &str) -> bool {
+    argument.starts_with("-i") || argument.starts_with("--in-place")
 }
 
 fn is_executable(file: &Path) -> bool {
@@ -356,11 +358,11 @@ mod tests {
         }
         fs::File::create(project.path().join("big.dat"))
             .unwrap()
-            .set_len(LARGEST_DECK + 1)
+            .set_len(MAX_DECK_BYTES + 1)
             .unwrap();
         let bin = project.path().join("bin");
         let paths = SearchPaths { programs: bin.to_str(), python_modules: Some("lib") };
-        let variables = [("SUB", "sub")].into_iter().collect();
+        let env = [("SUB", "sub")].into_iter().collect();
         for (command, expected) in [
             ("python -u train.py data.csv --out gen.py", "bin/python train.py"),
             ("python -W ignore -m pkg.mod data.csv", "bin/python pkg/mod.py"),
@@ -396,8 +398,8 @@ mod tests {
             ("bash -c 'make N=4 && ./app'", "bin/bash"),
             ("bash -c 'cc -DN=4 a.c -o app && ./app'", "bin/bash"),
         ] {
-            let words = shell_words::split(command).unwrap();
-            let named = NamedFiles::of(&words, project.path(), paths, &variables);
+            let argv = shell_words::split(command).unwrap();
+            let named = NamedFiles::of(&argv, project.path(), paths, &env);
             let files = named.programs.iter().chain(&named.scripts).chain(&named.settings);
             let mut names = files.map(|file| file.strip_prefix(project.path()).unwrap().display());
             assert_eq!(names.join(" "), expected, "{command}");

@@ -1,4 +1,4 @@
-//! What is checked out in a git repository.
+//! Finds out what is checked out in a git repository.
 //!
 //! Only git's plumbing is run. `git status` and `git diff` refresh the index, and for that they take
 //! the lock on which the user's own `git commit` would then fail.
@@ -9,20 +9,22 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use rankwise_jobs::environment::ShellEnv;
 use rankwise_model::job::CodeVersion;
+use rankwise_process::output_within;
 
 use super::hashes::hash_of;
-use super::query::{TIMEOUT, output_of};
 use super::sources::is_source;
 use super::stamp::Stamp;
 
+/// All calls of git for one attempt together may take this long.
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// A checkout that changes while it is being read is read again, up to this often in all.
-const MOST_READS: usize = 3;
+const MAX_READS: usize = 3;
 /// Keeps a command line well below the kernel's limit.
 const PATHS_AT_ONCE: usize = 1000;
 /// These would point git at another repository, as they do inside a hook.
@@ -31,14 +33,14 @@ const REDIRECTING_VARIABLES: [&str; 4] =
 
 pub(super) struct Repository {
     root: PathBuf,
-    /// Holds `HEAD` and the index.
+    /// The directory with `HEAD` and the index.
     git_dir: PathBuf,
-    /// Holds the branches. It differs from `git_dir` in a linked worktree.
+    /// The directory with the branches. It differs from `git_dir` in a linked worktree.
     common_dir: PathBuf,
 }
 
 impl Repository {
-    /// The repository that holds `folder`.
+    /// Finds the repository that holds `folder`.
     pub(super) fn around(folder: &Path) -> Option<Self> {
         let folder = folder.canonicalize().ok()?;
         let root = folder.ancestors().find(|root| root.join(".git").exists())?;
@@ -51,12 +53,13 @@ impl Repository {
         Some(Self { root: root.to_owned(), git_dir, common_dir })
     }
 
-    /// The branch that is checked out, as `refs/heads/main`.
+    /// Returns the branch that is checked out, as `refs/heads/main`.
     fn branch(&self) -> Option<String> {
         Some(read_line(&self.git_dir.join("HEAD"))?.strip_prefix("ref: ")?.to_owned())
     }
 
-    /// One of these changes with the commit, and with the list of tracked files.
+    /// Returns the files of which one changes whenever the commit or the list of tracked files
+    /// does.
     fn state_files(&self) -> Vec<PathBuf> {
         let own = ["HEAD", "index"].map(|name| self.git_dir.join(name));
         let shared = ["packed-refs".to_owned(), "reftable/tables.list".to_owned()];
@@ -102,7 +105,8 @@ pub(super) struct Diff {
 pub(super) struct Checkouts(Mutex<HashMap<PathBuf, Snapshot>>);
 
 impl Checkouts {
-    /// The `ignored` files do not count as sources. They must be the same in every call.
+    /// Returns the repository's checkout. The `ignored` files do not count as sources, and must be
+    /// the same in every call.
     pub(super) fn of(
         &self,
         repository: &Repository,
@@ -118,7 +122,7 @@ impl Checkouts {
         }
         let git = Git { repository, ignored, environment, deadline: Instant::now() + TIMEOUT };
         let mut snapshot = Snapshot::take(&git);
-        for _ in 1..MOST_READS {
+        for _ in 1..MAX_READS {
             if snapshot.stamps.are_current() {
                 break;
             }
@@ -133,12 +137,13 @@ impl Checkouts {
 struct Snapshot {
     checkout: Arc<Checkout>,
     stamps: Stamps,
-    /// Whether every later edit is sure to show in the stamps.
+    /// Every later edit is sure to show in the stamps.
     is_settled: bool,
 }
 
 impl Snapshot {
-    /// Each file is stamped before git reads it, so that an edit in between is noticed.
+    /// Reads the checkout. Each file is stamped before git reads it, so that an edit in between is
+    /// noticed.
     fn take(git: &Git) -> Self {
         let start = Timestamp::now();
         let mut stamps = Stamps::default();
@@ -183,7 +188,8 @@ struct Git<'a> {
 }
 
 impl Git<'_> {
-    /// `None` if git is missing, refuses the repository or is too slow, or if there is no commit.
+    /// Returns `None` if git is missing, refuses the repository or is too slow, or if there is no
+    /// commit.
     fn checkout(&self, stamps: &mut Stamps) -> Option<Checkout> {
         let root = &self.repository.root;
         let commit = self.lines(&["rev-parse", "--verify", "HEAD"], &[])?.pop()?;
@@ -195,13 +201,13 @@ impl Git<'_> {
         // Plumbing also lists files that were only touched. Hashing them shows that they are equal.
         let names = ["diff-index", "--name-only", "--ignore-submodules", "-z", &commit, "--"];
         let names = self.run(&names, &[])?;
-        let suspects = records(&names)
+        let touched = records(&names)
             .map(path_of)
             .filter(|path| blobs.contains_key(*path) || is_source(path, false) && !is_ignored(path))
             .collect_vec();
         let mut text = Vec::new();
         let mut uncommitted = BTreeMap::new();
-        for paths in suspects.chunks(PATHS_AT_ONCE) {
+        for paths in touched.chunks(PATHS_AT_ONCE) {
             let (present, deleted): (Vec<&Path>, Vec<&Path>) =
                 paths.iter().partition(|path| root.join(path).is_file());
             let hashes = self.lines(&["hash-object", "--"], &present)?;
@@ -234,7 +240,7 @@ impl Git<'_> {
         })
     }
 
-    /// Git's hash of each source file in the index, by its path.
+    /// Returns git's hash of each source file in the index, by its path.
     fn indexed_sources(&self) -> Option<BTreeMap<PathBuf, String>> {
         let listing = self.run(&["ls-files", "--stage", "-z"], &[])?;
         // A record is "MODE HASH STAGE\tPATH". Links and submodules have other modes.
@@ -262,7 +268,13 @@ impl Git<'_> {
         for name in REDIRECTING_VARIABLES {
             git.env_remove(name);
         }
-        output_of(&mut git, self.deadline)
+        let output =
+            output_within(&mut git, self.deadline.checked_duration_since(Instant::now())?).ok()?;
+        if !output.status.success() {
+            log::debug!("git failed: {}", String::from_utf8_lossy(&output.stderr));
+            return None;
+        }
+        Some(output.stdout)
     }
 }
 

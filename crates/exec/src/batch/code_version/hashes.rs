@@ -11,7 +11,7 @@ use super::stamp::{FileCache, Stamp};
 
 /// A larger file is hashed only by its size and its two ends. Its start holds a program's build ID,
 /// or an image's time of creation.
-const LARGEST_WHOLE_FILE: u64 = 64 << 20;
+const MAX_WHOLE_FILE_BYTES: u64 = 64 << 20;
 const END_OF_LARGE_FILE: u64 = 8 << 20;
 const READ_SIZE: usize = 1 << 20;
 
@@ -21,7 +21,7 @@ pub(super) const ELF_MAGIC: &[u8] = b"\x7fELF";
 pub(super) struct FileHashes(FileCache<(), Option<String>>);
 
 impl FileHashes {
-    /// `None` for what is not a regular file or cannot be read.
+    /// Returns a file's hash, or `None` if it is not a regular file or cannot be read.
     pub(super) fn of(&self, path: &Path) -> Option<String> {
         // NFS refreshes the metadata of a file when it is opened, but not for a `stat` by name.
         let file = open_regular(path)?;
@@ -34,7 +34,7 @@ pub(super) fn hash_of(bytes: &[u8]) -> String {
     hexadecimal(&Sha256::digest(bytes))
 }
 
-/// Opening a named pipe would wait for its writer.
+/// Opens only a regular file, since opening a named pipe would wait for its writer.
 pub(super) fn open_regular(path: &Path) -> Option<File> {
     if path.is_file() { File::open(path).ok() } else { None }
 }
@@ -47,7 +47,7 @@ pub(super) fn starts_with(path: &Path, magic: &[u8]) -> bool {
 
 fn hash_file(mut file: &File, size: u64) -> io::Result<String> {
     let mut hasher = Sha256::new();
-    if size <= LARGEST_WHOLE_FILE {
+    if size <= MAX_WHOLE_FILE_BYTES {
         update(&mut hasher, file.take(size))?;
     } else {
         hasher.update(size.to_le_bytes());

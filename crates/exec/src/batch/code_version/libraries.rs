@@ -2,15 +2,16 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::Duration;
 
 use rankwise_jobs::environment::ShellEnv;
 use rankwise_model::env::Env;
+use rankwise_process::output_within;
 
 use super::hashes::{ELF_MAGIC, hash_of, open_regular, starts_with};
-use super::query::{TIMEOUT, output_of};
 use super::stamp::{FileCache, Stamp};
 
+const LDD_TIMEOUT: Duration = Duration::from_secs(10);
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 /// The first page of an ELF file holds the sizes of its segments and its build ID.
 const ELF_HEADERS: u64 = 4096;
@@ -25,7 +26,8 @@ pub(super) struct Library {
 }
 
 impl Library {
-    /// Whether it lies in the project's folder, so that it is a part of the user's own program.
+    /// Returns whether the library lies in the project's folder, and so is a part of the user's own
+    /// program.
     pub(super) fn is_built_in(&self, project: &Path) -> bool {
         let Ok(inside) = self.file.strip_prefix(project) else { return false };
         // A job may be run from `/`, or from a home with gigabytes of installed libraries.
@@ -38,30 +40,29 @@ impl Library {
     }
 }
 
-/// A soname, and the file that the loader finds for it.
-type Link = (String, PathBuf);
+/// A library that a program needs, and the file that the loader finds for it.
+#[derive(Clone)]
+struct Link {
+    soname: String,
+    file: PathBuf,
+}
 
 #[derive(Default)]
 pub(super) struct Libraries {
-    /// By the loader's search path.
+    /// The links of each program, for each value of the loader's search path.
     links: FileCache<Option<String>, Vec<Link>>,
     versions: FileCache<(), Option<String>>,
 }
 
 impl Libraries {
-    /// A script has none, and neither has a program that was linked statically.
-    pub(super) fn of(
-        &self,
-        program: &Path,
-        environment: &ShellEnv,
-        variables: &Env,
-    ) -> Vec<Library> {
+    /// Returns a program's libraries. A script or a statically linked program has none.
+    pub(super) fn of(&self, program: &Path, environment: &ShellEnv, env: &Env) -> Vec<Library> {
         let Some(stamp) = Stamp::of(program) else { return Vec::new() };
-        let search_path = variables.get(SEARCH_PATH);
+        let search_path = env.get(SEARCH_PATH);
         let links = self.links.get(stamp, search_path.map(str::to_owned), || {
             run_ldd(program, environment, search_path).unwrap_or_default()
         });
-        let library = |(soname, file): Link| {
+        let library = |Link { soname, file }| {
             let version = self.versions.get(Stamp::of(&file)?, (), || version_of(&file))?;
             Some(Library { soname, file, version })
         };
@@ -76,15 +77,16 @@ fn run_ldd(program: &Path, environment: &ShellEnv, search_path: Option<&str>) ->
     // The loader resolves `$ORIGIN` from the real file, and ldd from the path that it is given.
     let mut ldd = environment.command(&[Path::new("ldd"), &program.canonicalize().ok()?]);
     ldd.env_remove(SEARCH_PATH).envs(search_path.map(|path| (SEARCH_PATH, path)));
-    let listing = output_of(&mut ldd, Instant::now() + TIMEOUT)?;
-    Some(String::from_utf8_lossy(&listing).lines().filter_map(parse_link).collect())
+    let output =
+        output_within(&mut ldd, LDD_TIMEOUT).ok().filter(|output| output.status.success())?;
+    Some(String::from_utf8_lossy(&output.stdout).lines().filter_map(parse_link).collect())
 }
 
 /// Reads a line such as `libm.so.6 => /lib64/libm.so.6 (0x00007f3a1c000000)`.
 fn parse_link(line: &str) -> Option<Link> {
     let (soname, rest) = line.trim().split_once(" => ")?;
     let (file, _address) = rest.rsplit_once(" (")?;
-    Some((soname.to_owned(), file.into()))
+    Some(Link { soname: soname.to_owned(), file: file.into() })
 }
 
 fn version_of(library: &Path) -> Option<String> {

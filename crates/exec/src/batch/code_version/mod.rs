@@ -9,7 +9,6 @@ mod hashes;
 mod libraries;
 mod options;
 mod outputs;
-mod query;
 mod sources;
 mod stamp;
 
@@ -34,13 +33,13 @@ use self::sources::is_program_text;
 /// The name of an attempt's directory on scratch starts with this.
 const SCRATCH_PREFIX: &str = "rankwise-";
 /// Every attempt records the names of the uncommitted files, so a longer list is left out.
-const MOST_UNCOMMITTED_FILES: usize = 100;
+const MAX_UNCOMMITTED_FILES: usize = 100;
 
-/// What an attempt is about to start.
+/// The command that an attempt is about to start.
 pub(crate) struct UserCommand<'a> {
     /// The user's own arguments, with their placeholders filled in.
     pub arguments: &'a [String],
-    /// The file of the program; `None` if it is in a container image or not on the path.
+    /// The program's file, or `None` if it is in a container image or not on the path.
     pub program: Option<&'a Path>,
     pub workdir: &'a Path,
     pub environment: &'a ShellEnv,
@@ -101,14 +100,16 @@ impl CodeVersions {
             version.sources = checkout.sources.clone();
             if let Some(diff) = &checkout.diff {
                 // The hash identifies the code also where the diff cannot be stored.
-                let _ = record.store_diff(&diff.hash, &diff.text);
+                if let Err(error) = record.store_diff(&diff.hash, &diff.text) {
+                    log::debug!("the diff cannot be stored: {error}");
+                }
                 version.diff = Some(diff.hash.clone());
             }
         }
         version
     }
 
-    /// The keys are the same for all attempts, wherever their scratch directories are.
+    /// Hashes the files, under keys that are the same for all attempts wherever their scratch is.
     fn hash_files(
         &self,
         record: &JobRecord,
@@ -129,7 +130,7 @@ impl CodeVersions {
     }
 }
 
-/// The name of one of the user's files in a [`CodeVersion`].
+/// Returns the name that one of the user's files has in a [`CodeVersion`].
 fn key_of(file: &Path, job_folder: &Path) -> String {
     file.strip_prefix(job_folder).unwrap_or(file).display().to_string()
 }
@@ -153,12 +154,13 @@ fn add_settings(version: &mut CodeVersion, record: &JobRecord, job: &Job, named:
 
 /// Records the files that have uncommitted changes, and which of them the command may write itself.
 fn add_uncommitted(version: &mut CodeVersion, job: &Job, checkout: &Checkout, named: &NamedFiles) {
-    if checkout.sources.is_none() || checkout.uncommitted.len() > MOST_UNCOMMITTED_FILES {
+    if checkout.sources.is_none() || checkout.uncommitted.len() > MAX_UNCOMMITTED_FILES {
         return;
     }
     // Git's paths have no links in them.
     let resolved = |file: &PathBuf| file.canonicalize().unwrap_or_else(|_| file.clone());
-    let is_among = |files: &[PathBuf], file: &PathBuf| files.iter().any(|it| resolved(it) == *file);
+    let is_among =
+        |files: &[PathBuf], file: &PathBuf| files.iter().any(|other| resolved(other) == *file);
     let job_folder = resolved(&job.here);
     let mut uncommitted = BTreeMap::new();
     for (file, hash) in &checkout.uncommitted {
@@ -173,7 +175,7 @@ fn add_uncommitted(version: &mut CodeVersion, job: &Job, checkout: &Checkout, na
     version.uncommitted = Some(uncommitted);
 }
 
-/// Where a file that the command names comes from.
+/// The origin of a file that the command names.
 enum Origin<'a> {
     User,
     /// A copy of an input that all tasks have, by its path under `{input}`.
@@ -231,13 +233,15 @@ fn named_files(job: &Job, command: &UserCommand) -> NamedFiles {
     named
 }
 
-/// Where the image is if it is a file. An image in a registry is known only by its name.
+/// Returns the image's path, in case it is a file. An image in a registry is known only by its
+/// name.
 fn image_file(job: &Job) -> Option<PathBuf> {
     let image = job.render_for_all(&job.container.as_ref()?.image, &Places::default())?;
     Some(job.here.join(image))
 }
 
-/// The repository of the working directory, or else of the job file, or else of a script or a deck.
+/// Finds the repository of the working directory, or else of the job file, a script or an input
+/// deck.
 fn find_repository(job: &Job, workdir: &Path, named: &NamedFiles) -> Option<Repository> {
     // A directory that is made for each task holds results, not code.
     let workdir = (!job.makes_workdir()).then_some(workdir);

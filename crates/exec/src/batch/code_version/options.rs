@@ -18,7 +18,7 @@ pub(super) fn names_output(option: &str) -> bool {
         || stem(option).is_some_and(|stem| OUTPUT_OPTIONS.contains(&stem))
 }
 
-/// Turns `--log-file` into `log`. `None` for a word that is no option.
+/// Turns `--log-file` into `log`. Returns `None` for an argument that is not an option.
 fn stem(option: &str) -> Option<&str> {
     let name = option.strip_prefix('-')?.trim_start_matches('-');
     match name.rsplit_once(['-', '_']) {

@@ -15,7 +15,7 @@ use super::stamp::Stamp;
 pub(crate) struct PossibleOutputs(Vec<WatchedFile>);
 
 struct WatchedFile {
-    /// Its name in the [`CodeVersion`].
+    /// The file's name in the [`CodeVersion`].
     key: String,
     path: PathBuf,
     at_launch: Option<Stamp>,
@@ -37,7 +37,7 @@ impl PossibleOutputs {
     }
 }
 
-/// A rank on another node may have written the file, which NFS shows only once the file is opened.
+/// Opens the file for its stamp, since only then does NFS show a write from another node.
 fn fresh_stamp(path: &Path) -> Option<Stamp> {
     Some(Stamp::new(&open_regular(path)?.metadata().ok()?))
 }

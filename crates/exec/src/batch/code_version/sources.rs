@@ -1,4 +1,4 @@
-//! Which of the files that git tracks, or that a command names, are code.
+//! Decides which of the files that git tracks, or that a command names, are code.
 //!
 //! Many projects also track results, logs and notebooks. Those change while a sweep runs, and must
 //! not make each task look like a new version.
@@ -58,8 +58,8 @@ const BUILD_FILES: &[&str] = &[
     "project.toml",
 ];
 
-/// Whether a file that a command names tells the program what to do: a script, an input deck or a
-/// configuration file.
+/// Returns whether a file that a command names tells the program what to do: a script, an input
+/// deck or a configuration file.
 pub(super) fn is_script(path: &Path) -> bool {
     let extension = extension(path);
     if [YAML_EXTENSIONS, AMBIGUOUS_EXTENSIONS].iter().any(|list| list.contains(&&*extension)) {
@@ -70,7 +70,7 @@ pub(super) fn is_script(path: &Path) -> bool {
     }
 }
 
-/// `path` counts from the root of the repository.
+/// Returns whether a tracked file is code. `path` is relative to the root of the repository.
 pub(super) fn is_source(path: &Path, is_executable: bool) -> bool {
     let extension = extension(path);
     if is_program_text(path) {
@@ -84,8 +84,8 @@ pub(super) fn is_source(path: &Path, is_executable: bool) -> bool {
     }
 }
 
-/// Whether a file is a script, source code or a build file. Unlike settings files and decks, these
-/// are hardly ever a program's output.
+/// Returns whether a file is a script, source code or a build file. Unlike settings files and
+/// decks, these are hardly ever a program's output.
 pub(super) fn is_program_text(path: &Path) -> bool {
     let extension = extension(path);
     BUILD_FILES.contains(&name(path).as_str())
@@ -93,13 +93,14 @@ pub(super) fn is_program_text(path: &Path) -> bool {
 }
 
 fn is_deck_or_settings(path: &Path) -> bool {
-    let (name, extension) = (name(path), extension(path));
+    let name = name(path);
+    let extension = extension(path);
     // LAMMPS calls its decks `in.NAME`, and its logs `log.NAME`.
     let is_result = RESULT_EXTENSIONS.contains(&&*extension) || name.starts_with("log.in.");
     !is_result && (SETTINGS_EXTENSIONS.contains(&&*extension) || name.starts_with("in."))
 }
 
-/// True for `conf/` and `trainConfig.json`, but not for `confusion.json` or `conformers/`.
+/// Returns true for `conf/` and `trainConfig.json`, but not for `confusion.json` or `conformers/`.
 fn mentions_configuration(path: &OsStr) -> bool {
     has_word(path, |word| {
         CONFIGURATION_WORDS.contains(&word) || word.ends_with("config") || word.ends_with("configs")

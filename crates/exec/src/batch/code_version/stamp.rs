@@ -14,9 +14,10 @@ const CLOCK_TICK: SignedDuration = SignedDuration::from_millis(20);
 /// Lustre and some NFS servers keep only whole seconds.
 const COARSE_CLOCK_TICK: SignedDuration = SignedDuration::from_secs(2);
 /// Each attempt has new copies of its staged programs, which would fill a cache without end.
-const MOST_CACHED: usize = 1024;
+const MAX_CACHED: usize = 1024;
 
-/// Every write changes a file's ctime, and no program can set that back.
+/// The identity of a file's content. Every write changes the ctime, and no program can set that
+/// back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Stamp {
     device: u64,
@@ -36,13 +37,14 @@ impl Stamp {
         }
     }
 
-    /// `None` if there is no such file.
+    /// Returns `None` if there is no such file.
     pub(super) fn of(path: &Path) -> Option<Self> {
         path.metadata().ok().as_ref().map(Self::new)
     }
 
-    /// Whether any write after `time` gives the file another stamp. A second write within the same
-    /// tick of the file system's clock does not, so what is read during that tick is not cached.
+    /// Returns whether any write after `time` gives the file another stamp. A second write within
+    /// the same tick of the file system's clock does not, so what is read during that tick is not
+    /// cached.
     pub(super) fn is_settled_at(self, time: Timestamp) -> bool {
         let is_coarse = self.changed.subsec_nanosecond() == 0;
         time.duration_since(self.changed) > if is_coarse { COARSE_CLOCK_TICK } else { CLOCK_TICK }
@@ -60,13 +62,14 @@ impl<K, V> Default for FileCache<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> FileCache<K, V> {
-    /// Tasks that start together wait for the first to compute the value.
+    /// Returns the cached value, or computes it. Tasks that start together wait for the first to do
+    /// so.
     pub(super) fn get(&self, stamp: Stamp, key: K, compute: impl FnOnce() -> V) -> V {
         if !stamp.is_settled_at(Timestamp::now()) {
             return compute();
         }
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if values.len() >= MOST_CACHED {
+        if values.len() >= MAX_CACHED {
             values.clear();
         }
         values.entry((stamp, key)).or_insert_with(compute).clone()

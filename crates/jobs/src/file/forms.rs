@@ -10,14 +10,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, Deserialize, Deserializer, IntoDeserializer, Visitor};
 
-use super::keys::BindOptions;
 use crate::Value;
 
 /// A string, a number or a boolean.
 #[derive(Debug, Clone)]
 pub enum Scalar {
     Value(Value),
-    /// Its spelling has to be looked up in the file.
+    /// A number with a fraction or an exponent. Its spelling has to be looked up in the file.
     Float,
 }
 
@@ -49,7 +48,9 @@ impl<'de> Deserialize<'de> for Scalar {
             }
 
             fn visit_map<A: de::MapAccess<'de>>(self, _: A) -> Result<Scalar, A::Error> {
-                Err(de::Error::custom("a date or a table cannot be a value; put it in quotes"))
+                Err(de::Error::custom(
+                    "a date or a table cannot be a value here. Put it in quotes.",
+                ))
             }
         }
 
@@ -88,10 +89,6 @@ impl<T> Collection for Vec<T> {
 }
 
 impl<T> Collection for BTreeMap<String, T> {
-    const IS_TABLE: bool = true;
-}
-
-impl Collection for BindOptions {
     const IS_TABLE: bool = true;
 }
 

@@ -1,6 +1,6 @@
 //! Splits a command that is written as one string.
 
-use crate::expandable::Piece;
+use crate::expandable::{Piece, is_variable_name};
 
 /// Splits `text` as a shell would, but expands nothing. What only a shell could do is refused, since
 /// it would otherwise reach the program as an argument and the job would seem to work.
@@ -8,15 +8,17 @@ pub(super) fn split(text: &str) -> Result<Vec<String>, String> {
     let text = text.trim();
     if let Some(operator) = first_operator(text) {
         return Err(format!(
-            "'{}' needs a shell, and the command is run without one; \
-             write [\"bash\", \"-c\", \"...\"], or put it in quotes to pass it on",
+            "'{}' needs a shell, but the command runs without one. Write [\"bash\", \"-c\", \
+             \"...\"], or quote the character to pass it to the program.",
             operator.escape_default()
         ));
     }
-    let words = shell_words::split(text).map_err(|_| "a quote is not closed")?;
+    let words = shell_words::split(text)
+        .map_err(|_| "a quote in this string is not closed. Add the closing quote.")?;
     match words.first().and_then(|word| word.split_once('=')) {
-        Some((name, value)) if super::is_variable(name) => Err(format!(
-            "only a shell sets variables this way; write {name} = {value:?} under [env]"
+        Some((name, value)) if is_variable_name(name) => Err(format!(
+            "a command cannot start by setting a variable, since it runs without a shell. Write \
+             {name} = {value:?} under [env]."
         )),
         _ => Ok(words),
     }
@@ -25,7 +27,7 @@ pub(super) fn split(text: &str) -> Result<Vec<String>, String> {
 /// Splits `text` into words that are each an [`Expandable`](crate::Expandable). Only here is it still
 /// known which dollar signs were quoted, and where the name in `"$A"b` ends.
 pub(super) fn split_expandable(text: &str) -> Result<Vec<String>, String> {
-    // For the refusal of what needs a shell, in the user's own spelling.
+    // This refuses what needs a shell while the text still has the user's own spelling.
     split(text)?;
     let mut spelled = String::new();
     let mut quote = None;
@@ -62,7 +64,8 @@ pub(super) fn split_expandable(text: &str) -> Result<Vec<String>, String> {
 }
 
 fn first_operator(text: &str) -> Option<&str> {
-    let (mut quote, mut starts_word) = (None, true);
+    let mut quote = None;
+    let mut starts_word = true;
     let mut characters = text.char_indices();
     while let Some((at, c)) = characters.next() {
         match (quote, c) {
