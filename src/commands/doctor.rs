@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use rankwise_doctor::{Diagnosis, Site, examine};
+use rankwise_doctor::{Dependency, Diagnosis, SiteDraft, Status, diagnose};
 use rankwise_jobs::Layer;
-use rankwise_model::check::{Dependency, DependencyStatus};
 use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
-use rankwise_report::doctor_table;
+use rankwise_report::Table;
 use serde::Serialize;
 
 use crate::exit::{BadInput, Exit};
@@ -27,11 +26,11 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     site: Option<PathBuf>,
 
-    /// Also draft a site file; one that exists is an error [default: the site file]
+    /// Also draft a site file; an existing file is never replaced [default: the site file]
     #[arg(long, value_name = "FILE")]
     write_site: Option<Option<PathBuf>>,
 
-    /// Give up on a probe after this long
+    /// Give up on a probe after this many seconds
     #[arg(long, value_name = "SECONDS", default_value = "1.8", value_parser = seconds)]
     timeout: Duration,
 
@@ -41,42 +40,45 @@ pub struct Args {
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|seconds| (0.01..=3600.0).contains(seconds));
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or("it must be a plain number of seconds, from 0.01 to 3600")
+    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds from 0.01 to 3600")
 }
 
 #[derive(Serialize)]
 struct Document {
     version: &'static str,
     architecture: &'static str,
-    pieces: Vec<Dependency>,
-    /// No other variables, since those hold tokens.
+    #[serde(rename = "pieces")]
+    dependencies: Vec<Dependency>,
+    /// Only these variables are shown, since others may hold tokens.
     search_paths: BTreeMap<&'static str, Option<String>>,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let launch = RankIdentity::detect(&LaunchContext::own()?, RankOverrides::default())?;
-    if !launch.is_node_leader() {
+    let identity = RankIdentity::detect(&LaunchContext::own()?, RankOverrides::default())?;
+    if !identity.is_node_leader() {
         return Ok(Exit::Success);
     }
     let file = args.site.clone().or_else(site_file);
     let layer = file.as_deref().and_then(|file| Layer::read(file).ok());
-    let Diagnosis { mut pieces, site } =
-        examine(args.timeout, layer.as_ref().and_then(Layer::scratch));
-    let wanted = args.write_site.clone().filter(|_| launch.rank == 0);
-    let written = wanted.map(|named| write(&site, named.or(file.clone())));
-    pieces.push(site_piece(file.as_deref()));
+    let Diagnosis { mut dependencies, site } =
+        diagnose(args.timeout, layer.as_ref().and_then(Layer::scratch));
+    let written = match &args.write_site {
+        Some(named) if identity.rank == 0 => {
+            Some(write_site_file(&site, named.as_deref().or(file.as_deref())))
+        }
+        _ => None,
+    };
+    dependencies.push(probe_site_file(file.as_deref()));
     if args.json.is_set() {
         let paths = ["PATH", "LD_LIBRARY_PATH", "MODULEPATH"];
         output::print_json(&Document {
             version: env!("CARGO_PKG_VERSION"),
             architecture: std::env::consts::ARCH,
-            pieces,
+            dependencies,
             search_paths: paths.map(|name| (name, std::env::var(name).ok())).into(),
         })?;
     } else {
-        output::print(&doctor_table(&pieces))?;
+        output::print(&table(&dependencies))?;
     }
     if let Some(file) = written.transpose()? {
         output::note(format_args!("Wrote {}. Read it, and add your account.", file.display()));
@@ -84,34 +86,58 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::Success)
 }
 
-fn write(site: &Site, file: Option<PathBuf>) -> anyhow::Result<PathBuf> {
-    let file = file.ok_or(BadInput("HOME is not set; give --write-site a file".to_owned()))?;
-    file.parent().map_or(Ok(()), fs::create_dir_all).with_context(|| file.display().to_string())?;
-    if output::write_new(&file, &site.draft())? {
-        return Ok(file);
+/// Lists the dependencies, with a line of advice below each one that is not ok.
+fn table(dependencies: &[Dependency]) -> String {
+    let mut rows = Vec::new();
+    for Dependency { name, status, details, impact, remedy } in dependencies {
+        rows.push([status.to_string(), name.clone(), details.clone()]);
+        if let (Some(impact), Some(remedy)) = (impact, remedy) {
+            rows.push([
+                String::new(),
+                String::new(),
+                format!("As a result, {impact}. Run: {remedy}"),
+            ]);
+        }
     }
-    Err(BadInput(format!("{} exists already; give --write-site another file", file.display()))
-        .into())
+    Table::list(rows).to_text()
 }
 
-fn site_piece(file: Option<&Path>) -> Dependency {
+fn write_site_file(site: &SiteDraft, file: Option<&Path>) -> anyhow::Result<PathBuf> {
+    let file =
+        file.ok_or(BadInput("HOME is not set. Name the file with --write-site FILE".to_owned()))?;
+    let name = file.display();
+    if let Some(folder) = file.parent() {
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create the folder of {name}"))?;
+    }
+    if !output::write_new(file, &site.to_toml())? {
+        return Err(BadInput(format!(
+            "{name} exists already. Name another file with --write-site FILE"
+        ))
+        .into());
+    }
+    Ok(file.to_owned())
+}
+
+fn probe_site_file(file: Option<&Path>) -> Dependency {
     const NAME: &str = "site file";
-    let Some(file) = file.filter(|file| file.exists()) else {
-        let seen =
-            file.map_or("HOME is not set".to_owned(), |file| format!("no {}", file.display()));
-        return Dependency::new(NAME, DependencyStatus::Missing, seen).costing(
-            "defaults for partition, account and modules",
+    let missing = |details: &str| {
+        Dependency::new(NAME, Status::Missing, details).with_advice(
+            "jobs have no default partition, account or modules",
             "rankwise doctor --write-site",
-        );
-    };
-    match Layer::read(file) {
-        Ok(_) => Dependency::ok(NAME, file.display()),
-        // The message would quote its text, which may be a secret.
-        Err(_) => Dependency::new(
-            NAME,
-            DependencyStatus::Broken,
-            format!("{} has an error", file.display()),
         )
-        .costing("run, submit and shell", "rankwise run -- true"),
+    };
+    match file {
+        None => missing("HOME is not set"),
+        Some(file) if !file.exists() => missing(&format!("{} does not exist", file.display())),
+        Some(file) if Layer::read(file).is_ok() => Dependency::ok(NAME, file.display()),
+        // The parser's message would quote the file, which may hold a secret.
+        Some(file) => {
+            Dependency::new(NAME, Status::Broken, format!("{} has an error", file.display()))
+                .with_advice(
+                    "run, submit and shell refuse to start",
+                    "rankwise run -- true  # shows the error",
+                )
+        }
     }
 }

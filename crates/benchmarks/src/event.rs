@@ -9,7 +9,10 @@ pub enum Event {
     /// The next benchmark begins.
     Began,
     /// A heartbeat, which names the benchmark and the part that is running.
-    Working(String),
+    Working {
+        benchmark: String,
+        part: String,
+    },
     /// The timed passes of the next results begin.
     PassesBegin,
     PassesEnd,

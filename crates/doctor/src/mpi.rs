@@ -1,4 +1,4 @@
-//! Whether there is one MPI, and whether it fits its launchers.
+//! Probes whether exactly one MPI is loaded, and whether it fits its launchers.
 
 use std::path::{Path, PathBuf};
 
@@ -7,85 +7,74 @@ use rankwise_jobs::environment::ShellEnv;
 use rankwise_jobs::launcher::{InstalledMpirun, LauncherFinder, srun};
 use rankwise_linux::process_env;
 use rankwise_model::bench::MpiFamily;
-use rankwise_model::check::{Dependency, DependencyStatus};
 use rankwise_mpi::{InstalledMpi, LIBRARY_VARIABLE, sonames};
 
-use crate::gpus::LIBRARY_PATH;
-use crate::programs::{conda, folders, way_to_get};
+use crate::dependency::{Dependency, Status};
+use crate::remedy::{LIBRARY_PATH, conda_install, module_load, search_path};
 
 const MODULES: [&str; 6] = ["openmpi", "cray-mpich", "mpich", "mvapich", "impi", "mpi"];
 const FAMILIES: [MpiFamily; 2] = [MpiFamily::OpenMpi, MpiFamily::Mpich];
 
-pub(super) fn probe() -> Dependency {
-    let wanting = |state, seen: String, remedy: String| {
-        Dependency::new("MPI", state, seen)
-            .costing("benchmarks across ranks, and MPI programs", remedy)
+pub(crate) fn probe() -> Dependency {
+    let unusable = |status, details: String, remedy: String| {
+        Dependency::new("MPI", status, details)
+            .with_advice("MPI programs and benchmarks across ranks cannot run", remedy)
     };
-    let load_one = || way_to_get(&MODULES, &conda("openmpi"));
-    let (variables, launcher) =
-        (process_env(), LauncherFinder::new(ShellEnv::current()).default_mpirun());
+    let load_one = || module_load(&MODULES, &conda_install("openmpi"));
+    let env = process_env();
+    let launcher = LauncherFinder::new(ShellEnv::current()).default_mpirun();
     if let [one, other, ..] = &installations()[..] {
-        let seen = format!("two are loaded at once: {} and {}", one.display(), other.display());
-        let remedy = if variables.has("LOADEDMODULES") {
+        let details =
+            format!("two MPIs are loaded at once: {} and {}", one.display(), other.display());
+        let remedy = if env.has("LOADEDMODULES") {
             format!("module purge; {}", load_one())
         } else {
-            "echo $PATH $LD_LIBRARY_PATH  # and keep one".to_owned()
+            "echo $PATH $LD_LIBRARY_PATH  # then remove one of the two".to_owned()
         };
-        return wanting(DependencyStatus::Broken, seen, remedy);
+        return unusable(Status::Broken, details, remedy);
     }
     let wanted = match launcher.as_ref().and_then(|mpirun| mpirun.flavor.mpi_family()) {
         Some(family) => vec![family],
         None => FAMILIES.to_vec(),
     };
-    let InstalledMpi { family, name, file } = match InstalledMpi::find(&wanted, &variables) {
+    let InstalledMpi { family, name, file } = match InstalledMpi::find(&wanted, &env) {
         Ok(installed) => installed,
-        Err(error) if variables.has(LIBRARY_VARIABLE) => {
-            return wanting(
-                DependencyStatus::Broken,
-                error.problem,
-                format!("unset {LIBRARY_VARIABLE}"),
-            );
+        Err(error) if env.has(LIBRARY_VARIABLE) => {
+            return unusable(Status::Broken, error.problem, format!("unset {LIBRARY_VARIABLE}"));
         }
         Err(_) => {
             let names = wanted.iter().map(|&family| sonames(family)[0]).join(" or ");
             return match launcher {
                 Some(InstalledMpirun { program, .. }) => {
-                    let seen = format!("no {names} beside {program}, {LIBRARY_PATH}");
-                    wanting(DependencyStatus::Broken, seen, load_one())
+                    let details = format!("no {names} beside {program}, nor {LIBRARY_PATH}");
+                    unusable(Status::Broken, details, load_one())
                 }
-                None => wanting(
-                    DependencyStatus::Missing,
-                    format!("no {names} {LIBRARY_PATH}"),
-                    load_one(),
-                ),
+                None => unusable(Status::Missing, format!("no {names} {LIBRARY_PATH}"), load_one()),
             };
         }
     };
     let library = format!("{name} in {}", file.parent().unwrap_or(&file).display());
-    if let Some(InstalledMpirun { program, .. }) =
-        launcher.as_ref().filter(|_| !wanted.contains(&family))
+    if let Some(InstalledMpirun { program, .. }) = &launcher
+        && !wanted.contains(&family)
     {
-        let seen = format!("{library}, but {program} belongs to {}", wanted[0]);
-        let remedy = variables.has(LIBRARY_VARIABLE).then(|| format!("unset {LIBRARY_VARIABLE}"));
-        return wanting(DependencyStatus::Broken, seen, remedy.unwrap_or_else(load_one));
+        let details = format!("{library}, but {program} belongs to {}", wanted[0]);
+        let remedy = env.has(LIBRARY_VARIABLE).then(|| format!("unset {LIBRARY_VARIABLE}"));
+        return unusable(Status::Broken, details, remedy.unwrap_or_else(load_one));
     }
     let srun = srun::supports(family).then(|| format!("srun --mpi={}", family.plugin()));
     let launchers = launcher.map(|mpirun| mpirun.program).into_iter().chain(srun).join(" or ");
     if launchers.is_empty() {
-        return wanting(
-            DependencyStatus::Missing,
-            format!("{library}; no mpirun on PATH"),
-            load_one(),
-        );
+        return unusable(Status::Missing, format!("{library}; no mpirun on PATH"), load_one());
     }
     Dependency::ok("MPI", format!("{library}; start it with {launchers}"))
 }
 
-/// Where the MPIs on the search paths are installed. The system's own comes last, and so is harmless.
+/// Returns the prefixes of the MPIs on the search paths. The system's own MPI is left out, since
+/// it is searched last and does no harm.
 fn installations() -> Vec<PathBuf> {
     let libraries = FAMILIES.into_iter().flat_map(sonames).copied();
-    let files = itertools::iproduct!(folders("PATH"), ["mpiexec", "mpirun"])
-        .chain(itertools::iproduct!(folders("LD_LIBRARY_PATH"), libraries));
+    let files = itertools::iproduct!(search_path("PATH"), ["mpiexec", "mpirun"])
+        .chain(itertools::iproduct!(search_path("LD_LIBRARY_PATH"), libraries));
     let real = files.filter_map(|(folder, name)| folder.join(name).canonicalize().ok());
     // Cray's launcher is installed apart from its MPI.
     let of_mpi = real.filter(|file| !file.to_string_lossy().contains("pals"));

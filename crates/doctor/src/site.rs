@@ -1,27 +1,27 @@
-//! A first site file.
+//! A first draft of the site file, from what the probes have found.
 
 use serde::{Deserialize, Serialize};
 use toml::Value;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Site {
-    /// Those that are loaded, in their order.
+pub struct SiteDraft {
+    /// The loaded modules, in the order of loading.
     pub modules: Vec<String>,
-    /// One with GPUs, if the default has none.
+    /// A partition with GPUs, if the default partition has none.
     pub partition: Option<String>,
-    /// A compute node's own disk, if it is not where staging goes anyway.
+    /// A compute node's local disk, unless staging uses it already.
     pub scratch: Option<String>,
 }
 
-impl Site {
-    pub(super) fn absorb(&mut self, other: Self) {
+impl SiteDraft {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.modules.extend(other.modules);
         self.partition = self.partition.take().or(other.partition);
         self.scratch = self.scratch.take().or(other.scratch);
     }
 
-    /// What was not found is an example in a comment.
-    pub fn draft(&self) -> String {
+    /// Returns the file's text. A key that no probe has found appears as an example in a comment.
+    pub fn to_toml(&self) -> String {
         let line = |key: &str, found: Option<Value>, example: &str| match found {
             Some(value) => format!("{key} = {value}\n"),
             None => format!("# {key} = {example}\n"),

@@ -1,14 +1,13 @@
-//! Measures hardware: `bench`, `check` and `hpl`.
+//! Measures hardware: `bench`, `check` and `hpl`. The first two run their benchmarks in the same
+//! kind of worker process.
 
-mod bench;
+pub mod bench;
 pub mod check;
-mod device;
 pub mod hpl;
 mod memory;
-mod peers;
+mod mpi_rank;
 mod worker;
 
-pub use bench::{BenchRequest, Progress, bench};
 pub use memory::host_memory;
-pub use peers::Peers;
-pub use worker::{Workers, serve};
+pub use mpi_rank::MpiRank;
+pub use worker::{WorkerConfig, serve};

@@ -5,7 +5,6 @@
 mod acceptance;
 mod bench;
 mod devices;
-mod doctor;
 mod findings;
 mod hpl;
 mod html;
@@ -23,7 +22,6 @@ mod watch;
 pub use acceptance::acceptance_text;
 pub use bench::{bench_json, bench_ranks_table, bench_table};
 pub use devices::device_list;
-pub use doctor::doctor_table;
 pub use hpl::hpl_table;
 pub use html::html_page;
 pub use json::report_json;

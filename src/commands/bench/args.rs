@@ -21,11 +21,11 @@ use crate::flags::{FormatFlags, OutputFormat, named};
   srun -N 4 --ntasks-per-node 4 rankwise bench stream network
   rankwise bench transpose --input in.jpg --output out.png")]
 pub struct Args {
-    /// What to measure [default: stream to gemm]; SHOC's program names work too
+    /// The benchmarks to run; SHOC's program names work too [default: those from stream to gemm below]
     #[arg(value_name = "BENCHMARK", value_parser = benchmark_parser(), ignore_case = true, value_delimiter = ',')]
     pub benchmarks: Vec<&'static Benchmark>,
 
-    /// cuda:N, opencl:N, cpu or a number as in SHOC, or a list, from which ranks take one each [default: each GPU once; cpu where there is none]
+    /// The devices to measure: cuda:N, opencl:N, cpu, or a number as in SHOC. Under a launcher, each rank takes one from the list [default: every GPU, or cpu if there is none]
     #[arg(short, long = "device", value_name = "DEVICE", value_delimiter = ',')]
     pub devices: Vec<String>,
 
@@ -37,11 +37,11 @@ pub struct Args {
     #[arg(long, short_alias = 'i', alias = "infoDevices")]
     pub list: bool,
 
-    /// Smaller sizes and three short passes
+    /// Use smaller sizes and three short passes
     #[arg(long)]
     quick: bool,
 
-    /// Only these number formats
+    /// Measure only these number formats
     #[arg(long = "precision", value_name = "FORMAT", value_parser = named::<Precision>(), ignore_case = true, value_delimiter = ',')]
     precisions: Vec<Precision>,
 
@@ -56,11 +56,11 @@ pub struct Args {
     #[arg(short, long, help_heading = "Sizes")]
     size: Option<ShocSize>,
 
-    /// Length of arrays; the rows of spmv, vertices of bfs and atoms of md
+    /// Length of the arrays; also the rows of spmv, the vertices of bfs and the atoms of md
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=1 << 40), help_heading = "Sizes")]
     elements: Option<u64>,
 
-    /// Grid of stencil2d, matrix of transpose and gemm
+    /// Size of stencil2d's grid, and of the matrices of transpose and gemm
     #[arg(long, visible_alias = "customSize", value_name = "ROWS,COLUMNS", value_parser = custom_size, help_heading = "Sizes")]
     custom_size: Option<CustomSize>,
 
@@ -68,19 +68,19 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1 << 20), help_heading = "Sizes")]
     order: Option<u32>,
 
-    /// Timed passes [default: 10, fewer where they are slow]
+    /// Number of timed passes [default: 10, or fewer if they are slow]
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000), help_heading = "Timing")]
     passes: Option<u32>,
 
-    /// Untimed passes first, at least; there is always one
+    /// Minimum number of untimed passes before the timed ones; one always runs
     #[arg(short, long, visible_alias = "warmupPasses", value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(..=100_000), help_heading = "Timing")]
     warmup_passes: u32,
 
-    /// SHOC's count of runs in a pass. Here the clock decides that.
+    /// SHOC's number of runs in a pass. It is ignored, since the clock decides that.
     #[arg(short = 'r', long = "iterations", hide = true)]
     _iterations: Option<u32>,
 
-    /// SHOC's switches for its chatter, of which there is none.
+    /// SHOC's switches for progress messages. They are ignored.
     #[arg(short = 'q', long = "quiet", short_alias = 'v', alias = "verbose", hide = true)]
     _quiet: bool,
 
@@ -96,7 +96,7 @@ pub struct Args {
     #[arg(long, help_heading = "Ranks")]
     pub no_mpi: bool,
 
-    /// Leave the ranks where the launcher has put them
+    /// Do not bind the ranks to cores and GPUs
     #[arg(long, help_heading = "Ranks")]
     pub no_bind: bool,
 
@@ -104,7 +104,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 71594, help_heading = "Checking")]
     seed: u64,
 
-    /// How many wrong values to quote
+    /// How many wrong values an error shows
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u16).range(..=1000), help_heading = "Checking")]
     val_print_limit: u16,
 
@@ -112,11 +112,11 @@ pub struct Args {
     #[arg(long, value_name = "FAULT", value_parser = named::<Fault>(), help_heading = "Checking")]
     inject: Option<Fault>,
 
-    /// A JPEG or PNG picture to turn, instead of random numbers
+    /// A JPEG or PNG picture to transpose, instead of random numbers
     #[arg(long, value_name = "FILE", help_heading = "transpose")]
     pub input: Option<PathBuf>,
 
-    /// Where to save the turned picture (.png or .jpg)
+    /// Where to save the transposed picture (.png or .jpg)
     #[arg(long, value_name = "FILE", requires = "input", help_heading = "transpose")]
     output: Option<PathBuf>,
 
@@ -128,7 +128,7 @@ pub struct Args {
     #[arg(long, visible_alias = "graph_file", value_name = "FILE", help_heading = "spmv and bfs")]
     pub graph: Option<PathBuf>,
 
-    /// Where the search starts, counting from 0
+    /// The vertex at which bfs starts, counting from 0
     #[arg(
         long,
         visible_alias = "source_vertex",
@@ -145,7 +145,7 @@ pub struct Args {
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
     Table,
-    /// One document
+    /// One JSON document
     Json,
     /// The table of SHOC's programs, with their names and counting
     Shoc,
@@ -163,11 +163,11 @@ pub struct StencilArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     num_iters: Option<u32>,
 
-    /// Rows and columns of ranks [default: the squarest]
+    /// Rows and columns of the process grid [default: the squarest]
     #[arg(long, value_name = "ROWS,COLUMNS")]
     pub msize: Option<Shape>,
 
-    /// Sweeps between two exchanges, and so the halo's depth [default: 1]
+    /// Sweeps between two halo exchanges, which is also the halo's depth [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     iters_per_exchange: Option<u32>,
 
@@ -176,19 +176,19 @@ pub struct StencilArgs {
     scaling: Option<Scaling>,
 
     /// Weight of the cell itself
-    #[arg(long, value_name = "W", default_value_t = Weights::default().center, value_parser = moderate, allow_negative_numbers = true)]
+    #[arg(long, value_name = "W", default_value_t = Weights::default().center, value_parser = stencil_value, allow_negative_numbers = true)]
     weight_center: f64,
 
     /// Weight of each of the four cells beside it
-    #[arg(long, value_name = "W", default_value_t = Weights::default().cardinal, value_parser = moderate, allow_negative_numbers = true)]
+    #[arg(long, value_name = "W", default_value_t = Weights::default().cardinal, value_parser = stencil_value, allow_negative_numbers = true)]
     weight_cardinal: f64,
 
     /// Weight of each of the four cells at its corners
-    #[arg(long, value_name = "W", default_value_t = Weights::default().diagonal, value_parser = moderate, allow_negative_numbers = true)]
+    #[arg(long, value_name = "W", default_value_t = Weights::default().diagonal, value_parser = stencil_value, allow_negative_numbers = true)]
     weight_diagonal: f64,
 
     /// Value of the cells outside the grid
-    #[arg(long, visible_alias = "haloVal", value_name = "X", default_value_t = 0.0, value_parser = moderate, allow_negative_numbers = true)]
+    #[arg(long, visible_alias = "haloVal", value_name = "X", default_value_t = 0.0, value_parser = stencil_value, allow_negative_numbers = true)]
     halo_val: f64,
 
     /// Rows for each GPU thread, and threads in a group [default: the fastest of a few]
@@ -199,7 +199,7 @@ pub struct StencilArgs {
     #[arg(long, value_name = "FRACTION", value_parser = threshold)]
     val_threshold: Option<f64>,
 
-    /// SHOC's cache for its slow check
+    /// SHOC's cache of the expected result. It is ignored.
     #[arg(long = "expMatrixFile", alias = "saveExpMatrixFile", hide = true)]
     pub expected_matrix_files: Vec<PathBuf>,
 }
@@ -210,7 +210,8 @@ impl Args {
     }
 
     pub fn settings(&self) -> Settings {
-        let (stencil, is_shoc) = (&self.stencil, self.format() == Format::Shoc);
+        let stencil = &self.stencil;
+        let is_shoc = self.format() == Format::Shoc;
         Settings {
             quick: self.quick,
             shoc_size: self.size,
@@ -262,7 +263,7 @@ fn benchmark_parser() -> impl TypedValueParser<Value = &'static Benchmark> {
         .try_map(|name| Benchmark::named(&name).ok_or("no such benchmark"))
 }
 
-/// SHOC writes `0,0` for none.
+/// The value of `--custom-size`. As in SHOC, `0,0` means that no size is given.
 #[derive(Clone, Copy)]
 struct CustomSize(Option<Shape>);
 
@@ -275,8 +276,8 @@ fn tile(text: &str) -> Result<Shape, &'static str> {
     tile.ok_or("give 1 to 64 rows and 1 to 1024 threads, such as 8,256")
 }
 
-/// Beyond this range one sweep could leave what f32 can hold.
-fn moderate(text: &str) -> Result<f64, &'static str> {
+/// Parses a weight or a halo value. Outside this range, one sweep could overflow or underflow f32.
+fn stencil_value(text: &str) -> Result<f64, &'static str> {
     let value = text
         .parse::<f64>()
         .ok()

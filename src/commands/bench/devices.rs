@@ -10,55 +10,55 @@ use crate::output;
 
 pub struct Choice {
     pub devices: Vec<DeviceInfo>,
-    /// How many CUDA shows, chosen or not.
+    /// The number of GPUs that CUDA shows, chosen or not.
     pub cuda_gpus: usize,
     pub findings: Vec<Finding>,
 }
 
-/// A device that was named is measured or refused, never swapped for another. One of several ranks
-/// takes one device: that of its `local_rank`.
+/// Finds the named devices, or the default ones. A named device is measured or refused, and never
+/// replaced by another. A process with a `local_rank` takes only one of the devices.
 pub fn choose(names: &[String], local_rank: Option<u32>) -> Result<Choice, BadInput> {
-    fn own<T: Clone>(all: &[T], local_rank: Option<u32>) -> Vec<T> {
-        let place = local_rank.and_then(|rank| (rank as usize).checked_rem(all.len()));
-        place.map_or(all, |place| &all[place..=place]).to_vec()
-    }
-    let names = own(names, local_rank);
+    let names = share_of_rank(names, local_rank);
     let ids: Vec<DeviceId> = names.iter().filter_map(|name| name.parse().ok()).collect();
-    let inventory = if ids.len() < names.len().max(1) {
+    let inventory = if names.is_empty() || ids.len() < names.len() {
         Inventory::discover()
     } else {
         Inventory::discover_for(&ids)
     };
-    let find = |name: &String| {
-        // SHOC counts the GPUs.
-        let counted = || inventory.defaults().0.into_iter().nth(name.parse().ok()?);
-        name.parse()
-            .ok()
-            .and_then(|id| inventory.get(id))
-            .cloned()
-            .or_else(counted)
-            .ok_or_else(|| no_such_device(name))
-    };
-    let (devices, findings) = if names.is_empty() {
-        let (all, findings) = inventory.defaults();
-        (own(&all, local_rank), findings)
-    } else {
-        (names.iter().map(find).try_collect()?, Vec::new())
-    };
+    let (defaults, substitutions) = inventory.defaults();
+    let mut findings = inventory.findings();
+    let mut devices = Vec::new();
+    if names.is_empty() {
+        devices = share_of_rank(&defaults, local_rank).to_vec();
+        findings.extend(substitutions);
+    }
+    for name in names {
+        let by_id = name.parse().ok().and_then(|id| inventory.get(id));
+        // SHOC names a GPU by a plain number.
+        let by_number = name.parse::<usize>().ok().and_then(|index| defaults.get(index));
+        devices.push(by_id.or(by_number).ok_or_else(|| no_such_device(name))?.clone());
+    }
     Ok(Choice {
         devices: devices.into_iter().unique_by(|device| device.id).collect(),
-        cuda_gpus: inventory
-            .devices()
-            .filter(|device| matches!(device.id, DeviceId::Cuda(_)))
-            .count(),
-        findings: [inventory.findings(), findings].concat(),
+        cuda_gpus: inventory.cuda_devices().count(),
+        findings,
     })
 }
 
+/// Deals `all` out to a node's ranks, round robin. A process that is no rank gets everything.
+fn share_of_rank<T>(all: &[T], local_rank: Option<u32>) -> &[T] {
+    match local_rank {
+        Some(rank) if !all.is_empty() => std::slice::from_ref(&all[rank as usize % all.len()]),
+        _ => all,
+    }
+}
+
 fn no_such_device(name: &str) -> BadInput {
-    let everything = Inventory::discover();
-    everything.findings().iter().for_each(output::note);
+    let inventory = Inventory::discover();
+    for finding in inventory.findings() {
+        output::note(finding);
+    }
     let valid =
-        everything.devices().map(|device| format!("{} ({})", device.id, device.name)).join(", ");
-    BadInput(format!("no device '{}' here; the devices are {valid}", name.escape_debug()))
+        inventory.devices().map(|device| format!("{} ({})", device.id, device.name)).join(", ");
+    BadInput(format!("this node has no device '{}'. Its devices are {valid}", name.escape_debug()))
 }

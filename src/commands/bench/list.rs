@@ -13,8 +13,10 @@ pub fn run(as_json: bool) -> anyhow::Result<Exit> {
     let inventory = Inventory::discover();
     let (defaults, substitutions) = inventory.defaults();
     let defaults: Vec<_> = defaults.iter().map(|device| device.id).collect();
-    let findings: Vec<_> = [inventory.findings(), substitutions].concat();
-    findings.iter().for_each(output::note);
+    let findings = [inventory.findings(), substitutions].concat();
+    for finding in &findings {
+        output::note(finding);
+    }
 
     let benchmarks = Benchmark::listed();
     if as_json {

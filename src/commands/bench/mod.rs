@@ -4,7 +4,6 @@ mod args;
 mod devices;
 mod list;
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;
 
@@ -16,14 +15,17 @@ use itertools::Itertools;
 use rankwise_analysis::{TaskData, slow_ranks};
 use rankwise_benchmarks::Benchmark;
 use rankwise_formats::{shoc_table, shoc_table_of_ranks};
-use rankwise_linux::memory_policy;
-use rankwise_measure::{BenchRequest, Peers, Progress, Workers};
+use rankwise_linux::{host_name, memory_policy};
+use rankwise_measure::bench::{self, BenchRequest, Progress};
+use rankwise_measure::{MpiRank, WorkerConfig};
 use rankwise_model::binding::MemoryMode;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::{DeviceId, DeviceInfo};
 use rankwise_model::run::{Entry, Run};
 use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
 use rankwise_process::stop::StopSignals;
+use rankwise_process::{exec, own_argv, own_program};
 use rankwise_record::{ATTEMPT_VARIABLE, Location, RecordedRun, Recorder};
 use rankwise_report::{bench_json, bench_ranks_table, bench_table, device_list};
 
@@ -34,184 +36,182 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if args.list {
         return list::run(args.format() == Format::Json);
     }
-    let benchmarks: Vec<_> =
-        args.benchmarks.iter().copied().unique_by(|benchmark| benchmark.name).collect();
+    check_input_files(args)?;
+    if !args.stencil.expected_matrix_files.is_empty() {
+        output::note(
+            "note: stencil2d is checked without an expected matrix, so none is read or saved",
+        );
+    }
+    let context = LaunchContext::own()?;
+    let identity = RankIdentity::detect(&context, RankOverrides::default())?;
+    let mpi = MpiRank::detect(&identity, &context.env);
+    if mpi.is_some() && needs_binding(args, &identity, &context.env) {
+        return Err(restart_bound().into());
+    }
+    let local_rank = mpi.as_ref().map(|mpi| mpi.local_rank);
+    let mpi = if args.no_mpi { None } else { mpi };
+    if let Some(mesh) = args.stencil.msize
+        && let Some(size) = mpi.as_ref().map_or(Some(1), MpiRank::size)
+        && mesh.cells() != size as usize
+    {
+        let needed = mesh.cells();
+        let message =
+            format!("--msize {mesh} needs exactly {needed} ranks, but this launch has {size}");
+        return Err(BadInput(message).into());
+    }
+    let signals = StopSignals::take_over()?;
+    let workers = WorkerConfig::new(Duration::from_secs(args.timeout));
+    let choice = devices::choose(&args.devices, local_rank);
+    if let (Err(error), Some(mpi)) = (&choice, &mpi) {
+        // The other ranks would wait for this one in MPI_Init.
+        output::note(format_args!("error: {} rank {}: {error}", host_name(), mpi.rank()));
+        mpi.abort_all(2);
+        return Ok(Exit::BadInput);
+    }
+    let Choice { devices, cuda_gpus, mut findings } = choice?;
+    if args.all && devices.iter().all(|device| device.id == DeviceId::Cpu) {
+        findings.push(skipped_on_cpu());
+    }
+    let request = BenchRequest {
+        devices,
+        benchmarks: args.benchmarks.iter().copied().unique_by(|benchmark| benchmark.name).collect(),
+        all: args.all,
+        settings: args.settings(),
+        workers,
+        mpi,
+        cuda_gpus,
+    };
+    let location = Location::of_measurement(args.run_dir.clone());
+    let mut recorded = measure(&request, &location, findings, signals)?;
+    if request.is_root() {
+        for finding in slow_ranks(&TaskData::of_benchmarks(&recorded.run)) {
+            output::note(&finding);
+            recorded.run.findings.push(finding);
+        }
+        print_results(args, &recorded, &request.devices, identity.launcher)?;
+    }
+    Ok(Exit::of_run(&recorded.run))
+}
+
+/// Refuses an input file whose benchmark will not run, so that it is not silently ignored.
+fn check_input_files(args: &Args) -> Result<(), BadInput> {
     for (flag, file, name) in [
         ("input", &args.input, "transpose"),
         ("matrix", &args.matrix, "spmv"),
         ("graph", &args.graph, "bfs"),
     ] {
-        let is_it = |benchmark: &Benchmark| benchmark.name == name;
-        let runs = args.all
-            || benchmarks.iter().copied().any(is_it)
-            || benchmarks.is_empty() && Benchmark::DEFAULT.iter().any(is_it);
-        if file.is_some() && !runs {
+        let will_run = match &args.benchmarks[..] {
+            [] => args.all || Benchmark::DEFAULT.iter().any(|benchmark| benchmark.name == name),
+            named => named.iter().any(|benchmark| benchmark.name == name),
+        };
+        if file.is_some() && !will_run {
             return Err(BadInput(format!(
-                "--{flag} is for the {name} benchmark, which was not named"
-            ))
-            .into());
+                "--{flag} is only for the {name} benchmark, which you did not name. Run: rankwise bench {name} --{flag} FILE"
+            )));
         }
     }
-    if !args.stencil.expected_matrix_files.is_empty() {
-        output::note("note: stencil2d's check needs no expected matrix, so none is read or saved");
-    }
-    let context = LaunchContext::own()?;
-    let launch = RankIdentity::detect(&context, RankOverrides::default())?;
-    let peers = Peers::of(&launch, &context.env);
-    if peers.is_some() && wants_binding(args, &launch, &context) {
-        return start_again_bound();
-    }
-    let size = peers.as_ref().filter(|_| !args.no_mpi).map_or(Some(1), Peers::size);
-    if let Some((mesh, size)) =
-        args.stencil.msize.zip(size).filter(|(mesh, size)| mesh.cells() != *size as usize)
-    {
-        return Err(BadInput(format!(
-            "--msize {mesh} is for {} ranks, and there are {size}",
-            mesh.cells()
-        ))
-        .into());
-    }
-    let signals = StopSignals::take_over()?;
-    let workers = Workers::with_this_environment();
-    let choice = devices::choose(&args.devices, peers.as_ref().map(|peers| peers.local_rank));
-    let peers = peers.filter(|_| !args.no_mpi);
-    if let (Err(error), Some(peers)) = (&choice, &peers) {
-        output::note(format_args!(
-            "error: {} rank {}: {error}",
-            rankwise_linux::host_name(),
-            peers.rank()
-        ));
-        peers.end_all(2);
-        return Ok(Exit::BadInput);
-    }
-    let Choice { devices, cuda_gpus, mut findings } = choice?;
-    if args.all && devices.iter().all(|device| device.id == DeviceId::Cpu) {
-        let left_out = Benchmark::listed().filter(|benchmark| !benchmark.runs_on(DeviceId::Cpu));
-        let message =
-            format!("{} need CUDA or OpenCL", left_out.map(|benchmark| benchmark.name).join(", "));
-        let advice = "They are left out; rankwise bench --list shows the devices.";
-        findings.push(Finding::new(
-            Severity::Info,
-            Code::Unsupported,
-            DeviceId::Cpu.to_string(),
-            message,
-            advice,
-        ));
-    }
-    let request = BenchRequest {
-        devices,
-        benchmarks,
-        all: args.all,
-        settings: args.settings(),
-        timeout: Duration::from_secs(args.timeout),
-        workers,
-        peers,
-        cuda_gpus,
-    };
+    Ok(())
+}
 
-    let is_first = request.peers.as_ref().is_none_or(|peers| peers.rank() == 0);
-    let location = Location::of_measurement(args.run_dir.clone());
-    // Where each rank has a place in the record anyway, one that fails can say why.
-    let location =
-        Some(location).filter(|location| is_first || matches!(location, Location::Attempt(_)));
-    let RecordedRun { mut run, directory } = measure(&request, location, findings, signals)?;
-    if !is_first {
-        return Ok(Exit::of_run(&run));
+fn skipped_on_cpu() -> Finding {
+    let skipped = Benchmark::listed().filter(|benchmark| !benchmark.runs_on(DeviceId::Cpu));
+    let names = skipped.map(|benchmark| benchmark.name).join(", ");
+    Finding::new(
+        Severity::Info,
+        Code::Unsupported,
+        Entity::Device(DeviceId::Cpu),
+        format!("{names} need a CUDA or OpenCL device, and are skipped"),
+        "To see this node's devices, run: rankwise bench --list",
+    )
+}
+
+/// Returns whether this rank should bind itself, since unbound ranks would each start a thread on
+/// every core. A job binds its own ranks, and GPUs that are named must keep their numbers.
+fn needs_binding(args: &Args, identity: &RankIdentity, env: &Env) -> bool {
+    let names_gpus = args.devices.iter().any(|name| name.parse() != Ok(DeviceId::Cpu));
+    let is_bound = identity.is_bound(env) || memory_policy::own().mode != MemoryMode::Default;
+    !(args.no_bind || names_gpus || is_bound || env.has(ATTEMPT_VARIABLE))
+}
+
+/// Runs this command again under `rankwise bind`. All GPUs stay visible, as `peer` and NCCL need.
+fn restart_bound() -> std::io::Error {
+    let mut bind = Command::new(own_program());
+    bind.args(["bind", "--gpus-visible=all", "--", own_program()]);
+    exec(bind.args(std::env::args_os().skip(1)))
+}
+
+fn measure(
+    request: &BenchRequest,
+    location: &Location,
+    findings: Vec<Finding>,
+    signals: StopSignals,
+) -> anyhow::Result<RecordedRun> {
+    let stop = signals.defer();
+    // The bar is drawn only on a terminal.
+    let bar = ProgressBar::new(1).with_style(
+        ProgressStyle::with_template("{elapsed:>3} [{bar:24}] {wide_msg}")?.progress_chars("=> "),
+    );
+    let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
+    // In a job, every rank has a file in the record, so a rank that fails can say why.
+    let mut recorder = if request.is_root() || matches!(location, Location::Attempt(_)) {
+        Recorder::begin(location, own_argv(), None, &on_finding)
+    } else {
+        Recorder::unrecorded(&on_finding)
+    };
+    for finding in findings {
+        recorder.add(Entry::Finding(finding));
     }
-    let slow = slow_ranks(&TaskData::of_benchmarks(&run));
-    slow.iter().for_each(output::note);
-    run.findings.extend(slow);
+    let on_progress = |Progress { done, total, device, activity }: Progress| {
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+        bar.set_message(format!("{device} {activity}"));
+    };
+    let recorded = bench::run(request, recorder, &stop, &on_progress);
+    bar.finish_and_clear();
+    Ok(recorded)
+}
+
+fn print_results(
+    args: &Args,
+    RecordedRun { run, directory }: &RecordedRun,
+    devices: &[DeviceInfo],
+    launcher: DetectedLauncher,
+) -> anyhow::Result<()> {
     let has_ranks = run.results.iter().any(|result| result.rank.or(result.ranks).is_some());
     match args.format() {
-        Format::Json => output::print_json(&bench_json(&run, directory.as_deref()))?,
+        Format::Json => output::print_json(&bench_json(run, directory.as_deref()))?,
         _ if run.results.is_empty() => {}
         Format::Shoc => {
-            // SHOC's MPI programs print so even with one rank.
-            let is_of_mpi = has_ranks
-                || ![DetectedLauncher::None, DetectedLauncher::Slurm].contains(&launch.launcher);
-            output::print(&in_shocs_words(&run, &request.devices, is_of_mpi))?;
+            // SHOC's MPI programs print their own kind of table even with one rank.
+            let is_under_mpirun =
+                ![DetectedLauncher::None, DetectedLauncher::Slurm].contains(&launcher);
+            output::print(&shoc_tables(run, devices, has_ranks || is_under_mpirun))?;
         }
-        Format::Table if has_ranks => output::print(&bench_ranks_table(&run))?,
+        Format::Table if has_ranks => output::print(&bench_ranks_table(run))?,
         Format::Table => {
             let table = bench_table(&run.results, args.all_methods);
-            output::print(&format!("{}\n{table}", device_list(&request.devices)))?;
+            output::print(&format!("{}\n{table}", device_list(devices)))?;
         }
     }
     if run.ending.is_some_and(|ending| ending.signal.is_some()) {
-        output::note(format_args!("Interrupted; results kept: {}", run.results.len()));
+        output::note(format_args!("The run was interrupted. Results kept: {}", run.results.len()));
     }
     if let Some(directory) = directory {
         output::note(format_args!("Recorded in {}", directory.display()));
     }
-    Ok(Exit::of_run(&run))
+    Ok(())
 }
 
-fn in_shocs_words(run: &Run, devices: &[DeviceInfo], is_of_mpi: bool) -> String {
-    let of_device = |device: &DeviceInfo| {
+fn shoc_tables(run: &Run, devices: &[DeviceInfo], is_mpi: bool) -> String {
+    let table_of = |device: &DeviceInfo| {
         let index =
             if let DeviceId::Cuda(index) | DeviceId::OpenCl(index) = device.id { index } else { 0 };
-        let table = if is_of_mpi && devices.len() == 1 {
+        let table = if is_mpi && devices.len() == 1 {
             shoc_table_of_ranks(&run.results)
         } else {
             shoc_table(run.results.iter().filter(|result| result.device == device.id))
         };
         format!("Chose device: name='{}' index={index}\n{table}", device.name)
     };
-    devices.iter().map(of_device).join("\n")
-}
-
-/// Ranks that nobody has placed would each start a thread on every core. A job places its own, and
-/// GPUs that are named by number must keep their numbers.
-fn wants_binding(
-    args: &Args,
-    launch: &RankIdentity,
-    LaunchContext { env: variables, .. }: &LaunchContext,
-) -> bool {
-    let names_gpus = args.devices.iter().any(|name| name.parse() != Ok(DeviceId::Cpu));
-    let is_placed = launch.is_bound(variables) || memory_policy::own().mode != MemoryMode::Default;
-    !(args.no_bind || names_gpus || is_placed || variables.has(ATTEMPT_VARIABLE))
-}
-
-/// With all GPUs visible, as `peer` and NCCL need them.
-fn start_again_bound() -> anyhow::Result<Exit> {
-    let rankwise = std::env::current_exe()?;
-    let mut bind = Command::new(&rankwise);
-    bind.args(["bind", "--gpus-visible=all", "--"])
-        .arg(&rankwise)
-        .args(std::env::args_os().skip(1));
-    Err(bind.exec().into())
-}
-
-fn measure(
-    request: &BenchRequest,
-    location: Option<Location>,
-    findings: Vec<Finding>,
-    signals: StopSignals,
-) -> anyhow::Result<RecordedRun> {
-    let stop = signals.defer();
-    // It draws only on a terminal.
-    let bar = ProgressBar::new(1).with_style(
-        ProgressStyle::with_template("{elapsed:>3} [{bar:24}] {wide_msg}")?.progress_chars("=> "),
-    );
-    let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
-    let mut recorder = match location {
-        Some(location) => {
-            Recorder::begin(&location, rankwise_process::own_argv(), None, &on_finding)
-        }
-        None => Recorder::unrecorded(&on_finding),
-    };
-    findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));
-
-    let outcome = rankwise_measure::bench(
-        request,
-        recorder,
-        &stop,
-        &|Progress { done, total, device, working_on }| {
-            bar.set_length(total as u64);
-            bar.set_position(done as u64);
-            bar.set_message(format!("{device} {working_on}"));
-        },
-    );
-    bar.finish_and_clear();
-    Ok(outcome)
+    devices.iter().map(table_of).join("\n")
 }

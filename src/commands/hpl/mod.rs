@@ -3,15 +3,13 @@
 mod dat;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rankwise_formats::Dat;
+use dat::read_dat;
 use rankwise_linux::host_name;
-use rankwise_measure::hpl::{Hpl, Machine, find_binary, gpu_memory, preflight};
-use rankwise_measure::{Peers, host_memory};
+use rankwise_measure::hpl::{DatFile, Hpl, Machine, find_binary, gpu_memory, preflight};
+use rankwise_measure::{MpiRank, host_memory};
 use rankwise_model::finding::Finding;
 use rankwise_model::run::Entry;
 use rankwise_placement::{LaunchContext, RankIdentity};
@@ -36,8 +34,8 @@ pub struct Args {
     #[command(subcommand)]
     subcommand: Option<Subcommand>,
 
-    /// Give the binary these words instead of the file's name
-    #[arg(value_name = "WORDS", last = true)]
+    /// Pass these arguments to the binary instead of the input's path
+    #[arg(value_name = "ARGUMENTS", last = true)]
     arguments: Vec<OsString>,
 
     /// HPL's input [default: HPL.dat]
@@ -52,11 +50,11 @@ pub struct Args {
     #[arg(long)]
     xhpl_ai: bool,
 
-    /// Put CUDA's libraries for forward compatibility first
+    /// Put CUDA's forward-compatibility libraries first on the library path
     #[arg(long)]
     cuda_compat: bool,
 
-    /// Accepted as by hpl.sh; the clocks are left alone
+    /// Accepted for compatibility with hpl.sh, and ignored
     #[arg(long, value_name = "MEMORY,CORE")]
     clock: Option<String>,
 
@@ -89,51 +87,45 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         return dat::run(args);
     }
     let context = LaunchContext::own()?;
-    let launch = args.rank.launch(&context)?;
-    run_rank(args, &context, &launch).or_else(|error| {
-        // The others would wait for this rank in MPI_Init.
-        let Some(peers) = Peers::of(&launch, &context.env) else { return Err(error) };
-        output::note(format_args!("error: {} rank {}: {error:#}", host_name(), launch.rank));
-        peers.end_all(2);
+    let identity = args.rank.launch(&context)?;
+    run_rank(args, &context, &identity).or_else(|error| {
+        // The other ranks would wait for this rank in MPI_Init.
+        let Some(mpi) = MpiRank::detect(&identity, &context.env) else { return Err(error) };
+        output::note(format_args!("error: {} rank {}: {error:#}", host_name(), identity.rank));
+        mpi.abort_all(2);
         Ok(Exit::of_error(&error))
     })
 }
 
-fn read_dat(path: &Path) -> Result<(Dat, Vec<u8>), BadInput> {
-    let file = File::open(path).map_err(|error| {
-        BadInput(format!("{}: {error}; rankwise hpl dat writes one", path.display()))
-    })?;
-    Dat::read(file).map_err(|error| BadInput(format!("{}: {error}", path.display())))
-}
-
-fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyhow::Result<Exit> {
-    let (variables, is_first) = (&context.env, launch.rank == 0);
+fn run_rank(args: &Args, context: &LaunchContext, identity: &RankIdentity) -> anyhow::Result<Exit> {
+    let env = &context.env;
+    let is_rank_zero = identity.rank == 0;
     let binary = find_binary(args.exec_name.as_deref(), args.xhpl_ai).map_err(BadInput)?;
     let is_mixed =
         args.xhpl_ai || ["_ai", "mxp"].iter().any(|end| binary.to_string_lossy().ends_with(end));
     let input = args.dat.clone().or(args.arguments.is_empty().then(|| "HPL.dat".into()));
-    // Only rank 0 must be able to read it.
+    // Only rank 0 must be able to read the input. Other nodes check their memory if they can.
     let dat = match &input {
-        Some(path) if is_first => Some(read_dat(path)?),
-        path => {
-            path.as_deref().filter(|_| launch.is_node_leader()).and_then(|path| read_dat(path).ok())
-        }
+        Some(path) if is_rank_zero => Some(read_dat(path)?),
+        Some(path) if identity.is_node_leader() => read_dat(path).ok(),
+        _ => None,
     };
-    let (topology, bound) = bind_this_rank(&args.binding, context, launch, args.verbose)?;
+    let (topology, bound) = bind_this_rank(&args.binding, context, identity, args.verbose)?;
     let mut findings = Vec::new();
-    if let Some(((dat, _), path)) = dat.as_ref().zip(input.as_ref()) {
-        let (own, ranks) = (&bound.binding.gpus, u64::from(launch.local_size.unwrap_or(1)));
-        let gpus = (ranks * own.len() as u64).min(topology.gpus.len().max(own.len()) as u64);
+    if let (Some(DatFile { dat, .. }), Some(path)) = (&dat, &input) {
+        let own_gpus = &bound.binding.gpus;
+        let ranks_per_node = u64::from(identity.local_size.unwrap_or(1));
+        let visible_gpus = topology.gpus.len().max(own_gpus.len()) as u64;
         let node = Machine {
             nodes: 1,
-            ranks,
+            ranks_per_node,
+            gpus_per_node: (ranks_per_node * own_gpus.len() as u64).min(visible_gpus),
             host_bytes: host_memory().ok(),
-            gpus,
-            gpu_bytes: gpu_memory(&topology, own),
+            bytes_per_gpu: gpu_memory(&topology, own_gpus),
         };
-        let size = launch.size(variables).filter(|_| is_first).map(u64::from);
+        let size = if is_rank_zero { identity.size(env).map(u64::from) } else { None };
         findings = preflight(dat, size, &node, is_mixed)
-            .map_err(|why| BadInput(format!("{}: {why}", path.display())))?;
+            .map_err(|reason| BadInput(format!("{}: {reason}", path.display())))?;
     }
     let hpl = Hpl {
         binary,
@@ -141,15 +133,13 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
         input: input.map(std::path::absolute).transpose()?,
         is_mixed,
         cuda_compat: args.cuda_compat,
-        changes: bound.changes,
+        env_changes: bound.changes,
         location: Location::of_measurement(args.run_dir.clone()),
-        command_line: rankwise_process::own_argv(),
+        argv: rankwise_process::own_argv(),
     };
-    if !is_first {
-        return Ok(Exit::of_failed_start(
-            hpl.binary.as_os_str(),
-            hpl.silent_rank(launch, variables)?.exec(),
-        ));
+    if !is_rank_zero {
+        let error = rankwise_process::exec(&mut hpl.command_of_other_rank(identity, env)?);
+        return Ok(Exit::of_failed_start(hpl.binary.as_os_str(), error));
     }
 
     if args.clock.is_some() {
@@ -159,13 +149,15 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
     let mut recorder = Recorder::begin(
         &hpl.location,
         rankwise_process::own_argv(),
-        launch.unique_name(variables),
+        identity.unique_name(env),
         &on_finding,
     );
-    findings.into_iter().for_each(|finding| recorder.add(Entry::Finding(finding)));
+    for finding in findings {
+        recorder.add(Entry::Finding(finding));
+    }
     let echo: &mut dyn Write =
         if args.json.is_set() { &mut io::stderr() } else { &mut io::stdout() };
-    let RecordedRun { run, directory } = hpl.first_rank(recorder, dat.as_ref(), variables, echo)?;
+    let RecordedRun { run, directory } = hpl.run_rank_zero(recorder, dat.as_ref(), env, echo)?;
     let run_dir = directory.map(|directory| directory.display().to_string());
     if args.json.is_set() {
         output::print_json(
@@ -174,6 +166,8 @@ fn run_rank(args: &Args, context: &LaunchContext, launch: &RankIdentity) -> anyh
     } else if !run.hpl.is_empty() {
         output::print(&format!("\n{}", hpl_table(&run.hpl)))?;
     }
-    run_dir.inspect(|directory| output::note(format_args!("Recorded in {directory}")));
+    if let Some(directory) = run_dir {
+        output::note(format_args!("Recorded in {directory}"));
+    }
     Ok(run.ending.map_or(Exit::Failure, Exit::of_termination))
 }

@@ -26,14 +26,14 @@ fn check(node: &Node, flags: &str) -> Command {
 }
 
 impl Ran {
-    /// `part verdict` of the only node.
+    /// Returns `name verdict` for each part of the only node.
     fn verdicts(&self) -> Vec<String> {
         let line =
             |part: &Value| ["name", "verdict"].map(|field| part[field].as_str().unwrap()).join(" ");
         self.json()["nodes"][0]["parts"].as_array().unwrap().iter().map(line).collect()
     }
 
-    /// `code subject`, without the host.
+    /// Returns `code subject` for each error, without the host.
     fn errors(&self) -> Vec<String> {
         let findings = self.json()["findings"].take();
         let errors =
@@ -113,15 +113,14 @@ fn gpus_that_cannot_be_tested_do_not_pass_and_lost_ones_fail() {
 fn a_node_with_a_silent_rank_has_not_passed() {
     let node = Node::with_gpus(&[]);
     let step = "JOB_ID=7 STEP_ID=0 PROCID=0 LOCALID=0 NODEID=0 STEP_NUM_TASKS=4 STEP_TASKS_PER_NODE=2(x2) STEP_NODELIST=a[1-2]";
-    let variables = step
+    let env = step
         .split(' ')
         .filter_map(|pair| pair.split_once('='))
         .map(|(name, value)| (format!("SLURM_{name}"), value));
-    let ran =
-        Ran::of(check(&node, "-d cpu --timeout 1").envs(variables).env("SLURMD_NODENAME", "a1"));
+    let ran = Ran::of(check(&node, "-d cpu --timeout 1").envs(env).env("SLURMD_NODENAME", "a1"));
     assert!(
         ran.code == Some(1)
-            && ran.stderr.contains("3 of 4 ranks have recorded nothing")
+            && ran.stderr.contains("3 of 4 ranks recorded no result")
             && ran.json()["nodes"][1]["host"] == "a2",
         "{ran:?}"
     );
@@ -131,20 +130,20 @@ fn a_node_with_a_silent_rank_has_not_passed() {
 #[test]
 fn a_file_of_expectations_that_cannot_be_meant_is_refused_before_any_test() {
     let node = Node::with_gpus(&[]);
-    for (text, said) in [
+    for (text, expected) in [
         ("gpus = 8\nnvlink = 18", "line 2"),
         ("[gpu]\nbandwith = 2", "unknown variant `bandwith`"),
-        ("[shares]\nsiblings = 90", "90 is no share"),
-        ("[gpu]\nburn = nan", "is no rate"),
+        ("[shares]\nsiblings = 90", "90 is not a valid share"),
+        ("[gpu]\nburn = nan", "is not a valid rate"),
     ] {
         fs::write(node.path().join("due.toml"), text).unwrap();
         let ran = Ran::of(&mut check(&node, "--expect due.toml"));
-        assert!(ran.code == Some(2) && ran.stderr.contains(said), "{ran:?}");
+        assert!(ran.code == Some(2) && ran.stderr.contains(expected), "{ran:?}");
     }
     assert_eq!(Ran::of(rankwise("", "check --inject flip").current_dir(node.path())).code, Some(2));
 }
 
-/// Each of PoCL's devices is one of these GPUs.
+/// Runs `check` with one of PoCL's devices in the role of each of `gpus`.
 fn check_gpus(gpus: &[&str], flags: &str) -> Ran {
     let node = Node::with_gpus(gpus);
     build_stand_in("pci-opencl", node.path(), "opencl.so");

@@ -38,7 +38,7 @@ fn a_dead_node_stops_no_other_and_is_not_tested() {
 
 #[test]
 #[ignore = "needs Slurm"]
-fn under_a_launcher_one_rank_speaks_for_all_nodes() {
+fn under_a_launcher_one_rank_reports_for_all_nodes() {
     Cluster::each(|cluster| {
         let project = Project::on(cluster, "");
         project.write("lenient.toml", LENIENT).program(

@@ -2,7 +2,7 @@
 
 use crate::jobs::Project;
 
-/// Like netlib's, it reads only `./HPL.dat`, and exits 0 whatever it finds.
+/// A stand-in for xhpl. Like netlib's, it reads only `./HPL.dat`, and exits 0 whatever it finds.
 pub(super) const XHPL: &str = r#"n=$(awk 'NR == 6 { print $1 }' HPL.dat)
     echo "T/V    N   NB   P   Q   Time   Gflops"; echo "WR11C2R4 $n 192 1 1 1.00 ${RATE-100}"
     [ "$CHECK" = none ] || echo "||Ax-b||_oo/(eps*(||A||_oo*||x||_oo+||b||_oo)*N)= 0.004 ...... ${CHECK-PASSED}""#;
@@ -47,7 +47,7 @@ fn only_a_checked_result_is_a_success() {
         project
             .sh("rankwise hpl --dat small.dat")
             .stderr
-            .contains("no checked result for N = 960 on 1 x 1")
+            .contains("no checked result for N = 960 on a 1 x 1 grid")
     );
     project.program("xhpl", "exit 7");
     assert_eq!(project.sh("rankwise hpl --dat small.dat").code, Some(7));
@@ -71,9 +71,9 @@ fn sigterm_keeps_the_results_whatever_handlers_a_driver_has_installed() {
 fn an_input_for_mixed_precision_is_not_held_to_eight_bytes_an_element() {
     let project = project();
     project.ok("sed '6s/^960/400000/' small.dat | tee large.dat > HPL-AI.dat");
-    let warns = |words| {
+    let warns = |arguments| {
         let node = "--gpus-per-node 1 --gpu-memory 640G --memory 2T";
-        let ran = project.sh(&format!("rankwise hpl dat {node} --check {words}"));
+        let ran = project.sh(&format!("rankwise hpl dat {node} --check {arguments}"));
         assert_eq!(ran.code, Some(0), "{ran:?}");
         ran.stderr.contains("does-not-fit")
     };
@@ -87,7 +87,7 @@ fn srun_is_blamed_only_where_it_has_set_up_no_mpi() {
     for (offer, is_blamed) in [("", true), ("PMIX_RANK=0", false), ("PMI_SHARED_SECRET=1", false)] {
         let ran = project.sh(&format!("SLURM_STEP_ID=0 {offer} rankwise hpl --dat small.dat"));
         assert!(ran.stderr.contains("error[missing-result]"), "{ran:?}");
-        assert_eq!(ran.stderr.contains("srun has set up no MPI"), is_blamed, "{ran:?}");
+        assert_eq!(ran.stderr.contains("srun started the ranks without MPI"), is_blamed, "{ran:?}");
     }
 }
 
@@ -120,28 +120,29 @@ fn the_scripts_settings_are_defaults_and_its_limits_and_paths_are_gone() {
 #[test]
 fn what_cannot_work_is_refused_before_the_start() {
     let project = project();
-    for (script, said) in [
-        (
-            "sed '12s/^1/4/' small.dat > HPL.dat; rankwise hpl",
-            "a grid of 1 x 4, which needs 4 ranks, and there are 1",
-        ),
-        (
-            "sed '6s/^960/9000000/' small.dat > HPL.dat; rankwise hpl",
-            "line 6 is too large: N = 9000000 on 1 x 1 needs 589.4 TiB",
-        ),
-        ("SLURM_MEM_PER_NODE=5 rankwise hpl --dat small.dat", "which has 5.0 MiB"),
-        ("rankwise hpl --dat none.dat", "none.dat: No such file"),
-        ("rankwise hpl --exec-name xhlp", "not in ./xhlp and the PATH"),
-        ("rankwise hpl dat -o small.dat", "exists already"),
-        ("rankwise hpl dat --gpus-per-node 8 -o -", "give --gpu-memory"),
-        ("rankwise hpl dat --check small.dat --gpus-per-node 0 --memory 1M", "line 6 is too large"),
+    let mut transcript = String::new();
+    for script in [
+        "sed '12s/^1/4/' small.dat > HPL.dat; rankwise hpl",
+        "SLURM_MEM_PER_NODE=5 rankwise hpl --dat small.dat",
+        "rankwise hpl --dat none.dat",
+        "rankwise hpl --exec-name xhlp",
+        "rankwise hpl dat -o small.dat",
+        "rankwise hpl dat --gpus-per-node 8 -o -",
+        "rankwise hpl dat --check small.dat --gpus-per-node 0 --memory 1M",
     ] {
         let ran = project.sh(script);
-        assert!(
-            ran.code == Some(2) && ran.stdout.is_empty() && ran.stderr.contains(said),
-            "{ran:?}"
-        );
+        assert!(ran.code == Some(2) && ran.stdout.is_empty(), "{ran:?}");
+        transcript += &format!("$ {script}\n{}\n", ran.stderr);
     }
+    insta::assert_snapshot!("refusals", transcript);
+
+    // This message goes on with the memory of the machine that runs the test.
+    let ran = project.sh("sed '6s/^960/9000000/' small.dat > HPL.dat; rankwise hpl");
+    let expected = "line 6 is too large: N = 9000000 on a 1 x 1 grid needs 589.4 TiB";
+    assert!(
+        ran.code == Some(2) && ran.stdout.is_empty() && ran.stderr.contains(expected),
+        "{ran:?}"
+    );
 }
 
 #[test]

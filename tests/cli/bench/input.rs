@@ -3,43 +3,40 @@
 use super::{Ran, SMALL};
 
 #[test]
-fn an_unknown_benchmark_lists_the_valid_ones() {
-    let ran = Ran::with("streem");
-    assert_eq!((ran.code, ran.stdout.as_str()), (Some(2), ""));
-    assert!(
-        ran.stderr.contains("stream, stencil2d, transpose, bus, peer, network, flops, gemm"),
-        "{ran:?}"
-    );
-}
-
-#[test]
-fn an_unknown_device_lists_the_valid_ones_and_nothing_is_measured_instead() {
-    for devices in ["cuda:0", "opencl:7", "gpu", "7", "cpu,cuda:9"] {
-        let ran = Ran::with(&format!("--device {devices} {SMALL}"));
-        assert_eq!((ran.code, ran.stdout.as_str()), (Some(2), ""), "{ran:?}");
-        assert!(ran.stderr.contains("the devices are cpu ("), "{ran:?}");
-    }
-}
-
-#[test]
-fn values_out_of_range_are_refused_by_name() {
-    for (flag, value) in [
-        ("--size", "5"),
-        ("--passes", "0"),
-        ("--elements", "0"),
-        ("--elements", "18446744073709551615"),
-        ("--custom-size", "0,5"),
-        ("--custom-size", "4294967296,4294967296"),
-        ("--num-iters", "0"),
-        ("--weight-center", "nan"),
-        ("--halo-val", "inf"),
-        ("--lsize", "1000,1"),
-        ("--val-threshold", "inf"),
-        ("--precision", "f128"),
+fn a_bad_argument_is_refused_by_name_and_nothing_is_measured() {
+    let mut transcript = String::new();
+    for arguments in [
+        "streem",
+        "--device cuda:0",
+        "--device opencl:7",
+        "--device gpu",
+        "--device 7",
+        "--device cpu,cuda:9",
+        "--size 5",
+        "--passes 0",
+        "--elements 0",
+        "--elements 18446744073709551615",
+        "--custom-size 0,5",
+        "--custom-size 4294967296,4294967296",
+        "--num-iters 0",
+        "--weight-center nan",
+        "--halo-val inf",
+        "--lsize 1000,1",
+        "--val-threshold inf",
+        "--precision f128",
+        "stream --input in.jpg",
+        "transpose --output out.png",
+        "stencil2d --msize 2,3",
     ] {
-        let ran = Ran::with(&format!("{flag} {value}"));
-        assert!(ran.code == Some(2) && ran.stderr.contains(flag), "{ran:?}");
+        let ran = Ran::with(arguments);
+        assert_eq!((ran.code, ran.stdout.as_str()), (Some(2), ""), "{ran:?}");
+        let message = match ran.stderr.split_once("cpu (") {
+            Some((start, _model)) => format!("{start}cpu (MODEL)"),
+            None => ran.stderr.replace("For more information, try '--help'.", ""),
+        };
+        transcript += &format!("$ rankwise bench {arguments}\n{}\n\n", message.trim_end());
     }
+    insta::assert_snapshot!("bad_arguments", transcript);
 }
 
 #[test]
@@ -60,7 +57,7 @@ fn a_size_that_does_not_fit_gets_one_line_and_the_other_benchmarks_run() {
 }
 
 #[test]
-fn what_the_cpu_cannot_do_is_said_and_fails_only_if_nothing_else_was_measured() {
+fn what_the_cpu_cannot_do_is_reported_and_fails_only_if_nothing_else_was_measured() {
     let ran = Ran::with(&format!("bus gemm --precision f32,bf16 {SMALL} --json"));
     assert_eq!(ran.code, Some(0));
     assert_eq!(ran.column("findings", "subject"), ["cpu bus", "cpu gemm bf16"]);
@@ -68,10 +65,4 @@ fn what_the_cpu_cannot_do_is_said_and_fails_only_if_nothing_else_was_measured() 
     let ran = Ran::with("bus --json");
     assert_eq!(ran.code, Some(1));
     assert_eq!(ran.column("findings", "code"), ["unsupported", "nothing-measured"]);
-}
-
-#[test]
-fn a_picture_is_not_silently_ignored() {
-    assert_eq!(Ran::with("stream --input in.jpg").code, Some(2));
-    assert_eq!(Ran::with("transpose --output out.png").code, Some(2));
 }

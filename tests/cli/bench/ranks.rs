@@ -10,7 +10,8 @@ const SMALL: &str =
     "rankwise bench --json -d cpu --quick --elements 5003 --customSize 37,53 --num-iters 6";
 const LAUNCHERS: [&str; 2] = ["mpirun.openmpi --oversubscribe --bind-to none", "mpirun.mpich"];
 
-/// It has a time limit, so a launch that hangs has no exit code of rankwise's.
+/// Runs a script in a new folder. The cluster limits its time, so
+/// a launch that hangs has no exit code of rankwise's.
 fn launch(cluster: &Cluster, script: &str) -> Ran {
     let folder = tempfile::tempdir().unwrap();
     cluster.run(&format!("cd {}; {script}", folder.path().display()))
@@ -38,7 +39,7 @@ fn on_plain_cluster(test: impl Fn(&Cluster)) {
 
 #[test]
 #[ignore = "needs Slurm and MPI"]
-fn each_launcher_gets_its_own_mpi_and_rank_0_speaks_for_all() {
+fn each_launcher_gets_its_own_mpi_and_rank_0_reports_for_all() {
     on_plain_cluster(|cluster| {
         for (launcher, library) in LAUNCHERS.into_iter().zip(["Open MPI", "MPICH"]) {
             let ran = launch(
@@ -156,13 +157,13 @@ fn a_rank_that_never_joins_ends_the_others() {
             ("export RANKWISE_MPI_LIBRARY=/none", "/none"),
             ("set -- \"$@\" -d opencl:99", "opencl:99"),
         ];
-        for (launcher, (fault, said)) in
+        for (launcher, (fault, expected)) in
             itertools::iproduct!(["mpirun.mpich", "srun --mpi=pmi2 -N 2"], faults)
         {
             let rank = format!("sh -c '[ $PMI_RANK = 0 ] || {fault}; exec \"$@\"' -");
             let ran = launch(cluster, &format!("{launcher} -n 2 {rank} rankwise bench stream"));
             assert!(
-                ![Some(0), Some(124)].contains(&ran.code) && ran.stderr.contains(said),
+                ![Some(0), Some(124)].contains(&ran.code) && ran.stderr.contains(expected),
                 "{ran:#?}"
             );
         }
@@ -183,13 +184,7 @@ fn a_wrong_value_on_the_wire_or_in_the_grid_gives_no_rate() {
 }
 
 #[test]
-fn a_mesh_for_other_ranks_and_a_network_without_ranks_are_refused() {
-    let ran = Ran::with("stencil2d --msize 2,3");
-    assert_eq!(
-        (ran.code, ran.stderr.contains("is for 6 ranks, and there are 1")),
-        (Some(2), true),
-        "{ran:?}"
-    );
+fn a_network_without_ranks_is_refused() {
     let ran = Ran::with("network");
     assert_eq!((ran.code, ran.stderr.contains("srun or mpirun")), (Some(1), true), "{ran:?}");
 }

@@ -157,7 +157,10 @@ impl<'a, D: Device> Harness<'a, D> {
     }
 
     pub(crate) fn heartbeat(&self, part: &str) {
-        (self.report)(Event::Working(format!("{} {part}", self.benchmark)));
+        (self.report)(Event::Working {
+            benchmark: self.benchmark.to_owned(),
+            part: part.to_owned(),
+        });
     }
 
     fn report_failure(&self, part: &str, failure: &Failure) {

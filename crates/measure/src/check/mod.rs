@@ -1,106 +1,92 @@
-//! A node's acceptance test. It only observes; `rankwise_analysis::Acceptance` judges.
+//! A node's acceptance test. It only observes, and `rankwise_analysis::Acceptance` judges.
 //!
 //! No process waits for another while it tests, so a node or a GPU that hangs stops no other.
 
-mod candidates;
-mod gathering;
-mod subject;
+mod collector;
+mod device_test;
+mod request;
+mod targets;
 
 use std::os::unix::net::UnixListener;
 use std::thread;
 use std::time::Duration;
 
-use candidates::Candidates;
-pub use gathering::{Gathered, Gathering};
-use rankwise_benchmarks::StressFault;
-use rankwise_linux::Rendezvous;
-use rankwise_model::check::{Expectations, NodeCheck};
-use rankwise_model::hardware::{DeviceId, short_host};
+pub use collector::{Collected, Collector};
+use device_test::{DeviceTest, Stage};
+use rankwise_linux::{Rendezvous, host_name};
+use rankwise_model::check::NodeCheck;
+use rankwise_model::hardware::short_host;
 use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity};
 use rankwise_process::stop::Stop;
-use rankwise_telemetry::Limits;
-use subject::{Stage, Subject};
+pub use request::{CheckRequest, Injection};
+use targets::Targets;
 
-use crate::worker::Workers;
-
-pub struct CheckRequest {
-    /// Empty means all GPUs and the CPU.
-    pub devices: Vec<DeviceId>,
-    pub burn_time: Duration,
-    /// The most bytes of each device to test.
-    pub memory: Option<u64>,
-    /// How long a device may be silent before it counts as hung.
-    pub timeout: Duration,
-    /// With the device that it befalls, if not all.
-    pub mishap: Option<(StressFault, Option<DeviceId>)>,
-    pub expected: Expectations,
-    pub limits: Limits,
-    pub workers: Workers,
-}
-
-/// The error says what is wrong with the request.
-pub fn check(
+/// Tests this process's share of the node. An error is a message about a request that cannot be met.
+pub fn run(
     request: &CheckRequest,
     context: &LaunchContext,
-    launch: &RankIdentity,
+    identity: &RankIdentity,
     stop: &Stop,
     on_stage: &dyn Fn(String),
 ) -> Result<NodeCheck, String> {
     on_stage("looking for devices".to_owned());
-    let Candidates { mut gpus, cpu, others, fittings, claims: _held } =
-        Candidates::find(request, context, launch)?;
-    let at_once = |subjects: &mut [Subject], work: &(dyn Fn(&mut Subject) + Sync)| {
-        thread::scope(|scope| {
-            subjects.iter_mut().for_each(|subject| _ = scope.spawn(|| work(subject)))
-        });
-    };
-    at_once(&mut gpus, &|gpu| gpu.start_monitor(request));
+    let Targets { mut gpus, cpu, untested, inventory, locks: _locks } =
+        Targets::find(request, context, identity)?;
+    in_parallel(&mut gpus, |gpu| gpu.start_monitor(request));
     let stages: &[Stage] = if gpus.is_empty() { &[] } else { &Stage::OF_GPU };
     for &stage in stages {
         on_stage(format!("GPUs: {stage}"));
-        // GPUs behind one switch share its link to the host.
-        let _turn = (stage == Stage::Bus).then(|| turn_on_bus(launch, stop));
-        let group = if stage == Stage::Bus { 1 } else { gpus.len() };
-        for gpus in gpus.chunks_mut(group) {
-            at_once(gpus, &|gpu| gpu.go_through(stage, request.burn_time, request, stop));
+        let run_stage = |gpu: &mut DeviceTest| gpu.run(stage, request.burn_time, request, stop);
+        if stage == Stage::Bus {
+            // GPUs behind one PCIe switch share its link to the host, so they take turns.
+            let _lock = lock_bus(identity, stop);
+            for gpu in &mut gpus {
+                run_stage(gpu);
+            }
+        } else {
+            in_parallel(&mut gpus, run_stage);
         }
     }
-    let burn_time = if gpus.is_empty() { request.burn_time } else { request.burn_time / 4 };
-    let mut parts: Vec<_> = gpus.into_iter().map(Subject::finish).chain(others).collect();
-    // Last, since the GPUs' tests need its cores.
+    let cpu_burn_time = if gpus.is_empty() { request.burn_time } else { request.burn_time / 4 };
+    let mut parts: Vec<_> = gpus.into_iter().map(DeviceTest::finish).chain(untested).collect();
+    // The CPU comes last, since the GPUs' tests need its cores.
     if let Some(mut cpu) = cpu {
         for stage in Stage::OF_CPU {
             on_stage(format!("CPU: {stage}"));
-            cpu.go_through(stage, burn_time, request, stop);
+            cpu.run(stage, cpu_burn_time, request, stop);
         }
         parts.push(cpu.finish());
     }
-    Ok(NodeCheck {
-        host: node_name(context, launch),
-        parts,
-        fittings,
-        expected: request.expected.clone(),
-    })
+    let host = node_name(context, identity);
+    Ok(NodeCheck { host, parts, fittings: inventory, expected: request.expected.clone() })
 }
 
-/// mpirun copies the first node's variables to all.
-fn node_name(context: &LaunchContext, launch: &RankIdentity) -> String {
-    let is_own = launch.launcher == DetectedLauncher::Slurm || launch.size(&context.env) == Some(1);
-    let of_slurm = context.env.get("SLURMD_NODENAME").filter(|_| is_own);
-    of_slurm.map_or_else(short_host_name, str::to_owned)
+fn in_parallel(tests: &mut [DeviceTest], work: impl Fn(&mut DeviceTest) + Sync) {
+    thread::scope(|scope| {
+        for test in tests {
+            scope.spawn(|| work(test));
+        }
+    });
 }
 
-fn short_host_name() -> String {
-    short_host(&rankwise_linux::host_name()).to_owned()
+/// Returns the scheduler's name for this node, or else its host name.
+fn node_name(context: &LaunchContext, identity: &RankIdentity) -> String {
+    // mpirun copies the first node's environment to all nodes.
+    let has_own_env =
+        identity.launcher == DetectedLauncher::Slurm || identity.size(&context.env) == Some(1);
+    match context.env.get("SLURMD_NODENAME") {
+        Some(name) if has_own_env => name.to_owned(),
+        _ => short_host(&host_name()).to_owned(),
+    }
 }
 
-/// Until no other rank of the node has the bus. It is free again when the answer is dropped.
-fn turn_on_bus(launch: &RankIdentity, stop: &Stop) -> Option<UnixListener> {
-    let place = Rendezvous::named(("check of the bus", &launch.id));
+/// Waits until no other rank on this node tests the bus. Dropping the result releases the lock.
+fn lock_bus(identity: &RankIdentity, stop: &Stop) -> Option<UnixListener> {
+    let rendezvous = Rendezvous::named(("check of the bus", &identity.id));
     while stop.signal().is_none() {
-        match place.try_listen().ok()? {
+        match rendezvous.try_listen().ok()? {
             None => thread::sleep(Duration::from_millis(100)),
-            turn => return turn,
+            lock => return lock,
         }
     }
     None

@@ -1,14 +1,17 @@
-//! Whether an `HPL.dat` suits the launch, before any of the allocation is spent on it.
+//! Checks that an `HPL.dat` suits the launch, before any of the allocation is spent on it.
 
 use bytesize::ByteSize;
 use rankwise_formats::{Dat, Grid};
 use rankwise_linux::Sysroot;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::{GpuRef, Topology};
 
-use super::Machine;
+use super::sizing::Machine;
 
-/// The error names the line. What `machine` does not know is not checked.
+const ADVICE: &str = "To write an input that fits, run: rankwise hpl dat";
+
+/// Returns warnings, or the message of an error that names the input's line. A count of ranks or a
+/// size of memory that is unknown is not checked.
 pub fn preflight(
     dat: &Dat,
     ranks: Option<u64>,
@@ -23,34 +26,33 @@ pub fn preflight(
     ) else {
         return Ok(findings);
     };
-    let (line, needed) = (Dat::P_LINE, largest.ranks());
-    match ranks {
-        Some(ranks) if ranks < needed => {
-            return Err(format!(
-                "line {line} and the next have a grid of {largest}, which needs {needed} ranks, and there are {ranks}"
-            ));
-        }
-        Some(ranks) if ranks > needed => {
-            let message = format!(
-                "its largest grid, {largest}, leaves {} of {ranks} ranks idle",
-                ranks - needed
-            );
-            findings.push(Finding::new(
-                Severity::Warning,
-                Code::IdleRanks,
-                "HPL.dat",
-                message,
-                "rankwise hpl dat writes one that uses all.",
-            ));
-        }
-        _ => {}
+    let needed = largest.ranks();
+    let ranks = ranks.unwrap_or(needed);
+    if ranks < needed {
+        return Err(format!(
+            "lines {} and {} ask for a {largest} process grid, which needs {needed} ranks, but the launch has only {ranks}. {ADVICE}",
+            Dat::P_LINE,
+            Dat::P_LINE + 1
+        ));
+    }
+    if ranks > needed {
+        let message = format!(
+            "the largest process grid, {largest}, leaves {} of {ranks} ranks idle",
+            ranks - needed
+        );
+        findings.push(warning(Code::IdleRanks, &message, ADVICE));
     }
     findings.extend(check_memory(n, smallest, machine, is_mixed)?);
     Ok(findings)
 }
 
-/// Some builds keep the matrix on the host, some on the GPUs, and some on both. So only what fits
-/// in neither way is refused.
+fn warning(code: Code, message: &str, advice: &str) -> Finding {
+    let subject = Entity::File { path: "HPL.dat".to_owned(), line: None };
+    Finding::new(Severity::Warning, code, subject, message, advice)
+}
+
+/// Checks that the matrix fits. Some builds keep it on the host, some on the GPUs, and some on both,
+/// so it is refused only if it exceeds both together.
 fn check_memory(
     n: u64,
     grid: Grid,
@@ -58,39 +60,38 @@ fn check_memory(
     is_mixed: bool,
 ) -> Result<Option<Finding>, String> {
     let Some(on_host) = machine.host_bytes else { return Ok(None) };
-    let Some(on_gpus) = machine
-        .gpu_bytes
-        .or((machine.gpus == 0).then_some(0))
-        .map(|each| each.saturating_mul(machine.gpus))
-    else {
-        return Ok(None);
+    let on_gpus = match machine.bytes_per_gpu {
+        _ if machine.gpus_per_node == 0 => 0,
+        Some(bytes) => bytes.saturating_mul(machine.gpus_per_node),
+        None => return Ok(None),
     };
-    // HPL-MxP may keep it in f16 alone.
-    let whole = (n as f64).powi(2) * if is_mixed { 2.0 } else { 8.0 };
-    let needed = (whole / grid.ranks() as f64 * machine.ranks.min(grid.ranks()) as f64) as u64;
-    let need = format!("N = {n} on {grid} needs {} on a node", ByteSize(needed));
+    // HPL-MxP may keep the matrix in f16 alone.
+    let matrix = (n as f64).powi(2) * if is_mixed { 2.0 } else { 8.0 };
+    let needed =
+        (matrix / grid.ranks() as f64 * machine.ranks_per_node.min(grid.ranks()) as f64) as u64;
+    let demand = format!("N = {n} on a {grid} grid needs {} per node", ByteSize(needed));
     if needed > on_host.saturating_add(on_gpus) {
-        let gpus = if on_gpus > 0 {
-            format!(" and {} on its GPUs", ByteSize(on_gpus))
-        } else {
-            String::new()
-        };
+        let mut supply = format!("{} of memory", ByteSize(on_host));
+        if on_gpus > 0 {
+            supply += &format!(" and {} on its GPUs", ByteSize(on_gpus));
+        }
         return Err(format!(
-            "line {} is too large: {need}, which has {}{gpus}; rankwise hpl dat writes one that fits",
-            Dat::N_LINE,
-            ByteSize(on_host)
+            "the problem size on line {} is too large: {demand}, but a node has {supply}. {ADVICE}",
+            Dat::N_LINE
         ));
     }
-    let message = format!("{need}, whose GPUs have {}", ByteSize(on_gpus));
-    let mut advice = "A build that keeps the matrix on the GPUs will run out of memory, and another will be slow.".to_owned();
-    if !is_mixed {
-        advice += " If the input is for HPL-AI, say so with --xhpl-ai.";
+    if machine.gpus_per_node == 0 || needed <= on_gpus {
+        return Ok(None);
     }
-    Ok((machine.gpus > 0 && needed > on_gpus)
-        .then(|| Finding::new(Severity::Warning, Code::DoesNotFit, "HPL.dat", message, advice)))
+    let message = format!("{demand}, but a node's GPUs have only {}", ByteSize(on_gpus));
+    let mut advice = "An HPL that keeps the matrix on the GPUs will run out of memory, and any other will be slow.".to_owned();
+    if !is_mixed {
+        advice += " If the input is for HPL-AI, add --xhpl-ai.";
+    }
+    Ok(Some(warning(Code::DoesNotFit, &message, &advice)))
 }
 
-/// The bytes of the smallest of these, if all tell.
+/// Returns the bytes of memory of the smallest of `gpus`, if all of them report theirs.
 pub fn gpu_memory(topology: &Topology, gpus: &[GpuRef]) -> Option<u64> {
     let bytes = |own: &GpuRef| {
         let gpu =
@@ -105,26 +106,39 @@ pub fn gpu_memory(topology: &Topology, gpus: &[GpuRef]) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]
-    fn only_what_fits_nowhere_is_refused() {
-        let node = Machine {
-            ranks: 8,
-            gpus: 8,
-            gpu_bytes: Some(80 << 30),
-            host_bytes: Some(500 << 30),
+    fn only_what_cannot_run_is_refused_and_what_wastes_the_nodes_is_warned_of() {
+        let gpus = Machine {
             nodes: 1,
+            ranks_per_node: 8,
+            gpus_per_node: 8,
+            bytes_per_gpu: Some(80 << 30),
+            host_bytes: Some(500 << 30),
         };
-        let outcome = |n, q, machine| {
+        let cpus = Machine { gpus_per_node: 0, ..gpus };
+        let cases = [
+            ("fits on the GPUs", 288_000, 2, 8, gpus),
+            ("fits only with the host's memory", 300_000, 2, 8, gpus),
+            ("fits nowhere", 400_000, 2, 8, gpus),
+            ("fits on two nodes", 400_000, 4, 16, gpus),
+            ("does not fit without GPUs", 288_000, 2, 8, cpus),
+            ("too few ranks", 1000, 2, 4, gpus),
+            ("too many ranks", 1000, 2, 12, gpus),
+        ];
+        let outcomes = cases.map(|(case, n, q, ranks, machine)| {
             let dat = Dat::of_one_run(n, 288, Grid { p: 4, q }, false);
-            preflight(&dat, None, machine, false).map(|findings| findings.len()).ok()
-        };
-        assert_eq!(
-            [288_000, 300_000, 400_000].map(|n| outcome(n, 2, &node)),
-            [Some(0), Some(1), None]
-        );
-        assert_eq!(outcome(400_000, 4, &node), Some(0));
-        assert_eq!(outcome(288_000, 2, &Machine { gpus: 0, ..node }), None);
+            match preflight(&dat, Some(ranks), &machine, false) {
+                Ok(findings) => format!(
+                    "# {case}\naccepted{}",
+                    findings.iter().map(|it| format!("\n{it}")).join("")
+                ),
+                Err(error) => format!("# {case}\nerror: {error}"),
+            }
+        });
+        insta::assert_snapshot!("preflight", outcomes.join("\n\n"));
     }
 }

@@ -1,0 +1,42 @@
+//! What `bench` is asked to measure.
+
+use rankwise_benchmarks::{Benchmark, Scope, Settings};
+use rankwise_model::hardware::{DeviceId, DeviceInfo};
+
+use crate::mpi_rank::MpiRank;
+use crate::worker::WorkerConfig;
+
+pub struct BenchRequest {
+    pub devices: Vec<DeviceInfo>,
+    /// The benchmarks that the user has named. Without any, each device runs those that suit it.
+    pub benchmarks: Vec<&'static Benchmark>,
+    /// Whether to choose among all benchmarks, and not only among the default ones.
+    pub all: bool,
+    pub settings: Settings,
+    pub workers: WorkerConfig,
+    /// This process's rank, if it measures together with others. It then has exactly one device.
+    pub mpi: Option<MpiRank>,
+    /// The number of GPUs that CUDA shows this process.
+    pub cuda_gpus: usize,
+}
+
+impl BenchRequest {
+    /// Returns whether this process prints and records the results, as rank 0 does for all ranks.
+    pub fn is_root(&self) -> bool {
+        self.mpi.as_ref().is_none_or(|mpi| mpi.rank() == 0)
+    }
+
+    pub(super) fn benchmarks_on(&self, device: DeviceId) -> Vec<String> {
+        let suits = |benchmark: &&Benchmark| match benchmark.scope {
+            Scope::Device | Scope::Divisible => benchmark.runs_on(device),
+            Scope::BetweenRanks => self.mpi.is_some(),
+            Scope::BetweenGpus => matches!(device, DeviceId::Cuda(_)) && self.cuda_gpus > 1,
+        };
+        let chosen = match &self.benchmarks[..] {
+            [] if self.all => Benchmark::listed().filter(suits).collect(),
+            [] => Benchmark::DEFAULT.iter().filter(suits).collect(),
+            named => named.to_vec(),
+        };
+        chosen.iter().map(|benchmark| benchmark.name.to_owned()).collect()
+    }
+}
