@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::ranges;
 use rankwise_model::job::{CodeDifference, CodeVersion, TaskStatus, own_outputs};
 
@@ -13,11 +13,11 @@ use crate::format::first_few;
 /// The finding describes this many versions, and counts the rest.
 const DESCRIBED_VERSIONS: usize = 5;
 
-/// What tells one version from another. Tasks that agree in it pass [`CodeVersion::is_same_code`],
+/// The facts that tell one version from another. Tasks that agree in it pass [`CodeVersion::is_same_code`],
 /// which is too slow to ask of every pair.
 #[derive(PartialEq, Eq, Hash)]
 struct Version<'a> {
-    /// The place of its git checkout in [`Checkouts`].
+    /// The index of its git checkout in [`Checkouts`].
     checkout: usize,
     /// The files that differ from the first content seen at their paths. A sweep over programs
     /// names other paths in each task, and is still one version.
@@ -48,7 +48,7 @@ impl<'a> CodeVersions<'a> {
         let mut tasks_by_version = IndexMap::<_, Vec<_>>::new();
         for (index, latest, code) in identified.sorted_by_key(|(_, latest, _)| latest.started) {
             let version = Version {
-                checkout: checkouts.place_of(code),
+                checkout: checkouts.index_of(code),
                 changed_files: changed_files(code, &checkouts.outputs, &mut first_hashes),
                 is_mixed: latest.findings.iter().any(|finding| finding.code == Code::CodeChanged),
             };
@@ -79,7 +79,7 @@ impl<'a> CodeVersions<'a> {
         if self.has_changed() { self.number_by_task.get(&task).copied() } else { None }
     }
 
-    /// Says which tasks ran other code than the first tasks did, and what differed.
+    /// Reports which tasks ran other code than the first tasks did, and what differed.
     pub fn finding(&self) -> Option<Finding> {
         if !self.has_changed() {
             return None;
@@ -98,10 +98,10 @@ impl<'a> CodeVersions<'a> {
         );
         let advice = "rankwise report keeps the results of each version apart. \
                       To compare all tasks, run the job again and leave the code as it is.";
-        Some(Finding::new(Severity::Warning, Code::CodeChanged, "the job", message, advice))
+        Some(Finding::new(Severity::Warning, Code::CodeChanged, Entity::ThisJob, message, advice))
     }
 
-    /// Says how a version differs from the first, as the end of a sentence.
+    /// Describes how a version differs from the first, as the end of a sentence.
     fn describe(&self, version: &Version) -> String {
         let mut differences = self.checkouts.changes_since_first(version.checkout);
         let has_other_content = |edited: &str| {
@@ -111,18 +111,18 @@ impl<'a> CodeVersions<'a> {
         differences
             .retain(|it| !matches!(it, CodeDifference::Edit { path } if has_other_content(path)));
         differences.extend(&version.changed_files);
-        let mut words = String::new();
+        let mut text = String::new();
         if version.is_mixed {
-            words += " after attempts with other code";
+            text += " after attempts with other code";
         }
         if !differences.is_empty() {
-            words += &format!(", which differs in {}", first_few(differences));
+            text += &format!(", which differs in {}", first_few(differences));
         }
-        words
+        text
     }
 }
 
-/// `first_hashes` holds the first hash of each path, and learns those of new paths.
+/// Returns the files whose hashes differ from those in `first_hashes`, to which new paths are added.
 fn changed_files<'a>(
     code: &'a CodeVersion,
     outputs: &BTreeSet<&str>,
@@ -141,36 +141,36 @@ fn changed_files<'a>(
 struct Checkouts<'a> {
     /// The files that the job's tasks write themselves, which do not tell states apart.
     outputs: BTreeSet<&'a str>,
-    /// For each state, the latest of the versions that say most about it.
+    /// The latest of the most detailed versions of each state.
     examples: Vec<&'a CodeVersion>,
-    /// For each commit and each hash of the sources, the latest state that had it.
-    place_by_hash: HashMap<&'a str, usize>,
+    /// The latest state that had each commit, and each hash of the sources.
+    index_by_hash: HashMap<&'a str, usize>,
 }
 
 impl<'a> Checkouts<'a> {
-    /// Returns the place of the state that `code` was in, which is added if it is new.
-    fn place_of(&mut self, code: &'a CodeVersion) -> usize {
+    /// Returns the index of the state that `code` was in, which is added if it is new.
+    fn index_of(&mut self, code: &'a CodeVersion) -> usize {
         let hashes = || [&code.sources, &code.commit].into_iter().flatten().map(String::as_str);
         // The first state is the candidate for a task that recorded nothing of git.
         let mut candidates =
-            hashes().filter_map(|hash| self.place_by_hash.get(hash).copied()).chain([0]);
-        let known = candidates.find(|&place| {
-            self.examples.get(place).is_some_and(|known| self.differences(code, known).is_empty())
+            hashes().filter_map(|hash| self.index_by_hash.get(hash).copied()).chain([0]);
+        let known = candidates.find(|&index| {
+            self.examples.get(index).is_some_and(|known| self.differences(code, known).is_empty())
         });
-        let place = known.unwrap_or_else(|| {
+        let index = known.unwrap_or(self.examples.len());
+        if known.is_none() {
             self.examples.push(code);
-            self.examples.len() - 1
-        });
-        let detail = |code: &CodeVersion| (code.commit.is_some(), code.sources.is_some());
-        if detail(code) >= detail(self.examples[place]) {
-            self.examples[place] = code;
         }
-        self.place_by_hash.extend(hashes().map(|hash| (hash, place)));
-        place
+        let detail = |code: &CodeVersion| (code.commit.is_some(), code.sources.is_some());
+        if detail(code) >= detail(self.examples[index]) {
+            self.examples[index] = code;
+        }
+        self.index_by_hash.extend(hashes().map(|hash| (hash, index)));
+        index
     }
 
-    fn changes_since_first(&self, place: usize) -> Vec<CodeDifference<'a>> {
-        self.differences(self.examples[place], self.examples[0])
+    fn changes_since_first(&self, index: usize) -> Vec<CodeDifference<'a>> {
+        self.differences(self.examples[index], self.examples[0])
     }
 
     fn differences(&self, one: &'a CodeVersion, other: &'a CodeVersion) -> Vec<CodeDifference<'a>> {
@@ -281,7 +281,8 @@ mod tests {
     #[test]
     fn a_task_whose_attempts_ran_different_code_is_pooled_with_neither_version() {
         let mut tasks = tasks(["old", "new", "new"].map(|commit| code(commit, "./a", "1")));
-        let between_attempts = Finding::new(Severity::Warning, Code::CodeChanged, "", "", "");
+        let between_attempts =
+            Finding::new(Severity::Warning, Code::CodeChanged, Entity::ThisJob, "", "");
         tasks[1].latest.as_mut().unwrap().findings.push(between_attempts);
         let versions = CodeVersions::of(&tasks);
         assert_eq!([0, 1, 2].map(|task| versions.number_of(task)), [Some(1), Some(2), Some(3)]);

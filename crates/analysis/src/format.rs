@@ -33,6 +33,16 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
+/// Writes a fraction that is below a limit, so that rounding cannot lift it to that limit.
+pub(crate) fn percent_rounded_down(share: f64) -> String {
+    percent((1e3 * share + 1e-9).floor() / 1e3)
+}
+
+/// Returns what a finding about the worst result adds for the others that it stands for.
+pub(crate) fn and_more_results(others: usize) -> String {
+    if others == 0 { String::new() } else { format!(" (and {})", counted(others, "more result")) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

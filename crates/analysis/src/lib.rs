@@ -1,18 +1,28 @@
 //! Judges what runs recorded: their results, what was slow and why, and which nodes pass.
+//!
+//! [`load`] reads a run into a [`RunData`], and is the only module that touches files. It folds each
+//! task's entries into [`TaskData`] and reduces that to a [`TaskSummary`], so memory grows with the
+//! results and not with the samples. [`Analysis`] then compares the tasks, runs and nodes.
 
 mod acceptance;
 mod code_versions;
 pub mod format;
+pub mod load;
+mod params;
 mod secrets;
+mod statistics;
 mod study;
+mod task;
 mod task_findings;
 
 pub use acceptance::{Acceptance, NodeVerdict, PartVerdict, Verdict};
 pub use code_versions::CodeVersions;
+pub use params::Params;
 pub use secrets::{Masker, Secrets};
+pub use statistics::Interval;
 pub use study::{
-    Analysis, Basis, Comparison, ComparisonOutcome, Configuration, HostData, Interval, MetricKey,
-    MetricValue, Params, Row, RunData, ScalingCurve, ScalingPoint, TaskData, TaskRef, TaskSummary,
-    Topic, bench_rows, measurement_row, slow_ranks,
+    Analysis, Comparison, ComparisonOutcome, Row, RunData, ScalingCurve, ScalingPoint, TaskRef,
+    bench_rows, measurement_row,
 };
+pub use task::{Basis, HostData, MetricKey, MetricValue, TaskData, TaskSummary, slow_ranks};
 pub use task_findings::task_findings;

@@ -62,7 +62,7 @@ pub(crate) fn acceptance_table(acceptance: &Acceptance) -> Table {
 
 fn burn_power(part: &Part) -> Option<String> {
     let watts = part.during_burn.as_ref()?.power_w?;
-    Some(match part.service.power_limit_w {
+    Some(match part.ras.power_limit_w {
         Some(limit) => format!("{watts:.0}/{limit:.0} W"),
         None => format!("{watts:.0} W"),
     })

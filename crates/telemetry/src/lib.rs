@@ -7,6 +7,7 @@
 mod amd;
 mod clock;
 mod discovery;
+mod downsampler;
 mod health;
 mod meter;
 mod monitor;
@@ -18,6 +19,7 @@ mod series;
 
 pub use clock::SampleClock;
 pub use discovery::{open_sensor, topology_with_all_gpus};
+pub use downsampler::Downsampler;
 pub use health::{Health, Limits, Observation};
 pub use meter::Meter;
 pub use monitor::Monitor;

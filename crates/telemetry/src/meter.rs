@@ -11,9 +11,10 @@ use rankwise_model::telemetry::{Conditions, Sample};
 
 use crate::clock::SampleClock;
 use crate::discovery::open_sensor;
+use crate::downsampler::Accumulator;
 use crate::sensor::Sensor;
 use crate::sensor_thread::SensorThread;
-use crate::series::Stretch;
+use crate::series::rounded_values;
 
 const INTERVAL: Duration = Duration::from_millis(10);
 /// For this long, the instant and the average power still show the time before the passes.
@@ -75,14 +76,14 @@ impl Meter {
 struct PassSamples {
     started: Instant,
     clock: SampleClock,
-    totals: Stretch,
+    totals: Accumulator,
 }
 
 impl PassSamples {
     fn new(started: Instant) -> Self {
         let mut clock = SampleClock::new(INTERVAL);
         clock.advance(started);
-        Self { started, clock, totals: Stretch::default() }
+        Self { started, clock, totals: Accumulator::default() }
     }
 
     fn add(&mut self, mut sample: Sample, instant_power_w: Option<f64>, now: Instant) {
@@ -98,7 +99,7 @@ impl PassSamples {
     }
 
     fn conditions(&mut self, now: Instant) -> Conditions {
-        let values = self.totals.spreads();
+        let values = rounded_values(&self.totals);
         let mean = |quantity| Some(values.get(&quantity)?.mean);
         let causes = Quantity::THROTTLE_CAUSES.iter();
         Conditions {

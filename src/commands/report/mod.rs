@@ -1,17 +1,16 @@
 //! `rankwise report`: what runs measured, and why something was slow.
 
-mod load;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use itertools::Itertools;
-use load::{read, task_data_in};
+use rankwise_analysis::load::{self, JobState};
 use rankwise_analysis::{Analysis, MetricValue, RunData};
+use rankwise_exec::{JobRun, JobStatus};
 use rankwise_model::bench::{Better, WeakScaling};
 use rankwise_model::finding::{Code, Severity};
-use rankwise_record::{DEFAULT_FOLDER, is_run};
+use rankwise_record::{DEFAULT_FOLDER, JobRecord, is_run};
 use rankwise_report::{html_page, report_json, report_text, results_csv};
 
 use crate::exit::{BadInput, Exit};
@@ -81,7 +80,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if let Some(page) = &args.html {
         check_free(page)?;
     }
-    let mut runs = paths.iter().chain(&baseline).map(|path| read(path)).collect_vec();
+    let mut runs =
+        paths.iter().chain(&baseline).map(|path| load::read(path, job_state)).collect_vec();
     describe_metrics(args, &mut runs)?;
     let baseline = if baseline.is_some() { runs.pop() } else { None };
     let analysis = Analysis::new(runs, baseline.as_ref());
@@ -104,7 +104,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         output::print(&report_text(&analysis))?;
     }
     if let Some(page) = &args.html {
-        fs::write(page, html_page(&analysis, task_data_in)?)
+        fs::write(page, html_page(&analysis, load::task_data)?)
             .with_context(|| page.display().to_string())?;
         output::note(format_args!("Wrote {}", page.display()));
     }
@@ -119,6 +119,16 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     } else {
         Exit::Success
     })
+}
+
+/// Opens a job, and asks the scheduler about the tasks that have not ended.
+fn job_state(record: JobRecord) -> Result<JobState, rankwise_exec::Error> {
+    // Only its owner can read a job's environment, and a report does without it.
+    let with_env = JobRun::open_with_env(record.clone());
+    let has_env = with_env.is_ok();
+    let run = with_env.or_else(|_| JobRun::open(record))?;
+    let JobStatus { tasks, findings, .. } = JobStatus::take(&run)?;
+    Ok(JobState { job: run.job, has_env, tasks, findings })
 }
 
 /// Applies `--better` and `--weak-scaling`, which take precedence over what the jobs say.

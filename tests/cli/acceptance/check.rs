@@ -179,7 +179,7 @@ fn each_gpus_fault_is_its_own() {
         ]
     );
     assert!(
-        ran.stderr.contains("0000:01:00.0 VBIOS: it is 2, and others of its like have 1"),
+        ran.stderr.contains("0000:01:00.0 VBIOS: it is 2, but most GPUs of this model have 1"),
         "{ran:?}"
     );
 }

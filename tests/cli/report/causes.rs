@@ -4,7 +4,7 @@ use rankwise_testkit::{Machine, WORKING_GPU, build_stand_in, write_sysfs};
 
 use super::{Folder, RATE};
 
-/// Three repeats, of which each runs `script` with its number as `$0`, and then waits to be sampled.
+/// Runs three repeats. Each runs `script` with its number as `$1`, and then waits to be sampled.
 fn run(folder: &Folder, name: &str, keys: &str, script: &str) {
     let sampled = r#"until [ "$(cat "$RANKWISE_ATTEMPT"/entries/*.samples.jsonl 2>/dev/null | grep -c '"source":{"gpu"')" -ge 3 ]; do sleep 0.05; done"#;
     folder.write("task.sh", format!("rate=$((100 + $1)); {script}\n{sampled}\necho rate $rate"));
@@ -32,7 +32,7 @@ fn a_repeat_that_was_throttled_is_told_from_the_others() {
     let [found] = &folder.report("hot").found("slow-repeat")[..] else {
         panic!("{:#?}", folder.report("hot"))
     };
-    assert!(found.starts_with("task 2: rate is 60.00 MB/s, 40% worse than the others' 100.5. What differed: throttled by heat"), "{found}");
+    assert!(found.starts_with("task 2: rate is 60.00 MB/s, 40% worse than the others' median of 100.5. What differed: throttled by heat"), "{found}");
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_healthy_run_raises_nothing_and_a_narrow_link_explains_a_regression() {
 }
 
 #[test]
-fn a_slow_repeat_in_the_same_circumstances_says_so() {
+fn a_slow_repeat_under_the_same_conditions_says_so() {
     let folder = Folder::new();
     let found = folder
         .run_with_rates("run", &["100", "50", "101", "99"])
@@ -69,7 +69,7 @@ fn a_slow_repeat_in_the_same_circumstances_says_so() {
     assert_eq!(
         found,
         [
-            "task 1: rate is 50.00 MB/s, 50% worse than the others' 100.0. Nothing that was recorded differed, \
+            "task 1: rate is 50.00 MB/s, 50% worse than the others' median of 100.0. Nothing that was recorded differed, \
              apart from the number that the job passes to each repeat"
         ]
     );
@@ -87,7 +87,7 @@ fn ranks_that_share_a_core_explain_a_poor_point() {
         .sh(&format!("taskset -c {cpu} timeout 60 rankwise run job.toml"));
     let found = folder.report("").found("poor-scaling");
     assert!(
-        found[0].contains("efficiency of 50% against ranks=1. What differed: shared cores"),
+        found[0].contains("efficiency of 50.0% against ranks=1, below the limit of 70%. What differed: shared cores"),
         "{found:?}"
     );
 }

@@ -15,7 +15,7 @@ use rankwise_telemetry::Series;
 
 pub const GPUS: u32 = 8;
 pub const MODEL: &str = "NVIDIA H100 80GB HBM3";
-/// One sample of the last GPU of the middle node has it.
+/// The power in one sample of the last GPU of the middle node.
 pub const SPIKE_W: f64 = 912.0;
 
 pub static TOPOLOGY: LazyLock<Topology> = LazyLock::new(rankwise_testkit::dgx_h100);
@@ -35,8 +35,8 @@ pub fn header() -> Header {
     }
 }
 
-/// Beside its GPU, with cores of its own.
-pub fn sighting(rank: u32) -> ObservedBinding {
+/// Returns a rank that is near its GPU and has its own cores.
+pub fn observed_rank(rank: u32) -> ObservedBinding {
     let local_rank = rank % GPUS;
     let binding = Binding {
         cpus: (14 * local_rank..14 * (local_rank + 1)).collect(),
@@ -86,11 +86,12 @@ fn gpu_sample(rank: u32, second: u32) -> Sample {
         .collect()
 }
 
-/// Without `ends`, the ranks are killed before their summaries.
+/// Writes the record. Unless it `ends`, the ranks are killed before they write their summaries.
 pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
     let time = |second: u32| Timestamp::UNIX_EPOCH + SignedDuration::from_secs(second.into());
     for rank in 0..nodes * GPUS {
-        let (host, seen) = (host(rank), sighting(rank));
+        let host = host(rank);
+        let observed = observed_rank(rank);
         let mut writer = Writer::create(
             &Location::In(directory.to_owned()),
             &header(),
@@ -105,8 +106,9 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 topology: Some(TOPOLOGY.clone().into()),
             }));
         }
-        let (gpu, cpus) = (seen.binding.gpus[0].clone(), seen.binding.cpus.clone());
-        add(Entry::Rank(seen.into()));
+        let gpu = observed.binding.gpus[0].clone();
+        let cpus = observed.binding.cpus.clone();
+        add(Entry::Rank(observed.into()));
         let [mut of_gpu, mut of_tree] = [Source::Gpu(gpu.identity()), Source::Rank(rank)]
             .map(|source| Series::new(&host, source));
         for second in 0..=seconds {
@@ -118,10 +120,9 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 [(CpuCores, sample[&BusyPct] / 50.0), (ResidentMib, 9000.0), (Threads, 12.0)]
                     .into();
             for (series, sample) in [(&mut of_gpu, &sample), (&mut of_tree, &processes)] {
-                series
-                    .add(time(second), second.min(1).into(), sample)
-                    .map(Entry::Samples)
-                    .map(&mut add);
+                if let Some(window) = series.add(time(second), second.min(1).into(), sample) {
+                    add(Entry::Samples(window));
+                }
             }
         }
         if ends {
@@ -130,15 +131,14 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 memory_mib: Some(81_000.0),
                 ..GpuFacts::default()
             };
-            let (course, throttled_s) = (of_gpu.course(), BTreeMap::new());
             add(Entry::Gpu(
                 GpuSummary {
                     host: host.clone(),
                     gpu,
                     facts,
-                    course,
+                    course: of_gpu.summary(),
                     energy_j: None,
-                    throttled_s,
+                    throttled_s: BTreeMap::new(),
                     processes: Vec::new(),
                 }
                 .into(),
@@ -148,7 +148,7 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 rank,
                 cpus,
                 cpu_seconds: seconds.into(),
-                course: of_tree.course(),
+                course: of_tree.summary(),
             }));
             add(Entry::End(Termination { at: time(seconds), signal: None, status: Some(0) }));
         }

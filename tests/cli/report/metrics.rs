@@ -87,8 +87,11 @@ fn a_comparison_names_a_metric_that_it_cannot_judge_and_can_be_told_its_directio
         json!({"median": 100.0, "change": -0.5, "outcome": "unjudged"})
     );
     assert_eq!(open.found("unjudged-metric").len(), 1);
-    let told = folder.report("p50 -b p100 --better perf=higher");
-    assert_eq!((told.code, told.column("findings", "code")), (Some(1), vec![json!("regression")]));
+    let directed = folder.report("p50 -b p100 --better perf=higher");
+    assert_eq!(
+        (directed.code, directed.column("findings", "code")),
+        (Some(1), vec![json!("regression")])
+    );
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn a_regression_must_be_beyond_noise_that_is_known() {
     let lost = folder.run_with_rates("lost", &["nan"; 3]).report("lost --baseline old");
     assert_eq!(
         lost.found("regression"),
-        ["the run: there is no result for rate, unlike in the baseline"]
+        ["the run: there is no result for rate, but the baseline has one"]
     );
 }
 
@@ -103,7 +103,7 @@ fn tasks_that_fail_do_not_join_different_problems_into_one_curve() {
     let report = folder.report("");
     assert!(
         report.column("scaling", "points").is_empty()
-            && report.found("unsupported")[0].starts_with("2 of the points"),
+            && report.found("unsupported")[0].ends_with("holds for 1 other point"),
         "{report:#?}"
     );
 }

@@ -1,4 +1,4 @@
-//! What to expect of other nodes, going by good ones.
+//! Derives the file for `check --expect` from nodes that have passed.
 
 use std::collections::BTreeMap;
 
@@ -6,35 +6,39 @@ use itertools::Itertools;
 use rankwise_model::bench::median;
 use rankwise_model::check::{CheckMetric, Expectations, NodeInventory, PartKind};
 
-use super::{Acceptance, Verdict};
+use super::inventory::min_equivalent_memory_gib;
+use super::node::{NodeVerdict, Verdict, all_parts};
 
-impl Acceptance {
-    /// `None` unless all nodes have passed.
-    pub fn as_expectations(&self) -> Option<Expectations> {
-        self.nodes.iter().all(|node| node.verdict == Verdict::Pass).then_some(())?;
-        let shares = self.nodes.first()?.expected.shares;
-        let fewest = |of: fn(&NodeInventory) -> u32| {
-            self.nodes.iter().filter_map(|node| node.fittings.as_ref()).map(of).min()
-        };
-        let least = |kind| -> BTreeMap<CheckMetric, f64> {
-            let parts = self.parts().filter(|(_, own)| own.part.kind == kind);
-            let rates = parts
-                .flat_map(|(_, own)| &own.part.ratings)
-                .map(|(&gauge, rating)| (gauge, rating.value));
-            let least = |(gauge, rates): (_, Vec<_>)| {
-                Some((gauge, (10.0 * shares.siblings * median(rates)?).floor() / 10.0))
-            };
-            rates.into_group_map().into_iter().filter_map(least).collect()
-        };
-        Some(Expectations {
-            gpus: fewest(|has| has.gpus),
-            nvlinks: self.parts().filter_map(|(_, own)| Some(own.part.service.nvlinks?.0)).min(),
-            fabric_ports: fewest(|has| has.ports_up),
-            cores: fewest(|has| has.cores),
-            memory_gib: fewest(NodeInventory::least_like_memory_gib),
-            gpu: least(PartKind::Gpu),
-            cpu: least(PartKind::Cpu),
-            shares,
-        })
+/// Returns `None` unless all nodes have passed.
+pub(super) fn from_nodes(nodes: &[NodeVerdict]) -> Option<Expectations> {
+    if nodes.iter().any(|node| node.verdict != Verdict::Pass) {
+        return None;
     }
+    let shares = nodes.first()?.expected.shares;
+    let fewest = |count: fn(&NodeInventory) -> u32| {
+        nodes.iter().filter_map(|node| node.inventory.as_ref()).map(count).min()
+    };
+    Some(Expectations {
+        gpus: fewest(|node| node.gpus),
+        nvlinks: all_parts(nodes).filter_map(|part| part.ras.nvlinks).map(|(up, _)| up).min(),
+        fabric_ports: fewest(|node| node.ports_up),
+        cores: fewest(|node| node.cores),
+        memory_gib: fewest(min_equivalent_memory_gib),
+        gpu: minimum_rates(nodes, PartKind::Gpu, shares.siblings),
+        cpu: minimum_rates(nodes, PartKind::Cpu, shares.siblings),
+        shares,
+    })
+}
+
+/// Returns a fraction of each metric's median over the parts of one kind, rounded down to a tenth.
+fn minimum_rates(
+    nodes: &[NodeVerdict],
+    kind: PartKind,
+    fraction: f64,
+) -> BTreeMap<CheckMetric, f64> {
+    let ratings = all_parts(nodes).filter(|part| part.kind == kind).flat_map(|part| &part.ratings);
+    let by_metric = ratings.map(|(&metric, rating)| (metric, rating.value)).into_group_map();
+    let minimum =
+        |(metric, rates)| Some((metric, (10.0 * fraction * median(rates)?).floor() / 10.0));
+    by_metric.into_iter().filter_map(minimum).collect()
 }

@@ -1,114 +1,110 @@
-//! What a GPU's driver says of it: worn memory, NVLinks that are down, a set-up unlike the others'.
+//! Checks what the driver reports about a GPU: worn memory, NVLinks that are down, and settings that
+//! differ from those of the other GPUs of its model.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::check::{Part, PartKind, RasState, Repair};
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::check::{PartKind, RasState, Repair};
+use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 
-use super::{NodeVerdict, likeness, middle};
+use super::node::{NodeVerdict, PartModel, PartVerdict, all_parts, upper_median};
+use crate::format::counted;
 
-type Setting = (&'static str, fn(&RasState) -> Option<String>);
-
-const SETTINGS: [Setting; 3] = [
-    ("driver", |service| service.driver.clone()),
-    ("VBIOS", |service| service.vbios.clone()),
-    ("power limit", |service| service.power_limit_w.map(|watts| format!("{watts:.0} W"))),
-];
-
-/// What like GPUs mostly have.
-struct Custom {
-    settings: [Option<String>; 3],
-    nvlinks: u32,
+/// A setting that should be the same on all GPUs of one model.
+struct Setting {
+    name: &'static str,
+    read: fn(&RasState) -> Option<String>,
 }
 
-impl Custom {
-    fn of(services: &[&RasState]) -> Self {
-        let commonest = |(_, read): Setting| {
-            let counts = services.iter().filter_map(|service| read(service)).counts();
+const SETTINGS: [Setting; 3] = [
+    Setting { name: "driver", read: |ras| ras.driver.clone() },
+    Setting { name: "VBIOS", read: |ras| ras.vbios.clone() },
+    Setting { name: "power limit", read: |ras| Some(format!("{:.0} W", ras.power_limit_w?)) },
+];
+
+/// What most GPUs of one model have.
+struct Usual {
+    settings: [Option<String>; SETTINGS.len()],
+    nvlinks_up: u32,
+}
+
+impl Usual {
+    fn of(states: &[&RasState]) -> Self {
+        let most_common = |setting: Setting| {
+            let counts = states.iter().filter_map(|ras| (setting.read)(ras)).counts();
             counts.into_iter().map(|(value, count)| (count, value)).max().map(|(_, value)| value)
         };
-        let up = services.iter().filter_map(|service| Some(service.nvlinks?.0)).collect_vec();
-        Self { settings: SETTINGS.map(commonest), nvlinks: middle(&up) }
+        let nvlinks_up = states.iter().filter_map(|ras| ras.nvlinks).map(|(up, _)| up);
+        Self { settings: SETTINGS.map(most_common), nvlinks_up: upper_median(nvlinks_up) }
     }
 }
 
 pub(super) fn judge(nodes: &mut [NodeVerdict]) {
-    let parts = nodes
-        .iter()
-        .flat_map(|node| &node.parts)
-        .map(|own| (likeness(&own.part), &own.part.service));
-    let customs: HashMap<_, _> = parts
-        .into_group_map()
-        .into_iter()
-        .map(|(kind, services)| (kind, Custom::of(&services)))
-        .collect();
+    let by_model = all_parts(nodes).map(|part| (PartModel::of(part), &part.ras)).into_group_map();
+    let usual_by_model: HashMap<_, _> =
+        by_model.into_iter().map(|(model, states)| (model, Usual::of(&states))).collect();
     for NodeVerdict { parts, expected, .. } in nodes {
-        for part in parts.iter_mut().map(|own| &mut own.part) {
-            let custom = &customs[&likeness(part)];
-            if part.kind == PartKind::Gpu
-                && expected.nvlinks > Some(0)
-                && part.service.driver.is_none()
+        for PartVerdict { part, .. } in parts {
+            let usual = &usual_by_model[&PartModel::of(part)];
+            if part.kind == PartKind::Gpu && expected.nvlinks > Some(0) && part.ras.driver.is_none()
             {
-                part.untested.get_or_insert(
-                    "NVLinks are expected, and NVML does not tell of them".to_owned(),
-                );
+                let reason = "--expect asks for NVLinks, but NVML cannot be read";
+                part.untested.get_or_insert(reason.to_owned());
             }
-            let found = [wear(&part.service), nvlinks(part, custom, expected.nvlinks)];
-            let odd = SETTINGS.iter().zip(&custom.settings).filter_map(|((name, read), usual)| {
-                let (own, usual) =
-                    read(&part.service).zip(usual.as_ref()).filter(|(own, usual)| own != *usual)?;
-                let advice = "Nodes that differ give results that differ; bring it into line.";
-                Some(Finding::new(
-                    Severity::Warning,
-                    Code::OddOneOut,
-                    *name,
-                    format!("it is {own}, and others of its like have {usual}"),
-                    advice,
-                ))
-            });
-            let found = found.into_iter().flatten().chain(odd).collect_vec();
-            part.findings.extend(found);
+            part.findings.extend(worn_memory(&part.ras));
+            part.findings.extend(nvlinks_down(&part.ras, usual, expected.nvlinks));
+            for (setting, usual) in SETTINGS.iter().zip(&usual.settings) {
+                part.findings.extend(odd_setting(setting, &part.ras, usual.as_deref()));
+            }
         }
     }
 }
 
-fn wear(service: &RasState) -> Option<Finding> {
-    let reset = "Reset the GPU, or reboot the node, and check again.";
-    let (message, advice) = match (service.repair, service.uncorrected_errors) {
+fn worn_memory(ras: &RasState) -> Option<Finding> {
+    let reset = "Reset the GPU or reboot the node, and run rankwise check again.";
+    let (message, advice) = match (ras.repair, ras.uncorrected_errors) {
         (Some(Repair::Failed), _) => {
             ("a bad row of its memory could not be remapped".to_owned(), "Have the card replaced.")
         }
         (Some(Repair::Pending), _) => {
-            ("a bad part of its memory is still to be replaced".to_owned(), reset)
+            ("a row remapping or a page retirement is pending in its memory".to_owned(), reset)
         }
-        (_, Some(count @ 1..)) => (
-            format!("it has had {count} uncorrected memory errors since the driver was loaded"),
-            reset,
-        ),
+        (_, Some(count @ 1..)) => {
+            let errors = counted(count as usize, "uncorrected ECC error");
+            (format!("it has had {errors} since the driver was loaded"), reset)
+        }
         _ => return None,
     };
-    Some(Finding::new(Severity::Error, Code::WornMemory, "", message, advice))
+    Some(Finding::new(Severity::Error, Code::WornMemory, Subject::default(), message, advice))
 }
 
-/// A card for a PCIe slot has links that no bridge may be on, so only a comparison can fail it.
-fn nvlinks(part: &Part, custom: &Custom, expected: Option<u32>) -> Option<Finding> {
-    let was_asked = part.service.driver.is_some();
-    let (up, all) = part.service.nvlinks.or(was_asked.then_some((0, 0)))?;
-    let (severity, more) = match expected {
-        Some(due) if up < due => (Severity::Error, format!(", and {due} are expected")),
-        None if up < custom.nvlinks => {
-            (Severity::Error, format!(", and its like have {}", custom.nvlinks))
+/// A PCIe card has NVLinks that may have no bridge, so only a comparison can make it fail.
+fn nvlinks_down(ras: &RasState, usual: &Usual, expected: Option<u32>) -> Option<Finding> {
+    let was_queried = ras.driver.is_some();
+    let (up, all) = ras.nvlinks.or(was_queried.then_some((0, 0)))?;
+    let (severity, contrast) = match expected {
+        Some(expected) if up < expected => {
+            (Severity::Error, format!(", but --expect asks for {expected}"))
         }
+        None if up < usual.nvlinks_up => (
+            Severity::Error,
+            format!(", but other GPUs of this model have {} up", usual.nvlinks_up),
+        ),
         None if up < all => (Severity::Warning, String::new()),
         _ => return None,
     };
-    let advice = "Unless the card has no bridge for them, look at nvidia-smi nvlink -s and the fabric manager.";
-    Some(Finding::new(
-        severity,
-        Code::LinkDown,
-        "",
-        format!("{up} of its {all} NVLinks are up{more}"),
-        advice,
-    ))
+    let message = format!("{up} of its {all} NVLinks are up{contrast}");
+    let advice = "Check nvidia-smi nvlink -s and the fabric manager. On a PCIe card without an NVLink \
+                  bridge, links that are down are normal.";
+    Some(Finding::new(severity, Code::LinkDown, Subject::default(), message, advice))
+}
+
+fn odd_setting(setting: &Setting, ras: &RasState, usual: Option<&str>) -> Option<Finding> {
+    let (own, usual) = (setting.read)(ras).zip(usual)?;
+    (own != usual).then(|| {
+        let subject = Entity::Setting(setting.name.to_owned());
+        let message = format!("it is {own}, but most GPUs of this model have {usual}");
+        let advice = "Make it the same on all nodes, or their results will differ.";
+        Finding::new(Severity::Warning, Code::OddOneOut, subject, message, advice)
+    })
 }

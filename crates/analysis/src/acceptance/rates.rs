@@ -1,94 +1,117 @@
-//! Whether a part is fast enough.
+//! Checks that each part is fast enough.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::bench::median;
+use rankwise_model::bench::Better;
 use rankwise_model::check::{CheckMetric, Part, PartKind, Rating, Shares};
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 
-use super::{NodeVerdict, likeness};
-use crate::format::{percent, rate};
+use super::node::{NodeVerdict, PartModel, PartVerdict, all_parts};
+use crate::format::{percent_rounded_down, rate};
+use crate::statistics::Peers;
+
+/// A rate that a part must reach a fraction of.
+struct Requirement {
+    reference: f64,
+    fraction: f64,
+    /// The reference in words.
+    name: &'static str,
+}
 
 pub(super) fn judge(nodes: &mut [NodeVerdict]) {
-    let kind = |part: &Part, gauge: CheckMetric, rating: &Rating| {
-        (likeness(part), gauge, rating.metric.clone())
+    let peer_group = |part: &Part, metric: CheckMetric, rating: &Rating| {
+        (PartModel::of(part), metric, rating.metric.clone())
     };
-    let parts = nodes.iter().flat_map(|node| &node.parts).map(|own| &own.part);
-    let rates = parts.flat_map(|part| {
-        part.ratings.iter().map(move |(&gauge, rating)| (kind(part, gauge, rating), rating.value))
+    let rates = all_parts(nodes).flat_map(|part| {
+        part.ratings
+            .iter()
+            .map(|(&metric, rating)| (peer_group(part, metric, rating), rating.value))
     });
-    // Without the slowest, so that a slow one of two does not pull the median halfway down to itself.
-    let of_others = |rates: Vec<f64>| median(rates.into_iter().sorted_by(f64::total_cmp).skip(1));
-    let medians: HashMap<_, _> = rates
+    let peers: HashMap<_, _> = rates
         .into_group_map()
         .into_iter()
-        .filter_map(|(kind, rates)| Some((kind, of_others(rates)?)))
+        .filter_map(|(group, rates)| Some((group, Peers::of(&rates, Better::Higher)?)))
         .collect();
 
     for NodeVerdict { parts, expected, .. } in nodes {
-        for part in parts.iter_mut().map(|own| &mut own.part) {
-            let least = if part.kind == PartKind::Cpu { &expected.cpu } else { &expected.gpu };
-            let slow = part.ratings.iter().filter_map(|(&gauge, rating)| {
-                let own_limit = limit_of(gauge, expected.shares).zip(rating.limit);
-                let bars = [
-                    own_limit.map(|((share, name), limit)| (share, name, limit)),
-                    medians.get(&kind(part, gauge, rating)).map(|&median| {
-                        (expected.shares.siblings, "the median of its like", median)
-                    }),
-                    least.get(&gauge).map(|&least| (1.0, "what is expected", least)),
-                ];
-                let (_, name, whole) = bars
-                    .into_iter()
+        for PartVerdict { part, .. } in parts {
+            let minimums = if part.kind == PartKind::Cpu { &expected.cpu } else { &expected.gpu };
+            for (&metric, rating) in &part.ratings {
+                let of_peers =
+                    peers.get(&peer_group(part, metric, rating)).map(|peers| Requirement {
+                        reference: peers.median,
+                        fraction: expected.shares.siblings,
+                        name: peer_median_name(part.kind),
+                    });
+                let of_user = minimums.get(&metric).map(|&reference| Requirement {
+                    reference,
+                    fraction: 1.0,
+                    name: "the rate in --expect",
+                });
+                let requirements =
+                    [of_hardware(metric, rating, expected.shares), of_peers, of_user];
+                let missed = requirements
+                    .iter()
                     .flatten()
-                    .find(|&(share, _, whole)| rating.value < share * whole)?;
-                let message = format!(
-                    "{} {} is {} of {name} ({})",
-                    rate(rating.value),
-                    gauge.unit(),
-                    percent(rating.value / whole),
-                    rate(whole)
-                );
-                Some(Finding::new(
-                    Severity::Error,
-                    Code::SlowDevice,
-                    gauge.to_string(),
-                    message,
-                    advice(gauge),
-                ))
-            });
-            let slow = slow.collect_vec();
-            part.findings.extend(slow);
-            if let Some(gauge) = least
-                .keys()
-                .find(|gauge| part.kind != PartKind::Task && !part.ratings.contains_key(gauge))
+                    .find(|it| rating.value < it.fraction * it.reference);
+                part.findings.extend(missed.map(|missed| too_slow(metric, rating.value, missed)));
+            }
+            let unmeasured = minimums.keys().find(|metric| !part.ratings.contains_key(metric));
+            if let Some(metric) = unmeasured
+                && part.kind != PartKind::Task
             {
-                part.untested
-                    .get_or_insert(format!("a rate for {gauge} is expected, and there is none"));
+                part.untested.get_or_insert(format!(
+                    "--expect has a rate for {metric}, but none was measured"
+                ));
             }
         }
     }
 }
 
-fn limit_of(gauge: CheckMetric, shares: Shares) -> Option<(f64, &'static str)> {
-    match gauge {
-        CheckMetric::Bandwidth => Some((shares.memory_bus, "its memory bus")),
-        CheckMetric::FmaF32 | CheckMetric::FmaF64 => {
-            Some((shares.fma_units, "its FMA units' limit"))
-        }
-        CheckMetric::Download | CheckMetric::Readback => Some((shares.link, "its PCIe link")),
-        CheckMetric::Burn | CheckMetric::Hpl => None,
+fn peer_median_name(kind: PartKind) -> &'static str {
+    match kind {
+        PartKind::Gpu => "the median of the other GPUs of this model",
+        PartKind::Cpu => "the median of the other nodes with this CPU",
+        PartKind::Task => "the median of the other nodes",
     }
 }
 
-fn advice(gauge: CheckMetric) -> &'static str {
-    match gauge {
+fn of_hardware(metric: CheckMetric, rating: &Rating, shares: Shares) -> Option<Requirement> {
+    let (fraction, name) = match metric {
+        CheckMetric::Bandwidth => (shares.memory_bus, "the peak of its memory bus"),
+        CheckMetric::FmaF32 | CheckMetric::FmaF64 => {
+            (shares.fma_units, "the peak of its FMA units")
+        }
+        CheckMetric::Download | CheckMetric::Readback => (shares.link, "the peak of its PCIe link"),
+        CheckMetric::Burn | CheckMetric::Hpl => return None,
+    };
+    Some(Requirement { reference: rating.limit?, fraction, name })
+}
+
+fn too_slow(metric: CheckMetric, value: f64, missed: &Requirement) -> Finding {
+    let unit = metric.unit();
+    let message = format!(
+        "{} {unit} is only {} of {} ({} {unit})",
+        rate(value),
+        percent_rounded_down(value / missed.reference),
+        missed.name,
+        rate(missed.reference)
+    );
+    let advice = match metric {
         CheckMetric::Bandwidth => {
-            "Look at its memory's clock and temperature, and for a missing module."
+            "Check the memory's clock and temperature, and look for a missing module."
         }
         CheckMetric::Download | CheckMetric::Readback => {
-            "Look at the link's width and generation; the card may need reseating."
+            "Check the PCIe link's width and generation; the card may need reseating."
         }
-        _ => "Look at its cooling, its power limit, and whatever else ran there.",
-    }
+        _ => "Check its cooling and its power limit, and whether anything else ran on it.",
+    };
+    Finding::new(
+        Severity::Error,
+        Code::SlowDevice,
+        Entity::Metric(metric.to_string()),
+        message,
+        advice,
+    )
 }

@@ -12,13 +12,11 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, MatchKind};
 use itertools::Itertools;
 use names::Secrecy;
-use scan::{Scanner, Secret};
+use scan::{MASK, Scanner, Secret};
 
-use crate::Params;
+use crate::params::Params;
 
-const MASK: &str = "***";
-
-/// What is known to be secret in a run.
+/// The values and parameters that are known to be secret in a run.
 #[derive(Debug, Clone, Default)]
 pub struct Secrets {
     values: BTreeSet<String>,
@@ -29,21 +27,21 @@ pub struct Secrets {
 impl Secrets {
     /// Learns the secrets of a command. In a job's command, they may be placeholders.
     pub fn learn(&mut self, arguments: &[String]) {
-        let found = self.places_in(arguments).collect_vec();
-        for (argument, places) in found {
-            self.note(argument, places);
+        let found = self.find_in_arguments(arguments).collect_vec();
+        for (argument, ranges) in found {
+            self.remember(argument, ranges);
         }
     }
 
     /// Learns the secrets of a text, such as a template.
     pub fn learn_text(&mut self, text: &str) {
-        let places = self.scanner().in_text(text);
-        self.note(text, places);
+        let ranges = self.scanner().in_text(text);
+        self.remember(text, ranges);
     }
 
-    fn note(&mut self, text: &str, found: Vec<Secret>) {
-        for Secret { place, secrecy } in found {
-            let secret = text[place].trim_matches(['"', '\'']);
+    fn remember(&mut self, text: &str, found: Vec<Secret>) {
+        for Secret { range, secrecy } in found {
+            let secret = text[range].trim_matches(['"', '\'']);
             let placeholders = secret.split('{').skip(1).filter_map(|rest| rest.split_once('}'));
             for (name, _) in placeholders {
                 self.raise(name, secrecy);
@@ -59,8 +57,8 @@ impl Secrets {
     }
 
     /// Learns the values of a task's secret parameters.
-    pub(crate) fn learn_point(&mut self, point: &Params) {
-        for (name, value) in &point.0 {
+    pub(crate) fn learn_params(&mut self, params: &Params) {
+        for (name, value) in &params.0 {
             if self.secrecy(name).hides(value) {
                 self.values.insert(value.clone());
             }
@@ -76,14 +74,14 @@ impl Secrets {
 
     /// Returns the arguments with each secret masked.
     pub fn mask_command(&self, arguments: &[String]) -> Vec<String> {
-        self.places_in(arguments)
-            .map(|(argument, places)| {
-                masked(argument, places.into_iter().map(|secret| secret.place))
+        self.find_in_arguments(arguments)
+            .map(|(argument, ranges)| {
+                masked(argument, ranges.into_iter().map(|secret| secret.range))
             })
             .collect()
     }
 
-    fn places_in<'a>(
+    fn find_in_arguments<'a>(
         &self,
         arguments: &'a [String],
     ) -> impl Iterator<Item = (&'a str, Vec<Secret>)> {
@@ -123,10 +121,10 @@ impl Masker {
     pub fn text(&self, text: &str) -> String {
         let known = self.known_values.find_iter(text).map(|found| found.range());
         let text = masked(text, known);
-        masked(&text, self.secrets.scanner().in_text(&text).into_iter().map(|secret| secret.place))
+        masked(&text, self.secrets.scanner().in_text(&text).into_iter().map(|secret| secret.range))
     }
 
-    pub fn point(&self, point: &Params) -> Params {
+    pub fn params(&self, params: &Params) -> Params {
         let parameter = |(name, value): &(String, String)| {
             let shown = if self.secrets.secrecy(name).hides(value) {
                 MASK.into()
@@ -135,24 +133,25 @@ impl Masker {
             };
             (name.clone(), shown)
         };
-        Params(point.0.iter().map(parameter).collect())
+        Params(params.0.iter().map(parameter).collect())
     }
 }
 
-/// A short secret such as `12` is masked only after its name, because it also occurs in results.
+/// Checks that a secret can be masked wherever it appears. A short one such as `12` also occurs in
+/// results, so it is masked only after its name.
 fn is_unmistakable(secret: &str) -> bool {
     let is_plain = secret.chars().all(|c| c.is_alphanumeric() || "._-".contains(c));
     secret.len() >= if is_plain { 8 } else { 4 }
 }
 
-/// `places` must be in order and must not overlap.
-fn masked(text: &str, places: impl IntoIterator<Item = Range<usize>>) -> String {
+/// Replaces each range with the mask. The ranges must be in order and must not overlap.
+fn masked(text: &str, ranges: impl IntoIterator<Item = Range<usize>>) -> String {
     let mut result = String::new();
     let mut position = 0;
-    for place in places {
-        result += &text[position..place.start];
+    for range in ranges {
+        result += &text[position..range.start];
         result += MASK;
-        position = place.end;
+        position = range.end;
     }
     result + &text[position..]
 }
@@ -161,7 +160,7 @@ fn masked(text: &str, places: impl IntoIterator<Item = Range<usize>>) -> String 
 mod tests {
     use super::*;
 
-    /// The arguments are parted by `|`.
+    /// Splits a command at each `|`.
     fn arguments(command: &str) -> Vec<String> {
         command.split('|').map(str::to_owned).collect()
     }
@@ -230,12 +229,12 @@ mod tests {
     fn a_known_secret_is_masked_without_its_name_unless_it_is_short() {
         let mut secrets = Secrets::default();
         secrets.learn(&arguments("app|--token|long-enough|--password|12|--api-key={k}"));
-        let point = Params(vec![("k".into(), "two words".into()), ("lr".into(), "12".into())]);
-        secrets.learn_point(&point);
+        let params = Params(vec![("k".into(), "two words".into()), ("lr".into(), "12".into())]);
+        secrets.learn_params(&params);
         let masker = Masker::new(secrets);
         assert_eq!(masker.text("long-enough was refused 12 times"), "*** was refused 12 times");
-        assert_eq!(masker.point(&point).to_string(), "k=*** lr=12");
-        assert_eq!(masker.text(&format!("task 1 ({point})")), "task 1 (k=*** lr=12)");
+        assert_eq!(masker.params(&params).to_string(), "k=*** lr=12");
+        assert_eq!(masker.text(&format!("task 1 ({params})")), "task 1 (k=*** lr=12)");
         assert_eq!(masker.text("run -sk=a,b"), "run -sk=***");
         assert_eq!(masker.text("'--token=***' -n 2 'a b'"), "'--token=***' -n 2 'a b'");
     }

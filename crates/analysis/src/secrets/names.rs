@@ -10,7 +10,7 @@ const LOCATIONS: [&str; 5] = ["file", "path", "dir", "name", "env"];
 /// These endings mark a secret also without a separator, as in `--hftoken`.
 const SECRET_ENDINGS: [&str; 5] = ["token", "apikey", "accesskey", "secretkey", "privatekey"];
 
-/// These words have other meanings too: `--sig` may be a sigma, and `--pat` a patience.
+/// These words have other meanings too: `--sig` may be a sigma, and `--pat` a pattern.
 const AMBIGUOUS_LAST_WORDS: [&str; 11] =
     ["key", "keys", "pass", "pw", "pwd", "pat", "jwt", "auth", "authorization", "cookie", "sig"];
 
@@ -25,7 +25,7 @@ const HARMLESS_QUALIFIERS: [&str; 34] = [
 const SWITCHES: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "none", "null"];
 
 /// A whole number with more digits than this may be a PIN.
-const LONGEST_COUNT: usize = 5;
+const MAX_COUNT_DIGITS: usize = 5;
 
 /// What a name says about its value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +36,7 @@ pub(super) enum Secrecy {
 }
 
 impl Secrecy {
-    /// A value that is in doubt is hidden: a masked value costs less than a leaked one.
+    /// Decides whether to mask a value. One in doubt is masked, which costs less than a leak.
     pub(super) fn hides(self, value: &str) -> bool {
         // The value of a sweep's option is a list.
         let mut values = value.trim_matches(['"', '\'']).split(',');
@@ -52,9 +52,9 @@ fn is_switch(value: &str) -> bool {
     SWITCHES.iter().any(|switch| value.eq_ignore_ascii_case(switch))
 }
 
-/// True for a number or a range, such as `1e-3` or `1-16:4`.
+/// Checks for a number or a range, such as `1e-3` or `1-16:4`.
 fn is_numeric_setting(value: &str) -> bool {
-    let is_count = |part: &str| part.len() <= LONGEST_COUNT && part.parse::<u32>().is_ok();
+    let is_count = |part: &str| part.len() <= MAX_COUNT_DIGITS && part.parse::<u32>().is_ok();
     let is_fraction = value.contains(['.', '-']) && value.parse::<f64>().is_ok();
     is_fraction || value.splitn(3, ['-', ':']).all(is_count)
 }

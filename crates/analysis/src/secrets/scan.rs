@@ -6,14 +6,15 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::MASK;
 use super::names::Secrecy;
+
+pub(super) const MASK: &str = "***";
 
 fn compiled(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
 }
 
-/// A name, and what may part it from its value: `--token x`, `TOKEN=x`, `"token": "x"`.
+/// A name, and what may separate it from its value: `--token x`, `TOKEN=x`, `"token": "x"`.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     compiled(r#"([A-Za-z_-][A-Za-z0-9_.-]*)(?:\\?["'])?([ \t]*[=:][ \t]*|(?:\s|\\\n)+|,\s*)"#)
 });
@@ -36,10 +37,10 @@ static UNNAMED: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// In `docker://ubuntu@sha256:...`, the name of an image stands where a URL has its credentials.
+/// The start of a digest. In `docker://ubuntu@sha256:...`, the name of an image stands where a URL has its credentials.
 const IMAGE_DIGEST: &str = "@sha256:";
 
-/// These take a variable's name and its value as two words, as in LAMMPS's `-var NAME VALUE`,
+/// These options take a variable's name and its value as two words, as in LAMMPS's `-var NAME VALUE`,
 /// `mpiexec -genv NAME VALUE` and csh's `setenv NAME VALUE`.
 const VARIABLE_SETTERS: [&str; 15] = [
     "-v", "-var", "--var", "-set", "--set", "-env", "--env", "-genv", "--genv", "--setenv",
@@ -48,11 +49,11 @@ const VARIABLE_SETTERS: [&str; 15] = [
 
 /// A value that is to be masked, and what its name says of it.
 pub(super) struct Secret {
-    pub place: Range<usize>,
+    pub range: Range<usize>,
     pub secrecy: Secrecy,
 }
 
-/// Its function says what the name of an option, a variable or a parameter tells of its value.
+/// Finds secrets with a function that gives the secrecy of an option, a variable or a parameter by name.
 pub(super) struct Scanner<F>(pub F);
 
 impl<F: Fn(&str) -> Secrecy> Scanner<F> {
@@ -61,8 +62,8 @@ impl<F: Fn(&str) -> Secrecy> Scanner<F> {
         let mut secrets = UNNAMED
             .captures_iter(text)
             .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
-            .filter(|place| !text[place.end..].starts_with(IMAGE_DIGEST))
-            .map(|place| Secret { place, secrecy: Secrecy::Secret })
+            .filter(|range| !text[range.end..].starts_with(IMAGE_DIGEST))
+            .map(|range| Secret { range, secrecy: Secrecy::Secret })
             .collect_vec();
         let mut position = 0;
         let mut follows_setter = false;
@@ -77,12 +78,12 @@ impl<F: Fn(&str) -> Secrecy> Scanner<F> {
                 position += length;
             }
         }
-        let in_order = secrets.into_iter().sorted_by_key(|secret| secret.place.start);
+        let in_order = secrets.into_iter().sorted_by_key(|secret| secret.range.start);
         in_order
             .coalesce(|one, next| {
-                if next.place.start <= one.place.end {
-                    let place = one.place.start..one.place.end.max(next.place.end);
-                    Ok(Secret { place, secrecy: one.secrecy.max(next.secrecy) })
+                if next.range.start <= one.range.end {
+                    let range = one.range.start..one.range.end.max(next.range.end);
+                    Ok(Secret { range, secrecy: one.secrecy.max(next.secrecy) })
                 } else {
                     Err((one, next))
                 }
@@ -90,13 +91,13 @@ impl<F: Fn(&str) -> Secrecy> Scanner<F> {
             .collect()
     }
 
-    fn value_of(&self, name: &str, place: Range<usize>) -> Secret {
+    fn value_of(&self, name: &str, range: Range<usize>) -> Secret {
         // The value of `-u` or `login` is a secret by its form, whatever the name says.
         let secrecy = match (self.0)(name) {
             Secrecy::Public => Secrecy::Secret,
             of_name => of_name,
         };
-        Secret { place, secrecy }
+        Secret { range, secrecy }
     }
 
     /// Returns the length of the secret at the start of `rest`, if `name` announces one.
@@ -141,7 +142,7 @@ impl<F: Fn(&str) -> Secrecy> Scanner<F> {
         }
     }
 
-    /// Whether `word`, which follows `option`, is a secret value of it and not the next option.
+    /// Checks that `word`, which follows `option`, is a secret value of it and not the next option.
     fn is_secret_of_option(&self, option: &str, word: &str) -> bool {
         match option {
             // As in `curl -u name:password`.

@@ -1,216 +1,225 @@
-//! Compares a run's results with an earlier one's.
+//! Compares a run's results with those of an earlier run.
 
 use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 
-use super::causes::Reference;
-use super::comparison::{Comparison, ComparisonOutcome, FEWEST_VALUES};
-use super::unjudged::{self, undirected_metrics};
-use super::{
-    MetricKey, Params, Row, RunData, Suspicion, TaskSummary, about_results, and_more, rows,
-};
-use crate::format::{counted, first_few, rate};
+use super::comparison::{Comparison, ComparisonOutcome, MIN_VALUES};
+use super::reference::{Reference, Suspect};
+use super::rows::{Row, rows};
+use super::run::RunData;
+use super::unjudged::{missing_direction, undirected_metrics};
+use crate::format::{and_more_results, counted, first_few, percent, rate};
+use crate::params::Params;
+use crate::task::{MetricKey, TaskSummary};
 
-/// The chance that noise alone makes a regression of one result, and of any.
-const FALSE_ALARM: (f64, f64) = (0.01, 0.05);
+/// The probability that noise alone makes a regression of one result.
+const ALPHA_PER_RESULT: f64 = 0.01;
+/// The probability that noise alone makes a regression of any result of a run.
+const ALPHA_PER_RUN: f64 = 0.05;
 
 /// What a result must share with the one that it is compared with.
-type Identity = (Params, MetricKey, Option<String>, u32);
+#[derive(PartialEq, Eq, Hash)]
+struct Identity {
+    params: Params,
+    key: MetricKey,
+    size: Option<String>,
+    ranks: u32,
+}
 
-fn identity(row: &Row) -> Identity {
-    (row.params.sorted(), row.key.clone(), row.size.clone(), row.ranks.unwrap_or(1))
+impl Identity {
+    fn of(row: &Row) -> Self {
+        let ranks = row.ranks.unwrap_or(1);
+        Self { params: row.params.sorted(), key: row.key.clone(), size: row.size.clone(), ranks }
+    }
 }
 
 pub(super) struct Baseline<'a> {
-    run_data: &'a RunData,
+    pub run: &'a RunData,
     rows: IndexMap<Identity, Row>,
 }
 
 impl<'a> Baseline<'a> {
-    /// Where the baseline has a result from several versions of the code, the latest one counts.
-    pub(super) fn new(run_data: &'a RunData) -> Self {
-        let rows = rows(run_data).into_iter().filter(|row| row.median.is_some());
+    /// Indexes the baseline's results. Of several versions of the code, the latest counts.
+    pub(super) fn new(run: &'a RunData) -> Self {
+        let rows = rows(run).into_iter().filter(|row| row.median.is_some());
         let rows = rows.sorted_by_key(|row| row.code_version);
-        Self { run_data, rows: rows.map(|row| (identity(&row), row)).collect() }
+        Self { run, rows: rows.map(|row| (Identity::of(&row), row)).collect() }
     }
 
-    /// Gives each of `new` that has a like here its comparison.
-    pub(super) fn compare(&self, run_data: &RunData, new: &mut [Row]) -> Vec<Suspicion> {
-        let judged = new.iter().filter(|row| row.is_headline).count();
-        let chance = FALSE_ALARM.0.min(FALSE_ALARM.1 / judged as f64);
-        for row in new.iter_mut().filter(|row| row.is_headline || row.better.is_none()) {
-            row.baseline =
-                self.rows.get(&identity(row)).and_then(|old| Comparison::new(row, old, chance));
+    /// Gives each row that the baseline also has its comparison, and returns the regressions.
+    pub(super) fn compare(&self, run: &RunData, rows: &mut [Row]) -> Vec<Suspect> {
+        let judged = rows.iter().filter(|row| row.is_headline).count();
+        let alpha = ALPHA_PER_RESULT.min(ALPHA_PER_RUN / judged as f64);
+        for row in rows.iter_mut().filter(|row| row.is_headline || row.better.is_none()) {
+            let old = self.rows.get(&Identity::of(row)).and_then(Row::sample);
+            if let Some((new, old)) = row.sample().zip(old) {
+                row.baseline =
+                    Some(Comparison::new(&new, &old, row.better, row.key.jitter(), alpha));
+            }
         }
-        self.slower(run_data, new).into_iter().chain(self.broken(run_data, new)).collect()
+        let mut regressions = self.worse_results(run, rows);
+        regressions.extend(self.lost_results(run, rows));
+        regressions
     }
 
-    /// Says what the comparison of `new` has left unjudged, which may be everything.
-    pub(super) fn omissions(&self, new: &[Row], has_regression: bool) -> Vec<Finding> {
-        let is_wall_time_used = new.iter().any(|row| row.key.is_wall_time() && is_judged(row));
+    /// Reports what the comparison of `rows` has left unjudged, which may be everything.
+    pub(super) fn omissions(&self, rows: &[Row], has_regression: bool) -> Vec<Finding> {
+        let is_judged =
+            |row: &Row| row.baseline.is_some_and(|it| it.outcome != ComparisonOutcome::Unjudged);
+        let is_wall_time_used = rows.iter().any(|row| row.key.is_wall_time() && is_judged(row));
         let consequence = "is not judged against the baseline";
         let undirected =
-            unjudged::finding(&undirected_metrics(new), consequence, is_wall_time_used);
-        let nothing = (!has_regression && !new.iter().any(is_judged)).then(|| {
-            Finding::new(
+            missing_direction(&undirected_metrics(rows), consequence, is_wall_time_used);
+        let mut findings = Vec::from_iter(undirected);
+        if !has_regression && !rows.iter().any(is_judged) {
+            findings.push(Finding::new(
                 Severity::Error,
                 Code::NotComparable,
-                "the run",
-                format!("none of its results could be judged against {}", self.run_data.name),
+                Entity::ThisRun,
+                format!("none of its results could be judged against {}", self.run.name),
                 "Choose a baseline with the same parameters, metrics, sizes and numbers of ranks.",
-            )
-        });
-        undirected.into_iter().chain(nothing).collect()
+            ));
+        }
+        findings
     }
 
-    fn slower(&self, run_data: &RunData, new: &[Row]) -> Vec<Suspicion> {
-        let mut worse = IndexMap::<_, Vec<_>>::new();
-        for row in new {
-            if let Some(was) =
-                row.baseline.filter(|was| was.outcome == ComparisonOutcome::Regression)
+    /// Returns one finding for each set of parameters with regressions, about the worst of them.
+    fn worse_results(&self, run: &RunData, rows: &[Row]) -> Vec<Suspect> {
+        let mut by_params = IndexMap::<_, Vec<_>>::new();
+        for row in rows {
+            if let Some(comparison) = row.baseline
+                && comparison.outcome == ComparisonOutcome::Regression
             {
-                worse.entry((&row.params, row.code_version)).or_default().push((row, was));
+                by_params
+                    .entry((&row.params, row.code_version))
+                    .or_default()
+                    .push((row, comparison));
             }
         }
-        let finding = |own: Vec<(&Row, Comparison)>| {
-            let &(row, was) = own.iter().max_by(|a, b| a.1.shortfall.total_cmp(&b.1.shortfall))?;
-            let how = if was.is_of_means { " on average" } else { "" };
-            let seen = format!(
-                "{} is{how} {:.1}% worse than in the baseline: a median of {} against {}{}",
+        let suspect = |regressions: Vec<(&Row, Comparison)>| {
+            let &(row, comparison) =
+                regressions.iter().max_by(|(_, a), (_, b)| a.shortfall.total_cmp(&b.shortfall))?;
+            let symptom = format!(
+                "{} is{} {} worse than in the baseline, with a median of {} against {}{}",
                 row.key,
-                100.0 * was.shortfall,
+                if comparison.is_of_means { " on average" } else { "" },
+                percent(comparison.shortfall),
                 row.key.amount(row.median?),
-                rate(was.median),
-                and_more(own.len())
+                rate(comparison.median),
+                and_more_results(regressions.len() - 1)
             );
-            let before = &self.rows[&identity(row)].tasks;
-            let reference = Reference::of(before.iter().map(|&trial| &self.run_data.tasks[trial]));
-            let trial = row.typical_trial();
-            let differences = reference.compare(Code::Regression, &run_data.tasks[trial], &row.key);
-            let subject = about_results(&row.params, row.code_version);
-            Some((differences.finding(Severity::Error, subject, &seen), trial))
+            let old_tasks = &self.rows[&Identity::of(row)].tasks;
+            let reference = Reference::of(old_tasks.iter().map(|&task| &self.run.tasks[task]));
+            let task = row.typical_task();
+            let differences = reference.compare(Code::Regression, &run.tasks[task], &row.key);
+            let subject = row.params.subject_of_results(row.code_version);
+            Some(Suspect { task, finding: differences.finding(Severity::Error, subject, &symptom) })
         };
-        worse.into_values().filter_map(finding).collect()
+        by_params.into_values().filter_map(suspect).collect()
     }
 
-    /// What no longer runs, or has lost a result, must not pass for unchanged. A run that was simply
-    /// asked for less has not.
-    fn broken(&self, run_data: &RunData, new: &[Row]) -> Vec<Suspicion> {
-        let lost: HashMap<_, _> =
-            self.lacking_in(new).map(|((point, key, ..), _)| (point, key)).collect();
-        let failed_before: HashSet<_> = self
-            .run_data
-            .tasks
-            .iter()
-            .filter(|trial| trial.has_failed())
-            .map(|trial| trial.params.sorted())
-            .collect();
-        let had_results: HashSet<_> = self.rows.keys().map(|(point, ..)| point).collect();
-        let harm = |trial: &TaskSummary| {
-            let point = trial.params.sorted();
-            if trial.has_failed() && had_results.contains(&point) && !failed_before.contains(&point)
-            {
-                return Some(format!("{} did not succeed", trial.name()));
-            }
-            let is_loss = |finding: &Finding| {
-                finding.severity == Severity::Error
-                    || matches!(finding.code, Code::MissingMetric | Code::CutOff)
+    /// Reports the tasks that now fail, or that a failure has cost a result, so that they do not pass
+    /// for unchanged. A run that was simply asked for fewer results has lost nothing.
+    fn lost_results(&self, run: &RunData, rows: &[Row]) -> Vec<Suspect> {
+        let missing: HashMap<_, _> =
+            self.missing_from(rows).map(|it| (&it.params, &it.key)).collect();
+        let old_failures = self.run.tasks.iter().filter(|task| task.has_failed());
+        let failed_before: HashSet<_> = old_failures.map(|task| task.params.sorted()).collect();
+        let had_results: HashSet<_> = self.rows.keys().map(|identity| &identity.params).collect();
+        let mut reported = HashSet::new();
+        let mut suspects = Vec::new();
+        for (position, task) in run.tasks.iter().enumerate() {
+            let params = task.params.sorted();
+            let worked_before = had_results.contains(&params) && !failed_before.contains(&params);
+            let message = match missing.get(&params) {
+                _ if reported.contains(&params) => continue,
+                _ if task.has_failed() && worked_before => {
+                    format!("{} did not succeed, but it did in the baseline", task.name())
+                }
+                Some(key) if may_have_lost_results(task) => {
+                    format!("there is no result for {key}, but the baseline has one")
+                }
+                _ => continue,
             };
-            let key = lost
-                .get(&point)
-                .filter(|_| trial.has_failed() || trial.findings.iter().any(is_loss))?;
-            Some(format!("there is no result for {key}"))
-        };
-        let harmed = run_data
-            .tasks
-            .iter()
-            .enumerate()
-            .filter_map(|(place, trial)| Some((place, &trial.params, harm(trial)?)));
-        let finding = |(place, point, what)| {
-            let message = format!("{what}, unlike in the baseline");
-            (
-                Finding::new(
-                    Severity::Error,
-                    Code::Regression,
-                    about_results(point, None),
-                    message,
-                    "The other findings say why.",
-                ),
-                place,
-            )
-        };
-        harmed.unique_by(|&(_, point, _)| point).map(finding).collect()
+            let subject = task.params.subject_of_results(None);
+            let advice = "See the other findings for the cause.";
+            let finding = Finding::new(Severity::Error, Code::Regression, subject, message, advice);
+            suspects.push(Suspect { task: position, finding });
+            reported.insert(params);
+        }
+        suspects
     }
 
-    fn lacking_in(&self, new: &[Row]) -> impl Iterator<Item = (&Identity, &Row)> {
+    /// Returns the baseline's headline results that have no value in `rows`.
+    fn missing_from(&self, rows: &[Row]) -> impl Iterator<Item = &Identity> {
         let present: HashSet<_> =
-            new.iter().filter(|row| row.median.is_some()).map(identity).collect();
-        self.rows
-            .iter()
-            .filter(move |(identity, row)| row.is_headline && !present.contains(*identity))
+            rows.iter().filter(|row| row.median.is_some()).map(Identity::of).collect();
+        let headlines = self.rows.iter().filter(|(_, row)| row.is_headline);
+        headlines.map(|(identity, _)| identity).filter(move |identity| !present.contains(identity))
     }
 
-    pub(super) fn summary(&self, new: &[Row], has_regression: bool) -> String {
-        let judged = new.iter().filter(|row| row.is_headline);
-        let comparisons = judged.clone().filter_map(|row| row.baseline);
-        let outcomes = comparisons.clone().counts_by(|was| was.outcome);
-        let undirected = undirected_metrics(new);
-        let unmatched = [
-            (new.iter().filter(|row| row.better.is_none()).count(), "not judged"),
-            (judged.filter(|row| row.baseline.is_none()).count(), "only in this run"),
-            (self.lacking_in(new).count(), "only in the baseline"),
+    /// Sums up the comparison of `rows` in a sentence or two.
+    pub(super) fn summary(&self, rows: &[Row], has_regression: bool) -> String {
+        let headlines = rows.iter().filter(|row| row.is_headline);
+        let comparisons = headlines.clone().filter_map(|row| row.baseline).collect_vec();
+        let with = |outcome| comparisons.iter().filter(|it| it.outcome == outcome).count();
+        let counts = [
+            (with(ComparisonOutcome::Regression), "regression", ""),
+            (with(ComparisonOutcome::Improvement), "improvement", ""),
+            (with(ComparisonOutcome::WithinNoise), "result", " within noise"),
+            (with(ComparisonOutcome::Inconclusive), "result", " that may have changed"),
+            (rows.iter().filter(|row| row.better.is_none()).count(), "result", " not judged"),
+            (headlines.count() - comparisons.len(), "result", " only in this run"),
+            (self.missing_from(rows).count(), "result", " only in the baseline"),
         ];
-        let unmatched = unmatched
+        let mut counts = counts
             .into_iter()
-            .filter(|&(count, _)| count > 0)
-            .map(|(count, place)| format!("{} {place}", counted(count, "result")));
-        let counts = outcomes
-            .iter()
-            .sorted()
-            .map(|(&outcome, &count)| counted_outcome(outcome, count))
-            .chain(unmatched)
+            .filter(|&(count, ..)| count > 0)
+            .map(|(count, noun, qualifier)| counted(count, noun) + qualifier)
             .join(", ");
-        let (name, counts) =
-            (&self.run_data.name, if counts.is_empty() { "no results" } else { &counts });
-        let why = if comparisons
-            .clone()
-            .any(|was| was.outcome == ComparisonOutcome::Inconclusive && !was.knows_noise)
-        {
-            format!("It takes {FEWEST_VALUES} repeats or more on each side to know the noise.")
-        } else if outcomes.contains_key(&ComparisonOutcome::Inconclusive) {
-            "The noise is too large for so few repeats.".to_owned()
-        } else if outcomes.is_empty() {
-            "Only results with the same parameters, size and ranks are compared.".to_owned()
+        if counts.is_empty() {
+            counts += "no results";
+        }
+
+        let name = &self.run.name;
+        let undirected = undirected_metrics(rows);
+        let mut summary = if has_regression {
+            format!("Worse than {name}: {counts}.")
+        } else if let Some(reason) = why_inconclusive(&comparisons) {
+            format!("The comparison with {name} is inconclusive: {counts}. {reason}")
+        } else if undirected.is_empty() {
+            format!("No worse than {name}: {counts}.")
         } else {
-            String::new()
-        };
-        let mut sentence = match &*why {
-            _ if has_regression => format!("Worse than {name}: {counts}."),
-            "" if undirected.is_empty() => format!("No worse than {name}: {counts}."),
-            "" => format!("Comparison with {name} is incomplete: {counts}."),
-            why => format!("Comparison with {name} is inconclusive: {counts}. {why}"),
+            format!("The comparison with {name} is incomplete: {counts}.")
         };
         if !undirected.is_empty() {
-            sentence +=
-                &format!(" Not judged, for lack of a direction: {}.", first_few(undirected));
+            summary += &format!(" Not judged, for lack of a direction: {}.", first_few(undirected));
         }
-        sentence
+        summary
     }
 }
 
-fn counted_outcome(outcome: ComparisonOutcome, count: usize) -> String {
-    match outcome {
-        ComparisonOutcome::Regression => counted(count, "regression"),
-        ComparisonOutcome::Improvement => counted(count, "improvement"),
-        ComparisonOutcome::WithinNoise => counted(count, "result") + " within noise",
-        ComparisonOutcome::Inconclusive => counted(count, "inconclusive result"),
-        ComparisonOutcome::Unjudged => counted(count, "result") + " not judged",
-    }
+fn may_have_lost_results(task: &TaskSummary) -> bool {
+    let is_loss = |finding: &Finding| {
+        finding.severity == Severity::Error
+            || matches!(finding.code, Code::MissingMetric | Code::CutOff)
+    };
+    task.has_failed() || task.findings.iter().any(is_loss)
 }
 
-fn is_judged(row: &Row) -> bool {
-    row.baseline.is_some_and(|was| was.outcome != ComparisonOutcome::Unjudged)
+fn why_inconclusive(comparisons: &[Comparison]) -> Option<String> {
+    let inconclusive =
+        || comparisons.iter().filter(|it| it.outcome == ComparisonOutcome::Inconclusive);
+    if inconclusive().any(|comparison| !comparison.is_noise_known) {
+        Some(format!("Run both with --repeats {MIN_VALUES} or more to measure the noise."))
+    } else if inconclusive().next().is_some() {
+        Some("The noise is too large for this number of repeats; raise --repeats.".to_owned())
+    } else if comparisons.is_empty() {
+        Some("Only results with the same parameters, size and ranks are compared.".to_owned())
+    } else {
+        None
+    }
 }

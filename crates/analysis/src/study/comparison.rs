@@ -1,18 +1,28 @@
-//! Whether one result has changed by more than its noise.
+//! Decides whether one result has changed by more than its noise.
 
 use rankwise_model::bench::Better;
 use serde::Serialize;
 use statrs::statistics::Statistics;
 
-use super::statistics::{differ, shortfall, steady};
-use super::stragglers::SLOW_REPEAT;
-use super::{Basis, Row};
+use crate::statistics::{means_differ, shortfall, without_outliers};
+use crate::task::Basis;
 
-pub(super) const FEWEST_VALUES: usize = 3;
-/// The least change that counts, and the most that may pass for noise.
-const WITH_REPEATS: (f64, f64) = (0.02, 0.1);
+/// The noise of a result is known from this many values on.
+pub(super) const MIN_VALUES: usize = 3;
+/// A repeat is an outlier from this shortfall on.
+pub(super) const SLOW_REPEAT: f64 = 0.2;
+
+/// The limits for a change, as fractions of the baseline's value.
+struct Thresholds {
+    /// A smaller change is never a regression or an improvement.
+    min_change: f64,
+    /// A larger change that cannot be proven is inconclusive, and not noise.
+    max_noise: f64,
+}
+
+const WITH_REPEATS: Thresholds = Thresholds { min_change: 0.02, max_noise: 0.1 };
 /// The passes of one process agree far better than two processes do.
-const WITHOUT_REPEATS: (f64, f64) = (0.2, 0.05);
+const WITHOUT_REPEATS: Thresholds = Thresholds { min_change: 0.2, max_noise: 0.05 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::Display)]
 #[serde(rename_all = "kebab-case")]
@@ -26,129 +36,127 @@ pub enum ComparisonOutcome {
     Unjudged,
 }
 
+/// One side of a comparison.
+pub(super) struct Sample<'a> {
+    pub median: f64,
+    pub values: &'a [f64],
+    pub basis: Basis,
+}
+
+/// How a result compares with the baseline's.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Comparison {
+    /// The baseline's median.
     pub median: f64,
-    /// Of the median, as a share of the baseline's.
+    /// The change of the median, as a fraction of the baseline's.
     pub change: f64,
     pub outcome: ComparisonOutcome,
-    /// How much worse it is.
+    /// The fraction by which the result is worse.
     #[serde(skip)]
-    pub shortfall: f64,
-    /// Whether that is of the means, since the medians do not show it.
+    pub(super) shortfall: f64,
+    /// The shortfall is that of the means, because the medians do not show it.
     #[serde(skip)]
-    pub is_of_means: bool,
+    pub(super) is_of_means: bool,
+    /// Both sides have enough repeats to estimate the noise between runs.
     #[serde(skip)]
-    pub knows_noise: bool,
+    pub(super) is_noise_known: bool,
 }
 
 impl Comparison {
-    /// Noise alone makes a regression with this `chance`.
-    pub(super) fn new(new: &Row, old: &Row, chance: f64) -> Option<Self> {
-        let (now, median) = (new.median?, old.median?);
-        let change = shortfall(now, median, Better::Lower);
-        let Some(better) = new.better else {
-            return Some(Self {
-                median,
-                change,
-                outcome: ComparisonOutcome::Unjudged,
-                shortfall: 0.0,
-                is_of_means: false,
-                knows_noise: false,
-            });
+    /// Compares two samples. A difference of up to `jitter` is ignored, and noise alone causes a
+    /// regression with the probability `alpha`.
+    pub(super) fn new(
+        new: &Sample,
+        old: &Sample,
+        better: Option<Better>,
+        jitter: f64,
+        alpha: f64,
+    ) -> Self {
+        let unjudged = Self {
+            median: old.median,
+            change: shortfall(new.median, old.median, Better::Lower),
+            outcome: ComparisonOutcome::Unjudged,
+            shortfall: 0.0,
+            is_of_means: false,
+            is_noise_known: false,
         };
-        let has_values = new.values.len().min(old.values.len()) >= FEWEST_VALUES;
-        let knows_noise = has_values && [new, old].iter().all(|row| row.basis == Basis::Repeats);
-        let (least, most_noise) = if knows_noise { WITH_REPEATS } else { WITHOUT_REPEATS };
+        let Some(better) = better else { return unjudged };
+        let has_enough_values = new.values.len().min(old.values.len()) >= MIN_VALUES;
+        let is_noise_known =
+            has_enough_values && new.basis == Basis::Repeats && old.basis == Basis::Repeats;
+        let Thresholds { min_change, max_noise } =
+            if is_noise_known { WITH_REPEATS } else { WITHOUT_REPEATS };
 
-        // One disturbed repeat must not drown a change that all the others show.
-        let [new_steady, old_steady] =
-            [new, old].map(|row| steady(&row.values, better, SLOW_REPEAT));
-        let jitter = new.key.jitter();
-        let tests = [(&new.values, &old.values), (&new_steady, &old_steady)].map(|(new, old)| {
+        let significant_shortfall = |new: &[f64], old: &[f64]| {
             let worse = shortfall(new.mean(), old.mean(), better);
-            let counts = worse.abs() > least && (new.mean() - old.mean()).abs() > jitter;
-            (worse, counts && differ(new, old, chance))
-        });
-        let is_shown = |is_worse: bool| {
-            tests.iter().any(|&(worse, is_real)| is_real && (worse > 0.0) == is_worse)
+            let is_large = worse.abs() > min_change && (new.mean() - old.mean()).abs() > jitter;
+            if is_large && means_differ(new, old, alpha) { worse } else { 0.0 }
         };
-        let (of_medians, of_means) = (shortfall(now, median, better), tests[0].0);
-        let is_of_means = of_medians <= least && of_means > least;
-        let outcome = if !has_values {
+        // One disturbed repeat must not hide a change that all the others show.
+        let [new_steady, old_steady] =
+            [new, old].map(|sample| without_outliers(sample.values, better, SLOW_REPEAT));
+        let of_all = significant_shortfall(new.values, old.values);
+        let of_steady = significant_shortfall(&new_steady, &old_steady);
+
+        let of_medians = shortfall(new.median, old.median, better);
+        let of_means = shortfall(new.values.mean(), old.values.mean(), better);
+        let outcome = if !has_enough_values {
             ComparisonOutcome::Inconclusive
-        } else if is_shown(true) && of_medians.max(of_means) > least {
+        } else if of_all.max(of_steady) > 0.0 && of_medians.max(of_means) > min_change {
             ComparisonOutcome::Regression
-        } else if is_shown(false) && of_medians < -least && of_means < 0.0 {
+        } else if of_all.min(of_steady) < 0.0 && of_medians < -min_change && of_means < 0.0 {
             ComparisonOutcome::Improvement
-        } else if of_medians.abs().max(of_means) > most_noise {
+        } else if of_medians.abs().max(of_means) > max_noise {
             ComparisonOutcome::Inconclusive
         } else {
             ComparisonOutcome::WithinNoise
         };
+        let is_of_means = of_medians <= min_change && of_means > min_change;
         let shortfall = if is_of_means { of_means } else { of_medians };
-        Some(Self { median, change, outcome, shortfall, is_of_means, knows_noise })
+        Self { outcome, shortfall, is_of_means, is_noise_known, ..unjudged }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::study::rows;
-    use crate::{MetricValue, RunData, TaskData, TaskSummary};
+    use ComparisonOutcome::{Inconclusive, Regression, WithinNoise};
+    use rankwise_model::bench::median;
 
-    fn outcome(old: &[f64], new: &[f64], are_passes: bool) -> ComparisonOutcome {
-        let row = |times: &[f64]| {
-            let trial = |parts: &[f64]| {
-                let value = MetricValue {
-                    parts: if are_passes { parts.into() } else { Vec::new() },
-                    ..MetricValue::wall_time(parts[0])
-                };
-                TaskSummary { values: vec![value], ..TaskSummary::new(TaskData::default()) }
-            };
-            let tasks = times.chunks(if are_passes { times.len() } else { 1 }).map(trial).collect();
-            rows(&RunData { tasks, ..RunData::default() }).remove(0)
-        };
-        Comparison::new(&row(new), &row(old), 0.01).unwrap().outcome
+    use super::*;
+    use crate::task::MetricValue;
+
+    /// Compares wall times.
+    fn outcome(old: &[f64], new: &[f64], basis: Basis) -> ComparisonOutcome {
+        let [old, new] = [old, new].map(|values| Sample {
+            median: median(values.to_vec()).unwrap(),
+            values,
+            basis,
+        });
+        let jitter = MetricValue::wall_time(0.0).key.jitter();
+        Comparison::new(&new, &old, Some(Better::Lower), jitter, 0.01).outcome
     }
 
     #[test]
     fn outliers_neither_hide_a_regression_nor_make_an_improvement() {
+        let outcome = |old: &[f64], new: &[f64]| outcome(old, new, Basis::Repeats);
         let old = [10.0, 10.1, 9.9];
-        assert_eq!(outcome(&old, &[20.0, 20.1, 90.0], false), ComparisonOutcome::Regression);
-        assert_eq!(
-            outcome(&[10.0, 10.1, 9.9, 50.0], &[20.0, 20.1, 20.2], false),
-            ComparisonOutcome::Regression
-        );
-        assert_eq!(
-            outcome(&[10.5; 10], &[&[10.0; 11][..], &[100.0; 9]].concat(), false),
-            ComparisonOutcome::Regression
-        );
-        assert_eq!(
-            outcome(&old, &[10.0, 10.1, 9.9, 30.0, 30.0], false),
-            ComparisonOutcome::Inconclusive
-        );
+        assert_eq!(outcome(&old, &[20.0, 20.1, 90.0]), Regression);
+        assert_eq!(outcome(&[10.0, 10.1, 9.9, 50.0], &[20.0, 20.1, 20.2]), Regression);
+        assert_eq!(outcome(&[10.5; 10], &[&[10.0; 11][..], &[100.0; 9]].concat()), Regression);
+        assert_eq!(outcome(&old, &[10.0, 10.1, 9.9, 30.0, 30.0]), Inconclusive);
     }
 
     #[test]
     fn a_slower_start_is_no_regression_of_wall_time() {
         let against =
-            |time: f64| outcome(&[0.010, 0.011, 0.012], &[time, time, time + 0.001], false);
-        assert_eq!([0.002, 0.2].map(against), [ComparisonOutcome::Inconclusive; 2]);
-        assert_eq!(against(0.3), ComparisonOutcome::Regression);
+            |time| outcome(&[0.010, 0.011, 0.012], &[time, time, time + 0.001], Basis::Repeats);
+        assert_eq!([0.002, 0.2, 0.3].map(against), [Inconclusive, Inconclusive, Regression]);
     }
 
     #[test]
     fn steady_passes_do_not_show_the_noise_between_runs() {
         let against =
-            |time: f64| outcome(&[10.0, 10.01, 9.99], &[time, time + 0.01, time - 0.01], true);
-        assert_eq!(
-            [10.3, 11.0, 13.0].map(against),
-            [
-                ComparisonOutcome::WithinNoise,
-                ComparisonOutcome::Inconclusive,
-                ComparisonOutcome::Regression
-            ]
-        );
+            |time| outcome(&[10.0, 10.01, 9.99], &[time, time + 0.01, time - 0.01], Basis::Passes);
+        assert_eq!([10.3, 11.0, 13.0].map(against), [WithinNoise, Inconclusive, Regression]);
     }
 }

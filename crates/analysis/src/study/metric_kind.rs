@@ -1,4 +1,4 @@
-//! Whether a result measures speed. Only such a result can be slow.
+//! Tells whether a result measures speed. Only such a result can be slow.
 
 use std::sync::LazyLock;
 
@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rankwise_model::bench::Better;
 use regex::Regex;
 
-use super::MetricValue;
+use crate::task::MetricValue;
 
 const TIME_UNITS: [&str; 21] = [
     "ns",
@@ -103,7 +103,7 @@ const SHORT_AMOUNT_WORDS: [&str; 8] = ["b", "j", "w", "kw", "steps", "epochs", "
 /// Beside one of these words an amount may be part of a speed, as in `100 iterations took`.
 const SPEED_HINTS: [&str; 8] = ["took", "rate", "bw", "perf", "s", "ms", "sec", "second"];
 
-/// How a metric's pattern writes white space.
+/// The ways in which a metric's pattern can write white space.
 static SPACES: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?:\\s| )[*+?]?").expect("the pattern is valid"));
 
@@ -115,21 +115,21 @@ static LABEL_AND_UNIT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum MetricKind {
+pub(super) enum MetricKind {
     /// A time or a rate.
     Speed,
     /// A loss, an accuracy or a share, which has nothing to do with speed.
     Quality,
     /// A size, an energy or a count, which more ranks are not expected to divide.
     Amount,
-    /// Nothing says which. It is never called slow, but it has a curve in a scaling study, because
+    /// A metric of no recognisable kind. It is never called slow, but it has a curve in a scaling study, because
     /// there the job itself says that it measures speed.
     Unknown,
 }
 
 impl MetricKind {
-    /// What the job declares decides: `weak-scaling`, then the unit. Without them the metric's name
-    /// counts, and last the words that the program prints around the number.
+    /// Classifies a metric by its `weak-scaling`, else by its unit, else by its name, and last by
+    /// the words that the program prints around the number.
     pub(super) fn of(value: &MetricValue) -> Self {
         if value.key.benchmark.is_some() || value.weak_scaling.is_some() {
             return Self::Speed;
@@ -140,7 +140,7 @@ impl MetricKind {
             .unwrap_or_else(|| if is_amount(value) { Self::Amount } else { Self::Unknown })
     }
 
-    /// Whether a scaling study gives the metric a curve and an efficiency.
+    /// Checks that a scaling study gives the metric a curve and an efficiency.
     pub(super) fn may_be_speed(self) -> bool {
         matches!(self, Self::Speed | Self::Unknown)
     }
@@ -173,7 +173,7 @@ impl MetricKind {
     }
 }
 
-/// It is asked last, because `mem_time` and `MB/s` also have the word for an amount.
+/// Checks for a size, an energy or a count. This comes last, because `mem_time` and `MB/s` also have the word for an amount.
 fn is_amount(value: &MetricValue) -> bool {
     let pattern = SPACES.replace_all(value.pattern.as_deref().unwrap_or_default(), " ");
     let printed = LABEL_AND_UNIT.captures(&pattern);
@@ -189,14 +189,14 @@ fn is_amount(value: &MetricValue) -> bool {
     let hints_at_speed =
         |text: &String| has_word(text, &TIME_NAMES) || has_word(text, &SPEED_HINTS);
     // Where more is better, a name such as `mem` stands for a bandwidth, and only units count.
-    let telling = if value.better == Some(Better::Higher) { &texts[..2] } else { &texts[..] };
+    let relevant = if value.better == Some(Better::Higher) { &texts[..2] } else { &texts[..] };
     !texts.iter().any(hints_at_speed)
-        && telling
+        && relevant
             .iter()
             .any(|text| has_word(text, &AMOUNT_WORDS) || SHORT_AMOUNT_WORDS.contains(&text.trim()))
 }
 
-/// The direction tells `ms/step`, which is a time, from `ns/day`, which is a rate.
+/// Checks for a unit of time or of a rate. The direction tells `ms/step`, which is a time, from `ns/day`, which is a rate.
 fn is_unit_of_speed(unit: &str, better: Better) -> bool {
     let is_time = |part: &str| {
         let part = part.trim();
@@ -219,7 +219,7 @@ mod tests {
     use MetricKind::{Amount, Quality, Speed, Unknown};
 
     use super::*;
-    use crate::MetricKey;
+    use crate::task::MetricKey;
 
     #[test]
     fn only_times_and_rates_measure_speed() {

@@ -1,77 +1,90 @@
-//! What runs have to say for or against single nodes.
+//! Collects what runs have found out about single nodes, for their acceptance.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 use rankwise_model::check::{CheckMetric, NODE_NAME, NodeCheck, Part, PartKind, Rating};
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::job::State;
 
-use super::{RunData, TaskSummary};
-use crate::Acceptance;
+use super::run::RunData;
+use crate::acceptance::Acceptance;
+use crate::task::{MetricValue, TaskSummary};
 
-pub(super) fn acceptance(runs: &[RunData]) -> Option<Acceptance> {
-    let mut all = HashMap::<_, Vec<NodeCheck>>::new();
-    for run_data in runs.iter().sorted_by_key(|run_data| run_data.started) {
-        for (host, later) in run_data
-            .tasks
-            .iter()
-            .flat_map(node_checks)
-            .into_group_map_by(|checkup| checkup.host.clone())
-        {
-            let known = all.entry(host).or_default();
-            known.iter_mut().for_each(|earlier| forget_retested(earlier, &later));
+/// The exit codes for bad input, and for a program that cannot be run or found. They are not the
+/// node's fault.
+const USER_ERRORS: [i32; 3] = [2, 126, 127];
+
+/// Judges all nodes that the runs have tested. Returns `None` if there are none.
+pub(super) fn judge_nodes(runs: &[RunData]) -> Option<Acceptance> {
+    let mut by_host = HashMap::<_, Vec<NodeCheck>>::new();
+    for run in runs.iter().sorted_by_key(|run| run.started) {
+        let checks = run.tasks.iter().flat_map(node_checks);
+        for (host, later) in checks.into_group_map_by(|check| check.host.clone()) {
+            let known = by_host.entry(host).or_default();
+            for earlier in known.iter_mut() {
+                remove_retested(earlier, &later);
+            }
             known.extend(later);
         }
     }
-    (!all.is_empty()).then(|| Acceptance::judge(all.into_values().flatten()))
+    (!by_host.is_empty()).then(|| Acceptance::judge(by_host.into_values().flatten()))
 }
 
-/// Only a whole test of the same part replaces what an earlier run has said of it.
-fn forget_retested(earlier: &mut NodeCheck, later: &[NodeCheck]) {
-    let tested =
-        || later.iter().flat_map(|checkup| &checkup.parts).filter(|part| part.untested.is_none());
-    earlier.parts.retain(|old| !tested().any(|new| (new.kind, &new.name) == (old.kind, &old.name)));
-    earlier.fittings.take_if(|_| later.iter().any(|checkup| checkup.fittings.is_some()));
+/// Removes what a later run has tested again. Only a complete test of a part replaces an earlier one.
+fn remove_retested(earlier: &mut NodeCheck, later: &[NodeCheck]) {
+    let tested = || later.iter().flat_map(|it| &it.parts).filter(|part| part.untested.is_none());
+    earlier.parts.retain(|old| !tested().any(|new| new.kind == old.kind && new.name == old.name));
+    if later.iter().any(|check| check.inventory.is_some()) {
+        earlier.inventory = None;
+    }
 }
 
-/// A task that was given one node speaks of it, whatever it ran.
-fn node_checks(trial: &TaskSummary) -> Vec<NodeCheck> {
-    let Some(host) = trial.params.get(NODE_NAME) else { return trial.node_checks.clone() };
-    let mut all = trial.node_checks.clone();
-    let task = as_part(trial);
-    let is_said = !all.is_empty()
-        && task.ratings.is_empty()
-        && (task.findings.is_empty() || !Acceptance::judge(all.clone()).is_passed());
-    all.extend((!is_said).then(|| NodeCheck { parts: vec![task], ..NodeCheck::default() }));
-    all.into_iter().map(|checkup| NodeCheck { host: host.to_owned(), ..checkup }).collect()
+/// Returns a task's checks. A task that was given one node is a test of that node, whatever it ran.
+fn node_checks(task: &TaskSummary) -> Vec<NodeCheck> {
+    let mut checks = task.node_checks.clone();
+    let Some(host) = task.params.get(NODE_NAME) else { return checks };
+    let part = as_part(task);
+    // The task's own outcome adds nothing if its checks already say the same.
+    let is_redundant = !checks.is_empty()
+        && part.ratings.is_empty()
+        && (part.findings.is_empty() || !Acceptance::judge(checks.clone()).is_passed());
+    if !is_redundant {
+        checks.push(NodeCheck { parts: vec![part], ..NodeCheck::default() });
+    }
+    checks.into_iter().map(|check| NodeCheck { host: host.to_owned(), ..check }).collect()
 }
 
-fn as_part(trial: &TaskSummary) -> Part {
+fn as_part(task: &TaskSummary) -> Part {
     let mut part = Part { kind: PartKind::Task, name: "task".to_owned(), ..Part::default() };
-    let outcome = trial.outcome.to_string();
-    // Bad input and a missing program are not the node's faults. Dying under the task is.
-    let has_died = trial.outcome.state == State::Lost && trial.folder.is_some();
-    match (if has_died { State::Failed } else { trial.outcome.state }, trial.outcome.exit_code) {
-        (State::Succeeded, _) => {
-            let of_hpl =
-                trial.values.iter().filter(|value| value.key.benchmark.as_deref() == Some("hpl"));
-            let rating = |value: &super::MetricValue| {
-                Some(Rating { value: value.median?, metric: value.size.clone()?, limit: None })
-            };
-            let best = of_hpl.filter_map(rating).max_by(|a, b| a.value.total_cmp(&b.value));
-            part.ratings.extend(best.map(|best| (CheckMetric::Hpl, best)));
-        }
-        (State::Failed | State::TimedOut, None | Some(..=1 | 3..=125 | 128..)) => {
-            part.findings.push(Finding::new(
-                Severity::Error,
-                Code::FailedTask,
-                "",
-                outcome,
-                format!("rankwise status --task {} --log shows why.", trial.index.unwrap_or(0)),
-            ));
-        }
-        _ => part.untested = Some(outcome),
+    let has_failed = match task.outcome.state {
+        State::Failed | State::TimedOut => true,
+        // A task that was lost after it had started has died with its node.
+        State::Lost => task.folder.is_some(),
+        _ => false,
+    };
+    let is_user_error = task.outcome.exit_code.is_some_and(|code| USER_ERRORS.contains(&code));
+    if task.outcome.state == State::Succeeded {
+        part.ratings.extend(best_hpl(&task.values).map(|best| (CheckMetric::Hpl, best)));
+    } else if has_failed && !is_user_error {
+        let message = task.outcome.to_string();
+        let advice = task.log_advice().unwrap_or_default();
+        part.findings.push(Finding::new(
+            Severity::Error,
+            Code::FailedTask,
+            Subject::default(),
+            message,
+            advice,
+        ));
+    } else {
+        part.untested = Some(task.outcome.to_string());
     }
     part
+}
+
+fn best_hpl(values: &[MetricValue]) -> Option<Rating> {
+    let of_hpl = values.iter().filter(|value| value.role == CheckMetric::Hpl.role());
+    let ratings = of_hpl
+        .filter_map(|it| Some(Rating { value: it.median?, metric: it.size.clone()?, limit: None }));
+    ratings.max_by(|a, b| a.value.total_cmp(&b.value))
 }

@@ -1,174 +1,172 @@
-//! A run's results: one for each point and metric, over its repeats.
+//! A run's results: one row for each set of parameters and each metric, pooled over the repeats.
 
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_model::bench::{Better, Measurement, WeakScaling, median};
+use rankwise_model::bench::{Better, Measurement, Role, WeakScaling, median};
 use rankwise_model::job::State;
 use rankwise_model::run::Run;
 use serde::Serialize;
 
-use super::comparison::Comparison;
-use super::statistics::{Interval, interval};
-use super::{MetricKey, MetricKind, MetricValue, Params, RunData, TaskData, TaskSummary};
+use super::comparison::{Comparison, Sample};
+use super::metric_kind::MetricKind;
+use super::run::RunData;
+use crate::params::Params;
+use crate::statistics::Interval;
+use crate::task::{Basis, MetricKey, MetricValue, TaskData, TaskSummary};
 
-/// What a median is taken over.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Basis {
-    Repeats,
-    Ranks,
-    Passes,
-}
-
+/// One result of a run.
 #[derive(Debug, Clone, Serialize)]
 pub struct Row {
     pub run: String,
     pub params: Params,
-    /// `None` unless the run's tasks ran several versions of the code, which are never pooled.
+    /// The version of the code, if the run's tasks ran several. Versions are never pooled.
     pub code_version: Option<u32>,
     pub ranks: Option<u32>,
     #[serde(flatten)]
     pub key: MetricKey,
     pub size: Option<String>,
     pub better: Option<Better>,
-    /// `None` if a check failed.
+    /// The median of `values`, or `None` if a check failed.
     pub median: Option<f64>,
     pub basis: Basis,
     pub values: Vec<f64>,
-    /// How many tasks had these parameters and this code, whatever became of them.
+    /// The number of tasks with these parameters and this code, however they ended.
     pub repeats: usize,
-    /// How many of them gave a value.
     pub repeats_with_value: usize,
     pub interval: Option<Interval>,
-    /// Highest minus lowest, as a share of the median.
+    /// The highest minus the lowest value, as a fraction of the median.
     pub spread: Option<f64>,
     pub share_of_limit: Option<f64>,
     pub in_cache: bool,
     /// The causes for which a GPU was throttled in any repeat.
     pub throttled: Vec<&'static str>,
     pub baseline: Option<Comparison>,
-    /// Whether it is that of a typical rank, where each has its own.
+    /// Each rank measured its own value, and the median is that of a typical rank.
     pub is_per_rank: bool,
-    /// Whether the run is judged by it. Wall time is only where there is nothing better, and the
+    /// The run is judged by this row. Wall time counts only if there is nothing better, and the
     /// parts of a step only explain the whole.
     #[serde(skip)]
-    pub is_headline: bool,
+    pub(super) is_headline: bool,
     #[serde(skip)]
-    pub(crate) kind: MetricKind,
+    pub(super) role: Role,
     #[serde(skip)]
-    pub weak_scaling: Option<WeakScaling>,
-    /// The places of the trials that it comes from.
+    pub(super) kind: MetricKind,
     #[serde(skip)]
-    pub tasks: Vec<usize>,
+    pub(super) weak_scaling: Option<WeakScaling>,
+    /// The positions of the tasks that the row comes from.
+    #[serde(skip)]
+    pub(super) tasks: Vec<usize>,
 }
 
-type KeyAndSize<'a> = (&'a MetricKey, &'a Option<String>);
-
-/// The trials that may be pooled, because they had the same parameters and ran the same code.
+/// The tasks that may be pooled, because they had the same parameters and ran the same code.
 #[derive(Default)]
 struct Repeats<'a> {
-    tasks: usize,
-    /// For each result and size, its values and the places of their trials.
-    results: IndexMap<KeyAndSize<'a>, Vec<(usize, &'a MetricValue)>>,
+    count: usize,
+    by_key_and_size: IndexMap<(&'a MetricKey, &'a Option<String>), Vec<Repeat<'a>>>,
+}
+
+struct Repeat<'a> {
+    /// The position of the task in its run.
+    task: usize,
+    value: &'a MetricValue,
 }
 
 /// Returns the rows of a run of `bench`, with the ranks' results pooled.
 pub fn bench_rows(run: &Run) -> Vec<Row> {
-    rows(&RunData {
-        tasks: vec![TaskSummary::new(TaskData::of_benchmarks(run))],
-        ..RunData::default()
-    })
+    rows_of_task(TaskData::of_benchmarks(run))
 }
 
 /// Returns the row of one measurement, pooled with no other.
 pub fn measurement_row(measurement: &Measurement) -> Row {
-    let mut data = TaskData::default();
-    data.results.push(measurement.clone());
-    rows(&RunData { tasks: vec![TaskSummary::new(data)], ..RunData::default() }).remove(0)
+    rows_of_task(TaskData { results: vec![measurement.clone()], ..TaskData::default() }).remove(0)
 }
 
-pub(super) fn rows(run_data: &RunData) -> Vec<Row> {
-    let mut points = IndexMap::<_, BTreeMap<_, Repeats>>::new();
-    for (place, trial) in run_data.tasks.iter().enumerate() {
-        let repeats =
-            points.entry(&trial.params).or_default().entry(trial.code_version).or_default();
-        repeats.tasks += usize::from(trial.index.is_some());
-        if trial.outcome.state == State::Succeeded {
-            for value in &trial.values {
-                repeats.results.entry((&value.key, &value.size)).or_default().push((place, value));
+fn rows_of_task(data: TaskData) -> Vec<Row> {
+    rows(&RunData { tasks: vec![TaskSummary::new(data)], ..RunData::default() })
+}
+
+pub(super) fn rows(run: &RunData) -> Vec<Row> {
+    let mut by_params = IndexMap::<_, BTreeMap<_, Repeats>>::new();
+    for (position, task) in run.tasks.iter().enumerate() {
+        let by_version = by_params.entry(&task.params).or_default();
+        let repeats = by_version.entry(task.code_version).or_default();
+        repeats.count += usize::from(task.index.is_some());
+        if task.outcome.state == State::Succeeded {
+            for value in &task.values {
+                let values = repeats.by_key_and_size.entry((&value.key, &value.size)).or_default();
+                values.push(Repeat { task: position, value });
             }
         }
     }
-    let mut rows = points
-        .values()
-        .flat_map(BTreeMap::values)
-        .flat_map(|repeats| repeats.results.values().map(|own| row(run_data, own, repeats.tasks)))
-        .collect_vec();
+    let mut rows = Vec::new();
+    for repeats in by_params.values().flat_map(BTreeMap::values) {
+        rows.extend(repeats.by_key_and_size.values().map(|it| Row::new(run, it, repeats.count)));
+    }
     if rows.iter().any(|row| row.is_headline && !row.key.is_wall_time()) {
-        rows.iter_mut().for_each(|row| row.is_headline &= !row.key.is_wall_time());
+        for row in rows.iter_mut().filter(|row| row.key.is_wall_time()) {
+            row.is_headline = false;
+        }
     }
     rows
 }
 
-fn row(run_data: &RunData, repeats: &[(usize, &MetricValue)], tasks: usize) -> Row {
-    let (place, first) = repeats[0];
-    let medians: Option<Vec<_>> = repeats.iter().map(|(_, value)| value.median).collect();
-    let median = medians.clone().and_then(median);
-    let basis = if repeats.len() == 1 { first.basis() } else { Basis::Repeats };
-    let values =
-        if basis == Basis::Repeats { medians.unwrap_or_default() } else { first.parts.clone() };
-    let range = values.iter().copied().minmax().into_option().filter(|_| values.len() > 1);
-    let is_part = first.key.benchmark.is_some()
-        && ["compute-", "exchange-"].iter().any(|part| first.key.metric.starts_with(part));
-    Row {
-        run: run_data.name.clone(),
-        params: run_data.tasks[place].params.clone(),
-        code_version: run_data.tasks[place].code_version,
-        ranks: run_data.tasks[place].ranks,
-        key: first.key.clone(),
-        size: first.size.clone(),
-        better: first.better,
-        median,
-        basis,
-        interval: interval(&values).filter(|_| basis != Basis::Ranks),
-        spread: range
-            .zip(median)
-            .map(|((low, high), median)| (high - low) / median.abs())
-            .filter(|spread| spread.is_finite()),
-        share_of_limit: median.zip(first.limit).map(|(median, limit)| median / limit),
-        values,
-        // Another tool's file has no tasks, and one launch may measure the same thing twice.
-        repeats: tasks.max(repeats.len()),
-        repeats_with_value: repeats.iter().filter(|(_, value)| value.median.is_some()).count(),
-        in_cache: repeats.iter().any(|(_, value)| value.in_cache),
-        throttled: repeats
-            .iter()
-            .flat_map(|(_, value)| &value.throttled)
-            .copied()
-            .unique()
-            .collect(),
-        kind: MetricKind::of(first),
-        weak_scaling: first.weak_scaling,
-        baseline: None,
-        is_per_rank: first.is_of_ranks,
-        is_headline: first.better.is_some() && !is_part,
-        tasks: repeats.iter().map(|&(place, _)| place).collect(),
+impl Row {
+    fn new(run: &RunData, repeats: &[Repeat], task_count: usize) -> Self {
+        let first = repeats[0].value;
+        let task = &run.tasks[repeats[0].task];
+        let all = || repeats.iter().map(|repeat| repeat.value);
+        // One failed check leaves the row without values.
+        let medians: Vec<_> =
+            all().map(|value| value.median).collect::<Option<_>>().unwrap_or_default();
+        let median = median(medians.iter().copied());
+        let basis = if repeats.len() == 1 { first.basis() } else { Basis::Repeats };
+        let values = if basis == Basis::Repeats { medians } else { first.parts.clone() };
+        let is_part_of_step = matches!(first.role, Role::Computation | Role::Exchange);
+        Self {
+            run: run.name.clone(),
+            params: task.params.clone(),
+            code_version: task.code_version,
+            ranks: task.ranks,
+            key: first.key.clone(),
+            size: first.size.clone(),
+            better: first.better,
+            median,
+            basis,
+            interval: if basis == Basis::Ranks { None } else { Interval::of(&values) },
+            spread: median.and_then(|median| spread(&values, median)),
+            share_of_limit: median.zip(first.limit).map(|(median, limit)| median / limit),
+            values,
+            // Another tool's file has no tasks, and one launch may measure the same thing twice.
+            repeats: task_count.max(repeats.len()),
+            repeats_with_value: all().filter(|value| value.median.is_some()).count(),
+            in_cache: all().any(|value| value.in_cache),
+            throttled: all().flat_map(|value| &value.throttled).copied().unique().collect(),
+            baseline: None,
+            is_per_rank: first.is_per_rank,
+            is_headline: first.better.is_some() && !is_part_of_step,
+            role: first.role,
+            kind: MetricKind::of(first),
+            weak_scaling: first.weak_scaling,
+            tasks: repeats.iter().map(|repeat| repeat.task).collect(),
+        }
+    }
+
+    pub(super) fn sample(&self) -> Option<Sample<'_>> {
+        Some(Sample { median: self.median?, values: &self.values, basis: self.basis })
+    }
+
+    /// Returns the position of the task whose value is nearest to the median.
+    pub(super) fn typical_task(&self) -> usize {
+        let distances = self.values.iter().map(|value| (value - self.median.unwrap_or(0.0)).abs());
+        let nearest = self.tasks.iter().zip(distances).min_by(|(_, a), (_, b)| a.total_cmp(b));
+        nearest.map_or(self.tasks[0], |(&task, _)| task)
     }
 }
 
-impl Row {
-    /// The trial that is nearest to the median.
-    pub(super) fn typical_trial(&self) -> usize {
-        let distance = |at: &usize| {
-            self.values
-                .get(*at)
-                .zip(self.median)
-                .map_or(0.0, |(value, median)| (value - median).abs())
-        };
-        self.tasks
-            [(0..self.tasks.len()).min_by(|a, b| distance(a).total_cmp(&distance(b))).unwrap_or(0)]
-    }
+fn spread(values: &[f64], median: f64) -> Option<f64> {
+    let (low, high) = values.iter().minmax().into_option()?;
+    let spread = (high - low) / median.abs();
+    (values.len() > 1 && spread.is_finite()).then_some(spread)
 }

@@ -162,7 +162,7 @@ impl DeviceTest {
             ratings: RATED.iter().filter_map(rating).collect(),
             tested_memory: verified(Role::MemoryTest).map(|result| result.size.clone()),
             during_burn: verified(Role::Burn).and_then(|result| result.conditions.clone()),
-            service: ras_state,
+            ras: ras_state,
             findings: findings.unique_by(|finding| (finding.code, finding.severity)).collect(),
             untested,
         }

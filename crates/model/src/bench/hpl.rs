@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HplResult {
-    /// Whether it is HPL-MxP's, which refines a solution of lower precision.
+    /// The result is from HPL-MxP, which refines a solution of lower precision.
     pub is_mixed: bool,
     /// HPL's code for the algorithm, or the format that HPL-MxP factorises in.
     pub variant: String,
@@ -13,11 +13,11 @@ pub struct HplResult {
     pub p: u64,
     pub q: u64,
     pub seconds: Option<f64>,
-    /// With the refinement. It counts only if the result has `passed`.
+    /// The rate, including HPL-MxP's refinement. It counts only if the result has `passed`.
     pub gflop_per_s: f64,
-    /// The scaled one, unless it was not a number.
+    /// The scaled residual, unless it was not a number.
     pub residual: Option<f64>,
-    /// `None` where the residual was not checked.
+    /// The outcome of the residual check, if there was one.
     pub passed: Option<bool>,
 }
 

@@ -8,7 +8,7 @@ use super::role::Role;
 use crate::hardware::{DeviceId, PciAddress};
 use crate::telemetry::Conditions;
 
-/// Decimal throughout: a GB is 10^9 bytes.
+/// The unit of a benchmark's result. Prefixes are decimal: a GB is 10^9 bytes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 pub enum Unit {
     #[serde(rename = "GB/s")]
@@ -17,7 +17,7 @@ pub enum Unit {
     #[serde(rename = "GFLOP/s")]
     #[strum(to_string = "GFLOP/s")]
     GflopPerS,
-    /// Billions of what the metric names.
+    /// Billions of the items that the metric names, per second.
     #[serde(rename = "G/s")]
     #[strum(to_string = "G/s")]
     BillionsPerS,
@@ -45,6 +45,7 @@ pub enum Better {
 }
 
 impl Better {
+    /// Orders two values so that the better one comes first.
     pub fn best_first(self, one: f64, other: f64) -> Ordering {
         if self == Self::Lower { one.total_cmp(&other) } else { other.total_cmp(&one) }
     }
@@ -68,16 +69,16 @@ pub struct Measurement {
     pub host: String,
     pub device: DeviceId,
     pub pci: Option<PciAddress>,
-    /// Whose it is, where several ranks measured at once.
+    /// The rank that measured it, if several ranks measured at once.
     pub rank: Option<u32>,
-    /// How many there were, if it is the result of all together.
+    /// The number of ranks, if it is the result of all of them together.
     pub ranks: Option<u32>,
     /// The problem's size, for people: `2^28`, `8192x8192`, `512 MiB`.
     pub size: String,
     /// The kernel or library routine that did the work.
     pub method: String,
     pub unit: Unit,
-    /// Whether the output passed its check. Only then is there a rate.
+    /// The output passed its check. Only then is there a rate.
     pub verified: bool,
     #[serde(flatten)]
     pub rate: Option<Rate>,
@@ -85,9 +86,9 @@ pub struct Measurement {
     pub limit: Option<f64>,
     /// The data is too small to leave the last-level cache, so the rate is not the memory's.
     pub in_cache: bool,
-    /// Where the device can be sampled.
+    /// The device's state during the passes, if it can be sampled.
     pub conditions: Option<Conditions>,
-    /// The share of the time for which its threads were ready to run, and another had their core.
+    /// The fraction of the time that its threads waited in the run queue.
     pub core_wait: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shoc: Vec<ShocRow>,
@@ -119,7 +120,7 @@ pub struct ShocRow {
     pub test: String,
     pub atts: String,
     pub unit: String,
-    /// Its value is this times the result's, or if it `is_reciprocal`, this over the result's.
+    /// SHOC's value is this factor times the result, or divided by the result if `is_reciprocal`.
     pub factor: f64,
     pub is_reciprocal: bool,
     /// The time for copying the problem to the device and back, over that for solving it.
@@ -127,18 +128,16 @@ pub struct ShocRow {
 }
 
 impl Measurement {
-    /// The median as a fraction of the hardware's limit.
+    /// Returns the median as a fraction of the hardware's limit.
     pub fn share_of_limit(&self) -> Option<f64> {
         Some(self.rate.as_ref()?.median / self.limit?)
     }
 
-    /// The median for each watt that the device drew, where it ran long enough to tell.
+    /// Returns the median per watt, if the device ran long enough for its power to settle.
     pub fn per_watt(&self) -> Option<f64> {
-        let is_own_rate = self.unit.better() == Better::Higher && self.ranks.is_none();
-        Some(
-            self.rate.as_ref()?.median
-                / self.conditions.as_ref().filter(|_| is_own_rate)?.settled_power_w()?,
-        )
+        let is_rate_of_one_device = self.unit.better() == Better::Higher && self.ranks.is_none();
+        let watts = self.conditions.as_ref()?.settled_power_w()?;
+        is_rate_of_one_device.then_some(self.rate.as_ref()?.median / watts)
     }
 }
 
@@ -148,19 +147,19 @@ pub struct Rate {
     pub median: f64,
     /// Every pass, in the order in which they ran.
     pub passes: Vec<f64>,
-    /// Back-to-back runs timed together as one pass.
+    /// The number of back-to-back runs that are timed together as one pass.
     pub runs_per_pass: u32,
 }
 
 impl Rate {
-    /// `None` without passes, or if one is not a positive, finite number.
+    /// Returns `None` without passes, or if one is not a positive, finite number.
     pub fn from_passes(passes: Vec<f64>, runs_per_pass: u32) -> Option<Self> {
         let are_rates = passes.iter().all(|rate| rate.is_finite() && *rate > 0.0);
-        let median = median(passes.iter().copied()).filter(|_| are_rates)?;
-        Some(Self { median, passes, runs_per_pass })
+        let median = median(passes.iter().copied())?;
+        are_rates.then_some(Self { median, passes, runs_per_pass })
     }
 
-    /// Fastest minus slowest pass, as a fraction of the median. One pass has no spread.
+    /// Returns the fastest minus the slowest pass, as a fraction of the median. One pass has no spread.
     pub fn spread(&self) -> Option<f64> {
         let fastest = self.passes.iter().copied().fold(f64::MIN, f64::max);
         let slowest = self.passes.iter().copied().fold(f64::MAX, f64::min);

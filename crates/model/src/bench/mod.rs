@@ -2,12 +2,14 @@
 
 mod hpl;
 mod measurement;
+mod mpi_family;
 mod precision;
-mod ranks;
 mod role;
+mod scaling;
 
 pub use hpl::HplResult;
 pub use measurement::{Better, Measurement, Rate, ShocRow, Unit, median};
+pub use mpi_family::MpiFamily;
 pub use precision::Precision;
-pub use ranks::{MpiFamily, Scaling, WeakScaling, squarest};
 pub use role::Role;
+pub use scaling::{Scaling, WeakScaling, squarest};

@@ -24,6 +24,6 @@ pub enum Precision {
     Tf32,
     F16,
     Bf16,
-    /// E4M3.
+    /// The 8-bit format E4M3.
     Fp8,
 }

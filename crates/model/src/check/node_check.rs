@@ -1,4 +1,4 @@
-//! What `check` has seen of a node. The verdict comes later, when all nodes can be compared.
+//! What `check` measured on a node. The verdict comes later, when all nodes can be compared.
 
 use std::collections::BTreeMap;
 
@@ -8,38 +8,32 @@ use crate::bench::{Role, Unit};
 use crate::finding::Finding;
 use crate::telemetry::Conditions;
 
-/// The resource, and so the parameter, by which a task has one node for itself.
+/// The name of the resource, and so of the parameter, that gives a task one particular node.
 pub const NODE_NAME: &str = "node-name";
 
-/// One process's share of a node: all of it, unless the launcher has dealt the GPUs out.
+/// What one process tested: the whole node, unless the launcher divided its GPUs among ranks.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeCheck {
-    /// As the scheduler names it.
+    /// The scheduler's name for the node.
     pub host: String,
     pub parts: Vec<Part>,
-    /// `None` where another process tells of them.
-    pub fittings: Option<NodeInventory>,
+    /// Only one process on each node records the inventory.
+    #[serde(rename = "fittings")]
+    pub inventory: Option<NodeInventory>,
     pub expected: Expectations,
 }
 
-/// What a node has, tested or not.
+/// The hardware that a node has, whether or not it was tested.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeInventory {
     pub processor: String,
     pub cores: u32,
     pub memory_gib: u32,
     pub gpus: u32,
-    /// As `mlx5_0:1`.
+    /// The names of the fabric ports that are down, such as `mlx5_0:1`.
     pub ports_down: Vec<String>,
     pub ports_up: u32,
     pub fabric_gbit_per_s: u32,
-}
-
-impl NodeInventory {
-    /// Of a node with the same modules, since kernels and firmware keep more or less.
-    pub fn least_like_memory_gib(&self) -> u32 {
-        self.memory_gib.saturating_sub(1 + self.memory_gib / 100)
-    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,48 +41,50 @@ impl NodeInventory {
 pub enum PartKind {
     #[default]
     Gpu,
-    /// With the host's memory.
+    /// The CPU together with the host's memory.
     Cpu,
     /// The whole node, as seen through a job's task.
     Task,
 }
 
+/// The results of one GPU, one CPU or one task.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Part {
     pub kind: PartKind,
-    /// A GPU's PCI address, where it has one.
+    /// The name in the table, which for a GPU is its PCI address if it has one.
     pub name: String,
     pub uuid: Option<String>,
     pub model: String,
-    /// Multiprocessors or cores. Parts are alike if these and their models are.
+    /// The number of multiprocessors or cores. Parts are compared if it and their model are equal.
     pub units: u32,
     pub ratings: BTreeMap<CheckMetric, Rating>,
-    /// How much memory has passed the pattern test.
+    /// The amount of memory that has passed the pattern test.
     pub tested_memory: Option<String>,
     pub during_burn: Option<Conditions>,
-    pub service: RasState,
-    /// An error is a failure.
+    #[serde(rename = "service")]
+    pub ras: RasState,
+    /// Any error among the findings makes the part fail.
     pub findings: Vec<Finding>,
-    /// Why not all tests have run.
+    /// The reason why not all tests have run.
     pub untested: Option<String>,
 }
 
-/// What a GPU's driver says of its set-up and its wear.
+/// A GPU's settings and its state of reliability, availability and serviceability (RAS).
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RasState {
     pub driver: Option<String>,
     pub vbios: Option<String>,
     pub power_limit_w: Option<f64>,
-    /// Since the driver was loaded.
+    /// The uncorrected ECC errors since the driver was loaded.
     pub uncorrected_errors: Option<u64>,
     pub repair: Option<Repair>,
-    /// How many are up, and how many there are.
+    /// The number of NVLinks that are up, and their total number.
     pub nvlinks: Option<(u32, u32)>,
 }
 
-/// How far a GPU has come with replacing bad rows or pages of its memory.
+/// The state of a GPU's row remapping or page retirement.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Repair {
@@ -148,28 +144,28 @@ impl CheckMetric {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rating {
     pub value: f64,
-    /// Only rates that were measured in the same way are compared.
+    /// The benchmark's own name for the result. Only rates with the same name are compared.
     pub metric: String,
     pub limit: Option<f64>,
 }
 
-/// What a node must have and reach. It is also the format of `check --expect`.
+/// The hardware that a node must have, and the rates that it must reach. It is also the format of `check --expect`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Expectations {
     pub gpus: Option<u32>,
-    /// Of each GPU.
+    /// The number of NVLinks that must be up on each GPU.
     pub nvlinks: Option<u32>,
     pub fabric_ports: Option<u32>,
     pub cores: Option<u32>,
     pub memory_gib: Option<u32>,
-    /// The least rates.
+    /// The minimum rates of each GPU, and below of the CPU.
     pub gpu: BTreeMap<CheckMetric, f64>,
     pub cpu: BTreeMap<CheckMetric, f64>,
     pub shares: Shares,
 }
 
-/// The least that a rate may be, as a fraction of each of these.
+/// The minimum for a rate, as a fraction of each hardware limit and of the median of its peers.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Shares {

@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::hardware::{DeviceId, ranges};
+use crate::hardware::{DeviceId, PciAddress, ranges};
 
 /// One thing that a finding can be about.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -16,7 +16,16 @@ pub enum Entity {
     ThisJob,
     /// One of several runs, by the name that the user gave.
     Run(String),
+    /// The run that the others are compared with.
+    Baseline,
+    /// One of the launches in another tool's file, counted from 1.
+    Launch(u32),
     Task(u32),
+    Tasks(Vec<u32>),
+    /// The names and values of a task's parameters.
+    Params(Vec<(String, String)>),
+    /// One of the versions of the user's code that a job's tasks ran.
+    CodeVersion(u32),
     /// The first of several tasks with the same kind of finding.
     TaskAndMore {
         task: u32,
@@ -31,16 +40,24 @@ pub enum Entity {
 
     // Hardware
     Host(String),
+    /// Several hosts in the notation `n[1-4]`.
+    HostList(String),
     /// A GPU under the number that `nvidia-smi` gives it, with its PCI address if that is known.
     Gpu {
         name: String,
         address: Option<String>,
     },
     Device(DeviceId),
+    PciAddress(PciAddress),
+    /// A GPU, a CPU or a task under the name that it has in the table of `check`.
+    Part(String),
+    /// A setting of a GPU, such as its power limit.
+    Setting(String),
 
     // Results
     Benchmark(String),
     Metric(String),
+    Metrics(Vec<String>),
 
     // Software and files
     /// A library or a program, such as CUDA, MPI or HPL.
@@ -61,7 +78,14 @@ impl fmt::Display for Entity {
         match self {
             Self::ThisRun => f.write_str("the run"),
             Self::ThisJob => f.write_str("the job"),
+            Self::Baseline => f.write_str("the baseline"),
+            Self::Launch(number) => write!(f, "launch {number}"),
             Self::Task(index) => write!(f, "task {index}"),
+            Self::Tasks(indices) => write!(f, "tasks {}", ranges(indices.iter().copied())),
+            Self::Params(params) => {
+                params.iter().map(|(name, value)| format!("{name}={value}")).format(" ").fmt(f)
+            }
+            Self::CodeVersion(version) => write!(f, "version {version} of the code"),
             Self::TaskAndMore { task, more } => write!(f, "task {task} (and {more} more)"),
             Self::Record => f.write_str("the run's record"),
             Self::Scheduler => f.write_str("the scheduler"),
@@ -71,9 +95,14 @@ impl fmt::Display for Entity {
             Self::Gpu { name, address: Some(address) } => write!(f, "GPU {name} ({address})"),
             Self::Gpu { name, address: None } => write!(f, "GPU {name}"),
             Self::Device(device) => device.fmt(f),
+            Self::PciAddress(address) => address.fmt(f),
+            Self::Metrics(names) => names.iter().format(", ").fmt(f),
             Self::File { path, line: Some(line) } => write!(f, "{path}:{line}"),
             Self::Run(name)
             | Self::Host(name)
+            | Self::HostList(name)
+            | Self::Part(name)
+            | Self::Setting(name)
             | Self::Benchmark(name)
             | Self::Metric(name)
             | Self::Software(name)
@@ -165,13 +194,22 @@ impl fmt::Display for Subject {
             first.fmt(f)?;
         }
         for (outer, inner) in self.0.iter().tuple_windows() {
-            let separator =
-                if matches!(outer, Entity::Run(_) | Entity::Task(_) | Entity::TaskAndMore { .. }) {
-                    ", "
-                } else {
-                    " "
-                };
-            write!(f, "{separator}{inner}")?;
+            use Entity::*;
+            match (outer, inner) {
+                (Task(_) | Tasks(_), Params(_)) | (_, PciAddress(_)) => write!(f, " ({inner})")?,
+                (_, CodeVersion(_)) => write!(f, " with {inner}")?,
+                (
+                    Run(_)
+                    | Baseline
+                    | Launch(_)
+                    | Task(_)
+                    | Tasks(_)
+                    | TaskAndMore { .. }
+                    | Params(_),
+                    _,
+                ) => write!(f, ", {inner}")?,
+                _ => write!(f, " {inner}")?,
+            }
         }
         Ok(())
     }

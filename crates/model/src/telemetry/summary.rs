@@ -8,18 +8,42 @@ use serde::{Deserialize, Serialize};
 use crate::hardware::{CpuSet, GpuRef};
 use crate::telemetry::{MinMeanMax, Quantity};
 
-/// All samples of one source.
+/// A summary of all samples of one source.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct TimeSeries {
-    /// When the last was taken.
+    /// The time of the last sample.
     pub until: Option<Timestamp>,
     pub seconds: f64,
     pub samples: u64,
     pub values: BTreeMap<Quantity, MinMeanMax>,
-    /// For a few quantities, up to 32 parts of the time.
+    /// The values of [`Quantity::TRENDS`] in consecutive parts of the time. A record has up to 32.
     pub trends: BTreeMap<Quantity, Vec<Option<MinMeanMax>>>,
     /// The length of each part, but for the last.
     pub part_seconds: Option<f64>,
+}
+
+impl TimeSeries {
+    /// Returns the fraction of the time for which each sampled cause throttled the GPU.
+    pub fn throttled_shares(&self) -> BTreeMap<Quantity, f64> {
+        let mean = |quantity| Some(self.values.get(&quantity)?.mean);
+        let share = |cause| {
+            // A log of `nvidia-smi dmon` has violation columns in place of the causes.
+            let violation = match cause {
+                Quantity::PowerCap => mean(Quantity::PowerViolationPct).map(|pct| pct / 100.0),
+                Quantity::ThermalSlowdown => mean(Quantity::ThermalViolation),
+                _ => None,
+            };
+            Some((cause, mean(cause).or(violation)?.min(1.0)))
+        };
+        Quantity::THROTTLE_CAUSES.into_iter().filter_map(|(cause, _)| share(cause)).collect()
+    }
+
+    pub fn throttled_seconds(&self) -> BTreeMap<Quantity, f64> {
+        self.throttled_shares()
+            .into_iter()
+            .map(|(cause, share)| (cause, share * self.seconds))
+            .collect()
+    }
 }
 
 /// What a GPU says of its own limits.

@@ -195,7 +195,7 @@ impl SampledGpu {
             .filter(|found| is_last_rank || found.code != Code::IdleGpu);
         entries.extend(findings.map(Entry::Finding));
 
-        let mut course = self.series.course();
+        let mut course = self.series.summary();
         // A rank that took over only for the last moment has nothing to report.
         if course.samples <= if self.was_follower { 2 } else { 0 } {
             return entries;
@@ -212,15 +212,12 @@ impl SampledGpu {
         }
         let over_time = |quantity| Some(course.values.get(&quantity)?.mean * course.seconds);
         let counted = course.values.get(&EnergyJ).map(|energy| energy.max);
-        let causes = Quantity::THROTTLE_CAUSES.iter();
         entries.push(Entry::Gpu(Box::new(GpuSummary {
             host: host_name(),
             gpu: self.name,
             facts,
             energy_j: counted.or(over_time(PowerW)).filter(|_| course.samples > 1),
-            throttled_s: causes
-                .filter_map(|&(cause, _)| Some((cause, over_time(cause)?)))
-                .collect(),
+            throttled_s: course.throttled_seconds(),
             processes: self.users.into_values().collect(),
             course,
         })));

@@ -9,6 +9,7 @@ mod persistence;
 mod rule;
 #[cfg(test)]
 mod tests;
+mod time_series;
 mod usage;
 
 use std::collections::BTreeSet;

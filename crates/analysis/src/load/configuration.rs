@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_analysis::{Configuration, Secrets, Topic};
 use rankwise_jobs::{Job, Metric, Task, Text};
 use rankwise_model::job::Invocation;
 use rankwise_model::run::Header;
 use serde::Serialize;
 use serde_json::Value as Json;
+
+use crate::secrets::Secrets;
+use crate::task::configuration::{Configuration, Topic};
 
 const LOADED_MODULES: &str = "LOADEDMODULES";
 
@@ -35,19 +37,19 @@ pub(super) fn of_single_launch(header: &Header) -> Configuration {
     let command = without_run_dir(&command_line(header));
     configuration.set_lists(Topic::Commands, [("command", command)]);
     configuration.set_only(Topic::Release, [&header.version]);
-    set_variables(&mut configuration, header.environment.iter().collect());
+    set_env(&mut configuration, header.environment.iter().collect());
     configuration
 }
 
 /// Describes what all tasks of a job have in common. Placeholders are left unfilled, because
-/// `{output}` and its like differ between any two tasks, and parameters are compared by themselves.
-pub(super) fn of_job(job: &Job, header: &Header, has_private_file: bool) -> Configuration {
+/// those such as `{output}` differ between any two tasks, and parameters are compared by themselves.
+pub(super) fn of_job(job: &Job, header: &Header, has_env: bool) -> Configuration {
     let mut configuration = Configuration::default();
-    let commands = [("command", words(&job.command)), ("setup command", words(&job.setup))];
+    let commands = [("command", strings(&job.command)), ("setup command", strings(&job.setup))];
     configuration.set_lists(Topic::Commands, commands);
     configuration.set_only(Topic::Modules, &job.modules);
     configuration.set(Topic::Templates, &job.templates);
-    if has_private_file {
+    if has_env {
         configuration.set(Topic::Env, &job.env);
     } else {
         configuration.is_incomplete = true;
@@ -68,22 +70,22 @@ pub(super) fn of_task(
 ) -> Configuration {
     let mut configuration = Configuration::default();
     configuration.set_lists(Topic::Resources, fields(&task.resources()));
-    // With its name, by which a secret parameter is recognised.
+    // The value includes the name, by which a secret parameter is recognised.
     let parameters = task.params.iter().map(|(name, value)| (name, format!("{name}={value}")));
     configuration.set(Topic::Parameters, parameters);
     if let Some(Invocation { environment, .. }) = invocation {
         // An attempt records only the variables that rankwise set; the others are inherited.
-        let variables = header.environment.iter().chain(environment);
-        let variables = variables.filter(|(name, _)| !task.job.env.contains_key(*name));
-        set_variables(&mut configuration, variables.collect());
+        let env = header.environment.iter().chain(environment);
+        let env = env.filter(|(name, _)| !task.job.env.contains_key(*name));
+        set_env(&mut configuration, env.collect());
     }
     configuration
 }
 
 /// Learns the secrets from every text of a job that can hold one, or a placeholder for one.
 pub(super) fn learn_secrets(job: &Job, secrets: &mut Secrets) {
-    secrets.learn(&words(&job.command));
-    secrets.learn(&words(&job.setup));
+    secrets.learn(&strings(&job.command));
+    secrets.learn(&strings(&job.setup));
     for (name, value) in &job.env {
         secrets.learn(&[format!("{name}={value}")]);
     }
@@ -97,40 +99,40 @@ pub(super) fn learn_secrets(job: &Job, secrets: &mut Secrets) {
 
 /// Returns the arguments that started the run, without the directory of the program.
 pub(super) fn command_line(header: &Header) -> Vec<String> {
-    let mut arguments = header.command.clone();
-    if let Some(program) = arguments.first_mut()
+    let mut argv = header.command.clone();
+    if let Some(program) = argv.first_mut()
         && let Some((_, name)) = program.rsplit_once('/')
     {
         *program = name.to_owned();
     }
-    arguments
+    argv
 }
 
-/// Any two runs are recorded in different directories, which is no difference between them.
-fn without_run_dir(arguments: &[String]) -> Vec<String> {
-    let mut kept = arguments.to_vec();
-    let mut own_options = arguments.iter().take_while(|argument| *argument != "--");
+/// Removes `--run-dir`, which differs between any two runs and explains nothing.
+fn without_run_dir(argv: &[String]) -> Vec<String> {
+    let mut kept = argv.to_vec();
+    let mut own_options = argv.iter().take_while(|argument| *argument != "--");
     if let Some(start) = own_options.position(|option| option.starts_with("--run-dir")) {
-        let length = if arguments[start].contains('=') { 1 } else { 2 };
-        kept.drain(start..arguments.len().min(start + length));
+        let length = if argv[start].contains('=') { 1 } else { 2 };
+        kept.drain(start..argv.len().min(start + length));
     }
     kept
 }
 
-fn set_variables(configuration: &mut Configuration, mut variables: BTreeMap<&String, &String>) {
-    let modules = variables.remove(&LOADED_MODULES.to_owned());
+fn set_env(configuration: &mut Configuration, mut env: BTreeMap<&String, &String>) {
+    let modules = env.remove(&LOADED_MODULES.to_owned());
     configuration.set_only(Topic::LoadedModules, modules.iter().flat_map(|list| list.split(':')));
-    variables.retain(|name, _| !JOB_IDS.contains(&name.as_str()));
-    configuration.set(Topic::Variables, variables);
+    env.retain(|name, _| !JOB_IDS.contains(&name.as_str()));
+    configuration.set(Topic::Environment, env);
 }
 
-/// How a metric is read. How it is judged does not change its value.
+/// Describes how a metric is read. How it is judged does not change its value.
 fn definition(metric: &Metric) -> String {
     let reading = fields(metric).filter(|(key, _)| !["better", "weak-scaling"].contains(&&**key));
-    reading.flat_map(|(_, words)| words).join(" ")
+    reading.flat_map(|(_, strings)| strings).join(" ")
 }
 
-/// These are taken from the job as it is recorded, so that a new key is compared without more ado.
+/// Returns the keys without a topic. They come from the serialised job, so a new key needs no code here.
 fn other_keys(job: &Job) -> impl Iterator<Item = (String, Vec<String>)> {
     let others = fields(job).filter(|(key, _)| !KEYS_LEFT_OUT.contains(&key.as_str()));
     others.map(|(key, value)| (if key == "here" { "directory".to_owned() } else { key }, value))
@@ -160,6 +162,6 @@ fn flattened(value: Json) -> Vec<String> {
     }
 }
 
-fn words(texts: &[Text]) -> Vec<String> {
+fn strings(texts: &[Text]) -> Vec<String> {
     texts.iter().map(Text::to_string).collect()
 }

@@ -1,4 +1,4 @@
-//! What a launch was asked to run, and with which software: the recorded facts that are not measured.
+//! The recorded facts about a task that are not measured: what it was asked to run, and with which software.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,18 +7,30 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::job::CodeVersion;
 
-use super::causes::Difference;
-use crate::Secrets;
 use crate::format::first_few;
+use crate::secrets::Secrets;
 
 /// Of two values that are longer than this together, only the words that differ are shown.
-const READABLE_LENGTH: usize = 100;
+const MAX_FULL_LENGTH: usize = 100;
 /// One value is cut off after this many characters.
-const LONGEST_VALUE: usize = 160;
+const MAX_VALUE_LENGTH: usize = 160;
+
+/// The resources and parameters that set the number of ranks. A job scales the first that it sweeps.
+pub(crate) const RANK_COUNT_KEYS: [&str; 4] = ["ranks", "nodes", "ranks-per-node", "gpus-per-node"];
+
+pub(super) fn sets_rank_count(name: &str) -> bool {
+    RANK_COUNT_KEYS.contains(&name.replace('_', "-").as_str())
+}
+
+/// One way in which a slow rank or task differs from the others.
+pub(crate) struct Difference {
+    pub text: String,
+    pub advice: &'static str,
+}
 
 /// A group of settings. Their differences are reported in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
+pub(crate) enum Topic {
     /// The command, and a job's `setup`.
     Commands,
     Commit,
@@ -39,8 +51,8 @@ pub enum Topic {
     PowerLimits,
     /// The kernels or library routines behind each result of a benchmark.
     Methods,
-    /// The other variables that a record holds.
-    Variables,
+    /// The other environment variables that a record holds.
+    Environment,
     Resources,
     Parameters,
     MetricDefinitions,
@@ -51,13 +63,13 @@ pub enum Topic {
     Release,
 }
 
-/// A value is a list of words, so that a command keeps its arguments apart.
+/// The settings of one topic by name. A value is a list, so that a command keeps its arguments apart.
 type Settings = BTreeMap<String, Vec<String>>;
 
-/// A topic that is absent was not recorded, and so differs from nothing. The tasks of a job share
-/// the settings that they have in common.
+/// The settings of a task by topic. A topic that is absent was not recorded, and so differs from
+/// nothing. The tasks of a job share the memory of the settings that they have in common.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Configuration {
+pub(crate) struct Configuration {
     topics: BTreeMap<Topic, Arc<Settings>>,
     /// The job's private file, which holds `[env]`, could not be read.
     pub is_incomplete: bool,
@@ -67,16 +79,16 @@ pub struct Configuration {
 
 impl Configuration {
     /// Records settings whose values are lists of words.
-    pub fn set_lists<N: ToString>(
+    pub(crate) fn set_lists<N: ToString>(
         &mut self,
         topic: Topic,
         settings: impl IntoIterator<Item = (N, Vec<String>)>,
     ) {
-        let settings = settings.into_iter().map(|(name, words)| (name.to_string(), words));
+        let settings = settings.into_iter().map(|(name, items)| (name.to_string(), items));
         self.topics.insert(topic, Arc::new(settings.collect()));
     }
 
-    pub fn set<N: ToString, V: ToString>(
+    pub(crate) fn set<N: ToString, V: ToString>(
         &mut self,
         topic: Topic,
         settings: impl IntoIterator<Item = (N, V)>,
@@ -86,9 +98,13 @@ impl Configuration {
     }
 
     /// Records a topic that is one setting.
-    pub fn set_only(&mut self, topic: Topic, words: impl IntoIterator<Item = impl ToString>) {
-        let words = words.into_iter().map(|word| word.to_string()).collect();
-        self.set_lists(topic, [("", words)]);
+    pub(crate) fn set_only(
+        &mut self,
+        topic: Topic,
+        items: impl IntoIterator<Item = impl ToString>,
+    ) {
+        let items = items.into_iter().map(|word| word.to_string()).collect();
+        self.set_lists(topic, [("", items)]);
     }
 
     /// Records the distinct values of each name, such as the drivers of a model on several nodes.
@@ -101,7 +117,7 @@ impl Configuration {
         self.set_lists(topic, pairs.unique().sorted().into_group_map());
     }
 
-    pub fn set_code(&mut self, code: &CodeVersion) {
+    pub(crate) fn set_code(&mut self, code: &CodeVersion) {
         self.set_only(Topic::Commit, code.commit.iter().map(|commit| format!("{commit:.8}")));
         // A node without git has recorded no diff, whether or not there was one.
         if let Some(files) = &code.uncommitted {
@@ -127,7 +143,7 @@ impl Configuration {
         self.set_distinct(topic, named);
     }
 
-    pub fn include(&mut self, other: Self) {
+    pub(crate) fn include(&mut self, other: Self) {
         self.topics.extend(other.topics);
         self.is_incomplete |= other.is_incomplete;
         self.depends_on_repeat |= other.depends_on_repeat;
@@ -171,7 +187,7 @@ impl Configuration {
                 .filter(|change| topic.is_difference(change) && !expected(topic, change.name))
                 .collect_vec();
             (!changes.is_empty())
-                .then(|| Difference { words: topic.describe(&changes), advice: topic.advice() })
+                .then(|| Difference { text: topic.describe(&changes), advice: topic.advice() })
         };
         self.topics.iter().filter_map(of_topic).collect()
     }
@@ -193,7 +209,7 @@ impl Topic {
         own != usual && (!needs_both_sides || own.is_some() && usual.is_some())
     }
 
-    /// The values of variables and the text of templates may be secrets, and are never shown.
+    /// Describes the changes. The values of variables and the text of templates may be secrets, and are never shown.
     fn describe(self, changes: &[Change]) -> String {
         let names = || first_few(changes.iter().map(|change| change.name));
         let each = |label: &dyn Fn(&str) -> String| {
@@ -216,7 +232,7 @@ impl Topic {
             Self::Drivers => each(&|model| format!("the driver of {model}")),
             Self::PowerLimits => each(&|model| format!("the power limit of {model}")),
             Self::Methods => each(&|result| format!("the method of {result}")),
-            Self::Variables => format!("{} in the environment", names()),
+            Self::Environment => format!("{} in the environment", names()),
             Self::Resources => each(&|name| format!("the resource {name}")),
             Self::Parameters => each(&|_| "the parameter".to_owned()),
             Self::MetricDefinitions => format!("the definition of the metric {}", names()),
@@ -230,11 +246,15 @@ impl Topic {
         match self {
             Self::Commit => "Run git diff on the two commits to see which files differ.",
             Self::UncommittedChanges | Self::Files => "Compare the two versions of the code.",
-            Self::Drivers | Self::PowerLimits => "Ask the site why these nodes differ.",
+            Self::Drivers | Self::PowerLimits => {
+                "Compare the output of nvidia-smi -q on a slow and a fast node."
+            }
             Self::Parameters => {
                 "Check that this parameter gives each rank the work that you meant."
             }
-            Self::Attempts => "Each attempt starts the program again, and repeats unsaved work.",
+            Self::Attempts => {
+                "Compare only tasks with one attempt, because a restart repeats unsaved work."
+            }
             _ => "Undo one difference at a time to see which of them matters.",
         }
     }
@@ -243,23 +263,24 @@ impl Topic {
 impl Change<'_> {
     /// Returns, for example, `sleep 1 against sleep 0.3`.
     fn values(&self) -> String {
-        let [own, usual] = [self.own, self.usual].map(|words| {
+        let [own, usual] = [self.own, self.usual].map(|items| {
             // Masked first, because shortening can part a secret from its name.
-            Secrets::default().mask_command(words.map_or(&[], Vec::as_slice)).join(" ")
+            Secrets::default().mask_command(items.map_or(&[], Vec::as_slice)).join(" ")
         });
         if own == usual {
             return "in a masked value".to_owned();
         }
-        let [own, usual] = if own.len() + usual.len() > READABLE_LENGTH {
+        let [own, usual] = if own.len() + usual.len() > MAX_FULL_LENGTH {
             excerpts(&own, &usual)
         } else {
             [own, usual]
         };
-        let [own, usual] = [own, usual].map(|text| match text.char_indices().nth(LONGEST_VALUE) {
-            _ if text.is_empty() => "none".to_owned(),
-            Some((end, _)) => format!("{} ...", &text[..end]),
-            None => text,
-        });
+        let [own, usual] =
+            [own, usual].map(|text| match text.char_indices().nth(MAX_VALUE_LENGTH) {
+                _ if text.is_empty() => "none".to_owned(),
+                Some((end, _)) => format!("{} ...", &text[..end]),
+                None => text,
+            });
         format!("{own} against {usual}")
     }
 }
@@ -272,8 +293,8 @@ fn excerpts(one: &str, other: &str) -> [String; 2] {
     let end = ends.take_while(|(a, b)| a == b).count();
     let [start, end] = [start, end].map(|common| common.saturating_sub(1));
     let dots = |left_out: usize| (left_out > 0).then_some("...");
-    [one, other].map(|words| {
-        let kept = words[start..words.len() - end].iter().copied();
+    [one, other].map(|items| {
+        let kept = items[start..items.len() - end].iter().copied();
         dots(start).into_iter().chain(kept).chain(dots(end)).join(" ")
     })
 }
@@ -283,13 +304,13 @@ mod tests {
     use super::*;
 
     fn described(own: &Configuration, usual: &Configuration) -> Vec<String> {
-        own.differences(usual, |_, _| false).into_iter().map(|found| found.words).collect()
+        own.differences(usual, |_, _| false).into_iter().map(|found| found.text).collect()
     }
 
     fn with_command(command: &str) -> Configuration {
         let mut configuration = Configuration::default();
-        let words = command.split(' ').map(str::to_owned).collect();
-        configuration.set_lists(Topic::Commands, [("command", words)]);
+        let items = command.split(' ').map(str::to_owned).collect();
+        configuration.set_lists(Topic::Commands, [("command", items)]);
         configuration
     }
 

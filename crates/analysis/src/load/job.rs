@@ -1,0 +1,132 @@
+//! Reads the tasks of a job.
+
+use itertools::Itertools;
+use rankwise_jobs::Job;
+use rankwise_model::bench::Better;
+use rankwise_model::finding::Finding;
+use rankwise_model::job::{AttemptSummary, TaskStatus};
+use rankwise_model::run::Header;
+use rankwise_record::{Error, JobRecord, Samples};
+use rayon::prelude::*;
+
+use super::{configuration, entries};
+use crate::code_versions::CodeVersions;
+use crate::params::Params;
+use crate::study::RunData;
+use crate::task::configuration::{Configuration, Topic};
+use crate::task::{MetricKey, MetricValue, TaskData, TaskSummary};
+
+/// A job with more tasks keeps no task's data, so that its report fits in memory.
+const MAX_TASKS_WITH_DATA: usize = 16;
+
+/// A job and the present state of its tasks.
+pub struct JobState {
+    pub job: Job,
+    /// The job's `[env]` was read, which only the run's owner can do.
+    pub has_env: bool,
+    pub tasks: Vec<TaskStatus>,
+    pub findings: Vec<Finding>,
+}
+
+/// What all tasks of a job need in order to be read.
+struct TaskReader<'a> {
+    record: &'a JobRecord,
+    header: &'a Header,
+    job: &'a Job,
+    code_versions: CodeVersions<'a>,
+    configuration: Configuration,
+    keeps_data: bool,
+}
+
+pub(super) fn read(
+    record: &JobRecord,
+    header: &Header,
+    state: JobState,
+    run: &mut RunData,
+) -> Result<(), Error> {
+    let JobState { job, has_env, tasks, findings } = state;
+    configuration::learn_secrets(&job, &mut run.secrets);
+    let reader = TaskReader {
+        record,
+        header,
+        job: &job,
+        code_versions: CodeVersions::of(&tasks),
+        configuration: configuration::of_job(&job, header, has_env),
+        keeps_data: tasks.len() <= MAX_TASKS_WITH_DATA,
+    };
+    run.scaling = job.scaling;
+    run.tasks = tasks.par_iter().map(|task| reader.read(task)).collect::<Result<_, _>>()?;
+    run.findings = findings;
+    run.findings.extend(reader.code_versions.finding());
+    Ok(())
+}
+
+impl TaskReader<'_> {
+    fn read(&self, status: &TaskStatus) -> Result<TaskSummary, Error> {
+        let mut summary = match status.latest.as_deref() {
+            Some(attempt) => self.read_attempt(status, attempt)?,
+            None => TaskSummary::new(TaskData::default()),
+        };
+        let task = self.job.task(status.index);
+        let params =
+            task.params.iter().map(|(name, value)| ((*name).to_owned(), value.to_string()));
+        summary.index = Some(status.index);
+        summary.params = Params(params.collect());
+        summary.code_version = self.code_versions.number_of(status.index);
+        summary.ranks = Some(task.resources().rank_count());
+        summary.outcome = status.outcome.clone();
+        summary.factors.configuration.include(self.configuration.clone());
+        if !self.keeps_data {
+            summary.data = None;
+        }
+        Ok(summary)
+    }
+
+    /// Combines what the ranks of the latest attempt recorded with what the batch script did.
+    fn read_attempt(
+        &self,
+        status: &TaskStatus,
+        attempt: &AttemptSummary,
+    ) -> Result<TaskSummary, Error> {
+        let folder = self.record.attempt(status.index, status.attempt());
+        let samples = if self.keeps_data { Samples::IfFew } else { Samples::Unsummarized };
+        let mut summary = TaskSummary::new(entries::read(folder.path(), samples));
+        summary.folder = Some(folder.path().to_owned());
+
+        let has_benchmarks = !summary.values.is_empty() || !summary.node_checks.is_empty();
+        summary
+            .values
+            .extend(attempt.metrics.iter().filter_map(|(name, value)| self.metric(name, *value)));
+        if !has_benchmarks {
+            summary.values.extend(attempt.seconds.map(MetricValue::wall_time));
+        }
+        summary.findings =
+            summary.findings.iter().chain(&attempt.findings).unique().cloned().collect();
+        // Ranks that were not watched have recorded no hosts.
+        summary.factors.add_hosts(&attempt.hosts);
+
+        let invocation = folder.read()?.invocation;
+        let task = self.job.task(status.index);
+        let mut configuration = configuration::of_task(&task, self.header, invocation.as_deref());
+        configuration.set_only(Topic::Attempts, [status.attempts]);
+        if let Some(code) = &attempt.code {
+            configuration.set_code(&self.code_versions.without_outputs(code));
+        }
+        summary.factors.configuration.include(configuration);
+        Ok(summary)
+    }
+
+    fn metric(&self, name: &str, value: f64) -> Option<MetricValue> {
+        let metric = self.job.metrics.get(name)?;
+        let unit = metric.unit.clone().unwrap_or_default();
+        Some(MetricValue {
+            key: MetricKey { metric: name.to_owned(), unit, ..MetricKey::default() },
+            // Only a rate has a kind of weak scaling.
+            better: metric.better.or(metric.weak_scaling.and(Some(Better::Higher))),
+            weak_scaling: metric.weak_scaling,
+            pattern: Some(metric.pattern().to_owned()),
+            median: Some(value),
+            ..MetricValue::default()
+        })
+    }
+}

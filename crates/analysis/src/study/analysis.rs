@@ -1,0 +1,164 @@
+//! Applies every rule to a set of runs.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use itertools::Itertools;
+use rankwise_model::bench::Measurement;
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
+
+use super::baseline::Baseline;
+use super::nodes::judge_nodes;
+use super::reference::Suspect;
+use super::rows::{Row, rows};
+use super::run::RunData;
+use super::scaling::{ScalingCurve, ScalingStudy};
+use super::slow_repeats::slow_repeats;
+use crate::acceptance::Acceptance;
+use crate::secrets::{Masker, Secrets};
+
+/// The results of some runs, and all that follows from them.
+pub struct Analysis {
+    pub runs: Vec<RunData>,
+    /// The name of the run that the others are compared with.
+    pub baseline: Option<String>,
+    /// The outcome of that comparison, in a sentence or two.
+    baseline_summary: Option<String>,
+    pub rows: Vec<Row>,
+    pub curves: Vec<ScalingCurve>,
+    /// The verdicts on nodes, if any run has tested single nodes.
+    pub acceptance: Option<Acceptance>,
+    /// The findings, with the most severe first.
+    pub findings: Vec<Finding>,
+    /// The tasks that findings compare with others.
+    pub suspects: Vec<TaskRef>,
+    /// Masks the runs' secrets in the formats that are made for sharing.
+    pub masker: Arc<Masker>,
+}
+
+/// The position of a run in [`Analysis::runs`], and of a task in that run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct TaskRef {
+    pub run: usize,
+    pub task: usize,
+}
+
+impl Analysis {
+    pub fn new(runs: Vec<RunData>, baseline: Option<&RunData>) -> Self {
+        let mut analysis = Self {
+            runs: Vec::new(),
+            baseline: baseline.map(|run| run.name.clone()),
+            baseline_summary: None,
+            rows: Vec::new(),
+            curves: Vec::new(),
+            acceptance: judge_nodes(&runs),
+            findings: Vec::new(),
+            suspects: Vec::new(),
+            masker: Arc::new(masker(runs.iter().chain(baseline))),
+        };
+        let baseline = baseline.map(Baseline::new);
+        let has_several_runs = runs.len() > 1;
+        for run in runs {
+            analysis.add_run(run, baseline.as_ref(), has_several_runs);
+        }
+        if let Some(baseline) = baseline {
+            let findings = baseline.run.findings.iter().cloned();
+            analysis.findings.extend(findings.map(|finding| finding.within(Entity::Baseline)));
+            let has_regression = analysis.has(Code::Regression);
+            analysis.baseline_summary = Some(baseline.summary(&analysis.rows, has_regression));
+        }
+        analysis.findings.extend(analysis.acceptance.iter().flat_map(Acceptance::findings));
+        analysis.findings.sort_by_key(|finding| Reverse(finding.severity));
+        analysis
+    }
+
+    fn add_run(&mut self, run: RunData, baseline: Option<&Baseline>, names_run: bool) {
+        let mut rows = rows(&run);
+        let mut suspects = Vec::new();
+        let mut remarks = Vec::new();
+        if let Some(baseline) = baseline {
+            suspects = baseline.compare(&run, &mut rows);
+            remarks = baseline.omissions(&rows, !suspects.is_empty());
+        }
+        let scaling = ScalingStudy::of(&run, &rows);
+        suspects.extend(scaling.suspects);
+        suspects.extend(slow_repeats(&run, &rows));
+        remarks.extend(scaling.unjudged);
+
+        let mut findings = Vec::new();
+        for Suspect { task, finding } in suspects {
+            self.suspects.push(TaskRef { run: self.runs.len(), task });
+            findings.push(finding);
+        }
+        for mut finding in findings.into_iter().chain(remarks).chain(run.recorded_findings()) {
+            if names_run {
+                finding = finding.within(Entity::Run(run.name.clone()));
+            }
+            self.findings.push(finding);
+        }
+        self.rows.extend(rows);
+        self.curves.extend(scaling.curves);
+        self.runs.push(run);
+    }
+
+    /// Masks the tokens and passwords of the runs in `text`.
+    pub fn masked(&self, text: &str) -> String {
+        self.masker.text(text)
+    }
+
+    /// Returns the rows with their secret parameters masked.
+    pub fn masked_rows(&self) -> impl Iterator<Item = Row> {
+        self.rows.iter().map(|row| Row { params: self.masker.params(&row.params), ..row.clone() })
+    }
+
+    /// Returns the measurements of each task whose data is kept.
+    pub fn measurements(&self) -> impl Iterator<Item = &[Measurement]> {
+        let tasks = self.runs.iter().flat_map(|run| &run.tasks);
+        tasks.filter_map(|task| Some(&task.data.as_ref()?.results[..]))
+    }
+
+    /// Checks for an error with this code.
+    pub fn has(&self, code: Code) -> bool {
+        self.findings.iter().any(|it| it.code == code && it.severity == Severity::Error)
+    }
+
+    /// Returns the severity of the most severe finding.
+    pub fn severity(&self) -> Severity {
+        self.findings.first().map_or(Severity::Info, |finding| finding.severity)
+    }
+
+    /// Sums up the comparison with the baseline, the warnings and errors, and the tasks' states.
+    pub fn summary(&self) -> String {
+        let mut sentences = Vec::from_iter(self.baseline_summary.clone());
+        let problems = self.findings.iter().filter(|finding| finding.severity > Severity::Info);
+        let codes = problems.map(|finding| finding.code);
+        let counts = codes.clone().counts();
+        if !counts.is_empty() {
+            let labels = codes.unique().map(|code| match counts[&code] {
+                1 => code.to_string(),
+                count => format!("{code} ({count})"),
+            });
+            sentences.push(format!("Needs a look: {}.", labels.format(", ")));
+        } else if self.baseline.is_none() {
+            sentences.push("Nothing stands out.".to_owned());
+        }
+        let tasks = self.runs.iter().flat_map(|run| &run.tasks).filter(|it| it.index.is_some());
+        let states = tasks.counts_by(|task| task.outcome.state);
+        if !states.is_empty() {
+            let states = states.iter().sorted().map(|(state, count)| format!("{count} {state}"));
+            sentences.push(format!("Tasks: {}.", states.format(", ")));
+        }
+        sentences.join(" ")
+    }
+}
+
+fn masker<'a>(runs: impl Iterator<Item = &'a RunData> + Clone) -> Masker {
+    let mut secrets = Secrets::default();
+    for run in runs.clone() {
+        secrets.include(&run.secrets);
+    }
+    for task in runs.flat_map(|run| &run.tasks) {
+        secrets.learn_params(&task.params);
+    }
+    Masker::new(secrets)
+}

@@ -1,0 +1,194 @@
+//! What one task recorded, grouped by host.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rankwise_model::bench::{HplResult, Measurement};
+use rankwise_model::binding::{Binding, ObservedBinding};
+use rankwise_model::check::NodeCheck;
+use rankwise_model::finding::{Entity, Finding, Subject};
+use rankwise_model::hardware::{DeviceInfo, GpuRef, Topology};
+use rankwise_model::run::{DeviceBinding, Entry, Node, Run, Termination};
+use rankwise_model::telemetry::{GpuFacts, GpuSummary, Quantity, Source, TimeSeries, Window};
+use rankwise_telemetry::Downsampler;
+
+/// A timeline that is drawn from samples has at most this many parts.
+const TIMELINE_PARTS: usize = 128;
+
+/// The entries of one task. Samples are downsampled as they are added.
+#[derive(Debug, Default)]
+pub struct TaskData {
+    pub hosts: BTreeMap<String, HostData>,
+    pub results: Vec<Measurement>,
+    pub(crate) hpl: Vec<HplResult>,
+    pub(crate) node_checks: Vec<NodeCheck>,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) termination: Option<Termination>,
+}
+
+#[derive(Debug, Default)]
+pub struct HostData {
+    pub topology: Option<Box<Topology>>,
+    pub devices: Vec<DeviceInfo>,
+    pub ranks: BTreeMap<u32, ObservedBinding>,
+    /// The bindings of a benchmark that ran without ranks.
+    pub workers: Vec<DeviceBinding>,
+    pub gpus: Vec<GpuSummary>,
+    /// The mean number of cores that each rank kept busy.
+    pub busy_cores: BTreeMap<u32, f64>,
+    /// The samples of each GPU by its identity, until [`TaskData::finish`] moves them into `gpus`.
+    samples: IndexMap<String, Downsampler>,
+}
+
+impl TaskData {
+    /// Takes the results and bindings from a run of `bench` that is still in memory.
+    pub fn of_benchmarks(run: &Run) -> Self {
+        let mut data = Self { results: run.results.clone(), ..Self::default() };
+        for node in &run.nodes {
+            data.host(&node.host).add_node(node.clone());
+        }
+        for rank in &run.ranks {
+            data.host(&rank.host).add_rank(rank.clone());
+        }
+        for worker in &run.bindings {
+            data.host(&worker.host).workers.push(worker.clone());
+        }
+        data
+    }
+
+    pub(crate) fn add(&mut self, entry: Entry) {
+        match entry {
+            Entry::Node(node) => self.host(&node.host).add_node(node),
+            Entry::Binding(worker) => self.host(&worker.host).workers.push(worker),
+            Entry::Result(result) => self.results.push(*result),
+            Entry::Hpl(result) => self.hpl.push(result),
+            Entry::Checkup(check) => self.node_checks.push(*check),
+            Entry::Rank(rank) => self.host(&rank.host).add_rank(*rank),
+            Entry::Samples(window) => self.add_samples(&window),
+            Entry::Gpu(gpu) => self.host(&gpu.host).gpus.push(*gpu),
+            Entry::Processes(tree) => {
+                let host = self.host(&tree.host);
+                if let Some(cores) = tree.course.values.get(&Quantity::CpuCores) {
+                    host.busy_cores.insert(tree.rank, cores.mean);
+                }
+            }
+            Entry::Finding(finding) => self.findings.push(finding),
+            Entry::End(end) => {
+                self.termination = Some(self.termination.map_or(end, |earlier| earlier.with(end)));
+            }
+        }
+    }
+
+    pub(crate) fn add_samples(&mut self, window: &Window) {
+        let host = self.host(&window.host);
+        if let Source::Gpu(identity) = &window.source {
+            let samples = host.samples.entry(identity.clone());
+            samples.or_insert_with(|| Downsampler::new(TIMELINE_PARTS)).add_window(window);
+        }
+    }
+
+    pub(crate) fn host(&mut self, name: &str) -> &mut HostData {
+        self.hosts.entry(name.to_owned()).or_default()
+    }
+
+    /// Completes the GPUs' summaries after the last entry.
+    pub(crate) fn finish(&mut self) {
+        for (name, host) in &mut self.hosts {
+            for (identity, samples) in mem::take(&mut host.samples) {
+                host.apply_samples(name, &identity, samples.time_series());
+            }
+            host.gpus.sort_by_key(|it| (it.gpu.name.len(), it.gpu.name.clone(), it.course.until));
+        }
+    }
+
+    pub fn gpus(&self) -> impl Iterator<Item = &GpuSummary> + Clone {
+        self.hosts.values().flat_map(|host| &host.gpus)
+    }
+
+    pub fn ranks(&self) -> impl Iterator<Item = &ObservedBinding> + Clone {
+        self.hosts.values().flat_map(|host| host.ranks.values())
+    }
+
+    /// Returns the device on which `result` was measured.
+    pub(super) fn device_of(&self, result: &Measurement) -> Option<&DeviceInfo> {
+        let devices = &self.hosts.get(&result.host)?.devices;
+        devices.iter().find(|device| device.id == result.device && device.pci == result.pci)
+    }
+}
+
+impl HostData {
+    fn add_node(&mut self, node: Node) {
+        self.topology = self.topology.take().or(node.topology);
+        self.devices.extend(node.devices);
+    }
+
+    /// Adds a rank's binding. A benchmark in a job is recorded twice: by `watch`, which knows its
+    /// threads and NICs, and by itself, which knows the one GPU that it measures.
+    fn add_rank(&mut self, mut rank: ObservedBinding) {
+        if let Some(mut other) = self.ranks.remove(&rank.rank) {
+            if rank.threads.is_empty() {
+                mem::swap(&mut rank, &mut other);
+            }
+            if other.threads.is_empty() {
+                rank.binding = Binding { nics: rank.binding.nics, ..other.binding };
+            }
+        }
+        self.ranks.insert(rank.rank, rank);
+    }
+
+    /// Uses a GPU's samples for a finer timeline than its recorded summary has, or in place of the
+    /// summary that a killed rank never wrote.
+    fn apply_samples(&mut self, host: &str, identity: &str, series: TimeSeries) {
+        let mut recorded =
+            self.gpus.iter_mut().filter(|it| it.gpu.identity() == identity).collect_vec();
+        match &mut recorded[..] {
+            [only] if only.course.samples == series.samples => {
+                only.course.trends = series.trends;
+                only.course.part_seconds = series.part_seconds;
+            }
+            [only] if only.course.until >= series.until => {}
+            [] | [_] => self.gpus.push(self.summary_from_samples(host, identity, series)),
+            // Several ranks sampled the GPU in turn, and each has summarised its own time.
+            _ => {}
+        }
+    }
+
+    fn summary_from_samples(&self, host: &str, identity: &str, series: TimeSeries) -> GpuSummary {
+        let known = self.topology.iter().flat_map(|node| node.gpus.iter().enumerate());
+        let (gpu, model) = known
+            .map(|(index, gpu)| (gpu.named(index), gpu.model.clone()))
+            .find(|(gpu, _)| gpu.identity() == identity)
+            .unwrap_or((GpuRef::unlocated(identity), None));
+        GpuSummary {
+            host: host.to_owned(),
+            gpu,
+            facts: GpuFacts { model, ..GpuFacts::default() },
+            energy_j: None,
+            throttled_s: series.throttled_seconds(),
+            processes: Vec::new(),
+            course: series,
+        }
+    }
+}
+
+/// Names a GPU with its host, unless it comes from another tool's log, which names no host.
+pub(crate) fn gpu_subject(GpuSummary { host, gpu, .. }: &GpuSummary) -> Subject {
+    let gpu = Entity::Gpu { name: gpu.name.clone(), address: None };
+    if host.is_empty() { gpu.into() } else { [Entity::Host(host.clone()), gpu].into() }
+}
+
+/// Names the host, the rank and the device that measured `result`.
+pub(super) fn result_subject(result: &Measurement) -> Subject {
+    let mut entities = vec![Entity::Host(result.host.clone())];
+    entities.extend(result.rank.map(|rank| Entity::Ranks(vec![rank])));
+    entities.push(Entity::Device(result.device));
+    entities.extend(result.pci.map(Entity::PciAddress));
+    entities.into_iter().collect()
+}
+
+/// Returns the identity of a rank's GPU. Ranks that see several GPUs may each choose another.
+pub(super) fn only_gpu(binding: &Binding) -> Option<String> {
+    binding.gpus.iter().exactly_one().ok().map(GpuRef::identity)
+}
