@@ -87,7 +87,7 @@ impl BindingFlags {
         Ok(Request {
             gpus_per_rank: self.gpus_per_rank,
             cores_per_rank: self.cores_per_rank.or(config.cores_per_rank),
-            reach: self.cores,
+            core_scope: self.cores,
             visibility: self.gpus_visible,
             gpu_names: self.gpu_names,
             cpus: self.cpu_affinity.clone().or(config.cpus),

@@ -1,190 +1,166 @@
 //! Applies one rank's part of a plan to the calling thread, from which `exec` inherits it.
 
 use rankwise_linux::{affinity, memory_policy};
-use rankwise_model::binding::{Binding, MemoryMode, MemoryPolicy};
+use rankwise_model::binding::{Binding, MemoryMode};
 use rankwise_model::env::Env;
-use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::hardware::{CpuSet, PciAddress, Topology};
+use rankwise_model::finding::{Code, Finding};
+use rankwise_model::hardware::Topology;
 
-use crate::judge::{self, Job, Rank};
+use crate::env_changes::EnvChanges;
+use crate::error::{Error, Result};
+use crate::judge::{self, Allocation, Rank};
+use crate::launch::{DetectedLauncher, LaunchContext, RankIdentity};
 use crate::marker::{self, Marker};
-use crate::plan::memory;
-use crate::pool::GpuShare;
-use crate::{
-    DetectedLauncher, EnvChanges, Error, LaunchContext, Planner, Pool, RankIdentity, Request,
-    Result, Visibility,
-};
+use crate::plan::Planner;
+use crate::pool::{GpuShare, Pool};
+use crate::request::{Request, Visibility};
+use crate::warning;
 
-/// What is left to do, and to say, once the thread is bound.
+/// One rank's part of a plan.
 #[derive(Debug, Clone)]
 pub struct RankPlacement {
     pub binding: Binding,
+    /// The changes that the caller must make to the environment of the rank's command.
     pub changes: EnvChanges,
-    /// Each is with one rank of the node only, so that it is printed once.
+    /// The findings that this rank prints. Only the node's leader gets those about all ranks.
     pub findings: Vec<Finding>,
 }
 
+/// Sets the CPU affinity and the memory policy of the calling thread.
 pub fn bind(
     topology: &Topology,
     context: &LaunchContext,
-    launch: &RankIdentity,
+    identity: &RankIdentity,
     request: &Request,
 ) -> Result<RankPlacement> {
-    let mut bound = RankPlacement::decide(topology, context, launch, request)?;
-    let wanted = bound.binding.cpus.clone();
-    let answer = affinity::set(&wanted).and_then(|()| affinity::own());
-    if answer.as_ref().ok() != Some(&wanted) {
-        let given = answer.map_or_else(|error| error.to_string(), |cpus| format!("it gave {cpus}"));
-        let message = format!("the kernel refused CPUs {wanted}: {given}");
+    let mut placement = RankPlacement::decide(topology, context, identity, request)?;
+    let RankPlacement { binding, findings, .. } = &mut placement;
+    log::debug!("binding rank {} to {binding:?}", identity.rank);
+
+    let failure = match affinity::set(&binding.cpus).and_then(|()| affinity::own()) {
+        Ok(granted) if granted == binding.cpus => None,
+        Ok(granted) => Some(format!("it allows only CPUs {granted}")),
+        Err(error) => Some(error.to_string()),
+    };
+    if let Some(reason) = failure {
+        let message = format!("the kernel refused the affinity {}: {reason}", binding.cpus);
+        let advice = "Run rankwise topo to see which CPUs this job may use.";
         if request.cpus.is_some() {
-            return Err(Error(format!("--cpu-affinity: {message}")));
+            return Err(Error(format!("--cpu-affinity: {message}. {advice}")));
         }
-        let (subject, advice) =
-            (format!("rank {}", launch.rank), "rankwise topo shows what this job may use.");
-        bound.findings.push(Finding::new(
-            Severity::Warning,
-            Code::Unbound,
-            subject,
-            message,
-            advice,
-        ));
+        findings.push(warning::about_ranks(Code::Unbound, [identity.rank], message, advice));
     }
 
     let inherited = memory_policy::own();
     if inherited.mode == MemoryMode::Interleave && request.mems.is_none() {
-        // No launcher interleaves, so the user asked for it.
-        bound.binding.memory = inherited;
-    } else if bound.binding.memory.mode != MemoryMode::Default
-        && let Err(error) = memory_policy::set(&bound.binding.memory)
+        // No launcher interleaves memory, so the user must have asked for it.
+        binding.memory = inherited;
+    } else if binding.memory.mode != MemoryMode::Default
+        && let Err(error) = memory_policy::set(&binding.memory)
     {
-        let message =
-            format!("the kernel refused the memory policy {}: {error}", bound.binding.memory);
-        let advice = "The CPUs are bound, and memory still goes next to the thread that first \
-                      touches it. In Docker, --cap-add SYS_NICE allows the policy.";
-        let finding = Finding::new(
-            Severity::Warning,
-            Code::MemoryPolicyRefused,
-            "all ranks",
-            message,
-            advice,
-        );
-        bound.findings.extend(launch.is_node_leader().then_some(finding));
-        bound.binding.memory = inherited;
+        if identity.is_node_leader() {
+            findings.push(warning::about_all_ranks(
+                Code::MemoryPolicyRefused,
+                format!("the kernel refused the memory policy {}: {error}", binding.memory),
+                "The CPUs are still bound, and first touch keeps memory near them. In Docker, add \
+                 --cap-add SYS_NICE to allow memory policies.",
+            ));
+        }
+        binding.memory = inherited;
     }
-    Ok(bound)
+    Ok(placement)
 }
 
 impl RankPlacement {
-    /// What [`bind`] will do, without doing it.
+    /// Computes what [`bind`] would do, without doing it.
     pub fn decide(
         topology: &Topology,
         context: &LaunchContext,
-        launch: &RankIdentity,
+        identity: &RankIdentity,
         request: &Request,
     ) -> Result<Self> {
         let mut context = context.clone();
         request.exports.apply_to(&mut context.env);
-        let mut pool = Pool::of_launch(topology, &context, launch);
-        let outer = Marker::of(launch, &context.env);
-        if outer.is_some() {
-            // The outer bind has said them.
+        let mut pool = Pool::of_launch(topology, &context, identity);
+        let outer_bind = identity.marker(&context.env);
+        if outer_bind.is_some() {
+            // The outer `bind` has printed them already.
             pool.findings.clear();
         }
-        let (rank, ranks) = place_in_node(launch, request, &mut pool)?;
+        let (local_rank, local_size) = local_rank_and_size(identity, request, &mut pool)?;
         let mut request = request.clone();
-        if launch.launcher == DetectedLauncher::Torchrun {
-            // Its programs call set_device(LOCAL_RANK).
+        if identity.launcher == DetectedLauncher::Torchrun {
+            // PyTorch programs call set_device(LOCAL_RANK), so they must see all GPUs.
             request.visibility.get_or_insert(Visibility::All);
         }
-        let (env, not_users) = users_variables(&context, launch);
+        let mut env = context.env;
+        let mut changes = inherited_defaults(&env, identity);
+        changes.apply_to(&mut env);
+
         let planner = Planner { topology, pool: &pool, request: &request, env: &env };
-        let plan = planner.plan(ranks)?;
-        let binding = plan.ranks[rank].clone();
-
-        let mut changes = EnvChanges::default();
-        not_users.iter().for_each(|name| changes.remove(name));
-        changes.0.extend(planner.changes(&plan, rank).0);
+        let plan = planner.plan(local_size)?;
+        let binding = plan.ranks[local_rank].clone();
         let marker = Marker {
-            rank: Marker::rank_in(launch),
-            placed_by: outer.map_or(planner.placed_by(), |outer| outer.placed_by),
-            gpus: binding.gpus.iter().map(|gpu| planner.name_of(gpu).to_owned()).collect(),
-            chosen: planner.defaults(&plan, rank),
+            rank: identity.key(),
+            placed_by: outer_bind.map_or(planner.placed_by(), |outer| outer.placed_by),
+            gpus: binding.gpus.iter().map(|gpu| planner.gpu_name(gpu).to_owned()).collect(),
+            defaults: planner.defaults(&plan, local_rank),
         };
-        changes.set(marker::VARIABLE, marker.to_value());
+        changes.0.extend(planner.changes(&plan, local_rank).0);
+        changes.set(marker::VARIABLE, marker.to_json());
 
-        let mut findings = match (launch.is_node_leader(), pool.is_common()) {
-            (true, true) => planner.findings(&plan),
-            (true, false) => planner.findings_of_pool(&plan),
-            (false, _) => Vec::new(),
-        };
+        let mut findings = Vec::new();
         if !pool.is_common() {
-            findings.extend(judge::judge(
-                topology,
-                &Job::default(),
-                &[Rank::new(launch.rank, &binding, planner.placed_by())],
-            ));
+            // The bindings of the other ranks are unknown, so each rank judges its own.
+            if identity.is_node_leader() {
+                findings = planner.node_findings(&plan);
+            }
+            let rank = Rank::new(identity.rank, &binding, planner.placed_by());
+            findings.extend(judge::judge(topology, &Allocation::default(), &[rank]));
+        } else if identity.is_node_leader() {
+            findings = planner.findings(&plan);
         }
         Ok(Self { binding, changes, findings })
     }
 }
 
-/// The local rank and size to plan with, also where the launcher does not tell them.
-fn place_in_node(
-    launch: &RankIdentity,
+/// Returns the local rank and the local size to plan with. If the launcher does not set them, the
+/// rank cannot plan for its peers, and `pool` is narrowed to the rank's own GPUs.
+fn local_rank_and_size(
+    identity: &RankIdentity,
     request: &Request,
     pool: &mut Pool,
 ) -> Result<(usize, u32)> {
-    let has_lists = request.cpus.is_some()
-        || request.gpus.is_some()
-        || request.mems.is_some()
-        || request.nics.is_some();
-    let Some(rank) = launch.local_rank else {
-        if has_lists {
-            let launcher = launch.launcher;
+    let Some(rank) = identity.local_rank else {
+        if request.has_lists() {
             return Err(Error(format!(
-                "lists need the local rank, which {launcher} does not tell; give --local-size"
+                "affinity lists need the local rank, which the launcher ({}) does not set. Give \
+                 the number of ranks on each node with --local-size N.",
+                identity.launcher
             )));
         }
-        pool.gpu_share = GpuShare::Own { exclusive: false };
+        pool.gpu_share = GpuShare::PerRank;
         return Ok((0, 1));
     };
-    if let Some(size) = launch.local_size {
+    if let Some(size) = identity.local_size {
         return Ok((rank as usize, size));
     }
     if pool.gpu_share == GpuShare::Common && request.gpus.is_none() && !pool.gpus.is_empty() {
         pool.gpus = vec![pool.gpus.swap_remove(rank as usize % pool.gpus.len())];
-        pool.gpu_share = GpuShare::Own { exclusive: false };
+        pool.gpu_share = GpuShare::PerRank;
     }
     Ok((rank as usize, rank.saturating_add(1)))
 }
 
-/// The environment without what an outer `bind` or the launcher chose, and the names of that.
-fn users_variables(context: &LaunchContext, launch: &RankIdentity) -> (Env, Vec<String>) {
-    let mut env = context.env.clone();
-    let mut chosen = Marker::read(&env).unwrap_or_default().chosen;
-    let agents = launch.starter.as_ref().and_then(|starter| starter.env.as_ref());
-    if launch.launcher == DetectedLauncher::Torchrun
-        && agents.is_some_and(|v| !v.has("OMP_NUM_THREADS"))
+/// Returns the changes that unset the defaults of an outer `bind` and of torchrun. Left in place,
+/// they would be taken for the user's own choices.
+fn inherited_defaults(env: &Env, identity: &RankIdentity) -> EnvChanges {
+    let mut defaults = Marker::read(env).unwrap_or_default().defaults;
+    if identity.launcher == DetectedLauncher::Torchrun
+        && identity.launcher_env().is_some_and(|torchrun| !torchrun.has("OMP_NUM_THREADS"))
     {
-        chosen.insert("OMP_NUM_THREADS".to_owned(), "1".to_owned());
+        defaults.insert("OMP_NUM_THREADS".to_owned(), "1".to_owned());
     }
-    chosen.retain(|name, value| env.get(name) == Some(value));
-    chosen.keys().for_each(|name| env.remove(name));
-    (env, chosen.into_keys().collect())
-}
-
-/// Where, within `mask`, to run a process that drives the device at `pci`.
-pub fn binding_near_gpu(
-    topology: &Topology,
-    affinity: &CpuSet,
-    pci: PciAddress,
-) -> Option<(CpuSet, MemoryPolicy)> {
-    let locality = topology.locality(&topology.gpus.iter().find(|gpu| gpu.at.pci == pci)?.at.cpus);
-    let cpus = [&locality.numa_nodes, &locality.sockets]
-        .map(|ring| ring & affinity)
-        .into_iter()
-        .find(|cpus| !cpus.is_empty())?;
-    let nodes = memory::nearest(topology, &cpus, &topology.allowed.mems);
-    let mode = if nodes.is_empty() { MemoryMode::Default } else { MemoryMode::Preferred };
-    Some((cpus, MemoryPolicy { mode, nodes }))
+    defaults.retain(|name, value| env.get(name) == Some(value));
+    EnvChanges(defaults.into_keys().map(|name| (name, None)).collect())
 }

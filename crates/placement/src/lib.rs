@@ -1,36 +1,39 @@
-//! Where ranks run. Deciding is pure and acting is thin:
+//! Decides, applies and checks where ranks run. Deciding is pure, and acting is thin:
 //!
-//! - a process's [`LaunchContext`] tells its [`RankIdentity`] (which rank am I) and its [`Pool`] (what may my
-//!   launch use on this node);
-//! - a [`Planner`] deals the pool out. Ranks never talk: each computes the same plan;
-//! - [`bind`] applies one rank's part;
-//! - [`observe`] looks at real ranks, and they are judged by the same rules as a plan.
+//! - A process's [`LaunchContext`] gives its [`RankIdentity`] (which rank it is) and its [`Pool`]
+//!   (the CPUs and GPUs that its launch may use on this node).
+//! - A [`Planner`] divides the pool. Ranks do not communicate: each computes the same plan.
+//! - [`bind`] applies one rank's part of the plan.
+//! - [`observe`] reads the binding of live ranks, and judges it by the same rules as a plan.
 
 mod bind;
-mod context;
+mod config;
+mod env_changes;
+mod error;
 mod export;
+mod gpu_view;
 mod judge;
 mod launch;
+mod lists;
+mod locality;
 mod marker;
 pub mod observe;
 mod plan;
 mod pool;
 mod request;
-mod visible;
+mod runtime_env;
+mod warning;
 
-pub use bind::{RankPlacement, bind, binding_near_gpu};
-pub use context::{Ancestor, LaunchContext};
+pub use bind::{RankPlacement, bind};
+pub use config::read_config;
+pub use env_changes::EnvChanges;
+pub use error::{Error, Result};
 pub use export::{hpl_flags, srun_flags};
+pub use gpu_view::restrict_visible_gpus;
 pub use judge::judge_recorded;
-pub use launch::{DetectedLauncher, RankIdentity, RankOverrides};
-pub use plan::{EnvChanges, MAX_LOCAL_RANKS, Plan, Planner};
+pub use launch::{Ancestor, DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
+pub use lists::{AffinityList, NicList};
+pub use locality::binding_near_gpu;
+pub use plan::{MAX_LOCAL_RANKS, Plan, Planner};
 pub use pool::Pool;
-pub use request::{AffinityList, CoreScope, GpuNames, NicList, Request, Visibility, read_config};
-pub use visible::restrict_visible_gpus;
-
-/// What was asked for cannot be done here. Nothing has been started.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-pub type Result<T> = std::result::Result<T, Error>;
+pub use request::{CoreScope, GpuNames, Request, Visibility};

@@ -1,25 +1,31 @@
-//! What `bind` leaves in the environment, so that an inner `bind` and `where` can tell its work
-//! from the user's.
+//! The variable that `bind` leaves in the environment. From it, a nested `bind` and `where` learn
+//! which settings are rankwise's and which are the user's.
 
 use std::collections::BTreeMap;
 
 use rankwise_model::env::Env;
 use serde::{Deserialize, Serialize};
 
-use crate::RankIdentity;
 use crate::judge::PlacedBy;
 
 pub(crate) const VARIABLE: &str = "RANKWISE_BINDING";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Marker {
-    /// The launch, the local rank and the local size.
-    pub rank: (String, Option<u32>, Option<u32>),
+    /// The rank that was bound. Ranks of a nested launch inherit the marker, but have other keys.
+    pub rank: RankKey,
     pub placed_by: PlacedBy,
-    /// The names of the rank's own GPUs, of all that it may see.
+    /// The names of the GPUs that the rank is to use. It may see more.
     pub gpus: Vec<String>,
-    /// The thread and NIC variables that `bind` chose.
-    pub chosen: BTreeMap<String, String>,
+    /// The thread and NIC variables that `bind` set because the user had not.
+    pub defaults: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct RankKey {
+    pub launch_id: String,
+    pub local_rank: Option<u32>,
+    pub local_size: Option<u32>,
 }
 
 impl Marker {
@@ -27,16 +33,7 @@ impl Marker {
         serde_json::from_str(env.get(VARIABLE)?).ok()
     }
 
-    /// The marker, if it is this very rank that was bound.
-    pub(crate) fn of(launch: &RankIdentity, env: &Env) -> Option<Self> {
-        Self::read(env).filter(|marker| marker.rank == Self::rank_in(launch))
-    }
-
-    pub(crate) fn rank_in(launch: &RankIdentity) -> (String, Option<u32>, Option<u32>) {
-        (launch.id.clone(), launch.local_rank, launch.local_size)
-    }
-
-    pub(crate) fn to_value(&self) -> String {
-        serde_json::to_string(self).expect("strings can be written")
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("a marker has only strings and numbers")
     }
 }

@@ -36,6 +36,8 @@ pub enum Entity {
 
     // Processes
     Ranks(Vec<u32>),
+    /// Ranks by their numbers on one node, if their global numbers are unknown.
+    LocalRanks(Vec<u32>),
     AllRanks,
 
     // Hardware
@@ -91,6 +93,7 @@ impl fmt::Display for Entity {
             Self::Scheduler => f.write_str("the scheduler"),
             Self::Ranks(ranks) if ranks.len() == 1 => write!(f, "rank {}", ranks[0]),
             Self::Ranks(ranks) => write!(f, "ranks {}", ranges(ranks.iter().copied())),
+            Self::LocalRanks(ranks) => write!(f, "local {}", Self::Ranks(ranks.clone())),
             Self::AllRanks => f.write_str("all ranks"),
             Self::Gpu { name, address: Some(address) } => write!(f, "GPU {name} ({address})"),
             Self::Gpu { name, address: None } => write!(f, "GPU {name}"),

@@ -1,79 +1,67 @@
-//! Ranks and threads that compete for cores.
+//! Rules for ranks and threads that compete for cores.
 
 use itertools::Itertools;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::CpuSet;
 
-use super::{Case, PlacedBy, Rank, warning};
+use super::node::{Node, Rank};
+use crate::warning::{self, counted};
 
-impl Case<'_> {
-    /// Whether it can run anywhere in the job. One rank alone may, if its GPUs are everywhere too.
-    pub(super) fn is_unbound(&self, rank: &Rank) -> bool {
-        let (topology, cpus) = (self.topology, &rank.binding.cpus);
-        let strays = || {
-            let homes: CpuSet = rank
-                .binding
-                .gpus
-                .iter()
-                .filter_map(|gpu| Some(&topology.locate(gpu)?.cpus))
-                .collect();
-            let sockets = topology.locality(&homes).sockets;
-            rank.placed_by == PlacedBy::Others
-                && cpus.intersects(&sockets)
-                && !cpus.is_subset(&sockets)
-        };
-        matches!(rank.placed_by, PlacedBy::Others | PlacedBy::Launcher)
-            && self.job.cpus.is_subset(cpus)
-            && topology.core_count(&self.job.cpus) > 1
-            && (self.ranks.len() > 1 || strays())
+pub(super) fn unbound(node: &Node) -> Option<Finding> {
+    let unbound = node.ranks.iter().filter(|rank| node.is_unbound(rank));
+    let ranks = unbound.map(|rank| rank.number).collect_vec();
+    if ranks.is_empty() {
+        return None;
     }
+    let cpus = &node.allocation.cpus;
+    let message = format!("no CPU affinity is set, so threads can move over all of CPUs {cpus}");
+    Some(warning::about_ranks(Code::Unbound, ranks, message, node.advice("")))
 }
 
-pub(super) fn unbound(case: &Case) -> Option<Finding> {
-    let unbound = case.ranks.iter().filter(|rank| case.is_unbound(rank)).collect_vec();
-    let message = format!("free to move over all of the job's CPUs, {}", case.job.cpus);
-    (!unbound.is_empty()).then(|| warning(Code::Unbound, unbound, message, case.advice("")))
-}
-
-pub(super) fn shared_core(case: &Case) -> Option<Finding> {
+pub(super) fn shared_core(node: &Node) -> Option<Finding> {
     let all: CpuSet =
-        case.ranks.iter().map(|rank| &rank.binding.cpus).chain([&case.job.cpus]).collect();
-    let cores = case.topology.core_count(&all);
-    let too_few = cores < case.ranks.len();
-    let bound = case.ranks.iter().filter(|rank| too_few || !case.is_unbound(rank)).collect_vec();
-    let takers =
+        node.ranks.iter().map(|rank| &rank.binding.cpus).chain([&node.allocation.cpus]).collect();
+    let cores = node.topology.cores_in(&all);
+    let too_few = cores.len() < node.ranks.len();
+    // While there are enough cores, the kernel keeps unbound ranks apart.
+    let bound = node.ranks.iter().filter(|rank| too_few || !node.is_unbound(rank)).collect_vec();
+    let ranks_on =
         |core: &CpuSet| bound.iter().filter(|rank| rank.binding.cpus.intersects(core)).count();
-    let shared: CpuSet =
-        case.topology.cores_in(&all).iter().filter(|core| takers(core) > 1).collect();
-    let for_too_few = format!(
-        "There are {cores} cores for {} ranks: start fewer, or ask for more CPUs.",
-        case.ranks.len()
+    let shared: CpuSet = cores.iter().filter(|core| ranks_on(core) > 1).collect();
+    if shared.is_empty() {
+        return None;
+    }
+    let get_more_cores = format!(
+        "The job has {} for {} ranks on this node. Start fewer ranks, or ask for more CPUs.",
+        counted(cores.len(), "core"),
+        node.ranks.len()
     );
-    let advice = if too_few { &for_too_few } else { case.advice(&for_too_few) };
-    let sharers = bound.into_iter().filter(|rank| rank.binding.cpus.intersects(&shared));
-    (!shared.is_empty()).then(|| {
-        warning(Code::SharedCore, sharers, format!("they share the cores of CPUs {shared}"), advice)
-    })
+    let advice = if too_few { &get_more_cores } else { node.advice(&get_more_cores) };
+    let message = format!("these ranks share physical cores (CPUs {shared})");
+    let ranks = bound.iter().filter(|rank| rank.binding.cpus.intersects(&shared));
+    Some(warning::about_ranks(Code::SharedCore, ranks.map(|rank| rank.number), message, advice))
 }
 
-pub(super) fn threads_exceed_cores(case: &Case) -> Option<Finding> {
-    let cores = |rank: &Rank| case.topology.core_count(&rank.team_cpus).max(1);
-    let first = case.ranks.iter().find(|rank| rank.threads() > cores(rank))?;
-    let advice = advice_on_threads(case, first);
-    let finding = case.each_rank(Code::ThreadsExceedCores, advice, |rank| {
-        let (threads, cores) = (rank.threads(), cores(rank));
-        let noun = if cores == 1 { "core" } else { "cores" };
-        (threads > cores)
-            .then(|| format!("{threads} threads run on {cores} {noun} (CPUs {})", rank.team_cpus))
+pub(super) fn threads_exceed_cores(node: &Node) -> Option<Finding> {
+    let cores = |rank: &Rank| node.topology.core_count(&rank.thread_cpus).max(1);
+    let first = node.ranks.iter().find(|rank| rank.threads() > cores(rank))?;
+    let advice = advice_on_threads(node, first);
+    let mut finding = node.check_each_rank(Code::ThreadsExceedCores, advice, |rank| {
+        (rank.threads() > cores(rank)).then(|| {
+            let cores = counted(cores(rank), "core");
+            format!("{} threads run on {cores} (CPUs {})", rank.threads(), rank.thread_cpus)
+        })
     })?;
     // One thread on each hardware thread suits some programs.
-    let fits = case.ranks.iter().all(|rank| rank.threads() <= rank.team_cpus.len());
-    Some(Finding { severity: if fits { Severity::Info } else { Severity::Warning }, ..finding })
+    if node.ranks.iter().all(|rank| rank.threads() <= rank.thread_cpus.len()) {
+        finding.severity = Severity::Info;
+    }
+    Some(finding)
 }
 
-/// The fix depends on what has decided the number of threads and their places.
-fn advice_on_threads(case: &Case, rank: &Rank) -> &'static str {
-    if rank.threads() <= case.topology.core_count(&rank.binding.cpus) {
+/// The fix depends on what has decided the number of threads and their affinity.
+fn advice_on_threads(node: &Node, rank: &Rank) -> &'static str {
+    if rank.threads() <= node.topology.core_count(&rank.binding.cpus) {
         return "The rank has enough cores, but its threads are bound to only some of them. \
                 Check OMP_PROC_BIND and OMP_PLACES.";
     }
@@ -83,8 +71,8 @@ fn advice_on_threads(case: &Case, rank: &Rank) -> &'static str {
              count (such as torch.set_num_threads or OPENBLAS_NUM_THREADS), or give each rank more cores."
         }
         Some(_) => {
-            "Lower OMP_NUM_THREADS to the rank's number of cores, or give each rank more cores. \
-             If a parent process narrowed the mask, unset OMP_PROC_BIND and OMP_PLACES for it."
+            "Lower OMP_NUM_THREADS to the rank's number of cores, or give each rank more cores. If \
+             a parent process has narrowed the affinity, unset OMP_PROC_BIND and OMP_PLACES for it."
         }
         None => {
             "Set OMP_NUM_THREADS or the program's own thread count to the rank's number of cores, \

@@ -1,74 +1,89 @@
-//! GPUs with no rank or several, and ranks with no GPU.
+//! Rules for GPUs that have no rank or several, and for ranks that have no GPU.
+
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::GpuRef;
 
-use super::{Case, PlacedBy, Rank, warning};
+use super::node::{Node, PlacedBy, Rank};
+use crate::warning;
 
-const OTHER_SHARES: &str = "Change the number of ranks, or the flags that fix their GPUs.";
+const CHANGE_COUNTS: &str = "Start one rank for each GPU, or change --gpus-per-rank.";
 
-impl Case<'_> {
-    /// Each GPU in use, with its ranks.
-    fn users(&self) -> Vec<(&GpuRef, Vec<&Rank<'_>>)> {
-        let uses =
-            self.ranks.iter().flat_map(|rank| rank.binding.gpus.iter().map(move |gpu| (gpu, rank)));
-        let by_gpu = uses.into_group_map_by(|(gpu, rank)| {
-            let is_private = self.job.gpu_numbers_are_private && gpu.pci.is_none();
-            (gpu.identity(), is_private.then_some(rank.number))
-        });
-        let in_order = by_gpu.into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
-        in_order
-            .map(|(_, uses)| (uses[0].0, uses.iter().map(|(_, rank)| *rank).collect()))
-            .collect()
-    }
-
-    fn gpu_count(&self) -> usize {
-        self.job.gpu_count.max(self.job.gpus.len())
-    }
+struct GpuInUse<'a> {
+    gpu: &'a GpuRef,
+    ranks: Vec<&'a Rank<'a>>,
 }
 
-pub(super) fn no_gpu(case: &Case) -> Option<Finding> {
-    let without = case.ranks.iter().filter(|rank| rank.binding.gpus.is_empty()).collect_vec();
-    let others_have = without.len() < case.ranks.len();
+fn gpus_in_use<'a>(node: &Node<'a>) -> Vec<GpuInUse<'a>> {
+    let mut in_use = BTreeMap::new();
+    for rank in node.ranks {
+        for gpu in &rank.binding.gpus {
+            let is_private = node.allocation.gpus_are_isolated && gpu.pci.is_none();
+            let key = (gpu.identity(), is_private.then_some(rank.number));
+            in_use.entry(key).or_insert(GpuInUse { gpu, ranks: Vec::new() }).ranks.push(rank);
+        }
+    }
+    in_use.into_values().collect()
+}
+
+pub(super) fn no_gpu(node: &Node) -> Option<Finding> {
+    let without_gpu = node.ranks.iter().filter(|rank| rank.binding.gpus.is_empty());
+    let ranks = without_gpu.map(|rank| rank.number).collect_vec();
+    // Under `bind`, no rank has a GPU only if the user has asked for that.
+    let is_unintended = ranks.len() < node.ranks.len()
+        || node.gpu_count() > 0 && node.placed_by() == PlacedBy::Others;
+    if ranks.is_empty() || !is_unintended {
+        return None;
+    }
+    let message = "no GPU is visible, although the job has GPUs on this node";
     let advice = format!(
-        "Check CUDA_VISIBLE_DEVICES and its like: a list ends at its first entry that names no GPU. {}",
-        case.advice(OTHER_SHARES)
+        "Check CUDA_VISIBLE_DEVICES (or ROCR_VISIBLE_DEVICES, ZE_AFFINITY_MASK): the list ends at \
+         its first invalid entry. {}",
+        node.advice(CHANGE_COUNTS)
     );
-    (!without.is_empty()
-        && (others_have || case.gpu_count() > 0 && case.placed_by() == PlacedBy::Others))
-        .then(|| {
-            warning(Code::NoGpu, without, "no GPU is visible, though the job has some here", advice)
-        })
+    Some(warning::about_ranks(Code::NoGpu, ranks, message, &advice))
 }
 
-pub(super) fn shared_gpu(case: &Case) -> Option<Finding> {
-    let users = case.users();
-    let shared = users.iter().filter(|(_, ranks)| ranks.len() > 1).collect_vec();
-    let sharers = shared.iter().flat_map(|(_, ranks)| ranks.iter().copied()).collect_vec();
-    let gpus = shared.iter().map(|(gpu, _)| gpu).sorted_by_key(|gpu| gpu.to_string()).join(", ");
-    let message = if sharers
-        .iter()
-        .all(|rank| rank.binding.gpus.len() > 1 && rank.placed_by == PlacedBy::Others)
-    {
-        format!("they see the same GPUs ({gpus}), and all use the first unless the program chooses")
+pub(super) fn shared_gpu(node: &Node) -> Option<Finding> {
+    let in_use = gpus_in_use(node);
+    let shared = in_use.iter().filter(|used| used.ranks.len() > 1).collect_vec();
+    if shared.is_empty() {
+        return None;
+    }
+    let ranks = shared.iter().flat_map(|used| &used.ranks);
+    let gpus = shared.iter().map(|used| used.gpu.to_string()).sorted().join(", ");
+    let may_choose =
+        |rank: &&Rank| rank.binding.gpus.len() > 1 && rank.placed_by == PlacedBy::Others;
+    let message = if ranks.clone().all(may_choose) {
+        format!(
+            "these ranks see the same GPUs ({gpus}), so they all use the first unless the program \
+             selects another"
+        )
     } else {
-        format!("they share GPU{} {gpus}", if shared.len() > 1 { "s" } else { "" })
+        format!("these ranks share GPU{} {gpus}", if shared.len() > 1 { "s" } else { "" })
     };
-    let finding = warning(Code::SharedGpu, sharers, message, case.advice(OTHER_SHARES));
-    let is_by_design = case.placed_by() != PlacedBy::Others
-        && case.ranks.len() > users.len()
-        && users.len() >= case.gpu_count();
-    let severity = if is_by_design { Severity::Info } else { Severity::Warning };
-    (!shared.is_empty()).then_some(Finding { severity, ..finding })
+    let ranks = ranks.map(|rank| rank.number);
+    let mut finding =
+        warning::about_ranks(Code::SharedGpu, ranks, message, node.advice(CHANGE_COUNTS));
+    let is_unavoidable = node.ranks.len() > in_use.len() && in_use.len() >= node.gpu_count();
+    if is_unavoidable && node.placed_by() != PlacedBy::Others {
+        finding.severity = Severity::Info;
+    }
+    Some(finding)
 }
 
-pub(super) fn idle_gpu(case: &Case) -> Option<Finding> {
-    let users = case.users();
-    let idle = case.gpu_count().checked_sub(users.len()).filter(|&idle| idle > 0)?;
-    let is_used = |gpu: &&GpuRef| users.iter().any(|(used, _)| used.identity() == gpu.identity());
-    let named = case.job.gpus.iter().filter(|gpu| !is_used(gpu)).join(", ");
-    let which = if named.is_empty() { named } else { format!(": {named}") };
-    let message = format!("no rank has {idle} of the job's {} GPUs{which}", case.gpu_count());
-    Some(warning(Code::IdleGpu, case.ranks, message, case.advice(OTHER_SHARES)))
+pub(super) fn idle_gpu(node: &Node) -> Option<Finding> {
+    let in_use = gpus_in_use(node);
+    let total = node.gpu_count();
+    let idle = total.checked_sub(in_use.len()).filter(|&idle| idle > 0)?;
+    let mut message = format!("no rank uses {idle} of the job's {total} GPUs on this node");
+    let is_idle = |gpu: &&GpuRef| in_use.iter().all(|used| used.gpu.identity() != gpu.identity());
+    let addresses = node.allocation.gpus.iter().filter(is_idle).join(", ");
+    if !addresses.is_empty() {
+        message += &format!(" ({addresses})");
+    }
+    let ranks = node.ranks.iter().map(|rank| rank.number);
+    Some(warning::about_ranks(Code::IdleGpu, ranks, message, node.advice(CHANGE_COUNTS)))
 }

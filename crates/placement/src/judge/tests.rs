@@ -1,6 +1,6 @@
 //! The rules on bindings that this machine could not hold.
 
-use rankwise_model::binding::{MemoryMode, MemoryPolicy};
+use rankwise_model::binding::{Binding, MemoryMode, MemoryPolicy};
 use rankwise_testkit::{dgx_a100, frontier};
 
 use super::*;
@@ -18,12 +18,13 @@ fn judged(
         binding
     };
     let bindings: Vec<_> = ranks.iter().map(binding).collect();
-    let seen = |(number, binding)| Rank::new(number, binding, PlacedBy::Others);
-    let job = Job { cpus: topology.cpus(), ..Job::default() };
-    let findings = judge(topology, &job, &(0..).zip(&bindings).map(seen).collect::<Vec<_>>());
+    let rank = |(number, binding)| Rank::new(number, binding, PlacedBy::Others);
+    let allocation = Allocation { cpus: topology.cpus(), ..Allocation::default() };
+    let findings =
+        judge(topology, &allocation, &(0..).zip(&bindings).map(rank).collect::<Vec<_>>());
     findings
         .iter()
-        .map(|found| format!("{} {} {}", found.severity, found.code, found.subject))
+        .map(|finding| format!("{} {} {}", finding.severity, finding.code, finding.subject))
         .collect()
 }
 
@@ -82,11 +83,11 @@ fn the_advice_on_too_many_threads_fits_their_cause() {
         let binding =
             Binding { cpus: cpus.parse().unwrap(), threads: Some(4), ..Binding::default() };
         let rank = Rank {
-            team_cpus: "48".parse().unwrap(),
+            thread_cpus: "48".parse().unwrap(),
             omp_num_threads,
             ..Rank::new(0, &binding, PlacedBy::Rankwise)
         };
-        judge(&dgx_a100(), &Job::default(), &[rank]).remove(0).advice
+        judge(&dgx_a100(), &Allocation::default(), &[rank]).remove(0).advice
     };
     assert!(
         advice("48", Some(1)).starts_with("The program runs more threads than OMP_NUM_THREADS")

@@ -1,6 +1,12 @@
-//! What each launcher tells its ranks.
+//! The variables that each launcher sets for its ranks.
 
-/// Where the process tree cannot tell which is innermost, the earlier one is taken to be.
+use rankwise_model::env::Env;
+use strum::VariantArray;
+
+pub(super) const SLURM_DAEMON: &str = "slurmstepd";
+
+/// The launcher that has started a process. If the process tree does not show which of several is
+/// the innermost, the one that comes first here is chosen.
 #[derive(
     Debug,
     Clone,
@@ -32,24 +38,44 @@ pub enum DetectedLauncher {
 
 type Names = &'static [&'static str];
 
-/// Of each list of variables, the first that is set counts.
+/// The variables of one launcher. From each list, the first variable that is set is read.
 #[derive(Default)]
 pub(super) struct Convention {
-    /// Set by this launcher and no other, which `PMI_RANK` and `LOCAL_RANK` are not.
+    /// Variables that only this launcher sets. `PMI_RANK` and `LOCAL_RANK` are set by several.
     pub markers: Names,
     pub rank: Names,
     pub size: Names,
     pub local_rank: Names,
     pub local_size: Names,
-    /// Together they tell one launch from another.
+    /// Variables that together distinguish one launch from another.
     pub ids: Names,
-    /// Its processes whose mask and GPU variables are the node's part of the allocation.
+    /// Processes whose affinity and GPU variables describe the node's part of the allocation.
     pub daemons: Names,
 }
 
 const HYDRA_DAEMONS: Names = &["hydra_pmi_proxy", "pmi_proxy", "mpispawn"];
 
+/// Returns the launchers whose variables are in `env`.
+pub(super) fn launchers_in(env: &Env) -> impl Iterator<Item = DetectedLauncher> {
+    let launchers = DetectedLauncher::VARIANTS.iter().copied();
+    launchers.filter(|launcher| launcher.convention().markers.iter().any(|name| env.has(name)))
+}
+
+/// Slurm's variables say everything. The ranks of other launchers must look at their ancestors.
+pub(super) fn needs_ancestors(env: &Env) -> bool {
+    launchers_in(env).any(|launcher| launcher != DetectedLauncher::Slurm)
+}
+
+pub(crate) fn is_daemon(process_name: &str) -> bool {
+    process_name == SLURM_DAEMON
+        || DetectedLauncher::VARIANTS.iter().any(|launcher| launcher.has_daemon(process_name))
+}
+
 impl DetectedLauncher {
+    pub(super) fn has_daemon(self, process_name: &str) -> bool {
+        self.convention().daemons.contains(&process_name)
+    }
+
     pub(super) fn convention(self) -> Convention {
         match self {
             Self::Torchrun => Convention {

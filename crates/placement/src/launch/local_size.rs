@@ -1,15 +1,15 @@
-//! How many ranks a node has, for the launchers that do not say it outright.
+//! How many ranks a node has, under the launchers that have no variable for it.
 
 use rankwise_model::env::Env;
 
 pub(super) fn under_slurm(env: &Env) -> Option<u32> {
-    // This comes first: a batch script can inherit the other from the step that submitted it.
+    // SLURM_GTIDS comes first: a batch script can inherit the counts of the step that submitted it.
     let listed = env.get("SLURM_GTIDS").map(|ranks| ranks.split(',').count() as u32);
     let counts = env.get("SLURM_STEP_TASKS_PER_NODE");
     listed.or_else(|| tasks_on(env.parse("SLURM_NODEID").unwrap_or(0), counts?))
 }
 
-/// `2(x3),1` means three nodes with two tasks, then one with one.
+/// Returns one node's task count. `2(x3),1` means three nodes with two tasks, then one with one.
 fn tasks_on(mut node: u32, counts: &str) -> Option<u32> {
     for run in counts.split(',') {
         let (tasks, nodes) =
@@ -22,11 +22,11 @@ fn tasks_on(mut node: u32, counts: &str) -> Option<u32> {
     None
 }
 
-/// Flux gives only the totals, which settle it where the ranks divide evenly.
+/// Flux sets only the totals, which give the local size if the ranks divide evenly among the nodes.
 pub(super) fn under_flux(env: &Env) -> Option<u32> {
     let ranks: u32 = env.parse("FLUX_JOB_SIZE")?;
     let nodes = env.parse("FLUX_JOB_NNODES")?;
-    ranks.checked_div(nodes).filter(|_| ranks.is_multiple_of(nodes))
+    if ranks.is_multiple_of(nodes) { ranks.checked_div(nodes) } else { None }
 }
 
 #[cfg(test)]

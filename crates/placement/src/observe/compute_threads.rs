@@ -1,21 +1,21 @@
-//! Tells a process's compute threads from the helper threads of its libraries.
+//! Distinguishes a process's compute threads from the helper threads of its libraries.
 
 use std::time::Duration;
 
 use rankwise_linux::{Thread, read_text};
 
-/// How the threads of communication libraries and GPU runtimes are named. They poll or wait beside
-/// the compute threads, and are meant to share their cores.
+/// Prefixes of the thread names of communication libraries and GPU runtimes. These threads poll or
+/// wait, and are meant to share the cores of the compute threads.
 const HELPER_PREFIXES: [&str; 5] = ["gloo", "pt_", "NCCL", "cuda", "async"];
 
-/// Counts the threads of process `pid` that want a core now, and have done a fair part of its work.
-pub(super) fn count(pid: u32, tasks: &[Thread]) -> u32 {
-    let is_named_helper = |task: &Thread| {
-        let name = read_text(format!("/proc/{pid}/task/{}/comm", task.id)).unwrap_or_default();
-        task.id != pid && HELPER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+/// Counts the threads of process `pid` that are runnable and have done a fair part of its work.
+pub(super) fn count(pid: u32, threads: &[Thread]) -> u32 {
+    let is_named_helper = |thread: &Thread| {
+        let name = read_text(format!("/proc/{pid}/task/{}/comm", thread.id)).unwrap_or_default();
+        thread.id != pid && HELPER_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
     };
-    let runnable = tasks.iter().filter(|task| task.running && !is_named_helper(task));
-    count_busy(&runnable.map(|task| task.cpu_time).collect::<Vec<_>>())
+    let runnable = threads.iter().filter(|thread| thread.running && !is_named_helper(thread));
+    count_busy(&runnable.map(|thread| thread.cpu_time).collect::<Vec<_>>())
 }
 
 /// A helper without a name is runnable for a moment now and then, but has used little CPU time.

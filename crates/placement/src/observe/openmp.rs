@@ -9,12 +9,12 @@ use rankwise_linux::affinity;
 use rankwise_model::binding::ThreadBinding;
 use rankwise_model::env::Env;
 
-use crate::plan::team_size;
+use crate::runtime_env::omp_num_threads;
 
-/// GCC's, LLVM's and Intel's, which all offer GCC's entry point.
+/// The OpenMP runtimes of GCC, LLVM and Intel, which all offer GCC's entry point.
 const RUNTIMES: [&str; 4] = ["libgomp.so.1", "libomp.so", "libomp.so.5", "libiomp5.so"];
-/// A runtime that cannot start its threads ends the process.
-const MOST_THREADS: u32 = 2048;
+/// No larger team is started, because a runtime that cannot create its threads aborts the process.
+const MAX_THREADS: u32 = 2048;
 
 type Body = extern "C" fn(*mut c_void);
 type Parallel = unsafe extern "C" fn(Body, *mut c_void, c_uint, c_uint);
@@ -24,19 +24,20 @@ struct Team {
     threads: Mutex<Vec<io::Result<ThreadBinding>>>,
 }
 
-/// Only the calling thread where there is no runtime. Loading one can narrow that thread's mask.
+/// Returns the threads of a team, or only the calling thread if no runtime is installed. Loading a
+/// runtime can narrow the calling thread's affinity.
 pub(super) fn team(env: &Env) -> io::Result<Vec<ThreadBinding>> {
-    let seen = (team_size(env) <= Some(MOST_THREADS)).then(in_runtime).flatten();
+    let team = if omp_num_threads(env) <= Some(MAX_THREADS) { run_team() } else { None };
     let mut threads: Vec<_> =
-        seen.unwrap_or_else(|| vec![look(0)]).into_iter().collect::<io::Result<_>>()?;
+        team.unwrap_or_else(|| vec![observe_thread(0)]).into_iter().collect::<io::Result<_>>()?;
     threads.sort_by_key(|thread| thread.thread);
     Ok(threads)
 }
 
-fn in_runtime() -> Option<Vec<io::Result<ThreadBinding>>> {
+fn run_team() -> Option<Vec<io::Result<ThreadBinding>>> {
     // SAFETY: loading a runtime runs only its own initialisers.
     let runtime = RUNTIMES.iter().find_map(|&name| unsafe { Library::new(name) }.ok())?;
-    // Its threads stay, so it must.
+    // The runtime's threads outlive the team, so the library must never be unloaded.
     let runtime: &Library = Box::leak(Box::new(runtime));
     // SAFETY: the types are those of the ABI, and the team outlives the call, which returns when
     // all threads have left the body.
@@ -52,17 +53,17 @@ fn in_runtime() -> Option<Vec<io::Result<ThreadBinding>>> {
 }
 
 extern "C" fn body(team: *mut c_void) {
-    // SAFETY: this is the pointer that `in_runtime` passed, and the runtime's function needs nothing.
+    // SAFETY: this is the pointer that `run_team` passed, and the runtime's function needs nothing.
     let (team, number) = unsafe {
         let team = &*team.cast::<Team>();
         (team, (team.thread_number)())
     };
-    let thread = look(number.cast_unsigned());
+    let thread = observe_thread(number.cast_unsigned());
     if let Ok(mut threads) = team.threads.lock() {
         threads.push(thread);
     }
 }
 
-fn look(thread: u32) -> io::Result<ThreadBinding> {
+fn observe_thread(thread: u32) -> io::Result<ThreadBinding> {
     Ok(ThreadBinding { thread, hwt: affinity::current_cpu(), cpus: affinity::own()? })
 }

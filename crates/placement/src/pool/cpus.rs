@@ -1,93 +1,107 @@
-//! The CPUs of a pool.
+//! Finds the CPUs of a pool.
 
 use rankwise_model::env::Env;
-use rankwise_model::finding::Code;
+use rankwise_model::finding::{Code, Finding};
 use rankwise_model::hardware::{CpuSet, Topology};
 
-use super::{CpuShare, GpuShare, Pool, node_variables, srun, warning};
-use crate::{DetectedLauncher, LaunchContext, RankIdentity};
+use super::share::{CpuShare, GpuShare};
+use super::srun;
+use crate::launch::{DetectedLauncher, LaunchContext, RankIdentity};
+use crate::warning::{self, counted};
 
-/// Set inside a scheduler's job, where other CPUs of the node may be other jobs'.
-const JOB_IDS: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
+/// One of these is set inside a scheduler's job, where other jobs may own the node's other CPUs.
+const JOB_ID_VARIABLES: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];
 
-pub(super) fn find(
-    pool: &mut Pool,
+pub(super) struct CpuPool {
+    pub cpus: CpuSet,
+    pub share: CpuShare,
+    pub job_cpus: CpuSet,
+}
+
+pub(super) fn of_launch(
     topology: &Topology,
     context: &LaunchContext,
-    launch: &RankIdentity,
-) {
-    let env = node_variables(context, launch);
-    let allocated: Option<usize> = env.parse("SLURM_CPUS_ON_NODE");
+    rank: &RankIdentity,
+    gpu_share: GpuShare,
+    findings: &mut Vec<Finding>,
+) -> CpuPool {
+    let env = rank.node_env(context);
     let allowed = &topology.allowed.cpus;
-    let own = pool.cpus.clone();
-    let starters_mask = launch.starter.as_ref().and_then(|starter| starter.affinity.as_ref());
+    let inherited = &context.affinity & allowed;
+    let mut pool =
+        CpuPool { cpus: inherited.clone(), share: CpuShare::Common, job_cpus: allowed.clone() };
 
-    if let Some(affinity) = starters_mask.filter(|_| launch.daemon().is_some()) {
-        // The daemon's, because Open MPI binds ranks even to other jobs' cores.
+    if let Some(affinity) = rank.daemon_affinity() {
+        // The rank's own affinity is no guide: Open MPI binds ranks even to other jobs' cores.
         pool.cpus = affinity & allowed;
-    } else if !launch.is_alone() {
-        match launch.launcher {
-            DetectedLauncher::Slurm => under_srun(pool, topology, env, launch, allocated),
+    } else if !rank.is_alone() {
+        let of_launcher = rank.launcher_process.as_ref().and_then(|it| it.affinity.as_ref());
+        match rank.launcher {
+            DetectedLauncher::Slurm => pool.apply_srun(allowed, env, rank, gpu_share, findings),
             DetectedLauncher::Rankwise | DetectedLauncher::None => {}
-            _ if starters_mask == Some(&context.affinity) || own == *allowed => {}
-            _ => pool.cpu_share = CpuShare::Own,
+            _ if of_launcher == Some(&context.affinity) || inherited == *allowed => {}
+            _ => pool.share = CpuShare::PerRank,
         }
     }
 
-    let in_job = JOB_IDS.iter().any(|name| env.has(name));
+    let in_job = JOB_ID_VARIABLES.iter().any(|name| env.has(name));
     if in_job && srun::has_whole_cpuset(topology, env, &pool.cpus) != Some(true) {
-        pool.reach = pool.cpus.clone();
+        pool.job_cpus = pool.cpus.clone();
     }
-    if let Some(count) = allocated.filter(|&count| topology.core_count(&pool.cpus) > count) {
-        let message = format!("the job has {count} CPUs here, but Slurm has not said which");
-        unpin(pool, own, message, "Ask for whole nodes (--exclusive).");
+
+    let (cpus, reason, advice) = if let Some(count) = env.parse("SLURM_CPUS_ON_NODE")
+        && topology.core_count(&pool.cpus) > count
+    {
+        let count = counted(count, "CPU");
+        let reason = format!("Slurm gave the job {count} on this node but did not say which");
+        (inherited, reason, "Ask for whole nodes with --exclusive.")
     } else if pool.cpus.is_empty() {
-        unpin(
-            pool,
-            context.affinity.clone(),
-            "the node's description lacks this process's CPUs".into(),
-            "Unset RANKWISE_SYSROOT.",
-        );
-    } else if launch.local_size.is_none() && pool.cpu_share == CpuShare::Common {
-        let message = format!("{} does not say how many ranks this node has", launch.launcher);
-        unpin(pool, own, message, "Give the number with --local-size.");
-    }
+        let reason = "the node's topology has none of this process's CPUs".to_owned();
+        (context.affinity.clone(), reason, "Unset RANKWISE_SYSROOT.")
+    } else if rank.local_size.is_none() && pool.share == CpuShare::Common {
+        let launcher = rank.launcher;
+        let reason = format!("the launcher ({launcher}) does not say how many ranks this node has");
+        (inherited, reason, "Give that number with --local-size N.")
+    } else {
+        return pool;
+    };
+    let message = format!("the CPU affinity was left unchanged, because {reason}");
+    findings.push(warning::about_all_ranks(Code::Unbound, message, advice));
+    CpuPool { cpus, share: CpuShare::Unbound, ..pool }
 }
 
-fn under_srun(
-    pool: &mut Pool,
-    topology: &Topology,
-    env: &Env,
-    launch: &RankIdentity,
-    allocated: Option<usize>,
-) {
-    let ranks = launch.local_size.unwrap_or(0) as usize;
-    match srun::task_masks(env, ranks).filter(|masks| !masks.is_empty()) {
-        Some(masks) => {
-            let union: CpuSet = masks.iter().collect();
-            let is_disjoint =
-                masks.len() == ranks && masks.iter().map(CpuSet::len).sum::<usize>() == union.len();
-            // Cores that came with a GPU may have been chosen for it.
-            if is_disjoint && pool.gpu_share != GpuShare::Common {
-                pool.cpu_share = CpuShare::Own;
-            } else {
-                pool.cpus = &union & &topology.allowed.cpus;
-            }
-        }
-        None => {
-            let is_whole = pool.cpus == topology.allowed.cpus
-                || allocated.is_some_and(|count| pool.cpus.len() >= count)
+impl CpuPool {
+    /// Widens the pool to the CPUs of all of the node's tasks if srun lists them. Otherwise, marks it
+    /// as this rank's own if srun has bound the rank.
+    fn apply_srun(
+        &mut self,
+        allowed: &CpuSet,
+        env: &Env,
+        rank: &RankIdentity,
+        gpu_share: GpuShare,
+        findings: &mut Vec<Finding>,
+    ) {
+        let ranks = rank.local_size.unwrap_or(0) as usize;
+        let masks = srun::task_masks(env, ranks);
+        if masks.is_empty() {
+            let allocated: Option<usize> = env.parse("SLURM_CPUS_ON_NODE");
+            let has_all_cpus = self.cpus == *allowed
+                || allocated.is_some_and(|count| self.cpus.len() >= count)
                     && env.get("SLURM_CPU_BIND_TYPE").is_none_or(|kind| kind == "none");
-            if !is_whole {
-                pool.findings.extend(srun::poor_cpu_map(env, ranks));
-                pool.cpu_share = CpuShare::Own;
+            if !has_all_cpus {
+                findings.extend(srun::check_cpu_map(env, ranks));
+                self.share = CpuShare::PerRank;
             }
+            return;
+        }
+        let union: CpuSet = masks.iter().collect();
+        let is_disjoint =
+            masks.len() == ranks && masks.iter().map(CpuSet::len).sum::<usize>() == union.len();
+        // If srun has assigned the GPUs too, it may have chosen each task's cores for its GPU.
+        if is_disjoint && gpu_share != GpuShare::Common {
+            self.share = CpuShare::PerRank;
+        } else {
+            self.cpus = &union & allowed;
         }
     }
-}
-
-fn unpin(pool: &mut Pool, affinity: CpuSet, reason: String, advice: &str) {
-    (pool.cpus, pool.cpu_share) = (affinity, CpuShare::Unpinned);
-    let message = format!("left on the inherited CPUs, since {reason}");
-    pool.findings.push(warning(Code::Unbound, message, advice));
 }

@@ -1,22 +1,23 @@
-//! The CPUs and GPUs that a launch may use on this node.
+//! The pool: the CPUs and GPUs that a launch may use on this node.
 //!
-//! What a rank inherited is not that: launchers narrow masks, deal out GPUs, and copy one node's
-//! variables to all. Neither is the cpuset, which without cgroups is the whole node.
+//! It is not what a rank inherits, because launchers narrow the affinity, assign GPUs, and copy one
+//! node's variables to all. Nor is it the cpuset, which without cgroups is the whole node.
 
 mod cpus;
 mod gpus;
 mod scontrol;
+mod share;
 mod srun;
 
-pub(crate) use gpus::under as gpus_under;
+pub(crate) use gpus::allocated as allocated_gpus;
 use rankwise_model::env::Env;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::Finding;
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
-pub(crate) use srun::are_isolated;
+pub(crate) use share::{CpuShare, GpuShare};
+pub(crate) use srun::gpus_are_isolated;
 
-use crate::marker::Marker;
-use crate::visible::View;
-use crate::{LaunchContext, RankIdentity};
+use crate::gpu_view::GpuView;
+use crate::launch::{LaunchContext, RankIdentity};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Pool {
@@ -24,69 +25,60 @@ pub struct Pool {
     pub gpus: Vec<GpuRef>,
     pub(crate) cpu_share: CpuShare,
     pub(crate) gpu_share: GpuShare,
-    /// The CPUs that a list may name: all that are known to be the job's.
-    pub(crate) reach: CpuSet,
-    /// What is poor about it for every rank, and cannot be mended.
+    /// All CPUs that are known to be the job's. An affinity list may name any of them.
+    pub(crate) job_cpus: CpuSet,
+    /// Problems that concern all ranks, and that no plan can fix.
     pub(crate) findings: Vec<Finding>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum CpuShare {
-    /// All ranks of the node have the same CPUs, to be dealt out.
-    Common,
-    /// These are this rank's, and its peers' are unknown.
-    Own,
-    /// No part of them is known to be this rank's, so it is left to the kernel.
-    Unpinned,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum GpuShare {
-    Common,
-    /// These are this rank's. If `exclusive`, every peer has as many others.
-    Own {
-        exclusive: bool,
-    },
-}
-
 impl Pool {
-    pub fn of_launch(topology: &Topology, context: &LaunchContext, launch: &RankIdentity) -> Self {
-        let mut pool = Self::common(topology, &context.affinity, Vec::new());
-        gpus::find(&mut pool, topology, context, launch);
-        cpus::find(&mut pool, topology, context, launch);
-        if let Some(marker) = Marker::of(launch, &context.env).filter(|_| !launch.is_alone()) {
-            let names = marker.gpus.join(",");
-            pool.gpus = View::new(topology, &context.env).resolve(&names);
+    /// Returns the pool of a rank that a launcher has started.
+    pub fn of_launch(topology: &Topology, context: &LaunchContext, rank: &RankIdentity) -> Self {
+        let mut findings = Vec::new();
+        let gpus = gpus::of_launch(topology, context, rank, &mut findings);
+        let gpu_share = gpus.share;
+        let cpus = cpus::of_launch(topology, context, rank, gpu_share, &mut findings);
+        let mut pool = Self {
+            cpus: cpus.cpus,
+            gpus: gpus.gpus,
+            cpu_share: cpus.share,
+            gpu_share,
+            job_cpus: cpus.job_cpus,
+            findings,
+        };
+        // A rank that is bound already keeps what the outer `bind` gave it.
+        if !rank.is_alone()
+            && let Some(marker) = rank.marker(&context.env)
+        {
             pool.cpus = &context.affinity & &topology.allowed.cpus;
-            (pool.cpu_share, pool.gpu_share) = (CpuShare::Own, GpuShare::Own { exclusive: false });
+            pool.gpus = GpuView::new(topology, &context.env).resolve(&marker.gpus.join(","));
+            pool.cpu_share = CpuShare::PerRank;
+            pool.gpu_share = GpuShare::PerRank;
         }
         pool
     }
 
-    /// What ranks would have that this process started.
+    /// Returns the pool that ranks would have if this process started them.
     pub fn of_job(topology: &Topology, context: &LaunchContext) -> Self {
+        let LaunchContext { env, affinity, in_job_cgroup, .. } = context;
         let mut findings = Vec::new();
-        let gpus = gpus::under(
-            topology,
-            &context.env,
-            &context.affinity,
-            context.in_job_cgroup,
-            &mut findings,
-        );
-        Self { findings, ..Self::common(topology, &context.affinity, gpus) }
+        let gpus = gpus::allocated(topology, env, affinity, *in_job_cgroup, &mut findings);
+        Self { findings, ..Self::common(topology, affinity, gpus) }
     }
 
-    /// A node that is only described: all that its description allows, and the variables leave.
+    /// Returns the pool of a node in a topology file: its cpuset, and the GPUs that `env` selects.
     pub fn of_node(topology: &Topology, env: &Env) -> Self {
-        let view = View::new(topology, env);
-        let gpus = view.meant().filter(|_| !topology.gpus.is_empty());
-        Self::common(topology, &topology.allowed.cpus, gpus.unwrap_or_else(|| view.accessible()))
+        let view = GpuView::new(topology, env);
+        let gpus = match view.requested() {
+            Some(gpus) if !topology.gpus.is_empty() => gpus,
+            _ => view.accessible(),
+        };
+        Self::common(topology, &topology.allowed.cpus, gpus)
     }
 
-    /// The same with other CPUs, for planning.
     #[must_use]
     pub fn with_cpus(self, cpus: CpuSet) -> Self {
-        Self { reach: cpus.clone(), cpus, ..self }
+        Self { job_cpus: cpus.clone(), cpus, ..self }
     }
 
     fn common(topology: &Topology, affinity: &CpuSet, gpus: Vec<GpuRef>) -> Self {
@@ -95,23 +87,13 @@ impl Pool {
             gpus,
             cpu_share: CpuShare::Common,
             gpu_share: GpuShare::Common,
-            reach: topology.allowed.cpus.clone(),
+            job_cpus: topology.allowed.cpus.clone(),
             findings: Vec::new(),
         }
     }
 
-    /// Whether every rank of the node has this same pool, and so can plan for its peers.
+    /// Returns whether every rank of the node has this same pool, and so can plan for its peers.
     pub(crate) fn is_common(&self) -> bool {
-        (self.cpu_share, self.gpu_share) == (CpuShare::Common, GpuShare::Common)
+        self.cpu_share == CpuShare::Common && self.gpu_share == GpuShare::Common
     }
-}
-
-fn warning(code: Code, message: impl ToString, advice: &str) -> Finding {
-    Finding::new(Severity::Warning, code, "all ranks", message, advice)
-}
-
-/// The variables that hold this node's part of the allocation. MPICH gives every rank those of the
-/// job's first node, but its daemon has the right ones.
-pub(crate) fn node_variables<'a>(context: &'a LaunchContext, launch: &'a RankIdentity) -> &'a Env {
-    launch.daemon().and_then(|daemon| daemon.env.as_ref()).unwrap_or(&context.env)
 }

@@ -65,7 +65,7 @@ fn frontier_gets_olcfs_map_also_with_its_reserved_cores() {
 #[ignore = "needs RANKWISE_TEST_DATA"]
 fn captured_machines_get_their_published_maps() {
     assert_eq!(Planned::by_default(&load("tioga.xml"), 8).first_ranges(), FRONTIER);
-    let near = Request { reach: rankwise_placement::CoreScope::Near, ..Request::default() };
+    let near = Request { core_scope: rankwise_placement::CoreScope::Near, ..Request::default() };
     let juwels = Planned::with(&load("juwels-booster.xml"), 4, &near, "");
     assert_eq!((&*juwels.first_ranges(), &*juwels.nics()), ("18-23:6-11:42-47:30-35", "0:1:2:3"));
     assert_eq!(Planned::by_default(&load("turin-h200-drm.xml"), 4).nics(), "0:3:4:5");

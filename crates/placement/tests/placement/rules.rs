@@ -142,11 +142,11 @@ proptest! {
     fn no_request_leaves_the_pool_or_shares_without_need(
         topology in any_allocation(),
         ranks in 1..12u32,
-        reach in prop::sample::select(vec![CoreScope::Near, CoreScope::Package, CoreScope::All]),
+        core_scope in prop::sample::select(vec![CoreScope::Near, CoreScope::Socket, CoreScope::All]),
         cores_per_rank in prop::option::of(1..5u32),
         gpus_per_rank in prop::option::of(0..3u32),
     ) {
-        let request = Request { reach, cores_per_rank, gpus_per_rank, ..Request::default() };
+        let request = Request { core_scope, cores_per_rank, gpus_per_rank, ..Request::default() };
         let gpus = topology.gpus.iter().filter(|gpu| gpu.accessible).count() as u32;
         let Ok(planned) = Planned::try_with(&topology, ranks, &request, "") else {
             prop_assert!(gpus_per_rank > Some(gpus));
@@ -159,7 +159,7 @@ proptest! {
             prop_assert!(fits.is_none() || rank.threads == fits);
             prop_assert!(gpus_per_rank.is_none_or(|each| rank.gpus.len() == each as usize));
         }
-        if reach == CoreScope::All && fits.is_none() {
+        if core_scope == CoreScope::All && fits.is_none() {
             prop_assert_eq!(planned.ranks.iter().map(|rank| &rank.cpus).collect::<CpuSet>(), topology.allowed.cpus);
         }
     }
@@ -167,15 +167,15 @@ proptest! {
 
 #[test]
 fn near_keeps_to_the_gpus_numa_node_and_all_takes_the_other_package_too() {
-    let first_ranges = |reach, words| {
-        Planned::with(&dgx_a100(), 2, &Request { reach, ..Request::default() }, words).cpus()
+    let first_ranges = |core_scope, words| {
+        Planned::with(&dgx_a100(), 2, &Request { core_scope, ..Request::default() }, words).cpus()
     };
     assert_eq!(
         first_ranges(CoreScope::Near, "CUDA_VISIBLE_DEVICES=0,1"),
         "48-55,176-183:56-63,184-191"
     );
     assert_eq!(
-        first_ranges(CoreScope::Package, "CUDA_VISIBLE_DEVICES=0,1"),
+        first_ranges(CoreScope::Socket, "CUDA_VISIBLE_DEVICES=0,1"),
         "0-31,128-159:32-63,160-191"
     );
     assert_eq!(
@@ -186,16 +186,16 @@ fn near_keeps_to_the_gpus_numa_node_and_all_takes_the_other_package_too() {
 
 #[test]
 fn a_fixed_number_of_cores_that_leaves_the_gpus_side_says_so() {
-    let with = |reach, cores| {
+    let with = |core_scope, cores| {
         Planned::with(
             &dgx_a100(),
             8,
-            &Request { reach, cores_per_rank: Some(cores), ..Request::default() },
+            &Request { core_scope, cores_per_rank: Some(cores), ..Request::default() },
             "",
         )
         .warnings()
     };
-    assert_eq!([with(CoreScope::Near, 8), with(CoreScope::Package, 12)], [[]; 2]);
+    assert_eq!([with(CoreScope::Near, 8), with(CoreScope::Socket, 12)], [[]; 2]);
     assert_eq!(with(CoreScope::Near, 12), [Code::TooFewCores]);
 }
 
