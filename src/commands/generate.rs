@@ -25,14 +25,14 @@ pub struct Args {
     man: Option<PathBuf>,
 }
 
-pub fn run(args: &Args, whole: clap::Command) -> anyhow::Result<Exit> {
-    // clap_complete would offer the hidden ones.
+pub fn run(args: &Args, cli: clap::Command) -> anyhow::Result<Exit> {
+    // clap_complete would offer the hidden sub-commands too.
     let mut public = clap::Command::new("rankwise")
         .version(env!("CARGO_PKG_VERSION"))
         .propagate_version(args.man.is_some())
-        .about(whole.get_about().cloned().unwrap_or_default())
-        .after_help(whole.get_after_help().cloned().unwrap_or_default())
-        .subcommands(whole.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
+        .about(cli.get_about().cloned().unwrap_or_default())
+        .after_help(cli.get_after_help().cloned().unwrap_or_default())
+        .subcommands(cli.get_subcommands().filter(|command| !command.is_hide_set()).cloned());
     if let Some(shell) = args.completions {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut public, "rankwise", &mut script);
@@ -43,16 +43,20 @@ pub fn run(args: &Args, whole: clap::Command) -> anyhow::Result<Exit> {
         public.build();
         fs::create_dir_all(folder)
             .and_then(|()| write_man_pages(&public, folder))
-            .with_context(|| folder.display().to_string())?;
+            .with_context(|| format!("cannot write the man pages into {}", folder.display()))?;
     }
     Ok(Exit::Success)
 }
 
 fn write_man_pages(command: &clap::Command, folder: &Path) -> io::Result<()> {
-    let (man, mut page) = (Man::new(command.clone()), Vec::new());
+    let man = Man::new(command.clone());
+    let mut page = Vec::new();
     man.render(&mut page)?;
     // As running text, a long example would be broken into lines that cannot be pasted.
     let page = String::from_utf8_lossy(&page).replace(".SH EXTRA\nExamples:", ".SH EXAMPLES\n.nf");
     fs::write(folder.join(man.get_filename()), page)?;
-    command.get_subcommands().try_for_each(|inner| write_man_pages(inner, folder))
+    for subcommand in command.get_subcommands() {
+        write_man_pages(subcommand, folder)?;
+    }
+    Ok(())
 }

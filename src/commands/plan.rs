@@ -19,14 +19,14 @@ use crate::output;
   rankwise plan --ranks 8
   rankwise plan --ranks 4 --topology node.xml --format srun")]
 pub struct Args {
-    /// Ranks on the node [default: one for each GPU]
+    /// The number of ranks on the node [default: one for each GPU]
     #[arg(short = 'n', long, value_name = "N", value_parser = value_parser!(u32).range(1..=MAX_LOCAL_RANKS.into()))]
     ranks: Option<u32>,
 
     #[command(flatten)]
     node: NodeFlags,
 
-    /// Plan for a job with these CPUs [default: this job's]
+    /// Plan for a job with these CPUs, such as 0-15,32-47 [default: this job's CPUs]
     #[arg(long, value_name = "LIST")]
     cpus: Option<CpuSet>,
 
@@ -43,7 +43,7 @@ enum Format {
     Json,
     /// Flags for srun
     Srun,
-    /// Lists for hpl.sh and rankwise bind
+    /// Affinity lists for hpl.sh and rankwise bind
     Hpl,
 }
 
@@ -53,13 +53,16 @@ impl OutputFormat for Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let (request, mut context) = (args.binding.request()?, LaunchContext::own()?);
+    let request = args.binding.request()?;
+    let mut context = LaunchContext::own()?;
     request.exports.apply_to(&mut context.env);
     let (topology, mut pool) = args.node.read(&context)?;
     if let Some(cpus) = &args.cpus {
         let all = topology.cpus();
         if cpus.is_empty() || !cpus.is_subset(&all) {
-            return Err(BadInput(format!("--cpus '{cpus}': this node's CPUs are {all}")).into());
+            let message =
+                format!("--cpus '{cpus}': this node's CPUs are {all}. Choose among them.");
+            return Err(BadInput(message).into());
         }
         pool = pool.with_cpus(cpus.clone());
     }
@@ -75,7 +78,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         Format::Srun => output::print(&(srun_flags(&plan, &pool) + "\n")),
         Format::Hpl => output::print(&(hpl_flags(&plan, &pool, &topology) + "\n")),
     }?;
-    findings.iter().for_each(output::note);
+    for finding in &findings {
+        output::note(finding);
+    }
     Ok(Exit::of_findings(&findings))
 }
 

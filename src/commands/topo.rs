@@ -1,9 +1,8 @@
-//! `rankwise topo`: shows a node.
+//! `rankwise topo`: shows a node's topology.
 
 use std::path::PathBuf;
 
-use rankwise_model::binding::NodeSet;
-use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
+use rankwise_model::hardware::{CpuSet, GpuRef, NodeSet, Topology};
 use rankwise_placement::LaunchContext;
 use rankwise_report::topology_tree;
 use serde::Serialize;
@@ -20,7 +19,7 @@ pub struct Args {
     #[command(flatten)]
     node: NodeFlags,
 
-    /// Also write the node to a file, for --topology
+    /// Also save the topology to a file, which --topology can read
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
 
@@ -50,7 +49,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             || topology.gpus.iter().any(|gpu| !gpu.accessible)
         {
             output::note(
-                "note: this job has only part of the node, and plans from the file keep to that part",
+                "note: this job has only part of the node, so plans from this file will use only \
+                 that part. To save the whole node, run under srun --exclusive with all GPUs.",
             );
         }
     }

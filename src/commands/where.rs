@@ -24,7 +24,7 @@ use crate::output;
   srun -n 8 rankwise bind -- rankwise where
   ssh NODE rankwise where --running")]
 pub struct Args {
-    /// Look at your ranks that are already running on this node
+    /// Show your ranks that are already running on this node
     #[arg(long)]
     running: bool,
 
@@ -42,9 +42,9 @@ pub struct Args {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Table,
-    /// One line for each node
+    /// One line of JSON for each node
     Json,
-    /// The lines of OLCF's hello_jobstep
+    /// The output format of OLCF's hello_jobstep
     HelloJobstep,
 }
 
@@ -59,15 +59,15 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let launches = if args.running {
         observe::running_ranks(&topology, &rankwise_telemetry::gpu_uses(&topology.gpus))
     } else {
-        match meet_peers(args, &topology, &root)? {
-            Some(reports) => vec![reports],
+        match observe_and_gather(args, &topology, &root)? {
+            Some(ranks) => vec![ranks],
             None => return Ok(Exit::Success),
         }
     };
-    let findings = launches.iter().flat_map(|reports| observe::judge(&topology, reports));
+    let findings = launches.iter().flat_map(|ranks| observe::judge(&topology, ranks));
     let findings = findings.map(|finding| finding.on_host(&host_name())).collect_vec();
     let each_launch =
-        launches.iter().map(|reports| reports.iter().map(|r| &r.observed).collect_vec());
+        launches.iter().map(|ranks| ranks.iter().map(|rank| &rank.observed).collect_vec());
 
     output::print(&match args.format.get() {
         Format::Table => each_launch.map(|ranks| where_table(&ranks, args.running)).join("\n"),
@@ -79,29 +79,31 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             json!({"ranks": ranks, "findings": findings}).to_string() + "\n"
         }
     })?;
-    findings.iter().for_each(output::note);
+    for finding in &findings {
+        output::note(finding);
+    }
     if launches.is_empty() {
         output::note(format_args!(
-            "None of your processes on {} is a launcher's rank.",
+            "No ranks of yours are running on {}. Run this on one of your job's nodes.",
             host_name()
         ));
     }
     Ok(Exit::of_findings(&findings))
 }
 
-/// All reports of the node, for the one rank that prints them.
-fn meet_peers(
+/// Returns the observations of all of the node's ranks to the one rank that prints them.
+fn observe_and_gather(
     args: &Args,
     topology: &Topology,
     root: &Sysroot,
 ) -> anyhow::Result<Option<Vec<RankObservation>>> {
     let context = LaunchContext::own()?;
-    let launch = args.rank.launch(&context)?;
+    let identity = args.rank.launch(&context)?;
     let runtime =
-        |vendor| root.is_this_machine().then(|| rankwise_compute::runtime_gpus(vendor))?;
-    let own = observe::this_rank(topology, &context, &launch, runtime)?;
+        |vendor| if root.is_this_machine() { rankwise_compute::runtime_gpus(vendor) } else { None };
+    let own = observe::this_rank(topology, &context, &identity, runtime)?;
     observe::gather(own, Duration::from_secs(args.timeout))
-        .context("meeting the node's other ranks")
+        .context("cannot connect to the other ranks of this node")
 }
 
 fn rank_json(RankObservation { observed, launch_id, .. }: &RankObservation) -> Value {

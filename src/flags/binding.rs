@@ -1,4 +1,4 @@
-//! What `plan` and `bind` are asked for.
+//! The flags that tell `plan` and `bind` how to place ranks.
 
 use std::path::PathBuf;
 
@@ -10,52 +10,58 @@ use rankwise_supervisor::spec::BindSpec;
 
 use super::named;
 
-const LISTS: &str = "hpl.sh's lists, with one entry for each local rank between colons";
+const LISTS: &str =
+    "Affinity lists, as in NVIDIA's hpl.sh (one entry for each local rank, separated by colons)";
 
 #[derive(Default, clap::Args)]
-#[command(next_help_heading = "Shares")]
+#[command(next_help_heading = "Placement")]
 pub struct BindingFlags {
-    /// Give each rank this many GPUs [default: all are dealt out]
+    /// Give each rank this many GPUs [default: divide all GPUs among the ranks]
     #[arg(long, value_name = "N", conflicts_with = "gpu_affinity")]
     gpus_per_rank: Option<u32>,
 
-    /// Give each rank this many cores [default: all are dealt out]
+    /// Give each rank this many cores [default: divide all cores among the ranks]
     #[arg(long, visible_alias = "cpu-cores-per-rank", value_name = "N", value_parser = value_parser!(u32).range(1..))]
     cores_per_rank: Option<u32>,
 
-    /// Use the cores of each GPU's NUMA node, of its package, or also of packages without a GPU
-    #[arg(long, value_name = "WHICH", default_value = "package", value_parser = named::<CoreScope>(), ignore_case = true)]
+    /// Which cores to use: those of each GPU's NUMA node (near), of its socket (socket or package),
+    /// or also those of sockets without a GPU (all)
+    #[arg(long, value_name = "WHICH", default_value = "socket", value_parser = named::<CoreScope>(), ignore_case = true)]
     cores: CoreScope,
 
-    /// Show a rank its own GPUs, or all with its own at its local rank [default: own; all under torchrun]
+    /// Which GPUs a rank sees: only its own, or all of them, ordered so that the local rank is the
+    /// index of its own [default: own, or all under torchrun]
     #[arg(long, value_name = "WHICH", value_parser = named::<Visibility>(), ignore_case = true)]
     gpus_visible: Option<Visibility>,
 
-    /// How to write GPUs into CUDA_VISIBLE_DEVICES [default: as they were written, or index]
+    /// How to write GPUs into CUDA_VISIBLE_DEVICES [default: as you wrote them, or by index]
     #[arg(long, value_name = "HOW", value_parser = named::<GpuNames>(), ignore_case = true)]
     gpu_names: Option<GpuNames>,
 
-    /// dgx-a100, dgx-h100, or a shell file that sets CPU_AFFINITY and its like; flags beat it
+    /// Take the lists from a preset (dgx-a100 or dgx-h100), or from a shell file that sets
+    /// CPU_AFFINITY, GPU_AFFINITY and so on. Flags override it
     #[arg(long, value_name = "NAME|FILE", help_heading = LISTS)]
     config: Option<PathBuf>,
 
-    /// CPUs, as 0-15:16-31; single numbers are NUMA nodes if a rank has several cores
+    /// Each rank's CPUs, such as 0-15:16-31. With --cpu-cores-per-rank above 1, a list of single
+    /// numbers such as 0:0:1:1 means NUMA nodes
     #[arg(long, value_name = "LIST", help_heading = LISTS)]
     cpu_affinity: Option<AffinityList>,
 
-    /// GPUs, counted within the pool, as 0:1 or 0,1:2,3
+    /// Each rank's GPUs, numbered as rankwise topo shows them, such as 0:1 or 0,1:2,3
     #[arg(long, value_name = "LIST", help_heading = LISTS)]
     gpu_affinity: Option<AffinityList>,
 
-    /// NUMA nodes, to which memory is then strictly bound
+    /// The NUMA nodes to which each rank's memory is strictly bound, such as 0:1
     #[arg(long, value_name = "LIST", help_heading = LISTS)]
     mem_affinity: Option<AffinityList>,
 
-    /// UCX devices, as mlx5_0:mlx5_1, with or without ports; none leaves the choice to UCX
+    /// Each rank's UCX devices, with or without ports, such as mlx5_0:mlx5_1. The value none leaves
+    /// the choice to UCX
     #[arg(long, value_name = "LIST", help_heading = LISTS)]
     ucx_affinity: Option<NicList>,
 
-    /// UCX's transports for all ranks, as UCX_TLS takes them
+    /// Set UCX_TLS, the list of UCX transports, for all ranks
     #[arg(long, value_name = "NAMES", help_heading = LISTS)]
     ucx_tls: Option<String>,
 }
@@ -83,7 +89,12 @@ impl BindingFlags {
 
     pub fn request(&self) -> rankwise_placement::Result<Request> {
         let mut config = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
-        self.ucx_tls.iter().for_each(|names| config.exports.set("UCX_TLS", names));
+        if let Some(transports) = &self.ucx_tls {
+            config.exports.set("UCX_TLS", transports);
+        }
+        if self.gpus_per_rank.is_some() {
+            config.gpus = None;
+        }
         Ok(Request {
             gpus_per_rank: self.gpus_per_rank,
             cores_per_rank: self.cores_per_rank.or(config.cores_per_rank),
@@ -91,10 +102,7 @@ impl BindingFlags {
             visibility: self.gpus_visible,
             gpu_names: self.gpu_names,
             cpus: self.cpu_affinity.clone().or(config.cpus),
-            gpus: self
-                .gpu_affinity
-                .clone()
-                .or(config.gpus.filter(|_| self.gpus_per_rank.is_none())),
+            gpus: self.gpu_affinity.clone().or(config.gpus),
             mems: self.mem_affinity.clone().or(config.mems),
             nics: self.ucx_affinity.clone().or(config.nics),
             exports: config.exports,

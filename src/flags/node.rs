@@ -1,4 +1,4 @@
-//! Which node to look at.
+//! The flag that chooses between this node and a topology file.
 
 use std::path::PathBuf;
 
@@ -8,13 +8,14 @@ use rankwise_placement::{LaunchContext, Pool};
 
 #[derive(clap::Args)]
 pub struct NodeFlags {
-    /// Another node, from lstopo's XML or from topo --save [default: this node]
+    /// Read the node from a file that lstopo (XML) or topo --save wrote [default: this node]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
 }
 
 impl NodeFlags {
-    /// This process's mask and allocation count only on the node that it runs on.
+    /// Returns the topology and the pool. The process's affinity and allocation limit the pool only
+    /// if the topology is that of this node.
     pub fn read(&self, context: &LaunchContext) -> anyhow::Result<(Topology, Pool)> {
         let root = Sysroot::from_environment();
         let topology = match &self.topology {

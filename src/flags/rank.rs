@@ -1,4 +1,4 @@
-//! Which rank this is, where the launcher does not say or is not to be believed.
+//! The flags that say which rank this is, if the launcher's variables are missing or wrong.
 
 use clap::value_parser;
 use rankwise_placement::{
@@ -8,17 +8,17 @@ use rankwise_placement::{
 use super::named;
 
 #[derive(Default, clap::Args)]
-#[command(next_help_heading = "Which rank this is")]
+#[command(next_help_heading = "Rank identity (normally read from the launcher)")]
 pub struct RankFlags {
-    /// Whose variables to read [default: the innermost launcher's]
+    /// The launcher whose variables are read [default: the innermost one]
     #[arg(long, value_name = "NAME", value_parser = named::<DetectedLauncher>(), ignore_case = true)]
     launcher: Option<DetectedLauncher>,
 
-    /// Its number in the whole launch
+    /// This rank's number among all ranks
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
 
-    /// Its number on this node
+    /// This rank's number on its node
     #[arg(long, value_name = "N")]
     local_rank: Option<u32>,
 

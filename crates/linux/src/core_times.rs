@@ -1,34 +1,33 @@
-//! How long this process's threads have had a core, and how long they have queued for one.
+//! How long this process's threads have run, and how long they have waited in the run queue.
 
 use procfs::FromRead;
 use procfs::process::Schedstat;
 
-use crate::entries;
+use crate::files::entries;
 
-/// In nanoseconds.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct CoreTimes {
-    running: u64,
-    waiting: u64,
+    running_ns: u64,
+    waiting_ns: u64,
 }
 
 impl CoreTimes {
     pub fn own() -> Self {
-        let of_thread =
-            |id: &String| Schedstat::from_file(format!("/proc/self/task/{id}/schedstat")).ok();
-        entries("/proc/self/task").iter().filter_map(of_thread).fold(
-            Self::default(),
-            |sum, thread| Self {
-                running: sum.running + thread.sum_exec_runtime,
-                waiting: sum.waiting + thread.run_delay,
-            },
-        )
+        let mut total = Self::default();
+        for id in entries("/proc/self/task") {
+            if let Ok(thread) = Schedstat::from_file(format!("/proc/self/task/{id}/schedstat")) {
+                total.running_ns += thread.sum_exec_runtime;
+                total.waiting_ns += thread.run_delay;
+            }
+        }
+        total
     }
 
-    /// `None` where the kernel does not count, or a thread has taken its times with it.
+    /// Returns the fraction of their runnable time that the threads have waited for a core. Returns
+    /// `None` if the kernel keeps no such statistics, or if a thread's exit has lowered the totals.
     pub fn waiting_share_since(self, before: Self) -> Option<f64> {
-        let waiting = self.waiting.checked_sub(before.waiting)?;
-        let all = self.running.checked_sub(before.running)? + waiting;
-        (all > 0).then(|| waiting as f64 / all as f64)
+        let waiting = self.waiting_ns.checked_sub(before.waiting_ns)?;
+        let runnable = self.running_ns.checked_sub(before.running_ns)? + waiting;
+        (runnable > 0).then(|| waiting as f64 / runnable as f64)
     }
 }

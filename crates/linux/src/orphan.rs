@@ -1,4 +1,4 @@
-//! A copy of the calling process that is no descendant of it.
+//! Forks a copy of the calling process that is not its descendant.
 
 use std::io;
 

@@ -14,24 +14,25 @@ use rankwise_model::binding::{MemoryMode, MemoryPolicy};
 use rankwise_model::env::Env;
 use rankwise_model::hardware::CpuSet;
 
-use crate::{affinity, entries, memory_policy, read_text};
+use crate::files::{entries, read_text};
+use crate::{affinity, memory_policy};
 
-/// A process at the moment at which it was looked at.
+/// A snapshot of a process.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Process {
     pub pid: u32,
     pub parent: u32,
     /// The first 15 bytes of the program's name.
     pub name: String,
-    /// In clock ticks since boot. With the id, it names a process for good.
+    /// The start time in clock ticks since boot. Together with the pid, it is unique until a reboot.
     pub started: u64,
     pub cpu_time: Duration,
-    /// Of the descendants that have ended and were waited for.
+    /// The CPU time of the descendants that have exited and were waited for.
     pub childrens_cpu_time: Duration,
     pub resident_bytes: u64,
-    /// It only waits to be reaped.
+    /// Whether the process is a zombie.
     pub has_ended: bool,
-    /// It sleeps uninterruptibly, which mostly means that it waits for a disk or a file server.
+    /// Whether the process is in uninterruptible sleep, usually for a disk or a file server.
     pub waits_for_io: bool,
 }
 
@@ -39,9 +40,9 @@ pub struct Process {
 pub enum ProcessOwner {
     ThisUser,
     Another,
-    /// It has ended, or `/proc` hides other users' processes.
+    /// The process has exited, or `/proc` hides other users' processes.
     Hidden,
-    /// The id may be another namespace's.
+    /// The pid may belong to another pid namespace.
     Unknown,
 }
 
@@ -56,11 +57,11 @@ pub struct Thread {
 }
 
 pub fn process_env() -> Env {
-    let text = |word: OsString| word.to_string_lossy().into_owned();
-    std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect()
+    let lossy = |text: OsString| text.to_string_lossy().into_owned();
+    std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect()
 }
 
-/// The file of a library that this process has loaded, by the start of its name.
+/// Returns the path of a library that this process has loaded, given the start of its file name.
 pub fn loaded_library(name: &str) -> Option<PathBuf> {
     let maps = procfs::process::Process::myself().ok()?.maps().ok()?;
     maps.into_iter().find_map(|map| match map.pathname {
@@ -75,15 +76,15 @@ fn duration(ticks: u64) -> Duration {
 
 impl ProcessOwner {
     pub fn of(pid: u32) -> Self {
-        /// The kernel gives the machine's own namespace of process ids this number.
-        static SEES_ALL_IDS: LazyLock<bool> = LazyLock::new(|| {
+        /// The kernel always gives the root pid namespace this inode number.
+        static IN_ROOT_NAMESPACE: LazyLock<bool> = LazyLock::new(|| {
             fs::read_link("/proc/self/ns/pid")
                 .is_ok_and(|link| link == Path::new("pid:[4026531836]"))
         });
         match fs::metadata(format!("/proc/{pid}")) {
             Ok(folder) if folder.uid() == rustix::process::geteuid().as_raw() => Self::ThisUser,
             Ok(_) => Self::Another,
-            Err(_) if *SEES_ALL_IDS => Self::Hidden,
+            Err(_) if *IN_ROOT_NAMESPACE => Self::Hidden,
             Err(_) => Self::Unknown,
         }
     }
@@ -105,12 +106,11 @@ impl Process {
         })
     }
 
-    /// The calling process; `None` without `/proc`.
+    /// Returns the calling process, or `None` if `/proc` is not mounted.
     pub fn own() -> Option<Self> {
         Self::with_id(std::process::id())
     }
 
-    /// All of this user's processes.
     pub fn all_of_this_user() -> Vec<Self> {
         let pids = entries("/proc").into_iter().filter_map(|name| name.parse().ok());
         pids.filter(|&pid| ProcessOwner::of(pid) == ProcessOwner::ThisUser)
@@ -118,22 +118,26 @@ impl Process {
             .collect()
     }
 
-    /// The process `pid`, its parent, and so on.
+    /// Returns the process `pid`, its parent, and so on.
     pub fn ancestry(pid: u32) -> impl Iterator<Item = Self> {
+        // `successors` would read each parent before it is asked for, which delays a rank's start.
         let mut next = pid;
-        std::iter::from_fn(move || Self::with_id(next).inspect(|process| next = process.parent))
+        std::iter::from_fn(move || {
+            let process = Self::with_id(next)?;
+            next = process.parent;
+            Some(process)
+        })
     }
 
-    /// The environment that it was started with; `None` for another user's process.
+    /// Returns the environment that the process started with, or `None` if it is another user's.
     pub fn env(&self) -> Option<Env> {
         let bytes = fs::read(self.file("environ")).ok()?;
-        Some(
-            String::from_utf8_lossy(&bytes).split('\0').filter_map(|v| v.split_once('=')).collect(),
-        )
+        let text = String::from_utf8_lossy(&bytes);
+        Some(text.split('\0').filter_map(|entry| entry.split_once('=')).collect())
     }
 
-    /// The name of the file that it runs, which for a script is the interpreter's. `None` also for a
-    /// program that is set-uid.
+    /// Returns the file name of the executable, which for a script is the interpreter. That of a
+    /// set-uid program cannot be read.
     pub fn program(&self) -> Option<String> {
         Some(fs::read_link(self.file("exe")).ok()?.file_name()?.to_string_lossy().into_owned())
     }
@@ -142,7 +146,7 @@ impl Process {
         Some(read_text(self.file("cmdline"))?.split('\0').nth(1)?.to_owned())
     }
 
-    /// Whether it has a handler for one of the signals that are not real-time.
+    /// Returns whether the process has a handler for `signal`, which must not be a real-time signal.
     pub fn handles(&self, signal: i32) -> bool {
         Stat::from_file(self.file("stat")).is_ok_and(|stat| stat.sigcatch >> (signal - 1) & 1 == 1)
     }
@@ -157,12 +161,12 @@ impl Process {
         affinity::of(self.pid).ok()
     }
 
-    /// Its threads, the main one first.
+    /// Returns the threads, with the main thread first.
     pub fn threads(&self) -> Vec<Thread> {
         let mut ids: Vec<u32> =
             entries(self.file("task")).iter().filter_map(|name| name.parse().ok()).collect();
         ids.sort_by_key(|&id| (id != self.pid, id));
-        let task = |id: u32| {
+        let thread = |id: u32| {
             let stat = Stat::from_file(self.file(&format!("task/{id}/stat"))).ok()?;
             Some(Thread {
                 id,
@@ -172,12 +176,12 @@ impl Process {
                 affinity: affinity::of(id).ok()?,
             })
         };
-        ids.into_iter().filter_map(task).collect()
+        ids.into_iter().filter_map(thread).collect()
     }
 
-    /// The same as [`Self::all_children`], for a caller that has listed its `tasks` already.
+    /// Does the same as [`Self::all_children`], for a caller that has listed the threads already.
     pub fn children(&self, threads: &[Thread]) -> Vec<Self> {
-        self.children_of_threads(threads.iter().map(|task| task.id))
+        self.children_of_threads(threads.iter().map(|thread| thread.id))
     }
 
     pub fn all_children(&self) -> Vec<Self> {
@@ -186,9 +190,9 @@ impl Process {
     }
 
     fn children_of_threads(&self, threads: impl Iterator<Item = u32>) -> Vec<Self> {
-        static ARE_LISTED: LazyLock<bool> =
+        static HAS_CHILDREN_FILES: LazyLock<bool> =
             LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
-        if !*ARE_LISTED {
+        if !*HAS_CHILDREN_FILES {
             return Self::all_of_this_user()
                 .into_iter()
                 .filter(|process| process.parent == self.pid)
@@ -199,7 +203,7 @@ impl Process {
         lists.split_whitespace().filter_map(|pid| Self::with_id(pid.parse().ok()?)).collect()
     }
 
-    /// Its children, their children, and so on.
+    /// Returns the children, their children, and so on.
     pub fn descendants(&self) -> Vec<Self> {
         let mut found = self.all_children();
         let mut next = 0;
@@ -210,18 +214,18 @@ impl Process {
         found
     }
 
-    /// The bytes that it, and the descendants that it has waited for, have read and written.
+    /// Returns the bytes that the process and its reaped descendants have read and written.
     pub fn transferred_bytes(&self) -> Option<u64> {
         let io = Io::from_file(self.file("io")).ok()?;
         Some(io.rchar.saturating_add(io.wchar))
     }
 
-    /// A path to the program that it runs, which also leads into a container.
+    /// Returns a path to the executable that works even if the process is in a container.
     pub fn program_file(&self) -> PathBuf {
         self.file("exe").into()
     }
 
-    /// The files that it has mapped, under paths that also lead into a container.
+    /// Returns the mapped files, as paths that work even if the process is in a container.
     pub fn mapped_files(&self) -> Vec<PathBuf> {
         let Ok(maps) = MemoryMaps::from_file(self.file("maps")) else { return Vec::new() };
         let root = PathBuf::from(self.file("root"));
@@ -235,7 +239,7 @@ impl Process {
     }
 
     pub fn memory_policy(&self) -> MemoryPolicy {
-        // One line only: the kernel walks the pages behind each line that is read.
+        // Only one line is read, because the kernel walks the pages behind each line.
         let first_line = File::open(self.file("numa_maps"))
             .ok()
             .and_then(|file| BufReader::with_capacity(64, file).lines().next()?.ok());
@@ -250,7 +254,7 @@ impl Process {
         files.map(|file| file.to_string_lossy().into_owned()).collect()
     }
 
-    /// The cgroup that decides which devices it may open.
+    /// Returns the cgroup that decides which devices the process may open.
     pub fn device_cgroup(&self) -> Option<String> {
         let text = read_text(self.file("cgroup"))?;
         let path_after = |label| text.lines().find_map(|line| Some(line.split_once(label)?.1));

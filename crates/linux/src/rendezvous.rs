@@ -1,7 +1,7 @@
-//! A name that one of a user's processes on a node can hold.
+//! A node-local lock and rendezvous point for one user's processes.
 //!
-//! It is an abstract Unix socket. That needs no writable directory and goes with its process, so
-//! even `kill -9` leaves nothing behind, and the name is free at once.
+//! It is an abstract Unix socket. That needs no writable directory and disappears with its process,
+//! so even `kill -9` leaves nothing behind.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, ErrorKind};
@@ -10,7 +10,7 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use rustix::process::geteuid;
 
-use crate::host_name;
+use crate::system::host_name;
 
 pub struct Rendezvous(SocketAddr);
 
@@ -22,11 +22,11 @@ impl Rendezvous {
         Self(SocketAddr::from_abstract_name(name).expect("the name is short"))
     }
 
-    /// `None` while another process holds it.
+    /// Takes the name until the listener is dropped. Returns `None` if another process has it.
     pub fn try_listen(&self) -> io::Result<Option<UnixListener>> {
         match UnixListener::bind_addr(&self.0) {
             Err(error) if error.kind() == ErrorKind::AddrInUse => Ok(None),
-            taken => taken.map(Some),
+            result => result.map(Some),
         }
     }
 

@@ -1,28 +1,24 @@
-//! Where a rank is meant to run, and where it was seen.
+//! Where a rank is meant to run, and where it was observed.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hardware::{CpuSet, GpuRef, ranges};
-
-/// NUMA nodes by the kernel's numbers.
-pub type NodeSet = BTreeSet<u32>;
+use crate::hardware::{CpuSet, GpuRef, NodeSet, ranges};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum MemoryMode {
-    /// Pages go next to the thread that first touches them.
+    /// Pages are allocated on the NUMA node of the thread that first touches them.
     #[default]
     Default,
-    /// Pages go to the nodes until they are full.
+    /// Pages are allocated on the given nodes until those are full.
     Preferred,
-    /// Pages go nowhere else.
+    /// Pages are allocated only on the given nodes.
     Bind,
     Interleave,
-    /// The kernel would not say.
+    /// The policy could not be read.
     Unknown,
 }
 
@@ -43,10 +39,10 @@ impl fmt::Display for MemoryPolicy {
 pub struct Binding {
     pub cpus: CpuSet,
     pub memory: MemoryPolicy,
-    /// Those that the rank is to use. It may see more.
+    /// The GPUs that the rank is to use. It may see more.
     pub gpus: Vec<GpuRef>,
     pub nics: Vec<String>,
-    /// The threads of an OpenMP team, where that is settled.
+    /// The number of threads in an OpenMP team, if it is known.
     pub threads: Option<u32>,
 }
 
@@ -60,19 +56,19 @@ pub struct ObservedBinding {
     pub program: String,
     pub binding: Binding,
     pub threads: Vec<ThreadBinding>,
-    /// All that its runtime shows it, in the runtime's order.
+    /// All GPUs that the runtime shows to the rank, in the runtime's order.
     pub visible_gpus: Vec<GpuRef>,
-    /// Whether the runtime itself listed them; otherwise they follow from the variables.
+    /// Whether the runtime itself listed the visible GPUs. If not, they come from the environment.
     pub gpus_from_runtime: bool,
-    /// The value of the vendor's variable.
+    /// The value of `CUDA_VISIBLE_DEVICES`, or of the other vendor's variable.
     pub gpu_variable: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ThreadBinding {
-    /// Its number in the OpenMP team, or its position in the process.
+    /// The thread's number in the OpenMP team, or its index in the process.
     pub thread: u32,
-    /// The hardware thread that it last ran on.
+    /// The hardware thread that the thread last ran on.
     pub hwt: u32,
     pub cpus: CpuSet,
 }

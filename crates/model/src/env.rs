@@ -23,7 +23,7 @@ impl Env {
         self.0.contains_key(name)
     }
 
-    /// `None` also where the value is no `T`.
+    /// Returns `None` if the variable is unset or its value does not parse.
     pub fn parse<T: FromStr>(&self, name: &str) -> Option<T> {
         self.get(name)?.trim().parse().ok()
     }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-/// The files in one folder of `RANKWISE_TEST_DATA`, sorted. There is at least one.
+/// Returns the sorted files in one folder of `RANKWISE_TEST_DATA`. Panics if there are none.
 pub fn captured(folder: &str) -> Vec<PathBuf> {
     let data =
         std::env::var_os("RANKWISE_TEST_DATA").expect("RANKWISE_TEST_DATA names the captures");

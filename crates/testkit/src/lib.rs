@@ -1,4 +1,4 @@
-//! Made-up machines for rankwise's tests and benchmarks.
+//! Synthetic machines and stand-in libraries for rankwise's tests and benchmarks.
 
 mod captured;
 mod machine;

@@ -11,14 +11,14 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The counts of packages, of NUMA nodes in each, of L3 groups in each of those, of cores in
-    /// each of those, and of threads in each core. Sibling threads are numbered far apart.
+    /// Builds a machine from the numbers of sockets, NUMA nodes per socket, L3 groups per NUMA node,
+    /// cores per L3 group, and hardware threads per core. Sibling threads are numbered far apart.
     pub fn new(counts: [u32; 5]) -> Self {
         let cores: u32 = counts[..4].iter().product();
         Self::numbered(counts, |core, thread| core + thread * cores)
     }
 
-    /// The same with siblings numbered (0,1), (2,3) and so on.
+    /// Builds the same machine with sibling threads numbered (0,1), (2,3) and so on.
     pub fn with_adjacent_siblings(counts: [u32; 5]) -> Self {
         Self::numbered(counts, |core, thread| core * counts[4] + thread)
     }
@@ -26,8 +26,8 @@ impl Machine {
     fn numbered(counts: [u32; 5], cpu: impl Fn(u32, u32) -> u32) -> Self {
         let cpu = &cpu;
         let level = |depth: usize| {
-            let (parts, cores): (u32, u32) =
-                (counts[..depth].iter().product(), counts[depth..4].iter().product());
+            let parts: u32 = counts[..depth].iter().product();
+            let cores: u32 = counts[depth..4].iter().product();
             (0..parts).map(move |id| {
                 let threads = |core| (0..counts[4]).map(move |thread| cpu(core, thread));
                 (id, (id * cores..(id + 1) * cores).flat_map(threads).collect::<CpuSet>())
@@ -57,7 +57,7 @@ impl Machine {
         Self { topology }
     }
 
-    /// One GPU on each of these buses, behind the switch on bus `switch`, beside a NUMA node.
+    /// Adds a GPU on each of `buses`, behind the switch on bus `switch`, local to NUMA node `node`.
     #[must_use]
     pub fn gpus(mut self, vendor: Vendor, node: usize, switch: u8, buses: &[u8]) -> Self {
         for &bus in buses {
@@ -74,7 +74,7 @@ impl Machine {
             };
             self.topology.gpus.push(Gpu {
                 model: Some(format!("{vendor} Test")),
-                uuid: Some(uuid).filter(|_| vendor != Vendor::Intel),
+                uuid: (vendor != Vendor::Intel).then_some(uuid),
                 device_file: Some(device_file),
                 ..Gpu::new(vendor, self.attachment(node, switch, bus))
             });
@@ -82,7 +82,7 @@ impl Machine {
         self
     }
 
-    /// InfiniBand cards as (number in `mlx5_N`, bus).
+    /// Adds InfiniBand cards, each given as (number in `mlx5_N`, bus).
     #[must_use]
     pub fn hcas(mut self, node: usize, switch: u8, cards: &[(u32, u8)]) -> Self {
         for &(number, bus) in cards {

@@ -6,7 +6,8 @@ use rankwise_model::hardware::{CpuSet, Topology, Vendor};
 
 use crate::Machine;
 
-/// Up to 9 GPUs and 6 HCAs, anywhere. Some GPUs are beside an L3 group, and some nowhere known.
+/// Generates machines with up to 9 GPUs and 6 HCAs. Some GPUs are local to an L3 group, and some
+/// have no known locality.
 pub fn any_machine() -> impl Strategy<Value = Topology> {
     let counts = (1..=3u32, 1..=3u32, 1..=2u32, 1..=5u32, 1..=2u32);
     let gpus = vec((0..99usize, 0..8u8), 0..=9);
@@ -20,12 +21,8 @@ pub fn any_machine() -> impl Strategy<Value = Topology> {
             };
             let nodes = machine.topology.numa_nodes.len();
             for (number, (place, kind)) in gpus.into_iter().enumerate() {
-                machine = machine.gpus(
-                    Vendor::Nvidia,
-                    place % nodes,
-                    (place % nodes) as u8,
-                    &[0x20 + number as u8],
-                );
+                let node = place % nodes;
+                machine = machine.gpus(Vendor::Nvidia, node, node as u8, &[0x20 + number as u8]);
                 let topology = &mut machine.topology;
                 match kind {
                     0 => topology.gpus[number].at.cpus = topology.cpus(),
@@ -37,18 +34,15 @@ pub fn any_machine() -> impl Strategy<Value = Topology> {
                 }
             }
             for (number, place) in (0..).zip(hcas) {
-                machine = machine.hcas(
-                    place % nodes,
-                    (place % nodes) as u8,
-                    &[(number, 0x50 + number as u8)],
-                );
+                let node = place % nodes;
+                machine = machine.hcas(node, node as u8, &[(number, 0x50 + number as u8)]);
             }
             machine.topology
         },
     )
 }
 
-/// A machine whose cgroup leaves a job some of its CPUs and GPUs.
+/// Generates machines whose cgroup leaves a job only some of the CPUs and GPUs.
 pub fn any_allocation() -> impl Strategy<Value = Topology> {
     (any_machine(), vec(0..100u32, 180 + 9), 5..=120u32).prop_map(
         |(mut topology, draws, percent)| {
@@ -62,7 +56,7 @@ pub fn any_allocation() -> impl Strategy<Value = Topology> {
     )
 }
 
-/// The same cases on every run.
+/// Makes proptest try the same cases on every run.
 pub fn seeded(cases: u32) -> ProptestConfig {
     let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
     ProptestConfig { cases, rng_seed, failure_persistence: None, ..Default::default() }

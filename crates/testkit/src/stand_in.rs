@@ -1,4 +1,4 @@
-//! Small libraries that answer in a vendor library's place.
+//! Small libraries that stand in for the vendors' libraries.
 
 use std::path::Path;
 use std::process::Command;
@@ -12,5 +12,5 @@ pub fn build_stand_in(name: &str, folder: &Path, file: &str) {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
-/// For the NVML stand-in: a healthy GPU at its power cap.
+/// The file from which the NVML stand-in simulates a healthy GPU at its power cap.
 pub const WORKING_GPU: &str = include_str!("../stand-ins/working-gpu.txt");

@@ -16,7 +16,9 @@ pub fn write_sysfs(topology: &Topology, root: &Path) {
     for (number, gpu) in topology.gpus.iter().enumerate() {
         files.gpu(number, gpu);
     }
-    topology.nics.iter().for_each(|nic| files.nic(nic));
+    for nic in &topology.nics {
+        files.nic(nic);
+    }
     for interface in &topology.interfaces {
         files.put(format!("sys/class/net/{interface}/operstate"), "up");
     }
@@ -38,23 +40,24 @@ impl Files<'_> {
 
     fn cpus(&self, topology: &Topology) {
         self.put("sys/devices/system/cpu/online", topology.cpus());
-        let for_each = |cpus: &CpuSet, file: &str, value: &dyn Display| {
-            cpus.iter()
-                .for_each(|cpu| self.put(format!("sys/devices/system/cpu/cpu{cpu}/{file}"), value));
+        let put_for_cpus = |cpus: &CpuSet, file: &str, value: &dyn Display| {
+            for cpu in cpus.iter() {
+                self.put(format!("sys/devices/system/cpu/cpu{cpu}/{file}"), value);
+            }
         };
         for core in &topology.cores {
-            for_each(&core.cpus, "topology/thread_siblings_list", &core.cpus);
+            put_for_cpus(&core.cpus, "topology/thread_siblings_list", &core.cpus);
         }
         for socket in &topology.sockets {
-            for_each(&socket.cpus, "topology/core_siblings_list", &socket.cpus);
-            for_each(&socket.cpus, "topology/physical_package_id", &socket.id);
+            put_for_cpus(&socket.cpus, "topology/core_siblings_list", &socket.cpus);
+            put_for_cpus(&socket.cpus, "topology/physical_package_id", &socket.id);
         }
         for group in &topology.l3_groups {
             for (index, level) in [1, 1, 2, 3].iter().enumerate() {
-                for_each(&group.cpus, &format!("cache/index{index}/level"), level);
+                put_for_cpus(&group.cpus, &format!("cache/index{index}/level"), level);
             }
-            for_each(&group.cpus, "cache/index3/shared_cpu_list", &group.cpus);
-            for_each(
+            put_for_cpus(&group.cpus, "cache/index3/shared_cpu_list", &group.cpus);
+            put_for_cpus(
                 &group.cpus,
                 "cache/index3/size",
                 &format!("{}K", group.bytes.unwrap_or(0) >> 10),
@@ -76,7 +79,7 @@ impl Files<'_> {
         }
     }
 
-    /// Returns the function's folder.
+    /// Writes a PCI function and the bridges above it, and returns the function's folder.
     fn function(&self, at: &Attachment, class: u32, vendor: u16) -> String {
         let mut folder = "devices".to_owned();
         fs::create_dir_all(self.0.join("sys/bus/pci/devices")).unwrap();
@@ -103,9 +106,10 @@ impl Files<'_> {
     }
 
     fn gpu(&self, number: usize, gpu: &Gpu) {
-        let (pci, model) = (gpu.at.pci, gpu.model.as_deref().unwrap_or_default());
-        let (uuid, file) =
-            (gpu.uuid.as_deref().unwrap_or_default(), gpu.device_file.as_deref().unwrap());
+        let pci = gpu.at.pci;
+        let model = gpu.model.as_deref().unwrap_or_default();
+        let uuid = gpu.uuid.as_deref().unwrap_or_default();
+        let file = gpu.device_file.as_deref().unwrap();
         let minor = file.trim_start_matches(|letter: char| !letter.is_ascii_digit());
         if gpu.accessible {
             self.put(&file[1..], "");
@@ -116,11 +120,8 @@ impl Files<'_> {
                 format!("Model: \t\t {model}\nGPU UUID: \t {uuid}\nDevice Minor: \t {minor}");
             return self.put(format!("proc/driver/nvidia/gpus/{pci}/information"), text);
         }
-        let folder = self.function(
-            &gpu.at,
-            0x038000,
-            if gpu.vendor == Vendor::Amd { 0x1002 } else { 0x8086 },
-        );
+        let vendor = if gpu.vendor == Vendor::Amd { 0x1002 } else { 0x8086 };
+        let folder = self.function(&gpu.at, 0x038000, vendor);
         self.put(format!("{folder}/drm/renderD{minor}/dev"), format!("226:{minor}"));
         self.put(format!("{folder}/product_name"), model);
         if gpu.vendor == Vendor::Intel {

@@ -1,25 +1,12 @@
-//! Reads what a node has: from sysfs, from hwloc's XML, or from a file that rankwise saved.
+//! Reads a node's topology: from sysfs, from hwloc's XML, or from a file that rankwise saved.
 
+mod error;
 mod file;
 mod hwloc;
+mod normalize;
 mod pci_ids;
 mod sysfs;
-mod tidy;
 
-use std::path::PathBuf;
-
+pub use error::Error;
 pub use file::{load, save};
 pub use sysfs::{read, why_lost};
-
-#[derive(Debug, thiserror::Error)]
-#[error("{}: {problem}", path.display())]
-pub struct Error {
-    path: PathBuf,
-    problem: String,
-}
-
-impl Error {
-    fn new(path: impl Into<PathBuf>, problem: impl ToString) -> Self {
-        Self { path: path.into(), problem: problem.to_string() }
-    }
-}

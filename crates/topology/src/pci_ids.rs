@@ -4,24 +4,24 @@ use rankwise_model::hardware::{Fabric, Vendor};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct PciIds {
-    /// Base class and subclass.
+    /// The base class and the subclass.
     pub class: u16,
     pub vendor: u16,
     pub device: u16,
 }
 
-/// Whether a function of this class could be a GPU or a fabric card.
+/// Returns whether a function of this class could be a GPU or a fabric card.
 pub(crate) fn is_of_interest(class: u16) -> bool {
     matches!(class >> 8, 0x02 | 0x03 | 0x12) || class == 0x0c06
 }
 
-/// A host bridge, a system peripheral or a performance counter.
+/// Returns whether the class is that of a host bridge, a system peripheral or a performance counter.
 pub(crate) fn is_chipset(class: u16) -> bool {
     matches!(class, 0x0600 | 0x0880 | 0x1101)
 }
 
 impl PciIds {
-    /// The display chips of management controllers are other vendors', but for two old ones.
+    /// Most management controllers have another vendor's display chip. Two old ATI chips are left out.
     pub(crate) fn gpu_vendor(self) -> Option<Vendor> {
         match (self.vendor, self.class) {
             (0x10de, 0x0300..=0x03ff) => Some(Vendor::Nvidia),
@@ -45,7 +45,7 @@ impl PciIds {
         }
     }
 
-    /// Ponte Vecchio, whose cards have one or two tiles.
+    /// Returns whether this is Ponte Vecchio, whose cards have one or two tiles.
     pub(crate) fn is_intel_max(self) -> bool {
         self.vendor == 0x8086
             && (self.device >> 4 == 0x0bd || matches!(self.device, 0x0b69 | 0x0b6e))

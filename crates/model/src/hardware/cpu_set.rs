@@ -10,20 +10,23 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use crate::ParseError;
 
-/// Above any Linux kernel's `NR_CPUS`; it keeps a mistyped range from filling memory.
+/// This is above any Linux kernel's `NR_CPUS`, and keeps a mistyped range from filling memory.
 const MAX_CPU: u32 = 16_383;
 
-/// Hardware threads by the kernel's numbers, written like `0-3,64-67`.
+/// A set of NUMA nodes, by the kernel's numbers.
+pub type NodeSet = BTreeSet<u32>;
+
+/// A set of hardware threads, by the kernel's numbers, written like `0-3,64-67`.
 #[derive(
     Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
 )]
 pub struct CpuSet {
-    /// A bit for each CPU. The last word is never zero, so equal sets are equal here.
+    /// A bit for each CPU. The last word is never zero, so equal sets have equal words.
     words: Vec<u64>,
 }
 
 impl CpuSet {
-    /// The CPUs in ascending order.
+    /// Returns the CPUs in ascending order.
     pub fn iter(&self) -> impl Iterator<Item = u32> + '_ {
         (0..).step_by(64).zip(&self.words).flat_map(|(base, &word)| {
             let without_lowest = |&rest: &u64| Some(rest & rest.checked_sub(1)?);
@@ -76,7 +79,7 @@ impl CpuSet {
         Ok(cpus)
     }
 
-    /// The mask in one piece, as `srun` and `taskset` take it.
+    /// Writes the mask in one piece, as `srun` and `taskset` take it.
     pub fn to_mask(&self) -> String {
         let (highest, rest) = self.words.split_last().unwrap_or((&0, &[]));
         rest.iter().rfold(format!("{highest:#x}"), |mask, word| format!("{mask}{word:016x}"))
@@ -86,14 +89,16 @@ impl CpuSet {
         self.words.get(position).copied().unwrap_or(0)
     }
 
-    /// Each of this set's words beside the other's.
+    /// Pairs each word of this set with the corresponding word of `other`.
     fn pairs(&self, other: &Self) -> impl Iterator<Item = (u64, u64)> {
         self.words.iter().enumerate().map(|(position, &word)| (word, other.word(position)))
     }
 
     fn from_words(words: impl Iterator<Item = u64>) -> Self {
         let mut words: Vec<_> = words.collect();
-        while words.pop_if(|word| *word == 0).is_some() {}
+        while words.last() == Some(&0) {
+            words.pop();
+        }
         Self { words }
     }
 }
@@ -117,7 +122,9 @@ impl Sub for &CpuSet {
 impl BitOrAssign<&Self> for CpuSet {
     fn bitor_assign(&mut self, other: &Self) {
         self.words.resize(self.words.len().max(other.words.len()), 0);
-        self.words.iter_mut().zip(&other.words).for_each(|(own, others)| *own |= others);
+        for (own, others) in self.words.iter_mut().zip(&other.words) {
+            *own |= others;
+        }
     }
 }
 
@@ -131,16 +138,18 @@ impl Extend<u32> for CpuSet {
     }
 }
 
-/// The union.
+/// Collects the union of the sets.
 impl<'a> FromIterator<&'a Self> for CpuSet {
     fn from_iter<I: IntoIterator<Item = &'a Self>>(sets: I) -> Self {
         let mut union = Self::default();
-        sets.into_iter().for_each(|set| union |= set);
+        for set in sets {
+            union |= set;
+        }
         union
     }
 }
 
-/// Any numbers in the list syntax: ranks, say, or NUMA nodes.
+/// Writes any numbers, such as ranks or NUMA nodes, in the list syntax: `0-3,8`.
 pub fn ranges(numbers: impl IntoIterator<Item = u32>) -> String {
     let numbers = Vec::from_iter(BTreeSet::from_iter(numbers));
     let range = |run: &[u32]| match run {
@@ -164,7 +173,8 @@ impl FromStr for CpuSet {
     fn from_str(text: &str) -> Result<Self, ParseError> {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
-            let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+            let first: u32 = first.trim().parse().ok()?;
+            let last: u32 = last.trim().parse().ok()?;
             (first <= last && last <= MAX_CPU).then_some(first..=last)
         };
         let mut cpus = Self::default();

@@ -1,4 +1,4 @@
-//! Things that compute, and what they say about themselves.
+//! The devices that benchmarks run on, and their properties.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 use uuid::Uuid;
 
+use super::pci::PciAddress;
 use crate::ParseError;
 use crate::bench::Precision;
-use crate::hardware::PciAddress;
 
 /// How a user names a device. The index holds only within one process's environment; a GPU's
 /// identity is in its [`DeviceInfo`].
@@ -62,35 +62,35 @@ pub struct DeviceInfo {
     pub uuid: Option<Uuid>,
     pub pci: Option<PciAddress>,
     pub driver: Option<String>,
-    /// Multiprocessors of a GPU; physical cores of a CPU that this process may use.
+    /// A GPU's multiprocessors, or the physical CPU cores that this process may use.
     pub compute_units: u32,
     pub memory_bytes: u64,
-    /// The last-level cache, where the device tells.
+    /// The size of the last-level cache, if the device reports it.
     pub cache_bytes: Option<u64>,
     pub has_f64: bool,
     pub limits: Limits,
 }
 
 impl DeviceInfo {
-    /// Whether both describe one physical GPU, perhaps through different interfaces.
+    /// Returns whether both describe one physical GPU, perhaps through different interfaces.
     pub fn is_same_gpu(&self, other: &Self) -> bool {
         self.uuid.is_some() && self.uuid == other.uuid
             || self.pci.is_some() && self.pci == other.pci
     }
 }
 
-/// What the hardware could do at best, where its own properties say.
+/// A device's theoretical peak rates, if they follow from its properties.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     pub memory_gb_per_s: Option<f64>,
-    /// The link to the host, in one direction.
+    /// The bandwidth of the link to the host, in one direction.
     pub link_gb_per_s: Option<f64>,
     pub fma_f32_gflop_per_s: Option<f64>,
     pub fma_f64_gflop_per_s: Option<f64>,
 }
 
 impl Limits {
-    /// The limit of the FMA units. Matrix units, which run the other formats, publish none.
+    /// Returns the peak of the FMA units. The matrix units, which run the other formats, report none.
     pub fn fma_gflop_per_s(&self, precision: Precision) -> Option<f64> {
         match precision {
             Precision::F32 => self.fma_f32_gflop_per_s,

@@ -4,9 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hardware::{Attachment, PciAddress};
+use super::pci::{Attachment, PciAddress};
 
-/// In the order of preference, for a node that also has an integrated GPU of another make.
+/// GPU vendors, in order of preference: a node may also have an integrated GPU of another make.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display,
 )]
@@ -19,19 +19,19 @@ pub enum Vendor {
     Intel,
 }
 
-/// What can be given to a rank: a card, or a MIG instance, partition or tile of one.
+/// The unit that a rank can be given: a card, a MIG instance, an AMD partition or an Intel tile.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gpu {
     #[serde(flatten)]
     pub at: Attachment,
-    /// Which one, where a PCI function holds several.
+    /// The index of the instance, partition or tile, if the PCI function has several.
     pub part: Option<u32>,
     pub vendor: Vendor,
     pub model: Option<String>,
-    /// As the vendor's variable takes it: `GPU-...` or `MIG-...`.
+    /// The UUID as the vendor's variable takes it: `GPU-...` or `MIG-...`.
     pub uuid: Option<String>,
     pub device_file: Option<String>,
-    /// Whether the process could open it. A device cgroup or a container takes that away.
+    /// Whether the process can open the GPU. A device cgroup or a container may prevent that.
     pub accessible: bool,
 }
 
@@ -65,9 +65,9 @@ impl Gpu {
 /// A GPU as one process knows it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GpuRef {
-    /// Its entry in a variable such as `CUDA_VISIBLE_DEVICES`.
+    /// The GPU's entry in a variable such as `CUDA_VISIBLE_DEVICES`.
     pub name: String,
-    /// `None` where only that variable tells of it.
+    /// The PCI address, which is `None` if the GPU is known only from that variable.
     pub pci: Option<PciAddress>,
     pub part: Option<u32>,
     pub uuid: Option<String>,
@@ -78,12 +78,12 @@ impl GpuRef {
         Self { name: name.to_string(), pci: None, part: None, uuid: None }
     }
 
-    /// Equal in two processes for the same GPU, whatever each calls it.
+    /// Returns a key that is the same for one GPU in all processes, whatever they call it.
     pub fn identity(&self) -> String {
         self.uuid.clone().unwrap_or_else(|| self.to_string())
     }
 
-    /// Its PCI address, or else its name.
+    /// Returns the PCI address, or the name if the address is unknown.
     pub fn address(&self) -> String {
         self.pci.map_or_else(|| self.name.clone(), |pci| pci.to_string())
     }

@@ -8,7 +8,7 @@ mod nic;
 mod pci;
 mod topology;
 
-pub use cpu_set::{CpuSet, ranges};
+pub use cpu_set::{CpuSet, NodeSet, ranges};
 pub use device::{DeviceId, DeviceInfo, DeviceKind, Limits};
 pub use gpu::{Gpu, GpuRef, Vendor};
 pub use host_list::{HostList, is_same_host, short_host};

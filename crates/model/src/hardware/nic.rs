@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hardware::Attachment;
+use super::pci::Attachment;
 
-/// In the order of preference. Beside InfiniBand, RDMA over Ethernet serves storage. Beside EFA,
-/// InfiniBand only manages the NVLink switches.
+/// Fabrics, in order of preference. On a node with InfiniBand, RoCE serves storage. On a node with
+/// EFA, InfiniBand only manages the NVLink switches.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
 )]
@@ -23,14 +23,14 @@ pub enum Fabric {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Nic {
-    /// Such as `mlx5_0` or `cxi0`; the PCI address where no driver has named it.
+    /// The device name, such as `mlx5_0` or `cxi0`, or the PCI address if no driver has named it.
     pub name: String,
     #[serde(flatten)]
     pub at: Attachment,
     pub fabric: Fabric,
-    /// Empty where it has no verbs driver.
+    /// The RDMA ports. A NIC without a verbs driver has none.
     pub ports: Vec<Port>,
-    /// The speed of its PCIe link, where that is known.
+    /// The speed of the PCIe link, if that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pcie_gbit_per_s: Option<u32>,
 }
@@ -38,7 +38,7 @@ pub struct Nic {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Port {
     pub number: u32,
-    /// The link is up, and the process can open the device.
+    /// Whether the link is up and the process can open the device.
     pub usable: bool,
     pub gbit_per_s: Option<u32>,
     /// InfiniBand's subnet prefix. Ports on different subnets cannot reach each other.
@@ -50,12 +50,12 @@ impl Nic {
         self.ports.iter().filter(|port| port.usable)
     }
 
-    /// The rate of its fastest usable port.
+    /// Returns the rate of the fastest usable port.
     pub fn port_gbit_per_s(&self) -> Option<u32> {
         self.usable_ports().filter_map(|port| port.gbit_per_s).max()
     }
 
-    /// What it can carry: the lesser of its port's rate and its PCIe link's, of those that are known.
+    /// Returns the lower of the port's rate and the PCIe link's rate, as far as they are known.
     pub fn gbit_per_s(&self) -> Option<u32> {
         self.port_gbit_per_s().into_iter().chain(self.pcie_gbit_per_s).min()
     }

@@ -6,15 +6,15 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
+use super::cpu_set::CpuSet;
 use crate::ParseError;
-use crate::hardware::CpuSet;
 
 /// One PCI function, written as sysfs writes it: `0000:07:00.0`.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
 )]
 pub struct PciAddress {
-    /// Wider than the usual 16 bits behind Intel VMD and some hypervisors.
+    /// The domain, which is wider than the usual 16 bits behind Intel VMD and some hypervisors.
     pub domain: u32,
     pub bus: u8,
     pub device: u8,
@@ -48,17 +48,18 @@ impl fmt::Display for PciAddress {
     }
 }
 
+/// Where a device is in the node's PCI tree.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attachment {
     pub pci: PciAddress,
-    /// The CPUs next to the device; all of them where the firmware does not say.
+    /// The device's local CPUs. If the firmware does not say, these are all CPUs.
     pub cpus: CpuSet,
-    /// The way down to the device: the root complex, such as `pci0000:00`, then each bridge.
+    /// The path to the device: the root complex, such as `pci0000:00`, then each bridge.
     pub bridges: Vec<String>,
 }
 
 impl Attachment {
-    /// How far down both go together: 1 is the root complex, and more is a switch.
+    /// Counts the bridges on both paths: 1 is only the root complex, and more is a common switch.
     pub fn bridges_shared_with(&self, other: &Self) -> usize {
         self.bridges.iter().zip(&other.bridges).take_while(|(own, others)| own == others).count()
     }

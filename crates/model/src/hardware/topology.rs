@@ -2,8 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::binding::NodeSet;
-use crate::hardware::{Attachment, CpuSet, Gpu, GpuRef, Nic};
+use super::cpu_set::{CpuSet, NodeSet};
+use super::gpu::{Gpu, GpuRef};
+use super::nic::Nic;
+use super::pci::Attachment;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Topology {
@@ -11,9 +13,9 @@ pub struct Topology {
     pub sockets: Vec<Socket>,
     pub numa_nodes: Vec<NumaNode>,
     pub l3_groups: Vec<L3Group>,
-    /// Neighbours follow each other: by package, then NUMA node, then L3 group.
+    /// The cores in topology order: by socket, then by NUMA node, then by L3 group.
     pub cores: Vec<Core>,
-    /// Each vendor's in the order in which its runtime counts them.
+    /// The GPUs by vendor, in the order in which the vendor's runtime numbers them.
     pub gpus: Vec<Gpu>,
     pub nics: Vec<Nic>,
     /// All IP interfaces, which UCX can also be told to use.
@@ -30,10 +32,10 @@ pub struct Socket {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NumaNode {
     pub id: u32,
-    /// Empty for a node that is only memory.
+    /// The local CPUs. A memory-only node has none.
     pub cpus: CpuSet,
     pub memory_bytes: Option<u64>,
-    /// The firmware's distance to each node, as (node, distance); its own is 10.
+    /// The firmware's distance to each node, as (node, distance). The local distance is 10.
     pub distances: Vec<(u32, u32)>,
 }
 
@@ -45,17 +47,18 @@ pub struct L3Group {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Core {
-    /// Its hardware threads.
+    /// The core's hardware threads.
     pub cpus: CpuSet,
 }
 
-/// The process's cpuset, which no call can widen.
+/// The process's cpuset, beyond which it cannot set its affinity or its memory policy.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allowed {
     pub cpus: CpuSet,
     pub mems: NodeSet,
 }
 
+/// How far some CPUs are from a [`Locality`], from near to far.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Distance {
     Local,
@@ -64,7 +67,7 @@ pub enum Distance {
     Remote,
 }
 
-/// Some CPUs, and the ever wider sets around them.
+/// Some CPUs, such as a GPU's local ones, with all CPUs of their NUMA nodes and of their sockets.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Locality {
     pub cpus: CpuSet,
@@ -73,17 +76,17 @@ pub struct Locality {
 }
 
 impl Locality {
-    /// How near the nearest of `cpus` is.
+    /// Returns the distance to the nearest of `cpus`.
     pub fn distance_to(&self, cpus: &CpuSet) -> Distance {
-        let locality = [
-            (&self.cpus, Distance::Local),
-            (&self.numa_nodes, Distance::SameNumaNode),
-            (&self.sockets, Distance::SameSocket),
-        ];
-        locality
-            .iter()
-            .find(|(ring, _)| ring.intersects(cpus))
-            .map_or(Distance::Remote, |ring| ring.1)
+        if self.cpus.intersects(cpus) {
+            Distance::Local
+        } else if self.numa_nodes.intersects(cpus) {
+            Distance::SameNumaNode
+        } else if self.sockets.intersects(cpus) {
+            Distance::SameSocket
+        } else {
+            Distance::Remote
+        }
     }
 }
 
@@ -92,7 +95,7 @@ impl Topology {
         self.cores.iter().map(|core| &core.cpus).collect()
     }
 
-    /// The part of each core that lies in `cpus`, neighbours in turn.
+    /// Returns the hardware threads that each core has in `cpus`, in topology order.
     pub fn cores_in(&self, cpus: &CpuSet) -> Vec<CpuSet> {
         self.cores.iter().map(|core| &core.cpus & cpus).filter(|core| !core.is_empty()).collect()
     }

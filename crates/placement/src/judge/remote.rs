@@ -1,9 +1,9 @@
 //! Rules for GPUs, memory and NICs that are further from a rank than they need to be.
 
 use itertools::Itertools;
-use rankwise_model::binding::{MemoryMode, NodeSet};
+use rankwise_model::binding::MemoryMode;
 use rankwise_model::finding::{Code, Finding};
-use rankwise_model::hardware::{Distance, GpuRef, Locality, ranges};
+use rankwise_model::hardware::{Distance, GpuRef, Locality, NodeSet, ranges};
 
 use super::node::{Node, Rank};
 use crate::locality::memory;

@@ -1,8 +1,8 @@
 //! The memory that is nearest to a set of CPUs.
 
 use itertools::Itertools;
-use rankwise_model::binding::{MemoryMode, MemoryPolicy, NodeSet};
-use rankwise_model::hardware::{CpuSet, NumaNode, Topology};
+use rankwise_model::binding::{MemoryMode, MemoryPolicy};
+use rankwise_model::hardware::{CpuSet, NodeSet, NumaNode, Topology};
 
 /// Returns the policy that prefers the allowed memory nearest to `cpus`.
 pub(crate) fn preferred(topology: &Topology, cpus: &CpuSet) -> MemoryPolicy {

@@ -1,8 +1,8 @@
-//! GPUs and NICs. A PCI function is what counts: it can have several OS devices, or none.
+//! Finds GPUs and NICs by their PCI functions, since a function can have several OS devices or none.
 
 use rankwise_model::hardware::{Attachment, Gpu, Nic, Port, Vendor};
 
-use super::{Object, Result};
+use super::object::{Object, Result};
 use crate::pci_ids::PciIds;
 
 pub(super) fn gpus(machine: Object) -> Result<Vec<Gpu>> {
@@ -18,7 +18,7 @@ pub(super) fn gpus(machine: Object) -> Result<Vec<Gpu>> {
         }
         for (part, device) in (0..).zip(&parts) {
             let part = (parts.len() > 1).then_some(part);
-            // Only ROCm does not count in the order of the PCI addresses.
+            // ROCm is the only runtime that does not number GPUs by PCI address.
             let number =
                 device.text("name").strip_prefix("rsmi").and_then(|n| n.parse::<u32>().ok());
             numbered.push((number, Gpu { part, uuid: uuid(*device), ..card.clone() }));
@@ -28,7 +28,7 @@ pub(super) fn gpus(machine: Object) -> Result<Vec<Gpu>> {
     Ok(numbered.into_iter().map(|(_, gpu)| gpu).collect())
 }
 
-/// The OS devices by which the vendor's own library knows a card's GPUs.
+/// Returns the OS devices by which the vendor's own library knows a card's GPUs.
 fn parts(function: Object, vendor: Vendor) -> Vec<Object> {
     let prefix = match vendor {
         Vendor::Nvidia => "nvml",
@@ -78,7 +78,7 @@ fn is_verbs(device: Object) -> bool {
     if version.is_some_and(|version| version.starts_with('3')) { kind & 32 != 0 } else { kind == 3 }
 }
 
-/// Which links were up when the file was written says nothing of when the job will run.
+/// All ports count as usable, because their state may have changed since the file was written.
 fn ports(device: Object) -> Vec<Port> {
     let exists =
         |number: &u32| *number == 1 || device.info(&format!("Port{number}State")).is_some();
@@ -88,9 +88,10 @@ fn ports(device: Object) -> Vec<Port> {
 
 /// `pci_type` reads `0302 [10de:20b0] [10de:134f] a1`.
 fn ids(function: Object) -> Result<PciIds> {
-    let words = function.text("pci_type").split([' ', '[', ':', ']']).filter(|w| !w.is_empty());
-    let mut numbers = words.map(|word| u16::from_str_radix(word, 16).ok());
-    let mut next = || numbers.next().flatten().ok_or_else(|| function.bad("pci_type"));
+    let fields =
+        function.text("pci_type").split([' ', '[', ':', ']']).filter(|field| !field.is_empty());
+    let mut numbers = fields.map(|hex| u16::from_str_radix(hex, 16).ok());
+    let mut next = || numbers.next().flatten().ok_or_else(|| function.invalid("pci_type"));
     Ok(PciIds { class: next()?, vendor: next()?, device: next()? })
 }
 
@@ -101,13 +102,13 @@ fn attachment(function: Object) -> Result<Attachment> {
     bridges.reverse();
     let neighbour = above().find(|object| object.0.has_attribute("cpuset"));
     Ok(Attachment {
-        pci: function.text("pci_busid").parse().map_err(|_| function.bad("pci_busid"))?,
+        pci: function.text("pci_busid").parse().map_err(|_| function.invalid("pci_busid"))?,
         cpus: neighbour.map(Object::cpus).transpose()?.unwrap_or_default(),
         bridges,
     })
 }
 
-/// As in sysfs. A host bridge has no address, only its buses: `0000:[d0-d1]`.
+/// Names a bridge as sysfs does. A host bridge has no address, only its buses: `0000:[d0-d1]`.
 fn bridge_name(bridge: Object) -> String {
     bridge.0.attribute("pci_busid").map(str::to_owned).unwrap_or_else(|| {
         let first_bus = bridge.text("bridge_pci").split('-').next().unwrap_or_default();

@@ -1,5 +1,5 @@
-//! NUMA nodes. Version 1 puts them in the tree; later ones attach them to the CPUs that they are
-//! near, so that a node of only memory seems to have CPUs too.
+//! Reads NUMA nodes. Format 1 puts them in the tree. Later formats attach them to the nearest CPUs, so
+//! that a memory-only node seems to have CPUs too.
 
 use std::collections::BTreeMap;
 
@@ -7,11 +7,11 @@ use itertools::iproduct;
 use rankwise_model::hardware::NumaNode;
 use roxmltree::Node;
 
-use super::{Object, Result};
+use super::object::{Object, Result};
 
 pub(super) fn numa_nodes(machine: Object) -> Result<Vec<NumaNode>> {
     let objects: Vec<_> = machine.all(&["NUMANode"]).collect();
-    let id = |object: &Object| object.number("os_index")?.ok_or_else(|| object.bad("os_index"));
+    let id = |object: &Object| object.number("os_index")?.ok_or_else(|| object.invalid("os_index"));
     let ids: Vec<u32> = objects.iter().map(id).collect::<Result<_>>()?;
     let distances = distances(machine, &ids).unwrap_or_default();
     // hwloc leaves the attribute out for a node without memory, and for all where it cannot tell.
@@ -34,7 +34,7 @@ pub(super) fn numa_nodes(machine: Object) -> Result<Vec<NumaNode>> {
     Ok(nodes)
 }
 
-/// The distance for each (from, to), if the file has a whole matrix.
+/// Returns the distance for each (from, to), if the file has a whole matrix.
 fn distances(machine: Object, ids: &[u32]) -> Option<BTreeMap<(u32, u32), u32>> {
     let mut elements = machine.0.document().descendants();
     let matrix = elements.find(|node| match node.tag_name().name() {
@@ -56,5 +56,5 @@ fn distances(machine: Object, ids: &[u32]) -> Option<BTreeMap<(u32, u32), u32>> 
 
 fn numbers_in(matrix: Node, tag: &str) -> Vec<u32> {
     let texts = matrix.children().filter(|child| child.has_tag_name(tag)).filter_map(|c| c.text());
-    texts.flat_map(str::split_whitespace).filter_map(|word| word.parse().ok()).collect()
+    texts.flat_map(str::split_whitespace).filter_map(|number| number.parse().ok()).collect()
 }

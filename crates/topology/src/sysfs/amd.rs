@@ -1,10 +1,10 @@
-//! AMD's GPUs. ROCm counts the kernel driver's nodes, whose order is not that of the PCI bus, and
-//! a partitioned card has several.
+//! AMD's GPUs. ROCm numbers them by the nodes of the KFD driver, which are not in PCI order.
+//! A partitioned card has several nodes.
 
 use rankwise_linux::{Sysroot, field, read_text};
 use rankwise_model::hardware::{Gpu, Vendor};
 
-use super::numbered;
+use super::numbered::numbered;
 use super::pci::{self, Function};
 
 pub(super) fn gpus(root: &Sysroot, functions: &[Function]) -> Vec<Gpu> {

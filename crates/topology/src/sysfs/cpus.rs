@@ -1,18 +1,19 @@
-//! Cores, packages and L3 caches.
+//! Cores, sockets and L3 caches.
 
 use std::path::Path;
 
-use rankwise_linux::{read_cache_bytes, read_value};
+use rankwise_linux::{read_cache_bytes, read_cpus, read_value};
 use rankwise_model::hardware::{Core, CpuSet, L3Group, Socket};
 
-use super::{numbered, read_cpus};
+use super::numbered::numbered;
 
 pub(super) fn cores(folder: &Path) -> Vec<Core> {
     let online: CpuSet = read_value(folder.join("online")).unwrap_or_else(|| {
         let is_online = |cpu: &u32| read_value(folder.join(format!("cpu{cpu}/online"))) != Some(0);
         numbered(folder, "cpu").into_iter().filter(is_online).collect()
     });
-    let (mut cores, mut seen) = (Vec::new(), CpuSet::default());
+    let mut cores = Vec::new();
+    let mut seen = CpuSet::default();
     for cpu in online.iter() {
         if !seen.contains(cpu) {
             let topology = folder.join(format!("cpu{cpu}/topology"));
@@ -34,7 +35,7 @@ pub(super) fn sockets(folder: &Path, cores: &[Core]) -> Vec<Socket> {
         }
         let topology = folder.join(format!("cpu{cpu}/topology"));
         let siblings = read_cpus(&topology, "core_siblings_list", "core_siblings");
-        // Some hypervisors give every package the id -1.
+        // Some hypervisors give every socket the id -1.
         let id = read_value(topology.join("physical_package_id"))
             .unwrap_or(if siblings.is_some() { sockets.len() as u32 } else { 0 });
         match (siblings, sockets.iter_mut().find(|socket| socket.id == id)) {
@@ -58,7 +59,7 @@ pub(super) fn l3_groups(folder: &Path, cores: &[Core]) -> Vec<L3Group> {
 }
 
 fn l3_group(caches: &Path) -> Option<L3Group> {
-    // Nearly always the fourth, after two L1 and one L2.
+    // The L3 is nearly always the fourth cache, after two L1 caches and one L2.
     let mut likeliest_first =
         [3, 2, 4, 1, 0].into_iter().map(|index| caches.join(format!("index{index}")));
     let cache = likeliest_first.find(|cache| read_value(cache.join("level")) == Some(3))?;

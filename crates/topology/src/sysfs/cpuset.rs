@@ -11,7 +11,7 @@ const FILES: [(&str, &str); 3] = [
 ];
 
 pub(super) fn allowed(root: &Sysroot) -> Option<Allowed> {
-    // The kernel answers faster than its files, which a container may mount from another cgroup.
+    // System calls are faster than the files, which a container may also mount from another cgroup.
     if root.is_this_machine()
         && let Ok(cpus) = affinity::widest()
     {
@@ -30,8 +30,10 @@ pub(super) fn allowed(root: &Sysroot) -> Option<Allowed> {
 }
 
 fn cpuset_mount(line: &str) -> Option<&str> {
-    let mut words = line.split(' ').skip(1);
-    let (place, kind, options) = (words.next()?, words.next()?, words.next()?);
+    let mut fields = line.split(' ').skip(1);
+    let mount_point = fields.next()?;
+    let kind = fields.next()?;
+    let options = fields.next()?;
     let is_version_1 = kind == "cgroup" && options.split(',').any(|option| option == "cpuset");
-    (is_version_1 || kind == "cgroup2" || kind == "cpuset").then_some(place)
+    (is_version_1 || kind == "cgroup2" || kind == "cpuset").then_some(mount_point)
 }

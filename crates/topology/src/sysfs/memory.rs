@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use rankwise_linux::{Sysroot, read_text, read_value};
+use rankwise_linux::{Sysroot, read_cpus, read_text, read_value};
 use rankwise_model::hardware::NumaNode;
 
-use super::{numbered, nvidia, read_cpus};
+use super::numbered::numbered;
+use super::nvidia;
 
 pub(super) fn numa_nodes(root: &Sysroot) -> Vec<NumaNode> {
     let folder = root.path("/sys/devices/system/node");
@@ -14,17 +15,11 @@ pub(super) fn numa_nodes(root: &Sysroot) -> Vec<NumaNode> {
     for &id in &ids {
         let folder = folder.join(format!("node{id}"));
         let cpus = read_cpus(&folder, "cpulist", "cpumap").unwrap_or_default();
-        // Some firmware gives every node all CPUs, which tells nothing.
+        // Some firmware gives every node all CPUs, which carries no information.
         if nodes.iter().any(|earlier| earlier.cpus.intersects(&cpus)) {
             continue;
         }
-        let row: String = (ids.len() > 1)
-            .then(|| read_value(folder.join("distance")))
-            .flatten()
-            .unwrap_or("10".into());
-        let row: Vec<u32> = row.split_whitespace().filter_map(|word| word.parse().ok()).collect();
-        let distances = ids.iter().copied().zip(row.iter().copied());
-        let distances = distances.filter(|_| row.len() == ids.len()).collect();
+        let distances = distances(&folder, &ids);
         nodes.push(NumaNode { id, cpus, memory_bytes: memory_bytes(&folder), distances });
     }
     if nodes.iter().any(|node| node.cpus.is_empty()) {
@@ -34,7 +29,16 @@ pub(super) fn numa_nodes(root: &Sysroot) -> Vec<NumaNode> {
     nodes
 }
 
-/// The line reads `Node 0 MemTotal: 131072 kB`.
+fn distances(node: &Path, ids: &[u32]) -> Vec<(u32, u32)> {
+    if let [only] = ids {
+        return vec![(*only, 10)];
+    }
+    let row: String = read_value(node.join("distance")).unwrap_or_default();
+    let row: Vec<u32> = row.split_whitespace().filter_map(|number| number.parse().ok()).collect();
+    if row.len() == ids.len() { ids.iter().copied().zip(row).collect() } else { Vec::new() }
+}
+
+/// Parses the line `Node 0 MemTotal: 131072 kB`.
 fn memory_bytes(node: &Path) -> Option<u64> {
     let text = read_text(node.join("meminfo"))?;
     let kibibytes: u64 = text.split_once("MemTotal:")?.1.split_whitespace().next()?.parse().ok()?;

@@ -1,4 +1,4 @@
-//! The kernel's description of the machine. Every rank reads it when it starts, so each fact is
+//! Reads the topology from sysfs. Every rank does that when it starts, so each fact is
 //! read from one file, not once for each CPU that shares it.
 
 mod amd;
@@ -8,17 +8,16 @@ mod intel;
 mod lost;
 mod memory;
 mod nics;
+mod numbered;
 mod nvidia;
 mod pci;
 
-use std::path::Path;
-
 pub use lost::why_lost;
-use rankwise_linux::{Sysroot, entries, read_cpus};
+use rankwise_linux::{Sysroot, entries};
 use rankwise_model::hardware::Topology;
 
-use crate::Error;
-use crate::tidy::tidy;
+use crate::error::Error;
+use crate::normalize::normalize;
 
 pub fn read(root: &Sysroot) -> Result<Topology, Error> {
     let folder = root.path("/sys/devices/system/cpu");
@@ -39,13 +38,5 @@ pub fn read(root: &Sysroot) -> Result<Topology, Error> {
         interfaces: entries(root.path("/sys/class/net")),
         allowed: cpuset::allowed(root).unwrap_or_default(),
     };
-    tidy(topology).map_err(|problem| Error::new(folder, problem))
-}
-
-/// The numbers of a folder's entries that are named like `node3`, in ascending order.
-fn numbered(folder: &Path, prefix: &str) -> Vec<u32> {
-    let number = |name: &String| name.strip_prefix(prefix)?.parse().ok();
-    let mut numbers: Vec<_> = entries(folder).iter().filter_map(number).collect();
-    numbers.sort_unstable();
-    numbers
+    normalize(topology).map_err(|problem| Error::new(folder, problem))
 }

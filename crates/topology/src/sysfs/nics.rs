@@ -5,7 +5,7 @@ use std::path::Path;
 use rankwise_linux::{Sysroot, entries, read_value};
 use rankwise_model::hardware::{Fabric, Nic, Port};
 
-use super::numbered;
+use super::numbered::numbered;
 use super::pci::Function;
 
 pub(super) fn nics(root: &Sysroot, functions: &[Function]) -> Vec<Nic> {
@@ -38,7 +38,7 @@ fn nic(root: &Sysroot, function: &Function) -> Option<Nic> {
     Some(Nic { name: name.unwrap_or(at.pci.to_string()), at, fabric, ports, pcie_gbit_per_s })
 }
 
-/// The link's raw rate, which is close enough to compare cards. Its speed reads `16.0 GT/s PCIe`,
+/// Returns the link's raw rate, which is close enough to compare cards. The speed reads `16.0 GT/s PCIe`,
 /// and a virtual function's reads `Unknown`.
 fn pcie_gbit_per_s(folder: &Path) -> Option<u32> {
     let speed: String = read_value(folder.join("current_link_speed"))?;

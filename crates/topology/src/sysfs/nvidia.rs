@@ -1,31 +1,30 @@
-//! NVIDIA's GPUs. The driver's files tell all but the MIG instances, for which NVML is loaded.
+//! NVIDIA's GPUs. The driver's files describe everything but MIG instances, for which NVML is loaded.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use nvml_wrapper::Nvml;
 use rankwise_linux::{Sysroot, entries, field, read_text};
-use rankwise_model::binding::NodeSet;
-use rankwise_model::hardware::{Gpu, PciAddress, Vendor};
+use rankwise_model::hardware::{Gpu, NodeSet, PciAddress, Vendor};
 
 use super::pci::{self, Function};
 
-const DRIVERS_LIST: &str = "/proc/driver/nvidia/gpus";
+const DRIVER_GPUS: &str = "/proc/driver/nvidia/gpus";
 
 pub(super) fn gpus(root: &Sysroot, functions: &[Function]) -> Vec<Gpu> {
-    let list = root.path(DRIVERS_LIST);
-    let driven: Vec<(PciAddress, String)> =
+    let list = root.path(DRIVER_GPUS);
+    let known_to_driver: Vec<(PciAddress, String)> =
         entries(&list).into_iter().filter_map(|name| Some((name.parse().ok()?, name))).collect();
     // A container lists only its own GPUs, and a sandbox may show no PCI bus.
     let mut cards: BTreeMap<PciAddress, Gpu> = pci::cards(functions, Vendor::Nvidia)
         .map(|card| Gpu {
-            accessible: driven.is_empty(),
+            accessible: known_to_driver.is_empty(),
             ..Gpu::new(Vendor::Nvidia, card.at.clone())
         })
         .map(|card| (card.at.pci, card))
         .collect();
-    let mut partitioned = Vec::new();
-    for (address, name) in driven {
+    let mut with_mig = Vec::new();
+    for (address, name) in known_to_driver {
         let card = cards.entry(address).or_insert_with(|| {
             let folder = root.path(&format!("/sys/bus/pci/devices/{address}"));
             Gpu::new(Vendor::Nvidia, pci::attachment(root, &folder, address))
@@ -34,13 +33,15 @@ pub(super) fn gpus(root: &Sysroot, functions: &[Function]) -> Vec<Gpu> {
         let instances =
             |minor| root.path(&format!("/proc/driver/nvidia/capabilities/gpu{minor}/mig"));
         if card.accessible && minor.is_some_and(|minor| !entries(instances(minor)).is_empty()) {
-            partitioned.push(address);
+            with_mig.push(address);
         }
     }
-    let nvml = (!partitioned.is_empty()).then(Nvml::init).and_then(Result::ok);
-    let split = |card: Gpu| {
-        let nvml = nvml.as_ref().filter(|_| partitioned.contains(&card.at.pci));
-        nvml.and_then(|nvml| mig_instances(nvml, &card)).unwrap_or(vec![card])
+    let nvml = if with_mig.is_empty() { None } else { Nvml::init().ok() };
+    let split = |card: Gpu| match &nvml {
+        Some(nvml) if with_mig.contains(&card.at.pci) => {
+            mig_instances(nvml, &card).unwrap_or(vec![card])
+        }
+        _ => vec![card],
     };
     cards.into_values().flat_map(split).collect()
 }
@@ -58,7 +59,7 @@ fn describe(root: &Sysroot, folder: &Path, card: &mut Gpu) -> Option<u32> {
     minor
 }
 
-/// Those that this process may use, if there are any.
+/// Returns the card's MIG instances that this process may use, if there are any.
 fn mig_instances(nvml: &Nvml, card: &Gpu) -> Option<Vec<Gpu>> {
     let device = nvml.device_by_pci_bus_id(card.at.pci.to_string()).ok()?;
     let instance = |part| {
@@ -69,9 +70,9 @@ fn mig_instances(nvml: &Nvml, card: &Gpu) -> Option<Vec<Gpu>> {
     (!instances.is_empty()).then_some(instances)
 }
 
-/// The NUMA nodes that are really GPU memory, as on Grace Hopper and POWER9.
+/// Returns the NUMA nodes that are really GPU memory, as on Grace Hopper and POWER9.
 pub(super) fn memory_nodes(root: &Sysroot) -> NodeSet {
-    let list = root.path(DRIVERS_LIST);
+    let list = root.path(DRIVER_GPUS);
     let node =
         |name| field(&read_text(list.join(name).join("numa_status"))?, "Node:")?.parse().ok();
     entries(&list).into_iter().filter_map(node).collect()

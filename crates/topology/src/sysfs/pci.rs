@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rankwise_linux::{Sysroot, entries, read_value};
+use rankwise_linux::{Sysroot, entries, read_cpus, read_value};
 use rankwise_model::hardware::{Attachment, CpuSet, Gpu, PciAddress, Vendor};
 
-use super::read_cpus;
 use crate::pci_ids::{PciIds, is_chipset, is_of_interest};
 
 pub(super) struct Function {
@@ -16,7 +15,7 @@ pub(super) struct Function {
 }
 
 impl Function {
-    /// The card as the kernel's graphics layer shows it.
+    /// Describes the card from the files of the kernel's DRM layer.
     pub(super) fn as_gpu(&self, root: &Sysroot, vendor: Vendor) -> Gpu {
         let node = entries(self.folder.join("drm")).into_iter().find(|n| n.starts_with("renderD"));
         let device_file = node.map(|name| format!("/dev/dri/{name}"));
@@ -30,15 +29,16 @@ impl Function {
     }
 }
 
-/// In the order of their addresses.
+/// Returns the GPUs and fabric NICs, in the order of their addresses.
 pub(super) fn functions(root: &Sysroot) -> Vec<Function> {
     let index = root.path("/sys/bus/pci/devices");
     let ports = entries(root.path("/sys/bus/pci/drivers/pcieport"));
-    let (mut functions, mut chipset) = (Vec::new(), None);
+    let mut functions = Vec::new();
+    let mut chipset = None;
     for name in entries(&index) {
         let Ok(pci) = name.parse::<PciAddress>() else { continue };
         let slot = Some(PciAddress { function: 0, ..pci });
-        // Servers have hundreds of ports, and of the processor's own functions, eight to a slot.
+        // Servers have hundreds of ports and chipset functions, which are skipped without a read.
         if slot == chipset || ports.binary_search(&name).is_ok() {
             continue;
         }
@@ -58,12 +58,14 @@ pub(super) fn functions(root: &Sysroot) -> Vec<Function> {
     }
     functions.sort_by_key(|function| function.at.pci);
     if cards(&functions, Vendor::Amd).next().is_some() && is_cray_ex235a(root) {
-        functions.iter_mut().for_each(|function| place_on_ex235a(&mut function.at));
+        for function in &mut functions {
+            place_on_ex235a(&mut function.at);
+        }
     }
     functions
 }
 
-/// 0 where the file is missing.
+/// Reads a hexadecimal number, or 0 if the file is missing.
 fn hex(folder: &Path, file: &str) -> u32 {
     let text: String = read_value(folder.join(file)).unwrap_or_default();
     u32::from_str_radix(text.trim_start_matches("0x"), 16).unwrap_or(0)
@@ -94,7 +96,7 @@ fn is_cray_ex235a(root: &Sysroot) -> bool {
     board.is_some_and(|board| board == "HPE CRAY EX235A")
 }
 
-/// The node of Frontier and LUMI wires each GPU to one L3 group, which its firmware cannot say.
+/// The node of Frontier and LUMI wires each GPU to one L3 group, which its firmware cannot express.
 fn place_on_ex235a(at: &mut Attachment) {
     let buses_by_group = [
         0xd0..=0xd1,
@@ -107,7 +109,10 @@ fn place_on_ex235a(at: &mut Attachment) {
         0xc4..=0xc6,
     ];
     let group = buses_by_group.iter().position(|buses| buses.contains(&at.pci.bus));
-    if let Some(first) = group.filter(|_| at.pci.domain == 0).map(|group| 8 * group as u32) {
+    if at.pci.domain == 0
+        && let Some(group) = group
+    {
+        let first = 8 * group as u32;
         at.cpus = CpuSet::from_iter((first..first + 8).flat_map(|cpu| [cpu, cpu + 64]));
     }
 }

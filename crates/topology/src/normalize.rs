@@ -1,23 +1,22 @@
-//! Makes any source's description one that the planner can rely on: every CPU is in one core and
-//! one package and in at most one NUMA node and L3 group, and every device is next to some CPU.
+//! Gives a topology from any source the properties that the planner relies on: every CPU is in one
+//! core, one socket, and at most one NUMA node and L3 group, and every device has local CPUs.
 
-use rankwise_model::binding::NodeSet;
-use rankwise_model::hardware::{CpuSet, NumaNode, Socket, Topology, Vendor};
+use rankwise_model::hardware::{CpuSet, NodeSet, NumaNode, Socket, Topology, Vendor};
 
-pub(crate) fn tidy(mut topology: Topology) -> Result<Topology, &'static str> {
+pub(crate) fn normalize(mut topology: Topology) -> Result<Topology, &'static str> {
     let cpus = topology.cpus();
     if cpus.is_empty() {
-        return Err("it describes no CPU");
+        return Err("the topology has no CPUs");
     }
     make_disjoint(&mut topology.cores, &cpus, |core| &mut core.cpus);
     topology.cores.retain(|core| !core.cpus.is_empty());
     make_disjoint(&mut topology.l3_groups, &cpus, |group| &mut group.cpus);
     topology.l3_groups.retain(|group| !group.cpus.is_empty());
     topology.l3_groups.sort_by_key(|group| group.cpus.first());
-    tidy_sockets(&mut topology.sockets, &cpus);
-    tidy_numa_nodes(&mut topology.numa_nodes, &cpus);
+    normalize_sockets(&mut topology.sockets, &cpus);
+    normalize_numa_nodes(&mut topology.numa_nodes, &cpus);
     sort_cores(&mut topology);
-    tidy_devices(&mut topology, &cpus);
+    normalize_devices(&mut topology, &cpus);
 
     let nodes: NodeSet = topology.numa_nodes.iter().map(|node| node.id).collect();
     let allowed = &mut topology.allowed;
@@ -26,7 +25,7 @@ pub(crate) fn tidy(mut topology: Topology) -> Result<Topology, &'static str> {
     Ok(topology)
 }
 
-/// A CPU belongs to the first part that claims it. Returns those that none claims.
+/// Leaves each CPU in the first part that has it. Returns the CPUs that are in no part.
 fn make_disjoint<T>(parts: &mut [T], cpus: &CpuSet, of: fn(&mut T) -> &mut CpuSet) -> CpuSet {
     let mut unclaimed = cpus.clone();
     for part in parts.iter_mut().map(of) {
@@ -40,7 +39,7 @@ fn some_or_all(some: &CpuSet, all: &CpuSet) -> CpuSet {
     Some(some & all).filter(|some| !some.is_empty()).unwrap_or_else(|| all.clone())
 }
 
-fn tidy_sockets(sockets: &mut Vec<Socket>, cpus: &CpuSet) {
+fn normalize_sockets(sockets: &mut Vec<Socket>, cpus: &CpuSet) {
     let rest = make_disjoint(sockets, cpus, |socket| &mut socket.cpus);
     let id = sockets.iter().map(|socket| socket.id.saturating_add(1)).max().unwrap_or(0);
     sockets.push(Socket { id, cpus: rest });
@@ -48,7 +47,7 @@ fn tidy_sockets(sockets: &mut Vec<Socket>, cpus: &CpuSet) {
     sockets.sort_by_key(|socket| socket.cpus.first());
 }
 
-fn tidy_numa_nodes(nodes: &mut Vec<NumaNode>, cpus: &CpuSet) {
+fn normalize_numa_nodes(nodes: &mut Vec<NumaNode>, cpus: &CpuSet) {
     make_disjoint(nodes, cpus, |node| &mut node.cpus);
     // Grace Hopper keeps dozens of empty nodes ready for MIG.
     nodes.retain(|node| !node.cpus.is_empty() || node.memory_bytes.is_some_and(|bytes| bytes > 0));
@@ -58,7 +57,9 @@ fn tidy_numa_nodes(nodes: &mut Vec<NumaNode>, cpus: &CpuSet) {
         nodes.push(NumaNode { id: 0, cpus: cpus.clone(), memory_bytes: None, distances: vec![] });
     }
     let ids: NodeSet = nodes.iter().map(|node| node.id).collect();
-    nodes.iter_mut().for_each(|node| node.distances.retain(|(to, _)| ids.contains(to)));
+    for node in nodes {
+        node.distances.retain(|(to, _)| ids.contains(to));
+    }
 }
 
 fn sort_cores(Topology { cores, sockets, numa_nodes, l3_groups, .. }: &mut Topology) {
@@ -73,13 +74,13 @@ fn sort_cores(Topology { cores, sockets, numa_nodes, l3_groups, .. }: &mut Topol
     });
 }
 
-fn tidy_devices(Topology { gpus, nics, interfaces, .. }: &mut Topology, cpus: &CpuSet) {
+fn normalize_devices(Topology { gpus, nics, interfaces, .. }: &mut Topology, cpus: &CpuSet) {
     for at in gpus.iter_mut().map(|gpu| &mut gpu.at).chain(nics.iter_mut().map(|nic| &mut nic.at)) {
         at.cpus = some_or_all(&at.cpus, cpus);
     }
-    // Level Zero counts an integrated GPU, which sits on bus 0, last.
+    // Level Zero puts an integrated GPU, which is on bus 0, last.
     gpus.sort_by_key(|gpu| (gpu.vendor, gpu.vendor == Vendor::Intel && gpu.at.pci.bus == 0));
-    // AMD's partitions can share one UUID, which then names none of them.
+    // AMD's partitions can share one UUID, which then identifies none of them.
     let uuids: Vec<_> = gpus.iter().filter_map(|gpu| gpu.uuid.clone()).collect();
     for gpu in gpus {
         gpu.uuid.take_if(|uuid| uuids.iter().filter(|other| *other == uuid).count() > 1);
