@@ -65,7 +65,9 @@ fn to_request(mut settings: EnvChanges) -> Result<Request, String> {
     }
     Ok(Request {
         cpus: take(&mut settings, "CPU_AFFINITY")?,
-        cores_per_rank: take(&mut settings, "CPU_CORES_PER_RANK")?.map(NonZeroU32::get),
+        cores_per_rank: take(&mut settings, "CPU_CORES_PER_RANK")
+            .map_err(|_| "CPU_CORES_PER_RANK must be a whole number of at least 1")?
+            .map(NonZeroU32::get),
         gpus: take(&mut settings, "GPU_AFFINITY")?,
         mems: take(&mut settings, "MEM_AFFINITY")?,
         nics: take(&mut settings, "NET_AFFINITY")?.or(take(&mut settings, "UCX_AFFINITY")?),

@@ -8,7 +8,7 @@ use rankwise_model::binding::MemoryMode;
 use rankwise_model::hardware::CpuSet;
 use rankwise_testkit::dgx_a100;
 
-use super::{Seen, open_mpi, own_cores, sysroot, together};
+use super::{WhereOutput, finding, open_mpi, own_cores, sysroot, together};
 use crate::{Ran, rankwise};
 
 #[test]
@@ -18,21 +18,24 @@ fn ranks_get_all_the_cores_between_them_and_share_none() {
     let ran = together(
         (0..count).map(|rank| rankwise(&open_mpi(rank, count), "bind -- rankwise where --json")),
     );
-    let seen = Seen::from(&ran);
-    assert_eq!(seen.cpus().iter().collect::<CpuSet>(), cores.iter().collect());
+    let observed = WhereOutput::from(&ran);
+    assert_eq!(observed.cpus().iter().collect::<CpuSet>(), cores.iter().collect());
     assert_eq!(
-        seen.cpus().iter().map(CpuSet::len).sum::<usize>(),
+        observed.cpus().iter().map(CpuSet::len).sum::<usize>(),
         cores.iter().map(CpuSet::len).sum::<usize>()
     );
-    assert!(!seen.codes.iter().any(|code| code.contains("core") || code == "unbound"), "{ran:?}");
+    assert!(
+        !observed.codes.iter().any(|code| code.contains("core") || code == "unbound"),
+        "{ran:?}"
+    );
     // A container may refuse to set the policy, and then also refuses to tell it.
     let expected =
         if memory_policy::own().mode == MemoryMode::Unknown { "unknown" } else { "preferred" };
-    assert_eq!(seen.ranks[0]["memory_policy"], expected);
+    assert_eq!(observed.ranks[0]["memory_policy"], expected);
 }
 
 #[test]
-fn the_command_takes_the_place_of_bind_with_its_words_and_status() {
+fn the_command_takes_the_place_of_bind_with_its_arguments_and_status() {
     let mut command = rankwise("", "bind -- sh -c");
     command.args([r#"echo $$ "$0" "$1"; exit 7"#, "--verbose", "a  b"]).stdout(Stdio::piped());
     let child = command.spawn().unwrap();
@@ -51,10 +54,10 @@ fn a_command_that_cannot_start_ends_as_in_a_shell() {
 }
 
 #[test]
-fn the_variables_reach_the_command_and_verbose_tells_the_binding() {
+fn the_variables_reach_the_command_and_verbose_prints_the_binding() {
     let (_root, root) = sysroot(&dgx_a100());
-    let variables = format!("{root} {} MKL_NUM_THREADS=3", open_mpi(4, 8));
-    let ran = Ran::of(&mut rankwise(&variables, "bind --verbose --ucx-tls rc,sm -- env"));
+    let vars = format!("{root} {} MKL_NUM_THREADS=3", open_mpi(4, 8));
+    let ran = Ran::of(&mut rankwise(&vars, "bind --verbose --ucx-tls rc,sm -- env"));
     let set = [
         "CUDA_VISIBLE_DEVICES=",
         "CUDA_DEVICE_ORDER=",
@@ -125,12 +128,13 @@ fn a_refused_memory_policy_warns_once_and_keeps_the_cpus() {
         ))
     };
     let ran = together((0..2).map(rank));
-    assert_eq!(
-        (ran.code, ran.stderr.matches("warning[memory-policy-refused]").count()),
-        (Some(0), 1)
-    );
+    assert_eq!(ran.code, Some(0));
+    let warning = finding(&ran, "memory-policy-refused");
+    let (before, nodes_and_rest) = warning.split_once("preferred:").unwrap();
+    let after = nodes_and_rest.trim_start_matches(|c| c != ':');
+    insta::assert_snapshot!(format!("{before}preferred:NODES{after}"));
     assert!(
-        Seen::from(&ran)
+        WhereOutput::from(&ran)
             .cpus()
             .iter()
             .all(|cpus| own_cores().iter().any(|core| cpus.is_subset(core)))

@@ -5,7 +5,7 @@ use std::process::Command;
 use rankwise_model::hardware::{CpuSet, Vendor};
 use rankwise_testkit::Machine;
 
-use super::{Seen, own_cores, sysroot};
+use super::{WhereOutput, own_cores, sysroot};
 use crate::cluster::Cluster;
 use crate::{RANKWISE, Ran};
 
@@ -13,10 +13,10 @@ const BOUND: &str = "rankwise bind -- rankwise where --json";
 const MPIRUNS: [&str; 2] = ["mpirun.openmpi", "mpirun.mpich"];
 
 impl Cluster {
-    fn look(&self, script: &str) -> Seen {
+    fn look(&self, script: &str) -> WhereOutput {
         let ran = self.run(script);
         assert_eq!(ran.code, Some(0), "{script}: {ran:?}");
-        Seen::from(&ran)
+        WhereOutput::from(&ran)
     }
 
     /// Starts a job that holds one core and two GPUs of a node, and returns its CPUs.
@@ -31,15 +31,15 @@ impl Cluster {
     }
 }
 
-fn assert_apart(seen: &Seen) {
-    for pair in seen.cpus().chunks(2) {
-        assert!(!pair[0].intersects(&pair[1]), "{seen:?}");
+fn assert_apart(observed: &WhereOutput) {
+    for pair in observed.cpus().chunks(2) {
+        assert!(!pair[0].intersects(&pair[1]), "{observed:?}");
     }
 }
 
 #[test]
 #[ignore = "needs Slurm"]
-fn srun_with_no_flags_deals_out_every_nodes_cores_and_gpus() {
+fn srun_with_no_flags_divides_every_nodes_cores_and_gpus() {
     Cluster::each(|cluster| {
         for flags in [
             "",
@@ -49,17 +49,21 @@ fn srun_with_no_flags_deals_out_every_nodes_cores_and_gpus() {
             "--mpi=pmi2",
             "--mpi=pmix",
         ] {
-            let seen =
+            let observed =
                 cluster.look(&format!("srun -N2 --ntasks-per-node=2 --gres=gpu:4 {flags} {BOUND}"));
-            assert_apart(&seen);
-            assert_eq!((&*seen.gpus(), &*seen.codes), ("0,1 2,3 0,1 2,3", &[][..]), "{flags}");
+            assert_apart(&observed);
+            assert_eq!(
+                (&*observed.gpus(), &*observed.codes),
+                ("0,1 2,3 0,1 2,3", &[][..]),
+                "{flags}"
+            );
         }
     });
 }
 
 #[test]
 #[ignore = "needs Slurm"]
-fn without_bind_the_same_launch_is_found_wanting() {
+fn without_bind_the_same_launch_gets_warnings() {
     Cluster::each(|cluster| {
         let codes = |flags: &str| {
             cluster
@@ -75,18 +79,18 @@ fn without_bind_the_same_launch_is_found_wanting() {
 
 #[test]
 #[ignore = "needs Slurm"]
-fn gpus_that_srun_has_dealt_are_kept() {
+fn gpus_that_srun_has_assigned_are_kept() {
     Cluster::each(|cluster| {
         for flags in ["", "--cpu-bind=none"] {
             let ran = cluster.run(&format!("srun -N1 -n2 --gpus-per-task=1 {flags} {BOUND}"));
-            let seen = Seen::from(&ran);
-            assert_apart(&seen);
+            let observed = WhereOutput::from(&ran);
+            assert_apart(&observed);
             let expected = if cluster.has_cgroups {
                 ("0 0", vec!["isolated-gpus".to_owned()])
             } else {
                 ("0 1", vec![])
             };
-            assert_eq!((&*seen.gpus(), seen.codes.clone()), expected);
+            assert_eq!((&*observed.gpus(), observed.codes.clone()), expected);
             assert_eq!(
                 ran.stderr.matches("device cgroup").count(),
                 if cluster.has_cgroups { 2 } else { 0 },
@@ -114,9 +118,12 @@ fn no_launcher_takes_anything_of_another_job_on_the_node() {
             &format!("mpirun.openmpi --oversubscribe --bind-to {binding} -n 2"),
             "mpirun.mpich -bind-to core -n 2",
         ] {
-            let seen = cluster.look(&format!("{job} {launch} {BOUND}"));
-            assert!(seen.cpus().iter().all(|cpus| !cpus.intersects(&others)), "{launch}: {seen:?}");
-            assert_eq!(seen.gpus(), cluster.second_jobs_gpus(), "{launch}");
+            let observed = cluster.look(&format!("{job} {launch} {BOUND}"));
+            assert!(
+                observed.cpus().iter().all(|cpus| !cpus.intersects(&others)),
+                "{launch}: {observed:?}"
+            );
+            assert_eq!(observed.gpus(), cluster.second_jobs_gpus(), "{launch}");
         }
         let listed = cluster
             .run(&format!("{job} srun rankwise bind --cpu-affinity {others} -- echo started"));
@@ -133,9 +140,13 @@ fn each_node_of_an_mpirun_gets_its_own_gpus_though_the_first_nodes_differ() {
     Cluster::each(|cluster| {
         cluster.occupy("n1");
         for mpirun in MPIRUNS {
-            let seen = cluster.look(&format!("sbatch -QW -o out -w n1,n2 -n2 --ntasks-per-node=1 --gres=gpu:2 --wrap '{mpirun} {BOUND}' && grep '^{{' out"));
+            let observed = cluster.look(&format!("sbatch -QW -o out -w n1,n2 -n2 --ntasks-per-node=1 --gres=gpu:2 --wrap '{mpirun} {BOUND}' && grep '^{{' out"));
             let first = cluster.second_jobs_gpus().replace(' ', ",");
-            assert_eq!((seen.gpus(), &*seen.codes), (format!("{first} 0,1"), &[][..]), "{mpirun}");
+            assert_eq!(
+                (observed.gpus(), &*observed.codes),
+                (format!("{first} 0,1"), &[][..]),
+                "{mpirun}"
+            );
         }
     });
 }
@@ -145,17 +156,17 @@ fn each_node_of_an_mpirun_gets_its_own_gpus_though_the_first_nodes_differ() {
 fn mpirun_inside_an_allocation_is_believed_before_slurm() {
     Cluster::each(|cluster| {
         for mpirun in MPIRUNS {
-            let seen = cluster
+            let observed = cluster
                 .look(&format!("salloc -Q -N2 --ntasks-per-node=2 --gres=gpu:2 {mpirun} {BOUND}"));
-            assert_apart(&seen);
-            assert_eq!((&*seen.gpus(), &*seen.codes), ("0 1 0 1", &[][..]), "{mpirun}");
+            assert_apart(&observed);
+            assert_eq!((&*observed.gpus(), &*observed.codes), ("0 1 0 1", &[][..]), "{mpirun}");
         }
     });
 }
 
 #[test]
 #[ignore = "needs Slurm"]
-fn srun_takes_a_plans_flags_and_bind_mends_its_default_on_a_crossed_node() {
+fn srun_takes_a_plans_flags_and_bind_fixes_its_default_on_a_crossed_node() {
     // The first GPU is beside the second CPU.
     let crossed = Machine::new([2, 1, 1, 1, 1]).gpus(Vendor::Nvidia, 1, 1, &[2]).gpus(
         Vendor::Nvidia,
@@ -168,14 +179,16 @@ fn srun_takes_a_plans_flags_and_bind_mends_its_default_on_a_crossed_node() {
         let look = |rest: &str| {
             cluster.look(&format!("export {root}; srun -N1 --exclusive --gres=gpu:2 {rest}"))
         };
-        let dealt = "-n2 --cpu-bind=mask_cpu:0x1,0x2";
-        let cpus = |seen: &Seen| seen.cpus().iter().map(CpuSet::to_string).collect::<Vec<_>>();
-        let mended = look(&format!("{dealt} {BOUND}"));
-        assert_eq!(cpus(&mended), ["1", "0"]);
-        assert!(!mended.codes.contains(&"remote-gpu".to_owned()));
+        let srun_binding = "-n2 --cpu-bind=mask_cpu:0x1,0x2";
+        let cpus = |observed: &WhereOutput| {
+            observed.cpus().iter().map(CpuSet::to_string).collect::<Vec<_>>()
+        };
+        let rebound = look(&format!("{srun_binding} {BOUND}"));
+        assert_eq!(cpus(&rebound), ["1", "0"]);
+        assert!(!rebound.codes.contains(&"remote-gpu".to_owned()));
         if !cluster.has_cgroups {
             assert!(
-                look(&format!("{dealt} --gpu-bind=map_gpu:0,1 {BOUND}"))
+                look(&format!("{srun_binding} --gpu-bind=map_gpu:0,1 {BOUND}"))
                     .codes
                     .contains(&"remote-gpu".to_owned())
             );
@@ -183,7 +196,7 @@ fn srun_takes_a_plans_flags_and_bind_mends_its_default_on_a_crossed_node() {
             let flagged = look(
                 "$(rankwise plan --format srun | sed 's/map_mem:.*/map_mem:0,0/') rankwise where --json",
             );
-            assert_eq!((cpus(&flagged), flagged.gpus()), (cpus(&mended), mended.gpus()));
+            assert_eq!((cpus(&flagged), flagged.gpus()), (cpus(&rebound), rebound.gpus()));
             assert_eq!(flagged.ranks[0]["memory_policy"], "preferred");
         }
     });
@@ -199,17 +212,17 @@ fn running_ranks_are_found_without_their_launchers() {
             let script = format!(
                 "salloc -Q -N1 -n2 --gres=gpu:2 {launch} rankwise bind -- tail -f /dev/null &>/dev/null &\n{started}; rankwise where --running --json; scancel --me; wait"
             );
-            let mut seen = cluster.look(&script);
-            seen.ranks.retain(|rank| rank["program"] == "tail");
-            assert_apart(&seen);
-            assert_eq!(seen.gpus(), "0 1", "{launch}");
+            let mut observed = cluster.look(&script);
+            observed.ranks.retain(|rank| rank["program"] == "tail");
+            assert_apart(&observed);
+            assert_eq!(observed.gpus(), "0 1", "{launch}");
         }
     });
 }
 
 #[test]
 #[ignore = "needs MPI and two cores"]
-fn mpirun_alone_gets_all_cores_dealt_out_however_it_bound_the_ranks() {
+fn mpirun_alone_gets_all_cores_divided_however_it_bound_the_ranks() {
     for launch in [
         "mpirun.openmpi --allow-run-as-root",
         "mpirun.openmpi --allow-run-as-root --bind-to none",
@@ -217,11 +230,11 @@ fn mpirun_alone_gets_all_cores_dealt_out_however_it_bound_the_ranks() {
         "mpirun.mpich -bind-to core",
     ] {
         let script = format!("{launch} -n 2 {}", BOUND.replace("rankwise", RANKWISE));
-        let seen = Seen::from(&Ran::of(
+        let observed = WhereOutput::from(&Ran::of(
             Command::new("sh").args(["-c", &script]).env("CUDA_VISIBLE_DEVICES", "5,3"),
         ));
-        assert_apart(&seen);
-        assert_eq!(seen.cpus().iter().collect::<CpuSet>(), own_cores().iter().collect());
-        assert_eq!((&*seen.gpus(), &*seen.codes), ("5 3", &[][..]), "{launch}");
+        assert_apart(&observed);
+        assert_eq!(observed.cpus().iter().collect::<CpuSet>(), own_cores().iter().collect());
+        assert_eq!((&*observed.gpus(), &*observed.codes), ("5 3", &[][..]), "{launch}");
     }
 }

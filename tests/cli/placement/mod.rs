@@ -1,20 +1,20 @@
-//! `topo`, `plan`, `bind` and `where`, on this machine and on made-up ones.
+//! `topo`, `plan`, `bind` and `where`, on this machine and on synthetic ones.
 
 mod bind;
 mod launchers;
+mod observe;
 mod plan;
-mod seen;
 
 use std::process::{Command, Stdio};
 
-use rankwise_linux::{Sysroot, affinity};
+use rankwise_linux::{Sysroot, affinity, host_name};
 use rankwise_model::hardware::{CpuSet, Topology};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::Ran;
 
-/// A made-up machine, and the variable that points to it.
+/// Writes a synthetic machine, and returns it with the variable that points to it.
 fn sysroot(topology: &Topology) -> (TempDir, String) {
     let root = tempfile::tempdir().unwrap();
     rankwise_testkit::write_sysfs(topology, root.path());
@@ -22,12 +22,12 @@ fn sysroot(topology: &Topology) -> (TempDir, String) {
     (root, variable)
 }
 
-/// The cores that the tests may use.
+/// Returns the cores that the tests may use.
 pub fn own_cores() -> Vec<CpuSet> {
     rankwise_topology::read(&Sysroot::at("/")).unwrap().cores_in(&affinity::own().unwrap())
 }
 
-/// Open MPI's variables, with a launch of its own for each test.
+/// Returns Open MPI's variables, with a launch of its own for each test.
 pub fn open_mpi(rank: usize, ranks: usize) -> String {
     let test = std::thread::current().id();
     let launch = format!("PMIX_NAMESPACE={}-{test:?}", std::process::id());
@@ -36,7 +36,7 @@ pub fn open_mpi(rank: usize, ranks: usize) -> String {
     )
 }
 
-/// Starts the command from a thread that has this mask.
+/// Starts the command from a thread that has this affinity.
 pub fn with_mask<T: Send>(mask: &CpuSet, start: impl FnOnce() -> T + Send) -> T {
     std::thread::scope(|scope| {
         scope.spawn(|| affinity::set(mask).map(|()| start())).join().unwrap().unwrap()
@@ -58,15 +58,21 @@ pub fn together(commands: impl IntoIterator<Item = Command>) -> Ran {
     .unwrap()
 }
 
+/// Returns the lines of standard error that have this code, with the host name written as `HOST`.
+fn finding(ran: &Ran, code: &str) -> String {
+    let lines = ran.stderr.lines().filter(|line| line.contains(&format!("[{code}]")));
+    lines.collect::<Vec<_>>().join("\n").replace(&format!("] {} ", host_name()), "] HOST ")
+}
+
 /// What `where --json` printed, of all nodes.
 #[derive(Debug)]
-struct Seen {
+struct WhereOutput {
     ranks: Vec<Value>,
     /// The codes of the warnings and errors.
     codes: Vec<String>,
 }
 
-impl From<&Ran> for Seen {
+impl From<&Ran> for WhereOutput {
     fn from(ran: &Ran) -> Self {
         let parse =
             |line| serde_json::from_str::<Value>(line).unwrap_or_else(|_| panic!("{ran:?}"));
@@ -85,12 +91,12 @@ impl From<&Ran> for Seen {
     }
 }
 
-impl Seen {
+impl WhereOutput {
     fn cpus(&self) -> Vec<CpuSet> {
         self.ranks.iter().map(|rank| rank["cpus"].as_str().unwrap().parse().unwrap()).collect()
     }
 
-    /// Each rank's GPUs, as `0,1 2,3`.
+    /// Returns each rank's GPUs, as `0,1 2,3`.
     fn gpus(&self) -> String {
         let of = |rank: &Value| rank["gpus"].to_string().replace(['[', ']', '"'], "");
         self.ranks.iter().map(of).collect::<Vec<_>>().join(" ")

@@ -10,7 +10,9 @@ use crate::{Ran, rankwise};
 fn topo_shows_the_node_and_the_jobs_part_of_it() {
     let mut topology = dgx_a100();
     topology.allowed.cpus = "0-31".parse().unwrap();
-    topology.gpus[..3].iter_mut().for_each(|gpu| gpu.accessible = false);
+    for gpu in &mut topology.gpus[..3] {
+        gpu.accessible = false;
+    }
     let (_root, root) = sysroot(&topology);
     let picture = Ran::of(&mut rankwise(&format!("{root} CUDA_VISIBLE_DEVICES=0"), "topo")).stdout;
     let expected = "\
@@ -44,9 +46,8 @@ fn a_saved_node_gives_the_same_answers_elsewhere() {
         Ran::of(&mut rankwise("", &format!("topo --json --topology {file}"))).stdout,
         here.stdout
     );
-    let plan = |variables, flags: &str| {
-        Ran::of(&mut rankwise(variables, &format!("plan --ranks 5 {flags}"))).stdout
-    };
+    let plan =
+        |vars, flags: &str| Ran::of(&mut rankwise(vars, &format!("plan --ranks 5 {flags}"))).stdout;
     assert_eq!(plan("", &format!("--topology {file}")), plan(&root, ""));
 }
 
@@ -89,13 +90,30 @@ fn a_plans_lists_give_the_same_plan_back() {
 }
 
 #[test]
-fn flags_beat_a_config_on_either_side_of_it() {
+fn flags_override_a_config_on_either_side_of_it() {
     let (_root, root) = sysroot(&dgx_a100());
     for flags in ["--gpu-affinity 1:0 --config dgx-a100", "--config dgx-a100 --gpu-affinity 1:0"] {
         let ran = Ran::of(&mut rankwise(&root, &format!("plan -n 2 --json {flags}")));
         assert_eq!(ran.column("ranks", "cpus"), ["32-47", "48-63"]);
         assert_eq!(ran.json()["ranks"][0]["env"]["CUDA_VISIBLE_DEVICES"], "1");
     }
+}
+
+#[test]
+fn package_is_another_name_for_socket() {
+    let (_root, root) = sysroot(&dgx_a100());
+    let cpus = |scope: &str| {
+        let plan = format!("plan --json --cores {scope}");
+        Ran::of(&mut rankwise(&root, &plan)).column("ranks", "cpus")
+    };
+    assert_eq!(cpus("package"), cpus("socket"));
+    assert_ne!(cpus("package"), cpus("near"));
+}
+
+#[test]
+fn the_help_of_the_placement_commands() {
+    let help = |command| Ran::of(&mut rankwise("", &format!("{command} -h"))).stdout;
+    insta::assert_snapshot!(["topo", "plan", "where"].map(help).join("\n"));
 }
 
 #[test]

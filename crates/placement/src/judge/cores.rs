@@ -32,9 +32,9 @@ pub(super) fn shared_core(node: &Node) -> Option<Finding> {
         return None;
     }
     let get_more_cores = format!(
-        "The job has {} for {} ranks on this node. Start fewer ranks, or ask for more CPUs.",
-        counted(cores.len(), "core"),
-        node.ranks.len()
+        "The node's {} ranks have {} between them. Start fewer ranks, or ask for more CPUs.",
+        node.ranks.len(),
+        counted(cores.len(), "core")
     );
     let advice = if too_few { &get_more_cores } else { node.advice(&get_more_cores) };
     let message = format!("these ranks share physical cores (CPUs {shared})");

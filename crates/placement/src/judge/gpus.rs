@@ -78,7 +78,7 @@ pub(super) fn idle_gpu(node: &Node) -> Option<Finding> {
     let in_use = gpus_in_use(node);
     let total = node.gpu_count();
     let idle = total.checked_sub(in_use.len()).filter(|&idle| idle > 0)?;
-    let mut message = format!("no rank uses {idle} of the job's {total} GPUs on this node");
+    let mut message = format!("the ranks leave {idle} of the job's {total} GPUs on this node idle");
     let is_idle = |gpu: &&GpuRef| in_use.iter().all(|used| used.gpu.identity() != gpu.identity());
     let addresses = node.allocation.gpus.iter().filter(is_idle).join(", ");
     if !addresses.is_empty() {

@@ -96,11 +96,13 @@ impl Node<'_> {
         match self.placed_by() {
             PlacedBy::Others => "Start the program as: rankwise bind -- PROGRAM",
             PlacedBy::Rankwise => if_planned,
+            PlacedBy::Lists if self.ranks.iter().all(|rank| rank.binding.cpus.len() == 1) => {
+                "Correct or remove --cpu-affinity and --gpu-affinity. Each number in --cpu-affinity \
+                 is read as one CPU; if you mean NUMA nodes, add --cpu-cores-per-rank N with N above 1."
+            }
             PlacedBy::Lists => {
                 "Remove --cpu-affinity and --gpu-affinity so that rankwise bind chooses, or print \
-                 lists that fit this node with: rankwise plan --format hpl. An entry such as 0 in \
-                 --cpu-affinity means CPU 0; to make it NUMA node 0, add --cpu-cores-per-rank N \
-                 with N above 1."
+                 lists that fit this node with: rankwise plan --format hpl"
             }
             PlacedBy::Launcher => {
                 "Remove the launcher's binding options (--cpu-bind, --gpu-bind, --gpus-per-task), \

@@ -5,7 +5,7 @@ use rankwise_testkit::{dgx_a100, frontier};
 
 use super::*;
 
-/// The findings for ranks given as (CPUs, GPU), in a job that has just those GPUs.
+/// Returns the findings for ranks given as (CPUs, GPU), in a job that has just those GPUs.
 fn judged(
     topology: &Topology,
     ranks: &[(&str, usize)],
@@ -29,15 +29,7 @@ fn judged(
 }
 
 #[test]
-fn siblings_of_one_core_are_shared() {
-    assert_eq!(
-        judged(&dgx_a100(), &[("48", 0), ("176", 1)], |_| ()),
-        ["warning shared-core ranks 0-1"]
-    );
-}
-
-#[test]
-fn a_rank_alone_is_unbound_only_if_it_can_stray_from_its_gpu() {
+fn a_rank_alone_is_unbound_only_if_it_can_leave_its_gpus_socket() {
     assert_eq!(judged(&dgx_a100(), &[("0-255", 0)], |_| ()), ["warning unbound rank 0"]);
     assert_eq!(judged(&frontier(), &[("0-127", 0)], |_| ()), [""; 0]);
 }
@@ -55,7 +47,7 @@ fn a_gpu_is_remote_only_if_a_swap_would_harm_nobody() {
 }
 
 #[test]
-fn memory_is_remote_if_none_of_it_is_beside_the_cores() {
+fn memory_is_remote_if_none_of_it_is_local_to_the_cores() {
     let with = |nodes: &[u32]| {
         let memory =
             MemoryPolicy { mode: MemoryMode::Interleave, nodes: nodes.iter().copied().collect() };
@@ -68,7 +60,7 @@ fn memory_is_remote_if_none_of_it_is_beside_the_cores() {
 }
 
 #[test]
-fn a_thread_on_each_hardware_thread_is_only_worth_a_remark() {
+fn a_thread_on_each_hardware_thread_is_only_an_info() {
     let with =
         |threads| judged(&dgx_a100(), &[("48,176", 0)], |binding| binding.threads = Some(threads));
     assert_eq!(
@@ -79,7 +71,7 @@ fn a_thread_on_each_hardware_thread_is_only_worth_a_remark() {
 
 #[test]
 fn the_advice_on_too_many_threads_fits_their_cause() {
-    let advice = |cpus: &str, omp_num_threads| {
+    let finding = |cpus: &str, omp_num_threads| {
         let binding =
             Binding { cpus: cpus.parse().unwrap(), threads: Some(4), ..Binding::default() };
         let rank = Rank {
@@ -87,12 +79,18 @@ fn the_advice_on_too_many_threads_fits_their_cause() {
             omp_num_threads,
             ..Rank::new(0, &binding, PlacedBy::Rankwise)
         };
-        judge(&dgx_a100(), &Allocation::default(), &[rank]).remove(0).advice
+        judge(&dgx_a100(), &Allocation::default(), &[rank]).remove(0)
     };
-    assert!(
-        advice("48", Some(1)).starts_with("The program runs more threads than OMP_NUM_THREADS")
-    );
-    assert!(advice("48", Some(4)).starts_with("Lower OMP_NUM_THREADS"));
-    assert!(advice("48", None).starts_with("Set OMP_NUM_THREADS"));
-    assert!(advice("48-51", Some(4)).ends_with("Check OMP_PROC_BIND and OMP_PLACES."));
+    let cases = [("48", Some(1)), ("48", Some(4)), ("48", None), ("48-51", Some(4))];
+    let findings = cases.map(|(cpus, omp_num_threads)| finding(cpus, omp_num_threads));
+    insta::assert_snapshot!(findings.iter().join("\n"));
+}
+
+#[test]
+fn unbound_ranks_are_told_how_to_bind() {
+    let topology = frontier();
+    let binding = Binding { cpus: topology.cpus(), ..Binding::default() };
+    let ranks = [0, 1].map(|number| Rank::new(number, &binding, PlacedBy::Others));
+    let allocation = Allocation { cpus: topology.cpus(), ..Allocation::default() };
+    insta::assert_snapshot!(judge(&topology, &allocation, &ranks).iter().join("\n"));
 }

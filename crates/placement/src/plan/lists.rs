@@ -11,6 +11,7 @@ use super::split;
 use crate::error::{Error, Result};
 use crate::lists::{AffinityList, NicList, UcxDevices};
 use crate::pool::{CpuShare, GpuShare};
+use crate::warning::counted;
 
 /// An entry that no rank uses must exist on the node, but need not belong to the job.
 pub(super) fn check(planner: &Planner, ranks: usize) -> Result<()> {
@@ -122,11 +123,11 @@ fn problem_with_gpus(planner: &Planner, entry: &CpuSet, is_used: bool) -> Option
     if entry.iter().all(|gpu| (gpu as usize) < limit) {
         return None;
     }
-    let indices = ranges(0..count as u32);
+    let gpus = counted(count, "GPU");
     Some(match planner.pool.gpu_share {
         _ if count == 0 => "this job has no GPU on this node".to_owned(),
-        GpuShare::Common => format!("this job's GPUs on this node are numbered {indices}"),
-        _ => format!("the launcher has assigned the GPUs, and this rank's are numbered {indices}"),
+        GpuShare::Common => format!("this job has {gpus} on this node, numbered from 0"),
+        _ => format!("the launcher has given this rank only {gpus}, numbered from 0"),
     })
 }
 

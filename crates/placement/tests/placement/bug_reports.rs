@@ -6,22 +6,22 @@ use rankwise_model::hardware::Vendor;
 use rankwise_placement::{DetectedLauncher, RankPlacement, Request};
 use rankwise_testkit::{Machine, captured_file, dgx_1, dgx_a100, grace_hopper};
 
-use crate::{Planned, context, cpus, decide, launch, open_mpi, srun, warnings};
+use crate::{Planned, context, cpus, decide, identity, open_mpi, srun, warnings};
 
 /// glotzerlab/hoomd-blue#1647
 #[test]
 fn mpiruns_local_rank_beats_the_batch_jobs() {
-    let words = "SLURM_PROCID=0 SLURM_LOCALID=0 OMPI_COMM_WORLD_LOCAL_RANK=2";
-    assert_eq!(launch(&context(words, "0", &[])).local_rank, Some(2));
+    let vars = "SLURM_PROCID=0 SLURM_LOCALID=0 OMPI_COMM_WORLD_LOCAL_RANK=2";
+    assert_eq!(identity(&context(vars, "0", &[])).local_rank, Some(2));
 }
 
 /// Lightning-AI/pytorch-lightning#11406
 #[test]
 fn torchruns_rank_beats_slurms() {
-    let words =
+    let vars =
         format!("{} TORCHELASTIC_RUN_ID=none RANK=5 LOCAL_RANK=1 LOCAL_WORLD_SIZE=4", srun(0, 1));
     let found =
-        launch(&context(&words, "0", &[("torchrun", &srun(0, 1), "0"), ("slurmstepd", "", "0")]));
+        identity(&context(&vars, "0", &[("torchrun", &srun(0, 1), "0"), ("slurmstepd", "", "0")]));
     assert_eq!(
         (found.launcher, found.rank, found.local_rank, found.local_size),
         (DetectedLauncher::Torchrun, 5, Some(1), Some(4))
@@ -30,11 +30,11 @@ fn torchruns_rank_beats_slurms() {
 
 /// pytorch/ignite#3259
 #[test]
-fn a_rank_that_was_dealt_one_gpu_keeps_it_whatever_its_local_rank() {
-    for words in [srun(3, 4) + " SLURM_NTASKS_PER_GPU=1", "SLURM_LOCALID=3".to_owned()] {
-        let bound =
-            decide(&dgx_1(), &context(&format!("{words} CUDA_VISIBLE_DEVICES=0"), "0-79", &[]));
-        assert_eq!(bound.changes.get("CUDA_VISIBLE_DEVICES"), Some("0"));
+fn a_rank_that_was_given_one_gpu_keeps_it_whatever_its_local_rank() {
+    for vars in [srun(3, 4) + " SLURM_NTASKS_PER_GPU=1", "SLURM_LOCALID=3".to_owned()] {
+        let placement =
+            decide(&dgx_1(), &context(&format!("{vars} CUDA_VISIBLE_DEVICES=0"), "0-79", &[]));
+        assert_eq!(placement.changes.get("CUDA_VISIBLE_DEVICES"), Some("0"));
     }
 }
 
@@ -61,22 +61,24 @@ fn the_only_visible_gpu_is_not_taken_for_gpu_0() {
 #[test]
 fn on_amd_only_rocrs_variable_is_set() {
     let topology = Machine::new([1, 1, 1, 4, 1]).gpus(Vendor::Amd, 0, 1, &[2, 3]).topology;
-    let bound =
+    let placement =
         decide(&topology, &context("ROCR_VISIBLE_DEVICES=1 CUDA_VISIBLE_DEVICES=1", "0-3", &[]));
-    assert_eq!(bound.changes.get("ROCR_VISIBLE_DEVICES"), Some("1"));
-    assert_eq!(bound.changes.0["CUDA_VISIBLE_DEVICES"], None);
+    assert_eq!(placement.changes.get("ROCR_VISIBLE_DEVICES"), Some("1"));
+    assert_eq!(placement.changes.0["CUDA_VISIBLE_DEVICES"], None);
 }
 
 /// open-mpi/ompi#11949
 #[test]
 fn a_device_cgroup_around_each_task_is_reported() {
-    let words = format!(
+    let vars = format!(
         "{} SLURMD_TRES_BIND=gpu:per_task:1 SLURM_GPUS_ON_NODE=2 CUDA_VISIBLE_DEVICES=0",
         srun(0, 2)
     );
-    let (mut topology, task) = (dgx_1(), context(&words, "0-4", &[]));
+    let (mut topology, task) = (dgx_1(), context(&vars, "0-4", &[]));
     assert_eq!(warnings(&decide(&topology, &task).findings), []);
-    topology.gpus[1..].iter_mut().for_each(|gpu| gpu.accessible = false);
+    for gpu in &mut topology.gpus[1..] {
+        gpu.accessible = false;
+    }
     assert_eq!(warnings(&decide(&topology, &task).findings), [Code::IsolatedGpus]);
 }
 
@@ -84,19 +86,19 @@ fn a_device_cgroup_around_each_task_is_reported() {
 #[test]
 fn listed_cpus_outside_the_inherited_mask_are_bound_if_they_are_the_jobs() {
     let request = Request { cpus: "0-7:8-15,40-47".parse().ok(), ..Request::default() };
-    let try_with = |words: &str| {
-        let task = context(&format!("{} {words}", srun(1, 2)), "1", &[]);
-        RankPlacement::decide(&dgx_1(), &task, &launch(&task), &request)
+    let try_with = |vars: &str| {
+        let task = context(&format!("{} {vars}", srun(1, 2)), "1", &[]);
+        RankPlacement::decide(&dgx_1(), &task, &identity(&task), &request)
     };
     assert_eq!(try_with("SLURM_CPUS_ON_NODE=80").unwrap().binding.cpus, cpus("8-15,40-47"));
-    let refusal = try_with(
+    let error = try_with(
         "SLURM_CPUS_ON_NODE=16 SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0xff,0xff00",
     );
     assert!(
-        refusal
+        error
             .unwrap_err()
             .to_string()
-            .ends_with("is '8-15,40-47', but this job may use only CPUs 0-15")
+            .contains("is '8-15,40-47', but this job may use only CPUs 0-15.")
     );
 }
 
@@ -128,9 +130,9 @@ fn numa_nodes_without_cpus_take_no_share() {
 #[test]
 fn adjacent_siblings_give_one_thread_for_each_core() {
     let topology = Machine::with_adjacent_siblings([2, 1, 1, 16, 2]).topology;
-    let bound = decide(&topology, &context(&open_mpi(1, 2), "0-63", &[]));
+    let placement = decide(&topology, &context(&open_mpi(1, 2), "0-63", &[]));
     assert_eq!(
-        (bound.binding.cpus, bound.changes.get("OMP_NUM_THREADS")),
+        (placement.binding.cpus, placement.changes.get("OMP_NUM_THREADS")),
         (cpus("32-63"), Some("16"))
     );
 }
@@ -139,7 +141,8 @@ fn adjacent_siblings_give_one_thread_for_each_core() {
 #[test]
 fn a_node_without_memory_keeps_its_cpus_and_gets_the_nearest_memory() {
     let mut topology = Machine::new([2, 2, 1, 4, 1]).topology;
-    (topology.numa_nodes[0].memory_bytes, topology.numa_nodes[3].memory_bytes) = (Some(0), Some(0));
+    topology.numa_nodes[0].memory_bytes = Some(0);
+    topology.numa_nodes[3].memory_bytes = Some(0);
     let planned = Planned::by_default(&topology, 4);
     assert_eq!(planned.cpus(), "0-3:4-7:8-11:12-15");
     assert_eq!(

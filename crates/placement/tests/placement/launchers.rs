@@ -2,18 +2,18 @@
 
 use rankwise_placement::{DetectedLauncher, RankIdentity, RankOverrides};
 
-use crate::{context, launch, open_mpi, srun};
+use crate::{context, identity, open_mpi, srun};
 
-fn found(words: &str) -> String {
+fn found(vars: &str) -> String {
     let RankIdentity { launcher, rank, local_rank, local_size, .. } =
-        launch(&context(words, "0", &[]));
-    let told = |number: Option<u32>| number.map_or("?".to_owned(), |number| number.to_string());
-    format!("{launcher} {rank} {}/{}", told(local_rank), told(local_size))
+        identity(&context(vars, "0", &[]));
+    let known = |number: Option<u32>| number.map_or("?".to_owned(), |number| number.to_string());
+    format!("{launcher} {rank} {}/{}", known(local_rank), known(local_size))
 }
 
 #[test]
 fn every_launchers_variables_are_read() {
-    for (words, expected) in [
+    for (vars, expected) in [
         ("", "none 0 0/1"),
         (
             "SLURM_PROCID=7 SLURM_LOCALID=1 SLURM_NODEID=3 SLURM_STEP_TASKS_PER_NODE=2(x3),4",
@@ -48,7 +48,7 @@ fn every_launchers_variables_are_read() {
             "torchrun 7 1/2",
         ),
     ] {
-        assert_eq!(found(words), expected, "{words}");
+        assert_eq!(found(vars), expected, "{vars}");
     }
 }
 
@@ -65,26 +65,26 @@ fn the_process_tree_tells_which_launcher_is_innermost() {
     let torchrun = "TORCHELASTIC_RUN_ID=x RANK=0 LOCAL_RANK=0 LOCAL_WORLD_SIZE=1";
     let in_worker = format!("{torchrun} {}", open_mpi(1, 2));
     let above = [("mpirun", torchrun, "0"), ("python", torchrun, "0"), ("torchrun", "", "0")];
-    assert_eq!(launch(&context(&in_worker, "0", &above)).launcher, DetectedLauncher::OpenMpi);
+    assert_eq!(identity(&context(&in_worker, "0", &above)).launcher, DetectedLauncher::OpenMpi);
 
     let exported_to_step = format!("{} {}", open_mpi(0, 1), srun(1, 2));
     assert_eq!(
-        launch(&context(&exported_to_step, "0", &[("slurmstepd", "", "0")])).launcher,
+        identity(&context(&exported_to_step, "0", &[("slurmstepd", "", "0")])).launcher,
         DetectedLauncher::Slurm
     );
 
     let wrapper_sets_slurms = format!("{} SLURM_LOCALID=1", open_mpi(1, 2));
     let above = [("sh", &*open_mpi(1, 2), "0"), ("orted", "", "0")];
     assert_eq!(
-        launch(&context(&wrapper_sets_slurms, "0", &above)).launcher,
+        identity(&context(&wrapper_sets_slurms, "0", &above)).launcher,
         DetectedLauncher::OpenMpi
     );
 }
 
 #[test]
-fn flags_beat_variables_and_fill_their_gaps() {
-    let with = |words: &str, overrides| {
-        RankIdentity::detect(&context(words, "0", &[]), overrides)
+fn flags_override_variables_and_fill_their_gaps() {
+    let with = |vars: &str, overrides| {
+        RankIdentity::detect(&context(vars, "0", &[]), overrides)
             .map(|found| (found.local_rank, found.local_size))
     };
     let size_4 = RankOverrides { local_size: Some(4), ..RankOverrides::default() };
@@ -96,15 +96,4 @@ fn flags_beat_variables_and_fill_their_gaps() {
     let slurm =
         RankOverrides { launcher: Some(DetectedLauncher::Slurm), ..RankOverrides::default() };
     assert_eq!(with(&format!("{} {}", open_mpi(1, 2), srun(2, 3)), slurm), Ok((Some(2), Some(3))));
-}
-
-#[test]
-fn numbers_that_cannot_be_true_are_refused() {
-    let refusal = |words: &str| {
-        RankIdentity::detect(&context(words, "0", &[]), RankOverrides::default())
-            .unwrap_err()
-            .to_string()
-    };
-    assert_eq!(refusal("MPI_LOCALRANKID=one"), "MPI_LOCALRANKID is 'one', not a number");
-    assert_eq!(refusal(&open_mpi(2, 2)), "local rank 2 is not below the local size, 2");
 }

@@ -5,16 +5,10 @@ use rankwise_model::finding::Code;
 use rankwise_placement::{Request, read_config};
 use rankwise_testkit::{dgx_1, frontier};
 
-use crate::Planned;
+use crate::{Planned, config};
 
-fn config(text: impl AsRef<[u8]>) -> Result<Request, String> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
-    read_config(file.path()).map_err(|refusal| refusal.to_string())
-}
-
-fn on_dgx(ranks: u32, text: &str, words: &str) -> Result<Planned, String> {
-    Planned::try_with(&dgx_1(), ranks, &config(text)?, words).map_err(|refusal| refusal.to_string())
+fn on_dgx(ranks: u32, text: &str, vars: &str) -> Result<Planned, String> {
+    Planned::try_with(&dgx_1(), ranks, &config(text)?, vars).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -42,26 +36,6 @@ fn listed_memory_is_bound_strictly_and_listed_nics_get_their_ports() {
     assert_eq!(planned.variable("UCX_NET_DEVICES"), "mlx5_0:1 mlx5_2:1,eth0");
     assert!(planned.warnings().contains(&Code::RemoteMemory));
     assert_eq!(on_dgx(2, "UCX_AFFINITY=none", "").unwrap().variable("UCX_NET_DEVICES"), "- -");
-}
-
-#[test]
-fn an_entry_that_is_missing_or_names_nothing_is_refused_by_name() {
-    for (text, expected) in [
-        ("CPU_AFFINITY=0-3", "--cpu-affinity 0-3 has no entry for local rank 1"),
-        ("MEM_AFFINITY=0", "--mem-affinity 0 has no entry"),
-        ("NET_AFFINITY=mlx5_0:1", "--ucx-affinity mlx5_0:1 has no entry"),
-        ("CPU_AFFINITY=0:70-90", "rank 1 is '70-90', but this node's CPUs are 0-79"),
-        ("CPU_AFFINITY=0:32 CPU_CORES_PER_RANK=2", "is a NUMA node, and those with CPUs are 0-1"),
-        ("GPU_AFFINITY=0:1:16", "rank 2 is '16', but GPUs count within the pool, which has 0-7"),
-        ("MEM_AFFINITY=0:01", "MEM_AFFINITY: the entry for local rank 1, '01', has a leading zero"),
-        ("MEM_AFFINITY=0:2", "the NUMA nodes with memory are 0-1"),
-        ("UCX_AFFINITY=mlx5_0:mlx_10", "there is no mlx_10; this node has mlx5_0, "),
-        ("UCX_AFFINITY=mlx5_0:2:mlx5_1", "mlx5_0 has no port 2"),
-        ("CPU_CORES_PER_RANK=0", "CPU_CORES_PER_RANK: "),
-    ] {
-        let refusal = on_dgx(2, text, "").err().unwrap();
-        assert!(refusal.contains(expected), "{refusal}");
-    }
 }
 
 #[test]
@@ -107,21 +81,19 @@ fn a_file_can_include_its_neighbour() {
 }
 
 #[test]
-fn a_file_that_bash_cannot_finish_is_refused_in_bashs_words() {
+fn a_file_that_bash_cannot_finish_is_refused_with_bashs_message() {
     for (text, expected) in [
         ("GPU_AFFINITY=0\nCPU_AFFINITY = 0", "line 2: CPU_AFFINITY: command not found"),
         ("GPU_AFFINITY=0\nCPU_AFFINITY=\"0", "unexpected EOF"),
-        ("GPU_AFFINITY=0\nexit 0", "it exits before its end"),
         ("GPU_AFFINITY=0\nsource /nowhere.sh", "line 2: /nowhere.sh: No such file"),
-        ("cpu_affinity=0", "it sets none of CPU_AFFINITY"),
     ] {
-        let refusal = config(text).unwrap_err();
-        assert!(refusal.contains(expected), "{refusal}");
+        let error = config(text).unwrap_err();
+        assert!(error.contains(expected), "{error}");
     }
     assert!(
         read_config("dgx-b200".as_ref())
             .unwrap_err()
             .to_string()
-            .contains("give dgx-a100, dgx-h100")
+            .contains("Give dgx-a100, dgx-h100")
     );
 }

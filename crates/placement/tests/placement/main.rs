@@ -1,13 +1,14 @@
-//! Plans and bindings for made-up and captured machines.
+//! Plans and bindings for synthetic and captured machines.
 
 mod bug_reports;
+mod env;
 mod launchers;
 mod lists;
+mod messages;
 mod nics;
 mod pools;
 mod published;
 mod rules;
-mod variables;
 
 use rankwise_model::binding::Binding;
 use rankwise_model::env::Env;
@@ -18,13 +19,22 @@ use rankwise_placement::{
     Request, Result,
 };
 
-/// From `A=1 B=2`.
-fn env(words: &str) -> Env {
-    words.split_whitespace().map(|word| word.split_once('=').unwrap()).collect()
+/// Parses `A=1 B=2`.
+fn env(vars: &str) -> Env {
+    vars.split_whitespace().map(|word| word.split_once('=').unwrap()).collect()
 }
 
 fn cpus(list: &str) -> CpuSet {
     list.parse().unwrap()
+}
+
+/// Reads a `--config` file with this text. In an error, its path is written as `FILE`.
+fn config(text: impl AsRef<[u8]>) -> Result<Request, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    let path = file.path().display().to_string();
+    rankwise_placement::read_config(file.path())
+        .map_err(|error| error.to_string().replace(&path, "FILE"))
 }
 
 struct Planned {
@@ -34,17 +44,17 @@ struct Planned {
 }
 
 impl Planned {
-    /// The plan for all that `topology` allows, under these variables.
-    fn try_with(topology: &Topology, ranks: u32, request: &Request, words: &str) -> Result<Self> {
-        let env = &env(words);
+    /// Plans for all that `topology` allows, under these variables.
+    fn try_with(topology: &Topology, ranks: u32, request: &Request, vars: &str) -> Result<Self> {
+        let env = &env(vars);
         let planner = Planner { topology, pool: &Pool::of_node(topology, env), request, env };
         let plan = planner.plan(ranks)?;
         let changes = (0..plan.ranks.len()).map(|rank| planner.changes(&plan, rank)).collect();
         Ok(Self { findings: planner.findings(&plan), changes, ranks: plan.ranks })
     }
 
-    fn with(topology: &Topology, ranks: u32, request: &Request, words: &str) -> Self {
-        Self::try_with(topology, ranks, request, words).unwrap()
+    fn with(topology: &Topology, ranks: u32, request: &Request, vars: &str) -> Self {
+        Self::try_with(topology, ranks, request, vars).unwrap()
     }
 
     fn by_default(topology: &Topology, ranks: u32) -> Self {
@@ -59,7 +69,7 @@ impl Planned {
         self.each(|rank| rank.cpus.to_string())
     }
 
-    /// Without the second threads of the cores.
+    /// Returns each rank's CPUs without the second hardware threads of its cores.
     fn first_ranges(&self) -> String {
         self.each(|rank| rank.cpus.to_string().split(',').next().unwrap().to_owned())
     }
@@ -89,27 +99,27 @@ fn warnings(findings: &[Finding]) -> Vec<Code> {
         .collect()
 }
 
-/// A process with these variables and this mask, below (name, variables, mask) ancestors.
-fn context(words: &str, affinity: &str, ancestors: &[(&str, &str, &str)]) -> LaunchContext {
-    let ancestor = |(pid, &(name, words, affinity)): (u32, &(&str, &str, &str))| Ancestor {
+/// Describes a process. Each ancestor is given as its name, its variables and its affinity.
+fn context(vars: &str, affinity: &str, ancestors: &[(&str, &str, &str)]) -> LaunchContext {
+    let ancestor = |(pid, &(name, vars, affinity)): (u32, &(&str, &str, &str))| Ancestor {
         pid,
         name: name.to_owned(),
-        env: Some(env(words)),
+        env: Some(env(vars)),
         affinity: Some(cpus(affinity)),
     };
     let ancestors = (100..).zip(ancestors).map(ancestor).collect();
-    LaunchContext { env: env(words), affinity: cpus(affinity), ancestors, in_job_cgroup: false }
+    LaunchContext { env: env(vars), affinity: cpus(affinity), ancestors, in_job_cgroup: false }
 }
 
-fn launch(context: &LaunchContext) -> RankIdentity {
+fn identity(context: &LaunchContext) -> RankIdentity {
     RankIdentity::detect(context, RankOverrides::default()).unwrap()
 }
 
 fn decide(topology: &Topology, context: &LaunchContext) -> RankPlacement {
-    RankPlacement::decide(topology, context, &launch(context), &Request::default()).unwrap()
+    RankPlacement::decide(topology, context, &identity(context), &Request::default()).unwrap()
 }
 
-/// Slurm's variables for a task on a step's only node.
+/// Returns Slurm's variables for a task on a step's only node.
 fn srun(rank: u32, ranks: u32) -> String {
     format!(
         "SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_PROCID={rank} SLURM_LOCALID={rank} SLURM_STEP_TASKS_PER_NODE={ranks}"

@@ -9,7 +9,7 @@ use crate::Planned;
 
 const UCX: &str = "UCX_NET_DEVICES";
 
-/// A GPU and two HCAs on each of two packages.
+/// A GPU and two HCAs on each of two sockets.
 fn two_rails() -> Topology {
     let machine = Machine::new([2, 1, 1, 4, 1]).gpus(Vendor::Nvidia, 0, 1, &[2]).gpus(
         Vendor::Nvidia,
@@ -20,8 +20,8 @@ fn two_rails() -> Topology {
     machine.hcas(0, 1, &[(0, 3), (1, 4)]).hcas(1, 8, &[(2, 10), (3, 11)]).topology
 }
 
-fn devices(topology: &Topology, ranks: u32, words: &str) -> String {
-    Planned::with(topology, ranks, &Request::default(), words).variable(UCX).replace("mlx5_", "")
+fn devices(topology: &Topology, ranks: u32, vars: &str) -> String {
+    Planned::with(topology, ranks, &Request::default(), vars).variable(UCX).replace("mlx5_", "")
 }
 
 #[test]
@@ -34,7 +34,9 @@ fn a_rank_keeps_all_equally_near_rails_until_there_are_ranks_to_spread_them_over
 #[test]
 fn every_rank_reaches_every_subnet() {
     let mut topology = two_rails();
-    [1, 3].into_iter().for_each(|nic| topology.nics[nic].ports[0].subnet = Some("fec0".to_owned()));
+    for nic in [1, 3] {
+        topology.nics[nic].ports[0].subnet = Some("fec0".to_owned());
+    }
     assert_eq!(devices(&topology, 4, ""), "0:1,1:1 0:1,1:1 2:1,3:1 2:1,3:1");
 }
 
@@ -46,7 +48,9 @@ fn ports_that_are_down_slow_or_for_storage_are_passed_over() {
     assert_eq!(devices(&topology, 2, ""), "1:1 3:1");
     topology.nics[3].fabric = Fabric::Roce;
     assert_eq!(devices(&topology, 2, ""), "1:1 1:1");
-    topology.nics.iter_mut().for_each(|nic| nic.ports[0].usable = false);
+    for nic in &mut topology.nics {
+        nic.ports[0].usable = false;
+    }
     assert_eq!(devices(&topology, 2, ""), "- -");
 }
 
@@ -125,7 +129,7 @@ fn the_users_devices_are_kept_and_judged_and_nccl_is_left_to_itself() {
 
 #[test]
 fn cray_mpich_gets_a_policy_only_where_a_rank_spans_numa_nodes() {
-    let plan = |ranks, words| Planned::with(&frontier(), ranks, &Request::default(), words);
+    let plan = |ranks, vars| Planned::with(&frontier(), ranks, &Request::default(), vars);
     assert_eq!(plan(4, "").variable("MPICH_OFI_NIC_POLICY"), "- - - -");
     assert_eq!(plan(2, "").variable("MPICH_OFI_NIC_POLICY"), "BLOCK BLOCK");
     assert_eq!(plan(2, "MPICH_GPU_SUPPORT_ENABLED=1").variable("MPICH_OFI_NIC_POLICY"), "GPU GPU");

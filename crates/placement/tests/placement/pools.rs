@@ -9,22 +9,22 @@ use crate::{context, cpus, decide, open_mpi, srun, warnings};
 
 const CUDA: &str = "CUDA_VISIBLE_DEVICES";
 
-fn on_dgx(words: &str, affinity: &str, ancestors: &[(&str, &str, &str)]) -> RankPlacement {
-    decide(&dgx_1(), &context(words, affinity, ancestors))
+fn on_dgx(vars: &str, affinity: &str, ancestors: &[(&str, &str, &str)]) -> RankPlacement {
+    decide(&dgx_1(), &context(vars, affinity, ancestors))
 }
 
-fn cpus_and_gpus(bound: &RankPlacement) -> String {
-    format!("{} {}", bound.binding.cpus, bound.changes.get(CUDA).unwrap_or("unset"))
+fn cpus_and_gpus(placement: &RankPlacement) -> String {
+    format!("{} {}", placement.binding.cpus, placement.changes.get(CUDA).unwrap_or("unset"))
 }
 
-/// The heritage of the program that a bound rank becomes.
-fn after(mut context: LaunchContext, bound: &RankPlacement) -> LaunchContext {
-    bound.changes.apply_to(&mut context.env);
-    LaunchContext { affinity: bound.binding.cpus.clone(), ..context }
+/// Returns the context of the program that a bound rank becomes.
+fn after(mut context: LaunchContext, placement: &RankPlacement) -> LaunchContext {
+    placement.changes.apply_to(&mut context.env);
+    LaunchContext { affinity: placement.binding.cpus.clone(), ..context }
 }
 
 #[test]
-fn sruns_masks_are_pooled_and_dealt_again_beside_the_gpus() {
+fn sruns_masks_are_pooled_and_divided_again_near_the_gpus() {
     let masks =
         "SLURM_CPUS_ON_NODE=4 SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x3,0x300000";
     let task =
@@ -37,33 +37,33 @@ fn sruns_masks_are_pooled_and_dealt_again_beside_the_gpus() {
 
 #[test]
 fn a_binding_whose_other_parts_are_unknown_is_kept() {
-    let words =
+    let vars =
         format!("{} SLURM_CPUS_ON_NODE=8 SLURM_CPU_BIND_TYPE=map_cpu: {CUDA}=0,1", srun(1, 2));
-    assert_eq!(cpus_and_gpus(&on_dgx(&words, "3", &[])), "3 1");
+    assert_eq!(cpus_and_gpus(&on_dgx(&vars, "3", &[])), "3 1");
     let pals = format!("PALS_RANKID=1 PALS_LOCAL_RANKID=1 PALS_LOCAL_SIZE=2 {CUDA}=0,1");
     assert_eq!(cpus_and_gpus(&on_dgx(&pals, "8-15", &[("palsd", "", "0-79")])), "8-15 1");
     assert_eq!(cpus_and_gpus(&on_dgx(&pals, "8-15", &[("palsd", "", "8-15")])), "12-15 1");
 }
 
 #[test]
-fn dealt_gpus_keep_their_cores_and_a_poor_pair_is_reported() {
+fn gpus_from_srun_keep_their_cores_and_a_poor_pair_is_reported() {
     let dealt = "SLURMD_TRES_BIND=gres/gpu:per_task:1 SLURM_CPU_BIND_TYPE=mask_cpu: SLURM_CPU_BIND_LIST=0x3,0xc";
-    let bound = on_dgx(&format!("{} {dealt} {CUDA}=5", srun(1, 2)), "2-3", &[]);
+    let placement = on_dgx(&format!("{} {dealt} {CUDA}=5", srun(1, 2)), "2-3", &[]);
     assert_eq!(
-        (&*cpus_and_gpus(&bound), warnings(&bound.findings)),
+        (&*cpus_and_gpus(&placement), warnings(&placement.findings)),
         ("2-3 5", vec![Code::RemoteGpu])
     );
-    assert_eq!(bound.changes.get("UCX_NET_DEVICES"), Some("mlx5_2:1"));
+    assert_eq!(placement.changes.get("UCX_NET_DEVICES"), Some("mlx5_2:1"));
 }
 
 #[test]
 fn unbound_ranks_with_all_the_nodes_gpus_between_them_take_their_gpus_cores() {
     let task = |rank| {
-        let words = format!(
+        let vars = format!(
             "{} SLURMD_TRES_BIND=gpu:per_task:1 ROCR_VISIBLE_DEVICES={rank}",
             srun(rank, 8)
         );
-        decide(&frontier(), &context(&words, "0-127", &[])).binding.cpus.first().unwrap()
+        decide(&frontier(), &context(&vars, "0-127", &[])).binding.cpus.first().unwrap()
     };
     assert_eq!((0..8).map(task).collect::<Vec<_>>(), [48, 56, 16, 24, 0, 8, 32, 40]);
 }
@@ -71,8 +71,8 @@ fn unbound_ranks_with_all_the_nodes_gpus_between_them_take_their_gpus_cores() {
 #[test]
 fn mpiruns_daemon_has_the_pool_where_the_rank_was_put_on_another_jobs_core() {
     let job = format!("SLURM_JOB_ID=1 SLURM_CPUS_ON_NODE=4 {CUDA}=2,3");
-    let bound = on_dgx(&format!("{job} {}", open_mpi(1, 2)), "1", &[("orted", &job, "10-13")]);
-    assert_eq!(cpus_and_gpus(&bound), "12-13 3");
+    let placement = on_dgx(&format!("{job} {}", open_mpi(1, 2)), "1", &[("orted", &job, "10-13")]);
+    assert_eq!(cpus_and_gpus(&placement), "12-13 3");
 }
 
 #[test]
@@ -92,10 +92,10 @@ fn the_first_nodes_gpus_that_mpich_copies_everywhere_are_not_believed() {
 #[test]
 fn a_gpu_that_was_picked_for_each_rank_is_not_taken_to_be_everyones() {
     let worker = |rank| {
-        let words = format!(
+        let vars = format!(
             "TORCHELASTIC_RUN_ID=x RANK={rank} LOCAL_RANK=0 LOCAL_WORLD_SIZE=8 {CUDA}={rank}"
         );
-        on_dgx(&words, "0-79", &[("torchrun", "", "0-79")])
+        on_dgx(&vars, "0-79", &[("torchrun", "", "0-79")])
     };
     assert_eq!(
         [cpus_and_gpus(&worker(0)), cpus_and_gpus(&worker(7))],
@@ -107,14 +107,14 @@ fn a_gpu_that_was_picked_for_each_rank_is_not_taken_to_be_everyones() {
 
 #[test]
 fn half_a_node_in_threads_is_not_a_whole_node_in_cores() {
-    let words = format!("{} SLURM_CPUS_ON_NODE=40", srun(0, 1));
-    assert_eq!(on_dgx(&words, "0-19,40-59", &[]).changes.get(CUDA), None);
-    assert_eq!(on_dgx(&words, "0-79", &[]).changes.get(CUDA), Some("0,1,2,3,4,5,6,7"));
+    let vars = format!("{} SLURM_CPUS_ON_NODE=40", srun(0, 1));
+    assert_eq!(on_dgx(&vars, "0-19,40-59", &[]).changes.get(CUDA), None);
+    assert_eq!(on_dgx(&vars, "0-79", &[]).changes.get(CUDA), Some("0,1,2,3,4,5,6,7"));
 }
 
 #[test]
-fn sharing_that_cannot_be_mended_is_reported() {
-    for (words, expected) in [
+fn sharing_that_cannot_be_fixed_is_reported() {
+    for (vars, expected) in [
         ("SLURM_CPU_BIND_TYPE=map_cpu: SLURM_CPU_BIND_LIST=0,0", Code::SharedCore),
         ("SLURM_GPUS_ON_NODE=2 SLURMD_TRES_BIND=gpu:map_gpu:0*2,1", Code::SharedGpu),
         ("SLURM_GPUS_ON_NODE=4 SLURMD_TRES_BIND=gpu:verbose,single:1", Code::IdleGpu),
@@ -122,9 +122,9 @@ fn sharing_that_cannot_be_mended_is_reported() {
         ("CUDA_VISIBLE_DEVICES=9", Code::NoGpu),
     ] {
         assert_eq!(
-            warnings(&on_dgx(&format!("{} {CUDA}=0 {words}", srun(0, 2)), "0", &[]).findings),
+            warnings(&on_dgx(&format!("{} {CUDA}=0 {vars}", srun(0, 2)), "0", &[]).findings),
             [expected],
-            "{words}"
+            "{vars}"
         );
     }
 }
@@ -136,19 +136,20 @@ fn ranks_that_a_bound_task_starts_by_hand_share_out_what_it_has() {
     let script = after(task.clone(), &decide(&dgx_1(), &task));
     let by_hand =
         RankOverrides { local_rank: Some(1), local_size: Some(2), ..RankOverrides::default() };
-    let bound = RankPlacement::decide(
+    let placement = RankPlacement::decide(
         &dgx_1(),
         &script,
         &RankIdentity::detect(&script, by_hand).unwrap(),
         &Request::default(),
     );
-    assert_eq!(cpus_and_gpus(&bound.unwrap()), "2-3 1");
+    assert_eq!(cpus_and_gpus(&placement.unwrap()), "2-3 1");
 }
 
 #[test]
 fn gpus_that_the_user_chose_for_the_ranks_are_kept() {
-    let bound = on_dgx(&format!("{} {CUDA}=6,7", open_mpi(1, 2)), "1", &[("mpirun", "", "0-79")]);
-    assert_eq!(bound.changes.get(CUDA), Some("7"));
+    let placement =
+        on_dgx(&format!("{} {CUDA}=6,7", open_mpi(1, 2)), "1", &[("mpirun", "", "0-79")]);
+    assert_eq!(placement.changes.get(CUDA), Some("7"));
 }
 
 #[test]
@@ -161,13 +162,13 @@ fn a_job_without_gpus_takes_none_of_a_shared_nodes() {
 
 #[test]
 fn a_job_that_slurm_has_not_pinned_is_not_put_on_cores_that_may_be_anothers() {
-    let bound = on_dgx(&format!("{} SLURM_CPUS_ON_NODE=4", srun(0, 2)), "0-79", &[]);
+    let placement = on_dgx(&format!("{} SLURM_CPUS_ON_NODE=4", srun(0, 2)), "0-79", &[]);
     assert_eq!(
-        (&bound.binding.cpus, bound.binding.memory.mode),
+        (&placement.binding.cpus, placement.binding.memory.mode),
         (&cpus("0-79"), MemoryMode::Default)
     );
     assert_eq!(
-        (bound.changes.get("OMP_NUM_THREADS"), warnings(&bound.findings)),
+        (placement.changes.get("OMP_NUM_THREADS"), warnings(&placement.findings)),
         (None, vec![Code::Unbound])
     );
 }
@@ -188,7 +189,7 @@ fn binding_the_same_rank_twice_changes_nothing() {
 }
 
 #[test]
-fn an_inner_bind_deals_out_what_the_outer_gave_and_replaces_its_variables() {
+fn an_inner_bind_divides_what_the_outer_gave_and_replaces_its_variables() {
     let task = context(&format!("{} MKL_NUM_THREADS=3", srun(1, 2)), "0-79", &[]);
     let mut worker = after(task.clone(), &decide(&dgx_1(), &task));
     assert_eq!(worker.env.get("OMP_NUM_THREADS"), Some("20"));
@@ -208,7 +209,7 @@ fn an_inner_bind_deals_out_what_the_outer_gave_and_replaces_its_variables() {
 
 #[test]
 fn the_one_thread_that_torchrun_sets_is_not_the_users_choice() {
-    let words = "TORCHELASTIC_RUN_ID=x LOCAL_RANK=1 LOCAL_WORLD_SIZE=8 OMP_NUM_THREADS=1";
-    let threads = |agents| on_dgx(words, "0-79", &[("torchrun", agents, "0-79")]).binding.threads;
+    let vars = "TORCHELASTIC_RUN_ID=x LOCAL_RANK=1 LOCAL_WORLD_SIZE=8 OMP_NUM_THREADS=1";
+    let threads = |agents| on_dgx(vars, "0-79", &[("torchrun", agents, "0-79")]).binding.threads;
     assert_eq!([threads(""), threads("OMP_NUM_THREADS=1")], [Some(5), Some(1)]);
 }

@@ -14,12 +14,12 @@ fn spread(counts: impl Iterator<Item = usize>) -> usize {
     counts.minmax().into_option().map_or(0, |(least, most)| most - least)
 }
 
-fn home<'a>(topology: &'a Topology, gpu: &GpuRef) -> &'a CpuSet {
+fn local_cpus<'a>(topology: &'a Topology, gpu: &GpuRef) -> &'a CpuSet {
     &topology.locate(gpu).unwrap().cpus
 }
 
 fn sockets(topology: &Topology, rank: &Binding) -> CpuSet {
-    topology.locality(&rank.gpus.iter().map(|gpu| home(topology, gpu)).collect()).sockets
+    topology.locality(&rank.gpus.iter().map(|gpu| local_cpus(topology, gpu)).collect()).sockets
 }
 
 /// What holds whatever the pool and the request are.
@@ -38,13 +38,13 @@ fn assert_safe(topology: &Topology, planned: &Planned) {
         assert!(rank.gpus.iter().all(may_open));
     }
     for core in &cores {
-        let takers = ranks.iter().filter(|rank| rank.cpus.intersects(core)).collect_vec();
+        let ranks_on_core = ranks.iter().filter(|rank| rank.cpus.intersects(core)).collect_vec();
         assert!(
-            takers.len() <= ranks.len().div_ceil(cores.len()),
+            ranks_on_core.len() <= ranks.len().div_ceil(cores.len()),
             "core {core} is shared without need"
         );
         assert!(
-            !matches!(takers[..], [only] if !core.is_subset(&only.cpus)),
+            !matches!(ranks_on_core[..], [only] if !core.is_subset(&only.cpus)),
             "core {core} is not whole"
         );
     }
@@ -80,18 +80,18 @@ fn assert_default_rules(topology: &Topology, count: u32) {
 
     let with_gpus: CpuSet =
         ranks.iter().map(|rank| sockets(topology, rank)).collect_vec().iter().collect();
-    assert!((&with_gpus & allowed).is_subset(&used), "a core beside a GPU is idle");
+    assert!((&with_gpus & allowed).is_subset(&used), "a core local to a GPU is idle");
     let on = |socket: &CpuSet| {
         ranks.iter().filter(|rank| sockets(topology, rank).intersects(socket)).collect_vec()
     };
     let has_room = |socket: &CpuSet| {
-        let seats = on(socket).iter().map(|rank| rank.gpus.len()).sum::<usize>();
-        topology.core_count(&(socket & allowed)) >= seats
+        let gpus = on(socket).iter().map(|rank| rank.gpus.len()).sum::<usize>();
+        topology.core_count(&(socket & allowed)) >= gpus
     };
     if !topology.sockets.iter().all(|socket| has_room(&socket.cpus)) {
         return;
     }
-    // A GPU whose place is unknown makes one pool of all packages.
+    // A GPU whose place is unknown makes one pool of all sockets.
     if gpus
         .iter()
         .any(|gpu| topology.sockets.iter().all(|socket| !gpu.at.cpus.is_subset(&socket.cpus)))
@@ -100,14 +100,20 @@ fn assert_default_rules(topology: &Topology, count: u32) {
     }
     assert!(ranks.iter().all(|rank| rank.cpus.is_subset(&sockets(topology, rank))));
     assert_eq!(planned.warnings(), [], "{:?}", planned.findings);
-    for socket in topology.sockets.iter().filter(|_| ranks.len() % gpus.len() == 0) {
-        assert!(spread(on(&socket.cpus).into_iter().map(cores)) <= 1);
+    if ranks.len() % gpus.len() == 0 {
+        for socket in &topology.sockets {
+            assert!(spread(on(&socket.cpus).into_iter().map(cores)) <= 1);
+        }
     }
-    // A core beside a GPU goes to a stranger only if that GPU's own ranks had no use for it.
-    for (number, gpu) in gpus.iter().enumerate().filter(|_| ranks.len() >= gpus.len()) {
-        let is_stranger = |rank: &&Binding| !home(topology, &rank.gpus[0]).intersects(&gpu.at.cpus);
+    if ranks.len() < gpus.len() {
+        return;
+    }
+    // A core local to a GPU goes to the rank of another GPU only if that GPU's own ranks had no use for it.
+    for (number, gpu) in gpus.iter().enumerate() {
+        let has_other_gpu =
+            |rank: &&Binding| !local_cpus(topology, &rank.gpus[0]).intersects(&gpu.at.cpus);
         let is_lent =
-            ranks.iter().filter(is_stranger).any(|rank| rank.cpus.intersects(&gpu.at.cpus));
+            ranks.iter().filter(has_other_gpu).any(|rank| rank.cpus.intersects(&gpu.at.cpus));
         let mut own = ranks.iter().filter(|rank| has(rank, number));
         assert!(!is_lent || own.all(|rank| rank.cpus.is_subset(&gpu.at.cpus)), "GPU {number}");
     }
@@ -166,9 +172,9 @@ proptest! {
 }
 
 #[test]
-fn near_keeps_to_the_gpus_numa_node_and_all_takes_the_other_package_too() {
-    let first_ranges = |core_scope, words| {
-        Planned::with(&dgx_a100(), 2, &Request { core_scope, ..Request::default() }, words).cpus()
+fn near_keeps_to_the_gpus_numa_node_and_all_takes_the_other_socket_too() {
+    let first_ranges = |core_scope, vars| {
+        Planned::with(&dgx_a100(), 2, &Request { core_scope, ..Request::default() }, vars).cpus()
     };
     assert_eq!(
         first_ranges(CoreScope::Near, "CUDA_VISIBLE_DEVICES=0,1"),
@@ -200,7 +206,7 @@ fn a_fixed_number_of_cores_that_leaves_the_gpus_side_says_so() {
 }
 
 #[test]
-fn gpus_on_a_package_that_the_job_lacks_count_as_much_as_the_others() {
+fn gpus_on_a_socket_that_the_job_lacks_count_as_much_as_the_others() {
     let mut topology = dgx_a100();
     topology.allowed.cpus = crate::cpus("0-63");
     assert_eq!(

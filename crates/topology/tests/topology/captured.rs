@@ -7,7 +7,7 @@ use rankwise_linux::Sysroot;
 use rankwise_model::hardware::{CpuSet, Topology};
 use rankwise_testkit::{captured, captured_file};
 
-/// The sorted CPU sets of the objects that lstopo finds of one type.
+/// Returns the sorted CPU sets of the objects that lstopo finds of one type.
 fn lstopo(root: &Path, kind: &str, flags: &[&str]) -> Vec<CpuSet> {
     let mut lstopo = Command::new("lstopo-no-graphics");
     lstopo.args(["--only", kind, "--cpuset-only"]).args(flags);
@@ -56,7 +56,7 @@ fn every_captured_sysfs_agrees_with_lstopo() {
         ];
         for (kind, sets) in levels {
             let mut expected = lstopo(&root, kind, &["--disallowed"]);
-            // One mask of a package and one of a cache contradict their lists, and hwloc drops both.
+            // One mask of a socket and one of a cache contradict their lists, and hwloc drops both.
             if archive.ends_with("40intel64-4n10c+pci-conflicts.tar.bz2") && expected.len() == 3 {
                 expected.push(&read.cpus() - &expected.iter().collect());
             }
@@ -86,7 +86,7 @@ fn every_captured_sysfs_agrees_with_lstopo() {
 #[test]
 #[ignore = "needs RANKWISE_TEST_DATA"]
 fn captured_xml_gives_each_machines_known_parts() {
-    // Packages, NUMA nodes, cores, threads, GPUs and NICs.
+    // The numbers of sockets, NUMA nodes, cores, threads, GPUs and NICs.
     for (name, counts) in [
         ("aurora-cut-composite.xml", [2, 2, 8, 8, 8, 0]),
         ("aurora-cut-flat.xml", [2, 2, 8, 8, 8, 0]),

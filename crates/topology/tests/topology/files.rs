@@ -7,10 +7,11 @@ use rankwise_testkit::{any_allocation, seeded};
 fn load(bytes: impl AsRef<[u8]>) -> Result<Topology, String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
-    rankwise_topology::load(file.path()).map_err(|error| error.to_string())
+    let path = file.path().display().to_string();
+    rankwise_topology::load(file.path()).map_err(|error| error.to_string().replace(&path, "FILE"))
 }
 
-/// Two packages of two cores and a node of only memory; a GPU and an HCA are on the second package.
+/// Writes two sockets of two cores and a memory-only NUMA node. Socket 1 has a GPU and an HCA.
 fn xml(version: u32) -> String {
     let verbs = if version == 3 { 48 } else { 3 };
     let devices = format!(
@@ -90,22 +91,17 @@ fn a_file_that_went_through_windows_reads_the_same() {
 
 #[test]
 fn a_damaged_file_is_refused_with_the_place() {
-    for (text, expected) in [
-        (xml(2)[..400].to_owned(), "damaged XML"),
-        (
-            xml(2).replace(r#""Core" cpuset="0x4""#, r#""Core" cpuset="0xz""#),
-            "line 7: the Core has a bad cpuset, '0xz'",
-        ),
-        (xml(2).replace("0000:81:00.0", "81"), "the PCIDev has a bad pci_busid, '81'"),
-        (xml(4), "format 4.0 is unknown"),
-        ("<html/>".to_owned(), "not a topology"),
-        ("{\"cores\": 4}".to_owned(), "not a topology that rankwise saved"),
-        ("Machine (62GB)".to_owned(), "neither XML nor JSON"),
-        (" ".repeat(17 << 20), "up to 16 MiB"),
-    ] {
-        let error = load(text).unwrap_err();
-        assert!(error.contains(expected), "{error}");
-    }
+    let texts = [
+        xml(2)[..400].to_owned(),
+        xml(2).replace(r#""Core" cpuset="0x4""#, r#""Core" cpuset="0xz""#),
+        xml(2).replace("0000:81:00.0", "81"),
+        xml(4),
+        "<html/>".to_owned(),
+        "{\"cores\": 4}".to_owned(),
+        "Machine (62GB)".to_owned(),
+        " ".repeat(17 << 20),
+    ];
+    insta::assert_snapshot!(texts.map(|text| load(text).unwrap_err()).join("\n"));
 }
 
 proptest! {

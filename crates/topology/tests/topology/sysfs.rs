@@ -1,4 +1,4 @@
-//! Made-up machines, written as the kernel would show them.
+//! Synthetic machines, written as the kernel would show them.
 
 use std::fs;
 use std::path::Path;
@@ -157,5 +157,5 @@ fn a_nul_at_the_end_of_a_list_is_passed_over() {
 fn a_root_without_cpus_is_refused_by_name() {
     let root = tempfile::tempdir().unwrap();
     let error = rankwise_topology::read(&Sysroot::at(root.path())).unwrap_err().to_string();
-    assert!(error.ends_with("sys/devices/system/cpu: it describes no CPU"), "{error}");
+    assert!(error.ends_with("sys/devices/system/cpu: the topology has no CPUs"), "{error}");
 }

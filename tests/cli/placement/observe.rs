@@ -5,18 +5,18 @@ use std::process::{Child, Command, Stdio};
 use rankwise_linux::{affinity, host_name};
 use rankwise_testkit::{build_stand_in, dgx_a100, frontier};
 
-use super::{Seen, open_mpi, own_cores, sysroot, together, with_mask};
+use super::{WhereOutput, finding, open_mpi, own_cores, sysroot, together, with_mask};
 use crate::{Ran, eventually, rankwise};
 
-/// Ranks on a made-up DGX, each with one of these lists of GPUs.
+/// Runs `where` on a synthetic DGX, with a rank for each of these lists of GPUs.
 fn on_dgx(lists: &[&str], flags: &str) -> Ran {
     let (_root, root) = sysroot(&dgx_a100());
     together(lists.iter().enumerate().map(|(rank, list)| {
-        let variables = format!(
+        let vars = format!(
             "{root} {} CUDA_VISIBLE_DEVICES={list} OMP_NUM_THREADS=1",
             open_mpi(rank, lists.len())
         );
-        rankwise(&variables, &format!("where {flags}"))
+        rankwise(&vars, &format!("where {flags}"))
     }))
 }
 
@@ -47,13 +47,13 @@ fn hello_jobsteps_lines_are_exact() {
 #[test]
 fn gpus_that_are_shared_idle_or_missing_are_found() {
     let ran = on_dgx(&["0", "GPU-00000007", "9"], "--json");
-    let codes = Seen::from(&ran).codes;
+    let codes = WhereOutput::from(&ran).codes;
     assert!(
         ["shared-gpu", "idle-gpu", "no-gpu"].iter().all(|code| codes.contains(&code.to_string())),
         "{ran:?}"
     );
     assert!(
-        ran.stderr.contains("ranks 0-1: they share GPU 0000:07:00.0") && ran.code == Some(0),
+        ran.stderr.contains("ranks 0-1: these ranks share GPU 0000:07:00.0") && ran.code == Some(0),
         "{ran:?}"
     );
 }
@@ -62,7 +62,7 @@ fn gpus_that_are_shared_idle_or_missing_are_found() {
 fn ranks_on_one_core_are_found() {
     let ranks: Vec<_> = (0..2).map(|rank| rankwise(&open_mpi(rank, 2), "where --json")).collect();
     let ran = with_mask(&own_cores()[0], || together(ranks));
-    assert!(Seen::from(&ran).codes.contains(&"shared-core".to_owned()), "{ran:?}");
+    assert!(WhereOutput::from(&ran).codes.contains(&"shared-core".to_owned()), "{ran:?}");
 }
 
 /// NVIDIA/deepops#1102
@@ -70,11 +70,9 @@ fn ranks_on_one_core_are_found() {
 fn gpu_0_of_one_tasks_cgroup_is_not_gpu_0_of_anothers() {
     let roots = [0, 1].map(|own| {
         let mut topology = dgx_a100();
-        topology
-            .gpus
-            .iter_mut()
-            .enumerate()
-            .for_each(|(number, gpu)| gpu.accessible = number == own);
+        for (index, gpu) in topology.gpus.iter_mut().enumerate() {
+            gpu.accessible = index == own;
+        }
         sysroot(&topology)
     });
     let task = |(rank, (_, root)): (usize, &(_, String))| {
@@ -89,10 +87,13 @@ fn gpu_0_of_one_tasks_cgroup_is_not_gpu_0_of_anothers() {
             "where --json",
         )
     };
-    let seen = Seen::from(&together(roots.iter().enumerate().map(task)));
-    assert_eq!(seen.gpus(), "0000:07:00.0 0000:0f:00.0");
-    let about_gpus: Vec<_> =
-        seen.codes.iter().filter(|code| code.contains("gpu") && *code != "remote-gpu").collect();
+    let observed = WhereOutput::from(&together(roots.iter().enumerate().map(task)));
+    assert_eq!(observed.gpus(), "0000:07:00.0 0000:0f:00.0");
+    let about_gpus: Vec<_> = observed
+        .codes
+        .iter()
+        .filter(|code| code.contains("gpu") && *code != "remote-gpu")
+        .collect();
     assert_eq!(about_gpus, ["isolated-gpus"]);
 }
 
@@ -100,12 +101,14 @@ fn gpu_0_of_one_tasks_cgroup_is_not_gpu_0_of_anothers() {
 #[test]
 fn variables_that_filter_each_other_are_found() {
     let (_root, root) = sysroot(&frontier());
-    let codes = |list: &str| {
-        let variables = format!("{root} ROCR_VISIBLE_DEVICES={list} CUDA_VISIBLE_DEVICES={list}");
-        Seen::from(&Ran::of(&mut rankwise(&variables, "where --json"))).codes
+    let conflict = |list: &str| {
+        let vars = format!("{root} ROCR_VISIBLE_DEVICES={list} CUDA_VISIBLE_DEVICES={list}");
+        let ran = Ran::of(&mut rankwise(&vars, "where --json"));
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        finding(&ran, "conflicting-gpu-variables")
     };
-    assert!(codes("1").contains(&"conflicting-gpu-variables".to_owned()));
-    assert!(!codes("0,1").contains(&"conflicting-gpu-variables".to_owned()));
+    insta::assert_snapshot!(conflict("1"));
+    assert_eq!(conflict("0,1"), "");
 }
 
 /// JustVugg/colibri#471
@@ -125,14 +128,15 @@ fn many_threads_on_a_mask_that_a_parent_narrowed_are_found() {
 #[ignore = "needs libgomp and two cores"]
 fn the_real_openmp_runtime_places_the_threads() {
     let look = |binding: &str| {
-        Seen::from(&Ran::of(&mut rankwise(
+        WhereOutput::from(&Ran::of(&mut rankwise(
             &format!("OMP_NUM_THREADS=2 OMP_PLACES=cores OMP_PROC_BIND={binding}"),
             "where --json",
         )))
     };
     let (close, piled) = (look("close"), look("master"));
-    let masks = |seen: &Seen| {
-        [0, 1].map(|thread| seen.ranks[0]["threads"][thread]["cpus"].as_str().unwrap().to_owned())
+    let masks = |observed: &WhereOutput| {
+        [0, 1]
+            .map(|thread| observed.ranks[0]["threads"][thread]["cpus"].as_str().unwrap().to_owned())
     };
     assert_ne!(masks(&close)[0], masks(&close)[1]);
     assert_eq!(
@@ -150,22 +154,19 @@ fn the_gpus_come_from_the_runtime_where_there_is_one() {
     let folder = tempfile::tempdir().unwrap();
     build_stand_in("hip", folder.path(), "libamdhip64.so");
     let mut command = rankwise("ROCR_VISIBLE_DEVICES=4,1", "where --json");
-    let seen = Seen::from(&Ran::of(command.env("LD_LIBRARY_PATH", folder.path())));
+    let observed = WhereOutput::from(&Ran::of(command.env("LD_LIBRARY_PATH", folder.path())));
     assert_eq!(
-        (&*seen.gpus(), &seen.ranks[0]["gpus_from_runtime"]),
+        (&*observed.gpus(), &observed.ranks[0]["gpus_from_runtime"]),
         ("0000:d1:00.0,0000:c6:00.0", &true.into())
     );
-    assert_eq!(seen.codes, [""; 0]);
+    assert_eq!(observed.codes, [""; 0]);
 }
 
 #[test]
 fn a_rank_that_never_arrives_is_named() {
     let ran = together([1, 3].map(|rank| rankwise(&open_mpi(rank, 4), "where --json --timeout 3")));
-    assert_eq!((ran.code, Seen::from(&ran).ranks.len()), (Some(1), 2), "{ran:?}");
-    assert!(
-        ran.stderr.contains("local ranks 0,2: only 2 of the node's 4 ranks showed up"),
-        "{ran:?}"
-    );
+    assert_eq!((ran.code, WhereOutput::from(&ran).ranks.len()), (Some(1), 2), "{ran:?}");
+    insta::assert_snapshot!(finding(&ran, "missing-rank"));
 }
 
 /// A process that ends with the test.
@@ -218,7 +219,7 @@ fn running_ranks_are_found_behind_their_scripts() {
     let _ranks = with_mask(&own_cores()[0], || commands.map(Waiting::start));
     let (ran, ranks) = eventually(|| {
         let ran = Ran::of(&mut rankwise("", "where --running --json"));
-        let mut ranks = Seen::from(&ran).ranks;
+        let mut ranks = WhereOutput::from(&ran).ranks;
         ranks.retain(|rank| {
             rank["launch"].as_str().unwrap().ends_with(&launch) && rank["program"] == "cat"
         });

@@ -14,8 +14,8 @@ fn machine(vendor: Vendor) -> Topology {
 }
 
 /// The buses of the pool's GPUs.
-fn pool(topology: &Topology, words: &str) -> String {
-    let gpus = &Planned::with(topology, 1, &Request::default(), words).ranks[0].gpus;
+fn pool(topology: &Topology, vars: &str) -> String {
+    let gpus = &Planned::with(topology, 1, &Request::default(), vars).ranks[0].gpus;
     gpus.iter()
         .map(|gpu| gpu.pci.map_or("?".to_owned(), |pci| format!("{:x}", pci.bus / 16)))
         .collect()
@@ -40,7 +40,8 @@ fn cudas_list_is_read_as_cuda_reads_it() {
 #[test]
 fn numbers_count_only_the_gpus_that_the_cgroup_allows() {
     let mut topology = machine(Vendor::Nvidia);
-    topology.gpus[..2].iter_mut().for_each(|gpu| gpu.accessible = false);
+    topology.gpus[0].accessible = false;
+    topology.gpus[1].accessible = false;
     assert_eq!(pool(&topology, &format!("{CUDA}=1")), "d");
     assert_eq!(Planned::by_default(&topology, 2).variable(CUDA), "0 1");
 }
@@ -49,9 +50,8 @@ fn numbers_count_only_the_gpus_that_the_cgroup_allows() {
 fn the_order_of_unlike_gpus_is_fixed_only_where_that_changes_no_meaning() {
     let mut topology = machine(Vendor::Nvidia);
     topology.gpus[0].model = Some("a display card".to_owned());
-    let order = |words| {
-        Planned::with(&topology, 1, &Request::default(), words).variable("CUDA_DEVICE_ORDER")
-    };
+    let order =
+        |vars| Planned::with(&topology, 1, &Request::default(), vars).variable("CUDA_DEVICE_ORDER");
     assert_eq!([order(""), order("CUDA_VISIBLE_DEVICES=0")], ["PCI_BUS_ID", "-"]);
     assert_eq!(pool(&topology, "CUDA_VISIBLE_DEVICES=0"), "?");
 }
@@ -59,9 +59,9 @@ fn the_order_of_unlike_gpus_is_fixed_only_where_that_changes_no_meaning() {
 #[test]
 fn uuids_are_written_on_request_under_mps_and_for_mig() {
     let mut topology = machine(Vendor::Nvidia);
-    let second = |topology: &Topology, gpu_names, words| {
+    let second = |topology: &Topology, gpu_names, vars| {
         let planned =
-            Planned::with(topology, 4, &Request { gpu_names, ..Request::default() }, words);
+            Planned::with(topology, 4, &Request { gpu_names, ..Request::default() }, vars);
         planned.changes[1].get(CUDA).unwrap()[..].chars().take(12).collect::<String>()
     };
     assert_eq!(second(&topology, None, ""), "1");
@@ -93,8 +93,8 @@ fn intels_tiles_are_named_as_the_hierarchy_demands() {
         .iter()
         .flat_map(|card| [0, 1].map(|tile| Gpu { part: Some(tile), ..card.clone() }))
         .collect();
-    let masks = |ranks, words| {
-        Planned::with(&topology, ranks, &Request::default(), words).variable("ZE_AFFINITY_MASK")
+    let masks = |ranks, vars| {
+        Planned::with(&topology, ranks, &Request::default(), vars).variable("ZE_AFFINITY_MASK")
     };
     assert_eq!(masks(4, ""), "0 1 2 3");
     assert_eq!(masks(4, "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"), "0.0 0.1 1.0 1.1");
