@@ -32,7 +32,7 @@ fn a_dead_node_stops_no_other_and_is_not_tested() {
             project.sh("await 'sinfo -h -n n3 -o %T | grep -x idle'; rankwise resume >&2; rankwise status --wait >&2; rankwise report").stdout;
         assert!(text.contains("\nNodes: 2 pass, 2 FAIL\n--exclude=n[2,4]\n"), "{text}");
         let ran = project.sh("rankwise submit --each-node 'n[4-6]' job.toml");
-        assert!(ran.code == Some(2) && ran.stderr.contains("knows no node n[5-6]"), "{ran:?}");
+        assert!(ran.code == Some(2) && ran.stderr.contains("has no node named n[5-6]"), "{ran:?}");
     });
 }
 

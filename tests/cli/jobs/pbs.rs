@@ -1,14 +1,17 @@
 //! PBS and Cray's launchers, with stand-ins that really run the jobs.
 
 use super::Project;
+use super::scheduler::transcript;
 
-/// `launcher` is the Cray's, if it is one.
+/// `launcher` names the Cray launcher to put on the path, if any.
 fn with_pbs(job: &str, launcher: Option<&str>) -> Project<'static> {
     let project = Project::here(job);
     for name in ["qsub", "qstat", "qdel", "pbsnodes"] {
         project.stand_in("pbs", name);
     }
-    launcher.into_iter().for_each(|name| project.stand_in("cray", name));
+    if let Some(name) = launcher {
+        project.stand_in("cray", name);
+    }
     project
         .write("nodes", "n1\nn2\n")
         .write(".config/rankwise/site.toml", "scheduler.kind = 'pbs'");
@@ -16,32 +19,58 @@ fn with_pbs(job: &str, launcher: Option<&str>) -> Project<'static> {
 }
 
 #[test]
-fn the_script_asks_for_chunks_in_words_that_qsub_takes() {
-    let project = with_pbs(
-        "name = '2 fast #1'\ncommand = 'true'\nrepeats = 4\nat-once = 2\nscheduler.options = '-l filesystems=home'\n\
-         resources = { ranks = 8, cores-per-rank = 2, gpus-per-rank = 1, time = '1d2h', memory = '1G', partition = 'gpu', constraint = 'system=x' }",
-        None,
-    );
-    let scripts = project.ok("umask 027; rankwise submit --dry-run job.toml");
-    let (array, single) = scripts.split_once("\n\n#!").unwrap();
-    for line in [
-        "-N job_2_fast__1",
-        "-l select=2:ncpus=8:mpiprocs=4:ngpus=4:mem=1024mb:system=x",
-        "-l walltime=26:00:00",
-        "-J 0-2%2",
-        "-W umask=0027",
-        "-l filesystems=home",
-    ] {
-        assert!(array.contains(&format!("\n#PBS {line}\n")), "no {line} in {array}");
-    }
-    assert!(!single.contains("-J") && single.contains("depend=afterany:"), "{single}");
+fn batch_scripts() {
+    let cases = [
+        ("command = 'true'", "umask 022; rankwise submit --dry-run job.toml --run-dir /run/a"),
+        (
+            "name = '2 fast #1'
+             command = 'true'
+             repeats = 4
+             at-once = 2
+             scheduler.options = '-l filesystems=home'
+             [resources]
+             ranks = 8
+             cores-per-rank = 2
+             gpus-per-rank = 1
+             time = '1d2h'
+             memory = '1G'
+             partition = 'gpu'
+             constraint = 'system=x'",
+            "umask 027; rankwise submit --dry-run job.toml --run-dir '/run/100% b'",
+        ),
+        (
+            "command = 'true'",
+            "umask 022; rankwise submit --dry-run job.toml --run-dir /run/c --each-node n2",
+        ),
+    ];
+    insta::assert_snapshot!(transcript(&with_pbs("", None), &cases));
+}
 
-    for (flags, cause) in [("--gpu-type a100", "constraint = "), ("-p none", "Unknown queue")] {
-        let ran = project.sh(&format!("rankwise submit job.toml {flags}"));
-        assert!(ran.code != Some(0) && ran.stderr.contains(cause), "{ran:?}");
-    }
-    let ran = project.sh("echo \"scheduler = { kind = 'pbs', options = '-l walltime=60' }\" > s.toml; rankwise submit --site s.toml -- true");
-    assert!(ran.code == Some(2) && ran.stderr.contains("s.toml:1"), "{ran:?}");
+#[test]
+fn refusals() {
+    let project = with_pbs("", None);
+    let submit = "rankwise submit job.toml";
+    let cases = [
+        ("command = 'true'\nresources.gpu-type = 'a100'", submit),
+        ("command = 'true'\nresources.qos = 'fast'", submit),
+        ("command = 'true'\nscheduler.options = '-l walltime=60'", submit),
+        ("command = 'true'\nscheduler.options = '-l select=2'", submit),
+        ("command = 'true'\nlauncher = 'aprun'\nstage.output = true", submit),
+        ("command = 'true'\ncontainer = { image = 'a#b', runtime = 'pyxis' }", submit),
+        ("", "rankwise shell < /dev/null"),
+    ];
+    let mut text = transcript(&project, &cases);
+    project.ok("rm bin/qstat");
+    project.program("qstat", "echo Version: 6.1.2");
+    text += &transcript(&project, &[("command = 'true'", submit)]);
+    insta::assert_snapshot!(text);
+    assert!(!project.path("rankwise-runs").exists());
+}
+
+#[test]
+fn the_error_of_qsub_is_quoted() {
+    let ran = with_pbs("command = 'true'", None).sh("rankwise submit job.toml -p none");
+    assert!(ran.code == Some(1) && ran.stderr.contains("qsub: Unknown queue"), "{ran:?}");
 }
 
 #[test]
@@ -132,10 +161,8 @@ fn a_job_whose_server_does_not_answer_runs_gets_notice_and_says_that_it_cannot_g
 }
 
 #[test]
-fn what_would_fail_on_the_node_is_refused_at_once() {
+fn a_time_limit_that_leaves_no_time_for_work_is_refused() {
     for (keys, cause) in [
-        ("launcher = 'aprun'\nstage.output = true", "leave out [stage]"),
-        ("container = { image = 'a#b', runtime = 'pyxis' }", "pyxis is a part of Slurm"),
         ("notice = '44s'\nresources.time = '1m'", "takes 15 s and notice 44 s more"),
         (
             "attempts = 2\nstage = { output = true, reserve = '9m' }\nresources.time = '10m'",
@@ -152,19 +179,17 @@ fn what_would_fail_on_the_node_is_refused_at_once() {
 fn a_shell_for_a_torch_job_has_all_gpus_and_says_that_it_is_outside_the_image() {
     let project =
         with_pbs("command = 'true'\nlauncher = 'torch'\ncontainer.image = 'docker://a'", None);
-    let said = project.ok("script -qec 'rankwise shell job.toml -- true' /dev/null");
-    assert!(said.contains("outside the image") && project.read("calls").contains(":ngpus=4 "));
+    let output = project.ok("script -qec 'rankwise shell job.toml -- true' /dev/null");
+    assert!(output.contains("outside the image") && project.read("calls").contains(":ngpus=4 "));
 }
 
 #[test]
 fn a_shell_is_an_interactive_job_with_a_gpu() {
     let project = with_pbs("", None);
     project.write("s.toml", "scheduler.kind = 'pbs'\nenv.TOKEN = 'secret'");
-    let ran = project.sh("rankwise shell --site s.toml < /dev/null");
-    assert!(ran.code == Some(1) && ran.stderr.contains("terminal"), "{ran:?}");
-    let said = project.ok(r#"script -qec 'rankwise shell --site s.toml -- sh -c "echo \$PBS_JOBID \$TOKEN"' /dev/null"#);
+    let output = project.ok(r#"script -qec 'rankwise shell --site s.toml -- sh -c "echo \$PBS_JOBID \$TOKEN"' /dev/null"#);
     let calls = project.read("calls");
-    assert_eq!(said, "1.srv secret");
+    assert_eq!(output, "1.srv secret");
     assert!(
         calls.contains("qsub -I -N shell -l select=1:ncpus=1:mpiprocs=1:ngpus=1")
             && !calls.contains("secret")
@@ -182,15 +207,8 @@ fn a_job_that_was_suspended_past_its_limit_has_still_succeeded() {
 }
 
 #[test]
-fn another_qsub_is_not_taken_for_pbs() {
-    let project = with_pbs("command = 'true'", None);
-    let ran = project.sh("rm bin/qstat; printf '#!/bin/sh\necho Version: 6.1.2' > bin/qstat; chmod +x bin/qstat; rankwise submit job.toml");
-    assert!(ran.stderr.contains("TORQUE") && !project.path("rankwise-runs").exists(), "{ran:?}");
-}
-
-#[test]
 #[ignore = "needs root"]
-fn scratch_is_kept_by_helpers_that_have_no_standard_input() {
+fn staging_agents_work_without_standard_input() {
     let project = with_pbs(
         "command = ['sh', '-c', 'sleep 1; cp \"$0/data\" \"$1/$(hostname)\"', '{input}', '{output}']\n\
          resources.nodes = 2\nstage = { scratch = 'SCRATCH', inputs = 'data', output = true }",

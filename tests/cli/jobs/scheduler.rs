@@ -1,26 +1,113 @@
-//! What `submit` and `status` say to Slurm and make of its answers, with stand-ins for its commands.
+//! What `submit` and `status` send to Slurm and make of its answers, with stand-ins for its commands.
+
+use rankwise_jobs::shell::quote;
 
 use super::Project;
+use crate::RANKWISE;
 
 /// Each call is a line of `calls`. Jobs are numbered from 1, and the queue is the file `queue`.
 fn with_slurm(job: &str, settings: &str) -> Project<'static> {
     let project = Project::here(job);
-    let called = |name: &str, rest: &str| {
+    let stand_in = |name: &str, rest: &str| {
         project.program(name, &format!("echo \"{name} $*\" >> ~/calls\n{rest}"))
     };
-    called("scontrol", "cat ~/settings");
-    called("sinfo", "echo 'gpu*|2|32|gpu:h100:4(S:0-1)|(null)'; echo 'big|2|64|gpu:h100:8|(null)'");
-    called(
+    stand_in("scontrol", "cat ~/settings");
+    stand_in(
+        "sinfo",
+        "echo 'gpu*|2|32|gpu:h100:4(S:0-1)|(null)'; echo 'big|2|64|gpu:h100:8|(null)'",
+    );
+    stand_in(
         "sbatch",
         r#"[[ $* = *--test-only* ]] && exit; [ -e ~/full -a -e ~/jobs ] && { cat ~/full >&2; exit 1; }; echo >> ~/jobs; echo Welcome; wc -l < ~/jobs"#,
     );
-    called(
+    stand_in(
         "squeue",
         "cat ~/queue || { echo 'slurm_load_jobs error: Invalid job id specified' >&2; exit 1; }",
     );
-    called("sacct", "cat ~/accounts");
+    stand_in("sacct", "cat ~/accounts");
     project.write("settings", &format!("ClusterName = a\n{settings}"));
     project
+}
+
+/// Writes each job file and runs its command line. Returns a transcript that is equal on all machines.
+pub(super) fn transcript(project: &Project, cases: &[(&str, &str)]) -> String {
+    let mut text = String::new();
+    for (job, command) in cases {
+        let ran = project.write("job.toml", job).sh(command);
+        let job: String = job.lines().map(|line| format!("| {}\n", line.trim())).collect();
+        let status = ran.code.unwrap();
+        text += &format!("{job}$ {command}\n{}{}[exit {status}]\n\n", ran.stdout, ran.stderr);
+    }
+    let directory = project.path("").display().to_string();
+    text.replace(&*quote(RANKWISE), "/bin/rankwise")
+        .replace(&directory.replace('\'', r"'\''"), "/project/")
+        .replace(&directory, "/project/")
+}
+
+#[test]
+fn batch_scripts() {
+    let project = with_slurm("", "MaxArraySize = 3");
+    project.write("env.sh", "");
+    let cases = [
+        ("command = 'true'", "rankwise submit --dry-run job.toml --run-dir /run/a"),
+        (
+            "name = 'my \"first\" #1'
+             command = 'echo --rate {rate} \"two words\"'
+             source = 'env.sh'
+             modules = ['cuda', 'openmpi']
+             sweep.rate = [1, 2, 3, 4]
+             at-once = 2
+             attempts = 3
+             scheduler.options = ['--gres=nic:1', '-d afterok:9', '--mail-type=FAIL']
+             [resources]
+             ranks = 6
+             cores-per-rank = 8
+             gpus-per-rank = 1
+             gpu-type = 'h100'
+             memory = '32G'
+             time = '1d2h'
+             account = 'lab'",
+            "rankwise submit --dry-run job.toml --run-dir '/run/100% b'",
+        ),
+        (
+            "command = 'true'\nscheduler.options = ['--gpus-per-node=8', '--hint=multithread']",
+            "rankwise submit --dry-run job.toml --run-dir /run/c -p big --exclusive -g 1 --cores-per-rank 4",
+        ),
+    ];
+    insta::assert_snapshot!(transcript(&project, &cases));
+}
+
+#[test]
+fn refusals() {
+    let project = with_slurm("", "");
+    let submit = "rankwise submit job.toml";
+    let cases = [
+        ("command = 'true'\nscheduler.options = '--mem=1G'", submit),
+        ("command = 'true'\nscheduler.options = 'hold'", submit),
+        ("command = 'true'\nscheduler.options = '-m abe -M a@b'", submit),
+        ("command = 'true'", "rankwise run job.toml --nodes 2"),
+        ("command = 'true'", "rankwise run job.toml -n 1000000"),
+        ("command = 'true'", "SLURM_JOB_ID=7 rankwise run job.toml"),
+        (
+            "command = 'true'\ncontainer = { image = 'a#b', runtime = 'pyxis' }",
+            "rankwise run job.toml",
+        ),
+        ("command = 'true'", "PATH= \"$(type -P rankwise)\" submit job.toml"),
+    ];
+    let mut text = transcript(&project, &cases);
+
+    project.program("sbatch", "echo 'sbatch: error: Invalid qos specification' >&2; exit 1");
+    project.program(
+        "sinfo",
+        "printf '%s\\n' 'cpu*|1|8|(null)|x' 'a100|1|8|gpu:4|x' 'h100|1|8|gpu:4|x'",
+    );
+    let cases = [
+        ("command = 'true'\nresources.qos = 'fast'", submit),
+        ("command = 'true'", "rankwise submit job.toml --each-node 'n[1-2]'"),
+        ("", "rankwise shell"),
+    ];
+    text += &transcript(&project, &cases);
+    insta::assert_snapshot!(text);
 }
 
 fn directives(scripts: &str, name: &str) -> Vec<String> {
@@ -133,12 +220,12 @@ fn a_job_that_the_queue_has_forgotten_is_lost_whatever_accounting_says() {
 
 #[test]
 fn a_scheduler_that_does_not_answer_or_is_another_clusters_loses_nothing() {
-    for trouble in [
+    for fault in [
         "echo 'ClusterName = b' > settings",
         "echo 'echo Unable to contact slurm controller >&2; exit 1' > bin/squeue",
     ] {
         let project = with_slurm("command = 'true'", "");
-        let ran = project.sh(&format!("rankwise submit job.toml >&2; {trouble}; sed -i '1i #!/bin/sh' bin/squeue; rankwise status --json"));
+        let ran = project.sh(&format!("rankwise submit job.toml >&2; {fault}; sed -i '1i #!/bin/sh' bin/squeue; rankwise status --json"));
         assert_eq!(
             (ran.column("tasks", "state"), ran.column("findings", "code")),
             (vec!["pending".into()], vec!["scheduler-silent".into()])

@@ -56,10 +56,10 @@ fn a_sweep_shares_an_allocation_whatever_it_was_asked_for_with() {
         project
             .ok("salloc -Q -N2 -n2 -c2 --gpus-per-task=4 --mem-per-cpu=10 rankwise run job.toml");
         let logs: Vec<_> = project.tasks()[..4].iter().map(|task| task.log()).collect();
-        let seats: HashSet<_> =
+        let slots: HashSet<_> =
             logs.iter().map(|log| (log.split(' ').next(), log.split(' ').nth(2))).collect();
         assert!(
-            seats.len() == 4 && logs.iter().all(|log| log.matches(',').count() == 1),
+            slots.len() == 4 && logs.iter().all(|log| log.matches(',').count() == 1),
             "{logs:?}"
         );
 
@@ -137,8 +137,8 @@ fn ranks_of_another_node_on_the_same_machine_share_no_core() {
     Cluster::side_by_side(|cluster| {
         let project =
             Project::on(cluster, "command = 'sleep 3'\nresources = { ranks = 4, nodes = 2 }");
-        let said = project
+        let output = project
             .ok("rankwise submit job.toml; rankwise status --wait 2>&1; rankwise report 2>&1");
-        assert!(!said.contains("ranks 0-3"), "{said}");
+        assert!(!output.contains("ranks 0-3"), "{output}");
     });
 }

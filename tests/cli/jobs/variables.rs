@@ -121,6 +121,27 @@ fn a_command_that_fails_inside_a_source_file_is_shown_unless_the_file_handles_it
 }
 
 #[test]
+fn messages_about_source_files_and_modules() {
+    let project = Project::here("command = 'true'\nsource = 'env.sh'\nmodules = ['cuda']");
+    let mut table = String::new();
+    for script in [
+        "module() { return 3; }",
+        "echo starting; return 4",
+        "exit 0",
+        "no-such-conda activate 2>/dev/null",
+        "module() { :; }\nfalse\n(exit 2)\ntrue",
+    ] {
+        project.write("env.sh", script).sh("rankwise run job.toml");
+        let task = project.task();
+        let reason = task.0["reason"].as_str().unwrap_or("none");
+        table += &format!("env.sh: {script:?}\nreason: {reason}\nlog:\n{}\n", task.log());
+    }
+    let directory = project.path("").display().to_string();
+    let table = table.replace(&directory.replace('\'', r"'\''"), "/project/");
+    insta::assert_snapshot!(table.replace(&directory, "/project/"));
+}
+
+#[test]
 fn the_errors_of_a_source_file_start_the_log_and_are_no_metrics() {
     let project = Project::here(
         "command = 'echo 7'\nsource = 'env.sh'\nmetrics.n = { pattern = '(\\d+)', take = 'min' }",

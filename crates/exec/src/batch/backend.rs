@@ -12,7 +12,7 @@ use rankwise_model::hardware::CpuSet;
 use rankwise_model::job::TaskShape;
 use rankwise_placement::{EnvChanges, LaunchContext, MAX_LOCAL_RANKS};
 
-use super::machine::Machine;
+use super::machine::{self, Machine};
 use super::resource_request::{ResourceRequest, Sharing};
 use super::slots::{Slot, Slots};
 use crate::error::{Error, Result};
@@ -175,7 +175,7 @@ impl Backend {
     /// Returns a warning if this machine is smaller than a task.
     pub(crate) fn shortage(&self, shape: TaskShape) -> Option<Finding> {
         let Self::Machine(machine) = self else { return None };
-        machine.shortage(shape)
+        machine::shortage(shape, machine.capacity(), host_name())
     }
 
     /// Drops from a request the GPUs that this machine does not have.
