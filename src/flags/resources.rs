@@ -90,12 +90,7 @@ impl ResourceFlags {
 
 impl LimitFlags {
     pub fn overrides(&self) -> JobOverrides {
-        let all = [
-            ("time", self.time.map(|time| time.to_string())),
-            ("memory", self.memory.map(|memory| memory.to_string())),
-            ("partition", self.partition.clone()),
-            ("account", self.account.clone()),
-        ];
-        all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+        let Self { time, memory, partition, account } = self.clone();
+        JobOverrides { account, memory, partition, time }
     }
 }

@@ -14,8 +14,7 @@ use crate::remedy::{CUDA_MODULES, LIBRARY_PATH, conda_install, module_command, m
 
 /// Returns the command that leads to a GPU. A user cannot install a driver, only go where one is.
 fn get_gpu() -> &'static str {
-    let has_gpus = process_env().parse::<u32>("SLURM_GPUS_ON_NODE").is_some_and(|count| count > 0);
-    if scheduler::on_path().is_some() && !has_gpus {
+    if scheduler::on_path().is_some() && !scheduler::has_granted_gpus(&process_env()) {
         "rankwise shell"
     } else {
         "nvidia-smi || amd-smi list"

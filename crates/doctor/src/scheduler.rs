@@ -21,10 +21,7 @@ pub(crate) fn probe() -> Diagnosis {
         return Diagnosis::of([missing.with_advice(IMPACT, remedy), node]);
     };
     query(scheduler).unwrap_or_else(|error| {
-        // Of the lines that the scheduler has printed, the last one names the cause.
-        let message = error.to_string();
-        let last_line = message.rsplit("; ").next().unwrap_or_default();
-        let broken = Dependency::new(NAME, Status::Broken, last_line);
+        let broken = Dependency::new(NAME, Status::Broken, error.last_line());
         Diagnosis::of([broken.with_advice(IMPACT, scheduler.info().overview_command)])
     })
 }

@@ -13,7 +13,8 @@ impl<K, V> Default for Cache<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
-    /// Other threads wait while `compute` runs, so that no value is computed twice.
+    /// Returns the value for `key`. Other threads wait while `compute` runs, so that no value is
+    /// computed twice.
     pub fn get_or_compute(&self, key: K, compute: impl FnOnce() -> V) -> V {
         let mut values = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         values.entry(key).or_insert_with(compute).clone()

@@ -13,9 +13,6 @@ use crate::{Job, Places, Resources, Task, Text};
 impl Job {
     /// Changes resources for all tasks, whatever the job and its sweep say.
     pub fn apply_overrides(&mut self, overrides: JobOverrides) -> Result<(), String> {
-        for (name, value) in &overrides {
-            Resources::default().set(name, value)?;
-        }
         self.overrides.extend(overrides);
         self.check_resources()
     }

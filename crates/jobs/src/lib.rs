@@ -26,7 +26,6 @@ mod task;
 mod text;
 pub mod tool;
 pub mod torch;
-mod units;
 mod value;
 
 pub use background::Background;
@@ -36,9 +35,9 @@ pub use expandable::{Expandable, UnsetVariable};
 pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, read_text, resolve, schema};
 pub use job::{Job, Stage};
 pub use metric::{Metric, Take};
+pub use rankwise_model::job::{Memory, TimeLimit};
 pub use resources::{Capacity, Resources};
 pub use sweep::MAX_TASKS;
 pub use task::{Places, Task};
 pub use text::Text;
-pub use units::{Memory, TimeLimit};
 pub use value::Value;

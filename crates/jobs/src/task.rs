@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rankwise_model::bench::squarest;
-use rankwise_model::job::TaskShape;
+use rankwise_model::job::{JobOverrides, TaskShape};
 
 use crate::launcher::LauncherSetting;
 use crate::{Expandable, Job, Resources, Text, Value};
@@ -93,12 +93,13 @@ fn is_same_for_all(text: &Text) -> bool {
 impl<'a> Task<'a> {
     pub fn resources(&self) -> Resources {
         let mut resources = self.job.resources.clone();
-        let own = self.params.iter().map(|(name, value)| (*name, value.as_str()));
-        let overrides = self.job.overrides.iter().map(|(name, value)| (&**name, &**value));
-        for (name, value) in own.chain(overrides) {
-            // Every value was checked when the job was resolved or the override was applied.
-            let _ = resources.set(name, value);
+        for (name, value) in &self.params {
+            // Every value was checked when the job was resolved.
+            let _ = resources.set(name, value.as_str());
         }
+        let JobOverrides { account, memory, partition, time } = self.job.overrides.clone();
+        let overrides = Resources { account, memory, partition, time, ..Resources::default() };
+        let resources = overrides.over(resources);
         if self.job.launcher == LauncherSetting::Torch {
             resources.with_a_rank_for_each_gpu()
         } else {

@@ -246,6 +246,8 @@ fn a_resume_keeps_the_limits_of_the_one_before_and_the_users_dependency_is_joine
         ["time", "mem", "dependency"].map(|name| directives(&last, name)),
         [["04:00:00"], ["1G"], ["afterany:5,afterok:9"]]
     );
+    let header = project.read("run/batches/5.jsonl");
+    assert!(header.contains(r#""amendments":{"memory":"1G","time":"4h"}"#), "{header}");
     assert!(
         project.sh("rankwise resume run --time 5m").stderr.contains("uses up the whole time limit")
     );

@@ -9,7 +9,7 @@ pub(crate) struct ResourceRequest {
     pub sharing: Sharing,
 }
 
-/// Where other tasks may run at the same time as a task.
+/// The places where other tasks may run at the same time as a task.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sharing {
     /// Others may use the remaining cores and GPUs of the task's nodes.

@@ -8,6 +8,7 @@ use rankwise_jobs::scheduler::{self, Cluster};
 use rankwise_jobs::{Job, Places, shell};
 use rankwise_linux::process_env;
 use rankwise_model::env::Env;
+use rankwise_model::job::JobOverrides;
 
 use super::submit::{Submitter, read_cluster};
 use crate::error::{Error, Result};
@@ -23,7 +24,7 @@ pub fn session(mut job: Job, argv: &[String], has_terminal: bool) -> Result<Comm
     }
     Submitter::fit(&mut job)?;
     if requested_gpus(&job).is_none() {
-        set_resource(&mut job, "gpus-per-node", "1")?;
+        job.give_all_gpus(0, 1);
     }
 
     let task = job.task(0);
@@ -32,17 +33,16 @@ pub fn session(mut job: Job, argv: &[String], has_terminal: bool) -> Result<Comm
     // The values of `[env]` travel in other variables, since all users can read a command line.
     let mut holder_names = Vec::new();
     let mut holders = Env::default();
-    let mut env = process_env();
     for (name, text) in task.env(&places) {
         let holder = format!("RANKWISE_ENV_{name}");
         holders.set(&holder, shell::expansion(&text));
-        env.set(&holder, shell::expansion(&text));
         holder_names.push((name, holder));
     }
     let directory = std::env::current_dir()?;
     let script = session_script(&directory, &job.source, &modules, &holder_names, argv);
     let bash = ["/bin/bash".to_owned(), "-c".to_owned(), script];
     let array = scheduler::arrays(&job, &[0].into_iter().collect(), &cluster).remove(0);
+    let env = process_env().pairs().chain(holders.pairs()).collect();
     let mut command = scheduler.interactive(&job, &array, &bash, has_terminal, &env)?;
     command.envs(holders.pairs());
     Ok(command)
@@ -61,14 +61,13 @@ fn choose_gpu_partition(job: &mut Job, cluster: &Cluster) -> Result<()> {
     }
     match cluster.partitions_with_gpus()[..] {
         [] => Ok(()),
-        [only] => set_resource(job, "partition", only),
+        [only] => {
+            let overrides = JobOverrides { partition: Some(only.to_owned()), ..Default::default() };
+            job.apply_overrides(overrides).map_err(Error::Refused)
+        }
         ref several => Err(Error::Refused(format!(
             "the default partition has no GPUs, but several others do: {}. Choose one with -p.",
             several.join(", ")
         ))),
     }
-}
-
-fn set_resource(job: &mut Job, name: &str, value: &str) -> Result<()> {
-    job.apply_overrides([(name.into(), value.into())].into()).map_err(Error::Refused)
 }

@@ -36,7 +36,7 @@ pub(super) struct Dump {
     pub settings: ProcessSettings,
 }
 
-/// What a process inherits from its shell besides the variables.
+/// The settings that a process inherits from its shell besides the variables.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct ProcessSettings {
     /// The soft and the hard value of each of [`LIMITS`].

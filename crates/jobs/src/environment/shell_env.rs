@@ -15,7 +15,7 @@ use super::script::load_script;
 use super::transcript::Transcript;
 use crate::{Job, shell};
 
-/// What a shell would hand to a command: variables, resource limits and the umask.
+/// The variables, resource limits and umask that a shell would hand to a command.
 pub struct ShellEnv {
     variables: BTreeMap<OsString, OsString>,
     /// The limits and the umask, or `None` if they are this process's.
@@ -27,7 +27,7 @@ pub struct ShellEnv {
 #[derive(Debug, Clone)]
 pub struct LoadError {
     pub reason: String,
-    /// What the shell printed. It can quote a line with a token, so only the user may see it.
+    /// The shell's output. It can quote a line with a token, so only the user may see it.
     pub shell_output: Vec<u8>,
 }
 

@@ -21,7 +21,7 @@ pub(super) struct Transcript {
 }
 
 impl Transcript {
-    /// `read_line` returns a line of a file by its number.
+    /// Separates the reports from the text. `read_line` returns a line of a file by its number.
     pub(super) fn parse(stderr: &[u8], read_line: impl Fn(&str, u32) -> Option<String>) -> Self {
         let mut text = Vec::new();
         let mut failed_step = None;

@@ -13,11 +13,11 @@ pub(super) enum Choice {
     /// srun starts the command once, only so that it runs in its pyxis container.
     SrunOnce,
     Mpirun(Search),
-    /// Without an mpirun, rankwise starts the ranks itself.
+    /// mpirun starts the ranks if there is one, and otherwise rankwise does.
     MpirunOrDirect(Search),
 }
 
-/// Which mpirun to look for.
+/// The way to pick an mpirun from those that are installed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Search {
     /// Take the mpirun of the MPI that the program is linked against.

@@ -56,7 +56,7 @@ impl LauncherFinder {
         self.on_path("mpirun").or_else(|| self.on_path("mpiexec"))
     }
 
-    /// Returns `None` if there is no mpirun, unless `program` is linked against an MPI.
+    /// Looks for an mpirun. Finding none is an error only if `program` is linked against an MPI.
     pub(super) fn mpirun(
         &self,
         search: Search,

@@ -63,7 +63,8 @@ pub struct InstalledMpirun {
 }
 
 impl InstalledMpirun {
-    /// `hosts` is empty on a single machine. If rankwise binds the ranks, the launcher must not.
+    /// Returns the command line up to the program. `hosts` is empty on a single machine. If rankwise
+    /// binds the ranks, the launcher is told not to.
     pub(super) fn argv(
         &self,
         shape: TaskShape,

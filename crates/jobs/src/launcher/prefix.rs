@@ -19,7 +19,7 @@ pub struct LaunchPrefix {
 
 const DIRECT: LaunchPrefix = LaunchPrefix { launcher: LauncherKind::Direct, argv: Vec::new() };
 
-/// Where one attempt of a task is to run.
+/// One attempt of a task, with the nodes and the launchers that it can use.
 pub struct TaskLaunch<'a> {
     pub job: &'a Job,
     pub finder: &'a LauncherFinder,

@@ -2,10 +2,13 @@
 //!
 //! Every size is spelled out, since what srun inherits from its job differs from release to release.
 
+use std::process::Command;
+
 use rankwise_model::bench::MpiFamily;
 use rankwise_model::env::Env;
 use rankwise_model::job::TaskShape;
 
+use crate::environment::ShellEnv;
 use crate::scheduler::steps::{gres_option, srun_prints};
 pub use crate::scheduler::steps::{signal_step, stop_own_step, stop_step};
 
@@ -17,7 +20,8 @@ pub(super) struct Step<'a> {
 }
 
 impl Step<'_> {
-    /// Without `cores_per_rank`, the ranks get all of the job's cores on their nodes.
+    /// Returns the srun command for the ranks. Without `cores_per_rank`, they get all of the job's
+    /// cores on their nodes.
     pub(super) fn argv_for_ranks(
         &self,
         shape: TaskShape,
@@ -43,7 +47,8 @@ impl Step<'_> {
         argv
     }
 
-    /// Starts one process on each node, which takes nothing from the ranks and outlives its peers.
+    /// Returns the srun command for one process on each node. Such a process takes nothing from the
+    /// ranks, and outlives its peers.
     pub(super) fn argv_for_agents(&self) -> Vec<String> {
         let mut argv = self.argv(self.hosts.len() as u32, None);
         let options =
@@ -88,6 +93,19 @@ pub fn is_step_option(name: &str) -> bool {
                             DISTRIBUTION OVERLAP EXACT WHOLE LABELIO THREADS_PER_CORE HINT";
     let Some(option) = name.strip_prefix("SLURM_") else { return name == "SRUN_CPUS_PER_TASK" };
     option == "GPUS" || PREFIXES.split(' ').any(|prefix| option.starts_with(prefix))
+}
+
+/// Tells whether `env` has the effect of `srun --label`.
+pub fn labels_output(env: &Env) -> bool {
+    env.has("SLURM_LABELIO")
+}
+
+/// Passes the job's CPUs per task on to an srun that `command` runs. In Slurm 22.05 and 23.02, srun
+/// does not inherit them.
+pub fn pass_on_cpus_per_task(env: &ShellEnv, command: &mut Command) {
+    if let Some(cpus) = env.get("SLURM_CPUS_PER_TASK") {
+        command.env("SRUN_CPUS_PER_TASK", cpus);
+    }
 }
 
 /// Tells whether `env` makes srun withhold the environment, or copy its program to the nodes. A

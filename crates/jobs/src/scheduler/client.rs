@@ -10,12 +10,22 @@ use itertools::Itertools;
 pub enum Error {
     #[error("{0} is not on the PATH, so this machine does not seem to be part of a cluster")]
     Missing(String),
-    /// The text is the scheduler's own message, if it has printed one.
+    /// A command has failed, and has printed these lines on standard error.
+    #[error("{}", .0.join("; "))]
+    Failed(Vec<String>),
     #[error("{0}")]
     Refused(String),
 }
 
 impl Error {
+    /// Returns the message in short. Of a scheduler's own lines, the last one names the cause.
+    pub fn last_line(&self) -> String {
+        match self {
+            Self::Failed(lines) => lines.last().cloned().unwrap_or_default(),
+            other => other.to_string(),
+        }
+    }
+
     pub(super) fn no_job_id(program: &str, stdout: &str) -> Self {
         Self::Refused(format!("{program} printed {:?} instead of a job id", stdout.trim()))
     }
@@ -34,7 +44,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub fn retry<T>(call: impl Fn() -> Result<T>) -> Result<T> {
     for seconds in [1, 3] {
         match call() {
-            Err(Error::Refused(_)) => std::thread::sleep(Duration::from_secs(seconds)),
+            Err(Error::Failed(_) | Error::Refused(_)) => {
+                std::thread::sleep(Duration::from_secs(seconds))
+            }
             result => return result,
         }
     }
@@ -62,13 +74,12 @@ pub(super) fn run_ignoring(command: &mut Command, harmless: &[&str]) -> Result<S
     if !output.status.success() {
         let stderr = String::from_utf8_lossy(&output.stderr);
         let lines = stderr.lines().map(str::trim).filter(|line| !line.is_empty()).collect_vec();
-        let message = lines.join("; ");
-        log::debug!("{program} failed: {message}");
+        log::debug!("{program} failed: {lines:?}");
         if lines.is_empty() {
             return Err(Error::Refused(format!("{program} failed with {}", output.status)));
         }
         if !lines.iter().all(|line| harmless.iter().any(|phrase| line.contains(phrase))) {
-            return Err(Error::Refused(message));
+            return Err(Error::Failed(lines.into_iter().map(str::to_owned).collect()));
         }
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())

@@ -122,7 +122,7 @@ pub struct PartitionGpus {
     pub partition: Option<String>,
     pub is_default: bool,
     pub gpus: u32,
-    /// How many of the GPUs a job could get now.
+    /// The number of GPUs that a job could get now.
     pub idle: u32,
 }
 

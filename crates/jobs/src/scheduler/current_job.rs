@@ -2,12 +2,11 @@
 
 use itertools::Itertools;
 use rankwise_model::env::Env;
-use rankwise_model::hardware::is_same_host;
 use rankwise_model::job::QueuedJob;
 
 use super::interface::JobVariables;
 use super::registry::ALL;
-use super::{Allocation, CancelMode, Result, Scheduler, slurm};
+use super::{Allocation, CancelMode, Result, Scheduler};
 use crate::Capacity;
 
 #[derive(Clone)]
@@ -53,14 +52,4 @@ impl OwnJob {
     pub fn requeue(&self) -> Option<Result<()>> {
         self.scheduler.requeue(&self.env.element_id)
     }
-}
-
-/// Tells whether `host`, where a process has this environment, is a compute node. The scheduler may
-/// know it under another name than any in `nodes`.
-pub fn is_compute_node<'a>(
-    host: &str,
-    env: &Env,
-    mut nodes: impl Iterator<Item = &'a String>,
-) -> bool {
-    slurm::is_on_compute_node(env) || nodes.any(|node| is_same_host(node, host))
 }

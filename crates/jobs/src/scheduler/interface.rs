@@ -91,7 +91,7 @@ pub trait Scheduler: Sync {
     }
 }
 
-/// What a job's environment says about that job.
+/// The facts about a job that the scheduler puts into its environment.
 #[derive(Debug, Clone, Default)]
 pub struct JobVariables {
     pub id: String,

@@ -21,7 +21,7 @@ pub use allocation::{Allocation, SchedulerInfo};
 pub use arrays::{JobArray, Throttle, arrays};
 pub use client::{Error, Result, retry};
 pub use cluster::{Cluster, Node, PartitionGpus};
-pub use current_job::{OwnJob, is_compute_node};
+pub use current_job::OwnJob;
 pub use directive::Directive;
 pub use interface::Scheduler;
 pub use queue::{CancelMode, JobState, Queue};
@@ -29,3 +29,5 @@ pub(crate) use registry::user_directive;
 pub use registry::{choose, of, on_path, query_jobs, task_id};
 pub use script::BatchScript;
 pub(crate) use slurm::steps;
+// Only Slurm describes these things in the environment.
+pub use slurm::{granted_memory, has_granted_gpus, is_compute_node};

@@ -1,12 +1,13 @@
 //! A batch is a list of tasks that one process or one scheduler's job has taken on.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_with::SerializeDisplay;
+
+use super::{Memory, TimeLimit};
 
 /// One line of a batch's file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -37,8 +38,28 @@ pub struct BatchHeader {
     pub overrides: JobOverrides,
 }
 
-/// The resources that a `resume` has changed, by name.
-pub type JobOverrides = BTreeMap<String, String>;
+/// The resources that a `resume` has changed for all of its tasks.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobOverrides {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory: Option<Memory>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub partition: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<TimeLimit>,
+}
+
+impl JobOverrides {
+    /// Adds `later` overrides, which win over these.
+    pub fn extend(&mut self, later: Self) {
+        self.account = later.account.or(self.account.take());
+        self.memory = later.memory.or(self.memory);
+        self.partition = later.partition.or(self.partition.take());
+        self.time = later.time.or(self.time);
+    }
+}
 
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display,

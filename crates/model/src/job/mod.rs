@@ -6,6 +6,7 @@ mod code_version;
 mod outcome;
 mod status;
 mod tool;
+mod units;
 
 pub use attempt::{
     Attempt, AttemptEnd, AttemptEvent, AttemptStart, ControlRequest, Invocation, LogSpan, Scratch,
@@ -19,3 +20,4 @@ pub use code_version::{CodeDifference, CodeVersion, own_outputs};
 pub use outcome::{Cause, State, TaskOutcome};
 pub use status::{AttemptSummary, TaskStatus};
 pub use tool::{GpuTime, Tool, ToolResult, ToolVerdict};
+pub use units::{Memory, TimeLimit, parse_clock_time};

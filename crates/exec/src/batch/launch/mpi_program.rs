@@ -21,7 +21,7 @@ pub(super) enum MpiProgram {
 }
 
 impl MpiProgram {
-    /// Returns `None` also for a command that starts a launcher of its own.
+    /// Returns the first program that calls MPI, unless the command starts a launcher of its own.
     pub(super) fn find(command: &UserCommand) -> Option<Self> {
         let named = command.files_named_by(command.arguments);
         let scripts = named.programs.iter().chain(&named.scripts);

@@ -18,8 +18,8 @@ pub(super) struct SupervisedLaunch {
     pub frames_output: bool,
 }
 
-/// `argv` holds the arguments of `command` before their variables are expanded. Returns `None` if the
-/// command is not a launcher, or has an option that rankwise does not know.
+/// Inserts the supervisor into `argv`, which is `command` before its variables are expanded. Returns
+/// `None` if the command is not a launcher, or has an option that rankwise does not know.
 pub(super) fn supervise_ranks(
     plan: &LaunchPlan,
     command: &UserCommand,
@@ -45,7 +45,7 @@ pub(super) fn supervise_ranks(
     // Launchers also look in the working directory and beside themselves, and a supervisor does not.
     let program = shell::find_program(&rank_argv[0], command.workdir, env)?;
 
-    let frames_output = !handles_output(options, env) && !env.has("SLURM_LABELIO");
+    let frames_output = !handles_output(options, env) && !srun::labels_output(env);
     let mut spec = RankSpec {
         background: job.background,
         launcher_chunk_size: if frames_output { launcher.chunk_size() } else { None },

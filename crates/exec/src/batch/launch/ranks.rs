@@ -5,7 +5,7 @@ use std::process::Command;
 
 use itertools::Itertools;
 use rankwise_jobs::launcher::{
-    LaunchPrefix, LauncherKind, LauncherSetting, direct_env, handles_output,
+    LaunchPrefix, LauncherKind, LauncherSetting, direct_env, handles_output, srun,
 };
 use rankwise_jobs::{Expandable, Places, shell};
 use rankwise_model::bench::Scaling;
@@ -37,7 +37,7 @@ pub(crate) struct RankCommands {
 }
 
 impl RankCommands {
-    /// `attempt_dir` is the attempt's folder in the record.
+    /// Builds the commands for the attempt whose folder in the record is `attempt_dir`.
     pub(crate) fn new(plan: &LaunchPlan, places: &Places, attempt_dir: &Path) -> Result<Self> {
         let job = plan.task.job;
         let builder = Builder::new(plan, places, attempt_dir)?;
@@ -104,7 +104,7 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    /// Also creates the working directory, if that is the task's own.
+    /// Fills in the placeholders, and creates the working directory if that is the task's own.
     fn new(plan: &'a LaunchPlan, places: &Places, attempt_dir: &'a Path) -> Result<Self> {
         let task = plan.task;
         let workdir = task.path(&task.job.workdir, places);
@@ -202,10 +202,7 @@ impl<'a> Builder<'a> {
         command.current_dir(dir).env("PWD", &self.workdir).env(ATTEMPT_VARIABLE, self.attempt_dir);
         if launcher == LauncherKind::Direct {
             command.envs(direct_env(&plan.name, rank, self.process_count(launcher)).pairs());
-            // An srun in the command does not inherit the job's count in Slurm 22.05 and 23.02.
-            if let Some(cpus) = plan.shell_env().get("SLURM_CPUS_PER_TASK") {
-                command.env("SRUN_CPUS_PER_TASK", cpus);
-            }
+            srun::pass_on_cpus_per_task(plan.shell_env(), &mut command);
         }
         if job.is_under_pyxis() && plan.shape().gpus_per_node > Some(0) {
             for (name, default) in ENROOT_GPU_DEFAULTS {

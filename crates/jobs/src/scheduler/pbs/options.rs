@@ -5,7 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use crate::scheduler::{BatchScript, Directive, Error, JobArray, Result};
-use crate::{Job, Resources, shell};
+use crate::{Job, Memory, Resources, TimeLimit, shell};
 
 const MAX_NAME_LEN: usize = 64;
 
@@ -76,7 +76,7 @@ pub(super) fn for_interactive_job(job: &Job, array: &JobArray) -> Vec<Directive>
 /// Returns the options for one task's resources, with a chunk for each node.
 fn for_task(job: &Job, JobArray { resources, shape, .. }: &JobArray) -> Vec<Directive> {
     let cores = shape.cores_per_rank.unwrap_or(1).saturating_mul(shape.ranks_per_node);
-    let mebibytes = resources.memory.and_then(|memory| memory.mebibytes());
+    let mebibytes = resources.memory.and_then(Memory::mebibytes);
     let select = [
         Some(format!("select={}:ncpus={cores}:mpiprocs={}", shape.nodes, shape.ranks_per_node)),
         shape.gpus_per_node.filter(|&gpus| gpus > 0).map(|gpus| format!("ngpus={gpus}")),
@@ -84,19 +84,25 @@ fn for_task(job: &Job, JobArray { resources, shape, .. }: &JobArray) -> Vec<Dire
         resources.constraint.clone(),
         resources.node_name.as_ref().map(|name| format!("host={name}")),
     ];
-    let takes_all_memory = resources.memory.is_some() && mebibytes.is_none();
+    let takes_all_memory = resources.memory == Some(Memory::ALL);
     let sharing = if resources.is_exclusive() || takes_all_memory { ":exclhost" } else { "" };
     let user_sets_place = job.scheduler_options.iter().flat_map(resource_names).contains(&"place");
     let mut options = Directive::list([
         ("-N", Some(portable_name(&job.name))),
         ("-l", Some(select.into_iter().flatten().join(":"))),
         ("-l", (!user_sets_place).then(|| format!("place=scatter{sharing}"))),
-        ("-l", resources.time.map(|time| format!("walltime={}", time.for_pbs()))),
+        ("-l", resources.time.map(walltime)),
         ("-q", resources.partition.clone()),
         ("-A", resources.account.clone()),
     ]);
     options.push(Directive::flag("-V"));
     options
+}
+
+/// PBS has no days. It gets whole minutes as Slurm does, so that a limit means the same under both.
+fn walltime(time: TimeLimit) -> String {
+    let minutes = time.allocated().as_secs() / 60;
+    format!("walltime={:02}:{:02}:00", minutes / 60, minutes % 60)
 }
 
 /// Turns a job's name into one that every release of PBS accepts.

@@ -7,12 +7,11 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
-use rankwise_model::job::{Cause, QueuedJob, SchedulerKind};
+use rankwise_model::job::{Cause, QueuedJob, SchedulerKind, parse_clock_time};
 
 use super::attributes::{Object, parse_jobs};
 use crate::scheduler::client::run_ignoring;
 use crate::scheduler::{CancelMode, JobState, Queue, Result};
-use crate::units::slurm_seconds;
 
 const MAX_IDS_PER_CALL: usize = 1000;
 /// A command fails with these messages if one of its jobs is gone, but still handles the others.
@@ -45,11 +44,11 @@ fn array_index(job: &Object) -> Option<u32> {
 }
 
 fn walltime_limit(job: &Object) -> Option<u32> {
-    slurm_seconds(job.get("Resource_List.walltime")?)
+    parse_clock_time(job.get("Resource_List.walltime")?)
 }
 
 fn walltime_used(job: &Object) -> Option<u32> {
-    slurm_seconds(job.get("resources_used.walltime")?)
+    parse_clock_time(job.get("resources_used.walltime")?)
 }
 
 fn has_reached_limit(job: &Object) -> bool {

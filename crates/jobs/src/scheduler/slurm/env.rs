@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use rankwise_model::env::Env;
+use rankwise_model::hardware::is_same_host;
 
 use crate::scheduler::client::describes_placement;
 use crate::scheduler::interface::JobVariables;
@@ -34,8 +35,26 @@ pub(super) fn is_job_id(text: &str) -> bool {
     text.parse::<u32>().is_ok()
 }
 
-pub(in crate::scheduler) fn is_on_compute_node(env: &Env) -> bool {
-    env.has("SLURMD_NODENAME")
+/// Tells whether `host`, where a process has this environment, is a compute node. Slurm may know it
+/// under another name than any in `nodes`.
+pub fn is_compute_node<'a>(
+    host: &str,
+    env: &Env,
+    mut nodes: impl Iterator<Item = &'a String>,
+) -> bool {
+    env.has("SLURMD_NODENAME") || nodes.any(|node| is_same_host(node, host))
+}
+
+/// Returns the bytes of memory that the job has on this node, if its environment says so.
+pub fn granted_memory(env: &Env) -> Option<u64> {
+    let number = |name| env.parse::<u64>(name).filter(|&number| number > 0);
+    let by_cpus = || number("SLURM_MEM_PER_CPU")?.checked_mul(number("SLURM_CPUS_ON_NODE")?);
+    Some(number("SLURM_MEM_PER_NODE").or_else(by_cpus)?.saturating_mul(1 << 20))
+}
+
+/// Tells whether the environment says that the job has GPUs on this node.
+pub fn has_granted_gpus(env: &Env) -> bool {
+    env.parse::<u32>("SLURM_GPUS_ON_NODE").is_some_and(|count| count > 0)
 }
 
 pub(super) fn job_env(env: &Env) -> Option<JobVariables> {
@@ -44,7 +63,7 @@ pub(super) fn job_env(env: &Env) -> Option<JobVariables> {
     Some(JobVariables {
         id: id.to_owned(),
         element_id: element.map_or(id.to_owned(), |(array, index)| format!("{array}_{index}")),
-        is_single_local_node: is_on_compute_node(env)
+        is_single_local_node: env.has("SLURMD_NODENAME")
             && env.parse("SLURM_JOB_NUM_NODES") == Some(1),
         node_file: None,
     })

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-pub(super) use env::is_on_compute_node;
+pub use env::{granted_memory, has_granted_gpus, is_compute_node};
 use rankwise_model::env::Env;
 use rankwise_model::job::{QueuedJob, SchedulerKind};
 
@@ -136,7 +136,7 @@ impl Scheduler for Slurm {
         Some(run(env::command("scontrol").args(["requeue", element_id])).map(drop))
     }
 
-    /// With cgroups, Slurm signals only the ranks.
+    /// Slurm signals only the ranks if it tracks processes with cgroups.
     fn signals_all_processes(&self) -> Result<bool> {
         let tracking = cluster::config()?.remove("ProctrackType").unwrap_or_default();
         Ok(["proctrack/linuxproc", "proctrack/pgid"].contains(&tracking.as_str()))

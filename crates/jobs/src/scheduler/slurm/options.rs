@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::steps::gres_option;
 use crate::scheduler::{BatchScript, Directive, JobArray};
-use crate::{Job, shell};
+use crate::{Job, Memory, TimeLimit, shell};
 
 /// The options that rankwise sets itself, and what the user writes instead.
 const RESERVED: [(&[&str], &str); 18] = [
@@ -99,8 +99,8 @@ fn for_task(job: &Job, array: &JobArray, user_options: &mut Vec<Directive>) -> V
         ("--cpus-per-task", shape.cores_per_rank.map(|cores| cores.to_string())),
         ("--threads-per-core", counts_cores.then(|| "1".to_owned())),
         ("--gres", merge(&["--gres"], gpus, user_options)),
-        ("--mem", resources.memory.map(|memory| memory.for_slurm())),
-        ("--time", resources.time.map(|time| time.for_slurm())),
+        ("--mem", resources.memory.map(format_memory)),
+        ("--time", resources.time.map(format_time)),
         ("--partition", resources.partition.clone()),
         ("--account", resources.account.clone()),
         ("--qos", resources.qos.clone()),
@@ -111,6 +111,16 @@ fn for_task(job: &Job, array: &JobArray, user_options: &mut Vec<Directive>) -> V
         options.push(Directive::flag("--exclusive"));
     }
     options
+}
+
+fn format_memory(memory: Memory) -> String {
+    if memory == Memory::ALL { "0".to_owned() } else { memory.to_string() }
+}
+
+fn format_time(time: TimeLimit) -> String {
+    let minutes = time.allocated().as_secs() / 60;
+    let days = if minutes < 1440 { String::new() } else { format!("{}-", minutes / 1440) };
+    format!("{days}{:02}:{:02}:00", minutes / 60 % 24, minutes % 60)
 }
 
 /// Joins our value and the user's into one list, since a second option would replace the first.
@@ -148,4 +158,35 @@ pub(super) fn script_line(option: &Directive) -> String {
         *value = format!("\"{}\"", value.replace('\\', r"\\").replace('"', "\\\""));
     }
     format!("#SBATCH {}", argument(&option))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_reach_slurm_in_its_one_clear_form() {
+        for (text, for_slurm) in [
+            ("2h", "02:00:00"),
+            ("1H 30M", "01:30:00"),
+            ("1.5h", "01:30:00"),
+            ("90s", "00:02:00"),
+            ("2d", "2-00:00:00"),
+            ("36:00:00", "1-12:00:00"),
+            ("1-12", "1-12:00:00"),
+            ("1-0:30", "1-00:30:00"),
+        ] {
+            let time: TimeLimit = text.parse().unwrap();
+            assert_eq!(format_time(time), for_slurm);
+            assert_eq!(time.to_string().parse(), Ok(time));
+        }
+    }
+
+    #[test]
+    fn all_memory_is_written_as_zero() {
+        assert_eq!(
+            ["1.5 gb", "all"].map(|text| format_memory(text.parse().unwrap())),
+            ["1536M", "0"]
+        );
+    }
 }

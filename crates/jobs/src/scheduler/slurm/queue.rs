@@ -4,14 +4,13 @@ use std::process::Command;
 use std::time::Duration;
 
 use itertools::Itertools;
-use rankwise_model::job::{Cause, QueuedJob, SchedulerKind};
+use rankwise_model::job::{Cause, QueuedJob, SchedulerKind, parse_clock_time};
 
 use super::cluster;
 use super::env::{command, is_job_id};
 use crate::scheduler::client::run;
 use crate::scheduler::{CancelMode, Error, JobState, Queue, Result};
 use crate::sweep::Axis;
-use crate::units::slurm_seconds;
 
 /// This many job ids fit into one argument.
 const MAX_IDS_PER_CALL: usize = 8000;
@@ -19,7 +18,9 @@ const MAX_IDS_PER_CALL: usize = 8000;
 /// Runs squeue, which fails if it is given a single id that it does not know.
 fn run_squeue(squeue: &mut Command) -> Result<String> {
     match run(squeue) {
-        Err(Error::Refused(stderr)) if stderr.contains("Invalid job id") => Ok(String::new()),
+        Err(Error::Failed(lines)) if lines.iter().any(|line| line.contains("Invalid job id")) => {
+            Ok(String::new())
+        }
         result => result,
     }
 }
@@ -150,7 +151,7 @@ pub(super) fn time_left(job_id: &str) -> Result<Option<Duration>> {
     let Some([left]) = job_fields(job_id, ["TimeLeft"])? else { return Ok(None) };
     log::debug!("job {job_id} has TimeLeft={left}");
     // squeue prints INVALID for a job that is past its limit.
-    let seconds = if left == "INVALID" { Some(0) } else { slurm_seconds(&left) };
+    let seconds = if left == "INVALID" { Some(0) } else { parse_clock_time(&left) };
     Ok(seconds.map(|seconds| Duration::from_secs(seconds.into())))
 }
 

@@ -21,24 +21,10 @@ impl TimeLimit {
     pub fn allocated(self) -> Duration {
         Duration::from_secs(u64::from(self.seconds).next_multiple_of(60))
     }
-
-    /// Formats the limit for `sbatch --time`. Slurm counts minutes, and rounds up.
-    pub(crate) fn for_slurm(self) -> String {
-        let minutes = self.seconds.div_ceil(60);
-        let days = if minutes < 1440 { String::new() } else { format!("{}-", minutes / 1440) };
-        format!("{days}{:02}:{:02}:00", minutes / 60 % 24, minutes % 60)
-    }
-
-    /// Formats the limit as PBS's `walltime`, which has no days. It is rounded up to minutes too,
-    /// so that a limit means the same under both schedulers.
-    pub(crate) fn for_pbs(self) -> String {
-        let minutes = self.seconds.div_ceil(60);
-        format!("{:02}:{:02}:00", minutes / 60, minutes % 60)
-    }
 }
 
-/// Parses Slurm's `D-H`, `D-H:M`, `D-H:M:S`, `H:M:S` and `M:S`.
-pub(crate) fn slurm_seconds(text: &str) -> Option<u32> {
+/// Parses a time as schedulers write it: `D-H`, `D-H:M`, `D-H:M:S`, `H:M:S` or `M:S`.
+pub fn parse_clock_time(text: &str) -> Option<u32> {
     let (days, clock) = text.split_once('-').unwrap_or(("0", text));
     let parts: Vec<&str> = clock.split(':').collect();
     let units: &[u32] = match (text.contains('-'), parts.len()) {
@@ -73,7 +59,7 @@ impl FromStr for TimeLimit {
             let duration = span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
             u32::try_from(duration.as_secs() + i64::from(duration.subsec_nanos() > 0)).ok()
         };
-        let seconds = slurm_seconds(text).or_else(with_units).filter(|&seconds| seconds > 0);
+        let seconds = parse_clock_time(text).or_else(with_units).filter(|&seconds| seconds > 0);
         seconds.map(|seconds| Self { seconds }).ok_or_else(|| {
             format!(
                 "{text:?} is not a time. Write it like \"90s\", \"1h30m\", \"2d\" or \
@@ -96,15 +82,11 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub(crate) const ALL: Self = Self { mebibytes: 0 };
+    pub const ALL: Self = Self { mebibytes: 0 };
 
     /// Returns `None` for all of a node's memory.
-    pub(crate) fn mebibytes(self) -> Option<u32> {
+    pub fn mebibytes(self) -> Option<u32> {
         Some(self.mebibytes).filter(|&size| size > 0)
-    }
-
-    pub(crate) fn for_slurm(self) -> String {
-        if self.mebibytes == 0 { "0".to_owned() } else { self.to_string() }
     }
 
     /// Returns `None` for all of a node's memory.
@@ -154,24 +136,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn times_reach_slurm_in_its_one_clear_form() {
-        for (text, for_slurm) in [
-            ("2h", "02:00:00"),
-            ("1H 30M", "01:30:00"),
-            ("1.5h", "01:30:00"),
-            ("90s", "00:02:00"),
-            ("2d", "2-00:00:00"),
-            ("36:00:00", "1-12:00:00"),
-            ("1-12", "1-12:00:00"),
-            ("1-0:30", "1-00:30:00"),
-        ] {
-            let time: TimeLimit = text.parse().unwrap();
-            assert_eq!(time.for_slurm(), for_slurm);
-            assert_eq!(time.to_string().parse(), Ok(time));
-        }
-    }
-
-    #[test]
     fn a_time_that_can_be_read_two_ways_is_refused() {
         assert!("01:00".parse::<TimeLimit>().unwrap_err().contains(r#""01h00m" or "01m00s""#));
         for text in ["30", "0s", "-1h", "", "1 month", "99999999999:00:00", "soon"] {
@@ -181,10 +145,11 @@ mod tests {
 
     #[test]
     fn sizes_need_a_unit() {
-        let for_slurm = |text: &str| text.parse().map(Memory::for_slurm).unwrap_or_default();
+        let normalized =
+            |text: &str| text.parse().map_or(String::new(), |it: Memory| it.to_string());
         assert_eq!(
-            ["32G", "1.5 gb", "1TiB", "all", "4000", "-1G", "1X"].map(for_slurm),
-            ["32G", "1536M", "1024G", "0", "", "", ""]
+            ["32G", "1.5 gb", "1TiB", "all", "4000", "-1G", "1X"].map(normalized),
+            ["32G", "1536M", "1024G", "all", "", "", ""]
         );
     }
 }
