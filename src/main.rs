@@ -76,9 +76,9 @@ enum Command {
     #[command(name = rankwise_supervisor::SAMPLER_COMMAND, hide = true)]
     Sampler,
     #[command(name = rankwise_exec::TASK_COMMAND, hide = true)]
-    Task(job::inner::Task),
+    Task(job::hidden::TaskArgs),
     #[command(name = rankwise_exec::STAGING_AGENT_COMMAND, hide = true)]
-    Keeper(job::inner::StagingAgent),
+    StagingAgent(job::hidden::StagingAgentArgs),
     #[command(name = rankwise_jobs::environment::ENVIRONMENT_COMMAND, hide = true)]
     Environment,
     #[command(name = rankwise_supervisor::spec::RANK_COMMAND, hide = true)]
@@ -152,8 +152,8 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Shell(args) => job::shell::run(&args),
         Command::Supervisor(args) => commands::supervise::run(&args),
         Command::Sentinel => served(sentinel::serve()),
-        Command::Task(args) => job::inner::task(&args),
-        Command::Keeper(args) => job::inner::keeper(&args),
+        Command::Task(args) => job::hidden::task(&args),
+        Command::StagingAgent(args) => job::hidden::staging_agent(&args),
         Command::Environment => served(rankwise_jobs::environment::print_environment()),
         Command::Bench(args) => commands::bench::run(&args),
         Command::Hpl(args) => commands::hpl::run(&args),

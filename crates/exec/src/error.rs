@@ -1,4 +1,4 @@
-//! What can go wrong in a job's life.
+//! The errors of running, submitting and following a job.
 
 use std::path::Path;
 
@@ -16,18 +16,18 @@ pub enum Error {
     Staging(#[from] rankwise_staging::Error),
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    /// What was asked for cannot be done here. Nothing has been started.
+    /// The request cannot be met here, and nothing has been started. This counts as bad input.
     #[error("{0}")]
     Refused(String),
     #[error("{0}")]
     Failed(String),
-    #[error("another resume has just taken these tasks")]
-    Taken,
+    #[error("another rankwise resume has just taken these tasks")]
+    BatchTaken,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// Names the file that an error is about.
-pub(crate) fn about(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
+/// Returns a function that adds `path` to an I/O error.
+pub(crate) fn at_path(path: &Path) -> impl FnOnce(std::io::Error) -> Error {
     move |problem| Error::Failed(format!("{}: {problem}", path.display()))
 }

@@ -9,39 +9,40 @@ use rankwise_jobs::container::check_mountable;
 use rankwise_jobs::{Job, Places};
 use rankwise_process::{debug_log, own_program};
 use rankwise_record::{JobRecord, Location};
+use rankwise_staging::ScratchDir;
 
-use crate::error::{Error, Result, about};
+use crate::error::{Error, Result, at_path};
 
-/// A job and its record.
+/// One run of a job: the job as it was frozen at the start, and the run directory.
 pub struct JobRun {
     pub record: JobRecord,
     pub job: Job,
 }
 
 impl JobRun {
-    /// Freezes the job, so that what becomes of its files changes no task.
-    pub fn create(location: &Location, job: Job, arguments: Vec<String>) -> Result<Self> {
+    /// Creates the record and freezes the job in it, so that later edits of its files change no task.
+    pub fn create(location: &Location, job: Job, argv: Vec<String>) -> Result<Self> {
         let (Location::Under(path) | Location::In(path) | Location::Attempt(path)) = location;
         let path = std::path::absolute(path)?;
         if path.to_str().is_none_or(|text| text.contains(char::is_control)) {
             return Err(Error::Refused(format!(
-                "{path:?} cannot be named in a script; give another --run-dir"
+                "the run directory {path:?} has a character that a batch script cannot hold. Choose \
+                 another with --run-dir."
             )));
         }
         if job.is_under_pyxis() {
-            let mut mounted = [&*path, &job.here, Path::new(own_program())].into_iter();
-            mounted
-                .try_for_each(|path| check_mountable(&path.to_string_lossy()))
-                .map_err(Error::Refused)?;
+            for mounted in [&*path, &job.here, Path::new(own_program())] {
+                check_mountable(&mounted.to_string_lossy()).map_err(Error::Refused)?;
+            }
         }
-        let header = rankwise_record::recorder::header(arguments, None);
+        let header = rankwise_record::recorder::header(argv, None);
         Ok(Self {
             record: JobRecord::create(location, &header, &job, &job.env, &job.read_from)?,
             job,
         })
     }
 
-    /// To look at. It lacks the job's variables, which only its owner can read.
+    /// Opens a job for reading, without its `[env]`, which only the run's owner can read.
     pub fn open(record: JobRecord) -> Result<Self> {
         Ok(Self { job: record.job()?, record })
     }
@@ -59,19 +60,19 @@ impl JobRun {
         Ok(run)
     }
 
+    /// Returns the values of the placeholders that are the same for all tasks.
     pub(crate) fn places(&self) -> Places {
         let name = self.record.directory().file_name().unwrap_or_default();
         Places { run: name.to_string_lossy().into_owned(), ..Places::default() }
     }
 
-    /// For an attempt whose `{input}`, and maybe `{output}`, are in `scratch`.
-    pub(crate) fn places_of(&self, task: u32, attempt: u32, scratch: Option<&Path>) -> Places {
-        use rankwise_staging::ScratchDir;
+    /// Returns an attempt's folders. With staging, `{input}` and maybe `{output}` are in `scratch`.
+    pub(crate) fn attempt_places(&self, task: u32, attempt: u32, scratch: Option<&Path>) -> Places {
         let folder = self.record.attempt(task, attempt);
-        let for_output = scratch.filter(|_| self.job.stages_output());
+        let output_scratch = if self.job.stages_output() { scratch } else { None };
         Places {
             input: Some(scratch.map_or(folder.input(), ScratchDir::input_in)),
-            output: Some(for_output.map_or(folder.output(), ScratchDir::output_in)),
+            output: Some(output_scratch.map_or(folder.output(), ScratchDir::output_in)),
             checkpoint: Some(self.record.checkpoint(task)),
             ..self.places()
         }
@@ -92,5 +93,5 @@ impl JobRun {
 
 pub(crate) fn write_file(path: &Path, mode: u32, text: &str) -> Result<()> {
     let file = File::options().write(true).create(true).truncate(true).mode(mode).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(about(path))
+    file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(at_path(path))
 }

@@ -1,12 +1,14 @@
-//! A job's life.
+//! Runs, submits, follows and cancels the tasks of a job.
 //!
 //! ```text
-//! run ─────────────────────┐                   ┌─ a keeper on each node: scratch, in and out
-//! submit ─ queue ─ task ───┴─ drive ─ attempt ─┤
-//!                                              └─ launcher ─ bind ─ supervisor ─ the command
+//! login/             batch/                                  node/
+//! submit ─ queue ─── job-task ─┐                          ┌─ a staging agent on each node
+//!                    run ──────┴─ local scheduler ─ attempt
+//!                                                         └─ launcher ─ supervisor ─ command
 //! ```
 //!
-//! Every step is written to the record before it is taken, so `status` needs no process to be alive.
+//! Each folder is named after the place where its code runs, and `status/` runs anywhere. Every step
+//! is written to the record before it is taken, so `status` needs no process to be alive.
 
 mod batch;
 mod error;
@@ -16,8 +18,8 @@ mod node;
 mod status;
 mod subcommands;
 
-pub use batch::attempt::lifecycle::Finished;
-pub use batch::local_scheduler::{Event, Plan};
+pub use batch::attempt::FinishedAttempt;
+pub use batch::local_scheduler::{LocalScheduler, RunEvent};
 pub use batch::queued::run_queued_task;
 pub use error::{Error, Result};
 pub use job_run::JobRun;
@@ -25,7 +27,9 @@ pub use login::cancel::cancel;
 pub use login::shell::session;
 pub use login::submission::Submission;
 pub use login::submit::Submitter;
-pub use node::staging_agent::{Channel, keep};
+pub use node::protocol::RequestChannel;
+pub use node::staging_agent::run_staging_agent;
 pub use status::job_status::JobStatus;
 pub use status::unfinished::unfinished_jobs;
+pub use status::wait::wait_for_tasks;
 pub use subcommands::{STAGING_AGENT_COMMAND, TASK_COMMAND};

@@ -201,6 +201,12 @@ impl JobRecord {
         AttemptFolder::at(self.directory.join(format!("{TASKS_FOLDER}/{task}.{number}")))
     }
 
+    /// Returns the folders of the task's attempts, the oldest first.
+    pub fn attempt_folders(&self, task: u32) -> impl Iterator<Item = AttemptFolder> {
+        let folders = (1..).map(move |number| self.attempt(task, number));
+        folders.take_while(|folder| folder.path().exists())
+    }
+
     /// Creates the folder of the task's next attempt, and returns its number.
     pub fn claim_attempt(&self, task: u32) -> Result<u32, Error> {
         for number in 1.. {

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use rankwise_exec::{JobRun, cancel};
 use rankwise_report::state_counts;
 
-use super::show::{Format, follower, progress_bar, show};
+use super::progress::{progress_bar, status_updater};
+use super::show::{Format, show};
 use crate::exit::Exit;
 use crate::flags::{JsonFlag, RunFlags};
 use crate::output;
@@ -28,19 +29,19 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let run = JobRun::open(args.run.record_to_follow()?)?;
     let bar = progress_bar(run.job.task_count() as usize);
-    let mut follow = follower(&bar);
+    let mut update_bar = status_updater(&bar);
     let mut next_note = Instant::now() + FIRST_NOTE_AFTER;
-    let cancelled = cancel(&run, |survey| {
-        follow(survey);
+    let cancelled = cancel(&run, |status| {
+        update_bar(status);
         // Without a terminal there is no progress bar to show why it takes so long.
         if bar.is_hidden() && Instant::now() >= next_note {
-            let states = state_counts(&survey.tasks);
+            let states = state_counts(&status.tasks);
             output::note(format_args!("Waiting for the tasks to stop: {states}."));
             next_note = Instant::now() + BETWEEN_NOTES;
         }
     });
     bar.finish_and_clear();
-    let survey = cancelled?;
-    show(&survey, &survey.tasks, Format::of_flag(args.json.is_set()))?;
+    let status = cancelled?;
+    show(&status, &status.tasks, Format::of_flag(args.json.is_set()))?;
     Ok(Exit::Success)
 }

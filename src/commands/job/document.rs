@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 pub struct Document<'a> {
     name: &'a str,
     run_dir: &'a Path,
-    #[serde(serialize_with = "one_by_one")]
+    #[serde(serialize_with = "serialize_tasks")]
     tasks: (&'a JobRun, &'a [TaskStatus]),
     findings: Vec<Finding>,
 }
@@ -30,7 +30,7 @@ struct Task<'a> {
     hosts: &'a [String],
     started: Option<Timestamp>,
     seconds: Option<f64>,
-    /// For a task that is waiting, where they will be.
+    /// The output folder. For a pending task, this and `log` are the paths that it will get.
     output: PathBuf,
     log: PathBuf,
     code: Option<&'a CodeVersion>,
@@ -41,28 +41,26 @@ struct Task<'a> {
 }
 
 impl<'a> Document<'a> {
-    pub fn new(survey: &'a JobStatus, tasks: &'a [TaskStatus]) -> Self {
-        let findings = survey
-            .findings
-            .iter()
-            .cloned()
-            .chain(rankwise_analysis::task_findings(tasks))
-            .collect();
+    pub fn new(status: &'a JobStatus, tasks: &'a [TaskStatus]) -> Self {
+        let mut findings = Vec::from_iter(status.scheduler_warning.clone());
+        findings.extend(rankwise_analysis::task_findings(tasks));
         Self {
-            name: &survey.run.job.name,
-            run_dir: survey.run.record.directory(),
-            tasks: (survey.run, tasks),
+            name: &status.run.job.name,
+            run_dir: status.run.record.directory(),
+            tasks: (status.run, tasks),
             findings,
         }
     }
 }
 
-fn one_by_one<'a, S: Serializer>(
+/// Serializes one task at a time, so that a large sweep's document is never in memory as a whole.
+fn serialize_tasks<'a, S: Serializer>(
     &(run, tasks): &(&'a JobRun, &'a [TaskStatus]),
     out: S,
 ) -> Result<S::Ok, S::Error> {
     out.collect_seq(tasks.iter().map(|status| {
-        let (task, latest) = (run.job.task(status.index), status.latest.as_deref());
+        let task = run.job.task(status.index);
+        let latest = status.latest.as_deref();
         let folder = run.record.attempt(status.index, status.attempt());
         Task {
             index: status.index,

@@ -7,7 +7,7 @@ use rankwise_jobs::{STARTER, schema};
 use crate::exit::{BadInput, Exit};
 use crate::output;
 
-/// The starter's first line names it, for editors.
+/// The first line of the new job file points editors to this file.
 const SCHEMA_FILE: &str = "job.schema.json";
 
 #[derive(clap::Args)]
@@ -15,7 +15,7 @@ const SCHEMA_FILE: &str = "job.schema.json";
   rankwise init && rankwise run job.toml
   rankwise init --schema > job.schema.json")]
 pub struct Args {
-    /// The file to write; job.schema.json goes beside it, for editors
+    /// The file to write; job.schema.json is written beside it, for editors
     #[arg(default_value = "job.toml")]
     file: PathBuf,
 
@@ -30,13 +30,14 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         return output::print(&schema).map(|()| Exit::Success);
     }
     let name = args.file.display();
-    if !output::write_new(
-        &args.file,
-        &STARTER.replace("job.toml", &name.to_string().replace(char::is_control, " ")),
-    )? {
-        return Err(BadInput(format!("{name} exists already; name another file")).into());
+    let text = STARTER.replace("job.toml", &name.to_string().replace(char::is_control, " "));
+    if !output::write_new(&args.file, &text)? {
+        return Err(BadInput(format!(
+            "{name} exists already. To write another file, run: rankwise init FILE"
+        ))
+        .into());
     }
     output::write_new(&args.file.with_file_name(SCHEMA_FILE), &schema)?;
-    output::note(format_args!("Wrote {name}. Try it with rankwise run."));
+    output::note(format_args!("Wrote {name}. To try it, run: rankwise run {name}"));
     Ok(Exit::Success)
 }

@@ -13,7 +13,7 @@ use rankwise_model::job::TaskStatus;
 use crate::exit::BadInput;
 use crate::output;
 
-const WHOLE: Range<u64> = 0..u64::MAX;
+const WHOLE_LOG: Range<u64> = 0..u64::MAX;
 
 #[derive(Clone, Copy, PartialEq, Eq, Default)]
 pub struct Selection {
@@ -22,22 +22,24 @@ pub struct Selection {
 }
 
 pub fn print(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> anyhow::Result<()> {
-    check(run, tasks, selection)?;
+    check_selection(run, tasks, selection)?;
     let mut has_printed = false;
     for task in tasks {
         let folder = run.record.attempt(task.index, selection.attempt.unwrap_or(task.attempt()));
         let mut candidates = vec![folder.log()];
         if selection == Selection::default() {
-            candidates.extend(explanations(run, task, has_printed));
+            candidates.extend(fallback_logs(run, task, has_printed));
         }
         let Some(path) = candidates.into_iter().find(|path| path.exists()) else { continue };
-        let mut parts = vec![WHOLE];
+        let mut parts = vec![WHOLE_LOG];
         if let Some(rank) = selection.rank {
             parts = match folder.log_parts_of(rank)? {
                 Some(parts) => parts,
-                None if ranks(run, task) == Some(1) => Vec::from_iter((rank == 0).then_some(WHOLE)),
+                None if rank_count(run, task) == Some(1) => {
+                    Vec::from_iter((rank == 0).then_some(WHOLE_LOG))
+                }
                 None => anyhow::bail!(
-                    "the record of task {} does not say which rank printed each line; leave out --rank",
+                    "the record of task {} does not say which rank printed each line. Leave out --rank.",
                     task.index
                 ),
             };
@@ -58,31 +60,35 @@ pub fn print(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> anyhow
     Ok(())
 }
 
-/// Returns `None` for a command that starts its own ranks.
-fn ranks(run: &JobRun, task: &TaskStatus) -> Option<u32> {
+/// Returns the task's number of ranks, or `None` for a command that starts its own ranks.
+fn rank_count(run: &JobRun, task: &TaskStatus) -> Option<u32> {
     (run.job.launcher != LauncherSetting::None)
         .then(|| run.job.task(task.index).resources().rank_count())
 }
 
-fn check(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> Result<(), BadInput> {
+fn check_selection(
+    run: &JobRun,
+    tasks: &[TaskStatus],
+    selection: Selection,
+) -> Result<(), BadInput> {
     if let Some(attempt) = selection.attempt
         && tasks.iter().all(|task| task.attempts < attempt)
     {
-        return Err(BadInput(format!("there is no attempt {attempt}")));
+        return Err(BadInput(format!("no task has an attempt {attempt}")));
     }
     if let Some(rank) = selection.rank
-        && tasks.iter().all(|task| ranks(run, task).is_some_and(|ranks| ranks <= rank))
+        && tasks.iter().all(|task| rank_count(run, task).is_some_and(|ranks| ranks <= rank))
     {
         return Err(BadInput(format!("there is no rank {rank}; ranks count from 0")));
     }
     Ok(())
 }
 
-/// Where a task has no log, the scheduler's or the setup's says why. The setup's is printed once.
-fn explanations(run: &JobRun, task: &TaskStatus, has_printed: bool) -> Vec<PathBuf> {
-    let schedulers = task.job.iter().flat_map(|job| run.record.scheduler_logs(job));
-    let setups = (!has_printed && task.outcome.state.is_final()).then(|| run.record.setup_log());
-    schedulers.chain(setups).collect()
+/// Returns the logs that say why a task has none of its own: the scheduler's, and once the setup's.
+fn fallback_logs(run: &JobRun, task: &TaskStatus, has_printed: bool) -> Vec<PathBuf> {
+    let scheduler_logs = task.job.iter().flat_map(|job| run.record.scheduler_logs(job));
+    let setup_log = (!has_printed && task.outcome.state.is_final()).then(|| run.record.setup_log());
+    scheduler_logs.chain(setup_log).collect()
 }
 
 fn copy_to_stdout(path: &Path, parts: Vec<Range<u64>>) -> io::Result<()> {

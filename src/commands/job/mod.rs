@@ -2,9 +2,10 @@
 
 pub mod cancel;
 mod document;
+pub mod hidden;
 pub mod init;
-pub mod inner;
 mod logs;
+mod progress;
 pub mod resume;
 pub mod run;
 pub mod shell;

@@ -1,6 +1,6 @@
-//! `rankwise resume`: runs again what is over and did not succeed.
+//! `rankwise resume`: runs the tasks again that have ended without success.
 
-use rankwise_exec::{JobRun, JobStatus, Plan, Submitter};
+use rankwise_exec::{JobRun, JobStatus, LocalScheduler, Submitter};
 
 use super::show::{Format, show};
 use crate::exit::{BadInput, Exit};
@@ -15,11 +15,11 @@ pub struct Args {
     #[command(flatten)]
     run: RunFlags,
 
-    /// Run the tasks here [default: as they were run last]
+    /// Run the tasks here [default: run or submit them as last time]
     #[arg(long, conflicts_with = "submit")]
     here: bool,
 
-    /// Hand the tasks to the scheduler
+    /// Submit the tasks to the scheduler
     #[arg(long)]
     submit: bool,
 
@@ -32,32 +32,33 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let mut run = JobRun::open_to_run(args.run.record()?)?;
-    let survey = JobStatus::take(&run)?;
-    if let Some(finding) = survey.findings.first() {
+    let status = JobStatus::query(&run)?;
+    if let Some(finding) = &status.scheduler_warning {
         anyhow::bail!(
-            "which tasks are over cannot be told without the scheduler: {}",
+            "the scheduler did not say which tasks have ended, so nothing was resumed: {}",
             finding.message
         );
     }
-    let tasks = survey.to_resume();
+    let tasks = status.tasks_to_resume();
     if tasks.is_empty() {
-        output::note("Nothing to resume.");
-        return show(&survey, &survey.tasks, Format::of_flag(args.json.is_set()))
-            .map(|()| Exit::Success);
+        output::note("Nothing to resume: no task has ended without success.");
+        show(&status, &status.tasks, Format::of_flag(args.json.is_set()))?;
+        return Ok(Exit::Success);
     }
-    let (batch, was_submitted, mut amendments) =
-        (survey.next_batch, survey.was_submitted(), survey.amendments());
-    amendments.extend(args.limits.overrides());
-    run.job.apply_overrides(amendments).map_err(BadInput)?;
-    if args.submit || was_submitted && !args.here {
-        let submission = Submitter::check(&run.job, &tasks)?;
-        let mut round = submission.open(&run, batch)?;
-        round.set_up()?;
-        super::submit::submit(&run, &submission, round, args.json.is_set())
+    let batch = status.next_batch;
+    let submits = args.submit || status.was_submitted() && !args.here;
+    let mut overrides = status.overrides();
+    overrides.extend(args.limits.overrides());
+    run.job.apply_overrides(overrides).map_err(BadInput)?;
+    if submits {
+        let submitter = Submitter::check(&run.job, &tasks)?;
+        let mut submission = submitter.open(&run, batch)?;
+        submission.set_up()?;
+        super::submit::submit(&run, &submitter, submission, args.json.is_set())
     } else {
-        let plan = Plan::new(&mut run.job)?;
-        let mut round = plan.open(&run, batch, &tasks)?;
-        round.set_up()?;
-        super::run::drive(&run, &plan, round, &tasks, args.json.is_set())
+        let scheduler = LocalScheduler::new(&mut run.job)?;
+        let mut submission = LocalScheduler::open(&run, batch, &tasks)?;
+        submission.set_up()?;
+        super::run::run_tasks(&run, &scheduler, submission, &tasks, args.json.is_set())
     }
 }

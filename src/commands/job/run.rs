@@ -1,17 +1,18 @@
-//! `rankwise run`: runs a job here and now.
+//! `rankwise run`: runs a job on this machine or in the current allocation.
 
 use std::io::IsTerminal;
 
 use indicatif::ProgressBar;
 use rankwise_analysis::task_findings;
-use rankwise_exec::{Event, Finished, JobRun, JobStatus, Plan, Submission};
+use rankwise_exec::{FinishedAttempt, JobRun, JobStatus, LocalScheduler, RunEvent, Submission};
 use rankwise_model::finding::Code;
 use rankwise_model::job::{State, TaskList};
 use rankwise_model::run::Entry;
 use rankwise_record::{JobRecord, Samples};
 use rankwise_report::watch_summary;
 
-use super::show::{Format, exit_of, inspections, progress_bar, show};
+use super::progress::progress_bar;
+use super::show::{Format, describe_attempt, exit_of, show, tool_results};
 use crate::exit::Exit;
 use crate::flags::{JobFlags, JsonFlag, resolve};
 use crate::output;
@@ -35,123 +36,118 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let layers = args.job.layers(None)?;
     let mut described = resolve(&layers)?;
-    let plan = Plan::new(&mut described.job)?;
-    plan.check(&described.job)?;
+    let scheduler = LocalScheduler::new(&mut described.job)?;
+    scheduler.check(&described.job)?;
     let run =
         JobRun::create(&args.job.location(), described.job.clone(), rankwise_process::own_argv())?;
     let tasks = (0..run.job.task_count()).collect();
-    let mut round = plan.open(&run, 0, &tasks)?;
-    round.set_up()?;
+    let mut submission = LocalScheduler::open(&run, 0, &tasks)?;
+    submission.set_up()?;
     if !run.job.setup.is_empty() {
-        described.check_files().map_err(|problem| round.give_up(problem))?;
+        described.check_files().map_err(|problem| submission.abort(problem))?;
     }
-    drive(&run, &plan, round, &tasks, args.json.is_set())
+    run_tasks(&run, &scheduler, submission, &tasks, args.json.is_set())
 }
 
-/// A job of one task is a wrapper: it has the command's streams, and ends with its status.
-pub fn drive(
+/// Runs the tasks and prints how they have ended. With a job of one task, rankwise acts as a wrapper:
+/// it passes the command's streams through, and exits with the command's status.
+pub fn run_tasks(
     run: &JobRun,
-    plan: &Plan,
-    round: Submission,
+    scheduler: &LocalScheduler,
+    submission: Submission,
     tasks: &TaskList,
     json: bool,
 ) -> anyhow::Result<Exit> {
-    plan.shortages.iter().for_each(output::note);
-    let is_single = run.job.task_count() == 1;
-    let bar = if is_single { ProgressBar::hidden() } else { progress_bar(tasks.len()) };
-    if !is_single {
-        bar.suspend(|| {
-            output::note(format_args!(
-                "Running {} tasks in {}",
-                tasks.len(),
-                run.record.directory().display()
-            ))
-        });
+    for shortage in &scheduler.shortages {
+        output::note(shortage);
     }
-    let (mut last, mut have_all_succeeded) = (None, true);
+    let directory = run.record.directory();
+    let is_single = run.job.task_count() == 1;
+    let is_wrapper = is_single && !json;
+    let bar = if is_single {
+        ProgressBar::hidden()
+    } else {
+        output::note(format_args!("Running {} tasks in {}", tasks.len(), directory.display()));
+        progress_bar(tasks.len())
+    };
+    let mut last_attempt = None;
+    let mut has_failure = false;
     let mut has_lost_output = false;
-    let driven = plan.drive(round, tasks, is_single && !json, &mut |event| match event {
-        Event::Stopping => bar.suspend(|| output::note("Stopping, and saving the output.")),
-        Event::Finished(task) => {
-            if task.outcome.state != State::Succeeded {
-                bar.suspend(|| output::note(line(task)));
-                have_all_succeeded &= task.is_continued;
+    let result = scheduler.run(submission, tasks, is_wrapper, &mut |event| match event {
+        RunEvent::Stopping => {
+            bar.suspend(|| output::note("Stopping the running tasks, and saving their output."));
+        }
+        RunEvent::Finished(attempt) => {
+            if attempt.outcome.state != State::Succeeded {
+                bar.suspend(|| output::note(describe_attempt(&attempt)));
+                has_failure |= !attempt.is_continued;
             }
-            if let Some(why) = &task.echo_failure {
-                output::note(format_args!(
-                    "error: {why}; all output is in {}",
-                    task.folder.log().display()
-                ));
+            if let Some(error) = &attempt.echo_error {
+                let log = attempt.folder.log();
+                output::note(format_args!("error: {error}; all output is in {}", log.display()));
                 has_lost_output = true;
             }
-            bar.inc((!task.is_continued).into());
-            last = Some(task.clone());
+            if !attempt.is_continued {
+                bar.inc(1);
+            }
+            last_attempt = Some(attempt);
         }
     });
     bar.finish_and_clear();
 
-    let directory = run.record.directory();
     anyhow::ensure!(
         JobRecord::is_in(directory),
-        "the record in {} was deleted or moved",
+        "the run directory {} was deleted or moved while the job ran",
         directory.display()
     );
-    let survey = JobStatus::take(run)?;
-    match last.as_ref().filter(|_| is_single && !json) {
-        Some(task) => sum_up(&survey, task),
-        None => show(&survey, &survey.tasks, Format::of_flag(json))?,
+    let status = JobStatus::query(run)?;
+    match &last_attempt {
+        Some(attempt) if is_wrapper => print_summary(&status, attempt),
+        _ => show(&status, &status.tasks, Format::of_flag(json))?,
     }
-    Ok(match (driven?, last) {
+    Ok(match (result?, last_attempt) {
         (Some(signal), _) => Exit::Signal(signal),
-        (None, Some(task)) if is_single => match Exit::of_verdict(&task.outcome) {
+        (None, Some(attempt)) if is_single => match Exit::of_verdict(&attempt.outcome) {
             Exit::Success if has_lost_output => Exit::Failure,
             exit => exit,
         },
-        _ if have_all_succeeded => exit_of(&survey.tasks),
-        _ => Exit::Failure,
+        _ if has_failure => Exit::Failure,
+        _ => exit_of(&status.tasks),
     })
 }
 
-pub fn line(Finished { index, outcome, folder, is_continued, .. }: &Finished) -> String {
-    let next = if *is_continued { ", and gets another attempt" } else { "" };
-    let why = outcome.cause.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    format!("task {index} {}{why}{next}; see {}", outcome.state, folder.log().display())
-}
+/// The findings that rankwise makes about an attempt. The ranks have printed all others themselves.
+const ATTEMPT_FINDINGS: [Code; 7] = [
+    Code::MissingMetric,
+    Code::NameClash,
+    Code::ScratchKept,
+    Code::NoCheckpoint,
+    Code::AttemptsLeftOut,
+    Code::CodeChanged,
+    Code::InputChanged,
+];
 
-/// On standard error. The ranks have printed their own findings there already.
-fn sum_up(survey: &JobStatus, task: &Finished) {
+/// Prints the GPUs' summary, the findings and the metrics of a single task on standard error.
+fn print_summary(status: &JobStatus, attempt: &FinishedAttempt) {
     let mut gpus = Vec::new();
-    let _ = task.folder.entries().read(Samples::None, |entry| {
-        gpus.extend(if let Entry::Gpu(gpu) = entry { Some(*gpu) } else { None })
+    let _ = attempt.folder.entries().read(Samples::None, |entry| {
+        if let Entry::Gpu(gpu) = entry {
+            gpus.push(*gpu);
+        }
     });
     output::note_lines(&watch_summary(None, &gpus, std::io::stderr().is_terminal()));
-    let is_new = |code| {
-        matches!(
-            code,
-            Code::MissingMetric
-                | Code::NameClash
-                | Code::ScratchKept
-                | Code::NoCheckpoint
-                | Code::AttemptsLeftOut
-                | Code::CodeChanged
-                | Code::InputChanged
-        )
-    };
-    task_findings(&survey.tasks)
-        .iter()
-        .filter(|finding| is_new(finding.code))
-        .for_each(output::note);
-    for (name, value) in survey
-        .tasks
-        .iter()
-        .filter_map(|task| task.latest.as_ref())
-        .flat_map(|latest| &latest.metrics)
-    {
+    for finding in task_findings(&status.tasks) {
+        if ATTEMPT_FINDINGS.contains(&finding.code) {
+            output::note(finding);
+        }
+    }
+    let latest = status.tasks[0].latest.as_deref();
+    for (name, value) in latest.iter().flat_map(|latest| &latest.metrics) {
         // Debug gives an exponent where plain digits would be too many.
         output::note(format_args!("{name} = {}", format!("{value:?}").trim_end_matches(".0")));
     }
-    output::note_lines(&inspections(survey.run, &survey.tasks));
-    let seconds = survey.tasks.first().and_then(|task| task.latest.as_ref()?.seconds);
+    output::note_lines(&tool_results(status.run, &status.tasks));
+    let seconds = latest.and_then(|latest| latest.seconds);
     let time = seconds.map(|seconds| format!(", after {seconds:.3} s")).unwrap_or_default();
-    output::note(format_args!("Recorded in {}{time}", survey.run.record.directory().display()));
+    output::note(format_args!("Recorded in {}{time}", status.run.record.directory().display()));
 }

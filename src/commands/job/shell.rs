@@ -1,7 +1,6 @@
-//! `rankwise shell`: a shell on a GPU node.
+//! `rankwise shell`: opens a shell on a GPU node.
 
 use std::io::IsTerminal;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 
 use rankwise_exec::session;
@@ -23,7 +22,7 @@ pub struct Args {
     #[arg(value_name = "JOB.toml")]
     file: Option<PathBuf>,
 
-    /// Run this in place of a shell
+    /// Run this command in place of a shell
     #[arg(value_name = "COMMAND", last = true)]
     command: Vec<String>,
 
@@ -34,11 +33,11 @@ pub struct Args {
     resources: ResourceFlags,
 }
 
-/// It becomes the scheduler's own command, which gives the node back however it ends.
+/// Replaces this process with the scheduler's own command, which frees the node however it ends.
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let stand_in = Either::Long(vec![Scalar::Value(Value::Text("shell".to_owned()))]);
+    let placeholder = Either::Long(vec![Scalar::Value(Value::Text("shell".to_owned()))]);
     let flags = JobFile {
-        command: args.file.is_none().then_some(stand_in),
+        command: args.file.is_none().then_some(placeholder),
         resources: args.resources.resources(),
         ..JobFile::default()
     };
@@ -51,6 +50,6 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         ));
     }
     let mut command = session(job, &args.command, std::io::stdin().is_terminal())?;
-    let error = command.exec();
+    let error = rankwise_process::exec(&mut command);
     Ok(Exit::of_failed_start(command.get_program(), error))
 }

@@ -1,9 +1,9 @@
-//! How a run stands, for people.
+//! Prints the states of a job's tasks.
 
-use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use rankwise_analysis::task_findings;
-use rankwise_exec::{JobRun, JobStatus};
+use rankwise_exec::{FinishedAttempt, JobRun, JobStatus};
+use rankwise_jobs::Job;
 use rankwise_model::job::{State, TaskStatus};
 use rankwise_report::{gpu_times_table, state_counts, tasks_table};
 
@@ -11,36 +11,49 @@ use super::document::Document;
 use crate::exit::Exit;
 use crate::output;
 
-const MOST_ROWS: usize = 50;
+const MAX_ROWS: usize = 50;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Json,
-    /// Of a long list, the tasks that need a look.
-    Brief,
-    Whole,
+    /// A table of at most [`MAX_ROWS`] tasks, with those first that need attention.
+    ShortTable,
+    FullTable,
 }
 
 impl Format {
     pub fn of_flag(json: bool) -> Self {
-        if json { Self::Json } else { Self::Brief }
+        if json { Self::Json } else { Self::ShortTable }
     }
 }
 
-pub fn show(survey: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow::Result<()> {
-    if format == Format::Json {
-        return output::print_json(&Document::new(survey, tasks));
+/// Prints `tasks`, which are all or some of those in `status`.
+pub fn show(status: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow::Result<()> {
+    let rows = match format {
+        Format::Json => return output::print_json(&Document::new(status, tasks)),
+        Format::ShortTable => tasks.len().min(MAX_ROWS),
+        Format::FullTable => tasks.len(),
+    };
+    let JobRun { job, record } = status.run;
+    let mut text = table(job, tasks, rows);
+    if tasks.len() > rows {
+        text += &format!("... and {} more; see rankwise status --all\n", tasks.len() - rows);
     }
-    let (job, most) =
-        (&survey.run.job, if format == Format::Whole { usize::MAX } else { MOST_ROWS });
+    text += &tool_results(status.run, tasks);
+    text += &format!("Tasks of the job \"{}\": {}.\n", job.name, state_counts(tasks));
+    output::print(&format!("{text}Recorded in {}\n", record.directory().display()))?;
+    for finding in status.scheduler_warning.iter().chain(&task_findings(tasks)) {
+        output::note(finding);
+    }
+    Ok(())
+}
+
+fn table(job: &Job, tasks: &[TaskStatus], rows: usize) -> String {
     let by_urgency = |task: &&TaskStatus| {
         let state = task.outcome.state;
         (state == State::Pending, state == State::Succeeded, state == State::Cancelled, task.index)
     };
-    let shown = tasks
-        .iter()
-        .k_smallest_by_key(most.min(tasks.len()), by_urgency)
-        .sorted_by_key(|task| task.index);
+    let shown = tasks.iter().k_smallest_by_key(rows, by_urgency).sorted_by_key(|task| task.index);
     let parameters =
         job.parameter_names().chain((job.repeats() > 1).then_some("repeat")).collect_vec();
     let values = |status: &TaskStatus| {
@@ -52,43 +65,34 @@ pub fn show(survey: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
         };
         parameters.iter().map(value).collect()
     };
-    let mut text = tasks_table(
-        shown,
-        &parameters,
-        &job.metrics.keys().map(String::as_str).collect_vec(),
-        values,
-    );
-    if tasks.len() > most {
-        text += &format!("... and {} more, which status --all shows\n", tasks.len() - most);
-    }
-    text += &inspections(survey.run, tasks);
-    output::print(&format!(
-        "{text}{}: {}, in {}\n",
-        job.name,
-        state_counts(tasks),
-        survey.run.record.directory().display()
-    ))?;
-    survey.findings.iter().chain(&task_findings(tasks)).for_each(output::note);
-    Ok(())
+    let metrics = job.metrics.keys().map(String::as_str).collect_vec();
+    tasks_table(shown, &parameters, &metrics, values)
 }
 
-/// Of a single task all that its tool found, and of a sweep only where to look.
-pub fn inspections(run: &JobRun, tasks: &[TaskStatus]) -> String {
-    let inspected =
-        tasks.iter().filter_map(|task| Some((task, task.latest.as_ref()?.tool_result.as_ref()?)));
-    match (tasks.len(), inspected.collect_vec().as_slice()) {
-        (_, []) => String::new(),
-        (1, [(task, tool_result)]) => {
-            let reports = run.record.attempt(task.index, task.attempt()).reports();
-            format!(
-                "{}{}; the reports are in {}\n",
-                gpu_times_table(&tool_result.times),
-                tool_result.summary,
-                reports.display()
-            )
-        }
-        (_, [(_, first), ..]) => format!("status --task INDEX shows what {} found\n", first.tool),
-    }
+/// Returns all that the tool has found in a single task, or for several tasks where to look.
+pub fn tool_results(run: &JobRun, tasks: &[TaskStatus]) -> String {
+    let Some(result) = tasks.iter().find_map(|task| task.latest.as_ref()?.tool_result.as_ref())
+    else {
+        return String::new();
+    };
+    let [task] = tasks else {
+        return format!("To see what {} found, run: rankwise status --task INDEX\n", result.tool);
+    };
+    let reports = run.record.attempt(task.index, task.attempt()).reports();
+    let times = gpu_times_table(&result.times);
+    format!("{times}{}; the reports are in {}\n", result.summary, reports.display())
+}
+
+/// Returns one line on how an attempt has ended.
+pub fn describe_attempt(attempt: &FinishedAttempt) -> String {
+    let outcome = attempt.outcome.to_string();
+    let next = if attempt.is_continued { " It gets another attempt." } else { "" };
+    format!(
+        "Task {} {}.{next} Its log is {}",
+        attempt.task,
+        outcome.trim_end_matches('.'),
+        attempt.folder.log().display()
+    )
 }
 
 pub fn exit_of(tasks: &[TaskStatus]) -> Exit {
@@ -96,30 +100,5 @@ pub fn exit_of(tasks: &[TaskStatus]) -> Exit {
         Exit::Success
     } else {
         Exit::Failure
-    }
-}
-
-/// It draws only on a terminal.
-pub fn progress_bar(tasks: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{elapsed:>3} [{bar:24}] {pos}/{len} {wide_msg}")
-        .expect("it is valid");
-    let bar = ProgressBar::new(tasks as u64).with_style(style.progress_chars("=> "));
-    if !bar.is_hidden() {
-        bar.enable_steady_tick(std::time::Duration::from_secs(1));
-    }
-    bar
-}
-
-/// Shows a run that is waited for, and says once if the scheduler does not answer.
-pub fn follower(bar: &ProgressBar) -> impl FnMut(&JobStatus) {
-    let mut has_warned = false;
-    move |survey| {
-        bar.set_position(
-            survey.tasks.iter().filter(|task| task.outcome.state.is_final()).count() as u64
-        );
-        bar.set_message(state_counts(&survey.tasks));
-        if !std::mem::replace(&mut has_warned, !survey.findings.is_empty()) {
-            bar.suspend(|| survey.findings.iter().for_each(output::note));
-        }
     }
 }

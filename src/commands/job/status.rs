@@ -1,9 +1,10 @@
-//! `rankwise status`: how a job's tasks stand.
+//! `rankwise status`: shows the states of a job's tasks.
 
-use rankwise_exec::{JobRun, JobStatus};
+use rankwise_exec::{JobRun, JobStatus, wait_for_tasks};
 
 use super::logs::{self, Selection};
-use super::show::{Format, exit_of, follower, progress_bar, show};
+use super::progress::{progress_bar, status_updater};
+use super::show::{Format, exit_of, show};
 use crate::exit::{BadInput, Exit};
 use crate::flags::{JsonFlag, RunFlags};
 
@@ -16,11 +17,11 @@ pub struct Args {
     #[command(flatten)]
     run: RunFlags,
 
-    /// Wait until every task is over, and exit 1 unless all have succeeded
+    /// Wait until every task has ended, and exit 1 unless all have succeeded
     #[arg(short, long)]
     wait: bool,
 
-    /// Print what the tasks printed
+    /// Print the tasks' logs
     #[arg(short, long, conflicts_with = "json")]
     log: bool,
 
@@ -45,40 +46,36 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let run =
-        JobRun::open(if args.wait { args.run.record_to_follow()? } else { args.run.record()? })?;
+    let record = if args.wait { args.run.record_to_follow()? } else { args.run.record()? };
+    let run = JobRun::open(record)?;
     let count = run.job.task_count() as usize;
     let chosen = match args.task {
         Some(index) if index >= count => {
+            let last = count - 1;
             return Err(BadInput(format!(
-                "there is no task {index}; the tasks are 0 to {}",
-                count - 1
+                "there is no task {index}; the job has the tasks 0 to {last}"
             ))
             .into());
         }
         Some(index) => index..index + 1,
         None => 0..count,
     };
-    let survey = if args.wait {
+    let status = if args.wait {
         let bar = progress_bar(count);
-        JobStatus::wait(&run, chosen.start as u32..chosen.end as u32, follower(&bar))
-            .inspect(|_| bar.finish_and_clear())?
+        let wanted = chosen.start as u32..chosen.end as u32;
+        let status = wait_for_tasks(&run, wanted, status_updater(&bar))?;
+        bar.finish_and_clear();
+        status
     } else {
-        JobStatus::take(&run)?
+        JobStatus::query(&run)?
     };
-    let tasks = &survey.tasks[chosen];
+    let tasks = &status.tasks[chosen];
     if args.log {
         logs::print(&run, tasks, Selection { rank: args.rank, attempt: args.attempt })?;
+    } else if args.all && !args.json.is_set() {
+        show(&status, tasks, Format::FullTable)?;
     } else {
-        show(
-            &survey,
-            tasks,
-            if args.all && !args.json.is_set() {
-                Format::Whole
-            } else {
-                Format::of_flag(args.json.is_set())
-            },
-        )?;
+        show(&status, tasks, Format::of_flag(args.json.is_set()))?;
     }
     Ok(if args.wait { exit_of(tasks) } else { Exit::Success })
 }

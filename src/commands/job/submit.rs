@@ -1,4 +1,4 @@
-//! `rankwise submit`: hands a job to Slurm or PBS.
+//! `rankwise submit`: submits a job to Slurm or PBS.
 
 use rankwise_exec::{JobRun, JobStatus, Submission, Submitter};
 use rankwise_jobs::{Job, shell};
@@ -21,14 +21,14 @@ use crate::output;
   rankwise submit --each-node 'gpu[01-64]' -- rankwise check
   rankwise submit -n 8 -g 1 -t 2h -- ./app --out {output}")]
 pub struct Args {
-    /// Print the batch scripts, and submit and record nothing
+    /// Print the batch scripts, without submitting or recording anything
     #[arg(long)]
     dry_run: bool,
 
     #[command(flatten)]
     json: JsonFlag,
 
-    /// Run the job once on each of these nodes, as gpu[01-16], with all of the node for itself
+    /// Run the job once on each of these nodes, such as gpu[01-16], using the whole node
     #[arg(long, value_name = "HOSTLIST")]
     each_node: Option<HostList>,
 
@@ -44,15 +44,15 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if args.dry_run {
         return preview(args, &described.job, &tasks);
     }
-    let submission = Submitter::check(&described.job, &tasks)?;
+    let submitter = Submitter::check(&described.job, &tasks)?;
     let run =
         JobRun::create(&args.job.location(), described.job.clone(), rankwise_process::own_argv())?;
-    let mut round = submission.open(&run, 0)?;
-    round.set_up()?;
+    let mut submission = submitter.open(&run, 0)?;
+    submission.set_up()?;
     if !run.job.setup.is_empty() {
-        described.check_files().map_err(|problem| round.give_up(problem))?;
+        described.check_files().map_err(|problem| submission.abort(problem))?;
     }
-    submit(&run, &submission, round, args.json.is_set())
+    submit(&run, &submitter, submission, args.json.is_set())
 }
 
 fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
@@ -60,8 +60,8 @@ fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
         Location::Under(folder) => folder.join("RUN"),
         Location::In(directory) | Location::Attempt(directory) => directory,
     })?;
-    let submission = Submitter::preview(job, tasks);
-    let scripts = submission.scripts(job, &directory);
+    let submitter = Submitter::preview(job, tasks);
+    let scripts = submitter.scripts(job, &directory);
     if args.json.is_set() {
         output::print_json(&json!({"tasks": tasks.len(), "scripts": scripts}))?;
     } else {
@@ -72,31 +72,39 @@ fn preview(args: &Args, job: &Job, tasks: &TaskList) -> anyhow::Result<Exit> {
 
 pub fn submit(
     run: &JobRun,
-    submission: &Submitter,
-    round: Submission,
+    submitter: &Submitter,
+    submission: Submission,
     json: bool,
 ) -> anyhow::Result<Exit> {
-    let (mut printed, mut has_queued) = (Ok(()), false);
-    let submitted = submission.submit(round, |array, job| {
-        let Ok(job) = job.inspect_err(|why| output::note(format_args!("warning: {why}"))) else {
-            return;
-        };
-        has_queued = true;
-        let (count, plural) = (array.tasks.len(), if job.is_array { "s" } else { "" });
-        if !json && printed.is_ok() {
-            printed = output::print(&format!("Submitted {count} task{plural} as job {}\n", job.id));
+    let mut printed = Ok(());
+    let mut has_queued = false;
+    let submitted = submitter.submit(submission, |array, job| match job {
+        Ok(job) => {
+            has_queued = true;
+            let tasks = if job.is_array { "tasks" } else { "task" };
+            if !json && printed.is_ok() {
+                printed = output::print(&format!(
+                    "Submitted {} {tasks} as job {}\n",
+                    array.tasks.len(),
+                    job.id
+                ));
+            }
         }
+        Err(why) => output::note(format_args!("warning: a task was not submitted because {why}")),
     });
     let directory = run.record.directory().to_string_lossy();
     if json {
-        let survey = JobStatus::take(run)?;
-        show(&survey, &survey.tasks, Format::Json)?;
+        let status = JobStatus::query(run)?;
+        show(&status, &status.tasks, Format::Json)?;
     } else {
         output::note(format_args!("Recorded in {directory}"));
     }
     submitted.map_err(|error| {
-        anyhow::anyhow!("{error}; rankwise resume {} submits the rest", shell::quote(&directory))
+        anyhow::anyhow!("not all tasks were submitted because {error}. To submit the rest, run: rankwise resume {}", shell::quote(&directory))
     })?;
-    anyhow::ensure!(has_queued, "no node could take its task");
+    anyhow::ensure!(
+        has_queued,
+        "nothing was submitted, since none of the nodes could take its task"
+    );
     printed.map(|()| Exit::Success)
 }

@@ -127,7 +127,8 @@ fn job_state(record: JobRecord) -> Result<JobState, rankwise_exec::Error> {
     let with_env = JobRun::open_with_env(record.clone());
     let has_env = with_env.is_ok();
     let run = with_env.or_else(|_| JobRun::open(record))?;
-    let JobStatus { tasks, findings, .. } = JobStatus::take(&run)?;
+    let JobStatus { tasks, scheduler_warning, .. } = JobStatus::query(&run)?;
+    let findings = Vec::from_iter(scheduler_warning);
     Ok(JobState { job: run.job, has_env, tasks, findings })
 }
 

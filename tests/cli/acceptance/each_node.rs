@@ -19,7 +19,7 @@ fn a_dead_node_stops_no_other_and_is_not_tested() {
              trap 'scontrol update node=n3 state=resume 2>/dev/null' EXIT; scontrol update node=n3 state=drain reason=fan
              rankwise submit --each-node 'n[1-4]' job.toml >&2; rankwise status --wait >&2; rankwise report --json",
         );
-        assert!(ran.stderr.contains("not submitted: n3 is drain"), "{ran:?}");
+        assert!(ran.stderr.contains("not submitted because n3 is drain"), "{ran:?}");
         let nodes = &ran.json()["acceptance"];
         assert_eq!(
             (ran.code, &nodes["exclude"], &nodes["not_tested"]),

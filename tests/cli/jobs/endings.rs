@@ -1,10 +1,13 @@
 //! However a task on this machine ends, its state is true and `resume` does the rest.
+//!
+//! Each way of ending has one test here. The unit tests of `final_state`, `task_state` and `deadline`
+//! have their combinations.
 
 use serde_json::json;
 
 use super::Project;
 
-/// The second of three tasks waits, until there is a file `go`.
+/// Returns a job of three tasks, the second of which waits until there is a file `go`.
 fn stuck() -> Project<'static> {
     let project = Project::here(
         "command = 'work {index} {output}'\nrepeats = 3\nstage = { scratch = 'SCRATCH', output = true }",
@@ -19,18 +22,61 @@ fn stuck() -> Project<'static> {
 
 const START: &str = "rankwise run job.toml &>/dev/null & await test -s waiting";
 
+/// Replaces the cells of the tasks table's `time` column, whose width varies too.
+fn mask_times(output: &str) -> String {
+    let heading = output.lines().find(|line| line.starts_with("task ")).unwrap();
+    let column = heading.find("time").unwrap()..heading.find("loss").unwrap();
+    let mask = |line: &str| {
+        let mut line = line.to_owned();
+        if line.starts_with(' ') || line == heading {
+            let cell = line[column.clone()].trim();
+            let cell = if cell.starts_with(|c: char| c.is_ascii_digit()) { "TIME" } else { cell };
+            let cell = format!("{cell:<6}");
+            line.replace_range(column.clone(), &cell);
+        }
+        line + "\n"
+    };
+    output.lines().map(mask).collect()
+}
+
 #[test]
-fn a_command_that_exits_0_when_told_to_stop_has_not_succeeded() {
-    for (stop, status) in [
-        ("kill -INT $!", "130"),
-        ("kill -TERM $!", "143"),
-        ("kill -HUP $!", "129"),
-        ("rankwise cancel >/dev/null", "1"),
+fn run_and_status_say_how_each_task_has_ended() {
+    let project = Project::here(
+        "command = 'work {how}'\nsweep.how = ['well', 'mute', 'error', 'crash', 'wait', 'never']\n\
+         metrics.loss.pattern = 'loss=(.+)'",
+    );
+    project.program(
+        "work",
+        "case $1 in well) echo loss=0.25;; error) exit 3;; crash) kill -KILL $$;;
+         wait) trap 'await grep Stopping out; exit 0' TERM; touch waiting; sleep 600 & wait;; esac",
+    );
+    project.ok("rankwise run job.toml --run-dir run --no-bind --no-watch &> out &
+         await test -e waiting; kill -TERM $!; wait $!; echo exit status $? >> out");
+    let status = project.ok("rankwise status run 2>&1");
+    let output = format!(
+        "$ rankwise run\n{}\n$ rankwise status\n{}",
+        mask_times(&project.read("out")),
+        mask_times(&status)
+    );
+    insta::assert_snapshot!(output.replace(project.path("").to_str().unwrap(), ""));
+}
+
+#[test]
+fn a_command_that_exits_0_when_asked_to_stop_has_not_succeeded() {
+    for (stop, status, reason) in [
+        ("kill -INT $!", "130", "rankwise was stopped by SIGINT"),
+        ("kill -TERM $!", "143", "rankwise was stopped by SIGTERM"),
+        ("kill -HUP $!", "129", "rankwise was stopped by SIGHUP"),
+        ("rankwise cancel >/dev/null", "1", "the run was stopped with rankwise cancel"),
     ] {
         let project = stuck();
         assert_eq!(project.ok(&format!("{START}; {stop}; wait $!; echo $?")), status);
         project.assert_states("succeeded cancelled cancelled");
-        assert_eq!(project.read(project.tasks()[1].output("result")), "last\n");
+        let task = project.tasks().remove(1);
+        assert_eq!(
+            (task.text("reason"), &*project.read(task.output("result"))),
+            (reason, "last\n")
+        );
         assert!(project.scratch_in_use().is_empty());
     }
 }
@@ -74,12 +120,12 @@ fn the_time_limit_stops_one_task_and_resume_can_give_it_more() {
 
 #[test]
 fn a_second_ctrl_c_kills_what_ignores_the_first() {
-    let project = Project::here("command = 'deaf'");
+    let project = Project::here("command = 'stubborn'");
     project.program(
-        "deaf",
-        "trap 'touch told' TERM; setsid sleep 600 & echo $! > pid; while :; do sleep 0.05; done",
+        "stubborn",
+        "trap 'touch signalled' TERM; setsid sleep 600 & echo $! > pid; while :; do sleep 0.05; done",
     );
-    project.ok("rankwise run job.toml & await test -s pid; kill -INT $!; await test -e told; kill -INT $!; wait; await ! grep sleep /proc/$(cat pid)/cmdline");
+    project.ok("rankwise run job.toml & await test -s pid; kill -INT $!; await test -e signalled; kill -INT $!; wait; await ! grep sleep /proc/$(cat pid)/cmdline");
     assert_eq!(project.task().0["signal"], 9);
 }
 
@@ -96,11 +142,11 @@ fn a_warning_signal_reaches_the_command() {
     let project = Project::here("command = 'listen'");
     project.program(
         "listen",
-        "trap 'echo heard; exit' USR1; touch ready; while :; do sleep 0.05; done",
+        "trap 'echo received; exit' USR1; touch ready; while :; do sleep 0.05; done",
     );
     assert_eq!(
         project.ok("rankwise run job.toml & await test -e ready; kill -USR1 $!; wait $!"),
-        "heard"
+        "received"
     );
 }
 
@@ -108,6 +154,6 @@ fn a_warning_signal_reaches_the_command() {
 fn a_log_that_cannot_be_written_is_no_success() {
     let project = Project::here("command = 'seq 100000'");
     let ran = project.sh("ulimit -f 100; rankwise run job.toml >/dev/null");
-    assert!(ran.code == Some(1) && ran.stderr.contains("its log is not whole"), "{ran:?}");
+    assert!(ran.code == Some(1) && ran.stderr.contains("the log is incomplete"), "{ran:?}");
     project.assert_states("failed");
 }

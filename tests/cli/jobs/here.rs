@@ -64,7 +64,10 @@ fn setup_runs_once_and_a_failed_one_starts_nothing() {
     let project = Project::here("setup = 'build'\ncommand = './app'\nrepeats = 3");
     project.program("build", "echo built >> builds; test -e source && cp /bin/true app");
     let ran = project.sh("rankwise run job.toml");
-    assert!(ran.code == Some(1) && ran.stderr.contains("the setup, build, failed"), "{ran:?}");
+    assert!(
+        ran.code == Some(1) && ran.stderr.contains("the setup command `build` failed"),
+        "{ran:?}"
+    );
     project.assert_states("cancelled cancelled cancelled");
 
     project.ok("touch source; rankwise resume");

@@ -194,5 +194,5 @@ fn a_run_replaces_none_of_the_users_files_and_hides_no_later_run() {
     let ran = project.sh(
         "rankwise run --run-dir q -- true; rankwise run --run-dir q -- false; rankwise status q",
     );
-    assert!(ran.stdout.contains("false: 1 failed"), "{ran:?}");
+    assert!(ran.stdout.contains("\"false\": 1 failed"), "{ran:?}");
 }

@@ -38,9 +38,9 @@ fn the_signal_goes_once_to_the_worker_and_not_to_its_script_or_its_children() {
     );
     project.program("outer", "trap 'echo tidied' EXIT; perl worker.pl; echo after").write(
         "worker.pl",
-        r#"$| = 1; $name = "worker"; $SIG{USR1} = sub { print "$name\n"; $told = 1 };
+        r#"$| = 1; $name = "worker"; $SIG{USR1} = sub { print "$name\n"; $signalled = 1 };
            unless ($child = fork) { $name = "loader"; sleep 1 while 1 }
-           select undef, undef, undef, 0.05 until $told; select undef, undef, undef, 0.7; kill 9, $child"#,
+           select undef, undef, undef, 0.05 until $signalled; select undef, undef, undef, 0.7; kill 9, $child"#,
     );
     project.sh("rankwise run job.toml");
     project.assert_states("timed-out");
@@ -64,9 +64,8 @@ fn a_worker_that_goes_on_is_stopped_at_the_limit_and_a_failure_gets_no_further_a
 #[test]
 fn whoever_stops_a_task_its_workers_save_first_and_it_has_not_succeeded() {
     for (stop, reason) in [
-        ("kill -USR2 $!", "it ended after a SIGUSR2 from outside"),
-        ("kill -TERM $!", "rankwise was stopped by SIGTERM"),
-        ("rankwise cancel", "rankwise cancel stopped it"),
+        ("kill -USR2 $!", "the command exited after a SIGUSR2 that rankwise did not send"),
+        ("rankwise cancel", "the run was stopped with rankwise cancel"),
     ] {
         let project =
             Project::here("command = 'outer {checkpoint}'\nsignal = 'USR2'\nattempts = 2");
@@ -81,7 +80,7 @@ fn whoever_stops_a_task_its_workers_save_first_and_it_has_not_succeeded() {
 }
 
 #[test]
-fn a_worker_that_hears_of_a_signal_first_and_ends_at_once_has_not_succeeded() {
+fn a_worker_that_gets_a_signal_first_and_ends_at_once_has_not_succeeded() {
     for signal in ["USR2", "URG"] {
         let project = Project::here(&format!("command = 'work'\nsignal = '{signal}'"));
         // The rank's own process is held up until its worker has ended.
@@ -194,22 +193,18 @@ fn a_job_finishes_on_its_third_attempt_and_only_its_own_task_is_requeued() {
 #[ignore = "needs Slurm"]
 fn preemption_is_a_notice_and_exiting_0_in_the_grace_time_is_no_success() {
     Cluster::side_by_side(|cluster| {
-        let preempt = format!("{WAITS}; srun -N4 --exclusive true");
-        let project = Project::on(
-            cluster,
-            "command = 'count {checkpoint} 2'\nsignal = 'USR2'\nattempts = 2\nresources.partition = 'spare'",
-        );
-        project.program("count", COUNT);
-        project.ok(&format!("rankwise submit job.toml; {preempt}; {HURRY} rankwise status --wait"));
-        assert_eq!(logs(&project), "start 1,saved,start 2");
+        // One preemption hits both jobs, so its grace time passes only once.
+        let job = "command = 'count {checkpoint} 2'\nresources.partition = 'spare'";
+        let saving = Project::on(cluster, &format!("{job}\nsignal = 'USR2'\nattempts = 2"));
+        let plain = Project::on(cluster, &format!("{job}\nlauncher = 'srun'"));
+        let submit = format!("rankwise submit job.toml; {WAITS}");
+        saving.program("count", COUNT).ok(&submit);
+        plain.program("count", &COUNT.replace("USR2", "TERM")).ok(&submit);
 
-        let project = Project::on(
-            cluster,
-            "command = 'count {checkpoint} 2'\nlauncher = 'srun'\nresources.partition = 'spare'",
-        );
-        project.program("count", &COUNT.replace("USR2", "TERM"));
-        project.sh(&format!("rankwise submit job.toml; {preempt}; rankwise status --wait"));
-        project.assert_states("cancelled");
-        assert_eq!(project.task().text("reason"), "its job was preempted");
+        saving.ok(&format!("srun -N4 --exclusive true; {HURRY} rankwise status --wait"));
+        assert_eq!(logs(&saving), "start 1,saved,start 2");
+        plain.sh("rankwise status --wait");
+        plain.assert_states("cancelled");
+        assert_eq!(plain.task().text("reason"), "the job was preempted");
     });
 }

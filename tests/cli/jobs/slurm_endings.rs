@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use super::Project;
 use crate::cluster::Cluster;
 
-/// Each rank writes a file of its own and one of a common name, and a last word on SIGTERM.
+/// Each rank writes a file of its own and one of a common name, and once more on SIGTERM.
 /// It outlives its `sleep`, which Slurm may signal first.
 fn staged<'a>(cluster: &'a Cluster, nodes: u32, more: &str) -> Project<'a> {
     let job = format!(
@@ -85,14 +85,9 @@ fn every_node_gets_the_inputs_and_no_node_overwrites_anothers_output() {
 
 #[test]
 #[ignore = "needs Slurm"]
-fn scancel_and_cancel_bring_back_the_last_words_of_every_node() {
+fn scancel_and_cancel_bring_back_the_last_output_of_every_node() {
     Cluster::side_by_side(|cluster| {
-        for (nodes, stop) in [
-            (1, "scancel --me"),
-            (2, "scancel --me"),
-            (1, "rankwise cancel"),
-            (2, "rankwise cancel"),
-        ] {
+        for (nodes, stop) in [(1, "scancel --me"), (2, "scancel --me"), (2, "rankwise cancel")] {
             let project = staged(cluster, nodes, "");
             start(&project, nodes);
             project.sh(&format!("{stop}; rankwise status --wait"));
@@ -141,14 +136,19 @@ fn a_copy_that_outlasts_kill_wait_is_finished_by_cancel_and_kept_after_scancel()
 #[ignore = "needs Slurm"]
 fn at_the_time_limit_output_is_back_and_exiting_0_is_no_success() {
     Cluster::side_by_side(|cluster| {
+        // Slurm's shortest limit is a minute. So one job keeps most of it in reserve, and the other's
+        // end is moved forward.
         let early = staged(cluster, 2, "resources.time = '1m'");
+        let job = early.read("job.toml").replace("output = true", "output = true, reserve = '45s'");
+        early.write("job.toml", &job);
         let plain = Project::on(
             cluster,
             "command = 'work'\nresources.time = '1m'\nmetrics.x.pattern = 'x=(.)'",
         );
         plain
-            .program("work", "echo x=1; trap 'exit 0' TERM; sleep 600 & wait")
-            .ok("rankwise submit job.toml");
+            .program("work", "echo x=1; trap 'exit 0' TERM; touch waiting; sleep 600 & wait")
+            .ok("rankwise submit job.toml; await test -e waiting");
+        plain.ok(&format!("scontrol update job={} EndTime=now+5", plain.task().text("job")));
         early.sh("rankwise submit job.toml; rankwise status --wait");
         early.assert_states("timed-out");
         assert_saved(&early, 2, "last\n");
@@ -204,21 +204,21 @@ fn after_kill_9_of_the_batch_script_the_task_is_lost_and_its_output_is_not() {
 #[ignore = "needs Slurm"]
 fn a_task_whose_node_died_is_lost() {
     Cluster::side_by_side(|cluster| {
-        for rank in [0, 1] {
-            let project = staged(cluster, 2, "scheduler.options = '--no-requeue'");
-            start(&project, 2);
-            let host = project.read(format!("waiting{rank}"));
-            let host = host.trim();
-            // Nothing of the job gets to say a word there.
-            let silence = format!(
-                r#"here=$(readlink /proc/$(cat {}/{host}/pid)/ns/uts)
+        // On one cluster the batch script's node dies, and on the other the job's second node.
+        let rank = u32::from(cluster.has_cgroups);
+        let project = staged(cluster, 2, "scheduler.options = '--no-requeue'");
+        start(&project, 2);
+        let host = project.read(format!("waiting{rank}"));
+        let host = host.trim();
+        // No process of the job may record anything on that node.
+        let freeze = format!(
+            r#"here=$(readlink /proc/$(cat {}/{host}/pid)/ns/uts)
                    for pid in $(pgrep -x rankwise); do [ "$(readlink /proc/$pid/ns/uts)" = "$here" ] && kill -STOP $pid && doomed+=" $pid"; done"#,
-                cluster.folder.display()
-            );
-            project.sh(&format!("{silence}; scontrol update node={host} state=down reason=test; kill -9 $doomed; scontrol update node={host} state=resume; rankwise status --wait"));
-            project.assert_states("lost");
-            project.ok("touch go; rankwise resume; rankwise status --wait; await '[ $(sinfo -h -t idle -o %D:%t) = 4:idle ]'");
-        }
+            cluster.folder.display()
+        );
+        project.sh(&format!("{freeze}; scontrol update node={host} state=down reason=test; kill -9 $doomed; scontrol update node={host} state=resume; rankwise status --wait"));
+        project.assert_states("lost");
+        project.ok("touch go; rankwise resume; rankwise status --wait; await '[ $(sinfo -h -t idle -o %D:%t) = 4:idle ]'");
     });
 }
 

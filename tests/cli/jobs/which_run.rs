@@ -12,11 +12,16 @@ fn a_reused_run_dir_stands_for_its_latest_run_and_its_header_for_the_first() {
     }
     for run in ["r", "--run-dir r", "named", ""] {
         let ran = project.sh(&format!("rankwise status --wait {run}"));
-        assert!(ran.code == Some(1) && ran.stdout.contains("false: 1 failed"), "{run}: {ran:?}");
+        assert!(
+            ran.code == Some(1) && ran.stdout.contains("\"false\": 1 failed"),
+            "{run}: {ran:?}"
+        );
     }
     assert!(project.sh("rankwise cancel r").stderr.contains("pass r/run.json as the argument"));
     for run in ["r/run.json", "named/run.json"] {
-        assert!(project.ok(&format!("rankwise status --wait {run}")).contains("true: 1 succeeded"));
+        assert!(
+            project.ok(&format!("rankwise status --wait {run}")).contains("\"true\": 1 succeeded")
+        );
     }
 }
 

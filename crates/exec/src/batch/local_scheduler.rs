@@ -1,172 +1,165 @@
-//! Runs tasks here and now, as many at once as can have cores and GPUs of their own.
+//! Runs tasks on this machine or in this allocation, as many at once as can have cores and GPUs of
+//! their own.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
+use itertools::Itertools;
 use rankwise_jobs::{Job, Resources};
 use rankwise_model::finding::Finding;
 use rankwise_model::job::{Cause, TaskList};
 
-use super::attempt::lifecycle::{Finished, attempt};
+use super::attempt::{FinishedAttempt, run_attempt};
 use super::backend::Backend;
 use super::context::{Context, PendingTask};
 use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
-use crate::login::submission::{Share, Submission};
+use crate::login::submission::{NewBatch, Submission};
 
-/// How often the record is asked whether the batch has been cancelled.
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+/// The record is checked this often for a request from `rankwise cancel`.
+const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
-pub enum Event<'a> {
-    Finished(&'a Finished),
-    /// Running tasks are being stopped, and their output saved.
+pub enum RunEvent {
+    Finished(FinishedAttempt),
+    /// The running tasks are being stopped, and their output is being saved.
     Stopping,
 }
 
-/// How a job's tasks fit on what there is here.
-pub struct Plan {
+pub struct LocalScheduler {
     backend: Backend,
-    demands: HashMap<Resources, ResourceRequest>,
-    /// What the job asks for and this machine lacks.
+    requests: HashMap<Resources, ResourceRequest>,
+    /// Warnings about what the job asks for and this machine lacks.
     pub shortages: Vec<Finding>,
 }
 
-impl Plan {
-    /// It settles in `job` what that leaves to the place.
+impl LocalScheduler {
+    /// Fits the job's tasks to the resources here. A job that takes all GPUs gets their number.
     pub fn new(job: &mut Job) -> Result<Self> {
         if job.names_nodes() {
             return Err(Error::Refused(
-                "only a scheduler can give a task its node-name; use submit".to_owned(),
+                "the job has a node-name, and only a scheduler can place a task on a named node. \
+                 Use rankwise submit."
+                    .to_owned(),
             ));
         }
         if job.takes_all_gpus() {
             let backend = Backend::find(job, 1)?;
             job.give_all_gpus(backend.nodes().len() as u32, backend.min_capacity().gpus);
         }
-        let mut shapes: HashMap<_, _> =
-            job.representatives().map(|task| (task.resources(), None)).collect();
-        let backend =
-            Backend::find(job, shapes.keys().map(Resources::rank_count).max().unwrap_or(1))?;
-        for (wanted, shape) in &mut shapes {
-            *shape = Some(backend.shape(wanted)?);
+        let kinds = job.representatives().map(|task| task.resources()).unique().collect_vec();
+        let max_ranks = kinds.iter().map(Resources::rank_count).max().unwrap_or(1);
+        let backend = Backend::find(job, max_ranks)?;
+        let mut shapes = HashMap::new();
+        for resources in &kinds {
+            shapes.insert(resources, backend.shape(resources)?);
         }
-        let fullest = job
-            .fullest_node_of_rank_sweep(|wanted| shapes[wanted].expect("each has been given one"));
-        let (mut demands, mut shortages) = (HashMap::new(), Vec::<Finding>::new());
-        for (wanted, shape) in
-            shapes.into_iter().filter_map(|(wanted, shape)| Some((wanted, shape?)))
-        {
-            let demand = backend.request(job, &wanted, shape, fullest);
-            shortages.extend(
-                backend
-                    .shortage(demand.shape)
-                    .filter(|new| shortages.iter().all(|old| old.code != new.code)),
-            );
-            demands.insert(wanted, backend.trim(demand));
+        let fullest_node = job.fullest_node_of_rank_sweep(|resources| shapes[resources]);
+        let mut requests = HashMap::new();
+        let mut shortages = Vec::new();
+        for resources in &kinds {
+            let request = backend.request(job, resources, shapes[resources], fullest_node);
+            shortages.extend(backend.shortage(request.shape));
+            requests.insert(resources.clone(), backend.trim(request));
         }
-        Ok(Self { backend, demands, shortages })
+        let shortages = shortages.into_iter().unique_by(|finding| finding.code).collect();
+        Ok(Self { backend, requests, shortages })
     }
 
     /// Refuses a new job whose tasks would run side by side here and share a metric's file.
     pub fn check(&self, job: &Job) -> Result<()> {
-        if self.demands.values().all(|demand| demand.runs_alone()) {
+        if self.requests.values().all(|request| request.runs_alone()) {
             return Ok(());
         }
         job.check_metric_files_differ().map_err(Error::Refused)
     }
 
-    /// Takes the tasks on, as the batch of this number.
-    pub fn open<'a>(
-        &self,
-        run: &'a JobRun,
-        batch: u32,
-        tasks: &TaskList,
-    ) -> Result<Submission<'a>> {
-        Submission::open(run, batch, [Share { tasks: tasks.clone(), ..Share::default() }])
+    /// Claims the tasks in the record, as the batch with this number.
+    pub fn open<'a>(run: &'a JobRun, batch: u32, tasks: &TaskList) -> Result<Submission<'a>> {
+        Submission::open(run, batch, [NewBatch { tasks: tasks.clone(), ..NewBatch::default() }])
     }
 
-    /// Gives the signal that stopped it, if one did.
-    pub fn drive(
+    /// Runs the tasks, and returns the signal that stopped the run, if one did.
+    pub fn run(
         &self,
-        mut round: Submission,
+        mut submission: Submission,
         tasks: &TaskList,
         echoes_output: bool,
-        on: &mut dyn FnMut(Event),
+        on_event: &mut dyn FnMut(RunEvent),
     ) -> Result<Option<i32>> {
-        let (run, batch) = (round.run, round.batches.start);
-        let context = Context { echoes_output, ..Context::new(run, batch, &self.backend)? };
-        let assignments = tasks.iter().map(|index| {
-            let wanted = run.job.task(index).resources();
-            PendingTask {
-                index,
-                request: self.demands[&wanted],
-                limit: wanted.time.map(|time| time.duration()),
-                used_attempts: 0,
-            }
+        let run = submission.run;
+        let context = Context::new(run, submission.batches.start, &self.backend)?;
+        let context = Context { echoes_output, ..context };
+        let pending = tasks.iter().map(|index| {
+            let resources = run.job.task(index).resources();
+            let limit = resources.time.map(|time| time.duration());
+            PendingTask { index, request: self.requests[&resources], limit, used_attempts: 0 }
         });
-        let driven = drive(&context, assignments, on);
-        round.close(
-            &context.control.closed().map_or("the run ended".to_owned(), |cause| cause.to_string()),
-        );
-        driven.map(|()| context.control.signal())
+        let result = run_tasks(&context, pending, on_event);
+        let cause = context.control.drain_cause();
+        submission.close(&cause.map_or("the run ended".to_owned(), |cause| cause.to_string()));
+        result.map(|()| context.control.terminating_signal())
     }
 }
 
-pub(crate) fn drive(
+/// Runs each attempt on a thread of its own, as soon as it gets its slots.
+pub(crate) fn run_tasks(
     context: &Context,
-    assignments: impl Iterator<Item = PendingTask>,
-    on: &mut dyn FnMut(Event),
+    tasks: impl Iterator<Item = PendingTask>,
+    on_event: &mut dyn FnMut(RunEvent),
 ) -> Result<()> {
     let Context { run, batch, backend, control, .. } = context;
-    let (mut fresh, mut again, mut seats) =
-        (assignments.peekable(), VecDeque::new(), backend.slots());
-    let most = run.job.at_once.map_or(usize::MAX, |most| most.get() as usize);
-    let ((sender, results), mut running) = (mpsc::channel(), 0);
-    let (mut failure, mut is_stopping) = (None, false);
+    let max_running = run.job.at_once.map_or(usize::MAX, |at_once| at_once.get() as usize);
+    let (sender, results) = mpsc::channel();
+    let mut new_tasks = tasks.peekable();
+    let mut continued_tasks = VecDeque::new();
+    let mut slots = backend.slots();
+    let mut running = 0;
+    let mut record_error = None;
+    let mut is_stopping = false;
     thread::scope(|scope| {
         loop {
             if run.record.is_cancelled(*batch) {
                 control.stop(Cause::CancelCommand);
             }
-            while running < most
-                && control.closed().is_none()
-                && failure.is_none()
-                && let Some(&next) = again.front().or(fresh.peek())
-                && let Some(taken) = seats.take(next.request)
+            while running < max_running && control.drain_cause().is_none() && record_error.is_none()
             {
+                let Some(&task) = continued_tasks.front().or(new_tasks.peek()) else { break };
+                let Some(taken) = slots.take(task.request) else { break };
+                if continued_tasks.pop_front().is_none() {
+                    new_tasks.next();
+                }
                 let sender = sender.clone();
                 scope.spawn(move || {
-                    let result = attempt(context, next, &backend.assign(next.request, &taken));
-                    sender.send((result, next, taken)).expect("the results are waited for");
+                    let result = run_attempt(context, task, &backend.assign(task.request, &taken));
+                    sender.send((result, task, taken)).expect("the receiver outlives the threads");
                 });
                 running += 1;
-                again.pop_front().or_else(|| fresh.next());
             }
             if running == 0 {
-                return failure.map_or(Ok(()), Err);
+                return record_error.map_or(Ok(()), Err);
             }
-            if control.stopped().is_some() && !std::mem::replace(&mut is_stopping, true) {
-                on(Event::Stopping);
+            if control.stop_cause().is_some() && !is_stopping {
+                is_stopping = true;
+                on_event(RunEvent::Stopping);
             }
-            let Ok((result, done, taken)) = results.recv_timeout(LOOK_EVERY) else { continue };
+            let Ok((result, task, taken)) = results.recv_timeout(CANCEL_POLL_INTERVAL) else {
+                continue;
+            };
             running -= 1;
-            seats.release(&taken);
+            slots.release(&taken);
             match result {
                 Ok(finished) => {
-                    let goes_on_here = finished.is_continued && !context.is_batch_job;
-                    again.extend(
-                        goes_on_here.then_some(PendingTask {
-                            used_attempts: done.used_attempts + 1,
-                            ..done
-                        }),
-                    );
-                    on(Event::Finished(&finished));
+                    if finished.is_continued && !context.is_batch_job {
+                        let used_attempts = task.used_attempts + 1;
+                        continued_tasks.push_back(PendingTask { used_attempts, ..task });
+                    }
+                    on_event(RunEvent::Finished(finished));
                 }
-                // Those that are running can still end well, but no other could be recorded.
-                Err(error) => failure = Some(error),
+                // The running attempts can still end well, but a new one could not be recorded.
+                Err(error) => record_error = Some(error),
             }
         }
     })

@@ -1,165 +1,167 @@
-//! One task of a submitted batch, inside the job that the scheduler has started for it.
+//! Runs one task of a submitted batch, inside the job that the scheduler has started for it.
 
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use rankwise_jobs::scheduler::OwnJob;
-use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::job::{AttemptEvent, Batch, State};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::job::{Attempt, AttemptEvent, Batch, State};
 use rankwise_record::JobRecord;
 
-use super::attempt::lifecycle::Finished;
+use super::attempt::FinishedAttempt;
 use super::backend::Backend;
 use super::context::{Context, PendingTask};
-use super::local_scheduler::{Event, drive};
+use super::local_scheduler::{RunEvent, run_tasks};
 use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 use crate::login::submit::Submitter;
 use crate::status::owner;
 
-/// A `submit` that has shown no heartbeat for so long has been interrupted.
+/// A `submit` that has shown no heartbeat for this long has been interrupted.
 const SUBMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// `None` if it has succeeded before. `on_finished` hears of it before it is queued again, which
-/// may end this process.
+/// Runs one attempt of the task at `position` in the batch, or returns `None` if the task has
+/// succeeded before. `on_finished` is called before a requeue, which may end this process.
 pub fn run_queued_task(
     mut run: JobRun,
-    batch: u32,
+    batch_number: u32,
     position: u32,
-    on_finished: impl FnOnce(&Finished),
-) -> Result<Option<Finished>> {
-    let begun = Instant::now();
-    let known = batch_once_queued(&run.record, batch)?;
-    let task = known.as_ref().and_then(|batch| {
-        Some((batch, batch.header.tasks.iter().nth(position as usize)?, batch.header.shape?))
-    });
-    let (known, index, shape) = task.ok_or_else(|| {
-        Error::Refused(format!("batch {batch} has no task at position {position}"))
-    })?;
-    run.job.apply_overrides(known.header.overrides.clone()).map_err(Error::Refused)?;
-    let folders = (1..).map(|number| run.record.attempt(index, number));
-    let earlier = folders.take_while(|folder| folder.path().exists()).map(|folder| folder.read());
-    let earlier: Vec<_> = earlier.collect::<std::result::Result<_, _>>()?;
-    // A scheduler may queue a job again after its task has succeeded.
+    on_finished: impl FnOnce(&FinishedAttempt),
+) -> Result<Option<FinishedAttempt>> {
+    let job_start = Instant::now();
+    let no_task =
+        || Error::Refused(format!("batch {batch_number} has no task at position {position}"));
+    let batch = wait_for_job_id(&run.record, batch_number)?.ok_or_else(no_task)?;
+    let header = &batch.header;
+    let index = header.tasks.iter().nth(position as usize).ok_or_else(no_task)?;
+    let shape = header.shape.ok_or_else(no_task)?;
+    run.job.apply_overrides(header.overrides.clone()).map_err(Error::Refused)?;
+    let earlier: Vec<_> = run.record.attempt_folders(index).map(|it| it.read()).try_collect()?;
+    // A scheduler may requeue a job after its task has succeeded.
     let last_end = earlier.last().and_then(|attempt| attempt.end.as_ref());
     if last_end.is_some_and(|end| end.outcome.state == State::Succeeded) {
         return Ok(None);
     }
-    // sbatch can time out on a job that it did queue; by now a resume may have the task.
-    if let Some(why) = &known.closed {
-        return Err(Error::Failed(format!("task {index} was given up: {why}")));
-    }
-    if known.job.is_none() {
-        return Err(Error::Failed(format!(
-            "task {index} is not started: submit was interrupted before it had recorded this job, so \
-             status and cancel would not find it; rankwise resume submits the task again"
-        )));
-    }
-    if !earlier.is_empty() && is_in_later_batch(&run.record, batch, index)? {
-        return Err(Error::Failed(format!(
-            "task {index} is not started, since another job has taken it over"
-        )));
-    }
-    let starts = earlier.iter().filter_map(|attempt| attempt.start.as_ref());
-    let used_attempts =
-        known.header.used_attempts + starts.filter(|start| start.batch == batch).count() as u32;
+    check_task_is_ours(&run.record, &batch, index, &earlier)?;
 
     let backend = Backend::for_batch_job(&run.job, shape)?;
-    let mut context = Context { is_batch_job: true, ..Context::new(&run, batch, &backend)? };
-    context.control.expected_end =
-        run.job.task(index).resources().time.map(|time| begun + time.allocated());
-    let assignment = PendingTask {
+    let context = Context { is_batch_job: true, ..Context::new(&run, batch_number, &backend)? };
+    if let Some(time) = run.job.task(index).resources().time {
+        context.control.expect_allocation_end(job_start + time.allocated());
+    }
+    let starts = earlier.iter().filter_map(|attempt| attempt.start.as_ref());
+    let attempts_in_batch = starts.filter(|start| start.batch == batch_number).count() as u32;
+    // The scheduler enforces a limit of whole minutes, which an administrator may then extend.
+    let own_limit = header.limit_s.filter(|seconds| !seconds.is_multiple_of(60));
+    let task = PendingTask {
         index,
         request: backend.trim(ResourceRequest::alone(shape)),
-        // A limit of whole minutes is the scheduler's to keep, and an administrator's to extend.
-        limit: known
-            .header
-            .limit_s
-            .filter(|seconds| !seconds.is_multiple_of(60))
-            .map(Duration::from_secs),
-        used_attempts,
+        limit: own_limit.map(Duration::from_secs),
+        used_attempts: header.used_attempts + attempts_in_batch,
     };
     let mut finished = None;
-    drive(&context, [assignment].into_iter(), &mut |event| {
-        if let Event::Finished(task) = event {
-            finished = Some(task.clone());
+    run_tasks(&context, [task].into_iter(), &mut |event| {
+        if let RunEvent::Finished(attempt) = event {
+            finished = Some(attempt);
         }
     })?;
-    finished.as_ref().map(on_finished);
+    if let Some(attempt) = &finished {
+        on_finished(attempt);
+    }
     if let Some(job) = &context.control.job {
-        if let Some(task) = finished.as_ref().filter(|task| task.is_continued) {
-            queue_again(&run, job, known, index, used_attempts + 1)
-                .map_err(|error| not_queued_again(task, &error))?;
-        } else if run.record.is_cancelled(batch)
-            && finished.as_ref().is_none_or(|task| task.outcome.state == State::Cancelled)
+        if let Some(attempt) = finished.as_ref().filter(|attempt| attempt.is_continued) {
+            requeue(&run, job, batch_number, task)
+                .map_err(|error| record_failed_requeue(attempt, &error))?;
+        } else if run.record.is_cancelled(batch_number)
+            && finished.as_ref().is_none_or(|attempt| attempt.outcome.state == State::Cancelled)
         {
-            // So that the scheduler has it as cancelled too, now that the output is safe.
+            // The output is safe now, so the scheduler may show the job as cancelled too.
             let _ = job.cancel();
         }
     }
-    finished
-        .map(Some)
-        .ok_or_else(|| Error::Failed(format!("task {index} was stopped before it started")))
+    let stopped = || Error::Failed(format!("task {index} was stopped before it started"));
+    finished.ok_or_else(stopped).map(Some)
 }
 
 /// Reads the batch. A job can start before `submit` has recorded its id, so this waits for that id
-/// for as long as `submit` shows that it lives.
-fn batch_once_queued(record: &JobRecord, number: u32) -> Result<Option<Batch>> {
-    let mut last_heartbeat = None;
-    let mut heard = Instant::now();
+/// for as long as `submit` shows a heartbeat.
+fn wait_for_job_id(record: &JobRecord, number: u32) -> Result<Option<Batch>> {
+    let mut heartbeat = None;
+    let mut last_change = Instant::now();
     loop {
         let Some(batch) = record.batch(number)? else { return Ok(None) };
-        if last_heartbeat.replace(batch.heartbeat) != Some(batch.heartbeat) {
-            heard = Instant::now();
+        if batch.job.is_some() || batch.closed.is_some() {
+            return Ok(Some(batch));
         }
-        let is_settled = batch.job.is_some() || batch.closed.is_some();
-        if is_settled || heard.elapsed() > SUBMIT_TIMEOUT || !owner::lives(&batch) {
-            // A `submit` that has just ended may have recorded the id as its last act.
-            return Ok(if is_settled { Some(batch) } else { record.batch(number)? });
+        if heartbeat != Some(batch.heartbeat) {
+            heartbeat = Some(batch.heartbeat);
+            last_change = Instant::now();
         }
-        std::thread::sleep(owner::QUICK_HEARTBEAT);
+        if last_change.elapsed() > SUBMIT_TIMEOUT || !owner::is_alive(&batch) {
+            // A `submit` that has just exited may have recorded the id as its last act.
+            return Ok(record.batch(number)?);
+        }
+        std::thread::sleep(owner::SUBMIT_HEARTBEAT_INTERVAL);
     }
 }
 
-/// An administrator, or the scheduler itself, can requeue a job whose task a `resume` has taken.
-fn is_in_later_batch(record: &JobRecord, batch: u32, task: u32) -> Result<bool> {
-    for later in record.batch_numbers()?.into_iter().filter(|&number| number > batch) {
-        if record.batch(later)?.is_some_and(|later| later.header.tasks.iter().contains(&task)) {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Puts it on record, since nobody looks into the scheduler's log.
-fn not_queued_again(task: &Finished, error: &Error) -> Error {
-    let message = format!("the task was not queued again: {error}");
-    let advice = "rankwise resume goes on from its checkpoint.";
-    let finding =
-        Finding::new(Severity::Warning, Code::NotRequeued, "the scheduler", &message, advice);
-    let _ = task.folder.reopen_events().and_then(|log| log.append(&AttemptEvent::Finding(finding)));
-    Error::Failed(message)
-}
-
-fn queue_again(
-    run: &JobRun,
-    job: &OwnJob,
+/// Fails if a `resume` has taken the task, or may take it, so that it would run twice.
+fn check_task_is_ours(
+    record: &JobRecord,
     batch: &Batch,
-    index: u32,
-    used_attempts: u32,
+    task: u32,
+    earlier: &[Attempt],
 ) -> Result<()> {
+    let refuse =
+        |why: &str| Err(Error::Failed(format!("task {task} is not started because {why}")));
+    // sbatch can time out on a job that it did queue.
+    if let Some(reason) = &batch.closed {
+        return refuse(&format!("its submission was given up: {reason}"));
+    }
+    if batch.job.is_none() {
+        return refuse(
+            "submit was interrupted before it had recorded this job, so status and cancel would \
+             not find it. To submit the task again, run: rankwise resume",
+        );
+    }
+    // An administrator, or the scheduler itself, can requeue a job that has ended.
+    if !earlier.is_empty() {
+        for number in record.batch_numbers()?.into_iter().filter(|&number| number > batch.number) {
+            if record.batch(number)?.is_some_and(|later| later.header.tasks.iter().contains(&task))
+            {
+                return refuse("another job has taken it over");
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Queues the task's next attempt, in this job if the scheduler allows that, and else in a new one.
+fn requeue(run: &JobRun, job: &OwnJob, batch: u32, task: PendingTask) -> Result<()> {
+    log::debug!("queueing the next attempt of task {}", task.index);
     if let Some(requeued) = job.requeue() {
         return Ok(requeued?);
     }
-    let submission =
-        Submitter::check(&run.job, &[index].into_iter().collect())?.continuing(used_attempts);
-    // Other tasks of the array reach their limit at the same moment, and want a batch too.
-    for number in batch.number + 1.. {
-        match submission.open(run, number) {
-            Err(Error::Taken) => {}
-            round => return submission.submit(round?, |_, _| {}),
+    let tasks = [task.index].into_iter().collect();
+    let submitter = Submitter::check(&run.job, &tasks)?.continuing(task.used_attempts + 1);
+    let mut number = batch + 1;
+    loop {
+        match submitter.open(run, number) {
+            // Other tasks of the array reach their limit at the same moment, and open a batch too.
+            Err(Error::BatchTaken) => number += 1,
+            submission => return submitter.submit(submission?, |_, _| {}),
         }
     }
-    unreachable!("there is no last number")
+}
+
+/// Adds the error to the attempt's findings, since nobody reads the scheduler's log.
+fn record_failed_requeue(attempt: &FinishedAttempt, error: &Error) -> Error {
+    let message = format!("the task's next attempt could not be queued: {error}");
+    let advice = "To continue from the checkpoint, run: rankwise resume";
+    let finding =
+        Finding::new(Severity::Warning, Code::NotRequeued, Entity::Scheduler, &message, advice);
+    let event = AttemptEvent::Finding(finding);
+    let _ = attempt.folder.reopen_events().and_then(|events| events.append(&event));
+    Error::Failed(message)
 }

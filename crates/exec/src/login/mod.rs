@@ -1,6 +1,7 @@
-//! Code that runs on the login node: `submit`, `cancel` and `shell`.
+//! Code that runs where the user types a command, which on a cluster is a login node.
 
 pub(crate) mod cancel;
+mod setup;
 pub(crate) mod shell;
 pub(crate) mod submission;
 pub(crate) mod submit;

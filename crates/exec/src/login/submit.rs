@@ -15,7 +15,7 @@ use rankwise_record::JobRecord;
 
 use crate::error::{Error, Result};
 use crate::job_run::{JobRun, write_file};
-use crate::login::submission::{Share, Submission};
+use crate::login::submission::{NewBatch, Submission};
 use crate::status::owner::{self, Heartbeat};
 use crate::subcommands::TASK_COMMAND;
 
@@ -159,7 +159,7 @@ impl Submitter {
 
     /// Claims the tasks in the record, as batches that are numbered from `first_batch`.
     pub fn open<'a>(&self, run: &'a JobRun, first_batch: u32) -> Result<Submission<'a>> {
-        let batches = self.arrays.iter().map(|array| Share {
+        let batches = self.arrays.iter().map(|array| NewBatch {
             tasks: array.tasks.clone(),
             shape: Some(array.shape),
             limit_s: array.resources.time.map(|time| time.duration().as_secs()),
@@ -184,10 +184,7 @@ impl Submitter {
             let batch = submission.batches.start;
             let dependencies = throttle.dependencies(array.tasks.len());
             let script = batch_script(job, array, record.directory(), batch, &dependencies);
-            match self
-                .queue(record, batch, &script)
-                .map_err(|error| format!("not submitted: {error}"))
-            {
+            match self.queue(record, batch, &script).map_err(|error| error.to_string()) {
                 Ok(queued) => {
                     submission.batches.start += 1;
                     throttle.add(array.tasks.len(), &queued.id);
@@ -197,7 +194,7 @@ impl Submitter {
                     submission.close_next(&why);
                     on_result(array, Err(&why));
                 }
-                Err(why) => return Err(submission.give_up(Error::Failed(why))),
+                Err(why) => return Err(submission.abort(Error::Failed(why))),
             }
         }
         Ok(())
@@ -212,8 +209,16 @@ impl Submitter {
         let file = record.script(batch);
         write_file(&file, record.mode()?, &self.scheduler.render(script))?;
         // A job that starts before its id is recorded waits for as long as it sees this heartbeat.
-        let _heartbeat = Heartbeat::start(record, batch..batch + 1, owner::QUICK_HEARTBEAT)?;
-        let queued = self.scheduler.submit(script, &file, &self.cluster, &process_env())?;
+        let _heartbeat =
+            Heartbeat::start(record, batch..batch + 1, owner::SUBMIT_HEARTBEAT_INTERVAL)?;
+        let queued = self.scheduler.submit(script, &file, &self.cluster, &process_env()).map_err(
+            |error| {
+                Error::Failed(format!(
+                    "{} did not accept the job: {error}",
+                    self.scheduler.info().kind
+                ))
+            },
+        )?;
         log::debug!("batch {batch} is queued as {queued:?}");
         if let Err(error) = record.append_batch_event(batch, &BatchEvent::Queued(queued.clone())) {
             // Later commands could neither follow nor cancel a job that is not recorded.

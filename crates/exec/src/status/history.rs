@@ -1,15 +1,15 @@
-//! What the attempts of one task amount to together. Nothing here does I/O.
+//! Combines the attempts of one task into one summary. Nothing here does I/O.
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use itertools::Itertools;
 use rankwise_jobs::Job;
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{Attempt, AttemptSummary, CodeDifference, CodeVersion, State};
 
-/// Whether the task's next attempt resumes the work of the earlier ones. `has_checkpoint` says
-/// whether there is a file in `{checkpoint}`; a job with a signal may also save somewhere else.
+/// Returns whether the task's next attempt resumes the work of the earlier ones. A job that has a
+/// checkpoint signal and no `{checkpoint}` is assumed to save its work somewhere else.
 pub(crate) fn resumes(job: &Job, has_checkpoint: bool) -> bool {
     if job.mentions("checkpoint") { has_checkpoint } else { job.checkpoint_signal.is_some() }
 }
@@ -23,14 +23,14 @@ pub(crate) fn last_fresh_start(job: &Job, attempts: &[Attempt]) -> usize {
     attempts.iter().rposition(starts_afresh).unwrap_or(0)
 }
 
-/// Returns `None` if an attempt was killed before it could record its time.
+/// Sums the times of the attempts. Returns `None` if an attempt was killed before it could record its time.
 fn total_seconds(attempts: &[Attempt]) -> Option<f64> {
     let (latest, earlier) = attempts.split_last()?;
     let launched = earlier.iter().filter(|attempt| attempt.invocation.is_some());
     launched.chain([latest]).map(Attempt::seconds).sum()
 }
 
-/// Says so if the attempts from position `first` on, whose results are joined, ran different code.
+/// Returns a finding if the attempts from `first` on, whose results are joined, ran different code.
 fn code_changed(attempts: &[Attempt], first: usize) -> Option<Finding> {
     let numbered = (1..).zip(attempts).skip(first);
     let codes = numbered.filter_map(|(number, attempt)| {
@@ -39,20 +39,15 @@ fn code_changed(attempts: &[Attempt], first: usize) -> Option<Finding> {
     codes.tuple_windows().find_map(|((earlier, old), (later, new)): ((u32, _), _)| {
         let difference = new.differences(old).into_iter().find(CodeDifference::changes_code)?;
         let message = format!(
-            "it went on from the checkpoint of attempt {earlier} with other code: {difference}"
+            "the task resumed from the checkpoint of attempt {earlier} with changed code: {difference}"
         );
         let advice = "The task's metrics and time cover both versions.";
-        Some(Finding::new(
-            Severity::Warning,
-            Code::CodeChanged,
-            format!("attempt {later}"),
-            message,
-            advice,
-        ))
+        Some(Finding::new(Severity::Warning, Code::CodeChanged, Entity::Attempt(later), message, advice))
     })
 }
 
-/// A program with restart files of its own may have resumed from the attempts before position `first`.
+/// Returns a finding if the results leave out the attempts before `first`, although a program with
+/// restart files of its own may have resumed from them.
 fn attempts_left_out(job: &Job, attempts: &[Attempt], first: usize) -> Option<Finding> {
     /// A shorter attempt has failed before it could do work that is worth saving.
     const NOTABLE_SECONDS: f64 = 1.0;
@@ -70,11 +65,11 @@ fn attempts_left_out(job: &Job, attempts: &[Attempt], first: usize) -> Option<Fi
     let message =
         "the task's time and metrics are those of this attempt alone, without the earlier ones";
     let advice = "If the program resumes from its own restart files, write them to {checkpoint}.";
-    let subject = format!("attempt {}", attempts.len());
+    let subject = Entity::Attempt(attempts.len() as u32);
     Some(Finding::new(Severity::Info, Code::AttemptsLeftOut, subject, message, advice))
 }
 
-/// Keeps each code version once, since most of a large sweep's tasks ran the same.
+/// Keeps each code version once, since most of a large sweep's tasks ran the same code.
 #[derive(Default)]
 pub(crate) struct SharedVersions(Mutex<HashSet<Arc<CodeVersion>>>);
 
@@ -87,8 +82,8 @@ impl SharedVersions {
     }
 }
 
-/// Describes the last of a task's `attempts`, together with those that it went on from.
-pub(crate) fn progress(
+/// Summarizes the last of a task's `attempts`, together with those that it resumed from.
+pub(crate) fn summarize(
     job: &Job,
     mut attempts: Vec<Attempt>,
     versions: &SharedVersions,

@@ -1,7 +1,8 @@
-//! Works out how a job stands. Any process may ask, since the answer comes from the record.
+//! Works out the states of a job's tasks. Any process may ask, since the answer comes from the record.
 
 pub(crate) mod history;
 pub(crate) mod job_status;
 pub(crate) mod owner;
-pub(crate) mod task_state;
+mod task_state;
 pub(crate) mod unfinished;
+pub(crate) mod wait;

@@ -1,11 +1,11 @@
-//! Whether the process that took on a batch still lives.
+//! Tells whether the process that owns a batch is still alive.
 
 use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 use std::{io, thread};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use rankwise_jobs::scheduler::{self, JobState, OwnJob};
 use rankwise_linux::{Process, host_name, process_env, read_text};
 use rankwise_model::job::{Batch, BatchOwner, ProcessStart};
@@ -13,13 +13,13 @@ use rankwise_record::JobRecord;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-pub(crate) const HEARTBEAT: Duration = Duration::from_secs(30);
-/// While the scheduler is taking a job.
-pub(crate) const QUICK_HEARTBEAT: Duration = Duration::from_millis(500);
-/// Long enough for a network file system's caches, and for clocks that differ a little.
-const SILENCE: Duration = Duration::from_secs(300);
+pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
+/// The heartbeat is this fast while `submit` waits for the scheduler to accept a job.
+pub(crate) const SUBMIT_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
+/// This is long enough for a network file system's caches, and for clocks that differ a little.
+const HEARTBEAT_TIMEOUT: SignedDuration = SignedDuration::from_secs(300);
 
-/// Shows other hosts that the owner of some batches lives, until it is dropped.
+/// Shows other hosts that the owner of some batches is alive, until it is dropped.
 pub(crate) struct Heartbeat {
     _running: Sender<()>,
 }
@@ -43,44 +43,51 @@ impl Heartbeat {
     }
 }
 
-pub(crate) fn own() -> BatchOwner {
+pub(crate) fn this_process() -> BatchOwner {
     let pid = std::process::id();
-    let started = Process::with_id(pid).map_or(0, |process| process.started);
+    let ticks = Process::with_id(pid).map_or(0, |process| process.started);
+    let start = Some(ProcessStart { boot_id: boot_id(), pid_namespace: pid_namespace(), ticks });
     let (job, scheduler) =
         OwnJob::find(&process_env()).map(|job| (job.id, job.scheduler.info().kind)).unzip();
-    let start = Some(ProcessStart { boot_id: boot(), pid_namespace: namespace(), ticks: started });
     BatchOwner { host: host_name(), pid, start, job, scheduler: scheduler.unwrap_or_default() }
 }
 
-fn boot() -> String {
+fn boot_id() -> String {
     read_text("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim().to_owned()
 }
 
-fn namespace() -> String {
+fn pid_namespace() -> String {
     std::fs::read_link("/proc/self/ns/pid").unwrap_or_default().display().to_string()
 }
 
-pub(crate) fn lives(batch: &Batch) -> bool {
+pub(crate) fn is_alive(batch: &Batch) -> bool {
     let owner = &batch.header.owner;
-    let job_is_over = |job: &String| {
+    let has_finished = |job: &String| {
         matches!(scheduler::of(owner.scheduler).job_state(job), Ok(Some(JobState::Finished(_))))
     };
-    seen_from_here(owner).unwrap_or_else(|| {
-        let silence = Timestamp::now().duration_since(batch.heartbeat);
-        silence.as_secs_f64() < SILENCE.as_secs_f64()
-            && !owner.job.as_ref().is_some_and(job_is_over)
-    })
+    let is_alive = is_alive_in_proc(owner).unwrap_or_else(|| {
+        Timestamp::now().duration_since(batch.heartbeat) < HEARTBEAT_TIMEOUT
+            && !owner.job.as_ref().is_some_and(has_finished)
+    });
+    log::debug!("the owner of batch {} is alive: {is_alive} ({owner:?})", batch.number);
+    is_alive
 }
 
-/// `None` for a process of another host or container, or one that is hidden.
-fn seen_from_here(owner: &BatchOwner) -> Option<bool> {
+/// Looks the owner up in /proc. Returns `None` if it is on another host, in another container, or
+/// hidden from this user.
+fn is_alive_in_proc(owner: &BatchOwner) -> Option<bool> {
     let start = owner.start.as_ref()?;
-    if owner.host != host_name() || start.boot_id != boot() || start.pid_namespace != namespace() {
+    if owner.host != host_name()
+        || start.boot_id != boot_id()
+        || start.pid_namespace != pid_namespace()
+    {
         return None;
     }
-    match Process::with_id(owner.pid) {
-        Some(process) => Some(process.started == start.ticks && !process.has_ended),
-        None => (test_kill_process(Pid::from_raw(owner.pid.cast_signed())?) == Err(Errno::SRCH))
-            .then_some(false),
+    if let Some(process) = Process::with_id(owner.pid) {
+        return Some(process.started == start.ticks && !process.has_ended);
+    }
+    match test_kill_process(Pid::from_raw(owner.pid.cast_signed())?) {
+        Err(Errno::SRCH) => Some(false),
+        _ => None,
     }
 }

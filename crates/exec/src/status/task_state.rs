@@ -85,3 +85,113 @@ fn cause_of_no_attempt(batch: &Batch, holder: Holder) -> Cause {
         (_, None) => Cause::RankwiseDiedBeforeStart,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+    use jiff::Timestamp;
+    use rankwise_model::job::{AttemptEnd, QueuedJob, SchedulerKind};
+    use serde_json::json;
+
+    use super::*;
+
+    /// Returns the state for a row of the table: the holder, and then what the record has.
+    fn state_of(case: &str) -> String {
+        let owner = json!({"host": "n1", "pid": 1, "born": "boot pid:[1] 5"});
+        let header = json!({"at": Timestamp::UNIX_EPOCH, "tasks": [[0, 0]], "owner": owner});
+        let mut batch = Batch {
+            number: 0,
+            header: serde_json::from_value(header).unwrap(),
+            is_set_up: false,
+            job: case.starts_with("job").then(QueuedJob::default),
+            closed: None,
+            is_cancelled: false,
+            heartbeat: Timestamp::UNIX_EPOCH,
+        };
+        let end = |outcome| Some(AttemptEnd { at: Timestamp::UNIX_EPOCH, outcome, seconds: None });
+        let sigterm = || Cause::Interrupted("SIGTERM".into()).into();
+        let (holder, record) = case.split_once(": ").unwrap();
+        let mut attempt = Attempt::default();
+        for fact in record.split(", ") {
+            match fact {
+                "no attempt" | "started" => {}
+                "exited 0" => attempt.exit = end(State::Succeeded.into()),
+                "exited on SIGTERM" => attempt.exit = end(sigterm()),
+                "succeeded" => attempt.end = end(State::Succeeded.into()),
+                "failed" => attempt.end = end(Cause::ExitStatus(3).into()),
+                "ended on SIGTERM" => attempt.end = end(sigterm()),
+                "timed out" => attempt.end = end(Cause::JobTimeLimitNotice.into()),
+                "continued" => attempt.is_continued = true,
+                "cancel" => batch.is_cancelled = true,
+                "closed" => batch.closed = Some("n4 is drained".into()),
+                _ => panic!("no fact is named {fact}"),
+            }
+        }
+        let holder = match holder {
+            "run alive" => Holder::LiveProcess,
+            "run dead" => Holder::DeadProcess,
+            "job unanswered" => Holder::Unknown,
+            "job forgotten" => Holder::ForgottenJob,
+            "job pending" => Holder::Job(&JobState::Pending(Some("Priority".into()))),
+            "job requeued" => Holder::Job(&JobState::Pending(None)),
+            "job running" => Holder::Job(&JobState::Running),
+            "job in grace time" => Holder::Job(&JobState::InGraceTime),
+            "job completing" => Holder::Job(&JobState::Completing(Some(Cause::Preempted))),
+            "job completed" => Holder::Job(&JobState::Finished(None)),
+            "job lost a node" => Holder::Job(&JobState::Finished(Some(Cause::NodeFailure))),
+            "job timed out" => {
+                Holder::Job(&JobState::Finished(Some(Cause::JobTimeLimit(SchedulerKind::Slurm))))
+            }
+            _ => panic!("no holder is named {holder}"),
+        };
+        let attempt = if record.starts_with("no attempt") { None } else { Some(&attempt) };
+        let settled = if is_settled(&batch, attempt) { " [by the record alone]" } else { "" };
+        format!("{case:<45} {}{settled}", task_state(&batch, attempt, holder))
+    }
+
+    #[test]
+    fn the_record_and_the_holder_together_give_the_state() {
+        let cases = "\
+            run alive: no attempt
+            run alive: started
+            run alive: exited 0
+            run alive: ended on SIGTERM
+            run alive: timed out, continued
+            run dead: no attempt
+            run dead: no attempt, closed
+            run dead: no attempt, closed, cancel
+            run dead: started
+            run dead: started, cancel
+            run dead: exited 0
+            run dead: succeeded
+            run dead: timed out, continued
+            run dead: timed out, continued, cancel
+            job unanswered: no attempt
+            job unanswered: started
+            job unanswered: timed out
+            job pending: no attempt
+            job requeued: ended on SIGTERM
+            job requeued: succeeded
+            job requeued: failed
+            job running: no attempt
+            job in grace time: started
+            job completing: ended on SIGTERM
+            job completed: no attempt
+            job completed: no attempt, cancel
+            job completed: started
+            job completed: exited 0
+            job completed: ended on SIGTERM
+            job timed out: no attempt, closed
+            job timed out: started
+            job timed out: exited 0
+            job timed out: exited on SIGTERM
+            job timed out: exited on SIGTERM, cancel
+            job timed out: timed out
+            job lost a node: started
+            job lost a node: ended on SIGTERM
+            job lost a node: failed
+            job forgotten: no attempt
+            job forgotten: started";
+        insta::assert_snapshot!(cases.lines().map(str::trim).map(state_of).join("\n"));
+    }
+}

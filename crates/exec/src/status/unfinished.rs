@@ -1,7 +1,7 @@
-//! Finds the jobs that are still going among many that are over.
+//! Finds the jobs that are still active among many that have ended.
 //!
 //! A folder can hold years of runs. So their batches are looked at first, the scheduler is asked
-//! once about all of them, and only the jobs that may be going are read in full.
+//! once about all of them, and only the jobs that may be active are read in full.
 
 use std::time::Duration;
 
@@ -12,66 +12,65 @@ use rankwise_model::job::{Batch, QueuedJob};
 use rankwise_record::JobRecord;
 
 use super::job_status::JobStatus;
+use super::owner;
+use super::task_state::is_settled;
 use crate::job_run::JobRun;
-use crate::status::owner;
 
 /// No scheduler is asked about an older batch, whose job id may have been used again.
-const OLDEST_BATCH: Duration = Duration::from_secs(60 * 24 * 3600);
+const MAX_BATCH_AGE: Duration = Duration::from_secs(60 * 24 * 3600);
 /// For a larger batch, asking the scheduler is quicker than reading every task's record.
-const MOST_TASKS_TO_READ: usize = 64;
+const MAX_TASKS_TO_READ: usize = 64;
 
-/// The jobs among `records` that have a pending or running task. A job that cannot be read is
-/// left out.
+/// Returns the jobs among `records` that have a pending or running task. A job that cannot be read
+/// is left out.
 pub fn unfinished_jobs(records: Vec<JobRecord>) -> Vec<JobRun> {
     let jobs = records.into_iter().map(|record| (open_batches(&record), record)).collect_vec();
     let all_batches = jobs.iter().flat_map(|(batches, _)| batches);
     let queue = query_jobs(&all_batches.flat_map(queued_tasks).collect_vec()).ok();
-    let may_be_going = |batch: &Batch| match (&batch.job, &queue) {
+    let may_be_active = |batch: &Batch| match (&batch.job, &queue) {
         (None, _) => true,
         (Some(_), None) => !batch.is_cancelled,
         (Some(_), Some(queue)) => queued_tasks(batch)
             .filter_map(|(job, position)| queue.state(job, position))
-            .any(|fate| !matches!(fate, JobState::Finished(_))),
+            .any(|state| !matches!(state, JobState::Finished(_))),
     };
-    let candidates = jobs.iter().filter(|(batches, _)| batches.iter().any(may_be_going));
+    let candidates = jobs.iter().filter(|(batches, _)| batches.iter().any(may_be_active));
     let runs = candidates.filter_map(|(_, record)| JobRun::open(record.clone()).ok());
-    runs.filter(is_going).collect()
+    runs.filter(is_active).collect()
 }
 
-/// Without an answer from the scheduler, the record's word is taken.
-fn is_going(run: &JobRun) -> bool {
-    JobStatus::take(run).is_ok_and(|survey| !survey.active_batches().is_empty())
+/// Returns whether a task is pending or running. If the scheduler is silent, the record decides.
+fn is_active(run: &JobRun) -> bool {
+    JobStatus::query(run).is_ok_and(|status| !status.active_batches().is_empty())
 }
 
-/// The batches that the record alone does not show to be over.
+/// Returns the batches that the record alone does not show to have ended.
 fn open_batches(record: &JobRecord) -> Vec<Batch> {
     let numbers = record.batch_numbers().unwrap_or_default();
     let batches = numbers.into_iter().filter_map(|number| record.batch(number).ok()?);
     let is_open = |batch: &Batch| {
         if batch.job.is_none() {
-            return batch.closed.is_none() && owner::lives(batch);
+            return batch.closed.is_none() && owner::is_alive(batch);
         }
         let age = Timestamp::now().duration_since(batch.header.at);
-        age.as_secs_f64() < OLDEST_BATCH.as_secs_f64() && !has_ended_on_record(record, batch)
+        age.as_secs_f64() < MAX_BATCH_AGE.as_secs_f64() && !has_ended_on_record(record, batch)
     };
     batches.filter(is_open).collect()
 }
 
-/// Whether the batch is small, and each of its tasks has an end that no scheduler can undo.
+/// Returns whether the batch is small, and the record settles the state of each of its tasks.
 fn has_ended_on_record(record: &JobRecord, batch: &Batch) -> bool {
     let has_ended = |task| {
-        let folders = (1..).map(|number| record.attempt(task, number));
-        let latest = folders.take_while(|folder| folder.path().exists()).last();
-        latest.and_then(|folder| folder.read().ok()).is_some_and(|attempt| {
-            attempt.start.as_ref().is_some_and(|start| start.batch >= batch.number)
-                && super::task_state::is_settled(batch, Some(&attempt))
+        let latest = record.attempt_folders(task).last().and_then(|folder| folder.read().ok());
+        latest.is_some_and(|attempt| {
+            attempt.is_in_or_after(batch) && is_settled(batch, Some(&attempt))
         })
     };
     let tasks = &batch.header.tasks;
-    tasks.len() <= MOST_TASKS_TO_READ && tasks.iter().all(has_ended)
+    tasks.len() <= MAX_TASKS_TO_READ && tasks.iter().all(has_ended)
 }
 
-/// The scheduler's job of each task, with the task's position in its array.
+/// Returns the scheduler's job of each task, with the task's position in its array.
 fn queued_tasks(batch: &Batch) -> impl Iterator<Item = (&QueuedJob, u32)> {
     batch.job.iter().cartesian_product(0..batch.header.tasks.len() as u32)
 }

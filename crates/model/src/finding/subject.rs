@@ -26,6 +26,8 @@ pub enum Entity {
     Params(Vec<(String, String)>),
     /// One of the versions of the user's code that a job's tasks ran.
     CodeVersion(u32),
+    /// One attempt of a task, counted from 1.
+    Attempt(u32),
     /// The first of several tasks with the same kind of finding.
     TaskAndMore {
         task: u32,
@@ -89,6 +91,7 @@ impl fmt::Display for Entity {
             }
             Self::CodeVersion(version) => write!(f, "version {version} of the code"),
             Self::TaskAndMore { task, more } => write!(f, "task {task} (and {more} more)"),
+            Self::Attempt(number) => write!(f, "attempt {number}"),
             Self::Record => f.write_str("the run's record"),
             Self::Scheduler => f.write_str("the scheduler"),
             Self::Ranks(ranks) if ranks.len() == 1 => write!(f, "rank {}", ranks[0]),

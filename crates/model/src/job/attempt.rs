@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::batch::Batch;
 use super::code_version::CodeVersion;
 use super::outcome::TaskOutcome;
 use super::tool::ToolResult;
@@ -117,6 +118,11 @@ impl Attempt {
     /// Returns how long the command ran, if it has started and its end is on record.
     pub fn seconds(&self) -> Option<f64> {
         self.end.as_ref().or(self.exit.as_ref())?.seconds
+    }
+
+    /// Returns whether the attempt was started for `batch` or for a later one.
+    pub fn is_in_or_after(&self, batch: &Batch) -> bool {
+        self.start.as_ref().is_some_and(|start| start.batch >= batch.number)
     }
 
     pub fn add(&mut self, event: AttemptEvent) {

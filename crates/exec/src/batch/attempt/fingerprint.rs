@@ -5,17 +5,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-/// Stands for the names, sizes and times of change of the files at a path.
+/// A hash of the names, sizes and change times of the files at a path.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Fingerprint {
+pub(super) struct Fingerprint {
     files: u64,
-    /// A sum, since a folder lists its files in no fixed order.
+    /// The sum of the files' hashes, since a folder lists its files in no fixed order.
     hash: u64,
 }
 
 impl Fingerprint {
-    /// What cannot be read counts as absent.
-    pub(crate) fn of(path: &Path) -> Self {
+    /// Takes the fingerprint of a file or a folder. A file that cannot be read counts as absent.
+    pub(super) fn of(path: &Path) -> Self {
         let mut fingerprint = Self::default();
         let mut unvisited = Vec::from_iter(path.canonicalize());
         while let Some(path) = unvisited.pop() {
@@ -39,7 +39,7 @@ impl Fingerprint {
         fingerprint
     }
 
-    pub(crate) fn is_empty(self) -> bool {
+    pub(super) fn is_empty(self) -> bool {
         self.files == 0
     }
 }

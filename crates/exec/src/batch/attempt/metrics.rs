@@ -1,4 +1,4 @@
-//! Takes a task's metrics from what its attempts have printed or written.
+//! Extracts a task's metrics from what its attempts have printed or written.
 
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
@@ -6,24 +6,34 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 use rankwise_jobs::{Metric, Task};
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{Attempt, AttemptEvent};
 
 use super::fingerprint::Fingerprint;
 use crate::job_run::JobRun;
 
-pub(crate) struct Metrics<'a> {
+pub(super) struct Metrics<'a> {
     run: &'a JobRun,
     task: &'a Task<'a>,
-    /// The number of the attempt that takes them.
+    /// The number of the current attempt.
     attempt: u32,
+    /// The attempts just before the current one, whose work it resumes.
+    resumed: Vec<Attempt>,
     /// Each metric's `file` before the command has run. Another task may have left it there.
     before: Vec<Fingerprint>,
+    /// The length of the current attempt's log when its command started.
+    pub preamble_bytes: u64,
 }
 
 impl<'a> Metrics<'a> {
-    pub(crate) fn before_launch(run: &'a JobRun, task: &'a Task<'a>, attempt: u32) -> Self {
-        let mut metrics = Self { run, task, attempt, before: Vec::new() };
+    pub(super) fn before_launch(
+        run: &'a JobRun,
+        task: &'a Task<'a>,
+        attempt: u32,
+        resumed: Vec<Attempt>,
+    ) -> Self {
+        let mut metrics =
+            Self { run, task, attempt, resumed, before: Vec::new(), preamble_bytes: 0 };
         metrics.before =
             task.job.metrics.values().map(|metric| metrics.fingerprint(metric)).collect();
         metrics
@@ -38,64 +48,61 @@ impl<'a> Metrics<'a> {
 
     fn path(&self, metric: &Metric, attempt: u32) -> PathBuf {
         let folder = self.run.record.attempt(self.task.index, attempt);
-        let places = self.run.places_of(self.task.index, attempt, None);
+        let places = self.run.attempt_places(self.task.index, attempt, None);
         metric
             .file
             .as_ref()
             .map_or(folder.log(), |file| folder.output().join(self.task.render(file, &places)))
     }
 
-    /// Returns each metric's value, or the finding that says why it has none. `continued` are the
-    /// attempts just before this one, whose work it went on from. The first `preamble_bytes` of this
-    /// attempt's log are not the command's.
-    pub(crate) fn take(&self, continued: &[Attempt], preamble_bytes: u64) -> Vec<AttemptEvent> {
-        let take = |((name, metric), &before): ((&String, &Metric), &Fingerprint)| {
-            let path = self.path(metric, self.attempt);
-            let is_stale = !before.is_empty()
-                && before == self.fingerprint(metric)
-                && !continued.iter().any(|attempt| was_written_during(attempt, &path));
-            let taken = if is_stale {
-                Ok(Err("its file was there before the task started, and the task did not write it"
-                    .to_owned()))
-            } else {
-                self.text(metric, continued, preamble_bytes)
-                    .and_then(|text| metric.take_from(BufReader::new(text)))
-            };
-            let (why, advice) = match taken {
-                Ok(Ok(value)) => return AttemptEvent::Metric(name.clone(), value),
-                Ok(Err(why)) if continued.is_empty() => (why, format!("See {}", path.display())),
-                Ok(Err(why)) => (
-                    why,
-                    format!("See {}, and the same file of each earlier attempt", path.display()),
-                ),
-                Err(error) => (
-                    format!("its file cannot be read: {error}"),
-                    format!("It was looked for as {}", path.display()),
-                ),
-            };
+    /// Returns each metric's value, or the finding that says why it has none.
+    pub(super) fn extract(&self) -> Vec<AttemptEvent> {
+        let metrics = self.task.job.metrics.iter().zip(&self.before);
+        metrics.map(|((name, metric), &before)| self.extract_one(name, metric, before)).collect()
+    }
+
+    fn extract_one(&self, name: &str, metric: &Metric, before: Fingerprint) -> AttemptEvent {
+        let path = self.path(metric, self.attempt);
+        let missing = |message: String, advice: String| {
+            let subject = Entity::Metric(name.to_owned());
             AttemptEvent::Finding(Finding::new(
                 Severity::Warning,
                 Code::MissingMetric,
-                name,
-                why,
+                subject,
+                message,
                 advice,
             ))
         };
-        self.task.job.metrics.iter().zip(&self.before).map(take).collect()
+        let earlier_files = if self.resumed.is_empty() {
+            ""
+        } else {
+            ", and the same file of each earlier attempt"
+        };
+        let see_file = format!("See {}{earlier_files}", path.display());
+        let is_stale = !before.is_empty()
+            && before == self.fingerprint(metric)
+            && !self.resumed.iter().any(|attempt| was_written_during(attempt, &path));
+        if is_stale {
+            let message = "the metric's file existed before the task, which did not write it";
+            return missing(message.to_owned(), see_file);
+        }
+        match self.text(metric).and_then(|text| metric.take_from(BufReader::new(text))) {
+            Ok(Ok(value)) => AttemptEvent::Metric(name.to_owned(), value),
+            Ok(Err(message)) => missing(message, see_file),
+            Err(error) => missing(
+                format!("the metric's file cannot be read: {error}"),
+                format!("Check that the command writes {}", path.display()),
+            ),
+        }
     }
 
     /// Joins the attempts' logs or files. An attempt that was stopped may have been cut off inside a
     /// number, so only its whole lines count.
-    fn text(
-        &self,
-        metric: &Metric,
-        continued: &[Attempt],
-        preamble_bytes: u64,
-    ) -> io::Result<Box<dyn Read>> {
+    fn text(&self, metric: &Metric) -> io::Result<Box<dyn Read>> {
         let start_of = |preamble_bytes| if metric.file.is_none() { preamble_bytes } else { 0 };
         let latest = self.path(metric, self.attempt);
         let mut parts: Vec<Box<dyn Read>> = Vec::new();
-        for (number, attempt) in (self.attempt - continued.len() as u32..).zip(continued) {
+        for (number, attempt) in (self.attempt - self.resumed.len() as u32..).zip(&self.resumed) {
             let path = self.path(metric, number);
             if path == latest || attempt.invocation.is_none() {
                 continue;
@@ -115,7 +122,7 @@ impl<'a> Metrics<'a> {
             Err(error) if error.kind() == ErrorKind::NotFound && !parts.is_empty() => {}
             file => {
                 let mut file = file?;
-                file.seek(SeekFrom::Start(start_of(preamble_bytes)))?;
+                file.seek(SeekFrom::Start(start_of(self.preamble_bytes)))?;
                 parts.push(Box::new(file));
             }
         }

@@ -1,11 +1,17 @@
-//! One attempt at a task.
+//! One attempt to run a task. `lifecycle` gathers the facts, and `final_state` decides on them.
 
-pub(crate) mod deadline;
-pub(crate) mod exclusion;
-pub(crate) mod fingerprint;
-pub(crate) mod lifecycle;
-pub(crate) mod metrics;
-pub(crate) mod monitor;
-pub(crate) mod ranks;
-pub(crate) mod results;
-pub(crate) mod staging_agents;
+mod checkpoint;
+mod deadline;
+mod exclusion;
+mod files;
+mod final_state;
+mod fingerprint;
+mod lifecycle;
+mod metrics;
+mod monitor;
+mod ranks;
+mod reports;
+mod staging_agents;
+
+pub use lifecycle::FinishedAttempt;
+pub(crate) use lifecycle::run_attempt;

@@ -1,250 +1,248 @@
-//! An attempt's side of its nodes' keepers.
+//! Starts an attempt's staging agents, one on each node, and collects their reports.
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
-use std::thread;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use rankwise_jobs::scheduler::OwnJob;
-use rankwise_linux::process_env;
-use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::job::ControlRequest;
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_process::channel::{Received, Receiver, Sender};
+use rankwise_process::signals::{SIGINT, SIGTERM};
+use rankwise_process::{Child, Helper, OnDrop};
 use rankwise_staging::{DeletedFiles, NameClash, resolve_names};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
+use super::ranks::POLL_INTERVAL;
+use crate::batch::control::Control;
 use crate::error::{Error, Result};
-use crate::node::staging_agent::{ABANDON, ChangedInputs, Channel, Done, Report};
+use crate::node::protocol::{ChangedInputs, CopyResult, Message, Report, Request, RequestChannel};
 
-/// A keeper that says nothing for so long has died, or its node has.
-const SILENCE: Duration = Duration::from_secs(120);
-/// How long keepers get to exit, once they are done or have been told to abandon the copy.
-const EXIT_TIME: Duration = Duration::from_secs(2);
+/// An agent that sends nothing for this long has died, or its node has.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(120);
+/// Agents get this long to exit, once they are done or have been asked to abandon the copy.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Signals this close together are one request, since `timeout` signals a process and its group.
+const SAME_REQUEST: Duration = Duration::from_millis(200);
 
-pub(crate) struct StagingAgents {
-    process: Child,
-    reports: Receiver<(String, Report)>,
-    count: usize,
+pub(super) struct StagingAgents<'a> {
+    control: &'a Control,
+    launcher: Child,
+    requests: Sender<Request>,
+    messages: Receiver<Message>,
+    node_count: usize,
     started: Instant,
     nodes: BTreeMap<String, Node>,
-    have_ended: bool,
-    longest_copy: Duration,
-    /// What the order to finish has said.
-    has_succeeded: Option<bool>,
-    stop_requests: StopRequests,
-}
-
-/// The user's signals to this process. The first asks it to stop and save the output, and a later
-/// one asks it to give up on that.
-struct StopRequests {
-    signals: Signals,
-    first: Option<Instant>,
-}
-
-impl StopRequests {
-    /// `timeout` sends one request as two signals: to the process, and to its group.
-    const SAME_REQUEST: Duration = Duration::from_millis(200);
-
-    fn new() -> io::Result<Self> {
-        let signals = Signals::new([SIGINT])?;
-        // A preemption brings two SIGTERMs, after which many sites wipe scratch.
-        if OwnJob::find(&process_env()).is_none() {
-            signals.add_signal(SIGTERM)?;
-        }
-        Ok(Self { signals, first: None })
-    }
-
-    /// Whether a request that is not the first has come since the last call.
-    fn poll(&mut self) -> bool {
-        self.signals.pending().count() > 0
-            && self.first.get_or_insert_with(Instant::now).elapsed() > Self::SAME_REQUEST
-    }
+    have_exited: bool,
+    /// The time that the slowest node expects its last copy to take.
+    pub longest_copy: Duration,
+    has_command_succeeded: bool,
+    /// The number of the user's stop signals at the last poll.
+    stop_signals: usize,
+    first_stop_signal: Option<Instant>,
 }
 
 struct Node {
-    heard: Instant,
-    path: Option<PathBuf>,
-    done: Option<Done>,
+    last_message: Instant,
+    scratch: Option<PathBuf>,
+    result: Option<CopyResult>,
 }
 
-impl StagingAgents {
-    /// `command` starts `count` keepers. The launcher's own messages go to `log`.
-    pub(crate) fn start(
+/// The result of copying the output back from all nodes.
+pub(super) struct CopyOutcome {
+    /// The reason why the output may not be safe. It is `None` only if every node has confirmed.
+    pub error: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+impl<'a> StagingAgents<'a> {
+    /// Runs `command`, which starts one agent on each node. The launcher's messages go to `log`.
+    pub(super) fn start(
         mut command: Command,
-        count: usize,
-        channel: Channel,
+        node_count: usize,
+        channel: RequestChannel,
         log: &File,
+        control: &'a Control,
     ) -> io::Result<Self> {
-        let stop_requests = StopRequests::new()?;
-        // Hydra reports an error if its input ends just as its ranks do.
-        let input = if channel == Channel::Input { Stdio::piped() } else { Stdio::null() };
-        // Ctrl-C must not reach an srun, which would end them.
-        command.process_group(0).stdin(input).stdout(Stdio::piped()).stderr(log.try_clone()?);
-        let mut process = command.spawn()?;
-        let lines = BufReader::new(process.stdout.take().expect("it is piped")).split(b'\n');
-        let (sender, reports) = mpsc::channel();
-        thread::Builder::new().spawn(move || {
-            let mut reports = lines
-                .map_while(io::Result::ok)
-                .filter_map(|line| serde_json::from_slice(&line).ok());
-            reports.try_for_each(|report| sender.send(report))
-        })?;
+        let stop_signals = count_stop_signals(control);
+        // Ctrl-C must not reach an srun, which would end the agents.
+        command.process_group(0).stderr(log.try_clone()?);
+        // Hydra reports an error if its standard input ends just as its ranks do.
+        let has_input = channel == RequestChannel::Stdin;
+        // The agents must outlive this process, since they save the output if it dies.
+        let helper = Helper::start_through_launcher(command, has_input, OnDrop::LeaveRunning)?;
         Ok(Self {
-            process,
-            reports,
-            count,
+            control,
+            launcher: helper.process,
+            requests: helper.requests,
+            messages: helper.messages,
+            node_count,
             started: Instant::now(),
             nodes: BTreeMap::new(),
-            have_ended: false,
+            have_exited: false,
             longest_copy: Duration::ZERO,
-            has_succeeded: None,
-            stop_requests,
+            has_command_succeeded: false,
+            stop_signals,
+            first_stop_signal: None,
         })
     }
 
-    fn listen(&mut self, mut patience: Duration) {
-        loop {
-            let (host, report) = match self.reports.recv_timeout(std::mem::take(&mut patience)) {
-                Ok(both) => both,
-                Err(error) => return self.have_ended = error == RecvTimeoutError::Disconnected,
-            };
-            let heard = Instant::now();
-            let node = self.nodes.entry(host).or_insert(Node { heard, path: None, done: None });
-            node.heard = heard;
-            match report {
-                Report::Alive(time) => self.longest_copy = self.longest_copy.max(time),
-                Report::Ready(path) => node.path = Some(path),
-                Report::Done(done) => node.done = Some(done),
-            }
-        }
-    }
-
-    /// Whether the nodes that still owe a report have all ended or timed out.
-    fn is_hopeless(&self, owes: impl Fn(&Node) -> bool) -> bool {
-        let unheard = (self.nodes.len() < self.count).then_some(self.started);
-        let mut waited_for =
-            self.nodes.values().filter(|node| owes(node)).map(|node| node.heard).chain(unheard);
-        self.have_ended || waited_for.all(|heard| heard.elapsed() > SILENCE)
-    }
-
-    fn failure(&self) -> Option<String> {
-        self.nodes.iter().find_map(|(host, node)| {
-            Some(format!("{host}: {}", node.done.as_ref()?.failure.as_ref()?))
-        })
-    }
-
-    /// The scratch directory, once every node has the inputs; `None` if that takes longer.
-    pub(crate) fn ready(&mut self, patience: Duration) -> Result<Option<PathBuf>> {
-        self.listen(patience);
+    /// Returns the scratch directory if every node has its inputs within `timeout`.
+    pub(super) fn wait_ready(&mut self, timeout: Duration) -> Result<Option<PathBuf>> {
+        self.receive(timeout);
         let fail = |why: &str| Err(Error::Failed(format!("the inputs were not staged: {why}")));
-        let paths = self.nodes.values().filter_map(|node| node.path.as_ref()).collect_vec();
-        if let Some(failure) = self.failure() {
-            fail(&failure)
+        let paths = self.nodes.values().filter_map(|node| node.scratch.as_ref()).collect_vec();
+        if let Some(error) = self.first_error() {
+            fail(&error)
         } else if !paths.iter().all_equal() {
-            fail("stage.scratch differs from node to node")
-        } else if paths.len() == self.count {
+            fail("stage.scratch is not the same path on every node")
+        } else if paths.len() == self.node_count {
             Ok(Some(paths[0].clone()))
-        } else if self.is_hopeless(|node| node.path.is_none()) {
-            fail("a node did not answer; the log may say why")
+        } else if !self.awaits_report(|node| node.scratch.is_none()) {
+            fail("a node did not answer; see rankwise status --log")
         } else {
             Ok(None)
         }
     }
 
-    /// How long the slowest node expects its last copy to take.
-    pub(crate) fn longest_copy(&mut self) -> Duration {
-        // It is called while the command runs, and so can note when the first request comes.
-        self.stop_requests.poll();
-        self.listen(Duration::ZERO);
-        self.longest_copy
+    /// Takes the messages and the signals that have come so far.
+    pub(super) fn poll(&mut self) {
+        self.take_repeated_stop_signal();
+        self.receive(Duration::ZERO);
     }
 
-    pub(crate) fn tell(&mut self, order: ControlRequest) {
-        if let ControlRequest::Finish { has_succeeded } = order {
-            self.has_succeeded = Some(has_succeeded);
-        }
-        self.send(&serde_json::to_string(&order).unwrap_or_default());
+    /// Asks the agents to copy more often, since the ranks are being stopped.
+    pub(super) fn hurry(&self) {
+        self.send(Request::Hurry);
     }
 
-    fn send(&mut self, line: &str) {
-        if let Some(input) = &mut self.process.stdin {
-            // If they cannot hear it, they act on their own.
-            let _ = input.write_all(format!("{line}\n").as_bytes());
-        }
+    /// Asks the agents for their last copy, since no rank is left.
+    pub(super) fn finish_copying(&mut self, has_command_succeeded: bool) {
+        self.has_command_succeeded = has_command_succeeded;
+        self.send(Request::Finish);
     }
 
-    /// Waits for them all. Unless every node has confirmed that what the program wrote on scratch is
-    /// safe, the result says why not.
-    pub(crate) fn finish(mut self) -> (Option<String>, Vec<Finding>) {
-        self.wait_for_copies();
-        drop(self.process.stdin.take());
-        let _ = rankwise_process::legacy::helper::wait(&mut self.process, EXIT_TIME);
-
-        let reports = self.nodes.values().filter_map(|node| node.done.as_ref()).collect_vec();
-        let silent = self.count.saturating_sub(reports.len());
-        let mut failure = self.failure().or_else(|| {
-            (silent > 0).then(|| format!("{silent} of {} nodes did not confirm it", self.count))
-        });
-        let changes = reports.iter().filter_map(|done| done.changed_inputs.as_ref()).collect_vec();
-        let mut findings = Vec::from_iter(changed_inputs_finding(&changes));
-
-        let manifests = reports.iter().filter_map(|done| done.manifest.clone()).collect_vec();
-        let has_succeeded = self.has_succeeded == Some(true) && failure.is_none();
-        match resolve_names(
-            &manifests,
-            if has_succeeded { DeletedFiles::Remove } else { DeletedFiles::Keep },
-        ) {
-            Ok(clashes) => findings.extend(clashes.into_iter().map(clash_finding)),
-            Err(error) => failure = failure.or(Some(error.to_string())),
-        }
-        (failure, findings)
-    }
-
-    fn wait_for_copies(&mut self) {
-        if self.has_succeeded.is_none() {
-            // Without the order, they take the end of their input for it.
-            drop(self.process.stdin.take());
-        }
-        // The requests so far were about the command.
-        self.stop_requests.poll();
+    /// Waits for the last copies, unless the user asks again to stop.
+    pub(super) fn wait_for_copies(mut self) -> CopyOutcome {
+        // The signals so far were meant for the command.
+        self.take_repeated_stop_signal();
         let mut abandoned: Option<Instant> = None;
-        while !self.is_hopeless(|node| node.done.is_none())
-            && abandoned.is_none_or(|since| since.elapsed() < EXIT_TIME)
+        while self.awaits_report(|node| node.result.is_none())
+            && abandoned.is_none_or(|since| since.elapsed() < EXIT_TIMEOUT)
         {
-            self.listen(Duration::from_millis(50));
-            if self.stop_requests.poll() && abandoned.is_none() {
-                self.send(ABANDON);
+            self.receive(POLL_INTERVAL);
+            if abandoned.is_none() && self.take_repeated_stop_signal() {
+                self.send(Request::Abandon);
                 abandoned = Some(Instant::now());
             }
         }
+        let mut error = self.first_error();
+        drop(self.requests);
+        let _ = self.launcher.wait_timeout(EXIT_TIMEOUT);
+
+        let results = self.nodes.into_values().filter_map(|node| node.result).collect_vec();
+        if results.len() < self.node_count {
+            let silent = self.node_count - results.len();
+            let count = self.node_count;
+            error.get_or_insert(format!("{silent} of {count} nodes did not confirm the copy"));
+        }
+        let changes = results.iter().filter_map(|node| node.changed_inputs.as_ref()).collect_vec();
+        let mut findings = Vec::from_iter(changed_inputs_finding(&changes));
+        let manifests = results.into_iter().filter_map(|node| node.manifest).collect_vec();
+        let has_succeeded = self.has_command_succeeded && error.is_none();
+        let deleted = if has_succeeded { DeletedFiles::Remove } else { DeletedFiles::Keep };
+        match resolve_names(&manifests, deleted) {
+            Ok(clashes) => findings.extend(clashes.into_iter().map(name_clash_finding)),
+            Err(problem) => _ = error.get_or_insert(problem.to_string()),
+        }
+        CopyOutcome { error, findings }
     }
+
+    fn send(&self, request: Request) {
+        // Agents that get no request read it from the record, or notice that the ranks have ended.
+        let sent = self.requests.send(&request);
+        log::debug!("sent {request:?} to the staging agents: {sent:?}");
+    }
+
+    /// Waits up to `timeout` for a message, and takes all that have come.
+    fn receive(&mut self, mut timeout: Duration) {
+        loop {
+            let Message { host, report } = match self.messages.receive(timeout) {
+                Received::Message(message) => message,
+                Received::TimedOut => return,
+                Received::Closed => {
+                    self.have_exited = true;
+                    return;
+                }
+            };
+            timeout = Duration::ZERO;
+            let last_message = Instant::now();
+            let new_node = Node { last_message, scratch: None, result: None };
+            let node = self.nodes.entry(host).or_insert(new_node);
+            node.last_message = last_message;
+            match report {
+                Report::Heartbeat { last_copy } => {
+                    self.longest_copy = self.longest_copy.max(last_copy);
+                }
+                Report::Ready { scratch } => node.scratch = Some(scratch),
+                Report::Done(result) => node.result = Some(result),
+            }
+        }
+    }
+
+    /// Returns whether a node that owes a report may still send it.
+    fn awaits_report(&self, owes_report: impl Fn(&Node) -> bool) -> bool {
+        let is_recent = |time: Instant| time.elapsed() <= HEARTBEAT_TIMEOUT;
+        let may_still_start = self.nodes.len() < self.node_count && is_recent(self.started);
+        let may_report = |node: &Node| owes_report(node) && is_recent(node.last_message);
+        !self.have_exited && (may_still_start || self.nodes.values().any(may_report))
+    }
+
+    fn first_error(&self) -> Option<String> {
+        self.nodes.iter().find_map(|(host, node)| {
+            Some(format!("{host}: {}", node.result.as_ref()?.error.as_ref()?))
+        })
+    }
+
+    /// Returns whether the user has asked again to stop since the last call. The first request
+    /// stops the command and saves its output, and a later one gives up on the output.
+    fn take_repeated_stop_signal(&mut self) -> bool {
+        let count = count_stop_signals(self.control);
+        if count == self.stop_signals {
+            return false;
+        }
+        self.stop_signals = count;
+        self.first_stop_signal.get_or_insert_with(Instant::now).elapsed() > SAME_REQUEST
+    }
+}
+
+/// Counts the user's signals to stop. SIGTERM does not count in a scheduler's job: a preemption
+/// brings two of them, after which many sites wipe scratch.
+fn count_stop_signals(control: &Control) -> usize {
+    control.count_of(SIGINT) + if control.job.is_none() { control.count_of(SIGTERM) } else { 0 }
 }
 
 fn changed_inputs_finding(changes: &[&ChangedInputs]) -> Option<Finding> {
     let folder = changes.first()?.saved_in.display();
-    let files = match changes.iter().map(|of_node| of_node.count).sum() {
+    let files = match changes.iter().map(|node| node.count).sum() {
         1_usize => "1 file under {input}, which is".to_owned(),
         count => format!("{count} files under {{input}}, which are"),
     };
-    Some(Finding::new(
-        Severity::Info,
-        Code::InputChanged,
-        "{input}",
-        format!("the command created or changed {files} saved in {folder}"),
-        "The original inputs are as they were. Write temporary files to $TMPDIR, which is not copied back.",
-    ))
+    let message = format!("the command created or changed {files} saved in {folder}");
+    let advice = "The original inputs are unchanged. Write temporary files to $TMPDIR, which is \
+                  not copied back.";
+    let subject = Entity::Key("{input}".to_owned());
+    Some(Finding::new(Severity::Info, Code::InputChanged, subject, message, advice))
 }
 
-fn clash_finding(NameClash { host, count, example }: NameClash) -> Finding {
+fn name_clash_finding(NameClash { host, count, example }: NameClash) -> Finding {
     let message = format!(
-        "another node had used {count} of its file names, so its copies are named like {}",
+        "another node used the same name for {count} of this node's output files, so this node's \
+         copies were renamed, as in {}",
         example.display()
     );
-    Finding::new(Severity::Info, Code::NameClash, host, message, "Put the rank into the names.")
+    let advice = "Put the rank into the names of the output files.";
+    Finding::new(Severity::Info, Code::NameClash, Entity::Host(host), message, advice)
 }

@@ -37,7 +37,7 @@ impl<'a> LaunchPlan<'a> {
         let places = context.run.places();
         let modules = task.job.modules.iter().map(|name| task.render(name, &places)).collect_vec();
         let finder = context.launch_cache.by_modules.get_or_compute(modules.clone(), || {
-            let is_cancelled = || context.control.stopped().is_some();
+            let is_cancelled = || context.control.stop_cause().is_some();
             Ok(Arc::new(LauncherFinder::new(ShellEnv::load(task.job, &modules, &is_cancelled)?)))
         })?;
         Ok(Self { context, task, assigned, finder, name })

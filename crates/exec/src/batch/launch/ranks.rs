@@ -21,7 +21,7 @@ use super::plan::LaunchPlan;
 use super::{own_launcher, rank_spec};
 use crate::batch::code_version::UserCommand;
 use crate::batch::output::Writer;
-use crate::error::{Error, Result, about};
+use crate::error::{Error, Result, at_path};
 
 /// Without these variables, enroot mounts no GPU driver into an image that does not ask for one.
 const ENROOT_GPU_DEFAULTS: [(&str, &str); 2] =
@@ -112,7 +112,7 @@ impl<'a> Builder<'a> {
         let is_workdir_remote = plan.context.backend.allocation().is_some()
             && staged.any(|dir| workdir.starts_with(dir) && !dir.starts_with(attempt_dir));
         if task.job.makes_workdir() && !is_workdir_remote {
-            std::fs::create_dir_all(&workdir).map_err(about(&workdir))?;
+            std::fs::create_dir_all(&workdir).map_err(at_path(&workdir))?;
         }
         let is_on_host = task.job.container.is_none();
         let mut argv = task.argv(places);
@@ -190,7 +190,7 @@ impl<'a> Builder<'a> {
             prefix.argv.extend(["env".to_owned(), format!("--chdir={}", self.workdir.display())]);
         }
         let start_dir = if starts_elsewhere { &job.here } else { &self.workdir };
-        start_dir.read_dir().map_err(about(start_dir))?;
+        start_dir.read_dir().map_err(at_path(start_dir))?;
         Ok(start_dir)
     }
 

@@ -5,15 +5,25 @@ use std::ops::ControlFlow;
 use std::os::fd::AsFd;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::Stream;
+use rankwise_supervisor::frames::Stream;
 
-/// The state of this process's streams, which all pumps share.
+/// The way in which a command's output is also written to this process's own streams.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Echo {
+    Never,
+    /// Each byte is written at once, as a wrapper around one process would do.
+    Bytes,
+    /// Only whole lines are written, so that those of different ranks do not mix.
+    Lines,
+}
+
+/// The state of this process's streams, which all pipes share.
 #[derive(Default)]
 pub(super) struct OwnStreams {
     stdout: Mutex<State>,
     stderr: Mutex<State>,
-    /// Why the output was not all passed on. A reader that has left, as `head` does, is no reason.
-    failure: OnceLock<String>,
+    /// The first failed write. A reader that has left, as `head` does, is no error.
+    error: OnceLock<String>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -27,7 +37,7 @@ enum State {
 }
 
 impl OwnStreams {
-    /// Breaks once a reader such as `head` has left.
+    /// Writes `bytes`, and breaks once a reader such as `head` has left.
     pub(super) fn write(&self, stream: Stream, bytes: &[u8]) -> ControlFlow<()> {
         self.write_and_become(State::Open, stream, bytes)
     }
@@ -50,12 +60,12 @@ impl OwnStreams {
         let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
         if !bytes.is_empty() && matches!(*state, State::Open | State::InsideLine) {
             let separator: &[u8] = if *state == State::InsideLine { b"\n" } else { b"" };
-            let written = [separator, bytes].into_iter().try_for_each(|part| out.write_all(part));
+            let written = out.write_all(separator).and_then(|()| out.write_all(bytes));
             *state = match written.and_then(|()| out.flush()) {
                 Ok(()) => next,
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => State::ReaderHasLeft,
                 Err(error) => {
-                    self.failure.get_or_init(|| format!("writing to {name}: {error}"));
+                    self.error.get_or_init(|| format!("cannot write to {name}: {error}"));
                     State::Failed
                 }
             };
@@ -66,12 +76,12 @@ impl OwnStreams {
         }
     }
 
-    pub(super) fn failure(&self) -> Option<String> {
-        self.failure.get().cloned()
+    pub(super) fn error(&self) -> Option<String> {
+        self.error.get().cloned()
     }
 }
 
-/// Whether both streams lead to one terminal, pipe or file.
+/// Returns whether both streams lead to one terminal, pipe or file.
 fn are_streams_one_file() -> bool {
     let identity = |stream| rustix::fs::fstat(stream).map(|file| (file.st_dev, file.st_ino));
     let (stdout, stderr) = (io::stdout(), io::stderr());

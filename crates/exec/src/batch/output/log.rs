@@ -1,4 +1,4 @@
-//! Writes the lines of many ranks into one log, and notes which rank printed each.
+//! Writes the lines of many ranks into one log, and records which rank printed each.
 
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -8,28 +8,28 @@ use rankwise_record::Log;
 
 pub(crate) struct LogWriter {
     file: File,
-    /// `None` where the log has only one rank's lines.
+    /// The index of which rank printed what, unless the log has only one rank's lines.
     spans: Option<Log<LogSpan>>,
     last_write: Option<LastWrite>,
     /// Lines that their writers never finished. They go last, where they can be told from whole ones.
     unfinished: Vec<(Option<u32>, Vec<u8>)>,
-    failure: Option<io::Error>,
+    error: Option<io::Error>,
 }
 
 #[derive(Clone, Copy)]
 struct LastWrite {
     rank: Option<u32>,
     last_byte: u8,
-    /// The log's length after it.
+    /// The log's length after the write.
     end: u64,
 }
 
 impl LogWriter {
     pub(crate) fn new(file: File, spans: Option<Log<LogSpan>>) -> Self {
-        Self { file, spans, last_write: None, unfinished: Vec::new(), failure: None }
+        Self { file, spans, last_write: None, unfinished: Vec::new(), error: None }
     }
 
-    /// `rank` is `None` for the launcher's own messages.
+    /// Appends `lines`. `rank` is `None` for the launcher's own messages.
     pub(super) fn write(&mut self, rank: Option<u32>, lines: &[u8]) {
         if let Err(error) = self.try_write(rank, lines) {
             self.fail(error);
@@ -46,13 +46,15 @@ impl LogWriter {
         if let Some(spans) = &self.spans {
             end = self.file.stream_position()?;
             let start = end.saturating_sub(lines.len() as u64);
-            let note =
+            let start_span =
                 |start, rank| spans.append(&LogSpan { start, rank }).map_err(io::Error::other);
             match self.last_write {
                 // The srun that starts the staging agents appends to the log too.
-                Some(last) if last.end < start => note(last.end, None).and(note(start, rank))?,
+                Some(last) if last.end < start => {
+                    start_span(last.end, None).and(start_span(start, rank))?
+                }
                 Some(last) if last.rank == rank => {}
-                _ => note(start, rank)?,
+                _ => start_span(start, rank)?,
             }
         }
         self.last_write = Some(LastWrite { rank, last_byte, end });
@@ -72,12 +74,12 @@ impl LogWriter {
         self.unfinished.push((rank, unfinished_line));
     }
 
-    /// The first failure stands.
+    /// Marks the log as incomplete. Only the first error is kept.
     pub(super) fn fail(&mut self, error: io::Error) {
-        self.failure.get_or_insert(error);
+        self.error.get_or_insert(error);
     }
 
-    /// Returns where the unfinished lines begin, if there are any. An error means that the log is not whole.
+    /// Writes the unfinished lines and returns their offset. Fails if the log is incomplete.
     pub(super) fn finish(&mut self) -> io::Result<Option<u64>> {
         let mut unfinished_from = None;
         for (rank, line) in std::mem::take(&mut self.unfinished) {
@@ -87,6 +89,6 @@ impl LogWriter {
             }
             self.try_write(rank, &line)?;
         }
-        self.failure.take().map_or(Ok(unfinished_from), Err)
+        self.error.take().map_or(Ok(unfinished_from), Err)
     }
 }

@@ -2,43 +2,72 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Echo, Frame, LONGEST_FRAME, Shared, Stream, Writer};
+use rankwise_supervisor::frames::{Frame, LONGEST_FRAME, Stream};
+
+use super::echo::{Echo, OwnStreams};
+use super::log::LogWriter;
 
 /// A longer line is logged in parts, so that output without line ends does not fill the memory.
-const LONGEST_LINE: usize = 16 << 20;
+const MAX_LINE_BYTES: usize = 16 << 20;
 
-/// Whose bytes they are. The launcher's own have no rank.
+/// The process that writes into a pipe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Writer {
+    Rank(u32),
+    /// A launcher, which prints its own messages and forwards the ranks' frames.
+    Launcher,
+}
+
+/// The log and this process's streams, which all pipes of one command share.
+pub(super) struct Destinations {
+    log: Mutex<LogWriter>,
+    echo: Echo,
+    pub own_streams: OwnStreams,
+}
+
+impl Destinations {
+    pub(super) fn new(log: LogWriter, echo: Echo) -> Self {
+        Self { log: Mutex::new(log), echo, own_streams: OwnStreams::default() }
+    }
+
+    pub(super) fn log(&self) -> MutexGuard<'_, LogWriter> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The origin of some output. The launcher's own messages have no rank.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Source {
     rank: Option<u32>,
     stream: Stream,
 }
 
-pub(super) struct Pump<'a> {
-    shared: &'a Shared,
+pub(super) struct LineAssembler<'a> {
+    destinations: &'a Destinations,
     writer: Writer,
     stream: Stream,
-    /// What a launcher has sent since its last newline.
+    /// The bytes that a launcher has sent since its last newline.
     undecoded: Vec<u8>,
-    /// What each source has printed since the end of its last line.
+    /// The bytes that each source has printed since the end of its last line.
     unfinished: BTreeMap<Source, Vec<u8>>,
 }
 
-impl<'a> Pump<'a> {
-    pub(super) fn new(shared: &'a Shared, writer: Writer, stream: Stream) -> Self {
-        Self { shared, writer, stream, undecoded: Vec::new(), unfinished: BTreeMap::new() }
+impl<'a> LineAssembler<'a> {
+    pub(super) fn new(destinations: &'a Destinations, writer: Writer, stream: Stream) -> Self {
+        Self { destinations, writer, stream, undecoded: Vec::new(), unfinished: BTreeMap::new() }
     }
 
-    /// Breaks once a reader such as `head` has left; the command then finds its own pipe broken.
-    /// Neither a full disk nor a terminal that is gone stops it.
-    pub(super) fn take(&mut self, bytes: &[u8]) -> ControlFlow<()> {
+    /// Takes the next bytes from the pipe. This breaks once a reader such as `head` has left, so that
+    /// the command gets a broken pipe too. A full disk or a closed terminal does not break it.
+    pub(super) fn push(&mut self, bytes: &[u8]) -> ControlFlow<()> {
         if let Writer::Rank(rank) = self.writer {
-            return self.pass_on(Source { rank: Some(rank), stream: self.stream }, bytes);
+            return self.write(Source { rank: Some(rank), stream: self.stream }, bytes);
         }
         let mut flow = ControlFlow::Continue(());
         for (source, bytes) in self.decode(bytes) {
-            if self.pass_on(source, &bytes).is_break() {
+            if self.write(source, &bytes).is_break() {
                 flow = ControlFlow::Break(());
             }
         }
@@ -75,35 +104,35 @@ impl<'a> Pump<'a> {
         runs
     }
 
-    fn pass_on(&mut self, source: Source, bytes: &[u8]) -> ControlFlow<()> {
+    fn write(&mut self, source: Source, bytes: &[u8]) -> ControlFlow<()> {
         // Progress bars end their lines with a carriage return.
         let line_end = bytes.iter().rposition(|byte| b"\r\n".contains(byte));
         let (whole, rest) = bytes.split_at(line_end.map_or(0, |last| last + 1));
         let unfinished = self.unfinished.entry(source).or_default();
         let mut lines = Vec::new();
-        if !whole.is_empty() || unfinished.len() > LONGEST_LINE {
+        if !whole.is_empty() || unfinished.len() > MAX_LINE_BYTES {
             lines = std::mem::take(unfinished);
             lines.extend(whole);
-            self.shared.log().write(source.rank, &lines);
+            self.destinations.log().write(source.rank, &lines);
         }
         unfinished.extend(rest);
-        match self.shared.echo {
+        match self.destinations.echo {
             Echo::Never => ControlFlow::Continue(()),
-            Echo::AtOnce => self.shared.own_streams.write(source.stream, bytes),
-            Echo::Lines => self.shared.own_streams.write(source.stream, &lines),
+            Echo::Bytes => self.destinations.own_streams.write(source.stream, bytes),
+            Echo::Lines => self.destinations.own_streams.write(source.stream, &lines),
         }
     }
 
     pub(super) fn finish(mut self) {
         let undecoded = std::mem::take(&mut self.undecoded);
-        let _ = self.pass_on(Source { rank: None, stream: self.stream }, &undecoded);
+        let _ = self.write(Source { rank: None, stream: self.stream }, &undecoded);
         for (source, line) in std::mem::take(&mut self.unfinished) {
             if line.is_empty() {
                 continue;
             }
-            self.shared.log().write_at_end(source.rank, line.clone());
-            if self.shared.echo == Echo::Lines {
-                self.shared.own_streams.write_unfinished(source.stream, &line);
+            self.destinations.log().write_at_end(source.rank, line.clone());
+            if self.destinations.echo == Echo::Lines {
+                self.destinations.own_streams.write_unfinished(source.stream, &line);
             }
         }
     }

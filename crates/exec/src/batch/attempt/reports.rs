@@ -1,0 +1,84 @@
+//! Reads what an attempt's ranks have left behind: their entries, and their tool's reports.
+
+use std::fs::File;
+use std::io::{BufReader, ErrorKind};
+
+use rankwise_jobs::tool::{self, RankReport, RankResult};
+use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_model::job::{Tool, ToolResult};
+use rankwise_model::run::{Entry, Termination};
+use rankwise_record::{AttemptFolder, Samples};
+
+/// `status` shows at most this many of the ranks' findings. The rest stay in the ranks' entries.
+const MAX_FINDINGS: usize = 20;
+
+#[derive(Default)]
+pub(super) struct RankEntries {
+    /// The end of the rank that failed first.
+    pub first_failure: Option<Termination>,
+    /// The first error that fails the task, whatever the launcher's exit status is.
+    pub error: Option<String>,
+    pub findings: Vec<Finding>,
+}
+
+impl RankEntries {
+    pub(super) fn read(folder: &AttemptFolder) -> Self {
+        let mut entries = Self::default();
+        if let Err(error) = folder.entries().read(Samples::None, |entry| entries.add(entry)) {
+            entries.error.get_or_insert(format!("the ranks' records cannot be read: {error}"));
+        }
+        entries
+    }
+
+    fn add(&mut self, entry: Entry) {
+        match entry {
+            Entry::End(end)
+                if !end.is_clean() && self.first_failure.is_none_or(|first| end.at < first.at) =>
+            {
+                self.first_failure = Some(end);
+            }
+            Entry::Finding(finding) if self.error.is_none() && fails_task(&finding) => {
+                self.error = Some(finding.message.clone());
+                self.findings.push(finding);
+            }
+            Entry::Finding(finding)
+                if self.findings.len() < MAX_FINDINGS && !self.findings.contains(&finding) =>
+            {
+                self.findings.push(finding);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Returns whether a finding is one of the errors that a supervisor records about its command.
+fn fails_task(finding: &Finding) -> bool {
+    finding.severity == Severity::Error
+        && [Code::LeftRunning, Code::BackgroundFailed, Code::WrongMpi, Code::UnsetVariable]
+            .contains(&finding.code)
+}
+
+/// Reads each rank's report. A clean report proves nothing about a command that `was_interrupted`.
+pub(super) fn read_tool_reports(
+    tool: Tool,
+    ranks: u32,
+    folder: &AttemptFolder,
+    was_interrupted: bool,
+) -> ToolResult {
+    let read = |rank| {
+        let report = RankReport::new(tool, &folder.reports(), rank);
+        let result =
+            File::open(report.text_file()).and_then(|file| report.read(BufReader::new(file)));
+        RankResult::Inconclusive(match result {
+            Ok(RankResult::Clean) if was_interrupted => {
+                "the command was stopped before its end".to_owned()
+            }
+            Ok(result) => return result,
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                "the tool wrote no report; see rankwise status --log".to_owned()
+            }
+            Err(error) => format!("the tool's report cannot be read: {error}"),
+        })
+    };
+    tool::summarize(tool, (0..ranks).map(read))
+}

@@ -1,0 +1,54 @@
+//! The hidden subcommands that batch scripts and attempts run.
+
+use std::path::{Path, PathBuf};
+
+use rankwise_exec::{FinishedAttempt, JobRun, RequestChannel, run_queued_task, run_staging_agent};
+use rankwise_model::job::Scratch;
+use rankwise_record::JobRecord;
+
+use super::show::describe_attempt;
+use crate::exit::Exit;
+use crate::output;
+
+// Scripts that are already queued pass these arguments, so they must not change.
+#[derive(clap::Args)]
+pub struct TaskArgs {
+    run: PathBuf,
+    batch: u32,
+    position: u32,
+}
+
+#[derive(clap::Args)]
+pub struct StagingAgentArgs {
+    run: PathBuf,
+    task: u32,
+    attempt: u32,
+    name: String,
+    channel: RequestChannel,
+}
+
+fn open(directory: &Path) -> rankwise_exec::Result<JobRun> {
+    JobRun::open_to_run(JobRecord::open(directory)?)
+}
+
+/// Runs a batch job's task. The output goes to the scheduler's log, and the status is the job's.
+pub fn task(args: &TaskArgs) -> anyhow::Result<Exit> {
+    let print_end = |attempt: &FinishedAttempt| {
+        output::note(describe_attempt(attempt));
+        for Scratch { host, path } in &attempt.kept_scratch {
+            output::note(format_args!("Its scratch directory was kept: {host}:{}", path.display()));
+        }
+    };
+    match run_queued_task(open(&args.run)?, args.batch, args.position, print_end)? {
+        Some(attempt) => Ok(Exit::of_verdict(&attempt.outcome)),
+        None => {
+            output::note("The task has succeeded before, so it is not run again.");
+            Ok(Exit::Success)
+        }
+    }
+}
+
+pub fn staging_agent(args: &StagingAgentArgs) -> anyhow::Result<Exit> {
+    run_staging_agent(open(&args.run), args.task, args.attempt, &args.name, args.channel)?;
+    Ok(Exit::Success)
+}
