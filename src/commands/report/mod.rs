@@ -1,20 +1,23 @@
 //! `rankwise report`: what runs measured, and why something was slow.
 
+mod find;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use find::RunFinder;
 use itertools::Itertools;
 use rankwise_analysis::load::{self, JobState};
 use rankwise_analysis::{Analysis, MetricValue, RunData};
 use rankwise_exec::{JobRun, JobStatus};
 use rankwise_model::bench::{Better, WeakScaling};
 use rankwise_model::finding::{Code, Severity};
-use rankwise_record::{DEFAULT_FOLDER, JobRecord, is_run};
+use rankwise_record::JobRecord;
 use rankwise_report::{html_page, report_json, report_text, results_csv};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, choose_run, metric_setting, note_jobs_still_going};
+use crate::flags::{JsonFlag, metric_setting};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -37,7 +40,7 @@ pub struct Args {
     #[arg(short, long, value_name = "RUN")]
     baseline: Option<PathBuf>,
 
-    /// Judge a metric by this direction, as perf=higher or loss=lower; may be repeated
+    /// Say whether higher or lower is better for a metric, as in loss=lower; may be repeated
     #[arg(long, value_name = "NAME=DIRECTION", value_parser = metric_setting::<Better>)]
     better: Vec<(String, Better)>,
 
@@ -46,22 +49,22 @@ pub struct Args {
     #[arg(long, value_name = "NAME=KIND", value_parser = metric_setting::<WeakScaling>)]
     weak_scaling: Vec<(String, WeakScaling)>,
 
-    /// Also write one page that needs no network
+    /// Also write a self-contained HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
     #[command(flatten)]
     json: JsonFlag,
 
-    /// Print the results with commas between the cells
+    /// Print the results as comma-separated values
     #[arg(long, group = "format")]
     csv: bool,
 
-    /// Print the results with tabs between the cells
+    /// Print the results as tab-separated values
     #[arg(long, group = "format")]
     tsv: bool,
 
-    /// Print the results.csv of SHOC's driver
+    /// Print the results in the format of SHOC's results.csv
     #[arg(long, group = "format")]
     shoc_csv: bool,
 
@@ -71,14 +74,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let finder = RunFinder { run_dir: args.run_dir.as_deref() };
     let paths = match &args.runs[..] {
-        [] => vec![args.latest_run()?],
-        named => named.iter().map(|name| args.find(name)).try_collect()?,
+        [] => vec![finder.latest()?],
+        names => names.iter().map(|name| finder.find(name)).try_collect()?,
     };
     let baseline =
-        args.baseline.as_ref().map(|name| args.find_baseline(name, &paths)).transpose()?;
+        args.baseline.as_ref().map(|name| finder.find_baseline(name, &paths)).transpose()?;
     if let Some(page) = &args.html {
-        check_free(page)?;
+        check_overwrite(page)?;
     }
     let mut runs =
         paths.iter().chain(&baseline).map(|path| load::read(path, job_state)).collect_vec();
@@ -86,39 +90,45 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let baseline = if baseline.is_some() { runs.pop() } else { None };
     let analysis = Analysis::new(runs, baseline.as_ref());
 
-    if args.json.is_set() {
-        output::print_json(&report_json(&analysis))?;
-    } else if args.shoc_csv {
-        let summary = rankwise_formats::shoc_summary(analysis.measurements());
-        output::print(
-            &summary
-                .ok_or(BadInput("there is no result of a benchmark that SHOC has".to_owned()))?,
-        )?;
-    } else if args.csv || args.tsv {
-        output::print(&results_csv(&analysis, if args.csv { b',' } else { b'\t' })?)?;
-        for finding in analysis.findings.iter().filter(|finding| finding.severity > Severity::Info)
-        {
-            output::note(analysis.masked(&finding.to_string()));
-        }
-    } else {
-        output::print(&report_text(&analysis))?;
-    }
+    print(args, &analysis)?;
     if let Some(page) = &args.html {
         fs::write(page, html_page(&analysis, load::task_data)?)
-            .with_context(|| page.display().to_string())?;
+            .with_context(|| format!("cannot write {}", page.display()))?;
         output::note(format_args!("Wrote {}", page.display()));
     }
+    Ok(exit_status(&analysis))
+}
+
+fn print(args: &Args, analysis: &Analysis) -> anyhow::Result<()> {
+    if args.json.is_set() {
+        output::print_json(&report_json(analysis))
+    } else if args.shoc_csv {
+        let problem = "--shoc-csv found no result of a benchmark that SHOC has; use --csv instead";
+        let summary = rankwise_formats::shoc_summary(analysis.measurements());
+        output::print(&summary.ok_or(BadInput(problem.to_owned()))?)
+    } else if args.csv || args.tsv {
+        output::print(&results_csv(analysis, if args.csv { b',' } else { b'\t' })?)?;
+        for finding in analysis.findings.iter().filter(|it| it.severity > Severity::Info) {
+            output::note(analysis.masked(&finding.to_string()));
+        }
+        Ok(())
+    } else {
+        output::print(&report_text(analysis))
+    }
+}
+
+fn exit_status(analysis: &Analysis) -> Exit {
     let has_bad_nodes = analysis.acceptance.as_ref().is_some_and(|nodes| !nodes.is_passed());
-    // A later release may mean by it what this one means by a regression.
+    // An error that only a later release knows may be as grave as a regression.
     let has_unknown_error =
         analysis.findings.iter().any(|it| it.severity == Severity::Error && it.code.is_unknown());
-    Ok(if analysis.has(Code::Regression) || has_bad_nodes || has_unknown_error {
+    if analysis.has(Code::Regression) || has_bad_nodes || has_unknown_error {
         Exit::Failure
     } else if analysis.has(Code::UnreadableFile) || analysis.has(Code::NotComparable) {
         Exit::BadInput
     } else {
         Exit::Success
-    })
+    }
 }
 
 /// Opens a job, and asks the scheduler about the tasks that have not ended.
@@ -143,7 +153,7 @@ fn describe_metrics(args: &Args, runs: &mut [RunData]) -> Result<(), BadInput> {
         for value in values_of(name, runs)? {
             if *value.better.get_or_insert(Better::Higher) == Better::Lower {
                 return Err(BadInput(format!(
-                    "--weak-scaling is for rates, and {name} is better when it is lower"
+                    "--weak-scaling is for rates, but {name} is a metric for which lower is better"
                 )));
             }
             value.weak_scaling = Some(*kind);
@@ -152,7 +162,7 @@ fn describe_metrics(args: &Args, runs: &mut [RunData]) -> Result<(), BadInput> {
     Ok(())
 }
 
-/// Returns all values of the metric `name`. That there are none is an error, as a typo is.
+/// Returns all values of the metric `name`. Finding none is an error, which catches typos.
 fn values_of<'a>(
     name: &str,
     runs: &'a mut [RunData],
@@ -167,66 +177,16 @@ fn values_of<'a>(
     Ok(named)
 }
 
-impl Args {
-    fn folder(&self) -> &Path {
-        self.run_dir.as_deref().unwrap_or(Path::new(DEFAULT_FOLDER))
+/// Protects the log in `report --html gpu.log`, where the page's name was forgotten.
+fn check_overwrite(page: &Path) -> Result<(), BadInput> {
+    let extension = page.extension().unwrap_or_default();
+    let is_html = ["html", "htm"].iter().any(|html| extension.eq_ignore_ascii_case(html));
+    let has_content = page.metadata().is_ok_and(|it| it.is_dir() || it.is_file() && it.len() > 0);
+    if has_content && !is_html {
+        return Err(BadInput(format!(
+            "--html would overwrite {}, which is not an HTML file; use --html FILE.html",
+            page.display()
+        )));
     }
-
-    fn latest_run(&self) -> anyhow::Result<PathBuf> {
-        let latest = choose_run(None, self.run_dir.as_deref(), is_run)?;
-        let latest = latest.ok_or_else(|| holds_no_run(self.folder()))?;
-        note_jobs_still_going(self.folder(), &latest);
-        Ok(latest)
-    }
-
-    /// Returns the run that `name` stands for, or else another tool's file. A name that is nowhere
-    /// is left for the report to say so.
-    fn find(&self, name: &Path) -> anyhow::Result<PathBuf> {
-        if let Some(run) = choose_run(Some(name), self.run_dir.as_deref(), is_run)? {
-            return Ok(run);
-        }
-        let path = self.existing_path(name);
-        if path.is_dir() { Err(holds_no_run(&path).into()) } else { Ok(path) }
-    }
-
-    fn existing_path(&self, name: &Path) -> PathBuf {
-        let in_folder = self.folder().join(name);
-        if !name.exists() && in_folder.exists() { in_folder } else { name.to_owned() }
-    }
-
-    fn find_baseline(&self, name: &Path, runs: &[PathBuf]) -> anyhow::Result<PathBuf> {
-        let baseline = self.find(name)?;
-        let is_baseline = |path: &Path| path.canonicalize().ok() == baseline.canonicalize().ok();
-        if runs.iter().any(|run| is_baseline(run)) {
-            let problem = format!("{} is compared with itself", baseline.display());
-            // A directory of runs stands for its latest, so such a check could never fail.
-            let named = self.existing_path(name);
-            if named.is_dir() && !is_baseline(&named) {
-                let advice = "name one earlier run as the baseline";
-                return Err(BadInput(format!("{problem}; {advice}")).into());
-            }
-            output::note(format_args!("warning: {problem}"));
-        }
-        Ok(baseline)
-    }
-}
-
-fn holds_no_run(folder: &Path) -> BadInput {
-    BadInput(format!(
-        "{} holds no run; bench, watch, run and submit say where they record theirs",
-        folder.display()
-    ))
-}
-
-/// `report --html gpu.log` has left out the page's name, and must not cost the log.
-fn check_free(page: &Path) -> Result<(), BadInput> {
-    let is_page = page
-        .extension()
-        .is_some_and(|ending| ["html", "htm"].iter().any(|own| ending.eq_ignore_ascii_case(own)));
-    match page.metadata() {
-        Ok(file) if !is_page && (file.is_dir() || file.is_file() && file.len() > 0) => Err(
-            BadInput(format!("{} exists and is no page; write --html FILE.html", page.display())),
-        ),
-        _ => Ok(()),
-    }
+    Ok(())
 }

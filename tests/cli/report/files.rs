@@ -127,6 +127,48 @@ fn stored_records_are_reported() {
 }
 
 #[test]
+fn stored_records_print_these_tables() {
+    let records = concat!(env!("CARGO_MANIFEST_DIR"), "/crates/record/tests/format-1");
+    let folder = Folder::new();
+    folder.ok(&format!("cp -r '{records}'/* ."));
+    let transcript = |command: &str| {
+        let stdout = folder.sh(&format!("rankwise {command}")).stdout;
+        format!("$ rankwise {command}\n{}", stdout.replace(folder.path("").to_str().unwrap(), ""))
+    };
+    let commands = [
+        "report bench",
+        "report watch",
+        "report check",
+        "report hpl",
+        "report job",
+        "report hpl --csv",
+        "status --run-dir job",
+    ];
+    insta::assert_snapshot!(commands.map(transcript).join("\n"));
+}
+
+#[test]
+fn a_mistake_on_the_command_line_says_what_to_type() {
+    let folder = Folder::new();
+    folder.write("gpu.log", DMON).ok("mkdir empty");
+    let error = |arguments: &str| {
+        let ran = folder.sh(&format!("rankwise report {arguments}"));
+        assert_eq!((ran.code, &*ran.stdout), (Some(2), ""), "{ran:?}");
+        format!("$ rankwise report {arguments}\n{}", ran.stderr)
+    };
+    let mistakes = [
+        "",
+        "empty",
+        "gpu.log --html gpu.log",
+        "gpu.log --shoc-csv",
+        "gpu.log --better loss=lower",
+        "gpu.log --json --csv",
+    ];
+    insta::assert_snapshot!(mistakes.map(error).join("\n"));
+    assert_eq!(folder.read("gpu.log"), DMON);
+}
+
+#[test]
 #[ignore = "needs the captured files"]
 fn real_files_give_the_numbers_that_they_hold() {
     let report = |file: std::path::PathBuf| {

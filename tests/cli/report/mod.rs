@@ -20,7 +20,7 @@ use tempfile::TempDir;
 
 use crate::{RANKWISE, Ran};
 
-/// A job whose command prints the `rate` that it is given.
+/// The part of a job file that reads the metric `rate` from the command's output.
 const RATE: &str = "[metrics.rate]\npattern = 'rate (\\S+)'\nbetter = 'higher'\nunit = 'MB/s'\nweak-scaling = 'linear'\n";
 
 struct Folder(TempDir);
@@ -76,17 +76,17 @@ impl Folder {
         self.sh(&format!("rankwise report --json {arguments}"))
     }
 
-    /// One column of the report's CSV, none of whose cells may have a comma.
+    /// Returns one column of the report's CSV, none of whose cells may have a comma.
     fn csv_column(&self, arguments: &str, heading: &str) -> Vec<String> {
         let csv = self.sh(&format!("rankwise report --csv {arguments}")).stdout;
         let mut lines = csv.lines().map(|line| line.split(',').collect_vec());
-        let column = lines.next().unwrap().iter().position(|&own| own == heading).unwrap();
+        let column = lines.next().unwrap().iter().position(|&name| name == heading).unwrap();
         lines.map(|cells| cells[column].to_owned()).collect()
     }
 }
 
 impl Ran {
-    /// The subject and message of each finding with this code.
+    /// Returns the subject and message of each finding with this code.
     fn found(&self, code: &str) -> Vec<String> {
         let line = |finding: &serde_json::Value| {
             ["subject", "message"].map(|field| finding[field].as_str().unwrap()).join(": ")

@@ -4,7 +4,7 @@ use std::fs;
 
 use super::{Folder, fleet, ranks};
 
-/// Asks the page how it looks in frames of two widths.
+/// A script that measures the page in frames of two widths.
 const PROBE: &str = r#"<iframe src="page.html" width="360"></iframe><iframe src="page.html" width="1200"></iframe>
 <script>onload = () => document.body.textContent = "seen " + JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
   const page = frame.contentDocument, style = frame.contentWindow.getComputedStyle(page.body);
@@ -18,7 +18,7 @@ const PROBE: &str = r#"<iframe src="page.html" width="360"></iframe><iframe src=
 }))</script>"#;
 
 #[test]
-fn many_gpus_are_one_band_that_keeps_the_spike_and_like_nodes_one_picture() {
+fn many_gpus_are_one_band_that_keeps_the_spike_and_equal_nodes_share_a_diagram() {
     let folder = Folder::new();
     fleet::write(&folder.path("run"), 12, 100, true);
     folder.report("run --html page.html");

@@ -24,7 +24,8 @@ fn failed_tasks_are_listed_and_never_averaged_in() {
     assert_eq!(report.column("failed", "index"), [3]);
     let text = folder.sh("rankwise report").stdout;
     assert!(
-        text.contains("warning[failed-task] task 3") && text.contains("100.0 to 102.0 (75%)"),
+        text.contains("warning[failed-task] task 3")
+            && text.contains("100.0 to 102.0 (75% confidence)"),
         "{text}"
     );
 }
