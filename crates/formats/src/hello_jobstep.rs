@@ -46,7 +46,8 @@ fn gpus(bus_ids: Option<&str>, gpu_ids: Option<&str>) -> Vec<GpuRef> {
     fn entries(list: Option<&str>) -> Vec<&str> {
         list.into_iter().flat_map(|list| list.split(',')).filter(|id| *id != "N/A").collect()
     }
-    let (buses, ids) = (entries(bus_ids), entries(gpu_ids));
+    let buses = entries(bus_ids);
+    let ids = entries(gpu_ids);
     let name = |(position, bus): (usize, &&str)| {
         let bus = bus.to_lowercase();
         if ids.len() != buses.len() {

@@ -9,7 +9,7 @@ pub enum Item {
     Figure(Figure),
     Hpl(HplResult),
     /// A benchmark's own reason for skipping a test.
-    Complaint(String),
+    SkipReason(String),
     Samples(Window),
     /// A caveat, which is repeated for each row or value that it concerns.
     Caveat(Caveat),

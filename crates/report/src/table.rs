@@ -8,7 +8,7 @@ use serde::Serialize;
 pub struct Table {
     columns: Vec<Column>,
     row_count: usize,
-    /// How many rows [`Table::truncated`] has removed.
+    /// The number of rows that [`Table::truncated`] has removed.
     omitted_rows: usize,
     /// For each row, whether the page shows it in the colour of an error.
     highlights: Vec<bool>,
@@ -20,7 +20,7 @@ struct Column {
     /// The text of each cell, which is empty where a row has no value.
     cells: Vec<String>,
     is_numeric: bool,
-    /// What text and HTML show in an empty cell.
+    /// The text that the terminal and the page show in an empty cell.
     placeholder: &'static str,
     is_kept_if_empty: bool,
     /// The column's entry in the key below the page's table.

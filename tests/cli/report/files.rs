@@ -201,8 +201,8 @@ fn real_files_give_the_numbers_that_they_hold() {
 
 #[test]
 fn the_reference_record_is_a_baseline_that_shows_a_slow_card() {
-    let (folder, reference) =
-        (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/reference/h200"));
+    let folder = Folder::new();
+    let reference = concat!(env!("CARGO_MANIFEST_DIR"), "/reference/h200");
     let compare = || folder.report(&format!("card --baseline '{reference}'"));
     folder.sh(&format!("cp -r '{reference}' card"));
     let same = compare();

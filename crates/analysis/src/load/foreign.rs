@@ -35,7 +35,7 @@ pub(super) fn read(path: &Path, run: &mut RunData) -> Result<(), Error> {
         Item::Caveat(caveat) => caveats.add(caveat),
         Item::WrongResult(line) => run.findings.push(wrong_result(file.clone(), &line)),
         Item::Hpl(result) => latest.hpl.push(result),
-        Item::Complaint(reason) => run.findings.push(missing_result(file.clone(), reason)),
+        Item::SkipReason(reason) => run.findings.push(missing_result(file.clone(), reason)),
         Item::Thread(thread) => {
             // A thread that appears again begins the next launch.
             if has_thread(&latest, &thread) {

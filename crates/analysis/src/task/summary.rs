@@ -40,7 +40,7 @@ pub struct TaskSummary {
 }
 
 impl TaskSummary {
-    pub(crate) fn new(mut data: TaskData) -> Self {
+    pub fn new(mut data: TaskData) -> Self {
         data.findings.extend(slow_ranks(&data));
         data.findings.extend(residual_findings(&data.hpl));
         let mut values = MetricValue::of_benchmarks(&data.results);

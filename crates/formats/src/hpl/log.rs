@@ -53,7 +53,7 @@ impl Reader for Log {
         } else if self.has_banner
             && let Some(error) = from(">>> ").and_then(|rest| rest.trim_end().strip_suffix("<<<"))
         {
-            emit(Item::Complaint(format!("HPL reported {:?}", error[">>> ".len()..].trim())));
+            emit(Item::SkipReason(format!("HPL reported {:?}", error[">>> ".len()..].trim())));
         } else if from("T/V ").is_some_and(|headings| headings.contains("Gflops")) {
             self.has_header = true;
         } else if let Some(row) = row(line, self.has_header).transpose() {

@@ -112,7 +112,7 @@ pub(super) mod tests {
                 unit,
                 factor: 0.5,
                 is_reciprocal: false,
-                parity: Some(1.0).filter(|_| !passes.is_empty()),
+                parity: (!passes.is_empty()).then_some(1.0),
             }],
         }
     }

@@ -42,7 +42,7 @@ pub(super) fn record_results(
     // Output that cannot be parsed shows later as a missing result.
     let _ = rankwise_formats::read(&mut output, |item| match item {
         Item::Hpl(result) => recorder.add(Entry::Hpl(result)),
-        Item::Complaint(reason) => recorder.add(Entry::Finding(missing_result(hpl(), reason))),
+        Item::SkipReason(reason) => recorder.add(Entry::Finding(missing_result(hpl(), reason))),
         Item::WrongResult(line) => recorder.add(Entry::Finding(wrong_result(hpl(), &line))),
         _ => {}
     });
