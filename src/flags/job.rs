@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
+use clap::error::{ContextKind, ContextValue};
 use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
 use rankwise_jobs::launcher::LauncherSetting;
 use rankwise_jobs::{Layer, ResolvedJob, Signal, TimeLimit, Value};
@@ -180,6 +181,12 @@ pub fn resolve(layers: &[Layer]) -> anyhow::Result<ResolvedJob<'_>> {
 /// Checks the job file's `[bind]` with the parser of `rankwise bind` itself.
 pub fn check_bind(flags: &[String]) -> Result<(), String> {
     let bind = BindingFlags::parse(flags).map_err(|error| {
+        if let Some(value) = error.get(ContextKind::InvalidValue)
+            && let Some(ContextValue::Strings(valid)) = error.get(ContextKind::ValidValue)
+            && !valid.is_empty()
+        {
+            return format!("this key cannot be '{value}'. Write one of {}.", valid.join(", "));
+        }
         let message = error.to_string();
         let lines = message.trim_start_matches("error: ").lines().map(str::trim);
         lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")

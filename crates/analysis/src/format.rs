@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use itertools::Itertools;
+use rankwise_model::counted;
 
 /// Writes a value with at least four significant digits. Only extreme values get an exponent.
 pub fn rate(value: f64) -> String {
@@ -11,11 +12,6 @@ pub fn rate(value: f64) -> String {
         size @ 1e-6..1e15 => format!("{value:.*}", (3.0 - size.log10().floor()).max(0.0) as usize),
         _ => format!("{value:.3e}"),
     }
-}
-
-/// Writes a count with its noun, as in "1 node" and "2 nodes".
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// Lists the first three items, and says how many more there are.

@@ -34,10 +34,7 @@ pub(crate) fn unexpected(found: &str, expected: &str) -> String {
 
 /// Describes a row with too few or too many values.
 pub(crate) fn wrong_width(values: usize, columns: usize) -> String {
-    let plural = |count| if count == 1 { "" } else { "s" };
-    format!(
-        "has {values} value{}, but the header has {columns} column{}",
-        plural(values),
-        plural(columns)
-    )
+    let values = rankwise_model::counted(values, "value");
+    let columns = rankwise_model::counted(columns, "column");
+    format!("has {values}, but the header has {columns}")
 }

@@ -26,3 +26,8 @@ impl ParseError {
         Self { text: text.to_owned(), expected }
     }
 }
+
+/// Writes a count with its noun, as in "1 node" and "2 nodes".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -16,8 +16,3 @@ pub(crate) fn about_ranks(
     let ranks = Entity::Ranks(ranks.into_iter().sorted().dedup().collect());
     Finding::new(Severity::Warning, code, ranks, message, advice)
 }
-
-/// Writes a number with its noun: `1 core`, `2 cores`.
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}

@@ -8,6 +8,7 @@ use std::{fs, thread};
 use rankwise_model::run::{Entry, Header};
 use rankwise_process::debug_log;
 
+use crate::AttemptFolder;
 use crate::error::{Error, at};
 use crate::header::{header, is_run, write_header};
 use crate::layout::{DEFAULT_FOLDER, ENTRIES_FOLDER, HEADER_FILE, JOB_NAMES, SAMPLES_EXTENSION};
@@ -101,10 +102,9 @@ impl Writer {
 pub fn find_directory(location: &Location, header: &Header) -> Result<PathBuf, Error> {
     let directory = claim_or_join(location, header)?;
     if log::log_enabled!(log::Level::Debug) {
-        // An attempt's folder is `tasks/TASK.ATTEMPT` in the directory of its job's run.
-        if let Some(run) = directory.ancestors().step_by(2).take(2).find(|path| is_run(path)) {
-            debug_log::write_into(run);
-        }
+        let attempt = AttemptFolder::at(directory.clone());
+        let run = if is_run(&directory) { Some(&*directory) } else { attempt.run_directory() };
+        debug_log::write_into(run.unwrap_or(&directory));
         log::debug!("recording into {}", directory.display());
     }
     Ok(directory)

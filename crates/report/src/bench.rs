@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use itertools::Itertools;
-use rankwise_analysis::format::counted;
 use rankwise_analysis::{bench_rows, measurement_row};
 use rankwise_model::bench::Measurement;
+use rankwise_model::counted;
 use rankwise_model::finding::Finding;
 use rankwise_model::run::{DeviceBinding, Node, Run};
 use serde::Serialize;

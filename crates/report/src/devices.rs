@@ -1,7 +1,8 @@
 //! The devices that `bench` measures, and their limits.
 
 use bytesize::ByteSize;
-use rankwise_analysis::format::{counted, rate};
+use rankwise_analysis::format::rate;
+use rankwise_model::counted;
 use rankwise_model::hardware::{DeviceInfo, DeviceKind};
 
 use crate::table::Table;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 use rankwise_analysis::Analysis;
-use rankwise_analysis::format::counted;
+use rankwise_model::counted;
 
 use crate::acceptance::acceptance_text;
 use crate::findings::FindingList;

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use itertools::Itertools;
-use rankwise_analysis::format::counted;
+use rankwise_model::counted;
 use rankwise_model::hardware::{Attachment, CpuSet, Gpu, GpuRef, Nic, NumaNode, Topology, ranges};
 use termtree::Tree;
 

@@ -1,7 +1,7 @@
 //! The summary that `watch` prints, and its table of GPUs, which `report` shows too.
 
 use itertools::Itertools;
-use rankwise_analysis::format::counted;
+use rankwise_model::counted;
 use rankwise_model::telemetry::Quantity::{self, *};
 use rankwise_model::telemetry::{GpuSummary, MinMeanMax, TimeSeries, TreeSummary};
 

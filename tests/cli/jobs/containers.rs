@@ -25,7 +25,7 @@ fn pyxis_is_refused_without_slurm() {
     let project =
         Project::here("command = 'true'\ncontainer = { image = 'nvcr.io#a/b', runtime = 'pyxis' }");
     let ran = project.sh("rankwise run job.toml");
-    assert!(ran.code == Some(2) && ran.stderr.contains("needs submit"), "{ran:?}");
+    assert!(ran.code == Some(2) && ran.stderr.contains("needs rankwise submit"), "{ran:?}");
     assert!(!project.path("rankwise-runs").exists());
 }
 

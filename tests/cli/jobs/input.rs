@@ -149,7 +149,7 @@ fn bad_arguments_are_refused_with_cause_and_fix() {
         transcript += &format!("$ rankwise {arguments}\n{}\n", refusal(&project, arguments));
     }
     insta::assert_snapshot!("bad_arguments", transcript);
-    assert!(refusal(&project, "run --nodes 2 -- true").contains("use submit"));
+    assert!(refusal(&project, "run --nodes 2 -- true").contains("rankwise submit"));
     assert!(refusal(&project, "init").contains("job.toml exists already"));
 }
 

@@ -97,7 +97,7 @@ fn a_tool_that_is_missing_or_profiles_nothing_fails_the_task() {
     project.program("work", "");
     for (tool, cause) in [
         ("ncu", "ncu is inconclusive for ranks 0-1"),
-        ("racecheck", "compute-sanitizer is not on the path; add the CUDA toolkit"),
+        ("racecheck", "compute-sanitizer is not on the PATH. Add the CUDA toolkit"),
     ] {
         let ran = project.sh(&format!("rankwise run job.toml --tool {tool}"));
         assert!(ran.code == Some(1) && ran.stderr.contains(cause), "{ran:?}");

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use rankwise_model::check::{PartKind, RasState, Repair};
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 
 use super::node::{NodeVerdict, PartModel, PartVerdict, all_parts, upper_median};
-use crate::format::counted;
 
 /// A setting that should be the same on all GPUs of one model.
 struct Setting {

@@ -1,41 +1,36 @@
 //! Finds the secrets in a command's arguments, and in text that quotes a command.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::names::Secrecy;
 
 pub(super) const MASK: &str = "***";
 
-fn compiled(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
+/// A name, and what may separate it from its value: `--token x`, `TOKEN=x`, `"token": "x"`.
+fn name_regex() -> &'static Regex {
+    regex!(r#"([A-Za-z_-][A-Za-z0-9_.-]*)(?:\\?["'])?([ \t]*[=:][ \t]*|(?:\s|\\\n)+|,\s*)"#)
 }
 
-/// A name, and what may separate it from its value: `--token x`, `TOKEN=x`, `"token": "x"`.
-static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    compiled(r#"([A-Za-z_-][A-Za-z0-9_.-]*)(?:\\?["'])?([ \t]*[=:][ \t]*|(?:\s|\\\n)+|,\s*)"#)
-});
-
 /// One word of a shell script, with its quotes, and with the scheme of an HTTP header before it.
-static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-    compiled(
+fn value_regex() -> &'static Regex {
+    regex!(
         r#"(?x)^ (?:(?:Bearer|Basic|[Tt]oken)\ +)?
-           (?: '[^']*' | \\"[^"]*" | "(?:\\.|[^"\\])*" | \\. | ^["'] | [^\s'";&|)] )+"#,
+           (?: '[^']*' | \\"[^"]*" | "(?:\\.|[^"\\])*" | \\. | ^["'] | [^\s'";&|)] )+"#
     )
-});
+}
 
 /// Secrets that need no name. Each alternative has one group, which is the secret.
-static UNNAMED: LazyLock<Regex> = LazyLock::new(|| {
-    compiled(
+fn unnamed_regex() -> &'static Regex {
+    regex!(
         r"(?x) ://([^/\s]+)@    # the credentials in a URL
         | (?-u:\b) ((?:hf_|sk-|gh[pousr]_|github_pat_|glpat-|xox[abp]-) [A-Za-z0-9_-]{30,})
         | (?-u:\b) (eyJ[A-Za-z0-9_-]{10,} \. [A-Za-z0-9_.-]{20,})    # a JSON Web Token
-        | (?-u:\b) login \ + ([A-Za-z0-9_-]{20,})    # as in `wandb login KEY`",
+        | (?-u:\b) login \ + ([A-Za-z0-9_-]{20,})    # as in `wandb login KEY`"
     )
-});
+}
 
 /// The start of a digest. In `docker://ubuntu@sha256:...`, the name of an image stands where a URL has its credentials.
 const IMAGE_DIGEST: &str = "@sha256:";
@@ -59,7 +54,7 @@ pub(super) struct Scanner<F>(pub F);
 impl<F: Fn(&str) -> Secrecy> Scanner<F> {
     /// Returns the secrets in a script or a sentence, in order and without overlap.
     pub(super) fn in_text(&self, text: &str) -> Vec<Secret> {
-        let mut secrets = UNNAMED
+        let mut secrets = unnamed_regex()
             .captures_iter(text)
             .filter_map(|found| Some(found.iter().skip(1).flatten().next()?.range()))
             .filter(|range| !text[range.end..].starts_with(IMAGE_DIGEST))
@@ -67,7 +62,7 @@ impl<F: Fn(&str) -> Secrecy> Scanner<F> {
             .collect_vec();
         let mut position = 0;
         let mut follows_setter = false;
-        while let Some(found) = NAME.captures_at(text, position) {
+        while let Some(found) = name_regex().captures_at(text, position) {
             let skipped = &text[position..found.get_match().start()];
             let is_variable = follows_setter && skipped.trim_matches(['"', '\'', '\\']).is_empty();
             follows_setter = VARIABLE_SETTERS.contains(&&found[1]);
@@ -107,7 +102,7 @@ impl<F: Fn(&str) -> Secrecy> Scanner<F> {
         if rest.strip_prefix(MASK).is_some_and(|after| after.starts_with('\'')) {
             return None;
         }
-        let value = || Some(VALUE.find(rest)?.as_str());
+        let value = || Some(value_regex().find(rest)?.as_str());
         let secret = if is_assigned && (self.0)(name) != Secrecy::Public {
             value().filter(|value| (self.0)(name).hides(value))?
         } else if name.starts_with('-') {
@@ -125,7 +120,8 @@ impl<F: Fn(&str) -> Secrecy> Scanner<F> {
         let to_the_end = |name, start| vec![self.value_of(name, start..argument.len())];
         let is_name = |word: &str| !word.contains(|c: char| c.is_whitespace() || "=?".contains(c));
         let is_option = previous.starts_with('-') && is_name(previous);
-        let is_login_key = previous == "login" && UNNAMED.is_match(&format!("login {argument}"));
+        let is_login_key =
+            previous == "login" && unnamed_regex().is_match(&format!("login {argument}"));
         let is_variable = is_name(previous)
             && matches!(earlier, [.., setter, _] if VARIABLE_SETTERS.contains(&setter.as_str()));
         if is_login_key

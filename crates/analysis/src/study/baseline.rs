@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 
 use super::comparison::{Comparison, ComparisonOutcome, MIN_VALUES};
@@ -11,7 +12,7 @@ use super::reference::{Reference, Suspect};
 use super::rows::{Row, rows};
 use super::run::RunData;
 use super::unjudged::{missing_direction, undirected_metrics};
-use crate::format::{and_more_results, counted, first_few, percent, rate};
+use crate::format::{and_more_results, first_few, percent, rate};
 use crate::params::Params;
 use crate::task::{MetricKey, TaskSummary};
 

@@ -1,10 +1,8 @@
 //! Tells whether a result measures speed. Only such a result can be slow.
 
-use std::sync::LazyLock;
-
 use itertools::Itertools;
 use rankwise_model::bench::Better;
-use regex::Regex;
+use regex::{Regex, regex};
 
 use crate::task::MetricValue;
 
@@ -104,15 +102,15 @@ const SHORT_AMOUNT_WORDS: [&str; 8] = ["b", "j", "w", "kw", "steps", "epochs", "
 const SPEED_HINTS: [&str; 8] = ["took", "rate", "bw", "perf", "s", "ms", "sec", "second"];
 
 /// The ways in which a metric's pattern can write white space.
-static SPACES: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?:\\s| )[*+?]?").expect("the pattern is valid"));
+fn spaces_regex() -> &'static Regex {
+    regex!(r"(?:\\s| )[*+?]?")
+}
 
 /// The literal text before and after the first group of a metric's pattern. Any words further away
 /// belong to other numbers on the same line.
-static LABEL_AND_UNIT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?<label>[\w :=/-]*)\([^?][^)]*\) ?(?<unit>[\w/%]*)")
-        .expect("the pattern is valid")
-});
+fn label_and_unit_regex() -> &'static Regex {
+    regex!(r"(?<label>[\w :=/-]*)\([^?][^)]*\) ?(?<unit>[\w/%]*)")
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum MetricKind {
@@ -167,16 +165,16 @@ impl MetricKind {
     }
 
     fn of_pattern(pattern: &str, better: Option<Better>) -> Option<Self> {
-        let pattern = SPACES.replace_all(pattern, " ");
-        let printed = LABEL_AND_UNIT.captures(&pattern)?;
+        let pattern = spaces_regex().replace_all(pattern, " ");
+        let printed = label_and_unit_regex().captures(&pattern)?;
         Self::of_name(&printed["label"], better).or_else(|| Self::of_unit(&printed["unit"], better))
     }
 }
 
 /// Checks for a size, an energy or a count. This comes last, because `mem_time` and `MB/s` also have the word for an amount.
 fn is_amount(value: &MetricValue) -> bool {
-    let pattern = SPACES.replace_all(value.pattern.as_deref().unwrap_or_default(), " ");
-    let printed = LABEL_AND_UNIT.captures(&pattern);
+    let pattern = spaces_regex().replace_all(value.pattern.as_deref().unwrap_or_default(), " ");
+    let printed = label_and_unit_regex().captures(&pattern);
     let [label, printed_unit] =
         ["label", "unit"].map(|part| printed.as_ref().map_or("", |printed| &printed[part]));
     let texts = [&value.key.unit, printed_unit, &value.key.metric, label].map(str::to_lowercase);

@@ -4,10 +4,10 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::State;
 
-use crate::format::counted;
 use crate::secrets::Secrets;
 use crate::task::{MetricValue, TaskSummary};
 

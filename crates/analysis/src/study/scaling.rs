@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::bench::{Better, Role, Scaling, WeakScaling};
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Finding, Severity};
 use serde::Serialize;
 
@@ -12,7 +13,7 @@ use super::reference::{Reference, Suspect};
 use super::rows::Row;
 use super::run::RunData;
 use super::unjudged::{missing_direction, missing_weak_scaling, undirected_metrics};
-use crate::format::{and_more_results, counted, percent_rounded_down};
+use crate::format::{and_more_results, percent_rounded_down};
 use crate::params::Params;
 use crate::task::configuration::RANK_COUNT_KEYS;
 use crate::task::{MetricKey, TaskSummary};

@@ -1,12 +1,13 @@
 //! Explains a slow result by what differed from the ranks or tasks that it is compared with.
 
 use itertools::Itertools;
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::telemetry::Quantity;
 
 use super::configuration::{Difference, Topic, sets_rank_count};
 use super::factors::{Factor, Factors};
-use crate::format::{counted, first_few};
+use crate::format::first_few;
 
 /// All that differed, with the likeliest cause first.
 pub(crate) struct Differences {

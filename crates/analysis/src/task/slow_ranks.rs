@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::bench::{Measurement, Role, Unit};
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 use rankwise_model::hardware::DeviceId;
 
@@ -13,7 +14,7 @@ use super::differences::Differences;
 use super::factors::Factors;
 use super::rank_factors::RankFactors;
 use super::value::{MetricKey, best_per_rank};
-use crate::format::{and_more_results, counted};
+use crate::format::and_more_results;
 use crate::statistics::{Peers, better_quartile};
 
 /// A rate is slow from this shortfall on. Healthy cards of one model are within a few percent.

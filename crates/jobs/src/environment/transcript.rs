@@ -1,10 +1,9 @@
 //! Reads the standard error of the script that loads a job's `source` files and modules.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 
 /// The script starts its own reports with this byte, the record separator.
 const MARKER: u8 = 0o36;
@@ -91,22 +90,19 @@ impl FailedCommand {
         error: &[u8],
         read_line: impl Fn(&str, u32) -> Option<String>,
     ) -> Option<Self> {
-        static ERROR: LazyLock<Regex> = LazyLock::new(|| regex(r"^(.+?): line (\d+): (.*)"));
-        static HANDLES_FAILURE: LazyLock<Regex> =
-            LazyLock::new(|| regex(r"\|\||^\s*(if|elif|while|until)\s"));
-        static SOURCES: LazyLock<Regex> =
-            LazyLock::new(|| regex(r"(^|[;&({]|then|do)\s*(source|\.)\s"));
-        static MISSING_FILE: LazyLock<Regex> =
-            LazyLock::new(|| regex(r"^[^:]+: No such file or directory$"));
+        let error_regex = regex!(r"^(.+?): line (\d+): (.*)");
+        let handles_failure_regex = regex!(r"\|\||^\s*(if|elif|while|until)\s");
+        let sources_regex = regex!(r"(^|[;&({]|then|do)\s*(source|\.)\s");
+        let missing_file_regex = regex!(r"^[^:]+: No such file or directory$");
 
         let error = String::from_utf8_lossy(error);
-        let (_, [file, line, message]) = ERROR.captures(&error)?.extract();
+        let (_, [file, line, message]) = error_regex.captures(&error)?.extract();
         let line = line.parse().ok()?;
         let code = read_line(file, line)?;
-        if message.starts_with("warning:") || HANDLES_FAILURE.is_match(&code) {
+        if message.starts_with("warning:") || handles_failure_regex.is_match(&code) {
             return None;
         }
-        let is_not_found = SOURCES.is_match(&code) && MISSING_FILE.is_match(message);
+        let is_not_found = sources_regex.is_match(&code) && missing_file_regex.is_match(message);
         Some(Self { file: file.to_owned(), line, status: if is_not_found { NOT_FOUND } else { 1 } })
     }
 
@@ -126,8 +122,4 @@ impl fmt::Display for FailedCommand {
             status => write!(f, "the command at {} failed with status {status}", self.location()),
         }
     }
-}
-
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the pattern is valid")
 }

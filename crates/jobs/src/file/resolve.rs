@@ -269,7 +269,7 @@ fn shell_file((key, written): (Key, &str)) -> Result<PathBuf> {
     let path = key.path_to(written);
     if !path.is_file() {
         return Err(key.error(format!(
-            "there is no file {}. source takes shell files, so put any commands into one.",
+            "there is no file {}. The key source names shell files, not commands.",
             path.display()
         )));
     }

@@ -1,11 +1,12 @@
 //! Rules for ranks and threads that compete for cores.
 
 use itertools::Itertools;
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::CpuSet;
 
 use super::node::{Node, Rank};
-use crate::warning::{self, counted};
+use crate::warning;
 
 pub(super) fn unbound(node: &Node) -> Option<Finding> {
     let unbound = node.ranks.iter().filter(|rank| node.is_unbound(rank));

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rankwise_linux::host_name;
 use rankwise_model::binding::{Binding, ObservedBinding};
+use rankwise_model::counted;
 use rankwise_model::finding::Finding;
 use rankwise_model::hardware::{GpuRef, Topology};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,6 @@ use crate::launch::{DetectedLauncher, LaunchContext, RankIdentity};
 use crate::marker::Marker;
 use crate::pool::{self, Pool};
 use crate::runtime_env::{omp_num_threads, ucx_net_devices};
-use crate::warning::counted;
 
 /// One rank's binding, and what the rules need to know about its launch.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

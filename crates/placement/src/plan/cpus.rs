@@ -2,15 +2,15 @@
 
 use itertools::Itertools;
 use rankwise_model::binding::Binding;
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Finding};
 use rankwise_model::hardware::CpuSet;
 
 use super::planner::{NodeGpus, Planner};
 use super::{lists, near_gpus, split};
-use crate::locality;
 use crate::pool::{CpuShare, GpuShare};
 use crate::request::CoreScope;
-use crate::warning::{self, counted};
+use crate::{locality, warning};
 
 /// Returns the CPUs of each rank. `gpus` has the indices of each rank's GPUs in the pool.
 pub(super) fn assign(planner: &Planner, gpus: &[Vec<usize>]) -> Vec<CpuSet> {

@@ -1,12 +1,12 @@
 //! Assigns the GPUs of the pool to ranks.
 
 use itertools::Itertools;
+use rankwise_model::counted;
 
 use super::planner::Planner;
 use super::split::block;
 use crate::error::{Error, Result};
 use crate::pool::GpuShare;
-use crate::warning::counted;
 
 /// Returns the indices of each rank's GPUs in the pool.
 pub(super) fn assign(planner: &Planner, ranks: usize) -> Result<Vec<Vec<usize>>> {

@@ -4,6 +4,7 @@
 use std::fmt::Display;
 
 use itertools::Itertools;
+use rankwise_model::counted;
 use rankwise_model::hardware::{CpuSet, Topology, ranges};
 
 use super::planner::Planner;
@@ -11,7 +12,6 @@ use super::split;
 use crate::error::{Error, Result};
 use crate::lists::{AffinityList, NicList, UcxDevices};
 use crate::pool::{CpuShare, GpuShare};
-use crate::warning::counted;
 
 /// An entry that no rank uses must exist on the node, but need not belong to the job.
 pub(super) fn check(planner: &Planner, ranks: usize) -> Result<()> {

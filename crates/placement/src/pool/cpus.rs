@@ -1,5 +1,6 @@
 //! Finds the CPUs of a pool.
 
+use rankwise_model::counted;
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding};
 use rankwise_model::hardware::{CpuSet, Topology};
@@ -7,7 +8,7 @@ use rankwise_model::hardware::{CpuSet, Topology};
 use super::share::{CpuShare, GpuShare};
 use super::srun;
 use crate::launch::{DetectedLauncher, LaunchContext, RankIdentity};
-use crate::warning::{self, counted};
+use crate::warning;
 
 /// One of these is set inside a scheduler's job, where other jobs may own the node's other CPUs.
 const JOB_ID_VARIABLES: [&str; 4] = ["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID"];

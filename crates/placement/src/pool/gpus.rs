@@ -1,5 +1,6 @@
 //! Finds the GPUs of a pool.
 
+use rankwise_model::counted;
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding};
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
@@ -9,7 +10,7 @@ use super::share::GpuShare;
 use super::srun::{self, ASK_PER_NODE};
 use crate::gpu_view::GpuView;
 use crate::launch::{DetectedLauncher, LaunchContext, RankIdentity};
-use crate::warning::{about_all_ranks, counted};
+use crate::warning::about_all_ranks;
 
 pub(super) struct GpuPool {
     pub gpus: Vec<GpuRef>,

@@ -4,13 +4,14 @@ use std::iter::repeat_n;
 use std::str::Split;
 
 use itertools::Itertools;
+use rankwise_model::counted;
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Finding};
 use rankwise_model::hardware::{CpuSet, Topology};
 
 use crate::gpu_view::GpuView;
 use crate::launch::{DetectedLauncher, LaunchContext, RankIdentity};
-use crate::warning::{about_all_ranks, counted};
+use crate::warning::about_all_ranks;
 
 pub(super) const ASK_PER_NODE: &str =
     "Ask for GPUs per node (--gres=gpu:N or --gpus-per-node=N), and let rankwise bind assign them.";

@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_analysis::format::counted;
 use rankwise_analysis::{ScalingCurve, ScalingPoint};
+use rankwise_model::counted;
 
 use super::plot::{Axis, Plot, Point, colour_class};
 use crate::results::code_label;
