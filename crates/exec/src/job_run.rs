@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use rankwise_jobs::container::check_mountable;
-use rankwise_jobs::{Job, Places};
+use rankwise_jobs::{Job, TaskDirs};
 use rankwise_process::{debug_log, own_program};
 use rankwise_record::{JobRecord, Location};
 use rankwise_staging::ScratchDir;
@@ -61,27 +61,32 @@ impl JobRun {
     }
 
     /// Returns the values of the placeholders that are the same for all tasks.
-    pub(crate) fn places(&self) -> Places {
+    pub(crate) fn dirs(&self) -> TaskDirs {
         let name = self.record.directory().file_name().unwrap_or_default();
-        Places { run: name.to_string_lossy().into_owned(), ..Places::default() }
+        TaskDirs { run: name.to_string_lossy().into_owned(), ..TaskDirs::default() }
     }
 
     /// Returns an attempt's folders. With staging, `{input}` and maybe `{output}` are in `scratch`.
-    pub(crate) fn attempt_places(&self, task: u32, attempt: u32, scratch: Option<&Path>) -> Places {
+    pub(crate) fn attempt_places(
+        &self,
+        task: u32,
+        attempt: u32,
+        scratch: Option<&Path>,
+    ) -> TaskDirs {
         let folder = self.record.attempt(task, attempt);
         let output_scratch = if self.job.stages_output() { scratch } else { None };
-        Places {
+        TaskDirs {
             input: Some(scratch.map_or(folder.input(), ScratchDir::input_in)),
             output: Some(output_scratch.map_or(folder.output(), ScratchDir::output_in)),
             checkpoint: Some(self.record.checkpoint(task)),
-            ..self.places()
+            ..self.dirs()
         }
     }
 
-    pub(crate) fn write_templates(&self, task: u32, places: &Places, folder: &Path) -> Result<()> {
+    pub(crate) fn write_templates(&self, task: u32, dirs: &TaskDirs, folder: &Path) -> Result<()> {
         let task = self.job.task(task);
         for (name, text) in &self.job.templates {
-            let text = task.render(text, places);
+            let text = task.render(text, dirs);
             let mode = self.record.mode()?;
             // Whoever may read a script may run it.
             let mode = if text.starts_with("#!") { mode | (mode & 0o444) >> 2 } else { mode };

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rankwise_model::job::JobOverrides;
 
 use crate::launcher::LauncherSetting;
-use crate::{Job, Places, Resources, Task, Text};
+use crate::{Job, Resources, Task, TaskDirs, Text};
 
 impl Job {
     /// Changes resources for all tasks, whatever the job and its sweep say.
@@ -78,8 +78,12 @@ impl Job {
 /// relative path, which is in the task's own output.
 fn absolute_path(task: &Task, file: &Text) -> Option<PathBuf> {
     let own = Some(PathBuf::from(format!("/{}", task.index)));
-    let places =
-        Places { input: own.clone(), output: own.clone(), checkpoint: own, ..Places::default() };
-    let path = PathBuf::from(task.render(file, &places));
+    let dirs = TaskDirs {
+        input: own.clone(),
+        output: own.clone(),
+        checkpoint: own,
+        ..TaskDirs::default()
+    };
+    let path = PathBuf::from(task.render(file, &dirs));
     path.is_absolute().then_some(path)
 }

@@ -38,6 +38,6 @@ pub use metric::{Metric, Take};
 pub use rankwise_model::job::{Memory, TimeLimit};
 pub use resources::{Capacity, Resources};
 pub use sweep::MAX_TASKS;
-pub use task::{Places, Task};
+pub use task::{Task, TaskDirs};
 pub use text::Text;
 pub use value::Value;

@@ -27,7 +27,7 @@ pub struct Task<'a> {
 
 /// The run's name and an attempt's directories, which the job itself does not determine.
 #[derive(Debug, Clone, Default)]
-pub struct Places {
+pub struct TaskDirs {
     pub run: String,
     pub input: Option<PathBuf>,
     pub output: Option<PathBuf>,
@@ -67,22 +67,22 @@ impl Job {
     }
 
     /// Returns the arguments of `setup`, whose placeholders are the same for all tasks.
-    pub fn setup_argv(&self, places: &Places) -> Vec<Expandable> {
+    pub fn setup_argv(&self, dirs: &TaskDirs) -> Vec<Expandable> {
         let task = self.task(0);
-        let render = |text| task.render_expandable(text, places, self.expanded.setup);
+        let render = |text| task.render_expandable(text, dirs, self.expanded.setup);
         self.setup.iter().filter_map(render).collect()
     }
 
     /// Returns those variables of `env` that are the same for all tasks, by their outer names.
-    pub fn env_for_all(&self, places: &Places) -> Vec<(&str, Expandable)> {
+    pub fn env_for_all(&self, dirs: &TaskDirs) -> Vec<(&str, Expandable)> {
         let task = self.task(0);
         let common = self.env.iter().filter(|(_, text)| is_same_for_all(text));
-        common.filter_map(|(name, text)| task.env_entry(name, text, places)).collect()
+        common.filter_map(|(name, text)| task.env_entry(name, text, dirs)).collect()
     }
 
     /// Renders a text, or returns `None` if it differs from task to task.
-    pub fn render_for_all(&self, text: &Text, places: &Places) -> Option<String> {
-        is_same_for_all(text).then(|| self.task(0).render(text, places))
+    pub fn render_for_all(&self, text: &Text, dirs: &TaskDirs) -> Option<String> {
+        is_same_for_all(text).then(|| self.task(0).render(text, dirs))
     }
 }
 
@@ -107,23 +107,23 @@ impl<'a> Task<'a> {
         }
     }
 
-    /// Renders a text, or returns `None` if it needs a directory that `places` lacks.
-    pub fn try_render(&self, text: &Text, places: &Places) -> Option<String> {
-        text.render(|name| self.placeholder(name, places))
+    /// Renders a text, or returns `None` if it needs a directory that `dirs` lacks.
+    pub fn try_render(&self, text: &Text, dirs: &TaskDirs) -> Option<String> {
+        text.render(|name| self.placeholder(name, dirs))
     }
 
-    fn placeholder<'b>(&'b self, name: &str, places: &'b Places) -> Option<Cow<'b, str>> {
+    fn placeholder<'b>(&'b self, name: &str, dirs: &'b TaskDirs) -> Option<Cow<'b, str>> {
         let number = |number: u32| Some(Cow::Owned(number.to_string()));
         match name {
             "here" => Some(self.job.here.to_string_lossy()),
-            "run" => Some(places.run.as_str().into()),
+            "run" => Some(dirs.run.as_str().into()),
             "index" => number(self.index),
             "repeat" => number(self.repeat),
             "ranks" => number(self.resources().rank_count()),
             "grid" => Some(grid(self.resources().rank_count()).into()),
-            "input" => places.input.as_deref().map(Path::to_string_lossy),
-            "output" => places.output.as_deref().map(Path::to_string_lossy),
-            "checkpoint" => places.checkpoint.as_deref().map(Path::to_string_lossy),
+            "input" => dirs.input.as_deref().map(Path::to_string_lossy),
+            "output" => dirs.output.as_deref().map(Path::to_string_lossy),
+            "checkpoint" => dirs.checkpoint.as_deref().map(Path::to_string_lossy),
             _ => Some(self.params.iter().find(|(own, _)| *own == name)?.1.as_str().into()),
         }
     }
@@ -133,46 +133,46 @@ impl<'a> Task<'a> {
     pub(crate) fn render_expandable(
         &self,
         text: &Text,
-        places: &Places,
+        dirs: &TaskDirs,
         refers_to_variables: bool,
     ) -> Option<Expandable> {
         if !refers_to_variables {
-            return Some(Expandable::literal(&self.try_render(text, places)?));
+            return Some(Expandable::literal(&self.try_render(text, dirs)?));
         }
         let literal = |value: Cow<str>| Cow::Owned(Expandable::literal(&value).to_string());
-        text.render(|name| self.placeholder(name, places).map(literal)).map(Expandable::new)
+        text.render(|name| self.placeholder(name, dirs).map(literal)).map(Expandable::new)
     }
 
-    /// Returns the command of an attempt. `places` must have all its directories.
-    pub fn argv(&self, places: &Places) -> Vec<Expandable> {
-        let render = |text| self.render_expandable(text, places, self.job.expanded.command);
+    /// Returns the command of an attempt. `dirs` must have all its directories.
+    pub fn argv(&self, dirs: &TaskDirs) -> Vec<Expandable> {
+        let render = |text| self.render_expandable(text, dirs, self.job.expanded.command);
         self.job.command.iter().filter_map(render).collect()
     }
 
     /// Returns the variables of `[env]` by their outer names, except those that need a directory
-    /// that `places` lacks.
-    pub fn env(&self, places: &Places) -> Vec<(&'a str, Expandable)> {
-        self.job.env.iter().filter_map(|(name, text)| self.env_entry(name, text, places)).collect()
+    /// that `dirs` lacks.
+    pub fn env(&self, dirs: &TaskDirs) -> Vec<(&'a str, Expandable)> {
+        self.job.env.iter().filter_map(|(name, text)| self.env_entry(name, text, dirs)).collect()
     }
 
     fn env_entry(
         &self,
         name: &'a str,
         text: &Text,
-        places: &Places,
+        dirs: &TaskDirs,
     ) -> Option<(&'a str, Expandable)> {
-        let value = self.render_expandable(text, places, self.job.expanded.env)?;
+        let value = self.render_expandable(text, dirs, self.job.expanded.env)?;
         Some((self.job.outer_name(name), value))
     }
 
     /// Renders a text of the job. Its placeholders were checked when the job was resolved.
-    pub fn render(&self, text: &Text, places: &Places) -> String {
-        self.try_render(text, places).unwrap_or_else(|| text.to_string())
+    pub fn render(&self, text: &Text, dirs: &TaskDirs) -> String {
+        self.try_render(text, dirs).unwrap_or_else(|| text.to_string())
     }
 
     /// Renders a text as an absolute path.
-    pub fn path(&self, text: &Text, places: &Places) -> PathBuf {
-        self.job.here.join(self.render(text, places)).components().collect()
+    pub fn path(&self, text: &Text, dirs: &TaskDirs) -> PathBuf {
+        self.job.here.join(self.render(text, dirs)).components().collect()
     }
 }
 

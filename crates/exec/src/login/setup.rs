@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use itertools::Itertools;
 use rankwise_jobs::environment::ShellEnv;
-use rankwise_jobs::{Job, Places, shell};
+use rankwise_jobs::{Job, TaskDirs, shell};
 use rankwise_model::env::Env;
 use rankwise_model::job::BatchEvent;
 use rankwise_process::{Child, OnDrop};
@@ -25,9 +25,9 @@ pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
     if job.setup.is_empty() || (0..batch).any(was_set_up) {
         return Ok(());
     }
-    let places = run.places();
+    let dirs = run.dirs();
     let is_cancelled = || record.is_cancelled(batch);
-    let mut command = setup_command(job, &places, &is_cancelled)?;
+    let mut command = setup_command(job, &dirs, &is_cancelled)?;
 
     // The log is private, since a `set -x` or a verbose make would print the job's variables.
     let path = record.setup_log();
@@ -41,7 +41,7 @@ pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
     capture.finish(is_cancelled);
 
     // The record gets the error, so it must not show expanded variables, which may hold a token.
-    let shown = shell::join(job.setup.iter().filter_map(|text| job.render_for_all(text, &places)));
+    let shown = shell::join(job.setup.iter().filter_map(|text| job.render_for_all(text, &dirs)));
     match status {
         Ok(status) if status.success() => Ok(record.append_batch_event(batch, &BatchEvent::SetUp)?),
         Ok(status) => Err(Error::Failed(format!("the setup command `{shown}` failed ({status})"))),
@@ -52,8 +52,8 @@ pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
 }
 
 /// Builds the command with the modules, variables and working directory that all tasks share.
-fn setup_command(job: &Job, places: &Places, is_cancelled: &dyn Fn() -> bool) -> Result<Command> {
-    let render = |text| job.render_for_all(text, places);
+fn setup_command(job: &Job, dirs: &TaskDirs, is_cancelled: &dyn Fn() -> bool) -> Result<Command> {
+    let render = |text| job.render_for_all(text, dirs);
     let modules = job.modules.iter().filter_map(render).collect_vec();
     let shell_env = ShellEnv::load(job, &modules, is_cancelled).map_err(|failure| {
         let _ = io::stderr().write_all(&failure.shell_output);
@@ -62,13 +62,13 @@ fn setup_command(job: &Job, places: &Places, is_cancelled: &dyn Fn() -> bool) ->
     let _ = io::stderr().write_all(&shell_env.messages());
     let inherited = shell_env.to_env();
     let mut env: Env = DEFAULT_VARIABLES.into_iter().chain(inherited.pairs()).collect();
-    for (name, text) in job.env_for_all(places) {
+    for (name, text) in job.env_for_all(dirs) {
         // A variable that refers to a rank's own variables has no value here.
         if let Ok(value) = text.expand(&inherited) {
             env.set(name, value);
         }
     }
-    let argv = job.setup_argv(places).into_iter().map(|argument| argument.expand(&env));
+    let argv = job.setup_argv(dirs).into_iter().map(|argument| argument.expand(&env));
     let argv: Vec<_> = argv.try_collect().map_err(|unset| {
         Error::Failed(format!("setup refers to the variable {}, which is not set", unset.0))
     })?;

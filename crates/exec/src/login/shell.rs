@@ -5,7 +5,7 @@ use std::process::Command;
 use itertools::Itertools;
 use rankwise_jobs::environment::session_script;
 use rankwise_jobs::scheduler::{self, Cluster};
-use rankwise_jobs::{Job, Places, shell};
+use rankwise_jobs::{Job, TaskDirs, shell};
 use rankwise_linux::process_env;
 use rankwise_model::env::Env;
 use rankwise_model::job::JobOverrides;
@@ -28,12 +28,12 @@ pub fn session(mut job: Job, argv: &[String], has_terminal: bool) -> Result<Comm
     }
 
     let task = job.task(0);
-    let places = Places::default();
-    let modules = job.modules.iter().filter_map(|it| task.try_render(it, &places)).collect_vec();
+    let dirs = TaskDirs::default();
+    let modules = job.modules.iter().filter_map(|it| task.try_render(it, &dirs)).collect_vec();
     // The values of `[env]` travel in other variables, since all users can read a command line.
     let mut holder_names = Vec::new();
     let mut holders = Env::default();
-    for (name, text) in task.env(&places) {
+    for (name, text) in task.env(&dirs) {
         let holder = format!("RANKWISE_ENV_{name}");
         holders.set(&holder, shell::expansion(&text));
         holder_names.push((name, holder));

@@ -164,22 +164,22 @@ impl StagingAgent<'_> {
         let JobRun { record, job } = &self.run;
         let input = ScratchDir::input_in(scratch);
         let task = job.task(self.task);
-        let places = self.run.attempt_places(self.task, self.attempt, Some(scratch));
+        let dirs = self.run.attempt_places(self.task, self.attempt, Some(scratch));
         // An input such as "." may hold the scratch directory itself, and the results of all runs.
         let runs = record.directory().parent().filter(|parent| parent.ends_with(DEFAULT_FOLDER));
         let excluded = [scratch, runs.unwrap_or(record.directory())];
         let inputs = Inputs::new(&input, &excluded, &self.interrupts.stage_in)?;
         for text in &stage.inputs {
-            let original = task.path(text, &places);
+            let original = task.path(text, &dirs);
             let is_public = record.is_readable_by_all_readers(&original);
             let visibility = if is_public { Visibility::Public } else { Visibility::Private };
             inputs.copy(&original, visibility)?;
         }
-        let workdir = task.path(&job.workdir, &places);
+        let workdir = task.path(&job.workdir, &dirs);
         if workdir.starts_with(scratch) {
             std::fs::create_dir_all(&workdir).map_err(at_path(&workdir))?;
         }
-        self.run.write_templates(self.task, &places, &input)?;
+        self.run.write_templates(self.task, &dirs, &input)?;
         Ok(inputs.finish()?)
     }
 

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use super::error::Result;
 use super::layer::Key;
 use crate::task::TASK_PLACEHOLDERS;
-use crate::{Job, Places, Task, Text};
+use crate::{Job, Task, TaskDirs, Text};
 
 /// Renders a path for one task, or returns `None` if it is not known before the task starts.
 type Render<'a> = &'a dyn Fn(&Text) -> Option<String>;
@@ -36,7 +36,7 @@ impl RequiredFiles<'_> {
         for task in (0..tasks).map(|index| job.task(index)) {
             let render = |text: &Text| {
                 let is_in_run = text.placeholders().any(|(_, name)| name == "run");
-                if is_in_run { None } else { task.try_render(text, &Places::default()) }
+                if is_in_run { None } else { task.try_render(text, &TaskDirs::default()) }
             };
             if seen.insert(hasher.hash_one(texts().map(render).collect::<Vec<_>>())) {
                 self.check_inputs(job, &render)?;

@@ -206,10 +206,10 @@ impl<'a> Attempt<'a> {
         log: &File,
     ) -> Result<Facts> {
         let Context { run, control, echoes_output, .. } = self.context;
-        let places = run.attempt_places(self.task.index, self.number, scratch);
-        run.write_templates(self.task.index, &places, &self.folder.input())?;
+        let dirs = run.attempt_places(self.task.index, self.number, scratch);
+        run.write_templates(self.task.index, &dirs, &self.folder.input())?;
         let RankCommands { launcher, commands, invocation, tells_ranks_apart } =
-            RankCommands::new(plan, &places, self.folder.path())?;
+            RankCommands::new(plan, &dirs, self.folder.path())?;
         self.metrics.preamble_bytes = log.metadata()?.len();
         if self.metrics.preamble_bytes > 0 {
             self.events.append(&AttemptEvent::Preamble(self.metrics.preamble_bytes))?;

@@ -48,11 +48,11 @@ impl<'a> Metrics<'a> {
 
     fn path(&self, metric: &Metric, attempt: u32) -> PathBuf {
         let folder = self.run.record.attempt(self.task.index, attempt);
-        let places = self.run.attempt_places(self.task.index, attempt, None);
+        let dirs = self.run.attempt_places(self.task.index, attempt, None);
         metric
             .file
             .as_ref()
-            .map_or(folder.log(), |file| folder.output().join(self.task.render(file, &places)))
+            .map_or(folder.log(), |file| folder.output().join(self.task.render(file, &dirs)))
     }
 
     /// Returns each metric's value, or the finding that says why it has none.

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rankwise_jobs::environment::ShellEnv;
-use rankwise_jobs::{Job, Places, Text};
+use rankwise_jobs::{Job, TaskDirs, Text};
 use rankwise_model::env::Env;
 use rankwise_model::job::CodeVersion;
 use rankwise_record::JobRecord;
@@ -210,7 +210,7 @@ impl<'a> Origin<'a> {
         }
         let inputs = job.stage.iter().flat_map(|stage| &stage.inputs);
         let is_common = inputs
-            .filter_map(|input| job.render_for_all(input, &Places::default()))
+            .filter_map(|input| job.render_for_all(input, &TaskDirs::default()))
             .any(|input| Path::new(&input).file_name().is_some_and(|own| name.starts_with(own)));
         if is_common { Self::StagedInput(name) } else { Self::Task }
     }
@@ -236,7 +236,7 @@ fn named_files(job: &Job, command: &UserCommand) -> NamedFiles {
 /// Returns the image's path, in case it is a file. An image in a registry is known only by its
 /// name.
 fn image_file(job: &Job) -> Option<PathBuf> {
-    let image = job.render_for_all(&job.container.as_ref()?.image, &Places::default())?;
+    let image = job.render_for_all(&job.container.as_ref()?.image, &TaskDirs::default())?;
     Some(job.here.join(image))
 }
 

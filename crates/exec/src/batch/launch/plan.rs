@@ -34,8 +34,8 @@ impl<'a> LaunchPlan<'a> {
         assigned: &'a AssignedResources,
         name: String,
     ) -> std::result::Result<Self, LoadError> {
-        let places = context.run.places();
-        let modules = task.job.modules.iter().map(|name| task.render(name, &places)).collect_vec();
+        let dirs = context.run.dirs();
+        let modules = task.job.modules.iter().map(|name| task.render(name, &dirs)).collect_vec();
         let finder = context.launch_cache.by_modules.get_or_compute(modules.clone(), || {
             let is_cancelled = || context.control.stop_cause().is_some();
             Ok(Arc::new(LauncherFinder::new(ShellEnv::load(task.job, &modules, &is_cancelled)?)))

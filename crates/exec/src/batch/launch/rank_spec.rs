@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rankwise_jobs::Places;
+use rankwise_jobs::TaskDirs;
 use rankwise_jobs::launcher::{LauncherKind, LauncherSetting, MpirunFlavor};
 use rankwise_jobs::scheduler::retry;
 use rankwise_process::own_program;
@@ -15,13 +15,13 @@ use super::plan::LaunchPlan;
 pub(super) fn for_task(
     plan: &LaunchPlan,
     launcher: LauncherKind,
-    places: &Places,
+    dirs: &TaskDirs,
     workdir: &Path,
     env: &JobEnv,
 ) -> RankSpec {
     let job = plan.task.job;
     let shape = plan.shape();
-    let mounts = container_mounts(plan, places, workdir);
+    let mounts = container_mounts(plan, dirs, workdir);
     // Under pyxis the supervisor runs inside the container, where it extends the image's own PATH.
     let is_expanded_inside = |name| job.is_under_pyxis() && env.unexpanded.contains(name);
     let is_for_container = |name| job.container.is_some() && !is_expanded_inside(name);
@@ -35,7 +35,7 @@ pub(super) fn for_task(
             has_peers: shape.ranks > 1,
         }),
         notice: job.checkpoint_signal,
-        container: job.container.as_ref().map(|image| image.of_attempt(plan.task, places, &mounts)),
+        container: job.container.as_ref().map(|image| image.of_attempt(plan.task, dirs, &mounts)),
         background: job.background,
         variables: job.env.keys().filter(|&name| is_for_container(name)).cloned().collect(),
         unexpanded: env.unexpanded.clone(),
@@ -65,12 +65,12 @@ fn binding(plan: &LaunchPlan, launcher: LauncherKind) -> Option<BindSpec> {
 }
 
 /// Returns the paths that a container must see.
-fn container_mounts(plan: &LaunchPlan, places: &Places, workdir: &Path) -> Vec<PathBuf> {
+fn container_mounts(plan: &LaunchPlan, dirs: &TaskDirs, workdir: &Path) -> Vec<PathBuf> {
     let job = plan.task.job;
     // The run directory holds {checkpoint}, and {input} and {output} unless they are on scratch.
     let run_dir = plan.context.run.record.directory();
     let mut mounts = vec![job.here.clone(), workdir.to_owned(), run_dir.to_owned()];
-    if let Some(scratch) = places.input.as_deref().and_then(Path::parent)
+    if let Some(scratch) = dirs.input.as_deref().and_then(Path::parent)
         && !scratch.starts_with(run_dir)
     {
         mounts.push(scratch.to_owned());

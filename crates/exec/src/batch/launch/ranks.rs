@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rankwise_jobs::launcher::{
     LaunchPrefix, LauncherKind, LauncherSetting, direct_env, handles_output, srun,
 };
-use rankwise_jobs::{Expandable, Places, shell};
+use rankwise_jobs::{Expandable, TaskDirs, shell};
 use rankwise_model::bench::Scaling;
 use rankwise_model::env::Env;
 use rankwise_model::job::Invocation;
@@ -38,9 +38,9 @@ pub(crate) struct RankCommands {
 
 impl RankCommands {
     /// Builds the commands for the attempt whose folder in the record is `attempt_dir`.
-    pub(crate) fn new(plan: &LaunchPlan, places: &Places, attempt_dir: &Path) -> Result<Self> {
+    pub(crate) fn new(plan: &LaunchPlan, dirs: &TaskDirs, attempt_dir: &Path) -> Result<Self> {
         let job = plan.task.job;
-        let builder = Builder::new(plan, places, attempt_dir)?;
+        let builder = Builder::new(plan, dirs, attempt_dir)?;
         let command = builder.user_command();
         let may_use_mpi = builder.has_peers()
             && job.launcher != LauncherSetting::Torch
@@ -61,7 +61,7 @@ impl RankCommands {
             mpi: mpi_program.and_then(|it| it.linked_mpi(plan, &builder.expected_argv)),
             expands_arguments: literal_argv.is_none(),
             launcher_chunk_size: if frames_output { launcher.chunk_size() } else { None },
-            ..rank_spec::for_task(plan, launcher, places, &builder.workdir, &builder.env)
+            ..rank_spec::for_task(plan, launcher, dirs, &builder.workdir, &builder.env)
         };
         let start_dir = builder.enter_workdir(&mut prefix, &mut spec)?;
         let user_argv = literal_argv.unwrap_or(user_argv.iter().map(ToString::to_string).collect());
@@ -105,22 +105,22 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     /// Fills in the placeholders, and creates the working directory if that is the task's own.
-    fn new(plan: &'a LaunchPlan, places: &Places, attempt_dir: &'a Path) -> Result<Self> {
+    fn new(plan: &'a LaunchPlan, dirs: &TaskDirs, attempt_dir: &'a Path) -> Result<Self> {
         let task = plan.task;
-        let workdir = task.path(&task.job.workdir, places);
-        let mut staged = places.input.iter().chain(&places.output);
+        let workdir = task.path(&task.job.workdir, dirs);
+        let mut staged = dirs.input.iter().chain(&dirs.output);
         let is_workdir_remote = plan.context.backend.allocation().is_some()
             && staged.any(|dir| workdir.starts_with(dir) && !dir.starts_with(attempt_dir));
         if task.job.makes_workdir() && !is_workdir_remote {
             std::fs::create_dir_all(&workdir).map_err(at_path(&workdir))?;
         }
         let is_on_host = task.job.container.is_none();
-        let mut argv = task.argv(places);
+        let mut argv = task.argv(dirs);
         // That rankwise writes into this record, so it must be this release, which may be on no PATH.
         if is_on_host && argv.first() == Some(&Expandable::literal("rankwise")) {
             argv[0] = Expandable::literal(own_program());
         }
-        let env = JobEnv::new(&task.env(places), &plan.shell_env().to_env());
+        let env = JobEnv::new(&task.env(dirs), &plan.shell_env().to_env());
         let expand = |text: &Expandable| text.expand(&env.expected).unwrap_or(text.to_string());
         let expected_argv = argv.iter().map(expand).collect_vec();
         let program = match expected_argv.first() {
