@@ -38,7 +38,8 @@ impl<'a> GpuDistances<'a> {
     /// Returns a GPU that comes nearer if the two ranks swap their cores, provided that no GPU of
     /// either rank gets further away.
     fn gain_from_swap(&self, other: &Self) -> Option<&GpuRef> {
-        let (own, swapped) = (&self.to_group, &other.to_group);
+        let own = &self.to_group;
+        let swapped = &other.to_group;
         if self.groups().any(|group| swapped[group] > own[group])
             || other.groups().any(|group| own[group] > swapped[group])
         {

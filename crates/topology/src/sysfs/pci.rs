@@ -47,7 +47,8 @@ pub(super) fn functions(root: &Sysroot) -> Vec<Function> {
         if is_chipset(class) {
             chipset = slot;
         } else if is_of_interest(class) {
-            let (vendor, device) = (hex(&folder, "vendor") as u16, hex(&folder, "device") as u16);
+            let vendor = hex(&folder, "vendor") as u16;
+            let device = hex(&folder, "device") as u16;
             let ids = PciIds { class, vendor, device };
             if ids.gpu_vendor().is_some()
                 || ids.fabric(folder.join("infiniband").exists()).is_some()
