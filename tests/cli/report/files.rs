@@ -17,7 +17,10 @@ fn a_file_that_cannot_be_read_is_named_and_the_others_are_reported() {
         .write("empty.log", "# gpu pwr sm\n");
     let report = folder.report("gpu.log notes.txt empty.log gone");
     assert_eq!(report.column("gpus", "values")[0]["power_w"]["max"], 500.0);
-    assert_eq!(report.found("thermal-slowdown"), ["gpu.log, GPU 0: heat held its clock down"]);
+    assert_eq!(
+        report.found("thermal-slowdown"),
+        ["gpu.log, GPU 0: thermal throttling is lowering the GPU's clock"]
+    );
     assert_eq!(
         report.found("damaged-record"),
         ["gpu.log: line 8 has 2 values, but the header has 4 columns"]
@@ -68,7 +71,7 @@ fn each_launch_of_hello_jobstep_is_judged_by_itself() {
     folder.write("out", [line(0, 1), line(1, 2), line(0, 2), line(1, 2)].concat());
     assert_eq!(
         folder.report("out").found("shared-core"),
-        ["launch 2, n1: threads of ranks 0-1 were seen on the same hardware threads, 2"]
+        ["launch 2, n1 ranks 0-1: several threads ran on the same hardware thread (CPU 2)"]
     );
 }
 
@@ -89,7 +92,7 @@ fn gpus_and_tiles_on_one_bus_number_are_not_shared() {
     assert_eq!(aurora.json()["findings"], json!([]));
     assert_eq!(aurora.column("ranks", "cpus"), ["1-8", "9-16"]);
     let shared = report([("000", "1"), ("024", "1")]);
-    assert_eq!(shared.found("shared-gpu"), ["n1: ranks 0-1 share bus 02 (GPU 1)"]);
+    assert_eq!(shared.found("shared-gpu"), ["n1 ranks 0-1: these ranks share GPU bus 02 (GPU 1)"]);
 }
 
 #[test]
