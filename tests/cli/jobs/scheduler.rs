@@ -186,7 +186,10 @@ fn what_a_full_queue_refuses_is_left_for_resume() {
         .write("queue", "1_0|RUNNING|None\n1_1|PENDING|Priority\n2_0|PENDING|\n2_1|PENDING|\n");
     let ran = project.sh("rankwise submit job.toml");
     assert!(
-        ran.code == Some(1) && ran.stderr.contains("QOSMaxSubmitJobPerUserLimit; rankwise resume"),
+        ran.code == Some(1)
+            && ran
+                .stderr
+                .contains("QOSMaxSubmitJobPerUserLimit. To submit the rest, run: rankwise resume"),
         "{ran:?}"
     );
     project.assert_states("running pending cancelled cancelled");

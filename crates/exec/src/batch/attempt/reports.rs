@@ -75,7 +75,7 @@ pub(super) fn read_tool_reports(
             }
             Ok(result) => return result,
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                "the tool wrote no report; see rankwise status --log".to_owned()
+                "the tool wrote no report (the log says why)".to_owned()
             }
             Err(error) => format!("the tool's report cannot be read: {error}"),
         })

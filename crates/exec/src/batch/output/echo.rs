@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::ops::ControlFlow;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rankwise_supervisor::frames::Stream;
@@ -83,7 +83,7 @@ impl OwnStreams {
 
 /// Returns whether both streams lead to one terminal, pipe or file.
 fn are_streams_one_file() -> bool {
-    let identity = |stream| rustix::fs::fstat(stream).map(|file| (file.st_dev, file.st_ino));
-    let (stdout, stderr) = (io::stdout(), io::stderr());
-    identity(stdout.as_fd()) == identity(stderr.as_fd())
+    let identity =
+        |stream: BorrowedFd| rustix::fs::fstat(stream).map(|file| (file.st_dev, file.st_ino));
+    identity(io::stdout().as_fd()) == identity(io::stderr().as_fd())
 }
