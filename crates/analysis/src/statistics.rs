@@ -10,7 +10,7 @@ const CONFIDENCE: f64 = 0.95;
 /// normal distribution, that is four standard deviations.
 const OUTLIER_DISTANCE: f64 = 6.0;
 
-/// What a group of comparable ranks, repeats or devices achieves. Every rule that calls something
+/// The level of a group of comparable ranks, repeats or devices. Every rule that calls something
 /// slower than its peers measures it against this.
 ///
 /// The worst value is left out, so that the slower of two does not pull the median halfway down

@@ -20,7 +20,7 @@ pub(super) fn from_nodes(nodes: &[NodeVerdict]) -> Option<Expectations> {
     };
     Some(Expectations {
         gpus: fewest(|node| node.gpus),
-        nvlinks: all_parts(nodes).filter_map(|part| part.ras.nvlinks).map(|(up, _)| up).min(),
+        nvlinks: all_parts(nodes).filter_map(|part| part.ras.nvlinks).map(|links| links.up).min(),
         fabric_ports: fewest(|node| node.ports_up),
         cores: fewest(|node| node.cores),
         memory_gib: fewest(min_equivalent_memory_gib),

@@ -83,7 +83,7 @@ pub(super) fn all_parts(nodes: &[NodeVerdict]) -> impl Iterator<Item = &Part> {
     nodes.iter().flat_map(|node| &node.parts).map(|it| &it.part)
 }
 
-/// What parts must have in common to be compared with each other.
+/// The properties that parts must share to be compared with each other.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct PartModel {
     kind: PartKind,

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::check::{PartKind, RasState, Repair};
+use rankwise_model::check::{NvLinks, PartKind, RasState, Repair};
 use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 
@@ -22,7 +22,7 @@ const SETTINGS: [Setting; 3] = [
     Setting { name: "power limit", read: |ras| Some(format!("{:.0} W", ras.power_limit_w?)) },
 ];
 
-/// What most GPUs of one model have.
+/// The settings and the number of NVLinks that most GPUs of one model have.
 struct Usual {
     settings: [Option<String>; SETTINGS.len()],
     nvlinks_up: u32,
@@ -34,7 +34,7 @@ impl Usual {
             let counts = states.iter().filter_map(|ras| (setting.read)(ras)).counts();
             counts.into_iter().map(|(value, count)| (count, value)).max().map(|(_, value)| value)
         };
-        let nvlinks_up = states.iter().filter_map(|ras| ras.nvlinks).map(|(up, _)| up);
+        let nvlinks_up = states.iter().filter_map(|ras| ras.nvlinks).map(|links| links.up);
         Self { settings: SETTINGS.map(most_common), nvlinks_up: upper_median(nvlinks_up) }
     }
 }
@@ -81,7 +81,7 @@ fn worn_memory(ras: &RasState) -> Option<Finding> {
 /// A PCIe card has NVLinks that may have no bridge, so only a comparison can make it fail.
 fn nvlinks_down(ras: &RasState, usual: &Usual, expected: Option<u32>) -> Option<Finding> {
     let was_queried = ras.driver.is_some();
-    let (up, all) = ras.nvlinks.or(was_queried.then_some((0, 0)))?;
+    let NvLinks { up, total } = ras.nvlinks.or(was_queried.then(NvLinks::default))?;
     let (severity, contrast) = match expected {
         Some(expected) if up < expected => {
             (Severity::Error, format!(", but --expect asks for {expected}"))
@@ -90,10 +90,10 @@ fn nvlinks_down(ras: &RasState, usual: &Usual, expected: Option<u32>) -> Option<
             Severity::Error,
             format!(", but other GPUs of this model have {} up", usual.nvlinks_up),
         ),
-        None if up < all => (Severity::Warning, String::new()),
+        None if up < total => (Severity::Warning, String::new()),
         _ => return None,
     };
-    let message = format!("{up} of its {all} NVLinks are up{contrast}");
+    let message = format!("{up} of its {total} NVLinks are up{contrast}");
     let advice = "Check nvidia-smi nvlink -s and the fabric manager. On a PCIe card without an NVLink \
                   bridge, links that are down are normal.";
     Some(Finding::new(severity, Code::LinkDown, Subject::default(), message, advice))

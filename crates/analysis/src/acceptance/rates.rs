@@ -15,7 +15,7 @@ use crate::statistics::Peers;
 struct Requirement {
     reference: f64,
     fraction: f64,
-    /// The reference in words.
+    /// The name of the reference in the finding.
     name: &'static str,
 }
 

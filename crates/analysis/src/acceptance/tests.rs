@@ -1,4 +1,4 @@
-use rankwise_model::check::{CheckMetric, NodeInventory, Part, RasState, Rating, Repair};
+use rankwise_model::check::{CheckMetric, NodeInventory, NvLinks, Part, RasState, Rating, Repair};
 
 use super::*;
 
@@ -21,7 +21,7 @@ fn node(host: &str, gpus: u32) -> NodeCheck {
             driver: Some("580.1".to_owned()),
             vbios: Some("96.00".to_owned()),
             power_limit_w: Some(700.0),
-            nvlinks: Some((18, 18)),
+            nvlinks: Some(NvLinks { up: 18, total: 18 }),
             ..RasState::default()
         },
         ..Part::default()
@@ -66,7 +66,7 @@ fn each_fault_of_one_in_three_nodes_is_reported_for_its_own_part() {
         }),
         ("a slow GPU", |node| slow_down(&mut node.parts[2], CheckMetric::Burn, 0.85)),
         ("a slow link", |node| slow_down(&mut node.parts[0], CheckMetric::Download, 0.5)),
-        ("NVLinks down", |node| node.parts[1].ras.nvlinks = Some((16, 18))),
+        ("NVLinks down", |node| node.parts[1].ras.nvlinks = Some(NvLinks { up: 16, total: 18 })),
         ("a pending remapping", |node| node.parts[1].ras.repair = Some(Repair::Pending)),
         ("ECC errors", |node| node.parts[3].ras.uncorrected_errors = Some(2)),
         ("another power limit", |node| node.parts[0].ras.power_limit_w = Some(500.0)),

@@ -28,7 +28,7 @@ pub struct JobState {
     pub findings: Vec<Finding>,
 }
 
-/// What all tasks of a job need in order to be read.
+/// Reads the tasks of one job, which may happen in parallel.
 struct TaskReader<'a> {
     record: &'a JobRecord,
     header: &'a Header,

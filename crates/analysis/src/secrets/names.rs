@@ -27,7 +27,7 @@ const SWITCHES: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "none", 
 /// A whole number with more digits than this may be a PIN.
 const MAX_COUNT_DIGITS: usize = 5;
 
-/// What a name says about its value.
+/// The likelihood, judged by a name, that its value is a secret.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Secrecy {
     Public,

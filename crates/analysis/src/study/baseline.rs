@@ -21,7 +21,7 @@ const ALPHA_PER_RESULT: f64 = 0.01;
 /// The probability that noise alone makes a regression of any result of a run.
 const ALPHA_PER_RUN: f64 = 0.05;
 
-/// What a result must share with the one that it is compared with.
+/// The properties that a result must share with the one that it is compared with.
 #[derive(PartialEq, Eq, Hash)]
 struct Identity {
     params: Params,

@@ -43,7 +43,7 @@ pub(super) struct Sample<'a> {
     pub basis: Basis,
 }
 
-/// How a result compares with the baseline's.
+/// The comparison of a result with the baseline's.
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Comparison {
     /// The baseline's median.

@@ -20,7 +20,7 @@ pub(super) struct Suspect {
     pub finding: Finding,
 }
 
-/// What the tasks that serve as the reference had in common.
+/// The usual factors and metrics of the tasks that a slow one is compared with.
 pub(super) struct Reference<'a> {
     factors: Factors,
     metrics: IndexMap<&'a MetricKey, UsualValue>,

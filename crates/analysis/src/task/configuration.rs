@@ -10,7 +10,7 @@ use rankwise_model::job::CodeVersion;
 use crate::format::first_few;
 use crate::secrets::Secrets;
 
-/// Of two values that are longer than this together, only the words that differ are shown.
+/// Two values are shown in full up to this length together. Longer ones are cut to what differs.
 const MAX_FULL_LENGTH: usize = 100;
 /// One value is cut off after this many characters.
 const MAX_VALUE_LENGTH: usize = 160;

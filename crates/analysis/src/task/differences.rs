@@ -9,11 +9,11 @@ use super::configuration::{Difference, Topic, sets_rank_count};
 use super::factors::{Factor, Factors};
 use crate::format::first_few;
 
-/// All that differed, with the likeliest cause first.
+/// The differences that may explain a slow result, with the likeliest cause first.
 pub(crate) struct Differences {
     code: Code,
     pub found: Vec<Difference>,
-    /// What differs by design, and so is not in `found`.
+    /// The difference that is intended, and so is not in `found`.
     expected: Option<&'static str>,
     is_env_unknown: bool,
 }

@@ -1,4 +1,4 @@
-//! What remains of a task for comparing it with others.
+//! A task reduced to what is needed to compare it with others.
 
 use std::mem;
 use std::path::PathBuf;

@@ -15,7 +15,7 @@ const WALL_TIME: &str = "wall-time";
 /// The time that a launcher needs to start varies by this many seconds.
 const STARTUP_JITTER: f64 = 0.25;
 
-/// What identifies a metric across tasks and runs.
+/// The identity of a metric across tasks and runs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize)]
 pub struct MetricKey {
     pub benchmark: Option<String>,
@@ -71,7 +71,7 @@ impl fmt::Display for MetricKey {
     }
 }
 
-/// What a median is taken over.
+/// The kind of values that a median is taken over.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]

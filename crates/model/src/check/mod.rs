@@ -3,6 +3,6 @@
 mod node_check;
 
 pub use node_check::{
-    CheckMetric, Expectations, NODE_NAME, NodeCheck, NodeInventory, Part, PartKind, RasState,
-    Rating, Repair, Shares,
+    CheckMetric, Expectations, NODE_NAME, NodeCheck, NodeInventory, NvLinks, Part, PartKind,
+    RasState, Rating, Repair, Shares,
 };

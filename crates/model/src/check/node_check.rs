@@ -80,8 +80,27 @@ pub struct RasState {
     /// The uncorrected ECC errors since the driver was loaded.
     pub uncorrected_errors: Option<u64>,
     pub repair: Option<Repair>,
-    /// The number of NVLinks that are up, and their total number.
-    pub nvlinks: Option<(u32, u32)>,
+    pub nvlinks: Option<NvLinks>,
+}
+
+/// The counts of a GPU's NVLinks. Records have them as `[up, total]`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[u32; 2]", into = "[u32; 2]")]
+pub struct NvLinks {
+    pub up: u32,
+    pub total: u32,
+}
+
+impl From<[u32; 2]> for NvLinks {
+    fn from([up, total]: [u32; 2]) -> Self {
+        Self { up, total }
+    }
+}
+
+impl From<NvLinks> for [u32; 2] {
+    fn from(NvLinks { up, total }: NvLinks) -> Self {
+        [up, total]
+    }
 }
 
 /// The state of a GPU's row remapping or page retirement.

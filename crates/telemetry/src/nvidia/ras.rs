@@ -2,7 +2,7 @@
 
 use nvml_wrapper::Device;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_NVLINK_LINK_COUNT;
-use rankwise_model::check::{RasState, Repair};
+use rankwise_model::check::{NvLinks, RasState, Repair};
 
 use super::library::field;
 
@@ -19,7 +19,7 @@ pub(super) fn ras_state(card: &Device) -> RasState {
         vbios: card.vbios_version().ok(),
         // Cards before Ampere retire pages instead.
         repair: remapped_rows(card).or_else(retired),
-        nvlinks: links.map(|count| ((0..count).filter(is_up).count() as u32, count)),
+        nvlinks: links.map(|total| NvLinks { up: (0..total).filter(is_up).count() as u32, total }),
         ..RasState::default()
     }
 }
