@@ -9,7 +9,7 @@ use rankwise_model::binding::{Binding, ObservedBinding};
 use rankwise_model::finding::{Entity, Severity, Subject};
 use rankwise_model::hardware::{CpuSet, DeviceInfo, GpuRef};
 use rankwise_model::telemetry::GpuSummary;
-use rankwise_placement::judge_recorded;
+use rankwise_placement::judge_recorded_locality;
 
 use super::configuration::{Configuration, Topic};
 use super::data::{HostData, TaskData, gpu_subject, only_gpu, result_subject};
@@ -169,9 +169,8 @@ fn of_locality<'a>(
         let cores = topology.core_count(&rank.binding.cpus);
         by_rank.entry(rank.rank).or_default().add(Factor::Cores, cores as f64);
     }
-    for finding in judge_recorded(topology, ranks) {
-        if let Some(factor @ (Factor::RemoteGpu | Factor::RemoteMemory)) =
-            Factor::of_finding(finding.code)
+    for finding in judge_recorded_locality(topology, ranks) {
+        if let Some(factor) = Factor::of_finding(finding.code)
             && let [Entity::Ranks(remote)] = finding.subject.entities()
         {
             for &rank in remote {

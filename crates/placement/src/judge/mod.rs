@@ -40,3 +40,14 @@ pub fn judge_recorded<'a>(
 ) -> Vec<Finding> {
     judge(topology, &Allocation::default(), &ranks.into_iter().map(Rank::observed).collect_vec())
 }
+
+/// Applies only the rules about remote GPUs and remote memory, which is cheap enough for every node
+/// of a large run.
+pub fn judge_recorded_locality<'a>(
+    topology: &Topology,
+    ranks: impl IntoIterator<Item = &'a ObservedBinding>,
+) -> Vec<Finding> {
+    let ranks = ranks.into_iter().map(Rank::observed).collect_vec();
+    let node = Node { topology, allocation: &Allocation::default(), ranks: &ranks };
+    remote::remote_gpu(&node).into_iter().chain(remote::remote_memory(&node)).collect()
+}
