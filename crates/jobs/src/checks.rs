@@ -46,7 +46,7 @@ impl Job {
             Some(nodes) if nodes.get() > 1 && self.launcher == LauncherSetting::Direct => {
                 Err(format!(
                     "launcher = \"direct\" starts ranks on one node only, but the task has {nodes} \
-                 nodes. Remove launcher or nodes."
+                     nodes. Remove launcher or nodes."
                 ))
             }
             _ => Ok(()),

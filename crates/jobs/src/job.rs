@@ -124,7 +124,7 @@ impl Job {
     }
 
     pub fn attempts(&self) -> u32 {
-        self.checkpoint_signal.map_or(1, |notice| notice.attempts)
+        self.checkpoint_signal.map_or(1, |signal| signal.attempts)
     }
 
     pub fn overrides(&self) -> &JobOverrides {

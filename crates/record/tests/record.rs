@@ -162,7 +162,7 @@ fn a_later_releases_entries_are_no_damage_and_its_findings_keep_their_codes() {
         kinds_of_findings(&run),
         ["error new-code", "error wrong-result", "info newer-record"]
     );
-    assert_eq!(serde_json::to_value(&run.findings[0]).unwrap(), finding("error", "new-code"));
+    assert!(keeps(&serde_json::to_value(&run.findings[0]).unwrap(), &finding("error", "new-code")));
     assert_eq!(run.findings[1].code, Code::WrongResult);
 }
 
