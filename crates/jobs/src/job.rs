@@ -137,11 +137,11 @@ impl Job {
         self.launcher == LauncherSetting::Torch && !counts.iter().any(|name| self.sets(name))
     }
 
-    /// Sets the number of GPUs for such a job, before it is frozen. `nodes` applies unless the job
-    /// gives the number of nodes itself.
-    pub fn give_all_gpus(&mut self, nodes: u32, gpus_per_node: u32) {
-        self.resources.gpus_per_node = Some(gpus_per_node).filter(|&gpus| gpus > 0);
-        self.resources.nodes = self.resources.nodes.or(NonZeroU32::new(nodes));
+    /// Sets the GPUs of a job that leaves them open, before it is frozen. `default_nodes` applies
+    /// unless the job gives the number of nodes itself.
+    pub fn set_gpus_per_node(&mut self, gpus: u32, default_nodes: Option<u32>) {
+        self.resources.gpus_per_node = (gpus > 0).then_some(gpus);
+        self.resources.nodes = self.resources.nodes.or(default_nodes.and_then(NonZeroU32::new));
     }
 
     pub fn names_nodes(&self) -> bool {

@@ -166,7 +166,7 @@ fn a_time_limit_that_leaves_no_time_for_work_is_refused() {
         ("notice = '44s'\nresources.time = '1m'", "takes 15 s and notice 44 s more"),
         (
             "attempts = 2\nstage = { output = true, reserve = '9m' }\nresources.time = '10m'",
-            "under a tenth",
+            "less than a tenth",
         ),
     ] {
         let project = with_pbs(&format!("command = 'true'\n{keys}"), None);

@@ -47,7 +47,7 @@ impl LocalScheduler {
         }
         if job.takes_all_gpus() {
             let backend = Backend::find(job, 1)?;
-            job.give_all_gpus(backend.nodes().len() as u32, backend.min_capacity().gpus);
+            job.set_gpus_per_node(backend.min_capacity().gpus, Some(backend.nodes().len() as u32));
         }
         let kinds = job.representatives().map(|task| task.resources()).unique().collect_vec();
         let max_ranks = kinds.iter().map(Resources::rank_count).max().unwrap_or(1);

@@ -6,7 +6,6 @@ use itertools::Itertools;
 use rankwise_jobs::environment::session_script;
 use rankwise_jobs::scheduler::{self, Cluster};
 use rankwise_jobs::{Job, TaskDirs, shell};
-use rankwise_linux::process_env;
 use rankwise_model::env::Env;
 use rankwise_model::job::JobOverrides;
 
@@ -24,7 +23,7 @@ pub fn session(mut job: Job, argv: &[String], has_terminal: bool) -> Result<Comm
     }
     Submitter::fit(&mut job)?;
     if requested_gpus(&job).is_none() {
-        job.give_all_gpus(0, 1);
+        job.set_gpus_per_node(1, None);
     }
 
     let task = job.task(0);
@@ -42,10 +41,7 @@ pub fn session(mut job: Job, argv: &[String], has_terminal: bool) -> Result<Comm
     let script = session_script(&directory, &job.source, &modules, &holder_names, argv);
     let bash = ["/bin/bash".to_owned(), "-c".to_owned(), script];
     let array = scheduler::arrays(&job, &[0].into_iter().collect(), &cluster).remove(0);
-    let env = process_env().pairs().chain(holders.pairs()).collect();
-    let mut command = scheduler.interactive(&job, &array, &bash, has_terminal, &env)?;
-    command.envs(holders.pairs());
-    Ok(command)
+    Ok(scheduler.interactive(&job, &array, &bash, has_terminal, &holders)?)
 }
 
 fn requested_gpus(job: &Job) -> Option<u32> {

@@ -7,7 +7,7 @@ use rankwise_jobs::scheduler::{
     self, BatchScript, CancelMode, Cluster, JobArray, Scheduler, Throttle,
 };
 use rankwise_jobs::{Job, launcher};
-use rankwise_linux::{process_env, umask};
+use rankwise_linux::umask;
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::{BatchEvent, QueuedJob, TaskList};
 use rankwise_process::own_program;
@@ -52,7 +52,7 @@ impl Submitter {
                 counts.iter().join(" or ")
             ))
         })?;
-        job.give_all_gpus(0, gpus);
+        job.set_gpus_per_node(gpus, None);
         Ok(())
     }
 
@@ -126,7 +126,7 @@ impl Submitter {
         let info = self.scheduler.info();
         launcher::check_supported(job, info).map_err(|error| Error::Refused(error.to_string()))?;
         let script = batch_script(job, array, Path::new("/"), 0, &[]);
-        self.scheduler.validate(&script, &process_env()).map_err(|error| {
+        self.scheduler.validate(&script).map_err(|error| {
             let kind = info.kind;
             Error::Refused(format!(
                 "{kind} would refuse task {task}, so nothing was submitted: {error}"
@@ -211,14 +211,10 @@ impl Submitter {
         // A job that starts before its id is recorded waits for as long as it sees this heartbeat.
         let _heartbeat =
             Heartbeat::start(record, batch..batch + 1, owner::SUBMIT_HEARTBEAT_INTERVAL)?;
-        let queued = self.scheduler.submit(script, &file, &self.cluster, &process_env()).map_err(
-            |error| {
-                Error::Failed(format!(
-                    "{} did not accept the job: {error}",
-                    self.scheduler.info().kind
-                ))
-            },
-        )?;
+        let queued = self.scheduler.submit(script, &file, &self.cluster).map_err(|error| {
+            let kind = self.scheduler.info().kind;
+            Error::Failed(format!("{kind} did not accept the job: {error}"))
+        })?;
         log::debug!("batch {batch} is queued as {queued:?}");
         if let Err(error) = record.append_batch_event(batch, &BatchEvent::Queued(queued.clone())) {
             // Later commands could neither follow nor cancel a job that is not recorded.

@@ -16,6 +16,7 @@ use super::transcript::Transcript;
 use crate::{Job, shell};
 
 /// The variables, resource limits and umask that a shell would hand to a command.
+#[derive(Default)]
 pub struct ShellEnv {
     variables: BTreeMap<OsString, OsString>,
     /// The limits and the umask, or `None` if they are this process's.
@@ -34,8 +35,7 @@ pub struct LoadError {
 impl ShellEnv {
     /// Returns this process's own environment.
     pub fn current() -> Self {
-        let variables = std::env::vars_os().collect();
-        Self { variables, settings: None, transcript: Transcript::default() }
+        Self { variables: std::env::vars_os().collect(), ..Self::default() }
     }
 
     /// Runs the job's `source` files and loads `modules`, on top of this process's environment.

@@ -11,6 +11,7 @@ use crate::environment::ShellEnv;
 use crate::scheduler::steps::has_default_mpi_plugin;
 
 /// Searches one environment. It keeps its answers, since each takes a run of `ldd` or of a launcher.
+#[derive(Default)]
 pub struct LauncherFinder {
     pub shell_env: ShellEnv,
     libraries: Cache<PathBuf, Option<MpiLibrary>>,
@@ -27,13 +28,7 @@ struct MpiLibrary {
 
 impl LauncherFinder {
     pub fn new(shell_env: ShellEnv) -> Self {
-        Self {
-            shell_env,
-            libraries: Cache::default(),
-            flavors: Cache::default(),
-            mpiruns: Cache::default(),
-            plugins: Cache::default(),
-        }
+        Self { shell_env, ..Self::default() }
     }
 
     /// Returns the file of a program's MPI library. A script has none, and neither has a program that

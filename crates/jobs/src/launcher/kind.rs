@@ -1,5 +1,7 @@
 //! The launcher that really starts the ranks.
 
+use rankwise_model::env::Env;
+
 use super::{LauncherSyntax, MpirunFlavor};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,4 +35,13 @@ impl LauncherKind {
             Self::Mpirun(_) | Self::Direct => None,
         }
     }
+}
+
+/// Returns the variables that tell a directly started rank who it is. `launch` names this launch.
+pub fn direct_env(launch: &str, rank: u32, ranks: u32) -> Env {
+    Env::from_iter([
+        ("RANKWISE_RANK", rank.to_string()),
+        ("RANKWISE_RANKS", ranks.to_string()),
+        ("RANKWISE_LAUNCH", launch.to_owned()),
+    ])
 }

@@ -5,7 +5,6 @@
 //! the [`LaunchPrefix`] that goes before the command.
 
 mod choice;
-mod direct;
 mod error;
 mod finder;
 mod kind;
@@ -17,10 +16,9 @@ pub mod srun;
 mod syntax;
 
 pub use choice::{can_share_allocation, check_supported, needs_allocation};
-pub use direct::direct_env;
 pub use error::Error;
 pub use finder::LauncherFinder;
-pub use kind::LauncherKind;
+pub use kind::{LauncherKind, direct_env};
 pub use mpirun::{InstalledMpirun, MpirunFlavor};
 pub use output::handles_output;
 pub use prefix::{LaunchPrefix, TaskLaunch};

@@ -42,8 +42,8 @@ impl TaskLaunch<'_> {
             Choice::Direct => None,
             Choice::Srun => return Ok(self.srun(shape, program)),
             Choice::SrunOnce => {
-                return Ok(self
-                    .srun(TaskShape { ranks: 1, nodes: 1, ranks_per_node: 1, ..shape }, program));
+                let one_rank = TaskShape { ranks: 1, nodes: 1, ranks_per_node: 1, ..shape };
+                return Ok(self.srun(one_rank, program));
             }
             Choice::Mpirun(search) => {
                 Some(self.finder.mpirun(search, program)?.ok_or(Error::NoMpirun)?)

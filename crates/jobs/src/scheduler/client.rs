@@ -53,8 +53,13 @@ pub fn retry<T>(call: impl Fn() -> Result<T>) -> Result<T> {
     call()
 }
 
-/// Runs `command` and returns its output, whatever its exit status.
-pub(super) fn output(command: &mut Command) -> Result<Output> {
+/// Returns what `command` prints on both streams, whatever its exit status.
+pub(super) fn all_output(command: &mut Command) -> Result<String> {
+    let Output { stdout, stderr, .. } = output(command)?;
+    Ok(String::from_utf8_lossy(&[stdout, stderr].concat()).into_owned())
+}
+
+fn output(command: &mut Command) -> Result<Output> {
     let program = command.get_program().to_string_lossy().into_owned();
     rankwise_process::output(command).map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Error::Missing(program),

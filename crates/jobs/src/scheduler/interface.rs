@@ -36,25 +36,20 @@ pub trait Scheduler: Sync {
     fn render(&self, script: &BatchScript) -> String;
 
     /// Checks that the scheduler would accept the script, as far as it can tell without queueing it.
-    fn validate(&self, script: &BatchScript, env: &Env) -> Result<()>;
+    fn validate(&self, script: &BatchScript) -> Result<()>;
 
     /// Queues `file`, which holds the rendered script.
-    fn submit(
-        &self,
-        script: &BatchScript,
-        file: &Path,
-        cluster: &Cluster,
-        env: &Env,
-    ) -> Result<QueuedJob>;
+    fn submit(&self, script: &BatchScript, file: &Path, cluster: &Cluster) -> Result<QueuedJob>;
 
     /// Returns the command that runs `argv` on the first node of a new job, which ends with `argv`.
+    /// The job inherits this process's environment and `added_env`.
     fn interactive(
         &self,
         job: &Job,
         array: &JobArray,
         argv: &[String],
         has_terminal: bool,
-        env: &Env,
+        added_env: &Env,
     ) -> Result<Command>;
 
     // Queued jobs

@@ -9,7 +9,6 @@ use rankwise_jobs::launcher::{
 };
 use rankwise_jobs::{Expandable, TaskDirs, shell};
 use rankwise_model::bench::Scaling;
-use rankwise_model::env::Env;
 use rankwise_model::job::Invocation;
 use rankwise_process::own_program;
 use rankwise_record::{ATTEMPT_VARIABLE, recordable_env};
@@ -75,7 +74,9 @@ impl RankCommands {
             let writer = if is_launcher { Writer::Launcher } else { Writer::Rank(rank) };
             commands.push((writer, builder.command(&argv, launcher, rank, start_dir)));
         }
-        let environment = recordable_env(&env_of(&commands[0].1));
+        let variables = commands[0].1.get_envs();
+        let env = variables.filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?)));
+        let environment = recordable_env(&env.collect());
         Ok(Self {
             launcher,
             invocation: Invocation { command: argv, environment, code: Some(code) },
@@ -216,11 +217,4 @@ impl<'a> Builder<'a> {
         command.envs(self.env.for_launcher.pairs());
         command
     }
-}
-
-fn env_of(command: &Command) -> Env {
-    command
-        .get_envs()
-        .filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?)))
-        .collect()
 }

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::attributes::{self, Object};
 use super::queue::find_job;
 use crate::Capacity;
-use crate::scheduler::client::{output, run};
+use crate::scheduler::client::{all_output, run};
 use crate::scheduler::cluster::{GpuCount, NodeType};
 use crate::scheduler::{Cluster, Error, Node, PartitionGpus, Result, retry};
 
@@ -19,8 +19,7 @@ const AVAILABLE: &str = "resources_available.";
 
 /// Returns the version of PBS, or `None` if qstat belongs to another scheduler.
 pub(super) fn version() -> Result<Option<String>> {
-    let output = output(Command::new("qstat").arg("--version"))?;
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let text = all_output(Command::new("qstat").arg("--version"))?;
     let line = text.lines().find_map(|line| line.split_once("pbs_version"));
     Ok(line.map(|(_, version)| version.trim_matches([' ', '=']).to_owned()))
 }

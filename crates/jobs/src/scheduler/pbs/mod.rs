@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use rankwise_linux::process_env;
 use rankwise_model::env::Env;
 use rankwise_model::job::{QueuedJob, SchedulerKind};
 
@@ -63,18 +64,12 @@ impl Scheduler for Pbs {
         script.render(directives.iter().map(options::script_line), "PBS_ARRAY_INDEX")
     }
 
-    fn validate(&self, script: &BatchScript, _: &Env) -> Result<()> {
+    fn validate(&self, script: &BatchScript) -> Result<()> {
         options::check(&script.array.resources)
     }
 
-    fn submit(
-        &self,
-        script: &BatchScript,
-        file: &Path,
-        cluster: &Cluster,
-        env: &Env,
-    ) -> Result<QueuedJob> {
-        let stdout = run(self.qsub(script.job, &[], env).arg(file))?;
+    fn submit(&self, script: &BatchScript, file: &Path, cluster: &Cluster) -> Result<QueuedJob> {
+        let stdout = run(self.qsub(script.job, &[], &process_env()).arg(file))?;
         let id = stdout.lines().map(str::trim).rfind(|line| is_job_id(line));
         Ok(QueuedJob {
             scheduler: SchedulerKind::Pbs,
@@ -91,7 +86,7 @@ impl Scheduler for Pbs {
         array: &JobArray,
         argv: &[String],
         has_terminal: bool,
-        env: &Env,
+        added_env: &Env,
     ) -> Result<Command> {
         options::check(&array.resources)?;
         if !has_terminal {
@@ -99,8 +94,9 @@ impl Scheduler for Pbs {
                            in one, or use rankwise submit.";
             return Err(Error::Refused(message.to_owned()));
         }
-        let mut qsub = self.qsub(job, &options::for_interactive_job(job, array), env);
-        qsub.arg("--").args(argv);
+        let env = process_env().pairs().chain(added_env.pairs()).collect();
+        let mut qsub = self.qsub(job, &options::for_interactive_job(job, array), &env);
+        qsub.arg("--").args(argv).envs(added_env.pairs());
         Ok(qsub)
     }
 

@@ -14,6 +14,7 @@ use std::process::Command;
 use std::time::Duration;
 
 pub use env::{granted_memory, has_granted_gpus, is_compute_node};
+use rankwise_linux::process_env;
 use rankwise_model::env::Env;
 use rankwise_model::job::{QueuedJob, SchedulerKind};
 
@@ -61,19 +62,13 @@ impl Scheduler for Slurm {
         script.render(directives.iter().map(options::script_line), "SLURM_ARRAY_TASK_ID")
     }
 
-    fn validate(&self, script: &BatchScript, env: &Env) -> Result<()> {
-        let mut sbatch = job_request("sbatch", &options::for_sbatch(script), env);
+    fn validate(&self, script: &BatchScript) -> Result<()> {
+        let mut sbatch = job_request("sbatch", &options::for_sbatch(script));
         run(sbatch.args(["--test-only", "--chdir=/", "--wrap=true"])).map(drop)
     }
 
-    fn submit(
-        &self,
-        script: &BatchScript,
-        file: &Path,
-        cluster: &Cluster,
-        env: &Env,
-    ) -> Result<QueuedJob> {
-        let mut sbatch = job_request("sbatch", &options::for_sbatch(script), env);
+    fn submit(&self, script: &BatchScript, file: &Path, cluster: &Cluster) -> Result<QueuedJob> {
+        let mut sbatch = job_request("sbatch", &options::for_sbatch(script));
         let stdout = run(sbatch.arg("--parsable").arg(file))?;
         // The answer reads `ID` or `ID;CLUSTER`. Sites' wrappers print banners around it.
         let job = stdout.lines().rev().find_map(|line| {
@@ -97,10 +92,13 @@ impl Scheduler for Slurm {
         array: &JobArray,
         argv: &[String],
         has_terminal: bool,
-        env: &Env,
+        added_env: &Env,
     ) -> Result<Command> {
-        let mut salloc = job_request("salloc", &options::for_salloc(job, array), env);
-        salloc.args(options::interactive_step(array, has_terminal)).args(argv);
+        let mut salloc = job_request("salloc", &options::for_salloc(job, array));
+        salloc
+            .args(options::interactive_step(array, has_terminal))
+            .args(argv)
+            .envs(added_env.pairs());
         Ok(salloc)
     }
 
@@ -145,9 +143,9 @@ impl Scheduler for Slurm {
 
 /// Prepares sbatch or salloc. The options go on the command line, where no `SBATCH_` variable can
 /// override them.
-fn job_request(program: &str, options: &[Directive], env: &Env) -> Command {
+fn job_request(program: &str, options: &[Directive]) -> Command {
     let mut request = env::command(program);
-    for name in env::withheld_from_new_job(env) {
+    for name in env::withheld_from_new_job(&process_env()) {
         request.env_remove(name);
     }
     request.args(options.iter().map(options::argument));

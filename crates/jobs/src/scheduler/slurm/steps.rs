@@ -6,7 +6,7 @@ use rankwise_model::hardware::is_same_host;
 use super::cluster::config;
 use super::env::command;
 use crate::Signal;
-use crate::scheduler::client::{output, run};
+use crate::scheduler::client::{all_output, run};
 use crate::scheduler::{Error, Result, retry};
 
 /// Signals the ranks that the srun process `pid` on `host` has started, in the job that `env` names.
@@ -53,10 +53,8 @@ pub(crate) fn has_default_mpi_plugin() -> Result<bool> {
 
 /// Tells whether `srun OPTION` prints `word`. Some releases print on standard error.
 pub(crate) fn srun_prints(option: &str, word: &str) -> bool {
-    let Ok(output) = output(command("srun").arg(option)) else { return false };
-    let text = [output.stdout, output.stderr].concat();
-    let is_separator = |c: char| c.is_whitespace() || c == '=';
-    String::from_utf8_lossy(&text).split(is_separator).any(|printed| printed == word)
+    let text = all_output(command("srun").arg(option)).unwrap_or_default();
+    text.split(|c: char| c.is_whitespace() || c == '=').any(|printed| printed == word)
 }
 
 /// Returns the option that gives a step this many GPUs on each node.
