@@ -40,7 +40,7 @@ fn what_is_missing_has_an_impact_and_a_remedy_and_no_secret_shows() {
         .write("modules/CUDA/12.4.lua", "")
         .write("modules/slurm-14.11", "")
         .write(".config/rankwise/site.toml", "env = hunter2");
-    let bare = "env -u MODULESHOME -u LMOD_VERSION -u LMOD_CMD -u LOADEDMODULES RANKWISE_SYSROOT=node \
+    let bare = "unset MODULESHOME LMOD_VERSION LMOD_CMD LOADEDMODULES; RANKWISE_SYSROOT=node \
         PATH=$(dirname $(type -p rankwise)) MODULEPATH=$PWD/modules HF_TOKEN=hunter2";
     let dependencies = Dependencies::after(&project, &format!("{bare} {DOCTOR}"));
     for dependency in &dependencies.0 {
