@@ -13,7 +13,7 @@ const BAND_ELEMENTS: usize = 1 << 21;
 /// A flat array is checked as rows of this length.
 const FLAT_ROW: usize = 4096;
 
-/// What one element should be. No expectation accepts a NaN or an infinity.
+/// The expected value of one element. No expectation accepts a NaN or an infinity.
 pub(crate) trait Expectation<T>: fmt::Display {
     fn accepts(&self, found: T) -> bool;
 }

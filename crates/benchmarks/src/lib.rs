@@ -11,6 +11,7 @@ mod event;
 mod failure;
 mod fault;
 mod harness;
+mod host_matrix;
 mod line_reader;
 mod number;
 mod random;

@@ -1,8 +1,9 @@
 //! The element types that benchmarks compute with.
 
 use std::fmt::Debug;
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Sub};
 
+use gemm_common::Parallelism;
 use pulp::Simd;
 use rankwise_compute::{Element, Scalar, page_bytes};
 use rankwise_model::bench::Precision;
@@ -33,8 +34,20 @@ macro_rules! primitive_values {
 
 primitive_values!(f32: f32::EPSILON as f64 / 2.0, f64: f64::EPSILON / 2.0, u32: 0.0, u64: 0.0);
 
+/// The signature of the `gemm` crates' matrix product.
+#[rustfmt::skip]
+type GemmKernel<T> = unsafe fn(
+    usize, usize, usize,
+    *mut T, isize, isize, bool,
+    *const T, isize, isize,
+    *const T, isize, isize,
+    T, T, bool, bool, bool, Parallelism,
+);
+
 /// The types that every benchmark supports: f32 and f64.
-pub(crate) trait Real: Value + Scalar + Add<Output = Self> + Mul<Output = Self> {
+pub(crate) trait Real:
+    Value + Scalar + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self>
+{
     const PRECISION: Precision;
     const MANTISSA_BITS: u32;
     const SHOC_PRECISION: &str =
@@ -46,6 +59,9 @@ pub(crate) trait Real: Value + Scalar + Add<Output = Self> + Mul<Output = Self> 
     fn shoc_name(test: &str) -> String {
         if Self::PRECISION == Precision::F32 { test.to_owned() } else { format!("{test}-DP") }
     }
+
+    /// Returns the fastest matrix product for this CPU.
+    fn gemm_kernel() -> GemmKernel<Self>;
 
     /// Returns `self * factor + addend`, rounded once.
     fn fma(self, factor: Self, addend: Self) -> Self;
@@ -59,12 +75,15 @@ pub(crate) trait Real: Value + Scalar + Add<Output = Self> + Mul<Output = Self> 
 }
 
 macro_rules! real {
-    ($kind:ty, $precision:ident, $vector:ident, $splat:ident, $fma:ident) => {
+    ($kind:ty, $precision:ident, $vector:ident, $splat:ident, $fma:ident, $gemm:path) => {
         impl Real for $kind {
             const PRECISION: Precision = Precision::$precision;
             const MANTISSA_BITS: u32 = <$kind>::MANTISSA_DIGITS;
             type Vector<S: Simd> = S::$vector;
 
+            fn gemm_kernel() -> GemmKernel<Self> {
+                $gemm()
+            }
             #[inline(always)]
             fn fma(self, factor: Self, addend: Self) -> Self {
                 self.mul_add(factor, addend)
@@ -86,8 +105,8 @@ macro_rules! real {
     };
 }
 
-real!(f32, F32, f32s, splat_f32s, mul_add_f32s);
-real!(f64, F64, f64s, splat_f64s, mul_add_f64s);
+real!(f32, F32, f32s, splat_f32s, mul_add_f32s, gemm_f32::gemm::f32::get_gemm_fn);
+real!(f64, F64, f64s, splat_f64s, mul_add_f64s, gemm_f64::gemm::f64::get_gemm_fn);
 
 /// Counts the `T`s in a page. Threads split arrays on page boundaries.
 pub(crate) fn elements_per_page<T>() -> usize {

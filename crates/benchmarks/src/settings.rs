@@ -22,7 +22,7 @@ pub struct Settings {
     pub shape: Option<Shape>,
     /// The number of equations in `linpack`'s system.
     pub order: Option<usize>,
-    /// Whether a divided problem's size is that of each rank's part, or of the whole.
+    /// Says whether a divided problem's size is that of each rank's part, or of the whole.
     pub scaling: Scaling,
     pub passes: Option<NonZeroU32>,
     /// The least number of untimed passes. At least one always runs.

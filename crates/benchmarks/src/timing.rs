@@ -15,7 +15,7 @@ pub(crate) struct Passes {
     pub runs: u32,
 }
 
-/// How long to spend on choosing a method, on warming up and on the timed passes.
+/// The time to spend on choosing a method, on warming up and on the timed passes.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct TimingPlan {
     trial_rounds: u32,

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use image::codecs::jpeg::JpegEncoder;
+use image::metadata::Orientation;
 use image::{DynamicImage, ImageBuffer, ImageEncoder, Rgba};
 
 use super::{Ran, SMALL, bench};
@@ -72,13 +73,28 @@ fn jpeg(exif: Option<Vec<u8>>) -> Vec<u8> {
 #[test]
 fn a_photo_is_turned_as_a_viewer_shows_it_whatever_its_name() {
     let folder = tempfile::tempdir().unwrap();
-    // One EXIF tag: orientation 6, which is a quarter turn clockwise.
-    let photo =
-        jpeg(Some(b"MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0".to_vec()));
-    fs::write(folder.path().join("photo.png"), &photo).unwrap();
-    Ran::in_folder(folder.path(), "transpose --quick --input photo.png --output out.png");
-    let shown = image::load_from_memory(&photo).unwrap().rotate90();
-    assert!(image::open(folder.path().join("out.png")).unwrap() == turned(&shown));
+    for value in 1..=8 {
+        // An EXIF block with the orientation as its one tag, in each byte order in turn.
+        let (head, tail): (&[u8], &[u8]) = match value % 2 {
+            0 => (b"MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0", &[0; 6]),
+            _ => (b"II\x2a\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0", &[0; 7]),
+        };
+        let photo = jpeg(Some([head, &[value], tail].concat()));
+        fs::write(folder.path().join("photo.png"), &photo).unwrap();
+        Ran::in_folder(folder.path(), "transpose --quick --input photo.png --output out.png");
+        let mut shown = image::load_from_memory(&photo).unwrap();
+        shown.apply_orientation(Orientation::from_exif(value).unwrap());
+        assert!(image::open(folder.path().join("out.png")).unwrap() == turned(&shown), "{value}");
+    }
+}
+
+#[test]
+fn a_grey_jpeg_stays_grey() {
+    let folder = tempfile::tempdir().unwrap();
+    picture().to_luma8().save(folder.path().join("in.jpg")).unwrap();
+    Ran::in_folder(folder.path(), "transpose --quick --input in.jpg --output out.png");
+    let [input, output] = ["in.jpg", "out.png"].map(|name| image::open(folder.path().join(name)));
+    assert!(output.unwrap() == turned(&input.unwrap()));
 }
 
 #[test]
@@ -86,7 +102,12 @@ fn a_picture_with_alpha_can_be_saved_as_a_jpeg() {
     let folder = tempfile::tempdir().unwrap();
     picture().save(folder.path().join("in.png")).unwrap();
     Ran::in_folder(folder.path(), "transpose --quick --input in.png --output out.jpg");
-    assert_eq!(image::image_dimensions(folder.path().join("out.jpg")).unwrap(), (67, 101));
+    let saved = image::open(folder.path().join("out.jpg")).unwrap().into_rgb8();
+    let expected = turned(&picture()).into_rgb8();
+    assert_eq!(saved.dimensions(), (67, 101));
+    assert!(
+        saved.iter().zip(expected.iter()).all(|(saved, expected)| saved.abs_diff(*expected) < 32)
+    );
 }
 
 fn assert_refused(folder: &Path, files: &str, reason: &str) {

@@ -1,13 +1,27 @@
 //! Runs RustFFT, with a share of the signals on each core.
 
+use std::sync::Arc;
+
 use num_complex::Complex;
 use rankwise_compute::Cpu;
-use rustfft::{FftNum, FftPlanner};
+use rustfft::algorithm::Radix4;
+use rustfft::{FftDirection, FftNum, FftPlannerAvx, FftPlannerNeon};
 
 use super::problem::{Batch, Fft, POINTS, ROW};
 use crate::failure::Result;
 use crate::harness::{Harness, Method};
 use crate::number::Real;
+
+/// Chooses as `FftPlanner` would, without compiling its scalar algorithms for every other length.
+fn plan<T: FftNum>(direction: FftDirection) -> Arc<dyn rustfft::Fft<T>> {
+    if let Ok(mut planner) = FftPlannerAvx::new() {
+        planner.plan_fft(POINTS, direction)
+    } else if let Ok(mut planner) = FftPlannerNeon::new() {
+        planner.plan_fft(POINTS, direction)
+    } else {
+        Arc::new(Radix4::new(POINTS, direction))
+    }
+}
 
 impl Fft for Cpu {
     fn methods<'a, T: Real + FftNum>(
@@ -15,8 +29,8 @@ impl Fft for Cpu {
         _: usize,
     ) -> Result<Vec<Method<'a, Batch<Self, T>>>> {
         let cpu = harness.device;
-        let mut planner = FftPlanner::<T>::new();
-        let plans = [planner.plan_fft_forward(POINTS), planner.plan_fft_inverse(POINTS)];
+
+        let plans = [FftDirection::Forward, FftDirection::Inverse].map(plan::<T>);
         Ok(vec![Method::new(
             "RustFFT",
             move |Batch { signals, spectra, is_inverse, .. }: &mut Batch<Self, T>| {

@@ -67,7 +67,7 @@ impl<'a, D: Device> Harness<'a, D> {
     }
 
     pub(crate) fn collective_team(&self) -> Option<&'a Team<'a>> {
-        self.team.filter(|_| self.is_collective)
+        if self.is_collective { self.team } else { None }
     }
 
     /// Returns this rank's result, unless some rank has failed: then all ranks fail.

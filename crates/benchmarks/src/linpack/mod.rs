@@ -2,6 +2,7 @@
 
 mod cpu;
 mod cusolver;
+mod lu;
 mod solver;
 mod system;
 
@@ -35,7 +36,7 @@ const WARM_UP_ORDER: usize = 2048;
 
 fn on_cpu(harness: &Harness<Cpu>) {
     for factors in [Precision::F64, Precision::F32] {
-        measure(harness, factors, |order| cpu::Faer::plan(harness.device, order, factors));
+        measure(harness, factors, |order| cpu::CpuSolver::plan(harness.device, order, factors));
     }
 }
 

@@ -37,7 +37,8 @@ pub(super) fn measure(harness: &Harness<Accelerator>) -> Result<()> {
     let module = device.compile(&program())?;
     let (link, chase) = (module.kernel("link_lines")?, module.kernel("chase")?);
     for bytes in (14..=29).step_by(3).map(|power| 1 << power).filter(|&bytes| bytes <= max_bytes) {
-        let (lines, position) = (device.alloc::<u8>(bytes)?, device.upload(&[0u32])?);
+        let lines = device.alloc::<u8>(bytes)?;
+        let position = device.upload(&[0u32])?;
         let mask = (bytes / LINE_BYTES - 1) as u32;
         link.launch_threads(bytes / LINE_BYTES, &[lines.arg(), mask.into()])?;
         // The count is odd, since a whole number of cycles would end where it began.

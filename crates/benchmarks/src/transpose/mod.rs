@@ -2,11 +2,13 @@
 //! read once and written once.
 
 mod accelerator;
+mod codec;
 mod cpu;
 mod picture;
 mod problem;
 
-use picture::{Picture, Pixels};
+use codec::Picture;
+use png::BitDepth;
 use problem::{Matrices, Transpose};
 use rankwise_compute::{Memory, Scalar};
 use rankwise_model::bench::Precision;
@@ -43,26 +45,29 @@ fn transpose_numbers<D: Transpose, T: Real>(harness: &Harness<D>) -> Result<()> 
 }
 
 fn transpose_picture<D: Transpose>(harness: &Harness<D>, files: &PictureFiles) -> Result<()> {
-    let Picture { shape, colour, pixels } = files.load()?;
-    let transposed = match pixels {
-        Pixels::Rgba8(pixels) => transpose_pixels(harness, shape, pixels)?.map(Pixels::Rgba8),
-        Pixels::Rgba16(pixels) => transpose_pixels(harness, shape, pixels)?.map(Pixels::Rgba16),
+    let picture = files.load()?;
+    let transposed = match picture.depth {
+        BitDepth::Sixteen => transpose_pixels::<D, u64>(harness, picture)?,
+        _ => transpose_pixels::<D, u32>(harness, picture)?,
     };
-    transposed
-        .map_or(Ok(()), |pixels| files.save(Picture { shape: shape.transposed(), colour, pixels }))
+    transposed.map_or(Ok(()), |picture| files.save(&picture))
 }
 
-/// Returns the transposed pixels, unless they were wrong.
+/// Returns the transposed picture, unless it was wrong. Each pixel travels as one `T`.
 fn transpose_pixels<D: Transpose, T: Value + Scalar>(
     harness: &Harness<D>,
-    shape: Shape,
-    pixels: Vec<T>,
-) -> Result<Option<Vec<T>>> {
+    mut picture: Picture,
+) -> Result<Option<Picture>> {
+    let shape = picture.shape;
+    let pixels = picture::pack::<T>(&picture);
     harness.budget()?.ensure_fits(&[size_of_val(&pixels[..]); 2])?;
     let input = harness.device.upload(&pixels)?;
-    let transposed = measure(harness, "picture", shape, input, |index| pixels[index])?;
+    let Some(output) = measure(harness, "picture", shape, input, |index| pixels[index])? else {
+        return Ok(None);
+    };
     drop(pixels);
-    transposed.map(|transposed| Ok(transposed.read(0..transposed.len())?.into_owned())).transpose()
+    picture::unpack(&mut picture, &output.read(0..output.len())?, shape.transposed());
+    Ok(Some(picture))
 }
 
 /// Returns the output, unless it was wrong.

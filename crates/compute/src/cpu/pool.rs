@@ -63,11 +63,6 @@ impl Cpu {
         })
     }
 
-    /// Runs `work` in the pool, for a library that divides its own work through rayon.
-    pub fn install<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {
-        self.threads.install(work)
-    }
-
     /// Calls `work` on every thread. With one core the caller does it, which saves two context switches.
     ///
     /// `work` is `dyn` so that rayon's broadcast is not compiled anew for each caller.
