@@ -137,7 +137,7 @@ impl JobRecord {
     /// Starts the log of a new batch. This fails if another process has taken the number.
     pub fn open_batch(&self, number: u32, header: BatchHeader) -> Result<(), Error> {
         let log = Log::create(self.batch_file(number, "jsonl"))?;
-        log.append(&BatchEvent::Opened(header))?;
+        log.append(&BatchEvent::Opened(header.into()))?;
         log.sync()
     }
 
@@ -172,7 +172,7 @@ impl JobRecord {
             (None, BatchEvent::Opened(header)) => {
                 batch = Some(Batch {
                     number,
-                    header,
+                    header: *header,
                     is_set_up: false,
                     job: None,
                     closed: None,

@@ -14,7 +14,7 @@ use super::{Memory, TimeLimit};
 #[serde(rename_all = "kebab-case")]
 #[allow(clippy::large_enum_variant, reason = "a batch has only a few events")]
 pub enum BatchEvent {
-    Opened(BatchHeader),
+    Opened(Box<BatchHeader>),
     /// The job's `setup` has succeeded.
     SetUp,
     Queued(QueuedJob),
@@ -192,7 +192,7 @@ pub struct Batch {
 impl Batch {
     pub fn add(&mut self, event: BatchEvent) {
         match event {
-            BatchEvent::Opened(header) => self.header = header,
+            BatchEvent::Opened(header) => self.header = *header,
             BatchEvent::SetUp => self.is_set_up = true,
             BatchEvent::Queued(job) => self.job = Some(job),
             BatchEvent::Closed(reason) => self.closed = Some(reason),
