@@ -96,7 +96,7 @@ pub type Strings = Either<String, Vec<String>>;
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct BindOptions {
-    #[schemars(extend("enum" = ["near", "package", "all"]))]
+    #[schemars(extend("enum" = ["near", "socket", "package", "all"]))]
     cores: Option<String>,
     #[schemars(extend("enum" = ["own", "all"]))]
     gpus_visible: Option<String>,
