@@ -12,7 +12,6 @@ use super::{Memory, TimeLimit};
 /// One line of a batch's file.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[allow(clippy::large_enum_variant, reason = "a batch has only a few events")]
 pub enum BatchEvent {
     Opened(Box<BatchHeader>),
     /// The job's `setup` has succeeded.
