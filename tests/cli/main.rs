@@ -8,6 +8,7 @@ mod jobs;
 mod manual;
 mod placement;
 mod report;
+mod supervisor;
 mod watch;
 
 use std::process::{Command, Output};

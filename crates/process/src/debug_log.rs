@@ -3,6 +3,7 @@
 //! A process learns its run directory only after it has started, so its first lines wait in memory.
 //! A process that never has a run directory prints them on standard error when it exits.
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -104,19 +105,18 @@ pub(crate) fn helper_stderr() -> Stdio {
     }
 }
 
-/// Returns a command line for the log. It leaves out what is the user's own and may hold a secret
-/// that no mask knows: the environment, scripts, and the arguments after `--`.
+/// Returns a command for the log. It may be the user's, with a secret that no mask knows, so only
+/// the program and the names of its long options are given. The record has the ranks' whole command.
 pub(crate) fn describe(command: &Command) -> String {
     let mut line = command.get_program().to_string_lossy().into_owned();
-    let mut is_script = false;
-    for argument in command.get_args() {
-        let argument = argument.to_string_lossy();
-        line.push(' ');
+    for argument in command.get_args().map(OsStr::to_string_lossy) {
         if argument == "--" {
-            return line + "-- ...";
+            break;
         }
-        line += if is_script || argument.contains('\n') { "..." } else { &argument };
-        is_script = argument == "-c";
+        if argument.starts_with("--") {
+            line.push(' ');
+            line.extend(argument.split(['=', ' ']).next());
+        }
     }
     line
 }
@@ -158,10 +158,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn scripts_variables_and_the_users_arguments_stay_out_of_the_log() {
-        let described =
-            |arguments: &[&str]| describe(Command::new("run").env("KEY", "secret").args(arguments));
-        assert_eq!(described(&["--ntasks=2", "--", "app", "secret"]), "run --ntasks=2 -- ...");
-        assert_eq!(described(&["-c", "export A=secret", "name"]), "run -c ... name");
+    fn neither_a_variable_nor_the_value_of_an_argument_is_logged() {
+        let mut command = Command::new("app");
+        command.env("KEY", "secret").args(["secret", "-psecret", "--key=secret", "--", "--secret"]);
+        assert_eq!(describe(&command), "app --key");
     }
 }

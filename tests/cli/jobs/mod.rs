@@ -222,7 +222,7 @@ impl Task {
         fs::read_to_string(self.text("log")).unwrap()
     }
 
-    fn sorted_log(&self) -> Vec<String> {
+    pub fn sorted_log(&self) -> Vec<String> {
         let log = self.log();
         let mut lines: Vec<_> =
             log.lines().filter(|line| !line.starts_with("warning[")).map(str::to_owned).collect();

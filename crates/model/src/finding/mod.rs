@@ -128,3 +128,29 @@ impl fmt::Display for Finding {
         f.write_str(&line.replace(char::is_control, " "))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_subject_is_stored_as_text_and_as_a_type() {
+        let finding =
+            Finding::new(Severity::Info, Code::Unbound, Entity::Ranks(vec![0, 1, 3]), "m", "a");
+        let finding = finding.on_host("n1").on_host("n1").within(Entity::Task(2));
+        let stored = serde_json::to_value(&finding).unwrap();
+        assert_eq!(stored["subject"], "task 2, n1 ranks 0-1,3");
+        assert_eq!(serde_json::from_value::<Finding>(stored).unwrap(), finding);
+    }
+
+    #[test]
+    fn an_older_or_newer_subject_is_read_as_its_text() {
+        for about in [json!(null), json!([{"switch": "leaf-7"}])] {
+            let stored = json!({"severity": "error", "code": "link-down", "subject": "leaf-7", "about": about, "message": "m", "advice": "a"});
+            let finding: Finding = serde_json::from_value(stored).unwrap();
+            assert_eq!(finding.to_string(), "error[link-down] leaf-7: m. a");
+        }
+    }
+}

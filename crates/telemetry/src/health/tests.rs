@@ -31,8 +31,7 @@ fn working(seconds: usize, changes: &[(Quantity, f64)]) -> Vec<Observation> {
     vec![Observation { seconds: 1.0, sample, has_process: true, ..Observation::default() }; seconds]
 }
 
-/// The codes raised on the way, then after `|` those raised at the end.
-fn judged_with(env: &[(&str, &str)], phases: &[Vec<Observation>]) -> String {
+fn health_with(env: &[(&str, &str)]) -> Health {
     let facts = GpuFacts {
         model: None,
         driver: None,
@@ -43,8 +42,12 @@ fn judged_with(env: &[(&str, &str)], phases: &[Vec<Observation>]) -> String {
         link_width: Some(16.0),
     };
     let limits = Limits::from_env(&env.iter().copied().collect()).unwrap();
-    let mut health =
-        Health::new(Entity::Gpu { name: "0".to_owned(), address: None }.into(), facts, limits);
+    Health::new(Entity::Gpu { name: "0".to_owned(), address: None }.into(), facts, limits)
+}
+
+/// Returns the codes that are raised on the way, and after `|` those that are raised at the end.
+fn judged_with(env: &[(&str, &str)], phases: &[Vec<Observation>]) -> String {
+    let mut health = health_with(env);
     let live: Vec<_> =
         phases.concat().iter().flat_map(|observation| health.observe(observation)).collect();
     let codes = |findings: Vec<Finding>| {
@@ -175,4 +178,43 @@ fn the_users_thresholds_replace_the_devices() {
             .unwrap_err()
             .contains("'78C'")
     );
+}
+
+#[test]
+fn every_finding_says_what_happened_and_what_to_do() {
+    let changed = |changes| working(301, changes);
+    let mut foreign = working(5, &[]);
+    for (observation, xid) in foreign.iter_mut().zip([13, 45, 63, 79, 119]) {
+        observation.foreign_pids = vec![4242];
+        observation.xids = vec![xid];
+    }
+    let mut unused = changed(RESTING);
+    for observation in &mut unused {
+        observation.has_process = false;
+    }
+    let runs = [
+        changed(&[(BusyPct, 20.0), (MemoryUsedMib, 79_000.0)]),
+        changed(&[(MemoryBusyPct, 0.0), (PowerW, 130.0), (ClockMhz, 900.0)]),
+        changed(&[
+            (ThermalSlowdown, 1.0),
+            (PowerBrake, 1.0),
+            (TemperatureC, 91.0),
+            (LinkWidth, 8.0),
+            (PowerW, 760.0),
+        ]),
+        [working(1, &[]), working(1, &[(EccCorrected, 9.0), (EccUncorrected, 2.0)])].concat(),
+        changed(RESTING),
+        unused,
+        foreign,
+    ];
+    let mut lines = String::new();
+    for run in runs {
+        let mut health =
+            health_with(&[("GPU_CLOCK_WARNING", "1000"), ("GPU_POWER_WARNING", "750")]);
+        let mut findings: Vec<_> =
+            run.iter().flat_map(|observation| health.observe(observation)).collect();
+        findings.extend(health.conclude());
+        lines.extend(findings.iter().map(|finding| format!("{finding}\n")));
+    }
+    insta::assert_snapshot!(lines);
 }
