@@ -19,7 +19,7 @@ use serde_json::Value;
 
 const RANKWISE: &str = env!("CARGO_BIN_EXE_rankwise");
 
-/// `rankwise ARGUMENTS` with only the variables `A=1 B=2`, whatever launched the tests.
+/// Returns the command `rankwise ARGUMENTS` with only the variables `A=1 B=2`, whatever launched the tests.
 fn rankwise(variables: &str, arguments: &str) -> Command {
     let mut command = Command::new(RANKWISE);
     let word = |word| if word == "rankwise" { RANKWISE } else { word };
@@ -67,12 +67,12 @@ impl Ran {
         serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:?}"))
     }
 
-    /// One field of every element of one of the document's lists.
+    /// Returns one field of every element of one of the document's lists.
     fn column(&self, list: &str, field: &str) -> Vec<Value> {
         self.json()[list].as_array().unwrap().iter().map(|element| element[field].clone()).collect()
     }
 
-    /// Standard error without the line that names the record.
+    /// Returns standard error without the line that names the record.
     fn complaints(&self) -> Vec<&str> {
         self.stderr.lines().filter(|line| !line.starts_with("Recorded in")).collect()
     }

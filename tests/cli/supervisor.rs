@@ -60,12 +60,12 @@ fn a_driver_that_hangs_or_crashes_inside_a_detached_supervisor_costs_only_the_sa
 
 #[test]
 fn an_error_that_all_ranks_of_a_task_have_is_printed_once() {
-    for (command, message) in [("echo $NOT_SET", "unset-variable"), ("./removed", "cannot run")] {
+    for (command, message) in [("echo $NOT_SET", "unset-variable"), ("./broken", "cannot run")] {
         let job = format!(
-            "command = '{command}'\nsetup = 'rm -f removed'\nbind = false\nlauncher = 'direct'\nresources.ranks = 4"
+            "command = '{command}'\nbind = false\nlauncher = 'direct'\nresources.ranks = 4"
         );
         let project = Project::here(&job);
-        project.write("removed", "").ok("chmod +x removed; rankwise run job.toml; [ $? != 2 ]");
+        project.write("broken", "#!/no/interpreter").ok("chmod +x broken; rankwise run job.toml; [ $? != 2 ]");
         let log = project.task().log();
         assert_eq!(log.matches(message).count(), 1, "{log}");
     }
@@ -114,7 +114,7 @@ fn the_debug_log_has_a_private_file_for_each_process_and_no_secret() {
         subcommands.push(log.split([' ', ',']).nth(5).unwrap().to_owned());
     }
     subcommands.sort();
-    assert_eq!(subcommands, ["job-keeper", "job-rank", "run", "watch-sampler"]);
+    assert_eq!(subcommands, ["job-rank", "job-staging-agent", "run", "watch-sampler"]);
 }
 
 #[test]
