@@ -41,29 +41,29 @@ enum Command {
     Plan(Box<commands::plan::Args>),
     /// Bind this rank to its cores, memory, GPUs and NICs, then run a command
     Bind(Box<commands::bind::Args>),
-    /// Show where ranks and their threads really run, and what is poor about it
+    /// Show where ranks and their threads really run, and what is poorly placed
     Where(commands::r#where::Args),
     /// Sample the GPUs and processes of a command, and say what went wrong
     Watch(Box<commands::watch::Args>),
     /// Write a commented job file to start from
     Init(job::init::Args),
-    /// Run a job or a sweep here and now, bound, watched and recorded
+    /// Run a job or a sweep on this node or in this allocation
     Run(Box<job::run::Args>),
-    /// Hand a job or a sweep to Slurm or PBS
+    /// Submit a job or a sweep to Slurm or PBS
     Submit(Box<job::submit::Args>),
-    /// Show how a job's tasks stand, wait for them, or print their logs
+    /// Show the state of a job's tasks, wait for them, or print their logs
     Status(job::status::Args),
     /// Stop a job's tasks, and keep their output
     Cancel(job::cancel::Args),
-    /// Run again those tasks of a job that did not succeed
+    /// Run a job's unsuccessful tasks again
     Resume(Box<job::resume::Args>),
     /// Open a shell on a GPU node, with the site's modules loaded
     Shell(Box<job::shell::Args>),
     /// Measure devices, check every result, and record the run
     Bench(Box<commands::bench::Args>),
-    /// Run HPL bound, watched and checked; or write an HPL.dat that fits
+    /// Run HPL and check its results, or write an HPL.dat that fits
     Hpl(Box<commands::hpl::Args>),
-    /// Say pass, fail or not tested for every GPU and node
+    /// Run a health check on every GPU and node
     Check(Box<commands::check::Args>),
     /// Show what runs measured, compare them, and say why something was slow
     Report(commands::report::Args),

@@ -1,4 +1,4 @@
-//! The words that all of rankwise shares. Nothing here does I/O.
+//! The types that all of rankwise shares. Nothing here does I/O.
 //!
 //! These types are also the run record's format: a change to how one is serialised must keep old
 //! records readable (see `docs/record.md`).

@@ -7,7 +7,6 @@ mod child;
 pub mod debug_log;
 mod forwarder;
 mod helper;
-pub mod legacy;
 mod orphans;
 mod output;
 pub mod sentinel;

@@ -175,25 +175,6 @@ impl FromIterator<Entity> for Subject {
     }
 }
 
-// UNTYPED: these three go once every finding has a typed subject.
-impl From<String> for Subject {
-    fn from(text: String) -> Self {
-        Self::from_recorded(text)
-    }
-}
-
-impl From<&String> for Subject {
-    fn from(text: &String) -> Self {
-        Self::from_recorded(text.clone())
-    }
-}
-
-impl From<&str> for Subject {
-    fn from(text: &str) -> Self {
-        Self::from_recorded(text.to_owned())
-    }
-}
-
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if let Some(first) = self.0.first() {
