@@ -58,7 +58,7 @@ impl Exit {
     }
 
     pub fn of_run(run: &Run) -> Self {
-        run.ending
+        run.termination
             .and_then(|ending| ending.signal)
             .map_or(Self::of_findings(&run.findings), Self::Signal)
     }

@@ -10,7 +10,8 @@ use crate::{RANKWISE, Ran, eventually};
 
 /// The folders of the clusters that no test is using.
 static FREE: LazyLock<Mutex<Vec<PathBuf>>> = LazyLock::new(|| {
-    let clusters = std::env::var_os("RANKWISE_TEST_CLUSTERS").expect("RANKWISE_TEST_CLUSTERS is set");
+    let clusters =
+        std::env::var_os("RANKWISE_TEST_CLUSTERS").expect("RANKWISE_TEST_CLUSTERS is set");
     let folders = Path::new(&clusters).read_dir().unwrap().map(|entry| entry.unwrap().path());
     let running: Vec<_> = folders.filter(|folder| folder.join("ready").exists()).collect();
     let with_cgroups = running.iter().filter(|folder| has_cgroups(folder)).count();
@@ -35,15 +36,25 @@ impl Cluster {
     fn take(with_cgroups: bool) -> Self {
         let mut free = FREE.lock().unwrap();
         loop {
-            if let Some(position) = free.iter().position(|folder| has_cgroups(folder) == with_cgroups) {
+            if let Some(position) =
+                free.iter().position(|folder| has_cgroups(folder) == with_cgroups)
+            {
                 return Self { has_cgroups: with_cgroups, folder: free.swap_remove(position) };
             }
             free = FREED.wait(free).unwrap();
         }
     }
 
-    /// Runs `test` on one cluster, for behaviour that does not depend on the kind.
-    pub fn one(with_cgroups: bool, test: impl FnOnce(&Self)) {
+    /// Runs `test` on one plain cluster, for behaviour that does not depend on cgroups or accounting.
+    pub fn plain(test: impl FnOnce(&Self)) {
+        Self::one(false, test);
+    }
+
+    pub fn with_cgroups(test: impl FnOnce(&Self)) {
+        Self::one(true, test);
+    }
+
+    fn one(with_cgroups: bool, test: impl FnOnce(&Self)) {
         let _shared = ALL_CLUSTERS.read().unwrap_or_else(PoisonError::into_inner);
         test(&Self::take(with_cgroups));
     }

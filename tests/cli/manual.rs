@@ -74,8 +74,8 @@ fn every_man_page_has_its_examples_unbroken() {
 #[test]
 #[ignore = "needs Slurm and MPI"]
 fn the_manuals_commands_that_need_no_gpu_run() {
-    Cluster::each(|cluster| {
-        for (page, lines) in pages().into_iter().filter(|_| cluster.has_cgroups) {
+    Cluster::with_cgroups(|cluster| {
+        for (page, lines) in pages() {
             let project = Project::on(cluster, "command = 'true'");
             project.program("app", "").program("python", "").make_up_node(Vendor::Amd, 4);
             image::RgbImage::new(8, 8).save(project.path("in.jpg")).unwrap();

@@ -65,7 +65,9 @@ fn an_error_that_all_ranks_of_a_task_have_is_printed_once() {
             "command = '{command}'\nbind = false\nlauncher = 'direct'\nresources.ranks = 4"
         );
         let project = Project::here(&job);
-        project.write("broken", "#!/no/interpreter").ok("chmod +x broken; rankwise run job.toml; [ $? != 2 ]");
+        project
+            .write("broken", "#!/no/interpreter")
+            .ok("chmod +x broken; rankwise run job.toml; [ $? != 2 ]");
         let log = project.task().log();
         assert_eq!(log.matches(message).count(), 1, "{log}");
     }

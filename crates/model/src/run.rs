@@ -78,7 +78,9 @@ pub enum Entry {
     Binding(DeviceBinding),
     Result(Box<Measurement>),
     Hpl(HplResult),
-    Checkup(Box<NodeCheck>),
+    #[serde(rename = "checkup")]
+    #[strum(serialize = "checkup")]
+    NodeCheck(Box<NodeCheck>),
     Rank(Box<ObservedBinding>),
     Samples(Window),
     Gpu(Box<GpuSummary>),
@@ -99,14 +101,14 @@ pub struct Run {
     pub bindings: Vec<DeviceBinding>,
     pub results: Vec<Measurement>,
     pub hpl: Vec<HplResult>,
-    pub checkups: Vec<NodeCheck>,
+    pub node_checks: Vec<NodeCheck>,
     pub ranks: Vec<ObservedBinding>,
     pub samples: Vec<Window>,
     pub gpus: Vec<GpuSummary>,
     pub processes: Vec<TreeSummary>,
     pub findings: Vec<Finding>,
     /// A run has no termination while it goes on, and after it was killed outright.
-    pub ending: Option<Termination>,
+    pub termination: Option<Termination>,
 }
 
 impl Run {
@@ -117,13 +119,13 @@ impl Run {
             bindings: Vec::new(),
             results: Vec::new(),
             hpl: Vec::new(),
-            checkups: Vec::new(),
+            node_checks: Vec::new(),
             ranks: Vec::new(),
             samples: Vec::new(),
             gpus: Vec::new(),
             processes: Vec::new(),
             findings: Vec::new(),
-            ending: None,
+            termination: None,
         }
     }
 
@@ -133,14 +135,15 @@ impl Run {
             Entry::Binding(binding) => self.bindings.push(binding),
             Entry::Result(result) => self.results.push(*result),
             Entry::Hpl(result) => self.hpl.push(result),
-            Entry::Checkup(checkup) => self.checkups.push(*checkup),
+            Entry::NodeCheck(check) => self.node_checks.push(*check),
             Entry::Rank(rank) => self.ranks.push(*rank),
             Entry::Samples(window) => self.samples.push(window),
             Entry::Gpu(gpu) => self.gpus.push(*gpu),
             Entry::Processes(tree) => self.processes.push(tree),
             Entry::Finding(finding) => self.findings.push(finding),
-            Entry::End(ending) => {
-                self.ending = Some(self.ending.map_or(ending, |earlier| earlier.with(ending)))
+            Entry::End(termination) => {
+                self.termination =
+                    Some(self.termination.map_or(termination, |earlier| earlier.with(termination)))
             }
         }
     }

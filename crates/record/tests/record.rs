@@ -21,25 +21,25 @@ fn entries(run: &Run) -> Vec<Entry> {
         bindings,
         results,
         hpl,
-        checkups,
+        node_checks,
         ranks,
         samples,
         gpus,
         processes,
         findings,
-        ending,
+        termination,
     } = run.clone();
     (nodes.into_iter().map(Entry::Node))
         .chain(bindings.into_iter().map(Entry::Binding))
         .chain(results.into_iter().map(Box::new).map(Entry::Result))
         .chain(hpl.into_iter().map(Entry::Hpl))
-        .chain(checkups.into_iter().map(Box::new).map(Entry::Checkup))
+        .chain(node_checks.into_iter().map(Box::new).map(Entry::NodeCheck))
         .chain(ranks.into_iter().map(Box::new).map(Entry::Rank))
         .chain(samples.into_iter().map(Entry::Samples))
         .chain(gpus.into_iter().map(Box::new).map(Entry::Gpu))
         .chain(processes.into_iter().map(Entry::Processes))
         .chain(findings.into_iter().map(Entry::Finding))
-        .chain(ending.map(Entry::End))
+        .chain(termination.map(Entry::End))
         .collect()
 }
 
@@ -123,7 +123,7 @@ fn a_line_that_was_cut_off_costs_only_itself() {
     let bytes = fs::read(&file).unwrap();
     fs::write(&file, &bytes[..bytes.len() - 9]).unwrap();
     let cut = read(folder.path()).unwrap();
-    assert_eq!((cut.results, cut.ending), (run.results, None));
+    assert_eq!((cut.results, cut.termination), (run.results, None));
     assert_eq!(cut.findings.last().unwrap().code, Code::DamagedRecord);
 }
 

@@ -65,7 +65,7 @@ pub fn bench_json(run: &Run, run_dir: Option<&Path>) -> impl Serialize {
         findings: &run.findings,
         nodes: &run.nodes,
         bindings: &run.bindings,
-        interrupted: run.ending.is_none_or(|ending| ending.signal.is_some()),
+        interrupted: run.termination.is_none_or(|ending| ending.signal.is_some()),
         run_dir: run_dir.map(|directory| directory.display().to_string()),
     }
 }

@@ -99,8 +99,8 @@ impl<'a> Document<'a> {
             task: *index,
             host: &summary.host,
             gpu: &summary.gpu,
-            samples: summary.course.samples,
-            values: summary.course.values.iter().map(range).collect(),
+            samples: summary.time_series.samples,
+            values: summary.time_series.values.iter().map(range).collect(),
         }));
         self.ranks.extend(data.ranks().map(|observed| Rank {
             run,

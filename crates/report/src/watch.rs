@@ -20,16 +20,19 @@ pub fn watch_summary(
     let mut text = processes.map(processes_line).unwrap_or_default();
     text += &gpus_table(gpus).to_text();
     if with_sparklines {
-        let long_enough = gpus.iter().filter(|gpu| gpu.course.samples >= MIN_SPARKLINE_SAMPLES);
+        let long_enough =
+            gpus.iter().filter(|gpu| gpu.time_series.samples >= MIN_SPARKLINE_SAMPLES);
         text += &Table::list(long_enough.map(sparklines)).to_text();
     }
     text
 }
 
 fn processes_line(tree: &TreeSummary) -> String {
-    let values = &tree.course.values;
-    let mut parts =
-        vec![duration(tree.course.seconds), format!("{} of CPU time", duration(tree.cpu_seconds))];
+    let values = &tree.time_series.values;
+    let mut parts = vec![
+        duration(tree.time_series.seconds),
+        format!("{} of CPU time", duration(tree.cpu_seconds)),
+    ];
     parts.extend(values.get(&CpuCores).map(|cores| format!("{:.1} cores busy", cores.mean)));
     if !tree.cpus.is_empty() {
         parts.push(format!("on CPUs {}", tree.cpus));
@@ -43,7 +46,7 @@ fn processes_line(tree: &TreeSummary) -> String {
 pub(crate) fn gpus_table<'a>(gpus: impl IntoIterator<Item = &'a GpuSummary>) -> Table {
     Table::of(gpus)
         .text("gpu", |gpu| name_and_model(gpu))
-        .number("watched", |gpu| duration(gpu.course.seconds))
+        .number("watched", |gpu| duration(gpu.time_series.seconds))
         .number("utilization", |gpu| Some(format!("{:.0}%", value(gpu, BusyPct)?.mean)))
         .explain("the share of the time in which any kernel ran, however small")
         .number("sm/tensor/dram", |gpu| activity(gpu))
@@ -61,7 +64,7 @@ pub(crate) fn gpus_table<'a>(gpus: impl IntoIterator<Item = &'a GpuSummary>) -> 
 }
 
 fn value(gpu: &GpuSummary, quantity: Quantity) -> Option<&MinMeanMax> {
-    gpu.course.values.get(&quantity)
+    gpu.time_series.values.get(&quantity)
 }
 
 fn name_and_model(GpuSummary { host, gpu, facts, .. }: &GpuSummary) -> String {
@@ -112,9 +115,11 @@ fn process_list(gpu: &GpuSummary) -> String {
     labels.join(" ")
 }
 
-fn sparklines(GpuSummary { gpu, facts, course, .. }: &GpuSummary) -> [String; 4] {
+fn sparklines(GpuSummary { gpu, facts, time_series, .. }: &GpuSummary) -> [String; 4] {
     let labelled = |name: &str, quantity, limit| {
-        sparkline(course, quantity, limit).map(|line| format!("{name} {line}")).unwrap_or_default()
+        sparkline(time_series, quantity, limit)
+            .map(|line| format!("{name} {line}"))
+            .unwrap_or_default()
     };
     [
         format!("gpu {}", gpu.name),

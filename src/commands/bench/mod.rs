@@ -193,7 +193,7 @@ fn print_results(
             output::print(&format!("{}\n{table}", device_list(devices)))?;
         }
     }
-    if run.ending.is_some_and(|ending| ending.signal.is_some()) {
+    if run.termination.is_some_and(|ending| ending.signal.is_some()) {
         output::note(format_args!("The run was interrupted. Results kept: {}", run.results.len()));
     }
     if let Some(directory) = directory {

@@ -169,5 +169,5 @@ fn run_rank(args: &Args, context: &LaunchContext, identity: &RankIdentity) -> an
     if let Some(directory) = run_dir {
         output::note(format_args!("Recorded in {directory}"));
     }
-    Ok(run.ending.map_or(Exit::Failure, Exit::of_termination))
+    Ok(run.termination.map_or(Exit::Failure, Exit::of_termination))
 }

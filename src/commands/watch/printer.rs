@@ -52,8 +52,9 @@ impl Printer {
     /// Prints one message. Returns the exit status once the watch is over.
     pub fn print(&mut self, message: SamplerMessage) -> anyhow::Result<Option<Exit>> {
         match message {
+            SamplerMessage::Rows(_, rows) if rows.is_empty() => {}
             SamplerMessage::Rows(time, rows) => {
-                let Some(dmon) = self.rows.as_ref().filter(|_| !rows.is_empty()) else {
+                let Some(dmon) = &self.rows else {
                     return Ok(None);
                 };
                 let time = ZonedDateTime::new(time, TimeZone::system());

@@ -29,18 +29,10 @@ fn results(ran: &Ran, metric: &str) -> Vec<Value> {
         .collect()
 }
 
-fn on_plain_cluster(test: impl Fn(&Cluster)) {
-    Cluster::each(|cluster| {
-        if !cluster.has_cgroups {
-            test(cluster);
-        }
-    });
-}
-
 #[test]
 #[ignore = "needs Slurm and MPI"]
 fn each_launcher_gets_its_own_mpi_and_rank_0_reports_for_all() {
-    on_plain_cluster(|cluster| {
+    Cluster::plain(|cluster| {
         for (launcher, library) in LAUNCHERS.into_iter().zip(["Open MPI", "MPICH"]) {
             let ran = launch(
                 cluster,
@@ -63,7 +55,7 @@ fn each_launcher_gets_its_own_mpi_and_rank_0_reports_for_all() {
 #[test]
 #[ignore = "needs Slurm and MPI"]
 fn under_srun_every_node_meets_others_and_an_uneven_mesh_verifies() {
-    on_plain_cluster(|cluster| {
+    Cluster::plain(|cluster| {
         let ran = launch(cluster, &format!("srun --mpi=pmi2 -N 3 {SMALL} -n 1 network"));
         let hosts = results(&ran, "latency-host")
             .into_iter()
@@ -80,7 +72,7 @@ fn under_srun_every_node_meets_others_and_an_uneven_mesh_verifies() {
 #[test]
 #[ignore = "needs Slurm, MPI and PoCL"]
 fn sums_and_running_sums_go_across_ranks() {
-    on_plain_cluster(|cluster| {
+    Cluster::plain(|cluster| {
         let bench = SMALL.replace("cpu", "opencl:0");
         let script = format!("mpirun.mpich -n 3 {bench} -n 1 --precision f64 reduction scan");
         let ran = launch(cluster, &script);
@@ -103,7 +95,7 @@ fn sums_and_running_sums_go_across_ranks() {
 #[test]
 #[ignore = "needs Slurm and MPI"]
 fn an_mpi_that_does_not_fit_the_launcher_is_named_and_nothing_is_measured() {
-    on_plain_cluster(|cluster| {
+    Cluster::plain(|cluster| {
         for (start, advice) in [
             ("srun --mpi=none -N 2", "--mpi=pmix for Open MPI"),
             ("RANKWISE_MPI_LIBRARY=libmpich.so.12 srun --mpi=pmix -N 2", "--mpi=pmi2"),
@@ -133,7 +125,7 @@ fn an_mpi_that_does_not_fit_the_launcher_is_named_and_nothing_is_measured() {
 fn a_rank_that_dies_ends_the_others() {
     // The time limit of the processor is inherited by the process that measures, and kills it.
     let rank = "sh -c '[ ${PMI_RANK:-$PMIX_RANK} = 0 ] || ulimit -t 1; exec \"$@\"' -";
-    on_plain_cluster(|cluster| {
+    Cluster::plain(|cluster| {
         for launcher in LAUNCHERS.into_iter().chain(["srun --mpi=pmi2 -N 2"]) {
             let script = format!(
                 "{launcher} -n 2 {rank} {SMALL} -n 100000 network; s=$?; rankwise report; exit $s"
@@ -152,7 +144,7 @@ fn a_rank_that_dies_ends_the_others() {
 #[test]
 #[ignore = "needs Slurm and MPI"]
 fn a_rank_that_never_joins_ends_the_others() {
-    on_plain_cluster(|cluster| {
+    Cluster::plain(|cluster| {
         let faults = [
             ("export RANKWISE_MPI_LIBRARY=/none", "/none"),
             ("set -- \"$@\" -d opencl:99", "opencl:99"),
@@ -173,7 +165,7 @@ fn a_rank_that_never_joins_ends_the_others() {
 #[test]
 #[ignore = "needs Slurm and MPI"]
 fn a_wrong_value_on_the_wire_or_in_the_grid_gives_no_rate() {
-    on_plain_cluster(|cluster| {
+    Cluster::plain(|cluster| {
         let ran = launch(
             cluster,
             &format!("mpirun.mpich -n 2 {SMALL} --inject nan --precision f32 network stencil2d"),

@@ -27,7 +27,7 @@ fn without_a_gpu_everything_is_measured_on_the_cpu_and_recorded() {
         assert_eq!((&printed["device"], &printed["verified"]), (&"cpu".into(), &true.into()));
         assert_eq!(printed["median"], recorded.rate.as_ref().unwrap().median);
     }
-    assert_eq!(recorded.ending.unwrap().signal, None);
+    assert_eq!(recorded.termination.unwrap().signal, None);
 }
 
 #[test]

@@ -71,10 +71,7 @@ fn a_wrong_result_is_a_row_without_numbers_and_exits_1() {
 #[test]
 #[ignore = "needs PoCL, MPI and RANKWISE_TEST_DATA"]
 fn every_row_of_its_own_logs_is_there() {
-    Cluster::each(|cluster| {
-        if cluster.has_cgroups {
-            return;
-        }
+    Cluster::plain(|cluster| {
         let folder = tempfile::tempdir().unwrap();
         for (log, program) in [
             ("TP-Stencil2D-np2.txt", "Stencil2D --num-iters 100"),

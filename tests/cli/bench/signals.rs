@@ -76,7 +76,7 @@ fn ctrl_c_prints_and_records_what_was_measured() {
     assert_eq!(ran.column("results", "metric"), ["transpose-f64"]);
     assert_eq!(ran.json()["interrupted"], true);
     assert_eq!((recorded.results.len(), recorded.findings.len()), (1, 0));
-    assert_eq!(recorded.ending.unwrap().signal, signal);
+    assert_eq!(recorded.termination.unwrap().signal, signal);
 }
 
 #[test]
@@ -124,7 +124,7 @@ fn kill_9_leaves_a_readable_record_and_no_worker() {
     let busy = Busy::start("");
     kill_process(Pid::from_child(&busy.parent), Signal::KILL).unwrap();
     let (_, _, recorded) = busy.finish();
-    assert_eq!((recorded.results.len(), recorded.ending), (1, None));
+    assert_eq!((recorded.results.len(), recorded.termination), (1, None));
 }
 
 #[test]

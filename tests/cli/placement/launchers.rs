@@ -206,7 +206,7 @@ fn srun_takes_a_plans_flags_and_bind_fixes_its_default_on_a_crossed_node() {
 #[ignore = "needs Slurm and MPI"]
 fn running_ranks_are_found_without_their_launchers() {
     // The hosts of these clusters share one /proc, so the head node sees the ranks.
-    Cluster::each(|cluster| {
+    Cluster::each_alone(|cluster| {
         for launch in ["srun", "mpirun.openmpi", "mpirun.mpich"] {
             let started = "until [[ $(rankwise where --running | grep -c \"^head.* tail$\") == 2 ]]; do sleep 0.1; done";
             let script = format!(

@@ -136,7 +136,7 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                     host: host.clone(),
                     gpu,
                     facts,
-                    course: of_gpu.summary(),
+                    time_series: of_gpu.summary(),
                     energy_j: None,
                     throttled_s: BTreeMap::new(),
                     processes: Vec::new(),
@@ -148,7 +148,7 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 rank,
                 cpus,
                 cpu_seconds: seconds.into(),
-                course: of_tree.summary(),
+                time_series: of_tree.summary(),
             }));
             add(Entry::End(Termination { at: time(seconds), signal: None, status: Some(0) }));
         }

@@ -37,7 +37,7 @@ fn input_output_and_status_pass_through_and_the_summary_goes_to_standard_error()
         assert!(row.contains(cell), "{cell} in {row}");
     }
     assert!(!ran.stderr.contains("warning") && !ran.stderr.contains('▁'), "{ran:?}");
-    assert_eq!(node.record().ending.unwrap().status, Some(7));
+    assert_eq!(node.record().termination.unwrap().status, Some(7));
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn signals_reach_the_command_and_its_death_is_passed_on() {
     eventually(|| node.path().join("warned").exists().then_some(()));
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
     assert_eq!(child.wait_with_output().unwrap().status.signal(), Some(Signal::TERM.as_raw()));
-    assert_eq!(node.record().ending.unwrap().signal, Some(Signal::TERM.as_raw()));
+    assert_eq!(node.record().termination.unwrap().signal, Some(Signal::TERM.as_raw()));
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn a_slow_reader_holds_up_no_sample_and_still_gets_the_summary() {
     let script = format!("{}; echo waited >&2", until_samples(1500));
     let mut command = node.watch("", "-d 0.001 -s puct --run-dir run", &script);
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    eventually(|| rankwise_record::read(&node.path().join("run")).ok()?.ending);
+    eventually(|| rankwise_record::read(&node.path().join("run")).ok()?.termination);
     assert!(Ran::from(child.wait_with_output().unwrap()).stderr.contains("Stand-in"));
 }
 
@@ -147,7 +147,7 @@ fn after_kill_9_the_samples_are_readable() {
         run.samples.iter().filter(|window| window.values.contains_key(&Quantity::PowerW)).count()
             >= 5
     );
-    assert_eq!((run.ending, run.nodes.len()), (None, 1));
+    assert_eq!((run.termination, run.nodes.len()), (None, 1));
 }
 
 #[test]

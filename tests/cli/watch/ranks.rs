@@ -39,7 +39,7 @@ fn one_rank_samples_a_gpu_and_another_takes_over_in_the_same_record() {
         .filter(|w| matches!(w.source, Source::Gpu(_)))
         .map(|w| w.until)
         .collect();
-    let (earlier, later) = times.split_at(run.gpus[0].course.samples as usize);
+    let (earlier, later) = times.split_at(run.gpus[0].time_series.samples as usize);
     assert!(earlier.last() < later.first() || later.last() < earlier.first());
 }
 
@@ -108,7 +108,7 @@ fn a_cancelled_job_leaves_its_summary_and_its_ending() {
         let ended = "until grep -qs '^{\"end' run/entries/*; do sleep 0.1; done";
         cluster.run(&format!("cd {folder}; STAND_IN_NVML=$PWD LD_LIBRARY_PATH={library} {job}; {}; scancel --me; {ended}", until_samples(2)));
         assert_eq!(
-            (node.record().gpus.len(), node.record().ending.unwrap().signal),
+            (node.record().gpus.len(), node.record().termination.unwrap().signal),
             (1, Some(libc::SIGTERM))
         );
     });

@@ -108,7 +108,10 @@ fn the_default_rows_show_real_activity_and_energy_counts_from_the_start() {
     );
     let gpu = node.record().gpus.remove(0);
     assert!((1.0..1e5).contains(&gpu.energy_j.unwrap()), "{gpu:?}");
-    assert_eq!(gpu.throttled_s[&rankwise_model::telemetry::Quantity::PowerCap], gpu.course.seconds);
+    assert_eq!(
+        gpu.throttled_s[&rankwise_model::telemetry::Quantity::PowerCap],
+        gpu.time_series.seconds
+    );
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub(super) fn judge(data: &TaskData) -> Vec<Finding> {
     }
     let clocks = Peers::of(&data.gpus().filter_map(clock_under_load).collect_vec(), Better::Higher);
     for gpu in data.gpus() {
-        findings.extend(Health::of_time_series(gpu_subject(gpu), &gpu.course));
+        findings.extend(Health::of_time_series(gpu_subject(gpu), &gpu.time_series));
         findings.extend(clocks.and_then(|peers| low_clock(gpu, &peers)));
     }
     findings
@@ -63,8 +63,8 @@ fn shared_gpus(host: &HostData) -> Option<Finding> {
 
 /// Returns the highest clock of a GPU that was busy for most of the time.
 fn clock_under_load(gpu: &GpuSummary) -> Option<f64> {
-    let utilization = gpu.course.values.get(&Quantity::BusyPct)?.mean;
-    let clock = gpu.course.values.get(&Quantity::ClockMhz)?.max;
+    let utilization = gpu.time_series.values.get(&Quantity::BusyPct)?.mean;
+    let clock = gpu.time_series.values.get(&Quantity::ClockMhz)?.max;
     (utilization > 50.0).then_some(clock)
 }
 

@@ -64,13 +64,13 @@ impl TaskData {
             Entry::Binding(worker) => self.host(&worker.host).workers.push(worker),
             Entry::Result(result) => self.results.push(*result),
             Entry::Hpl(result) => self.hpl.push(result),
-            Entry::Checkup(check) => self.node_checks.push(*check),
+            Entry::NodeCheck(check) => self.node_checks.push(*check),
             Entry::Rank(rank) => self.host(&rank.host).add_rank(*rank),
             Entry::Samples(window) => self.add_samples(&window),
             Entry::Gpu(gpu) => self.host(&gpu.host).gpus.push(*gpu),
             Entry::Processes(tree) => {
                 let host = self.host(&tree.host);
-                if let Some(cores) = tree.course.values.get(&Quantity::CpuCores) {
+                if let Some(cores) = tree.time_series.values.get(&Quantity::CpuCores) {
                     host.busy_cores.insert(tree.rank, cores.mean);
                 }
             }
@@ -99,7 +99,8 @@ impl TaskData {
             for (identity, samples) in mem::take(&mut host.samples) {
                 host.apply_samples(name, &identity, samples.time_series());
             }
-            host.gpus.sort_by_key(|it| (it.gpu.name.len(), it.gpu.name.clone(), it.course.until));
+            host.gpus
+                .sort_by_key(|it| (it.gpu.name.len(), it.gpu.name.clone(), it.time_series.until));
         }
     }
 
@@ -144,11 +145,11 @@ impl HostData {
         let mut recorded =
             self.gpus.iter_mut().filter(|it| it.gpu.identity() == identity).collect_vec();
         match &mut recorded[..] {
-            [only] if only.course.samples == series.samples => {
-                only.course.trends = series.trends;
-                only.course.part_seconds = series.part_seconds;
+            [only] if only.time_series.samples == series.samples => {
+                only.time_series.trends = series.trends;
+                only.time_series.part_seconds = series.part_seconds;
             }
-            [only] if only.course.until >= series.until => {}
+            [only] if only.time_series.until >= series.until => {}
             [] | [_] => self.gpus.push(self.summary_from_samples(host, identity, series)),
             // Several ranks sampled the GPU in turn, and each has summarised its own time.
             _ => {}
@@ -168,7 +169,7 @@ impl HostData {
             energy_j: None,
             throttled_s: series.throttled_seconds(),
             processes: Vec::new(),
-            course: series,
+            time_series: series,
         }
     }
 }

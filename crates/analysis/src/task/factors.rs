@@ -132,10 +132,10 @@ impl Factors {
     /// idle GPU lowers both.
     pub(super) fn of_gpu(gpu: &GpuSummary) -> Self {
         let mut factors = Self::default();
-        for (cause, share) in gpu.course.throttled_shares() {
+        for (cause, share) in gpu.time_series.throttled_shares() {
             factors.add(Factor::Throttled(cause), share);
         }
-        let sampled = |quantity| gpu.course.values.get(&quantity);
+        let sampled = |quantity| gpu.time_series.values.get(&quantity);
         factors.add(Factor::PcieLanes, sampled(Quantity::LinkWidth).map(|width| width.max));
         factors.add(Factor::ClockMhz, sampled(Quantity::ClockMhz).map(|clock| clock.max));
         factors.add(Factor::GpuUtilizationPct, sampled(Quantity::BusyPct).map(|busy| busy.mean));

@@ -81,7 +81,7 @@ impl<'a> Collector<'a> {
         device_timeout: Duration,
         stop: &Stop,
     ) -> Option<Collected> {
-        self.recorder.add(Entry::Checkup(own.clone().into()));
+        self.recorder.add(Entry::NodeCheck(own.clone().into()));
         let mut checks = vec![own];
         if let Some((expected @ 2.., directory)) = self.expected.zip(self.recorder.directory()) {
             // Another node may have more memory to test, and may time out in each of its stages.
@@ -94,7 +94,7 @@ impl<'a> Collector<'a> {
                 checks = recorded_checks(&directory).unwrap_or(checks);
             }
             for placeholder in placeholders(&checks, expected, &self.hosts) {
-                self.recorder.add(Entry::Checkup(placeholder.clone().into()));
+                self.recorder.add(Entry::NodeCheck(placeholder.clone().into()));
                 checks.push(placeholder);
             }
         }
@@ -108,7 +108,7 @@ impl<'a> Collector<'a> {
 fn recorded_checks(directory: &Path) -> Option<Vec<NodeCheck>> {
     let mut checks = Vec::new();
     let read = Entries(directory).read(Samples::None, |entry| {
-        if let Entry::Checkup(check) = entry {
+        if let Entry::NodeCheck(check) = entry {
             checks.push(*check);
         }
     });

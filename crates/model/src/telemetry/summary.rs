@@ -67,7 +67,7 @@ pub struct GpuSummary {
     pub gpu: GpuRef,
     pub facts: GpuFacts,
     #[serde(flatten)]
-    pub course: TimeSeries,
+    pub time_series: TimeSeries,
     pub energy_j: Option<f64>,
     /// The seconds of throttling, for each cause that the GPU reports.
     pub throttled_s: BTreeMap<Quantity, f64>,
@@ -91,7 +91,7 @@ pub struct TreeSummary {
     pub cpus: CpuSet,
     pub cpu_seconds: f64,
     #[serde(flatten)]
-    pub course: TimeSeries,
+    pub time_series: TimeSeries,
 }
 
 /// The state of a GPU during a benchmark's timed passes.

@@ -30,18 +30,19 @@ const PLOTTED: [Plotted; 5] = [
 ];
 
 pub(super) fn plots(data: &TaskData) -> Vec<Plot> {
-    let gpus = data.gpus().filter(|gpu| gpu.course.seconds > 0.0).collect_vec();
-    let times = gpus.iter().flat_map(|gpu| [start_time(&gpu.course), end_time(&gpu.course)]);
+    let gpus = data.gpus().filter(|gpu| gpu.time_series.seconds > 0.0).collect_vec();
+    let times =
+        gpus.iter().flat_map(|gpu| [start_time(&gpu.time_series), end_time(&gpu.time_series)]);
     let Some((start, end)) = times.minmax().into_option() else { return Vec::new() };
     let seconds = end - start;
     let plot_of = |plotted: &Plotted| {
         let tracks = gpus.iter().filter_map(|&gpu| {
             Some(Track {
                 gpu,
-                overall: *gpu.course.values.get(&plotted.quantity)?,
-                bins: gpu.course.trends.get(&plotted.quantity)?,
-                start: (start_time(&gpu.course) - start) / seconds,
-                length: gpu.course.seconds / seconds,
+                overall: *gpu.time_series.values.get(&plotted.quantity)?,
+                bins: gpu.time_series.trends.get(&plotted.quantity)?,
+                start: (start_time(&gpu.time_series) - start) / seconds,
+                length: gpu.time_series.seconds / seconds,
             })
         });
         plot(plotted, &tracks.collect_vec(), seconds)
@@ -70,7 +71,7 @@ struct Track<'a> {
 
 impl Track<'_> {
     fn bin_start(&self, bin: usize) -> f64 {
-        let TimeSeries { part_seconds, seconds, .. } = self.gpu.course;
+        let TimeSeries { part_seconds, seconds, .. } = self.gpu.time_series;
         let width = part_seconds.map_or(1.0 / self.bins.len() as f64, |part| part / seconds);
         self.start + self.length * (bin as f64 * width).min(1.0)
     }

@@ -195,31 +195,32 @@ impl SampledGpu {
             .filter(|found| is_last_rank || found.code != Code::IdleGpu);
         entries.extend(findings.map(Entry::Finding));
 
-        let mut course = self.series.summary();
+        let mut time_series = self.series.summary();
         // A rank that took over only for the last moment has nothing to report.
-        if course.samples <= if self.was_follower { 2 } else { 0 } {
+        if time_series.samples <= if self.was_follower { 2 } else { 0 } {
             return entries;
         }
-        if course.samples == 2 && self.last_was_late {
+        if time_series.samples == 2 && self.last_was_late {
             // One sample was before the work and the other after it.
-            course.values.retain(|quantity, _| CUMULATIVE.contains(quantity));
-            course.trends.clear();
+            time_series.values.retain(|quantity, _| CUMULATIVE.contains(quantity));
+            time_series.trends.clear();
         }
-        if course.samples <= 2 && has_command && self.users.is_empty() {
+        if time_series.samples <= 2 && has_command && self.users.is_empty() {
             // Memory has no average, and the command held its own between the samples.
-            course.values.remove(&MemoryUsedMib);
-            course.trends.remove(&MemoryUsedMib);
+            time_series.values.remove(&MemoryUsedMib);
+            time_series.trends.remove(&MemoryUsedMib);
         }
-        let over_time = |quantity| Some(course.values.get(&quantity)?.mean * course.seconds);
-        let counted = course.values.get(&EnergyJ).map(|energy| energy.max);
+        let over_time =
+            |quantity| Some(time_series.values.get(&quantity)?.mean * time_series.seconds);
+        let counted = time_series.values.get(&EnergyJ).map(|energy| energy.max);
         entries.push(Entry::Gpu(Box::new(GpuSummary {
             host: host_name(),
             gpu: self.name,
             facts,
-            energy_j: counted.or(over_time(PowerW)).filter(|_| course.samples > 1),
-            throttled_s: course.throttled_seconds(),
+            energy_j: if time_series.samples > 1 { counted.or(over_time(PowerW)) } else { None },
+            throttled_s: time_series.throttled_seconds(),
             processes: self.users.into_values().collect(),
-            course,
+            time_series,
         })));
         entries
     }

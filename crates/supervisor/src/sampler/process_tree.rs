@@ -54,7 +54,7 @@ impl SampledTree {
             rank: self.rank,
             cpus: self.cpus,
             cpu_seconds: self.cpu_time.as_secs_f64(),
-            course: self.series.summary(),
+            time_series: self.series.summary(),
         };
         window.into_iter().chain([Entry::Processes(summary)])
     }
