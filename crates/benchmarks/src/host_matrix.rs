@@ -25,6 +25,7 @@ pub(crate) struct View<T, Borrow> {
 
 pub(crate) type Block<'a, T> = View<T, &'a [T]>;
 pub(crate) type BlockMut<'a, T> = View<T, &'a mut [T]>;
+type TileWork<'a, T> = dyn Fn(Range<usize>, Range<usize>, BlockMut<T>) + Sync + 'a;
 
 // SAFETY: a view gives the same access as its `Borrow`.
 unsafe impl<T, Borrow: Send> Send for View<T, Borrow> {}
@@ -103,12 +104,7 @@ impl<'a, T: Real> BlockMut<'a, T> {
 
     /// Cuts the block into a grid of tiles, and calls `work(rows, columns, tile)` for each on a
     /// thread of its own. A single tile stays on this thread.
-    pub(crate) fn for_each_tile(
-        self,
-        cpu: &Cpu,
-        [down, across]: [usize; 2],
-        work: &(dyn Fn(Range<usize>, Range<usize>, BlockMut<T>) + Sync),
-    ) {
+    pub(crate) fn for_each_tile(self, cpu: &Cpu, [down, across]: [usize; 2], work: &TileWork<T>) {
         if down * across == 1 {
             return work(0..self.rows, 0..self.columns, self);
         }
