@@ -13,7 +13,7 @@ use crate::{Ran, rankwise};
 const JOB_THAT_LISTS_ITS_PROCESSES: &str = r#"
 command = ["list-processes"]
 signal = "USR1"
-stage.scratch = "SCRATCH"
+stage = { scratch = "SCRATCH", output = true }
 "#;
 const LIST_PROCESSES: &str = r#"
 await 'grep -q samples <(ls "$RANKWISE_ATTEMPT/entries")'
@@ -99,7 +99,7 @@ fn an_error_that_all_ranks_of_a_node_have_is_printed_once() {
 #[test]
 fn the_debug_log_has_a_private_file_for_each_process_and_no_secret() {
     let job = "command = ['sh', '-c', 'sleep 0.2', 'hunter2-positional', '--token=abcd1234efgh']\n\
-               stage.scratch = 'SCRATCH'\nenv.SERVICE_PASSWORD = 'in-the-job-file-77'";
+               stage = { scratch = 'SCRATCH', output = true }\nenv.SERVICE_PASSWORD = 'in-the-job-file-77'";
     let project = Project::here(job);
     let ran = project
         .sh("HF_TOKEN=hf_from_the_shell_99 RANKWISE_LOG=debug rankwise run job.toml --run-dir run");

@@ -40,7 +40,8 @@ fn only_a_checked_result_is_a_success() {
     for (check, code) in [("FAILED", "wrong-result"), ("none", "missing-result")] {
         let ran = project.sh(&format!("CHECK={check} rankwise hpl --dat small.dat"));
         assert!(ran.code == Some(1) && ran.stderr.contains(&format!("error[{code}]")), "{ran:?}");
-        assert!(!project.sh("rankwise report --csv").stdout.contains("100"));
+        let csv = project.sh("rankwise report --csv").stdout;
+        assert!(!csv.contains(",100,") && !csv.contains(",100.0"), "{csv}");
     }
     project.program("xhpl", &XHPL.replace("$n 192", "2560 80"));
     assert!(
