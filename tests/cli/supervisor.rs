@@ -38,7 +38,9 @@ fn a_rank_costs_two_processes_and_its_supervisor_is_its_parent() {
 fn a_rank_costs_two_processes_also_where_its_supervisor_leaves_slurms_tree() {
     Cluster::side_by_side(|cluster| {
         let project = Project::on(cluster, JOB_THAT_LISTS_ITS_PROCESSES);
-        project.program("list-processes", LIST_PROCESSES).ok("rankwise submit job.toml --wait");
+        project
+            .program("list-processes", LIST_PROCESSES)
+            .ok("rankwise submit job.toml; rankwise status --wait");
         assert_eq!(project.task().sorted_log(), TWO_EXTRA_PROCESSES);
     });
 }

@@ -15,14 +15,11 @@ use crate::spec::RankSpec;
 
 /// Returns the command that runs `argv` with the rank's environment.
 pub(crate) fn command(spec: &RankSpec, env: &RankEnv, argv: &[OsString]) -> Result<Command> {
-    let (program, arguments) = argv.split_first().ok_or(Error::NoCommand)?;
-    let mut command = match &spec.container {
-        Some(container) => {
-            let mut runtime = runtime_command(container, &spec.variables, env)?;
-            runtime.arg(program);
-            runtime
-        }
-        None => Command::new(program),
+    let (mut command, arguments) = match (&spec.container, argv) {
+        // Without a command, the container runs its runscript.
+        (Some(container), _) => (runtime_command(container, &spec.variables, env)?, argv),
+        (None, [program, arguments @ ..]) => (Command::new(program), arguments),
+        (None, []) => return Err(Error::NoCommand),
     };
     env.apply(command.args(arguments));
     Ok(command)
