@@ -26,7 +26,7 @@ pub enum OnDrop {
 }
 
 pub struct Child {
-    pub(crate) inner: std::process::Child,
+    inner: std::process::Child,
     on_drop: OnDrop,
     status: Option<ExitStatus>,
 }
@@ -46,11 +46,6 @@ impl Child {
 
     pub fn id(&self) -> u32 {
         self.inner.id()
-    }
-
-    /// Takes the pipe to the child's standard input, if it was started with one.
-    pub fn take_stdin(&mut self) -> Option<std::process::ChildStdin> {
-        self.inner.stdin.take()
     }
 
     /// Sends `signal`, unless the child has been reaped, after which its id may be another's.
