@@ -18,11 +18,12 @@ use crate::child::{Child, OnDrop};
 use crate::helper::Helper;
 use crate::orphans::Orphans;
 use crate::sentinel::Sentinel;
-use crate::signals::{self, SIGCHLD, SIGXFSZ, SignalQueue, SignalSender, TERMINATING};
+use crate::signals::{self, SIGCHLD, SIGXFSZ, SignalQueue, TERMINATING};
 
 pub struct SignalForwarder {
     queue: SignalQueue,
-    sender: SignalSender,
+    /// The signal that is being handled came no earlier than this.
+    earliest_arrival: Instant,
     command: Child,
     /// `None` unless this process is a subreaper.
     orphans: Option<Orphans>,
@@ -41,8 +42,7 @@ impl SignalForwarder {
         let mut caught = signals::unless_ignored(signals::forwarded());
         caught.push(SIGCHLD);
         let ignores_children = masks::is_ignored(SIGCHLD);
-        let (sender, queue) = SignalQueue::new()?;
-        sender.catch(&caught)?;
+        let queue = SignalQueue::catch(&caught)?;
         let restore = move || {
             if ignores_children {
                 masks::ignore(SIGCHLD);
@@ -60,7 +60,7 @@ impl SignalForwarder {
         setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
         Ok(Self {
             queue,
-            sender,
+            earliest_arrival: Instant::now(),
             own_children: vec![command.id()],
             command,
             orphans: None,
@@ -105,16 +105,11 @@ impl SignalForwarder {
         self.command.id()
     }
 
-    /// Returns a way to queue signals that have reached this process by other means.
-    pub fn sender(&self) -> SignalSender {
-        self.sender.clone()
-    }
-
     /// Calls `on_signal` for each signal until the command has exited. The command is left unreaped,
     /// so that the last sample still finds its CPU time.
     pub fn wait(&mut self, on_signal: impl Fn(&mut Self, i32)) -> io::Result<Termination> {
         loop {
-            let signal = self.queue.next().ok_or(io::ErrorKind::BrokenPipe)?;
+            let signal = self.next_signal()?;
             if signal != SIGCHLD {
                 log::debug!("caught {}", signals::name(signal));
                 self.has_had_terminating_signal |= TERMINATING.contains(&signal);
@@ -128,6 +123,16 @@ impl SignalForwarder {
                 self.orphans();
             }
         }
+    }
+
+    fn next_signal(&mut self) -> io::Result<i32> {
+        // A signal that is waiting already may have come while the one before was handled.
+        if let Received::Message(signal) = self.queue.receive(Duration::ZERO) {
+            return Ok(signal);
+        }
+        let signal = self.queue.next().ok_or(io::ErrorKind::BrokenPipe)?;
+        self.earliest_arrival = Instant::now();
+        Ok(signal)
     }
 
     /// Reaps the command, which makes its CPU time count as this process's.
@@ -144,7 +149,9 @@ impl SignalForwarder {
 
     /// Returns whether the command has got `signal` too. Ask this once for each signal.
     pub fn has_reached_command(&mut self, signal: i32) -> bool {
-        self.sentinel.as_mut().is_some_and(|sentinel| sentinel.has_had(signal))
+        self.sentinel
+            .as_mut()
+            .is_some_and(|sentinel| sentinel.has_had(signal, self.earliest_arrival))
             && getpgid(Pid::from_raw(self.command.id().cast_signed())) == Ok(getpgrp())
     }
 

@@ -8,11 +8,12 @@ use std::time::Duration;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::child::{Child, OnDrop};
+use crate::debug_log;
 
 /// Waits as long as the program takes. Use this where killing it could lose its answer, as with
-/// `sbatch`, which has timeouts of its own. The arguments are logged, so they must be rankwise's own.
+/// `sbatch`, which has timeouts of its own.
 pub fn output(command: &mut Command) -> io::Result<Output> {
-    log::debug!("running {:?} {:?}", command.get_program(), command.get_args().collect::<Vec<_>>());
+    log::debug!("running {}", debug_log::describe(command));
     let output = command.stdin(Stdio::null()).output();
     match &output {
         Ok(output) => log::debug!("it printed {} bytes ({})", output.stdout.len(), output.status),

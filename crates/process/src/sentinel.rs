@@ -25,6 +25,10 @@ pub const SENTINEL_COMMAND: &str = "signal-sentinel";
 /// The members of a process group get one signal within this time of each other.
 const DELIVERY_SPREAD: Duration = Duration::from_millis(50);
 
+/// A report that is this much older than a signal is of another signal. On a busy core, the threads
+/// that note the two times can be far apart.
+const REPORT_LIFETIME: Duration = Duration::from_millis(500);
+
 /// The parent's side of a sentinel.
 pub struct Sentinel {
     pid: u32,
@@ -45,10 +49,14 @@ impl Sentinel {
     /// Starts a helper that is also a sentinel. The helper must first call [`report_signals`].
     pub fn start_helper<Request: Serialize, Message: DeserializeOwned>(
         subcommand: &str,
+        added_env: &[(String, String)],
     ) -> io::Result<(Self, Helper<Request, Message>)> {
         let (pipe, stdout) = io::pipe()?;
         let mut command = helper_command(subcommand);
-        command.arg0(&*HELPER_NAME.to_string_lossy()).stdout(stdout);
+        command
+            .arg0(&*HELPER_NAME.to_string_lossy())
+            .envs(added_env.iter().cloned())
+            .stdout(stdout);
         block_forwarded_signals(&mut command);
         let helper = Helper::start(command, OnDrop::Kill)?;
 
@@ -70,7 +78,7 @@ impl Sentinel {
     /// Starts a helper that is only a sentinel. It exits when the returned helper is dropped, or
     /// when this process dies.
     pub(crate) fn start_alone() -> io::Result<(Self, Helper<(), ()>)> {
-        Self::start_helper(SENTINEL_COMMAND)
+        Self::start_helper(SENTINEL_COMMAND, &[])
     }
 
     pub(crate) fn pid(&self) -> u32 {
@@ -81,16 +89,15 @@ impl Sentinel {
         self.has_had_terminating_signal |= earlier.has_had_terminating_signal();
     }
 
-    /// Returns whether the sentinel has also got `signal`, which this process has just got.
-    pub(crate) fn has_had(&mut self, signal: i32) -> bool {
+    /// Returns whether the sentinel has also got `signal`, which this process got at `since` or later.
+    pub(crate) fn has_had(&mut self, signal: i32, since: Instant) -> bool {
         let start = Instant::now();
-        let is_match = |report: &Report| {
-            report.signal == signal && start.saturating_duration_since(report.at) < DELIVERY_SPREAD
-        };
         self.receive(Duration::ZERO);
         loop {
-            if let Some(position) = self.unmatched.iter().position(is_match) {
-                self.unmatched.drain(..=position);
+            self.unmatched.retain(|report| report.at + REPORT_LIFETIME > since);
+            if let Some(position) = self.unmatched.iter().position(|report| report.signal == signal)
+            {
+                self.unmatched.remove(position);
                 return true;
             }
             // On a busy core, the sentinel may not have run since the signal came.

@@ -61,6 +61,13 @@ impl Proxy {
     }
 }
 
+/// Returns the supervisor's oldest child. Its other children are orphans that the command has left.
+fn command(supervisor: &Process) -> Vec<Process> {
+    Vec::from_iter(
+        supervisor.all_children().into_iter().min_by_key(|child| (child.started, child.pid)),
+    )
+}
+
 /// Acts on each signal that the proxy has had, and kills the rank when the proxy has died.
 fn act_on_signals(from_proxy: SignalQueue) {
     let own_id = std::process::id().cast_signed();
@@ -75,7 +82,7 @@ fn act_on_signals(from_proxy: SignalQueue) {
             SIGTSTP => signal_all(Process::descendants, SIGSTOP),
             SIGCONT => signal_all(Process::descendants, SIGCONT),
             // The supervisor would take this signal for the crash of a sampling thread.
-            SIGABRT => signal_all(Process::all_children, SIGABRT),
+            SIGABRT => signal_all(command, SIGABRT),
             signal => raw::send(own_id, signal),
         }
     }

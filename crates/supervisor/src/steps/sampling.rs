@@ -58,7 +58,7 @@ impl Sampling {
         let connection = match isolation {
             Isolation::Threads => start_threads()?,
             Isolation::Process => {
-                let (sentinel, connection) = start_process()?;
+                let (sentinel, connection) = start_process(&settings.added_env)?;
                 forwarder.use_sentinel(sentinel);
                 connection
             }
@@ -75,7 +75,7 @@ impl Sampling {
         on_end: impl FnOnce() + Send + 'static,
     ) -> io::Result<Self> {
         let start = SamplerRequest::Start { settings: settings.into(), command_pid: None };
-        Self::start(start_process()?.1, &start, on_message, on_end)
+        Self::start(start_process(&[])?.1, &start, on_message, on_end)
     }
 
     /// One thread receives and another handles, so that slow output holds up no sample.
@@ -139,9 +139,9 @@ impl Sampling {
     }
 }
 
-fn start_process() -> io::Result<(Sentinel, Connection)> {
+fn start_process(added_env: &[(String, String)]) -> io::Result<(Sentinel, Connection)> {
     let (sentinel, Helper { process, requests, messages }) =
-        Sentinel::start_helper(SAMPLER_COMMAND)?;
+        Sentinel::start_helper(SAMPLER_COMMAND, added_env)?;
     Ok((sentinel, Connection { process: Some(process), requests, messages }))
 }
 
