@@ -104,8 +104,7 @@ fn source(path: &Path) -> Result<EnvChanges, String> {
     let mut bash = Command::new("bash");
     bash.args(["--norc", "-c", SCRIPT]).arg(&path).env("RANKWISE_NAMES", HPL_VARIABLES.join(" "));
     if text.as_bytes() != bytes || !path.is_file() {
-        // The line end keeps the debug log from showing a file of one line.
-        bash.arg(text + "\n");
+        bash.arg(text);
     }
     for name in HPL_VARIABLES {
         bash.env_remove(name);

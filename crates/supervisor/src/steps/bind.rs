@@ -21,7 +21,6 @@ pub(crate) unsafe fn bind_supervisor(bind: &BindRequest) -> Result<RankPlacement
     let identity = RankIdentity::detect(&context, bind.overrides)?;
     let topology = rankwise_topology::read(&Sysroot::from_environment())?;
     let bound = rankwise_placement::bind(&topology, &context, &identity, &bind.request)?;
-    log::debug!("{} rank {} is bound: {:?}", identity.launcher, identity.rank, bound.binding);
     for (name, value) in &bound.changes.0 {
         match value {
             // SAFETY: the caller guarantees that no other thread reads the environment.
