@@ -48,9 +48,9 @@ impl Exit {
     }
 
     /// Returns the command's own status, unless that would hide a failure.
-    pub fn of_verdict(verdict: &TaskOutcome) -> Self {
-        let own = verdict.exit_code.or(verdict.signal.map(|signal| 128 + signal));
-        match (verdict.state, own.and_then(|status| u8::try_from(status).ok())) {
+    pub fn of_outcome(outcome: &TaskOutcome) -> Self {
+        let own = outcome.exit_code.or(outcome.signal.map(|signal| 128 + signal));
+        match (outcome.state, own.and_then(|status| u8::try_from(status).ok())) {
             (State::Succeeded, _) => Self::Success,
             (State::Failed, Some(status @ 1..)) => Self::Status(status),
             _ => Self::Failure,

@@ -54,14 +54,16 @@ pub unsafe fn run_rank(
     if let Some(run_directory) = folder.run_directory() {
         debug_log::write_into(run_directory);
     }
-    let identity = RankIdentity::detect(&LaunchContext::own()?, RankOverrides::default())?;
+    let context = LaunchContext::own()?;
+    let identity = RankIdentity::detect(&context, RankOverrides::default())?;
     let supervisor = Supervisor { spec, identity, folder, print };
 
-    // SAFETY: the caller guarantees that there is only one thread.
-    match bind.map(|bind| unsafe { bind_supervisor(bind) }) {
-        Some(Err(error)) => return Ok(supervisor.fail(&error)),
-        Some(Ok(bound)) => supervisor.print_binding_findings(bound.findings),
-        None => {}
+    if let Some(bind) = bind {
+        // SAFETY: the caller guarantees that there is only one thread.
+        match unsafe { bind_supervisor(&context, bind) } {
+            Ok(placement) => supervisor.print_binding_findings(placement.findings),
+            Err(error) => return Ok(supervisor.fail(&error)),
+        }
     }
     let run = || supervisor.run(argv).unwrap_or_else(|error| supervisor.fail(&error));
     if !spec.detaches {
@@ -204,7 +206,7 @@ impl Supervisor<'_> {
         self.print_once(&Finding::new(Severity::Warning, Code::NotSampled, host, message, advice));
     }
 
-    /// The binding has given each of its findings to one rank of the node.
+    /// Prints the binding's warnings. The binding gives each of them to only one rank of the node.
     fn print_binding_findings(&self, findings: Vec<Finding>) {
         for finding in findings {
             if finding.severity > Severity::Info {
@@ -213,7 +215,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Prints `finding`, unless another rank has one that differs only in whose it is.
+    /// Prints `finding` and returns true, unless another rank has printed the same code and message.
     fn print_once(&self, finding: &Finding) -> bool {
         let is_first = is_first_in_attempt(&self.folder, (finding.code, &finding.message));
         if is_first {

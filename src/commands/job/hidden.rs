@@ -40,7 +40,7 @@ pub fn task(args: &TaskArgs) -> anyhow::Result<Exit> {
         }
     };
     match run_queued_task(open(&args.run)?, args.batch, args.position, print_end)? {
-        Some(attempt) => Ok(Exit::of_verdict(&attempt.outcome)),
+        Some(attempt) => Ok(Exit::of_outcome(&attempt.outcome)),
         None => {
             output::note("The task has succeeded before, so it is not run again.");
             Ok(Exit::Success)

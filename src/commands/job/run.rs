@@ -107,7 +107,7 @@ pub fn run_tasks(
     }
     Ok(match (result?, last_attempt) {
         (Some(signal), _) => Exit::Signal(signal),
-        (None, Some(attempt)) if is_single => match Exit::of_verdict(&attempt.outcome) {
+        (None, Some(attempt)) if is_single => match Exit::of_outcome(&attempt.outcome) {
             Exit::Success if has_lost_output => Exit::Failure,
             exit => exit,
         },

@@ -16,12 +16,14 @@ pub struct BindRequest {
 /// # Safety
 ///
 /// The process must have only one thread.
-pub(crate) unsafe fn bind_supervisor(bind: &BindRequest) -> Result<RankPlacement> {
-    let context = LaunchContext::own()?;
-    let identity = RankIdentity::detect(&context, bind.overrides)?;
+pub(crate) unsafe fn bind_supervisor(
+    context: &LaunchContext,
+    bind: &BindRequest,
+) -> Result<RankPlacement> {
+    let identity = RankIdentity::detect(context, bind.overrides)?;
     let topology = rankwise_topology::read(&Sysroot::from_environment())?;
-    let bound = rankwise_placement::bind(&topology, &context, &identity, &bind.request)?;
-    for (name, value) in &bound.changes.0 {
+    let placement = rankwise_placement::bind(&topology, context, &identity, &bind.request)?;
+    for (name, value) in &placement.changes.0 {
         match value {
             // SAFETY: the caller guarantees that no other thread reads the environment.
             Some(value) => unsafe { std::env::set_var(name, value) },
@@ -29,5 +31,5 @@ pub(crate) unsafe fn bind_supervisor(bind: &BindRequest) -> Result<RankPlacement
             None => unsafe { std::env::remove_var(name) },
         }
     }
-    Ok(bound)
+    Ok(placement)
 }
