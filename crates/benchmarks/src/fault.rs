@@ -31,12 +31,17 @@ impl Fault {
     pub(crate) fn inject<T: Value>(self, output: &mut dyn Memory<T>) -> Result<()> {
         let index = output.len() * 2 / 3;
         let correct = output.read(index..index + 1)?[0].to_f64();
-        let wrong = match self {
+        Ok(output.write(index, &[T::from_f64(self.corrupt(correct))])?)
+    }
+
+    fn corrupt(self, correct: f64) -> f64 {
+        match self {
+            // An unsigned output cannot hold -1, and would keep its correct 0.
+            Self::OffByOne if correct == 0.0 => 1.0,
             Self::OffByOne => correct - correct.signum(),
             Self::Nan => f64::NAN,
             Self::Infinity => f64::INFINITY,
-        };
-        Ok(output.write(index, &[T::from_f64(wrong)])?)
+        }
     }
 }
 
@@ -54,4 +59,15 @@ pub enum StressFault {
     Slow,
     /// The burn test never returns.
     Hang,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn off_by_one_changes_every_unsigned_value() {
+        let corrupt = |value: u32| u32::from_f64(Fault::OffByOne.corrupt(value.into()));
+        assert_eq!([0, 1, u32::MAX].map(corrupt), [1, 0, u32::MAX - 1]);
+    }
 }
