@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs `rankwise watch` beside `nvidia-smi dmon` on one GPU, and prints Markdown tables.
 
-    benches/watch.py [agreement] [cpu] [slowdown] [diagnoses] [memory]
+    benches/watch.py [agreement] [bursts] [cpu] [slowdown] [diagnoses] [memory]
 
 It needs an NVIDIA GPU that nothing else uses, and PyTorch.
 """
@@ -80,6 +80,30 @@ class Bench:
             columns = zip(*(line.split()[1:] for line in lines[2:]), strict=True)
             medians = (statistics.median_low(column) for column in map(numbers, columns))
             print(f"| {name} | " + " | ".join(map(str, medians)) + " |")
+
+    def bursts(self) -> None:
+        import torch
+
+        matrix = torch.rand(4096, 4096, device="cuda")
+        repeat(lambda: torch.mm(matrix, matrix), 1)
+        print("| A burst of work | Timed by the program | rankwise | dmon |\n|---|--:|--:|--:|")
+        for burst, period in ((0.03, 0.7), (0.25, 1.0), (1.5, 2.0)):
+            runs = [
+                subprocess.Popen([*tool, "-s", "u", "-c", "15"], stdout=subprocess.PIPE, text=True)
+                for tool in ([*self.watch, "--format", "dmon"], DMON)
+            ]
+            start, working = time.perf_counter(), 0.0
+            while any(run.poll() is None for run in runs):
+                burst_start = time.perf_counter()
+                repeat(lambda: torch.mm(matrix, matrix), burst)
+                working += time.perf_counter() - burst_start
+                time.sleep(period - (time.perf_counter() - start) % period)
+            cells = [100 * working / (time.perf_counter() - start)]
+            for run in runs:
+                # The first row is about the time before the bursts.
+                rows = run.communicate()[0].splitlines()[3:]
+                cells.append(statistics.mean(int(row.split()[1]) for row in rows))
+            print(f"| {burst} s every {period} s |", *(f"{cell:.1f}% |" for cell in cells))
 
     def cpu(self) -> None:
         flags = ["-o", "TD", "-s", "puct", "-c", "10"]
@@ -168,7 +192,7 @@ def repeat(work: Callable[[], object], seconds: float) -> float:
 
 def main() -> None:
     # Those that need the GPU untouched come before this process opens it.
-    parts = ["diagnoses", "cpu", "memory", "agreement", "slowdown"]
+    parts = ["diagnoses", "cpu", "memory", "agreement", "bursts", "slowdown"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -180,6 +180,17 @@ calls! {
         let rates = numbers(device, "busy").filter(|_| device % 100 == 0);
         answer(out, rates.map(|rates| [rates[0] as u32, rates[1] as u32]))
     }
+    fn nvmlDeviceGetSamples(device: Device, which: u32, last_seen: u64, kind: &mut u32, count: &mut u32, out: *mut [u64; 2]) {
+        // A period's timestamp is its position in the line.
+        let periods = (1..).zip(numbers(device, &format!("periods{which}")).unwrap_or_default());
+        let periods = Vec::from_iter(periods.skip(last_seen as usize).map(<[u64; 2]>::from));
+        let room = std::mem::replace(count, periods.len() as u32) as usize;
+        if !out.is_null() {
+            unsafe { out.copy_from(periods.as_ptr(), room.min(periods.len())) };
+        }
+        *kind = 1;
+        if periods.is_empty() { NOT_FOUND } else { 0 }
+    }
     fn nvmlDeviceGetMemoryInfo_v2(device: Device, out: &mut [u64; 5]) {
         let share = if device % 100 == 0 { 1 } else { number(device, "mig").unwrap_or(1) };
         let memory = numbers(device, "memory_mib").map(|mib| [mib[0], mib[1]].map(|mib| (mib << 20) / share));

@@ -77,6 +77,18 @@ fn impossible_values_are_in_no_mean_and_raise_no_finding() {
 }
 
 #[test]
+fn utilization_counts_the_bursts_between_two_samples_but_none_before_the_command() {
+    let script = format!(
+        "{}; echo periods1 100 100 80 20 0 0 0 >>gpu0; {}",
+        until_samples(2),
+        until_samples(6)
+    );
+    let ran = Node::with_gpus(&["busy 0 0, periods1 100 100"]).summary("", &script);
+    let least_mean_highest = &ran.json()["gpus"][0]["values"]["busy_pct"];
+    assert_eq!(least_mean_highest[2], 20.0);
+}
+
+#[test]
 fn a_gpu_that_has_fallen_off_the_bus_is_found() {
     let lost = format!(
         "{}; echo xid 79 >new; mv new gpu0; until grep -q not-sampled run/entries/*; do sleep 0.1; done",

@@ -21,9 +21,11 @@ use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use super::activity::Activity;
 use super::library::{field, handle, nvml, processes};
+use super::utilization::Utilization;
 use crate::sensor::{GpuProcess, MIB, Quantities, SampleBuilder, Sensor};
 
-/// GPM needs 100 ms between samples, and the energy counter takes 6 ms to read.
+/// GPM needs 100 ms between samples. The energy counter takes 6 ms to read, and the utilization's
+/// periods 3 ms.
 const COSTLY_INTERVAL: Duration = Duration::from_millis(105);
 
 pub(crate) struct NvidiaSensor {
@@ -32,6 +34,7 @@ pub(crate) struct NvidiaSensor {
     /// Memory and processes are the MIG instance's, if it is one.
     own: Device<'static>,
     quantities: Quantities,
+    utilization: Utilization,
     activity: Option<Activity>,
     events: Option<EventSet<'static>>,
     last_costly: Option<Instant>,
@@ -59,6 +62,7 @@ impl NvidiaSensor {
             card,
             own,
             quantities,
+            utilization: Utilization::default(),
             activity,
             events,
             last_costly: None,
@@ -109,6 +113,10 @@ impl Sensor for NvidiaSensor {
         builder.read(MemoryTemperatureC, || {
             field(card, NVML_FI_DEV_MEMORY_TEMP).filter(|&celsius| celsius > 0.0)
         });
+        let is_due = self.last_costly.is_none_or(|then| then.elapsed() >= COSTLY_INTERVAL);
+        if is_due {
+            builder.read(BusyPct, || self.utilization.since_last(own));
+        }
         builder.read_together([BusyPct, MemoryBusyPct], || {
             own.utilization_rates().ok().map(|u| [u.gpu.into(), u.memory.into()])
         });
@@ -154,7 +162,6 @@ impl Sensor for NvidiaSensor {
             });
         }
 
-        let is_due = self.last_costly.is_none_or(|then| then.elapsed() >= COSTLY_INTERVAL);
         if is_due {
             self.last_costly = Some(Instant::now());
             for (quantity, value) in

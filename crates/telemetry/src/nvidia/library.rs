@@ -44,10 +44,14 @@ pub(super) fn processes(device: &Device) -> Option<Vec<GpuProcess>> {
 }
 
 pub(super) fn field(device: &Device, id: u32) -> Option<f64> {
-    Some(match device.field_values_for(&[FieldId(id)]).ok()?.pop()?.ok()?.value.ok()? {
+    Some(value_as_f64(&device.field_values_for(&[FieldId(id)]).ok()?.pop()?.ok()?.value.ok()?))
+}
+
+pub(super) fn value_as_f64(value: &SampleValue) -> f64 {
+    match *value {
         SampleValue::F64(value) => value,
         SampleValue::U32(value) => value.into(),
         SampleValue::U64(value) => value as f64,
         SampleValue::I64(value) => value as f64,
-    })
+    }
 }

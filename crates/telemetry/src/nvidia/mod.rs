@@ -4,6 +4,7 @@ mod activity;
 mod device;
 mod library;
 mod ras;
+mod utilization;
 
 use std::collections::HashMap;
 
