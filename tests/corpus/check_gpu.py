@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CORPUS = Path(__file__).parent
-# Python takes about this long to import PyTorch and to open the GPU.
+# Python takes about this long to import PyTorch or JAX, and to open the GPU.
 PYTHON_STARTUP_S = 5
 
 
@@ -36,6 +36,12 @@ CASES = [
     Case("train.py", "allocation", "allocation-bound"),
     Case("train.py", "one_block", "small-kernels"),
     Case("train.py", "lock", "starved-gpu", "asleep or waiting"),
+    Case("train_jax.py", "healthy"),
+    Case("train_jax.py", "healthy_read_back"),
+    Case("train_jax.py", "healthy_blocking"),
+    Case("train_jax.py", "tiny_kernels", "launch-bound"),
+    Case("train_jax.py", "read_back", "sync-bound"),
+    Case("train_jax.py", "pageable_copy", "copy-bound"),
     Case("solver.cu", "healthy"),
     Case("solver.cu", "tiny_kernels", "launch-bound"),
     Case("solver.cu", "read_back", "sync-bound"),
@@ -86,7 +92,7 @@ def main() -> None:
             if not re.search(args.only, f"{case.source} {case.name}"):
                 continue
             command = [str(solver), case.name, str(args.seconds)]
-            if case.source == "train.py":
+            if case.source.endswith(".py"):
                 seconds = str(args.seconds - PYTHON_STARTUP_S)
                 command = [sys.executable, str(CORPUS / case.source), case.name, seconds]
             run = Path(folder, f"{Path(case.source).stem}-{case.name}")

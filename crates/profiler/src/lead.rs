@@ -51,6 +51,12 @@ impl Lead {
         self.observation.category == Category::Input && self.observation.wait().is_some()
     }
 
+    /// A launch in JAX sleeps until its arguments are on their way to the GPU, or until the GPU's
+    /// queue has room.
+    pub(crate) fn sleeps_in_jax_launch(&self) -> bool {
+        self.observation.may_wait_for_gpu && self.observation.category == Category::GpuLaunch
+    }
+
     /// A library's own thread counts only if another thread waits for it.
     fn counts_by_itself(&self) -> bool {
         let is_main = self.thread.pid == self.thread.tid;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::capture::Access;
+use crate::classify::JAX_GPU_PLUGIN;
 use crate::memory;
 use crate::native::{AddressSpace, Binaries};
 use crate::python::{Detection, Interpreter};
@@ -12,7 +13,6 @@ use crate::python::{Detection, Interpreter};
 const FIRST_PYTHON_SEARCH: Duration = Duration::from_millis(50);
 const LAST_PYTHON_SEARCH: Duration = Duration::from_secs(10);
 
-const JAX_GPU_PLUGIN: &str = "xla_cuda_plugin";
 /// The libraries with the GPU code of a deep-learning framework, by how their names start.
 const GPU_FRAMEWORKS: [&str; 4] =
     ["libtorch_cuda", "libtorch_hip", JAX_GPU_PLUGIN, "libtensorflow_cc"];

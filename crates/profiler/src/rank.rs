@@ -113,6 +113,12 @@ impl RankSampler {
             {
                 lead.observation.category = Category::Startup;
             }
+            if let Some(lead) = &mut lead
+                && lead.sleeps_in_jax_launch()
+                && self.has_copying_thread(lead.thread.pid)
+            {
+                lead.observation.category = Category::GpuCopy;
+            }
             let covered;
             (tick, covered) = schedule.advance(Some(&tick), Instant::now());
             let seconds = if was_suspended { 0.0 } else { covered.as_secs_f64() };
@@ -155,6 +161,15 @@ impl RankSampler {
             self.tree
                 .observe(ThreadId { pid, tid: pid }, &self.session, &mut self.access)
                 .is_some_and(|(worker, _)| worker.category == Category::Startup)
+        })
+    }
+
+    /// JAX gives each copy to a different thread of its pool, so the busiest threads seldom have it.
+    fn has_copying_thread(&mut self, pid: u32) -> bool {
+        self.tree.running_threads(pid).into_iter().any(|thread| {
+            self.tree
+                .observe(thread, &self.session, &mut self.access)
+                .is_some_and(|(worker, _)| worker.category == Category::GpuCopy)
         })
     }
 

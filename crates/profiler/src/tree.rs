@@ -9,7 +9,7 @@ use std::time::Instant;
 use itertools::Itertools;
 use rankwise_linux::Process;
 
-use crate::capture::Access;
+use crate::capture::{Access, ThreadFiles, ThreadState};
 use crate::member::Member;
 use crate::observation::Observation;
 use crate::process::ProcessImage;
@@ -161,6 +161,19 @@ impl ProcessTree {
             }
         }
         candidates
+    }
+
+    /// Lists the first few of a process's active threads that run at this moment.
+    pub(crate) fn running_threads(&self, pid: u32) -> Vec<ThreadId> {
+        let member = self.members.iter().find(|member| member.process.pid == pid);
+        let active = member.into_iter().flat_map(|member| &member.active_threads);
+        active
+            .filter(|&&tid| {
+                matches!(ThreadFiles::open(pid, tid).state(), Some(ThreadState::Running))
+            })
+            .take(CANDIDATES_PER_PROCESS)
+            .map(|&tid| ThreadId { pid, tid })
+            .collect()
     }
 
     /// Checks quickly whether one of the first processes has a thread or a child that no scan has seen.

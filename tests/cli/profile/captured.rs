@@ -1,4 +1,4 @@
-//! The rules about GPUs, on the stacks and counters that `check_gpu.py` has captured on an H200.
+//! The rules about GPUs, on the stacks and counters that `check_gpu.py` has captured on an H100.
 
 use std::fs;
 
@@ -16,7 +16,16 @@ fn findings(run: &str) -> Vec<Finding> {
 
 #[test]
 fn healthy_programs_raise_nothing() {
-    for run in ["train-healthy", "train-healthy_graph", "train-healthy_f64", "solver-healthy"] {
+    let runs = [
+        "train-healthy",
+        "train-healthy_graph",
+        "train-healthy_f64",
+        "train_jax-healthy",
+        "train_jax-healthy_read_back",
+        "train_jax-healthy_blocking",
+        "solver-healthy",
+    ];
+    for run in runs {
         assert_eq!(findings(run), [], "{run}");
     }
 }
@@ -34,6 +43,9 @@ fn each_planted_cause_is_the_only_finding_and_has_its_line() {
         ("train.py", "allocation", "allocation-bound"),
         ("train.py", "one_block", "small-kernels"),
         ("train.py", "lock", "starved-gpu"),
+        ("train_jax.py", "tiny_kernels", "launch-bound"),
+        ("train_jax.py", "read_back", "sync-bound"),
+        ("train_jax.py", "pageable_copy", "copy-bound"),
         ("solver.cu", "tiny_kernels", "launch-bound"),
         ("solver.cu", "read_back", "sync-bound"),
         ("solver.cu", "pageable_copy", "copy-bound"),

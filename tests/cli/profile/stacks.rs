@@ -188,6 +188,47 @@ fn a_wait_in_jax_is_for_the_gpu_only_if_its_plugin_and_the_driver_are_loaded() {
 }
 
 #[test]
+#[ignore = "needs a C compiler"]
+fn a_launch_in_jax_is_a_copy_while_any_thread_of_its_pool_copies() {
+    let project = Project::here("");
+    project.write("a.c", "void call(int);\nint main(void) {\n call(0);\n call(1);\n}");
+    project.write("runtime.c", "void launch(int); void call(int copies) { launch(copies); }");
+    project.write(
+        "plugin.c",
+        "#include <pthread.h>\n#include <semaphore.h>\n#include <string.h>\n#include <time.h>
+        static char from[1 << 24], to[1 << 24];
+        static sem_t turn[16], done;
+        static int copies;
+        static void *work(void *own_turn) {
+            for (; !sem_wait(own_turn); sem_post(&done))
+                for (clock_t end = clock() + 10000; clock() < end;)
+                    if (copies) memcpy(to, from, sizeof to); else for (int i = 0; i < 99999; i++) {}
+        }
+        __attribute__((constructor)) static void start_pool(void) {
+            pthread_t thread;
+            for (int i = 0; i < 16; i++) pthread_create(&thread, 0, work, turn + i);
+        }
+        void launch(int has_host_arguments) {
+            copies = has_host_arguments;
+            for (int i = 0; i < 200; i++) sem_post(turn + i % 16), sem_wait(&done);
+        }",
+    );
+    project.ok("mkdir -p site-packages/jaxlib; cd site-packages/jaxlib
+        library() { cc -s -shared -fPIC -fno-builtin $1 -o $2; }
+        library ../../runtime.c libjax_common.so; library ../../plugin.c xla_cuda_plugin.so
+        library '-x c /dev/null' libcuda.so.1");
+    project.ok("cc -g a.c -Wl,--no-as-needed site-packages/jaxlib/*");
+    project.ok(&format!("{RATE}; rankwise watch -- ./a.out"));
+    let report = project.ok("rankwise report");
+    let has_place = |category, place| {
+        report.lines().any(|line| line.contains(category) && line.ends_with(place))
+    };
+    assert!(has_place("gpu-launch", "main (a.c:3)"), "{report}");
+    assert!(!has_place("gpu-copy", "main (a.c:3)"), "{report}");
+    assert!(has_place("gpu-copy", "main (a.c:4)"), "{report}");
+}
+
+#[test]
 #[ignore = "needs Slurm, Apptainer and Python"]
 fn a_program_inside_apptainer_has_its_stacks() {
     Cluster::plain(|cluster| {

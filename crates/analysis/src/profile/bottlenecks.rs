@@ -191,10 +191,12 @@ impl Judge<'_> {
     /// A small copy is a synchronization, and the wait for an asynchronous copy is a copy.
     fn copies(&mut self, gpu: &RankGpu) -> Option<Bottleneck> {
         let shares = &self.rank.shares;
-        let categories: &[_] = match self.moves_bulk_data(gpu) {
+        let (categories, activity): (&[_], _) = match self.moves_bulk_data(gpu) {
             Some(false) => return None,
-            Some(true) if shares[GpuCopy] < NOTABLE => &[GpuCopy, GpuWait],
-            _ => &[GpuCopy],
+            Some(true) if shares[GpuCopy] < NOTABLE => {
+                (&[GpuCopy, GpuWait], "waiting for the GPU and for asynchronous copies")
+            }
+            _ => (&[GpuCopy], "on copies between host and GPU"),
         };
         // The GPU may idle for another reason while the host waits for it now and then.
         let share = shares.sum_of(categories);
@@ -203,14 +205,9 @@ impl Judge<'_> {
         }
         let lost = self.take_idle(share);
         let advice = "Keep the data on the GPU. Where it must move, use pinned memory, and copy \
-                      asynchronously on a second stream; in PyTorch, pin_memory=True and non_blocking=True.";
-        let mut found = self.bottleneck(
-            Code::CopyBound,
-            lost,
-            categories,
-            "on copies between host and GPU",
-            advice,
-        );
+                      asynchronously on a second stream; in PyTorch, pin_memory=True and non_blocking=True. \
+                      In JAX, call jax.device_put one step ahead.";
+        let mut found = self.bottleneck(Code::CopyBound, lost, categories, activity, advice);
         if let Some(total) = gpu.pcie_bytes() {
             found.message += &format!(". {} crossed PCIe", bytes(total));
         }
@@ -262,7 +259,7 @@ impl Judge<'_> {
 
     fn launch_bound(&self, lost: f64) -> Bottleneck {
         let advice = "The kernels end sooner than the host can launch them. Use larger batches, \
-                      fuse kernels (torch.compile), or replay the step as a CUDA graph.";
+                      fuse kernels (torch.compile, jax.jit), or replay the step as a CUDA graph.";
         self.bottleneck(Code::LaunchBound, lost, &[GpuLaunch], "launching kernels", advice)
     }
 

@@ -9,7 +9,7 @@ mod origin;
 mod python_markers;
 
 pub(crate) use marker::{MarkedFrame, Marker};
-pub(crate) use native_markers::{mpi_call, native_marker};
+pub(crate) use native_markers::{JAX_GPU_PLUGIN, mpi_call, native_marker};
 pub(crate) use origin::{
     file_name, is_launcher, is_library_code, origin_of_binary, origin_of_python_file,
 };

@@ -133,6 +133,9 @@ const STDIO: &[&str] = &[
 const FORMATTING: &[&str] = &["sprintf", "snprintf", "vsprintf", "vsnprintf", "sscanf", "strtod"];
 const TRANSFERS: &[&str] = &["read", "write", "readv", "writev", "close"];
 
+/// How the file name of the library with JAX's code for NVIDIA's GPUs starts.
+pub(crate) const JAX_GPU_PLUGIN: &str = "xla_cuda_plugin";
+
 /// Libraries that mark all their functions, by how their file names start.
 const LIBRARIES: &[(&str, Marker)] = &[
     ("libmpi", Marker::Call(Mpi)),
@@ -146,7 +149,7 @@ const LIBRARIES: &[(&str, Marker)] = &[
     ("libtorch_hip", Marker::Hint(GpuLaunch)),
     ("libjax_common", Marker::JaxRuntime),
     ("xla_extension", Marker::JaxRuntime),
-    ("xla_cuda_plugin", Marker::Hint(GpuLaunch)),
+    (JAX_GPU_PLUGIN, Marker::Hint(GpuLaunch)),
     ("libcublas", Marker::Hint(GpuLaunch)),
     ("libcudnn", Marker::Hint(GpuLaunch)),
     ("libcufft", Marker::Hint(GpuLaunch)),

@@ -92,8 +92,7 @@ impl Binary {
         }
     }
 
-    /// Returns whether this is the part of glibc that has the outermost frame of every thread.
-    pub(super) fn starts_threads(&self) -> bool {
+    pub(super) fn is_glibc(&self) -> bool {
         ["libc.", "libc-", "libpthread", "ld-"].iter().any(|start| self.name.starts_with(start))
     }
 

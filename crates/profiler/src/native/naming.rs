@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use rankwise_model::profile::Origin;
+use rankwise_model::profile::{Category, Origin};
 
 use super::binary::{Binary, CodeAddress};
-use crate::classify::{MarkedFrame, Marker};
+use crate::classify::{JAX_GPU_PLUGIN, MarkedFrame, Marker};
 
 type Code = (Arc<Binary>, Arc<CodeAddress>);
 
@@ -17,8 +17,14 @@ pub(super) fn name(stack: &[Code]) -> Vec<MarkedFrame> {
     let mut entered = Vec::<&Arc<Binary>>::new();
     let mut last_marker = None;
     for (position, (binary, code)) in stack.iter().enumerate() {
-        let is_transfer = entered.is_empty() && is_fortran_array_transfer(&stack[position..]);
-        let marker = if is_transfer { Some(Marker::Formatting) } else { code.marker };
+        let inner = &stack[position..];
+        let marker = if entered.is_empty() && is_fortran_array_transfer(inner) {
+            Some(Marker::Formatting)
+        } else if is_jax_staging_copy(inner) {
+            Some(Marker::Call(Category::GpuCopy))
+        } else {
+            code.marker
+        };
         let has_new_marker = marker.is_some() && marker != last_marker;
         last_marker = marker.or(last_marker);
         if binary.origin != Origin::Library {
@@ -41,9 +47,9 @@ pub(super) fn name(stack: &[Code]) -> Vec<MarkedFrame> {
         }
     }
     // A stack without frames looks as if it could not be read, so a thread of a library that hides
-    // its symbols keeps one unnamed frame.
+    // its symbols keeps one unnamed frame. The outermost frames of every thread are glibc's.
     if frames.is_empty()
-        && let Some((binary, code)) = stack.iter().rfind(|(binary, _)| !binary.starts_threads())
+        && let Some((binary, code)) = stack.iter().rfind(|(binary, _)| !binary.is_glibc())
     {
         frames.extend(marked_frames(binary, code, None));
     }
@@ -65,4 +71,12 @@ fn is_fortran_array_transfer(inner: &[Code]) -> bool {
     let is_unnamed_runtime =
         |(binary, code): &Code| binary.name.starts_with("libgfortran") && !code.has_symbol();
     inner.first_chunk::<2>().is_some_and(|frames| frames.iter().all(is_unnamed_runtime))
+}
+
+/// JAX copies an array of the host into a pinned buffer, which takes longer than the transfer from
+/// there. JAX's functions have no symbols, so only the call of `memcpy` tells that from a launch.
+/// That call is known by its lack of a symbol: glibc does not export its variants for each CPU.
+fn is_jax_staging_copy(inner: &[Code]) -> bool {
+    let [(caller, _), (callee, code)] = inner else { return false };
+    caller.name.starts_with(JAX_GPU_PLUGIN) && callee.is_glibc() && !code.has_symbol()
 }

@@ -101,7 +101,7 @@ impl Walk<'_> {
             if frame.marker() == Some(Marker::Outermost) {
                 return true;
             }
-            let is_libc = frame.code.as_ref().is_some_and(|(binary, _)| binary.starts_threads());
+            let is_libc = frame.code.as_ref().is_some_and(|(binary, _)| binary.is_glibc());
             self.frames.push(frame);
             match self.space.caller_of(address, registers, self.memory) {
                 Ok(Some(caller)) => registers = caller,
