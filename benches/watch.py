@@ -44,6 +44,12 @@ class Bench:
         command = [*self.watch, "--json", "--run-dir", str(self.scratch / name), *arguments]
         return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
+    def start_watch_and_dmon(self, *flags: str) -> list[subprocess.Popen[str]]:
+        return [
+            subprocess.Popen([*tool, *flags], stdout=subprocess.PIPE, text=True)
+            for tool in ([*self.watch, "--format", "dmon"], DMON)
+        ]
+
     def gpu_samples(self, name: str) -> list[Any]:
         lines = (
             next((self.scratch / name / "entries").glob("*.samples.jsonl")).read_text().splitlines()
@@ -65,11 +71,7 @@ class Bench:
             torch.mm(matrix, matrix)
 
         repeat(work, 3)
-        flags = ["-s", "puctm", "-d", "1", "-c", "8"]
-        runs = [
-            subprocess.Popen([*tool, *flags], stdout=subprocess.PIPE, text=True)
-            for tool in ([*self.watch, "--format", "dmon"], DMON)
-        ]
+        runs = self.start_watch_and_dmon("-s", "puctm", "-d", "1", "-c", "8")
         while any(run.poll() is None for run in runs):
             repeat(work, 0.2)
         ours, theirs = (run.communicate()[0].splitlines() for run in runs)
@@ -88,10 +90,7 @@ class Bench:
         repeat(lambda: torch.mm(matrix, matrix), 1)
         print("| A burst of work | Timed by the program | rankwise | dmon |\n|---|--:|--:|--:|")
         for burst, period in ((0.03, 0.7), (0.25, 1.0), (1.5, 2.0)):
-            runs = [
-                subprocess.Popen([*tool, "-s", "u", "-c", "15"], stdout=subprocess.PIPE, text=True)
-                for tool in ([*self.watch, "--format", "dmon"], DMON)
-            ]
+            runs = self.start_watch_and_dmon("-s", "u", "-c", "15")
             start, working = time.perf_counter(), 0.0
             while any(run.poll() is None for run in runs):
                 burst_start = time.perf_counter()

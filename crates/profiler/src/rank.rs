@@ -106,18 +106,8 @@ impl RankSampler {
                 self.scan_tree();
                 lead = self.find_lead();
             }
-            // Only the first workers are start-up, since new ones for each epoch are a lasting cost.
-            if let Some(lead) = &mut lead
-                && self.first_batch.is_awaited_by(lead)
-                && self.has_starting_worker()
-            {
-                lead.observation.category = Category::Startup;
-            }
-            if let Some(lead) = &mut lead
-                && lead.sleeps_in_jax_launch()
-                && self.has_copying_thread(lead.thread.pid)
-            {
-                lead.observation.category = Category::GpuCopy;
+            if let Some(lead) = &mut lead {
+                self.refine_wait(lead);
             }
             let covered;
             (tick, covered) = schedule.advance(Some(&tick), Instant::now());
@@ -150,6 +140,17 @@ impl RankSampler {
         }))
     }
 
+    /// Changes the category of a wait whose cause shows only in another thread or process.
+    fn refine_wait(&mut self, lead: &mut Lead) {
+        // Only the first workers are start-up, since new ones for each epoch are a lasting cost.
+        if self.first_batch.is_awaited_by(lead) && self.has_starting_worker() {
+            lead.observation.category = Category::Startup;
+        }
+        if lead.sleeps_in_jax_launch() && self.has_copying_thread(lead.thread.pid) {
+            lead.observation.category = Category::GpuCopy;
+        }
+    }
+
     /// A data loader's worker that is not forked from the rank first imports the whole program.
     fn has_starting_worker(&mut self) -> bool {
         if self.tree.has_grown() {
@@ -164,7 +165,7 @@ impl RankSampler {
         })
     }
 
-    /// JAX gives each copy to a different thread of its pool, so the busiest threads seldom have it.
+    /// JAX spreads its copies over a pool of threads, so the copying thread is seldom among the busiest.
     fn has_copying_thread(&mut self, pid: u32) -> bool {
         self.tree.running_threads(pid).into_iter().any(|thread| {
             self.tree

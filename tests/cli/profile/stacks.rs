@@ -38,12 +38,25 @@ fn folded(project: &Project, command: &str) -> String {
     project.ok(&format!("{RATE}; {command} && rankwise report --folded"))
 }
 
-/// Watches `command`, and asserts that the report lists `place` under `category`.
-fn assert_reports_place(project: &Project, command: &str, category: &str, place: &str) {
+fn watch_and_report(project: &Project, command: &str) -> String {
     project.ok(&format!("{RATE}; rankwise watch -- {command}"));
-    let report = project.ok("rankwise report");
-    let has_place = |line: &str| line.contains(category) && line.ends_with(place);
-    assert!(report.lines().any(has_place), "{report}");
+    project.ok("rankwise report")
+}
+
+fn lists_place(report: &str, category: &str, place: &str) -> bool {
+    report.lines().any(|line| line.contains(category) && line.ends_with(place))
+}
+
+/// Writes `a.c`, whose line 3 calls into `work.c` and waits there for a thread that runs `body`.
+fn write_program_that_joins_a_thread(project: &Project, body: &str) {
+    project.write("a.c", "void work(void);\nint main(void) {\n work();\n}").write(
+        "work.c",
+        &format!(
+            "#include <pthread.h>\n#include <time.h>\n#include <unistd.h>
+            static void *run(void *_) {{ {body} }}
+            void work(void) {{ pthread_t it; pthread_create(&it, 0, run, 0); pthread_join(it, 0); }}"
+        ),
+    );
 }
 
 #[test]
@@ -146,34 +159,29 @@ if __name__ == '__main__':
     pool = multiprocessing.get_context('spawn').Pool(1)
     pool.apply(hashlib.pbkdf2_hmac, ('sha256', b'a', b'b', 5_000_000))",
     );
-    assert_reports_place(&project, "/usr/bin/python3 a.py", "compute", "<module> (a.py:4)");
+    let report = watch_and_report(&project, "/usr/bin/python3 a.py");
+    assert!(lists_place(&report, "compute", "<module> (a.py:4)"), "{report}");
 }
 
 #[test]
 #[ignore = "needs a C compiler"]
 fn the_thread_of_a_library_that_hides_its_symbols_has_the_line_that_waits_for_it() {
     let project = Project::here("");
-    project.write("a.c", "void work(void);\nint main(void) {\n work();\n}").write(
-        "work.c",
-        "#include <pthread.h>\n#include <time.h>
-        static void *spin(void *_) { while (clock() < 2000000) for (int i = 0; i < 99999; i++) {} }
-        void work(void) { pthread_t it; pthread_create(&it, 0, spin, 0); pthread_join(it, 0); }",
+    write_program_that_joins_a_thread(
+        &project,
+        "while (clock() < 2000000) for (int i = 0; i < 99999; i++) {}",
     );
     project.ok("mkdir -p site-packages/jaxlib; library=site-packages/jaxlib/libwork.so
         cc -s -shared -fPIC work.c -o $library; cc -g a.c $library");
-    assert_reports_place(&project, "./a.out", "compute", "main (a.c:3)");
+    let report = watch_and_report(&project, "./a.out");
+    assert!(lists_place(&report, "compute", "main (a.c:3)"), "{report}");
 }
 
 #[test]
 #[ignore = "needs a C compiler"]
 fn a_wait_in_jax_is_for_the_gpu_only_if_its_plugin_and_the_driver_are_loaded() {
     let project = Project::here("");
-    project.write("a.c", "void work(void);\nint main(void) {\n work();\n}").write(
-        "work.c",
-        "#include <pthread.h>\n#include <unistd.h>
-        static void *nap(void *_) { sleep(2); }
-        void work(void) { pthread_t it; pthread_create(&it, 0, nap, 0); pthread_join(it, 0); }",
-    );
+    write_program_that_joins_a_thread(&project, "sleep(2);");
     project.ok("mkdir -p site-packages/jaxlib; cd site-packages/jaxlib
         for name in libjax_common.so xla_cuda_plugin.so libcuda.so.1; do
             cc -s -shared -fPIC ../../work.c -o $name
@@ -183,7 +191,8 @@ fn a_wait_in_jax_is_for_the_gpu_only_if_its_plugin_and_the_driver_are_loaded() {
         ("{libjax_common.so,xla_cuda_plugin.so,libcuda.so.1}", "gpu-wait"),
     ] {
         project.ok(&format!("cc -g a.c -Wl,--no-as-needed site-packages/jaxlib/{libraries}"));
-        assert_reports_place(&project, "./a.out", category, "main (a.c:3)");
+        let report = watch_and_report(&project, "./a.out");
+        assert!(lists_place(&report, category, "main (a.c:3)"), "{report}");
     }
 }
 
@@ -218,14 +227,10 @@ fn a_launch_in_jax_is_a_copy_while_any_thread_of_its_pool_copies() {
         library ../../runtime.c libjax_common.so; library ../../plugin.c xla_cuda_plugin.so
         library '-x c /dev/null' libcuda.so.1");
     project.ok("cc -g a.c -Wl,--no-as-needed site-packages/jaxlib/*");
-    project.ok(&format!("{RATE}; rankwise watch -- ./a.out"));
-    let report = project.ok("rankwise report");
-    let has_place = |category, place| {
-        report.lines().any(|line| line.contains(category) && line.ends_with(place))
-    };
-    assert!(has_place("gpu-launch", "main (a.c:3)"), "{report}");
-    assert!(!has_place("gpu-copy", "main (a.c:3)"), "{report}");
-    assert!(has_place("gpu-copy", "main (a.c:4)"), "{report}");
+    let report = watch_and_report(&project, "./a.out");
+    assert!(lists_place(&report, "gpu-launch", "main (a.c:3)"), "{report}");
+    assert!(!lists_place(&report, "gpu-copy", "main (a.c:3)"), "{report}");
+    assert!(lists_place(&report, "gpu-copy", "main (a.c:4)"), "{report}");
 }
 
 #[test]
