@@ -133,7 +133,7 @@ const STDIO: &[&str] = &[
 const FORMATTING: &[&str] = &["sprintf", "snprintf", "vsprintf", "vsnprintf", "sscanf", "strtod"];
 const TRANSFERS: &[&str] = &["read", "write", "readv", "writev", "close"];
 
-/// How the file name of the library with JAX's code for NVIDIA's GPUs starts.
+/// The start of the file name of JAX's CUDA plugin.
 pub(crate) const JAX_GPU_PLUGIN: &str = "xla_cuda_plugin";
 
 /// Libraries that mark all their functions, by how their file names start.

@@ -73,9 +73,9 @@ fn is_fortran_array_transfer(inner: &[Code]) -> bool {
     inner.first_chunk::<2>().is_some_and(|frames| frames.iter().all(is_unnamed_runtime))
 }
 
-/// JAX copies an array of the host into a pinned buffer, which takes longer than the transfer from
-/// there. JAX's functions have no symbols, so only the call of `memcpy` tells that from a launch.
-/// That call is known by its lack of a symbol: glibc does not export its variants for each CPU.
+/// JAX stages a host array in a pinned buffer before the transfer. The plugin has no symbols, so
+/// only its call of `memcpy` distinguishes the copy from a launch. An unnamed function of glibc is
+/// taken for `memcpy`, since glibc does not export the CPU-specific variants of that function.
 fn is_jax_staging_copy(inner: &[Code]) -> bool {
     let [(caller, _), (callee, code)] = inner else { return false };
     caller.name.starts_with(JAX_GPU_PLUGIN) && callee.is_glibc() && !code.has_symbol()

@@ -24,8 +24,8 @@ use super::library::{field, handle, nvml, processes};
 use super::utilization::Utilization;
 use crate::sensor::{GpuProcess, MIB, Quantities, SampleBuilder, Sensor};
 
-/// GPM needs 100 ms between samples. The energy counter takes 6 ms to read, and the utilization's
-/// periods 3 ms.
+/// GPM needs 100 ms between samples. Reading the energy counter takes 6 ms, and reading the
+/// driver's utilization history takes 3 ms.
 const COSTLY_INTERVAL: Duration = Duration::from_millis(105);
 
 pub(crate) struct NvidiaSensor {
@@ -113,8 +113,9 @@ impl Sensor for NvidiaSensor {
         builder.read(MemoryTemperatureC, || {
             field(card, NVML_FI_DEV_MEMORY_TEMP).filter(|&celsius| celsius > 0.0)
         });
-        let is_due = self.last_costly.is_none_or(|then| then.elapsed() >= COSTLY_INTERVAL);
-        if is_due {
+        let are_costly_reads_due =
+            self.last_costly.is_none_or(|then| then.elapsed() >= COSTLY_INTERVAL);
+        if are_costly_reads_due {
             builder.read(BusyPct, || self.utilization.since_last(own));
         }
         builder.read_together([BusyPct, MemoryBusyPct], || {
@@ -162,7 +163,7 @@ impl Sensor for NvidiaSensor {
             });
         }
 
-        if is_due {
+        if are_costly_reads_due {
             self.last_costly = Some(Instant::now());
             for (quantity, value) in
                 self.activity.iter_mut().flat_map(|activity| activity.since_last(card))
@@ -170,7 +171,7 @@ impl Sensor for NvidiaSensor {
                 builder.read(quantity, || Some(value));
             }
         }
-        if is_due || is_last {
+        if are_costly_reads_due || is_last {
             builder.read(EnergyJ, || {
                 let now = card.total_energy_consumption().ok()?;
                 Some(now.checked_sub(*self.first_energy_mj.get_or_insert(now))? as f64 / 1e3)

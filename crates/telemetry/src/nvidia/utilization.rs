@@ -1,7 +1,7 @@
 //! A GPU's utilization over the whole interval between two samples.
 //!
-//! NVML's utilization rate covers only the driver's last period, which can be a sixth of a second.
-//! Read once a second, it misses most of a program whose work comes in bursts.
+//! NVML's utilization rate covers only the driver's last sample period, which can be a sixth of a
+//! second. One reading a second then misses most of a program whose work comes in bursts.
 
 use nvml_wrapper::Device;
 use nvml_wrapper::enum_wrappers::device::Sampling;
@@ -15,7 +15,7 @@ pub(super) struct Utilization {
 }
 
 impl Utilization {
-    /// Returns the mean percentage of the driver's periods that have ended since the last call.
+    /// Returns the mean utilization, in percent, of the periods that have ended since the last call.
     pub(super) fn since_last(&mut self, device: &Device) -> Option<f64> {
         let periods = device.samples(Sampling::GpuUtilization, self.last_seen).ok()?;
         let newest = periods.iter().map(|period| period.timestamp).max()?;
