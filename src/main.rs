@@ -51,8 +51,12 @@ enum Command {
     Run(Box<job::run::Args>),
     /// Submit a job or a sweep to Slurm or PBS
     Submit(Box<job::submit::Args>),
-    /// Show the state of a job's tasks, wait for them, or print their logs
+    /// Show the state of a job's tasks and why they failed, or wait for them
     Status(job::status::Args),
+    /// Print or follow what a job's tasks have printed
+    Logs(job::logs::Args),
+    /// Show at which line each rank of a job or of a watched command is
+    Stacks(commands::stacks::Args),
     /// Stop a job's tasks, and keep their output
     Cancel(job::cancel::Args),
     /// Run a job's unsuccessful tasks again
@@ -147,6 +151,8 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Run(args) => job::run::run(&args),
         Command::Submit(args) => job::submit::run(&args),
         Command::Status(args) => job::status::run(&args),
+        Command::Logs(args) => job::logs::run(&args),
+        Command::Stacks(args) => commands::stacks::run(&args),
         Command::Cancel(args) => job::cancel::run(&args),
         Command::Resume(args) => job::resume::run(&args),
         Command::Shell(args) => job::shell::run(&args),

@@ -9,6 +9,7 @@ pub mod hpl;
 pub mod job;
 pub mod plan;
 pub mod report;
+pub mod stacks;
 pub mod supervise;
 pub mod topo;
 pub mod watch;

@@ -6,7 +6,7 @@ use rankwise_placement::RankOverrides;
 use rankwise_supervisor::spec::RankSpec;
 use rankwise_supervisor::{BindRequest, Printer, run_rank};
 
-use super::watch::print_interim;
+use super::watch::{print_hang, print_interim};
 use crate::exit::Exit;
 use crate::flags::BindingFlags;
 use crate::output;
@@ -30,6 +30,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let print = Printer {
         finding: |finding| output::note(finding),
         error: |error| output::note(format_args!("error: {error}")),
+        hang: print_hang,
         interim_findings: |summary| print_interim(&summary),
     };
     // SAFETY: `main` starts no thread before it calls this.

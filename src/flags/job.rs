@@ -93,9 +93,13 @@ pub struct JobFlags {
     #[command(flatten)]
     metrics: MetricFlags,
 
-    /// Start a task up to N times if it runs out of time or is preempted
+    /// Start a task up to N times if it runs out of time, hangs or is preempted
     #[arg(long, value_name = "N", help_heading = CHECKPOINT_HEADING)]
     attempts: Option<NonZeroU32>,
+
+    /// End a task that has hung for this long, such as 10m [default: only report it]
+    #[arg(long, value_name = "TIME", help_heading = CHECKPOINT_HEADING)]
+    hang_timeout: Option<TimeLimit>,
 
     /// The checkpoint signal, sent before the time limit and on preemption [default: TERM]
     #[arg(long, value_name = "NAME", help_heading = CHECKPOINT_HEADING)]
@@ -159,6 +163,7 @@ impl JobFlags {
             signal: self.signal,
             notice: self.notice,
             attempts: self.attempts,
+            hang_timeout: self.hang_timeout,
             ..JobFile::default()
         }
     }

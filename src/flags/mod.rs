@@ -21,7 +21,7 @@ pub use metrics::metric_setting;
 pub use node::NodeFlags;
 pub use rank::RankFlags;
 pub use resources::{LimitFlags, ResourceFlags};
-pub use run::{RunFlags, choose_run, note_jobs_still_going};
+pub use run::{RunFlags, choose_run, note_jobs_still_going, task_range};
 pub use site::{SiteFlags, site_file};
 use strum::VariantNames;
 

@@ -1,11 +1,14 @@
 //! The arguments that choose a recorded run.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use rankwise_exec::{JobRun, unfinished_jobs};
 use rankwise_jobs::shell;
-use rankwise_record::{DEFAULT_FOLDER, JobRecord, RunFilter, exact_name, find_run, runs_in};
+use rankwise_record::{
+    DEFAULT_FOLDER, JobRecord, RunFilter, exact_name, find_run, is_run, runs_in,
+};
 
 use crate::exit::BadInput;
 use crate::output;
@@ -28,10 +31,15 @@ impl RunFlags {
     /// and another has not.
     pub fn record(&self) -> anyhow::Result<JobRecord> {
         let record = self.open()?;
-        if self.run.is_none() {
-            note_jobs_still_going(self.folder(), record.directory());
-        }
+        self.note_other_jobs(record.directory());
         Ok(record)
+    }
+
+    /// Names the unfinished jobs, if no run was named and the `latest` has finished.
+    pub fn note_other_jobs(&self, latest: &Path) {
+        if self.run.is_none() {
+            note_jobs_still_going(self.folder(), latest);
+        }
     }
 
     /// Opens the job for a command that stops it or waits for it. If no job is named, and the
@@ -51,6 +59,18 @@ impl RunFlags {
         Ok(record)
     }
 
+    /// Returns the directory of the run that is named, or else of the latest, whether it is a job or not.
+    pub fn directory(&self) -> anyhow::Result<PathBuf> {
+        let name = self.run.as_deref();
+        choose_run(name, self.run_dir.as_deref(), is_run)?.ok_or_else(|| {
+            BadInput(format!(
+                "{} holds no run. Pass the directory that rankwise run, submit or watch printed.",
+                name.unwrap_or(self.folder()).display()
+            ))
+            .into()
+        })
+    }
+
     fn folder(&self) -> &Path {
         self.run_dir.as_deref().unwrap_or(Path::new(DEFAULT_FOLDER))
     }
@@ -67,6 +87,19 @@ impl RunFlags {
         JobRecord::open(&directory).map_err(|error| {
             BadInput(format!("{error}. To use another run, name its directory.")).into()
         })
+    }
+}
+
+/// Returns the indices that `--task` chooses, which without it are all.
+pub fn task_range(run: &JobRun, task: Option<usize>) -> Result<Range<usize>, BadInput> {
+    let count = run.job.task_count() as usize;
+    match task {
+        Some(index) if index >= count => {
+            let last = count - 1;
+            Err(BadInput(format!("there is no task {index}; the job has the tasks 0 to {last}")))
+        }
+        Some(index) => Ok(index..index + 1),
+        None => Ok(0..count),
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod acceptance;
 mod code_versions;
+mod failures;
 pub mod format;
 pub mod load;
 mod params;

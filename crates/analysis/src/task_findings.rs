@@ -1,21 +1,38 @@
 //! The findings that `run` and `status` show for the tasks of a job.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::job::{Scratch, State, TaskStatus};
+use rankwise_model::job::{FailureKind, Scratch, State, TaskStatus};
 
 use crate::code_versions::CodeVersions;
+use crate::failures::{FailedTask, failure_findings};
 
-/// Reports a change of code between the tasks, the tasks' own findings, and kept scratch directories.
+/// Reports a change of code between the tasks, the tasks' own findings, the causes of their
+/// failures, and kept scratch directories.
 pub fn task_findings(tasks: &[TaskStatus]) -> Vec<Finding> {
     let mut findings = Vec::from_iter(CodeVersions::of(tasks).finding());
     findings.extend(first_of_each_code(tasks));
+    findings.extend(failures(tasks));
     for task in tasks {
         findings.extend(task.kept_scratch.iter().map(|scratch| kept_scratch(task, scratch)));
     }
     findings
+}
+
+/// A bare exit status is in the task's row already, and is worth a finding only if tasks share it.
+fn failures(tasks: &[TaskStatus]) -> Vec<Finding> {
+    let failed = tasks.iter().filter_map(|task| {
+        let subject = Entity::Task(task.index).into();
+        Some(FailedTask { index: task.index, subject, failure: task.failure()? })
+    });
+    let failed = failed.collect_vec();
+    match &failed[..] {
+        [only] if only.failure.kind == FailureKind::Exit => Vec::new(),
+        _ => failure_findings(failed.into_iter()),
+    }
 }
 
 /// Returns the first finding of each code, and says in its subject how many more tasks have one.
@@ -25,8 +42,10 @@ fn first_of_each_code(tasks: &[TaskStatus]) -> impl Iterator<Item = Finding> {
         for finding in task.latest.iter().flat_map(|latest| &latest.findings) {
             // Each missing metric is a problem of its own.
             let metric = (finding.code == Code::MissingMetric).then_some(&finding.subject);
+            // A stall that has ended must not stand for a task that still hangs.
+            let severity = (finding.code == Code::Hang).then_some(Reverse(finding.severity));
             groups
-                .entry((finding.code.to_string(), metric))
+                .entry((finding.code.to_string(), metric, severity))
                 .or_default()
                 .push((task.index, finding));
         }

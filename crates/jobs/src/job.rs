@@ -64,6 +64,7 @@ pub struct Job {
     pub scaling: Option<Scaling>,
     #[serde(rename = "notice")]
     pub checkpoint_signal: Option<CheckpointSignal>,
+    pub hang_timeout: Option<TimeLimit>,
     pub background: Option<Background>,
     pub tool: Option<Tool>,
     #[serde(default)]

@@ -16,7 +16,7 @@ mod job;
 pub mod launcher;
 mod margins;
 mod metric;
-mod plain_lines;
+pub mod plain_lines;
 mod resources;
 pub mod scheduler;
 pub mod shell;

@@ -13,7 +13,7 @@ const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
 
 /// A line, or a part of a very long one.
-pub(crate) struct Line<'a> {
+pub struct Line<'a> {
     pub text: &'a [u8],
     /// Parts overlap. Each byte of the line is in this range for exactly one of them.
     pub own: Range<usize>,
@@ -21,7 +21,7 @@ pub(crate) struct Line<'a> {
 
 /// Calls `each` for every line that is not empty. A line ends at `\n`, and wherever a progress bar
 /// goes back to draw itself again: at `\r`, or where an escape sequence moves the cursor.
-pub(crate) fn read(mut output: impl BufRead, each: impl FnMut(Line)) -> io::Result<()> {
+pub fn read(mut output: impl BufRead, each: impl FnMut(Line)) -> io::Result<()> {
     let mut lines = Lines { text: Vec::new(), own_start: 0, each };
     // The parser is slow, so it sees only the rest of a line that has an escape. It is dropped with
     // the line, since a sequence that was cut off must not swallow the lines after it.

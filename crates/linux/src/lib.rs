@@ -6,6 +6,8 @@ mod bitmask;
 mod core_times;
 mod files;
 pub mod memory_policy;
+pub mod network;
+pub mod oom;
 pub mod orphan;
 mod process;
 mod rendezvous;
@@ -20,4 +22,4 @@ pub use files::{entries, field, read_cache_bytes, read_cpus, read_text, read_val
 pub use process::{Process, ProcessOwner, Thread, loaded_library, process_env};
 pub use rendezvous::Rendezvous;
 pub use sysroot::Sysroot;
-pub use system::{host_name, page_bytes, umask};
+pub use system::{give_up_controlling_terminal, host_name, page_bytes, umask};

@@ -36,6 +36,9 @@ pub struct Process {
     pub has_ended: bool,
     /// Whether the process is in uninterruptible sleep, usually for a disk or a file server.
     pub waits_for_io: bool,
+    /// Whether a signal such as SIGSTOP has stopped the process.
+    pub is_stopped: bool,
+    pub is_stopped_by_debugger: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,6 +109,8 @@ impl Process {
             resident_bytes: stat.rss * procfs::page_size(),
             has_ended: stat.state == 'Z',
             waits_for_io: stat.state == 'D',
+            is_stopped: stat.state == 'T',
+            is_stopped_by_debugger: stat.state == 't',
         })
     }
 

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
+use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 
 use crate::system::host_name;
@@ -32,5 +33,10 @@ impl Rendezvous {
 
     pub fn connect(&self) -> io::Result<UnixStream> {
         UnixStream::connect_addr(&self.0)
+    }
+
+    /// Returns whether the other end is this user's, since anybody may use an abstract socket.
+    pub fn is_own_user(stream: &UnixStream) -> bool {
+        socket_peercred(stream).is_ok_and(|peer| peer.uid == geteuid())
     }
 }

@@ -17,3 +17,13 @@ pub fn umask() -> u32 {
     let octal = field(&status, "Umask:");
     octal.and_then(|octal| u32::from_str_radix(octal, 8).ok()).unwrap_or(0o077)
 }
+
+/// Detaches this process from the terminal on its standard input, which it can still read. The
+/// process must not lead a session.
+pub fn give_up_controlling_terminal() -> std::io::Result<()> {
+    // SAFETY: the request takes no argument.
+    if unsafe { libc::ioctl(libc::STDIN_FILENO, libc::TIOCNOTTY) } < 0 {
+        return Err(std::io::Error::last_os_error());
+    }
+    Ok(())
+}

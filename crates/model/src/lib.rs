@@ -12,6 +12,7 @@ pub mod hardware;
 pub mod job;
 pub mod profile;
 pub mod run;
+pub mod stacks;
 pub mod telemetry;
 
 /// Text that is not what it was meant to be.

@@ -10,7 +10,9 @@ use crate::binding::{MemoryPolicy, ObservedBinding};
 use crate::check::NodeCheck;
 use crate::finding::Finding;
 use crate::hardware::{CpuSet, DeviceId, DeviceInfo, Topology};
+use crate::job::RankExit;
 use crate::profile::Profile;
+use crate::stacks::Stacks;
 use crate::telemetry::{GpuSummary, TreeSummary, Window};
 
 /// What is known when a run starts.
@@ -87,6 +89,9 @@ pub enum Entry {
     Gpu(Box<GpuSummary>),
     Processes(TreeSummary),
     Profile(Box<Profile>),
+    /// Where a supervisor's ranks were when they were stopped or killed.
+    Stacks(Stacks),
+    Exit(RankExit),
     Finding(Finding),
     End(Termination),
 }
@@ -109,6 +114,8 @@ pub struct Run {
     pub gpus: Vec<GpuSummary>,
     pub processes: Vec<TreeSummary>,
     pub profiles: Vec<Profile>,
+    pub stacks: Vec<Stacks>,
+    pub exits: Vec<RankExit>,
     pub findings: Vec<Finding>,
     /// A run has no termination while it goes on, and after it was killed outright.
     pub termination: Option<Termination>,
@@ -128,6 +135,8 @@ impl Run {
             gpus: Vec::new(),
             processes: Vec::new(),
             profiles: Vec::new(),
+            stacks: Vec::new(),
+            exits: Vec::new(),
             findings: Vec::new(),
             termination: None,
         }
@@ -145,6 +154,8 @@ impl Run {
             Entry::Gpu(gpu) => self.gpus.push(*gpu),
             Entry::Processes(tree) => self.processes.push(tree),
             Entry::Profile(profile) => self.profiles.push(*profile),
+            Entry::Stacks(stacks) => self.stacks.push(stacks),
+            Entry::Exit(exit) => self.exits.push(exit),
             Entry::Finding(finding) => self.findings.push(finding),
             Entry::End(termination) => {
                 self.termination =

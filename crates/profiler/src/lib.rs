@@ -8,6 +8,7 @@
 //! 3. `native` unwinds the copy and names its frames, while the program runs on.
 //! 4. `classify` decides what the thread was doing. It is pure.
 //! 5. `recording` adds the time to the rank's profile, in bounded memory.
+//! 6. `stall` notices whether the rank still makes progress, and `latest` keeps the sample.
 //!
 //! The caller must be an ancestor of the command, since many systems let nobody else read it.
 
@@ -16,6 +17,7 @@ mod capture;
 mod classify;
 mod core_speed;
 mod first_batch;
+mod latest;
 mod lead;
 mod member;
 mod memory;
@@ -28,9 +30,12 @@ mod rank;
 mod recording;
 mod schedule;
 mod session;
+mod stall;
 mod thread;
 mod tree;
 
+pub use classify::origin_of_python_file;
+pub use native::PrintedAddress;
 pub use profiler::Profiler;
 pub use schedule::SamplingRate;
 pub use session::RankLabel;

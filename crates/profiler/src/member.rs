@@ -90,6 +90,15 @@ impl Member {
         self.process.has_ended && self.running_ns.len() <= 1
     }
 
+    /// Returns the nanoseconds for which each thread had run at the last scan.
+    pub(crate) fn running_times(&self) -> impl Iterator<Item = (u32, u64)> {
+        self.running_ns.iter().map(|(&tid, &ns)| (tid, ns))
+    }
+
+    pub(crate) fn program_name(&self) -> Option<&str> {
+        self.program.as_ref()?.file_name()?.to_str()
+    }
+
     pub(crate) fn has_thread(&self, tid: u32) -> bool {
         self.running_ns.contains_key(&tid)
     }
@@ -108,7 +117,7 @@ impl Member {
     }
 
     pub(crate) fn facts(&self) -> ProcessFacts {
-        let program = self.program.as_ref().and_then(|path| path.file_name()?.to_str());
+        let program = self.program_name();
         let may_be_stopped =
             self.process.cpu_time >= CPU_TIME_BEFORE_STOPS && !program.is_some_and(is_launcher);
         ProcessFacts { may_be_stopped, io_rate: self.io_rate }

@@ -3,24 +3,28 @@
 use std::sync::Arc;
 
 use rankwise_model::profile::{Category, Frame, Origin, Stack, ThreadRole};
+use rankwise_model::stacks::ThreadStack;
 
 use crate::capture::Wait;
-use crate::classify::{Activity, MarkedFrame, Marker, categorize};
+use crate::classify::{Activity, MarkedFrame, Marker, categorize, is_openmp_runtime};
 
 /// A deeper stack keeps its outermost and its innermost frames.
 const OUTER_FRAMES: usize = 16;
 const INNER_FRAMES: usize = 64;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub(crate) struct Observation {
     pub category: Category,
     /// The frames, with the outermost first.
     frames: Vec<MarkedFrame>,
+    /// The frames inside the call. A profile leaves them out, so that equal calls have equal stacks.
+    inside_call: Vec<MarkedFrame>,
     call: Option<Arc<Frame>>,
     activity: Activity,
     pub is_loader_worker: bool,
     /// See [`NativeStack`](crate::native::NativeStack).
-    pub gpu_call_fingerprint: Option<u64>,
+    pub call_fingerprint: Option<u64>,
+    pub return_address: Option<u64>,
     /// The thread waits for a result that comes from a GPU, unless another thread computes it.
     pub may_wait_for_gpu: bool,
 }
@@ -32,10 +36,11 @@ impl Observation {
         frames.drain(..worker_loop.or(worker_start).unwrap_or(0));
         disown_kernel_stubs(&mut frames);
         let (category, call) = categorize(&frames, activity);
+        let mut inside_call = Vec::new();
         if let Some(call) = call
             && !matches!(frames[call].marker, None | Some(Marker::Region(_)))
         {
-            frames.truncate(call + 1);
+            inside_call = frames.split_off(call + 1);
         }
         let call = call.or_else(|| packaged_transform(&frames));
         let call = call.map(|call| Arc::clone(&frames[call].frame));
@@ -45,10 +50,12 @@ impl Observation {
         Self {
             category,
             frames,
+            inside_call,
             call,
             activity,
             is_loader_worker: worker_loop.is_some(),
-            gpu_call_fingerprint: None,
+            call_fingerprint: None,
+            return_address: None,
             may_wait_for_gpu: false,
         }
     }
@@ -68,7 +75,7 @@ impl Observation {
     }
 
     pub(crate) fn has_python_frames(&self) -> bool {
-        self.frames.iter().any(|it| it.frame.file.ends_with(".py"))
+        self.frames.iter().any(|it| it.frame.is_python())
     }
 
     pub(crate) fn has_stack(&self) -> bool {
@@ -79,11 +86,82 @@ impl Observation {
         self.frames.iter().any(|frame| frame.marker == Some(marker))
     }
 
+    /// Returns the name of the function that has decided the category, without its class or module.
+    pub(crate) fn call_name(&self) -> Option<&str> {
+        self.call.as_ref()?.function.rsplit('.').next()
+    }
+
+    pub(crate) fn fetches_batch(&self) -> bool {
+        fetches_batch(&self.frames)
+    }
+
+    /// Returns whether the thread is in a call that can wait for a GPU, and not merely in the host
+    /// code of a framework.
+    pub(crate) fn is_in_gpu_driver(&self) -> bool {
+        let mut markers = self.frames.iter().chain(&self.inside_call).filter_map(|it| it.marker);
+        self.may_wait_for_gpu
+            || markers.any(|marker| {
+                marker.is_gpu()
+                    && marker != Marker::Hint(Category::GpuLaunch)
+                    && marker != Marker::JaxRuntime
+            })
+    }
+
+    /// Returns whether the thread uses its core only to wait for ranks, threads or a GPU.
+    pub(crate) fn is_spinning(&self) -> bool {
+        let mut outside_libc = self.frames.iter().filter(|it| !is_libc(it));
+        Category::COMMUNICATION.contains(&self.category)
+            || self.is_in_gpu_driver()
+            || outside_libc.next_back().is_some_and(|it| is_openmp_runtime(&it.frame.file))
+    }
+
+    fn user_frames(&self) -> impl DoubleEndedIterator<Item = &Frame> {
+        self.frames.iter().map(|it| &*it.frame).filter(|frame| frame.origin != Origin::Library)
+    }
+
+    pub(crate) fn is_at_same_line_as(&self, other: &Self) -> bool {
+        self.user_frames().eq(other.user_frames())
+    }
+
+    pub(crate) fn is_in_same_function_as(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| it.user_frames().map(|frame| &frame.function));
+        own.eq(others)
+    }
+
+    /// A stack that could not be unwound to its end starts somewhere else than a whole one.
+    pub(crate) fn has_same_start_as(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|it| it.frames.first().map(|it| &it.frame.function));
+        own == others
+    }
+
+    /// Returns false if the two samples are known to be of different calls.
+    pub(crate) fn may_be_same_call_as(&self, other: &Self) -> bool {
+        self.is_at_same_line_as(other)
+            && self.category == other.category
+            && self.call_fingerprint == other.call_fingerprint
+    }
+
+    /// Returns all frames, for a user who wants to see where the thread is.
+    pub(crate) fn thread_stack(&self) -> ThreadStack {
+        let frames = self.frames.iter().chain(&self.inside_call);
+        // Python's built-in functions have no frames, and the user has never heard of libc's.
+        let is_python_sleep = self.wait() == Some(Wait::Sleep)
+            && frames.clone().rfind(|it| !is_libc(it)).is_some_and(|it| it.frame.is_python());
+        let call = match &self.call {
+            Some(call) if is_python_sleep && !call.is_python() => Some("time.sleep"),
+            _ if is_python_sleep && self.category == Category::Input => Some("time.sleep"),
+            call => call.as_ref().filter(|it| it.is_named()).map(|it| it.function.as_str()),
+        };
+        ThreadStack {
+            frames: frames.map(|it| Frame::clone(&it.frame)).collect(),
+            call: call.map(str::to_owned),
+        }
+    }
+
     /// Puts the stack of a library's thread under that of the thread that waits for it, as for
     /// PyTorch's backward pass.
     pub(crate) fn on_behalf_of(mut self, waiter: &Self) -> Self {
-        let is_wait_call = |it: &&MarkedFrame| it.frame.file.starts_with("libc.");
-        let outer = waiter.frames.iter().take_while(|it| !is_wait_call(it));
+        let outer = waiter.frames.iter().take_while(|it| !is_libc(it));
         self.frames.splice(..0, outer.cloned());
         self
     }
@@ -101,6 +179,10 @@ impl Observation {
     }
 }
 
+fn is_libc(frame: &MarkedFrame) -> bool {
+    frame.frame.file.starts_with("libc.")
+}
+
 fn fetches_batch(frames: &[MarkedFrame]) -> bool {
     frames.iter().any(|it| it.frame.file.ends_with("/fetch.py"))
 }
@@ -111,7 +193,7 @@ fn packaged_transform(frames: &[MarkedFrame]) -> Option<usize> {
     if !fetches_batch(frames) || frames.iter().any(|it| it.frame.origin != Origin::Library) {
         return None;
     }
-    frames.iter().rposition(|it| it.frame.file.ends_with(".py"))
+    frames.iter().rposition(|it| it.frame.is_python())
 }
 
 /// For each kernel, nvcc writes a host function of the same name, which calls a `__device_stub_`.

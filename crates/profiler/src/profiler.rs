@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 use rankwise_linux::Process;
 use rankwise_model::profile::{Category, Profile};
+use rankwise_model::stacks::{RankStack, RankState};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::rank::RankSampler;
+use crate::recording::Recording;
 use crate::schedule::SamplingRate;
-use crate::session::{RankLabel, Session, Subject};
+use crate::session::{NestedLaunch, RankLabel, Session, Subject};
 
 /// The end of the command waits this long for the last byte counts.
 const STOP_TIMEOUT: Duration = Duration::from_millis(5);
@@ -25,10 +27,11 @@ pub struct Profiler {
 }
 
 impl Profiler {
-    /// Starts to sample the process `pid` as `rank`. `label_of` reads the rank of a descendant.
+    /// Starts to sample the process `pid` as `rank` of `launch_size`. `label_of` reads the rank of a descendant.
     pub fn start(
         pid: u32,
         rank: u32,
+        launch_size: Option<u32>,
         rate: Option<SamplingRate>,
         label_of: fn(&Process) -> Option<RankLabel>,
     ) -> io::Result<Self> {
@@ -39,12 +42,14 @@ impl Profiler {
         let maximum = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         let session = Arc::new(Session {
+            launch_size,
             rate,
             label_of,
             binaries: Arc::default(),
             is_over: false.into(),
             finished_gpu_calls: 0.into(),
             recordings: Mutex::default(),
+            nested_launch: Mutex::default(),
         });
         let thread = RankSampler::spawn(&session, Subject::Command(rank), root)?;
         Ok(Self { session, thread })
@@ -73,6 +78,38 @@ impl Profiler {
             }
         }
         profiles
+    }
+
+    /// Returns the number of ranks on all nodes, if it is known.
+    pub fn size(&self) -> Option<u32> {
+        let nested = self.nested_launch();
+        if nested.is_command_a_launcher {
+            nested.size
+        } else {
+            nested.size.or(self.session.launch_size)
+        }
+    }
+
+    /// Returns each rank's state. This never waits for a rank.
+    pub fn states(&self) -> Vec<RankState> {
+        self.for_each_rank(|recording| recording.state(Duration::ZERO))
+    }
+
+    /// Returns where each rank is, or last was. A rank counts as exited only `grace` after its end.
+    pub fn stacks(&self, grace: Duration) -> Vec<RankStack> {
+        self.for_each_rank(|recording| recording.stack(grace))
+    }
+
+    fn for_each_rank<T>(&self, read: impl Fn(&mut Recording) -> T) -> Vec<T> {
+        let is_command_a_launcher = self.nested_launch().is_command_a_launcher;
+        let is_rank = |subject| !is_command_a_launcher || matches!(subject, Subject::NestedRank(_));
+        let mut recordings = self.session.recordings.lock().unwrap_or_else(PoisonError::into_inner);
+        let ranks = recordings.iter_mut().filter(|(subject, _)| is_rank(**subject));
+        ranks.map(|(_, recording)| read(recording)).collect()
+    }
+
+    fn nested_launch(&self) -> NestedLaunch {
+        *self.session.nested_launch.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Takes no more samples. Call this before the command is reaped.

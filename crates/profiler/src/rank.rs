@@ -8,16 +8,19 @@ use std::{io, thread};
 use itertools::Itertools;
 use rankwise_linux::{Process, affinity, scheduling};
 use rankwise_model::profile::{Category, ThreadRole};
+use rankwise_model::stacks::RankState;
 
 use crate::capture::Access;
 use crate::classify::Marker;
 use crate::core_speed::CoreSpeed;
 use crate::first_batch::FirstBatch;
+use crate::latest::LatestSample;
 use crate::lead::Lead;
 use crate::member::Member;
 use crate::observation::Observation;
 use crate::schedule::Schedule;
-use crate::session::{RankLabel, Session, Subject};
+use crate::session::{Session, Subject};
+use crate::stall::{Companions, StallTracker};
 use crate::tree::{ProcessTree, ThreadId};
 
 /// One other thread is sampled at every so many ticks.
@@ -47,6 +50,7 @@ pub(crate) struct RankSampler {
     /// The rank's time since another thread was last sampled.
     unsampled_seconds: f64,
     last_gpu_call: Option<Observation>,
+    stall: StallTracker,
 }
 
 impl RankSampler {
@@ -90,11 +94,12 @@ impl RankSampler {
             ticks: 0,
             unsampled_seconds: 0.0,
             last_gpu_call: None,
+            stall: StallTracker::default(),
         }
     }
 
     fn run(mut self, mut schedule: Schedule) {
-        self.session.record(self.subject, |_| ());
+        self.session.record(self.subject, |recording| recording.ended_at = None);
         self.scan(0.0, None);
         let (mut tick, _) = schedule.advance(None, Instant::now());
         let mut cpu_time = scheduling::thread_cpu_time();
@@ -114,6 +119,7 @@ impl RankSampler {
             let seconds = if was_suspended { 0.0 } else { covered.as_secs_f64() };
             if let Some(lead) = &lead {
                 self.record_lead(lead, seconds);
+                self.stall.note_sample(lead, seconds);
                 self.sample_other_thread(lead, seconds);
             }
             self.is_idle = lead.as_ref().is_none_or(Lead::is_idle);
@@ -122,12 +128,17 @@ impl RankSampler {
 
             seconds_since_scan += seconds;
             if self.is_scan_due() {
-                self.scan(std::mem::take(&mut seconds_since_scan), lead.map(|it| it.thread));
+                let thread = lead.as_ref().map(|it| it.thread);
+                self.scan(std::mem::take(&mut seconds_since_scan), thread);
                 cpu_time = scheduling::thread_cpu_time();
+            }
+            if let Some(lead) = lead {
+                self.keep_as_latest(lead);
             }
         }
         self.tree.count_bytes();
         self.record_totals();
+        self.session.record(self.subject, |recording| recording.ended_at = Some(Instant::now()));
         log::debug!("{:?} had {} ticks, for {cpu_time:?} of CPU time", self.subject, self.ticks);
     }
 
@@ -180,11 +191,37 @@ impl RankSampler {
         self.session
             .record(self.subject, |it| it.add_lead(thread.pid, observation, seconds, *core_wait));
         if Category::GPU.contains(&observation.category)
-            && self.last_gpu_call.as_ref() != Some(observation)
+            && !self
+                .last_gpu_call
+                .as_ref()
+                .is_some_and(|last| last.may_be_same_call_as(observation))
         {
             self.last_gpu_call = Some(observation.clone());
             self.session.finished_gpu_calls.fetch_add(1, Ordering::Relaxed);
         }
+    }
+
+    fn keep_as_latest(&self, Lead { thread, observation, .. }: Lead) {
+        let (observation, companions) = match self.stall.stacks() {
+            Some((waiting, companions)) => (waiting.clone(), companions.clone()),
+            None if observation.has_stack() => (observation, Companions::default()),
+            // A thread in the kernel, or one that is exiting, is still where it last was.
+            None => return self.refresh_latest(),
+        };
+        let state = self.stall.state();
+        let taken_at = Instant::now();
+        let latest =
+            LatestSample { thread, observation, companions, state, taken_at, held_up_since: None };
+        self.session.record(self.subject, |recording| recording.latest = Some(latest));
+    }
+
+    fn refresh_latest(&self) {
+        self.session.record(self.subject, |recording| {
+            if let Some(latest) = &mut recording.latest {
+                latest.state = RankState::Running;
+                latest.taken_at = Instant::now();
+            }
+        });
     }
 
     /// Samples the other active threads in turn. A data loader that the rank waits for gets more turns.
@@ -247,15 +284,17 @@ impl RankSampler {
         if seconds > 0.0 {
             self.sample_one_of(|member| &member.idle_threads, lead, seconds);
         }
+        self.stall.check(&mut self.tree, &self.session, &mut self.access);
         self.core_speed.probe();
         self.session.binaries.drop_old_source_lines();
         self.record_totals();
     }
 
     fn scan_tree(&mut self) {
-        for (root, RankLabel { rank, .. }) in self.tree.scan(&self.session, self.spawns_ranks) {
-            log::debug!("process {} is rank {rank}", root.pid);
-            let _ = Self::spawn(&self.session, Subject::NestedRank(rank), root);
+        for (root, label) in self.tree.scan(&self.session, self.spawns_ranks) {
+            log::debug!("process {} is rank {}", root.pid, label.rank);
+            self.session.note_nested_rank(&label);
+            let _ = Self::spawn(&self.session, Subject::NestedRank(label.rank), root);
         }
     }
 
@@ -264,6 +303,8 @@ impl RankSampler {
         let uses_gpu_framework = self.tree.has_gpu_framework();
         let restriction = self.access.restriction();
         self.session.record(self.subject, |recording| {
+            recording.pids = self.tree.members.iter().map(|member| member.process.pid).collect();
+            recording.is_launching = self.tree.has_launcher();
             let profile = &mut recording.profile;
             profile.bytes_read = profile.bytes_read.max(self.tree.bytes_read);
             profile.bytes_written = profile.bytes_written.max(self.tree.bytes_written);

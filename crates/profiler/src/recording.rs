@@ -1,12 +1,15 @@
 //! Adds samples to a rank's profile, whose size does not grow with the length of the run.
 
-use std::time::Instant;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use rankwise_linux::host_name;
 use rankwise_model::profile::{Category, Profile, StackTime, ThreadRole};
+use rankwise_model::stacks::{RankStack, RankState, StackGroup};
 
 use crate::classify::Marker;
+use crate::latest::LatestSample;
 use crate::observation::Observation;
 
 const FIRST_PART_SECONDS: f64 = 0.5;
@@ -18,6 +21,12 @@ const MAX_PIDS: usize = 32;
 pub(crate) struct Recording {
     pub profile: Profile,
     started: Instant,
+    pub latest: Option<LatestSample>,
+    /// The rank's processes at the last scan.
+    pub pids: BTreeSet<u32>,
+    /// The rank has started a launcher, or another rankwise, whose processes are not sampled here.
+    pub is_launching: bool,
+    pub ended_at: Option<Instant>,
 }
 
 impl Recording {
@@ -29,7 +38,14 @@ impl Recording {
             part_seconds: FIRST_PART_SECONDS,
             ..Profile::default()
         };
-        Self { profile, started: Instant::now() }
+        Self {
+            profile,
+            started: Instant::now(),
+            latest: None,
+            pids: BTreeSet::new(),
+            is_launching: false,
+            ended_at: None,
+        }
     }
 
     /// Adds the sample that stands for the last `seconds` of the rank's wall time.
@@ -87,6 +103,25 @@ impl Recording {
                 part[category] += share * overlap.max(0.0);
             }
         }
+    }
+
+    pub(crate) fn state(&mut self, exit_grace: Duration) -> RankState {
+        match &mut self.latest {
+            _ if self.ended_at.is_some_and(|at| at.elapsed() >= exit_grace) => RankState::Exited,
+            _ if self.is_launching => RankState::Launching,
+            Some(latest) => latest.state_now(),
+            None => RankState::Running,
+        }
+    }
+
+    pub(crate) fn stack(&mut self, exit_grace: Duration) -> RankStack {
+        let state = self.state(exit_grace);
+        let mut group = StackGroup::of_rank(self.profile.rank, &self.profile.host, state);
+        if let Some(latest) = self.latest.as_ref().filter(|_| group.has_answered()) {
+            group.threads = latest.threads();
+        }
+        let has_used_gpu = self.profile.total().sum_of(&Category::GPU) > 0.0;
+        RankStack { group, pids: self.pids.clone(), has_used_gpu }
     }
 
     /// Returns the profile as it is stored.

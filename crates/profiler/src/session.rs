@@ -11,11 +11,21 @@ use crate::recording::Recording;
 use crate::schedule::SamplingRate;
 
 /// Which rank a process belongs to.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct RankLabel {
     /// Tells the ranks of a nested launch from the rank that has started it.
     pub launch: String,
     pub rank: u32,
+    /// The number of ranks on all nodes.
+    pub size: Option<u32>,
+    /// The process that has started this rank is no rank itself. Under Lightning it is one.
+    pub has_launcher: bool,
+}
+
+impl RankLabel {
+    pub(crate) fn is_same_rank(&self, other: &Self) -> bool {
+        self.rank == other.rank && self.launch == other.launch
+    }
 }
 
 /// Whose recording a thread adds to.
@@ -27,7 +37,16 @@ pub(crate) enum Subject {
     NestedRank(u32),
 }
 
+impl Subject {
+    pub(crate) fn rank(self) -> u32 {
+        let (Self::Command(rank) | Self::NestedRank(rank)) = self;
+        rank
+    }
+}
+
 pub(crate) struct Session {
+    /// The number of ranks in the launch of the command itself.
+    pub launch_size: Option<u32>,
     pub rate: Option<SamplingRate>,
     pub label_of: fn(&Process) -> Option<RankLabel>,
     pub binaries: Arc<Binaries>,
@@ -36,16 +55,29 @@ pub(crate) struct Session {
     pub finished_gpu_calls: AtomicU64,
     /// The lock is held only while a recording changes, never while a process is read.
     pub recordings: Mutex<BTreeMap<Subject, Recording>>,
+    pub nested_launch: Mutex<NestedLaunch>,
+}
+
+/// What the labels of the nested ranks have told.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct NestedLaunch {
+    pub size: Option<u32>,
+    pub is_command_a_launcher: bool,
 }
 
 impl Session {
+    pub(crate) fn note_nested_rank(&self, label: &RankLabel) {
+        let mut launch = self.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
+        launch.size = label.size;
+        launch.is_command_a_launcher |= label.has_launcher;
+    }
+
     pub(crate) fn is_over(&self) -> bool {
         self.is_over.load(Ordering::Relaxed)
     }
 
     pub(crate) fn record(&self, subject: Subject, change: impl FnOnce(&mut Recording)) {
-        let (Subject::Command(rank) | Subject::NestedRank(rank)) = subject;
         let mut recordings = self.recordings.lock().unwrap_or_else(PoisonError::into_inner);
-        change(recordings.entry(subject).or_insert_with(|| Recording::new(rank)));
+        change(recordings.entry(subject).or_insert_with(|| Recording::new(subject.rank())));
     }
 }

@@ -198,7 +198,7 @@ impl Capture {
         facts: ProcessFacts,
     ) -> Observation {
         let mut frames = image.python.as_mut().map(|it| it.name(&self.python)).unwrap_or_default();
-        let NativeStack { frames: mut native, gpu_call_fingerprint, .. } = native;
+        let NativeStack { frames: mut native, call_fingerprint, return_address, .. } = native;
         if !frames.is_empty() {
             // The interpreter's own functions only repeat what its frames say.
             native.retain(|it| it.marker.is_some() || !is_interpreter(&it.frame.file));
@@ -216,7 +216,8 @@ impl Capture {
         let moves_much_data = facts.io_rate > ProcessFacts::FORMATS_FOR_FILES;
         let mut observation =
             Observation::new(frames, Activity { wait: self.wait, transfers_file, moves_much_data });
-        observation.gpu_call_fingerprint = gpu_call_fingerprint;
+        observation.call_fingerprint = call_fingerprint;
+        observation.return_address = return_address;
         observation.may_wait_for_gpu = self.wait == Some(Wait::Futex)
             && observation.has(Marker::JaxRuntime)
             && observation.has_user_code()

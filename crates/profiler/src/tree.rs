@@ -10,6 +10,7 @@ use itertools::Itertools;
 use rankwise_linux::Process;
 
 use crate::capture::{Access, ThreadFiles, ThreadState};
+use crate::classify::starts_remote_processes;
 use crate::member::Member;
 use crate::observation::Observation;
 use crate::process::ProcessImage;
@@ -104,8 +105,10 @@ impl ProcessTree {
                     Member::new(&process, program)
                 }
             };
-            let own_label =
-                || (session.label_of)(&process).filter(|it| Some(it) != self.label.as_ref());
+            let own_label = || {
+                (session.label_of)(&process)
+                    .filter(|it| !self.label.as_ref().is_some_and(|own| own.is_same_rank(it)))
+            };
             let is_new = member.scans < SCANS_WITH_LABEL_CHECK && !is_root;
             if let Some(label) = spawned.remove(&process.pid).or_else(|| is_new.then(own_label)?) {
                 self.outsiders.insert(key, Outsider::OtherRank);
@@ -114,7 +117,7 @@ impl ProcessTree {
             }
             let children = member.update(process);
             if is_root && root_spawns_ranks {
-                spawned = self.number_spawned_ranks(&children);
+                spawned = self.number_spawned_ranks(&children, session);
             }
             queue.extend(children);
             self.members.push(member);
@@ -131,12 +134,22 @@ impl ProcessTree {
 
     /// `torch.multiprocessing.spawn` starts its ranks in order, and tells them their numbers only
     /// as an argument of their function.
-    fn number_spawned_ranks(&self, children: &[Process]) -> HashMap<u32, RankLabel> {
+    fn number_spawned_ranks(
+        &self,
+        children: &[Process],
+        session: &Session,
+    ) -> HashMap<u32, RankLabel> {
         let is_spawned =
             |child: &&Process| child.arguments().iter().any(|it| it == "--multiprocessing-fork");
         let ranks = children.iter().filter(is_spawned).sorted_by_key(|it| (it.started, it.pid));
         let first = self.label.as_ref().map_or(0, |own| own.rank) * ranks.len() as u32;
-        let label = |rank| RankLabel { launch: format!("spawn.{}", self.root.pid), rank };
+        let size = Some(session.launch_size.unwrap_or(1) * ranks.len() as u32);
+        let label = |rank| RankLabel {
+            launch: format!("spawn.{}", self.root.pid),
+            rank,
+            size,
+            has_launcher: true,
+        };
         ranks.zip(first..).map(|(child, rank)| (child.pid, label(rank))).collect()
     }
 
@@ -161,6 +174,34 @@ impl ProcessTree {
             }
         }
         candidates
+    }
+
+    /// Lists the main threads, and then the others with the oldest first.
+    pub(crate) fn all_threads(&self) -> impl Iterator<Item = ThreadId> {
+        let threads = self.running_times().map(|(thread, _)| thread);
+        threads.sorted_by_key(|thread| (thread.tid != thread.pid, thread.tid))
+    }
+
+    pub(crate) fn running_times(&self) -> impl Iterator<Item = (ThreadId, u64)> {
+        self.members.iter().flat_map(|member| {
+            let pid = member.process.pid;
+            member.running_times().map(move |(tid, ns)| (ThreadId { pid, tid }, ns))
+        })
+    }
+
+    pub(crate) fn has_loader_workers(&self) -> bool {
+        self.members.iter().any(|member| member.is_loader_worker)
+    }
+
+    /// Returns whether the rank has more processes than are sampled.
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.members.len() >= MAX_PROCESSES
+    }
+
+    /// Returns whether the rank has started work that this tree does not reach.
+    pub(crate) fn has_launcher(&self) -> bool {
+        self.outsiders.values().contains(&Outsider::Rankwise)
+            || self.members.iter().filter_map(Member::program_name).any(starts_remote_processes)
     }
 
     /// Lists the first few of a process's active threads that run at this moment.

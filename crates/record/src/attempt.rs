@@ -1,19 +1,22 @@
 //! The folder of one attempt at a task.
 
 use std::fs::{self, File, Permissions};
-use std::io::ErrorKind;
-use std::ops::Range;
-use std::os::unix::fs::PermissionsExt;
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use rankwise_model::job::{Attempt, AttemptEvent, ControlRequest, LogSpan, Scratch, ScratchEvent};
+use jiff::Timestamp;
+use rankwise_model::job::{
+    Attempt, AttemptEvent, ControlRequest, Failure, LogSpan, Scratch, ScratchEvent,
+};
 use serde::de::DeserializeOwned;
 
-use crate::Entries;
 use crate::error::{Error, at};
 use crate::lines::{self, Log, jsonl_names_in, names_in};
+use crate::{Entries, LogParts, StackFiles};
 
 const EVENTS_FILE: &str = "events.jsonl";
+const FAILURE_FILE: &str = "failure.json";
 const LOG_SPANS_FILE: &str = "log-ranks.jsonl";
 const CONTROL_REQUESTS_FILE: &str = "orders.jsonl";
 const MASTER_FILE: &str = "master";
@@ -57,23 +60,33 @@ impl AttemptFolder {
         self.0.join("log")
     }
 
+    /// Returns when the log was last written, unless it is empty. Opening it makes NFS look anew.
+    pub fn last_output(&self) -> Option<Timestamp> {
+        let log = File::open(self.log()).ok()?.metadata().ok().filter(|log| log.len() > 0)?;
+        log.modified().ok()?.try_into().ok()
+    }
+
+    /// Records the first real error. It quotes the log, so only the log's readers may read it.
+    pub fn write_failure(&self, failure: &Failure) -> Result<(), Error> {
+        let path = self.0.join(FAILURE_FILE);
+        let write = || {
+            let mode = self.log().metadata()?.permissions().mode();
+            let mut file = File::options().write(true).create_new(true).mode(mode).open(&path)?;
+            file.write_all(&serde_json::to_vec(failure)?)
+        };
+        write().map_err(at(&path))
+    }
+
+    pub fn failure(&self) -> Option<Failure> {
+        serde_json::from_slice(&fs::read(self.0.join(FAILURE_FILE)).ok()?).ok()
+    }
+
     pub fn create_log_spans(&self) -> Result<Log<LogSpan>, Error> {
         Log::create(self.0.join(LOG_SPANS_FILE))
     }
 
-    /// Returns the byte ranges of the log that `rank` has printed. The result is `None` if the task
-    /// had one rank, or if its launcher did not tell the ranks' output apart.
-    pub fn log_parts_of(&self, rank: u32) -> Result<Option<Vec<Range<u64>>>, Error> {
-        let mut parts: Vec<Range<u64>> = Vec::new();
-        let add = |span: LogSpan| {
-            if let Some(open) = parts.last_mut().filter(|part| part.end == u64::MAX) {
-                open.end = span.start.max(open.start);
-            }
-            if span.rank == Some(rank) {
-                parts.push(span.start..u64::MAX);
-            }
-        };
-        Ok(self.read_lines(LOG_SPANS_FILE, add)?.then_some(parts))
+    pub fn log_parts(&self) -> LogParts {
+        LogParts::new(self.0.join(LOG_SPANS_FILE))
     }
 
     /// Returns whether the events and the log still exist. Their writers do not notice a deletion.
@@ -196,6 +209,10 @@ impl AttemptFolder {
         if self.leftover_scratch().is_ok_and(|left| left.is_empty()) {
             let _ = fs::remove_dir_all(self.0.join(SCRATCH_FOLDER));
         }
+    }
+
+    pub fn stacks(&self) -> StackFiles {
+        StackFiles::of(&self.0)
     }
 
     /// Returns the entries that the ranks have recorded.

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, at};
 use crate::header::header;
 use crate::layout::{
-    BATCHES_FOLDER, CHECKPOINTS_FOLDER, ENV_FILE, HEADER_FILE, JOB_FILE, JOB_NAMES, SETUP_LOG,
+    BATCHES_FOLDER, CHECKPOINTS_FOLDER, ENV_FILE, HEADER_FILE, JOB_FILE, RESERVED_NAMES, SETUP_LOG,
     TASKS_FOLDER,
 };
 use crate::lines::{self, Log, names_in};
@@ -70,7 +70,7 @@ impl JobRecord {
     /// Returns whether `path` is a part of this record. The run's directory may also hold the
     /// user's files.
     pub fn owns(&self, path: &Path) -> bool {
-        JOB_NAMES.iter().any(|name| path.starts_with(self.directory.join(name)))
+        RESERVED_NAMES.iter().any(|name| path.starts_with(self.directory.join(name)))
     }
 
     /// Returns the permissions for a file that holds a part of the job, such as a template.

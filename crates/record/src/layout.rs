@@ -9,6 +9,8 @@ pub(crate) const HEADER_FILE: &str = "run.json";
 pub(crate) const ENTRIES_FOLDER: &str = "entries";
 pub(crate) const SAMPLES_EXTENSION: &str = "samples.jsonl";
 pub(crate) const SNAPSHOT_EXTENSION: &str = "profile";
+pub(crate) const STACKS_FOLDER: &str = "stacks";
+pub(crate) const HANGS_FILE: &str = "hangs.json";
 
 pub(crate) const JOB_FILE: &str = "job.json";
 pub(crate) const ENV_FILE: &str = "env.json";
@@ -18,5 +20,14 @@ pub(crate) const TASKS_FOLDER: &str = "tasks";
 pub(crate) const CHECKPOINTS_FOLDER: &str = "checkpoints";
 pub(crate) const DIFFS_FOLDER: &str = "diffs";
 /// A directory that has one of these names is not free for a new run, since they may be the user's.
-pub(crate) const JOB_NAMES: [&str; 7] =
-    [JOB_FILE, ENV_FILE, SETUP_LOG, BATCHES_FOLDER, TASKS_FOLDER, CHECKPOINTS_FOLDER, DIFFS_FOLDER];
+pub(crate) const RESERVED_NAMES: [&str; 9] = [
+    JOB_FILE,
+    ENV_FILE,
+    SETUP_LOG,
+    BATCHES_FOLDER,
+    TASKS_FOLDER,
+    CHECKPOINTS_FOLDER,
+    DIFFS_FOLDER,
+    STACKS_FOLDER,
+    HANGS_FILE,
+];

@@ -5,6 +5,7 @@
 //! entries/HOST-PID.jsonl    one line for each thing that happened; one writer, appended
 //! entries/HOST-PID.samples.jsonl
 //! entries/HOST-PID.profile  the profiles so far, until the writer ends; renamed into place
+//! stacks/, hangs.json       the stacks of running ranks, and the hangs that were found in them
 //! debug/                    the log of each process, if `RANKWISE_LOG` is set
 //! ```
 //!
@@ -21,9 +22,11 @@ mod header;
 mod job;
 mod layout;
 mod lines;
+mod log_parts;
 mod newer;
 pub mod recorder;
 mod search;
+mod stacks;
 mod writer;
 
 pub use attempt::AttemptFolder;
@@ -34,6 +37,8 @@ pub use header::{header, is_run};
 pub use job::JobRecord;
 pub use layout::{DEFAULT_FOLDER, FORMAT};
 pub use lines::Log;
+pub use log_parts::LogParts;
 pub use recorder::{RecordedRun, Recorder};
 pub use search::{FoundRun, RunFilter, exact_name, find_run, latest_run_in, runs_in};
+pub use stacks::{NodeAnswer, RequestNumber, RequestWatch, StackFiles};
 pub use writer::{ATTEMPT_VARIABLE, Location, Writer, find_directory};

@@ -48,6 +48,11 @@ impl<T: Serialize> Log<T> {
         self.file.sync_data().map_err(at(&self.path))
     }
 
+    /// Returns a second descriptor of the file.
+    pub fn duplicate(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
     pub(crate) fn touch(&self) -> Result<(), Error> {
         self.file.set_modified(SystemTime::now()).map_err(at(&self.path))
     }

@@ -13,7 +13,8 @@ use crate::AttemptFolder;
 use crate::error::{Error, at};
 use crate::header::{header, is_run, write_header};
 use crate::layout::{
-    DEFAULT_FOLDER, ENTRIES_FOLDER, HEADER_FILE, JOB_NAMES, SAMPLES_EXTENSION, SNAPSHOT_EXTENSION,
+    DEFAULT_FOLDER, ENTRIES_FOLDER, HEADER_FILE, RESERVED_NAMES, SAMPLES_EXTENSION,
+    SNAPSHOT_EXTENSION,
 };
 use crate::lines::Log;
 
@@ -182,7 +183,7 @@ fn launch_in(directory: &Path) -> Option<String> {
 /// one of the processes that try, on NFS and Lustre too.
 fn claim(directory: &Path) -> io::Result<bool> {
     fs::create_dir_all(directory)?;
-    if JOB_NAMES.iter().chain([&HEADER_FILE]).any(|name| directory.join(name).exists()) {
+    if RESERVED_NAMES.iter().chain([&HEADER_FILE]).any(|name| directory.join(name).exists()) {
         return Ok(false);
     }
     match fs::create_dir(directory.join(ENTRIES_FOLDER)) {

@@ -2,12 +2,15 @@
 
 use itertools::Itertools;
 use rankwise_model::job::{GpuTime, TaskStatus};
+use rankwise_stacks::whole_seconds;
 
 use crate::table::Table;
 use crate::units::precise_duration;
 
 const MAX_GPU_TIMES: usize = 12;
 const MAX_KERNEL_NAME: usize = 100;
+/// The finding under the table has the whole message.
+const MAX_FAILURE: usize = 120;
 
 /// Lists the tasks. `values` returns a task's value for each of `parameters`.
 pub fn tasks_table<'a>(
@@ -23,14 +26,36 @@ pub fn tasks_table<'a>(
     }
     table = table
         .text("state", |(task, _)| task.outcome.state.to_string())
-        .text("time", |(task, _)| task.latest.as_ref()?.seconds.map(precise_duration))
+        .text("time", |(task, _)| match task.progress() {
+            Some(progress) => Some(whole_seconds(progress.elapsed_seconds)),
+            None => task.latest.as_ref()?.seconds.map(precise_duration),
+        })
+        .text("last output", |(task, _)| {
+            let age = task.progress()?.output_age_seconds;
+            Some(age.map_or("none yet".to_owned(), |age| format!("{} ago", whole_seconds(age))))
+        })
         .text("job", |(task, _)| task.job.clone())
         .text("attempts", |(task, _)| (task.attempts > 1).then(|| task.attempts.to_string()));
     for name in metrics {
         table = table.text(name, |(task, _)| metric(task, name));
     }
-    table = table.note("note", |(task, _)| task.outcome.cause.as_ref().map(ToString::to_string));
+    table = table.note("note", |(task, _)| note(task));
     table.build().without_empty_columns().to_text()
+}
+
+fn note(task: &TaskStatus) -> Option<String> {
+    if let Some(seconds) = task.progress().and_then(|progress| progress.hung_seconds) {
+        return Some(format!("hangs, with no progress for {}", whole_seconds(seconds)));
+    }
+    let failure = task.failure().map(|failure| shortened(&failure.to_string(), MAX_FAILURE));
+    failure.or_else(|| task.outcome.cause.as_ref().map(ToString::to_string))
+}
+
+fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
 }
 
 /// Writes a task's metric with every digit that the program printed.
@@ -52,10 +77,7 @@ pub fn gpu_times_table(times: &[GpuTime]) -> String {
         .number("total", |time| precise_duration(time.seconds))
         .number("calls", |time| time.calls.to_string())
         .number("per call", |time| precise_duration(time.seconds / time.calls as f64))
-        .text("kernel or copy", |time| match time.name.char_indices().nth(MAX_KERNEL_NAME) {
-            Some((end, _)) => format!("{}...", &time.name[..end]),
-            None => time.name.clone(),
-        })
+        .text("kernel or copy", |time| shortened(&time.name, MAX_KERNEL_NAME))
         .build()
         .to_text()
 }

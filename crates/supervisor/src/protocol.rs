@@ -7,7 +7,8 @@ use jiff::Timestamp;
 use rankwise_model::finding::Finding;
 use rankwise_model::profile::Profile;
 use rankwise_model::run::Termination;
-use rankwise_model::telemetry::{GpuSummary, Quantity, Sample, TreeSummary};
+use rankwise_model::stacks::Stacks;
+use rankwise_model::telemetry::{GpuActivity, GpuSummary, Quantity, Sample, TreeSummary};
 use rankwise_telemetry::Limits;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +48,8 @@ pub(crate) enum SamplerRequest {
     GpuProgress,
     /// The profiles so far, which replace the earlier ones.
     Snapshot(Vec<Profile>),
+    /// Where the ranks were when they were told to stop, or were killed.
+    Stacks(Stacks),
     Finish(Termination, Vec<Profile>),
 }
 
@@ -55,6 +58,10 @@ pub enum SamplerMessage {
     /// The number and the sample of each GPU.
     Rows(Timestamp, Vec<(String, Sample)>),
     Finding(Finding),
+    /// The directory into which a profiled command is recorded.
+    Recording(OsString),
+    /// The states of the GPUs under a profiled command, whenever they have changed.
+    Gpus(Vec<GpuState>),
     /// The settings name a GPU that is not there, or the node's topology cannot be read.
     Refused(String),
     /// The state of a profiled command after its first minutes, so that it can be judged early.
@@ -71,4 +78,13 @@ pub struct Summary {
     /// The findings that were recorded but not sent, since the profiles may explain them better.
     pub withheld: Vec<Finding>,
     pub run_dir: Option<String>,
+}
+
+/// What the sampler has last seen of a GPU.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GpuState {
+    pub(crate) name: String,
+    /// The user's own processes on the GPU.
+    pub(crate) pids: Vec<u32>,
+    pub(crate) activity: GpuActivity,
 }

@@ -1,5 +1,6 @@
 //! Takes one rank of a job through the supervisor's steps, from its binding to its exit.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::sync::mpsc;
@@ -7,10 +8,13 @@ use std::thread;
 use std::time::Duration;
 
 use rankwise_linux::host_name;
+use rankwise_linux::oom::OomCounter;
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
+use rankwise_model::job::RankExit;
 use rankwise_model::run::{Entry, Termination};
 use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
+use rankwise_process::signals::TERMINATING;
 use rankwise_process::{SUPERVISOR_NAME, SignalForwarder, debug_log, set_process_name};
 use rankwise_record::{ATTEMPT_VARIABLE, AttemptFolder, Location, Writer};
 use rankwise_telemetry::Limits;
@@ -25,8 +29,9 @@ use crate::steps::environment::RankEnv;
 use crate::steps::mpi_check::{self, MpiWatcher};
 use crate::steps::output::FramedOutput;
 use crate::steps::pmi_relay::PmiRelay;
-use crate::steps::profiling::ProfileSettings;
+use crate::steps::profiling::{ProfileSettings, Profiling};
 use crate::steps::sampling::{Isolation, Sampling};
+use crate::steps::stacks::HangPrinter;
 use crate::steps::tool::RankTool;
 use crate::steps::{background, checkpoint_signal, container, torch};
 
@@ -35,6 +40,7 @@ use crate::steps::{background, checkpoint_signal, container, torch};
 pub struct Printer {
     pub finding: fn(&Finding),
     pub error: fn(&Error),
+    pub hang: HangPrinter,
     /// Judges a rank that has run for some minutes, and prints the findings.
     pub interim_findings: fn(Summary),
 }
@@ -59,7 +65,7 @@ pub unsafe fn run_rank(
     }
     let context = LaunchContext::own()?;
     let identity = RankIdentity::detect(&context, RankOverrides::default())?;
-    let supervisor = Supervisor { spec, identity, folder, print };
+    let supervisor = Supervisor { spec, identity, folder, print, writer: RefCell::default() };
 
     if let Some(bind) = bind {
         // SAFETY: the caller guarantees that there is only one thread.
@@ -84,6 +90,8 @@ struct Supervisor<'a> {
     identity: RankIdentity,
     folder: AttemptFolder,
     print: Printer,
+    /// The supervisor's own entries. Most ranks have none, and so no file.
+    writer: RefCell<Option<Writer>>,
 }
 
 /// A rank's sampling, and a channel that gets a message when the summary has come.
@@ -115,11 +123,13 @@ impl Supervisor<'_> {
         let mut command = container::command(spec, &env, &full_argv)?;
 
         // The relay is dropped after the output, which must reach the launcher before an abort does.
-        let (_pmi_relay, _output);
+        let mut pmi_relay = None;
+        let _output;
         if let Some(chunk_size) = spec.launcher_chunk_size {
-            _pmi_relay = PmiRelay::insert()?;
+            pmi_relay = PmiRelay::insert()?;
             _output = FramedOutput::attach(&mut command, identity.rank, chunk_size)?;
         }
+        let oom_counter = OomCounter::start();
         let program = command.get_program().to_owned();
         let mut forwarder = SignalForwarder::start_as_subreaper(command)
             .map_err(|error| Error::CannotRun(program, error))?;
@@ -131,11 +141,16 @@ impl Supervisor<'_> {
         }
 
         let mpi_watcher = (identity.rank == 0).then(|| MpiWatcher::start(forwarder.command_pid()));
-        let termination = match spec.notice {
-            Some(signal) => checkpoint_signal::wait(&mut forwarder, signal, folder)?,
-            None => forwarder.wait(SignalForwarder::forward)?,
-        };
+        let profiling = sampling.iter().flatten().find_map(|(it, _)| it.profiling.clone());
+        if let Some((relay, profiling)) = pmi_relay.as_ref().zip(profiling.clone()) {
+            relay.save_stack_on_abort(profiling);
+        }
+        let termination = self.wait_for_command(&mut forwarder, profiling.as_deref())?;
         log::debug!("the command has ended: {termination:?}");
+        // This comes first, since the launcher may kill the supervisor once any rank has failed.
+        if !termination.is_clean() && !forwarder.has_had_terminating_signal() {
+            self.record_exit(termination, oom_counter.is_some_and(|it| it.has_new_kill()), None);
+        }
         let mut findings = Vec::from_iter(mpi_watcher.and_then(MpiWatcher::finish));
         if let Some(sampling) = sampling {
             self.finish_sampling(sampling, termination, &mut forwarder);
@@ -153,6 +168,23 @@ impl Supervisor<'_> {
             tool.export(spec, &env)?;
         }
         self.record(findings, termination)
+    }
+
+    fn wait_for_command(
+        &self,
+        forwarder: &mut SignalForwarder,
+        profiling: Option<&Profiling>,
+    ) -> Result<Termination> {
+        let save_stacks = || profiling.into_iter().for_each(Profiling::save_stacks);
+        if let Some(signal) = self.spec.notice {
+            return checkpoint_signal::wait(forwarder, signal, &self.folder, &save_stacks);
+        }
+        Ok(forwarder.wait(|forwarder, signal| {
+            if TERMINATING.contains(&signal) {
+                save_stacks();
+            }
+            forwarder.forward(signal);
+        })?)
     }
 
     fn start_sampling(
@@ -184,8 +216,10 @@ impl Supervisor<'_> {
             ControlFlow::Continue(())
         };
         let isolation = if self.spec.detaches { Isolation::Threads } else { Isolation::Process };
-        let profile =
-            self.spec.is_profiled.then(|| ProfileSettings::from_env(self.identity.rank, &env.all));
+        let profile = self
+            .spec
+            .is_profiled
+            .then(|| ProfileSettings::new(&self.identity, &env.all, print.hang));
         let sampling =
             Sampling::of_command(forwarder, isolation, settings, profile.transpose()?, on_message);
         Ok((sampling.map_err(|error| error.to_string())?, summary))
@@ -242,35 +276,63 @@ impl Supervisor<'_> {
                 .record(vec![finding], Termination::exited(1))
                 .unwrap_or_else(|error| self.fail(&error));
         }
+        let termination = Termination::exited(error.exit_status());
         if is_first_in_attempt(&self.folder, error.to_string()) {
             (self.print.error)(error);
+            self.record_exit(termination, false, Some(error));
         } else {
             thread::sleep(TIME_TO_PRINT);
         }
-        Termination::exited(error.exit_status())
+        termination
     }
 
     fn subject(&self) -> Subject {
         [Entity::Host(host_name()), Entity::Ranks(vec![self.identity.rank])].into()
     }
 
+    fn record_exit(&self, termination: Termination, saw_oom_kill: bool, error: Option<&Error>) {
+        if self.spec.is_launcher {
+            return;
+        }
+        let start_error = error.map(ToString::to_string);
+        let exit = RankExit {
+            rank: self.identity.rank,
+            host: host_name(),
+            termination,
+            saw_oom_kill,
+            start_error,
+        };
+        if let Err(error) = self.append([Entry::Exit(exit)], termination) {
+            log::debug!("the rank's exit was not recorded: {error}");
+        }
+    }
+
+    fn append(&self, entries: impl IntoIterator<Item = Entry>, end: Termination) -> Result<()> {
+        let mut writer = self.writer.borrow_mut();
+        let writer = match &mut *writer {
+            Some(writer) => writer,
+            none => {
+                let location = Location::Attempt(self.folder.path().to_owned());
+                let header = rankwise_record::recorder::header(Vec::new(), None);
+                none.insert(Writer::create(&location, &header, &host_name())?)
+            }
+        };
+        for entry in entries.into_iter().chain([Entry::End(end)]) {
+            writer.append(&entry)?;
+        }
+        Ok(())
+    }
+
     /// Prints and records `findings`. An error among them fails the task. The rank's own status stays
     /// as it is, since a launcher would answer a failure by killing the other ranks' background work.
     fn record(&self, findings: Vec<Finding>, termination: Termination) -> Result<Termination> {
-        if findings.is_empty() {
-            return Ok(termination);
-        }
         let mut has_printed_all = true;
         for finding in &findings {
             has_printed_all &= self.print_once(finding);
         }
-        let location = Location::Attempt(self.folder.path().to_owned());
-        let header = rankwise_record::recorder::header(Vec::new(), None);
-        let mut writer = Writer::create(&location, &header, &host_name())?;
-        for finding in findings {
-            writer.append(&Entry::Finding(finding))?;
+        if !findings.is_empty() {
+            self.append(findings.into_iter().map(Entry::Finding), termination)?;
         }
-        writer.append(&Entry::End(termination))?;
         if !has_printed_all && !termination.is_clean() {
             thread::sleep(TIME_TO_PRINT);
         }

@@ -12,8 +12,14 @@ use serde::{Deserialize, Serialize};
 /// The subcommand under which the binary must call [`run_rank`](crate::run_rank).
 pub const RANK_COMMAND: &str = "job-rank";
 
-/// Python buffers what it prints into a pipe, and loses that when it is killed.
-pub const DEFAULT_VARIABLES: [(&str, &str); 1] = [("PYTHONUNBUFFERED", "1")];
+/// The variables that a command gets unless it has them already.
+pub const DEFAULT_VARIABLES: [(&str, &str); 3] = [
+    // Python buffers what it prints into a pipe, and loses that when it is killed.
+    ("PYTHONUNBUFFERED", "1"),
+    // Without these two, neither a fatal signal in Python nor Open MPI's abort tells its line.
+    ("PYTHONFAULTHANDLER", "1"),
+    ("OMPI_MCA_opal_abort_print_stack", "1"),
+];
 
 /// A variable whose name has this prefix holds the unexpanded value of a variable of `[env]`.
 pub const UNEXPANDED_PREFIX: &str = "RANKWISE_UNEXPANDED_";
@@ -38,6 +44,9 @@ pub struct RankSpec {
     pub is_watched: bool,
     #[serde(default)]
     pub is_profiled: bool,
+    /// The command is the user's own launcher, whose ranks have supervisors of their own.
+    #[serde(default)]
+    pub is_launcher: bool,
     /// If the ranks' output shares one launcher's streams, how many bytes the launcher forwards uncut.
     pub launcher_chunk_size: Option<usize>,
     /// The supervisor must leave the process tree that the scheduler signals.

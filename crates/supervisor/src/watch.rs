@@ -38,7 +38,13 @@ impl Watch {
         if sampling.is_err() {
             forwarder.start_sentinel();
         }
-        let termination = forwarder.wait(SignalForwarder::forward)?;
+        let profiling = sampling.as_ref().ok().and_then(|sampling| sampling.profiling.as_ref());
+        let termination = forwarder.wait(|forwarder, signal| {
+            if let Some(profiling) = profiling.filter(|_| TERMINATING.contains(&signal)) {
+                profiling.save_stacks();
+            }
+            forwarder.forward(signal);
+        })?;
         if let Ok(sampling) = sampling {
             sampling.finish(termination, || forwarder.has_new_terminating_signal());
         }

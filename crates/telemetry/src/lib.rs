@@ -4,6 +4,7 @@
 //! is done with their samples is pure and takes constant memory: [`Series`] downsamples them, and
 //! [`Health`] judges them.
 
+mod activity;
 mod amd;
 mod clock;
 mod discovery;
@@ -17,6 +18,7 @@ mod sensor;
 mod sensor_thread;
 mod series;
 
+pub use activity::gpu_activity;
 pub use clock::SampleClock;
 pub use discovery::{open_sensor, topology_with_all_gpus};
 pub use downsampler::Downsampler;

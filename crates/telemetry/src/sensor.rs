@@ -10,7 +10,7 @@ use rankwise_model::telemetry::{GpuFacts, Sample};
 pub type Quantities = BTreeSet<Quantity>;
 
 /// The quantities that the health rules, the summary and the record need.
-pub const DEFAULT_QUANTITIES: [Quantity; 28] = [
+pub const DEFAULT_QUANTITIES: [Quantity; 29] = [
     PowerW,
     EnergyJ,
     TemperatureC,
@@ -24,6 +24,7 @@ pub const DEFAULT_QUANTITIES: [Quantity; 28] = [
     SmActivePct,
     TensorActivePct,
     Fp32ActivePct,
+    Fp64ActivePct,
     DramActivePct,
     ClockMhz,
     MemoryClockMhz,

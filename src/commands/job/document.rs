@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use rankwise_exec::{JobRun, JobStatus};
 use rankwise_model::finding::Finding;
-use rankwise_model::job::{CodeVersion, Scratch, TaskOutcome, TaskStatus, ToolResult};
+use rankwise_model::job::{CodeVersion, Failure, Scratch, TaskOutcome, TaskStatus, ToolResult};
 use serde::{Serialize, Serializer};
 
 #[derive(Serialize)]
@@ -25,11 +25,16 @@ struct Task<'a> {
     repeat: u32,
     #[serde(flatten)]
     outcome: &'a TaskOutcome,
+    failure: Option<&'a Failure>,
     attempts: u32,
     job: Option<&'a str>,
     hosts: &'a [String],
     started: Option<Timestamp>,
     seconds: Option<f64>,
+    /// These three are null unless the task runs.
+    elapsed_seconds: Option<f64>,
+    output_age_seconds: Option<f64>,
+    hung_seconds: Option<f64>,
     /// The output folder. For a pending task, this and `log` are the paths that it will get.
     output: PathBuf,
     log: PathBuf,
@@ -67,11 +72,15 @@ fn serialize_tasks<'a, S: Serializer>(
             params: task.params.iter().map(|(name, value)| (*name, value.to_json())).collect(),
             repeat: task.repeat,
             outcome: &status.outcome,
+            failure: status.failure(),
             attempts: status.attempts,
             job: status.job.as_deref(),
             hosts: latest.map_or(&[], |latest| &latest.hosts),
             started: latest.and_then(|latest| latest.started),
             seconds: latest.and_then(|latest| latest.seconds),
+            elapsed_seconds: status.progress().map(|progress| progress.elapsed_seconds),
+            output_age_seconds: status.progress().and_then(|progress| progress.output_age_seconds),
+            hung_seconds: status.progress().and_then(|progress| progress.hung_seconds),
             output: folder.output(),
             log: folder.log(),
             code: latest.and_then(|latest| latest.code.as_deref()),

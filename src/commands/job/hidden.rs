@@ -34,7 +34,7 @@ fn open(directory: &Path) -> rankwise_exec::Result<JobRun> {
 /// Runs a batch job's task. The output goes to the scheduler's log, and the status is the job's.
 pub fn task(args: &TaskArgs) -> anyhow::Result<Exit> {
     let print_end = |attempt: &FinishedAttempt| {
-        output::note(describe_attempt(attempt));
+        output::note(describe_attempt(attempt, None));
         for Scratch { host, path } in &attempt.kept_scratch {
             output::note(format_args!("Its scratch directory was kept: {host}:{}", path.display()));
         }

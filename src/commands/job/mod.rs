@@ -4,7 +4,7 @@ pub mod cancel;
 mod document;
 pub mod hidden;
 pub mod init;
-mod logs;
+pub mod logs;
 mod progress;
 pub mod resume;
 pub mod run;

@@ -6,7 +6,7 @@ use indicatif::ProgressBar;
 use rankwise_analysis::{Diagnosis, TaskData, task_findings};
 use rankwise_exec::{FinishedAttempt, JobRun, JobStatus, LocalScheduler, RunEvent, Submission};
 use rankwise_model::finding::Code;
-use rankwise_model::job::{State, TaskList};
+use rankwise_model::job::{Failure, FailureKind, State, TaskList};
 use rankwise_record::{JobRecord, Samples};
 use rankwise_report::{profile_summary, watch_summary};
 
@@ -78,7 +78,10 @@ pub fn run_tasks(
         }
         RunEvent::Finished(attempt) => {
             if attempt.outcome.state != State::Succeeded {
-                bar.suspend(|| output::note(describe_attempt(&attempt)));
+                // A wrapper's summary ends with the failure, unless that is a bare exit status.
+                let is_in_summary = |it: &&Failure| is_wrapper && it.kind != FailureKind::Exit;
+                let failure = attempt.failure.as_ref().filter(|it| !is_in_summary(it));
+                bar.suspend(|| output::note(describe_attempt(&attempt, failure)));
                 has_failure |= !attempt.is_continued;
             }
             if let Some(error) = &attempt.echo_error {
@@ -116,7 +119,9 @@ pub fn run_tasks(
 }
 
 /// The findings that rankwise makes about an attempt. The ranks have printed all others themselves.
-const ATTEMPT_FINDINGS: [Code; 7] = [
+const ATTEMPT_FINDINGS: [Code; 9] = [
+    Code::FailedTask,
+    Code::NotRequeued,
     Code::MissingMetric,
     Code::NameClash,
     Code::ScratchKept,

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankwise_analysis::task_findings;
 use rankwise_exec::{FinishedAttempt, JobRun, JobStatus};
 use rankwise_jobs::Job;
-use rankwise_model::job::{State, TaskStatus};
+use rankwise_model::job::{Failure, State, TaskStatus};
 use rankwise_report::{gpu_times_table, state_counts, tasks_table};
 
 use super::document::Document;
@@ -83,9 +83,12 @@ pub fn tool_results(run: &JobRun, tasks: &[TaskStatus]) -> String {
     format!("{times}{}; the reports are in {}\n", result.summary, reports.display())
 }
 
-/// Returns one line on how an attempt has ended.
-pub fn describe_attempt(attempt: &FinishedAttempt) -> String {
-    let outcome = attempt.outcome.to_string();
+/// Returns one line on how an attempt has ended. `failure` stands for its exit status.
+pub fn describe_attempt(attempt: &FinishedAttempt, failure: Option<&Failure>) -> String {
+    let outcome = match failure {
+        Some(failure) => format!("{}: {failure}", attempt.outcome.state),
+        None => attempt.outcome.to_string(),
+    };
     let next = if attempt.is_continued { " It gets another attempt." } else { "" };
     format!(
         "Task {} {}.{next} Its log is {}",

@@ -5,14 +5,14 @@ use rankwise_exec::{JobRun, JobStatus, wait_for_tasks};
 use super::logs::{self, Selection};
 use super::progress::{progress_bar, status_updater};
 use super::show::{Format, exit_of, show};
-use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, RunFlags};
+use crate::exit::Exit;
+use crate::flags::{JsonFlag, RunFlags, task_range};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   rankwise status
   rankwise status --wait --json
-  rankwise status 20261231T064005Z --task 7 --log")]
+  rankwise status 20261231T064005Z --task 7")]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(short, long)]
     wait: bool,
 
-    /// Print the tasks' logs
+    /// Print the tasks' logs, as rankwise logs does
     #[arg(short, long, conflicts_with = "json")]
     log: bool,
 
@@ -48,20 +48,9 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let record = if args.wait { args.run.record_to_follow()? } else { args.run.record()? };
     let run = JobRun::open(record)?;
-    let count = run.job.task_count() as usize;
-    let chosen = match args.task {
-        Some(index) if index >= count => {
-            let last = count - 1;
-            return Err(BadInput(format!(
-                "there is no task {index}; the job has the tasks 0 to {last}"
-            ))
-            .into());
-        }
-        Some(index) => index..index + 1,
-        None => 0..count,
-    };
+    let chosen = task_range(&run, args.task)?;
     let status = if args.wait {
-        let bar = progress_bar(count);
+        let bar = progress_bar(run.job.task_count() as usize);
         let wanted = chosen.start as u32..chosen.end as u32;
         let status = wait_for_tasks(&run, wanted, status_updater(&bar))?;
         bar.finish_and_clear();
@@ -71,7 +60,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     };
     let tasks = &status.tasks[chosen];
     if args.log {
-        logs::print(&run, tasks, Selection { rank: args.rank, attempt: args.attempt })?;
+        logs::print(
+            &run,
+            tasks,
+            Selection { rank: args.rank, attempt: args.attempt, ..Selection::default() },
+        )?;
     } else if args.all && !args.json.is_set() {
         show(&status, tasks, Format::FullTable)?;
     } else {

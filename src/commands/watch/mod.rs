@@ -14,7 +14,7 @@ use rankwise_placement::{LaunchContext, RankIdentity};
 use rankwise_supervisor::{ProfileSettings, SamplerSettings, Watch};
 use rankwise_telemetry::Limits;
 use summary::Launch;
-pub use summary::print_interim;
+pub use summary::{print_hang, print_interim};
 
 use crate::exit::{BadInput, Exit};
 use crate::output;
@@ -24,7 +24,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let context = LaunchContext::own()?;
     let identity = RankIdentity::detect_or_alone(&context)?;
     let launch = Launch { rank: identity.rank, size: identity.size(&context.env) };
-    let profile = (!args.no_profile).then(|| ProfileSettings::from_env(launch.rank, &context.env));
+    let profile =
+        (!args.no_profile).then(|| ProfileSettings::new(&identity, &context.env, print_hang));
     let profile = profile.transpose().map_err(BadInput)?;
     let settings = SamplerSettings {
         interval: args.interval,

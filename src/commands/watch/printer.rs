@@ -8,7 +8,9 @@ use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
 use rankwise_formats::Dmon;
 use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_record::StackFiles;
 use rankwise_report::{profile_json, profile_line, profile_summary, watch_summary};
+use rankwise_stacks::hang_findings;
 use rankwise_supervisor::{SamplerMessage, Summary};
 use serde_json::json;
 
@@ -77,6 +79,8 @@ impl Printer {
                 }
             }
             SamplerMessage::Finding(finding) => self.print_finding(finding),
+            // The supervisor has taken these for itself.
+            SamplerMessage::Recording(_) | SamplerMessage::Gpus(_) => {}
             SamplerMessage::Interim(summary) => print_interim(&summary),
             SamplerMessage::Refused(cause) if self.has_command => {
                 output::note(format_args!("warning: {cause}"))
@@ -105,6 +109,11 @@ impl Printer {
         findings.retain(|finding| finding.code != Code::NotProfiled || self.launch.rank == 0);
         for finding in whole.iter().flat_map(|it| it.findings.clone()).chain(findings) {
             self.print_finding(finding);
+        }
+        // The node that has found a hang has printed it already.
+        let hangs = run_dir.iter().flat_map(|run| StackFiles::of(run.as_ref()).hangs());
+        if self.format == Format::Json && self.has_command && self.launch.rank == 0 {
+            self.findings.extend(hang_findings(hangs.collect(), false));
         }
         let profile = match (&whole, &own.ranks[..]) {
             (None, [rank]) if !self.launch.is_alone() => profile_line(rank),

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use rankwise_analysis::{Diagnosis, TaskData, load};
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::run::Entry;
+use rankwise_model::stacks::Hang;
+use rankwise_stacks::hang_finding;
 use rankwise_supervisor::Summary;
 
 use crate::output;
@@ -52,6 +54,10 @@ pub fn print_interim(summary: &Summary) {
             output::note(finding);
         }
     }
+}
+
+pub fn print_hang(hang: &Hang) {
+    output::note(hang_finding(hang));
 }
 
 /// Lets the first rank judge all ranks together. Of the findings, it keeps those that compare ranks.

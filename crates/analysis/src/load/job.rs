@@ -75,6 +75,7 @@ impl TaskReader<'_> {
         summary.code_version = self.code_versions.number_of(status.index);
         summary.ranks = Some(task.resources().rank_count());
         summary.outcome = status.outcome.clone();
+        summary.failure = status.failure().cloned();
         summary.factors.configuration.include(self.configuration.clone());
         if !self.keeps_data {
             summary.data = None;

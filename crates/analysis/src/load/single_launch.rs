@@ -6,7 +6,8 @@ use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{Cause, TaskOutcome};
 use rankwise_model::run::{Header, Termination};
 use rankwise_process::signals;
-use rankwise_record::Samples;
+use rankwise_record::{Samples, StackFiles};
+use rankwise_stacks::hang_findings;
 
 use super::{configuration, entries};
 use crate::task::{MetricValue, TaskSummary};
@@ -17,6 +18,8 @@ pub(super) fn read(directory: &Path, header: &Header) -> TaskSummary {
     let mut task = TaskSummary::new(data);
     task.folder = Some(directory.to_owned());
     task.factors.configuration.include(configuration::of_single_launch(header));
+    let hangs = StackFiles::of(directory).hangs();
+    task.findings.extend(hang_findings(hangs, termination.is_some_and(Termination::is_clean)));
     let cut_off = |message: &str| {
         let advice = "The report has only what was recorded up to that point.";
         Finding::new(Severity::Warning, Code::CutOff, Entity::ThisRun, message, advice)

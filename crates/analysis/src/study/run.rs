@@ -8,6 +8,7 @@ use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::State;
 
+use crate::failures::{FailedTask, failure_findings};
 use crate::secrets::Secrets;
 use crate::task::{MetricValue, TaskSummary};
 
@@ -41,9 +42,16 @@ impl RunData {
         let mut findings = self.findings.clone();
         findings.extend(self.unfinished());
         // A task that stands for one node has its failure in that node's verdict.
-        for task in
-            self.tasks.iter().filter(|it| it.has_failed() && it.params.get(NODE_NAME).is_none())
-        {
+        let failed =
+            self.tasks.iter().filter(|it| it.has_failed() && it.params.get(NODE_NAME).is_none());
+        findings.extend(failure_findings(failed.clone().filter_map(|task| {
+            Some(FailedTask {
+                index: task.index?,
+                subject: task.subject(),
+                failure: task.failure.as_ref()?,
+            })
+        })));
+        for task in failed.filter(|task| task.failure.is_none()) {
             let mut advice = "It is left out of the results.".to_owned();
             if let Some(log) = task.log_advice() {
                 advice += &format!(" {log}");

@@ -87,6 +87,7 @@ impl TaskData {
                 }
             }
             Entry::Profile(profile) => self.profile.add(*profile),
+            Entry::Stacks(_) | Entry::Exit(_) => {}
             Entry::Finding(finding) => self.findings.push(finding),
             Entry::End(end) => {
                 self.termination = Some(self.termination.map_or(end, |earlier| earlier.with(end)));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rankwise_formats::residual_findings;
 use rankwise_model::check::NodeCheck;
 use rankwise_model::finding::{Entity, Finding, Subject};
-use rankwise_model::job::{State, TaskOutcome};
+use rankwise_model::job::{Failure, State, TaskOutcome};
 
 use super::data::TaskData;
 use super::factors::Factors;
@@ -30,6 +30,7 @@ pub struct TaskSummary {
     pub ranks: Option<u32>,
     /// How the task ended. Its values count only if it succeeded.
     pub outcome: TaskOutcome,
+    pub failure: Option<Failure>,
     pub values: Vec<MetricValue>,
     pub findings: Vec<Finding>,
     pub diagnosis: Diagnosis,
@@ -57,6 +58,7 @@ impl TaskSummary {
             code_version: None,
             ranks: (ranks > 0).then_some(ranks),
             outcome: State::Succeeded.into(),
+            failure: None,
             values,
             diagnosis,
             factors: RankFactors::new(&data).of_task(),
@@ -85,6 +87,6 @@ impl TaskSummary {
 
     /// Returns the advice that leads to the task's log, if it belongs to a job.
     pub(crate) fn log_advice(&self) -> Option<String> {
-        Some(format!("Run rankwise status --task {} --log to see its output.", self.index?))
+        Some(format!("To see the output, run: rankwise logs --task {}", self.index?))
     }
 }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use itertools::Itertools;
 use rankwise_jobs::Job;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::job::{Attempt, AttemptSummary, CodeDifference, CodeVersion, State};
+use rankwise_model::job::{
+    Attempt, AttemptSummary, Batch, Cause, CodeDifference, CodeVersion, State,
+};
 
 /// Returns whether the task's next attempt resumes the work of the earlier ones. A job that has a
 /// checkpoint signal and no `{checkpoint}` is assumed to save its work somewhere else.
@@ -69,6 +71,26 @@ fn attempts_left_out(job: &Job, attempts: &[Attempt], first: usize) -> Option<Fi
     Some(Finding::new(Severity::Info, Code::AttemptsLeftOut, subject, message, advice))
 }
 
+/// Says why a pending task waits, if it has run in `batch` or in the batches that this one continues.
+pub(crate) fn requeued(
+    job: &Job,
+    batch: &Batch,
+    attempts: &[Attempt],
+    queued: Option<&Cause>,
+) -> Option<Cause> {
+    let in_batch = attempts.iter().filter(|attempt| attempt.is_in_or_after(batch)).count() as u32;
+    let attempt = batch.header.used_attempts + in_batch + 1;
+    let last = attempts.last().filter(|_| attempt > 1)?;
+    let recorded =
+        last.end.as_ref().or(last.exit.as_ref()).and_then(|end| end.outcome.cause.clone());
+    Some(Cause::Requeued {
+        after: recorded.unwrap_or(Cause::JobVanished).into(),
+        attempt,
+        allowed: Some(job.attempts()).filter(|&allowed| attempt <= allowed),
+        scheduler_reason: queued.map(ToString::to_string),
+    })
+}
+
 /// Keeps each code version once, since most of a large sweep's tasks ran the same code.
 #[derive(Default)]
 pub(crate) struct SharedVersions(Mutex<HashSet<Arc<CodeVersion>>>);
@@ -106,5 +128,7 @@ pub(crate) fn summarize(
         metrics: if end.is_some() { metrics.into_iter().collect() } else { Vec::new() },
         tool_result,
         findings: lost_work.chain(code_changed).chain(left_out).chain(findings).collect(),
+        failure: None,
+        progress: None,
     })
 }

@@ -8,6 +8,7 @@ use rankwise_jobs::scheduler::{self, Queue};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{Batch, Cause, JobOverrides, State, TaskList, TaskStatus};
 
+use super::diagnosis::add_diagnosis;
 use super::history::{self, SharedVersions};
 use super::owner;
 use super::task_state::{Holder, is_settled, task_state};
@@ -217,8 +218,17 @@ fn read_attempts(
         }
     }
     task.latest = None;
-    if latest.is_some() && task.outcome.state != State::Pending {
+    if task.outcome.state == State::Pending {
+        let queued = task.outcome.cause.take();
+        task.outcome.cause =
+            history::requeued(&run.job, batch, &attempts, queued.as_ref()).or(queued);
+    } else if let Some(latest) = latest {
+        let is_running = task.outcome.state == State::Running && latest.end.is_none();
         task.latest = history::summarize(&run.job, attempts, versions).map(Box::new);
+        if let Some(summary) = &mut task.latest {
+            let folder = run.record.attempt(task.index, task.attempts);
+            add_diagnosis(summary, &folder, task.outcome.state, is_running);
+        }
     }
     Ok(is_settled)
 }

@@ -14,6 +14,14 @@ pub(super) fn check(job: &Job, layers: Layers) -> Result<()> {
     {
         tool::check_options(tool, &job.tool_options).map_err(|why| key.error(why))?;
     }
+    if !job.is_profiled()
+        && let Some((key, _)) = layers.last("hang-timeout", |keys| &keys.hang_timeout)
+    {
+        return Err(key.error(
+            "hangs are found in the profiler's samples, which a job with watch = false, profile = \
+             false or a tool does not have. Remove one or the other.",
+        ));
+    }
     if job.checkpoint_signal.is_some() {
         check_checkpoint_signal(job, layers)?;
     }

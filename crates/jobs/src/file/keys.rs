@@ -63,8 +63,11 @@ pub struct JobFile {
     /// The time between the checkpoint signal and the stop, such as "5m".
     #[schemars(with = "Option<String>")]
     pub notice: Option<TimeLimit>,
-    /// The number of times that a task may start, if it runs out of time or is preempted.
+    /// The number of times that a task may start, if it runs out of time, hangs or is preempted.
     pub attempts: Option<NonZeroU32>,
+    /// A task that has hung for this long, such as "10m", is ended. Default: it is only reported.
+    #[schemars(with = "Option<String>")]
+    pub hang_timeout: Option<TimeLimit>,
     /// The time to wait for processes that the command leaves running, such as "1h". Use "kill" for
     /// monitors.
     #[schemars(with = "Option<String>")]

@@ -99,6 +99,7 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         launcher_options: resolver.options("launcher-options", |keys| &keys.launcher_options)?,
         scaling: layers.value(|keys| &keys.scaling),
         checkpoint_signal: resolver.checkpoint_signal(),
+        hang_timeout: layers.value(|keys| &keys.hang_timeout),
         background: layers.value(|keys| &keys.background),
         tool: layers.value(|keys| &keys.tool),
         tool_options: resolver.options("tool-options", |keys| &keys.tool_options)?,

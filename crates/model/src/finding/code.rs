@@ -110,6 +110,7 @@ pub enum Code {
     CommunicationBound,
     SlowStartup,
     NotProfiled,
+    Hang,
 }
 
 /// The name of a code that this release does not know.

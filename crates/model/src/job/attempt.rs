@@ -30,6 +30,8 @@ pub enum AttemptEvent {
     Ended(AttemptEnd),
     /// Another attempt will follow automatically.
     Continued,
+    /// The ranks were hung when the attempt was stopped.
+    Hung,
     Metric(String, f64),
     #[serde(rename = "inspection")]
     ToolResult(ToolResult),
@@ -109,6 +111,7 @@ pub struct Attempt {
     pub exit: Option<AttemptEnd>,
     pub end: Option<AttemptEnd>,
     pub is_continued: bool,
+    pub was_hung: bool,
     pub metrics: BTreeMap<String, f64>,
     pub tool_result: Option<ToolResult>,
     pub findings: Vec<Finding>,
@@ -139,6 +142,7 @@ impl Attempt {
             AttemptEvent::Exited(exit) => self.exit = Some(exit),
             AttemptEvent::Ended(end) => self.end = Some(end),
             AttemptEvent::Continued => self.is_continued = true,
+            AttemptEvent::Hung => self.was_hung = true,
             AttemptEvent::ToolResult(tool_result) => self.tool_result = Some(tool_result),
             AttemptEvent::Metric(name, value) => drop(self.metrics.insert(name, value)),
             AttemptEvent::Finding(finding) => self.findings.push(finding),

@@ -3,6 +3,7 @@
 mod attempt;
 mod batch;
 mod code_version;
+mod failure;
 mod outcome;
 mod status;
 mod tool;
@@ -17,7 +18,8 @@ pub use batch::{
     SchedulerKind, TaskList, TaskShape,
 };
 pub use code_version::{CodeDifference, CodeVersion, own_outputs};
+pub use failure::{Failure, FailureKind, RankExit};
 pub use outcome::{Cause, State, TaskOutcome};
-pub use status::{AttemptSummary, TaskStatus};
+pub use status::{AttemptSummary, Progress, TaskStatus};
 pub use tool::{GpuTime, Tool, ToolResult, ToolVerdict};
 pub use units::{Memory, TimeLimit, parse_clock_time};

@@ -103,6 +103,8 @@ pub enum Cause {
         saves_output: bool,
     },
     JobTimeLimit(SchedulerKind),
+    /// No rank has made progress for as long as `hang-timeout` allows.
+    HangTimeout(Duration),
 
     // Cancelled
     CancelCommand,
@@ -129,6 +131,15 @@ pub enum Cause {
     // Pending
     /// The scheduler gives this reason for keeping the job in its queue.
     Queued(String),
+    /// The task waits for a further attempt.
+    Requeued {
+        /// Why the last attempt has ended.
+        after: Box<Cause>,
+        attempt: u32,
+        /// The number of attempts that the job allows, unless the scheduler has granted more.
+        allowed: Option<u32>,
+        scheduler_reason: Option<String>,
+    },
 
     /// A cause that was read from a record, which has the state beside it.
     Recorded(String),
@@ -153,7 +164,8 @@ impl Cause {
             | Self::JobTimeLimitNotice
             | Self::JobTimeLimitNear
             | Self::StoppedBeforeJobTimeLimit { .. }
-            | Self::JobTimeLimit(_) => State::TimedOut,
+            | Self::JobTimeLimit(_)
+            | Self::HangTimeout(_) => State::TimedOut,
             Self::CancelCommand
             | Self::Interrupted(_)
             | Self::ExternalSignal(_)
@@ -168,12 +180,12 @@ impl Cause {
             | Self::JobVanishedBeforeStart
             | Self::JobVanished
             | Self::CopyInterrupted => State::Lost,
-            Self::Queued(_) => State::Pending,
+            Self::Queued(_) | Self::Requeued { .. } => State::Pending,
         }
     }
 
-    /// Returns whether the task should go on in another attempt, which holds only for a time limit
-    /// and for preemption.
+    /// Returns whether the task should go on in another attempt, which holds only for a time limit,
+    /// a hang and preemption.
     pub fn deserves_another_attempt(&self) -> bool {
         self.state() == State::TimedOut || *self == Self::Preempted
     }
@@ -204,7 +216,7 @@ impl fmt::Display for Cause {
                 write!(f, "the end of the task could not be recorded: {error}")
             }
             Self::JobEndedBeforeStart => {
-                write!(f, "the job ended before it started the task; see rankwise status --log")
+                write!(f, "the job ended before it started the task; see rankwise logs")
             }
             Self::TimeLimit(limit) => {
                 write!(f, "the task reached its time limit of {:#}", whole_seconds(limit))
@@ -226,6 +238,16 @@ impl fmt::Display for Cause {
             ),
             Self::JobTimeLimit(scheduler) => {
                 write!(f, "{scheduler} ended the job at its time limit")
+            }
+            Self::HangTimeout(limit) => write!(
+                f,
+                "the task hung, and was ended by its hang-timeout of {:#}",
+                whole_seconds(limit)
+            ),
+            Self::Requeued { after, attempt, allowed, scheduler_reason } => {
+                let of = allowed.map(|count| format!(" of {count}")).unwrap_or_default();
+                let reason = scheduler_reason.as_ref().map(|reason| format!(" ({reason})"));
+                write!(f, "{after}, attempt {attempt}{of} is queued{}", reason.unwrap_or_default())
             }
             Self::CancelCommand => write!(f, "the run was stopped with rankwise cancel"),
             Self::Interrupted(signal) => write!(f, "rankwise was stopped by {signal}"),

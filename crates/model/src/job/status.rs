@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::attempt::Scratch;
 use super::code_version::CodeVersion;
+use super::failure::Failure;
 use super::outcome::TaskOutcome;
 use super::tool::ToolResult;
 use crate::finding::Finding;
@@ -30,6 +31,14 @@ impl TaskStatus {
         let is_to_come = self.latest.is_none() && !self.outcome.state.is_final();
         (self.attempts + u32::from(is_to_come)).max(1)
     }
+
+    pub fn failure(&self) -> Option<&Failure> {
+        self.latest.as_ref()?.failure.as_ref()
+    }
+
+    pub fn progress(&self) -> Option<Progress> {
+        self.latest.as_ref()?.progress
+    }
 }
 
 /// A task's latest attempt. The time and the metrics also cover the attempts that it resumed from.
@@ -42,4 +51,17 @@ pub struct AttemptSummary {
     pub metrics: Vec<(String, f64)>,
     pub tool_result: Option<ToolResult>,
     pub findings: Vec<Finding>,
+    pub failure: Option<Failure>,
+    /// This is present while the attempt runs.
+    pub progress: Option<Progress>,
+}
+
+/// How a running attempt is getting on. The times count back from the moment of reading.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Progress {
+    pub elapsed_seconds: f64,
+    /// The age of the last line in the log, unless the log is empty.
+    pub output_age_seconds: Option<f64>,
+    /// The time since any rank has made progress, if the task hangs.
+    pub hung_seconds: Option<f64>,
 }

@@ -39,6 +39,10 @@ impl Frame {
         !self.function.starts_with("0x") && self.function != "?"
     }
 
+    pub fn is_python(&self) -> bool {
+        self.file.ends_with(".py")
+    }
+
     /// Returns `train.py:48`, or the function if the line is unknown.
     pub fn location(&self) -> String {
         match self.line {
@@ -53,6 +57,13 @@ impl Frame {
     pub fn without_line(&self) -> Self {
         Self { line: None, ..self.clone() }
     }
+}
+
+/// Returns the innermost frame of the user's code, given the frames with the outermost first. If
+/// the user has written none of them, the installed application counts as the user's.
+pub fn innermost_user_frame<'a>(frames: impl IntoIterator<Item = &'a Frame>) -> Option<&'a Frame> {
+    let candidates = frames.into_iter().filter(|frame| frame.origin != Origin::Library);
+    candidates.max_by_key(|frame| (frame.origin, frame.is_named()))
 }
 
 /// Writes `solve (solver.f90:212)`, or `solve (app)` if the line is unknown.

@@ -7,7 +7,7 @@ mod stack;
 use std::collections::BTreeSet;
 
 pub use category::{Breakdown, Category};
-pub use frame::{Frame, Origin};
+pub use frame::{Frame, Origin, innermost_user_frame};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use stack::{Stack, StackTable, StackTime, ThreadRole};

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::category::{Category, to_milliseconds};
-use super::frame::{Frame, Origin};
+use super::frame::{Frame, Origin, innermost_user_frame};
 
 /// What a sampled thread was to its rank.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,11 +39,8 @@ impl<F> Stack<F> {
 }
 
 impl<'a> Stack<&'a Frame> {
-    /// Returns the innermost frame of the user's code. If the user has written none of the frames,
-    /// the installed application counts as the user's.
     pub fn place(&self) -> Option<&'a Frame> {
-        let candidates = self.frames.iter().filter(|frame| frame.origin != Origin::Library);
-        candidates.max_by_key(|frame| (frame.origin, frame.is_named())).copied()
+        innermost_user_frame(self.frames.iter().copied())
     }
 
     /// Leaves out more of the stack the higher `level` is. The category is never lost.

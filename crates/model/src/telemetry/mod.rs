@@ -3,5 +3,5 @@
 mod sample;
 mod summary;
 
-pub use sample::{MinMeanMax, Quantity, Sample, Source, Window, is_sampling_gap};
+pub use sample::{GpuActivity, MinMeanMax, Quantity, Sample, Source, Window, is_sampling_gap};
 pub use summary::{Conditions, GpuFacts, GpuSummary, GpuUser, TimeSeries, TreeSummary};

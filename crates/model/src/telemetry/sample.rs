@@ -26,6 +26,7 @@ pub enum Quantity {
     TensorActivePct,
     /// How active the SMs' own f32 units were, as opposed to their tensor cores.
     Fp32ActivePct,
+    Fp64ActivePct,
     DramActivePct,
     ClockMhz,
     MemoryClockMhz,
@@ -56,6 +57,16 @@ pub enum Quantity {
     Threads,
 }
 
+/// What a GPU did between two samples. The order says which of several GPUs counts for a rank.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GpuActivity {
+    Idle,
+    /// A kernel ran all the time, but it neither computed nor moved data.
+    Spinning,
+    Working,
+}
+
 impl Quantity {
     /// A summary keeps a time series of these quantities.
     pub const TRENDS: [Self; 6] = [
@@ -83,8 +94,8 @@ impl Quantity {
         let range = match self {
             // Activity counters can overshoot by a rounding error.
             BusyPct | MemoryBusyPct | EncoderPct | DecoderPct | JpegPct | OpticalFlowPct
-            | SmActivePct | TensorActivePct | Fp32ActivePct | DramActivePct | PowerViolationPct
-            | CpuLoadPct => 0.0..100.5,
+            | SmActivePct | TensorActivePct | Fp32ActivePct | Fp64ActivePct | DramActivePct
+            | PowerViolationPct | CpuLoadPct => 0.0..100.5,
             // Some versions of dmon print a percentage for the thermal violation.
             ThermalViolation => 0.0..100.5,
             PowerCap | ThermalSlowdown | HardwareSlowdown | PowerBrake | ClockSetting => 0.0..1.5,

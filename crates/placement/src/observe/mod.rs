@@ -11,5 +11,5 @@ mod this_rank;
 pub use findings::judge;
 pub use gather::gather;
 pub use observation::RankObservation;
-pub use running::{GpuUses, busiest_process, launch_and_rank, running_ranks};
+pub use running::{GpuUses, busiest_process, rank_identity, running_ranks};
 pub use this_rank::this_rank;

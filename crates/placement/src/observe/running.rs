@@ -38,10 +38,9 @@ pub fn running_ranks(topology: &Topology, uses: &GpuUses) -> Vec<Vec<RankObserva
     launches.into_values().collect()
 }
 
-/// Returns the id of the launch that `process` belongs to and its rank there, if it is a rank's.
-pub fn launch_and_rank(process: &Process) -> Option<(String, u32)> {
-    let identity = Candidate::new(process).filter(Candidate::is_rank)?.identity;
-    Some((identity.id, identity.rank))
+/// Returns which rank `process` belongs to, if it is a rank's.
+pub fn rank_identity(process: &Process) -> Option<RankIdentity> {
+    Some(Candidate::new(process).filter(Candidate::is_rank)?.identity)
 }
 
 /// Observes the one of a rank's `processes` that does its work.

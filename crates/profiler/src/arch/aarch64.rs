@@ -11,6 +11,9 @@ pub(crate) const PTHREAD_TID_OFFSET: u64 = 208;
 /// By the time that a thread stops, the result of its system call has replaced the first argument.
 /// A call that the stop cut short could not be made again, so threads are never stopped here.
 pub(crate) const CAN_RESTART_CALLS: bool = false;
+/// The kernel has to single-step a thread past a hardware breakpoint, so none is set here.
+pub(crate) const HAS_TRANSPARENT_BREAKPOINTS: bool = false;
+pub(crate) const SELECT_CALLS: [i64; 1] = [libc::SYS_pselect6];
 
 /// Any frame that is found through this value fails to unwind. With 0 the stack would end.
 const UNKNOWN: u64 = 1;

@@ -9,6 +9,9 @@ pub(crate) const PERF_REGISTERS: u64 = 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8;
 pub(crate) const PTHREAD_TID_OFFSET: u64 = 720;
 /// A stopped thread's registers still describe the system call that the stop has cut short.
 pub(crate) const CAN_RESTART_CALLS: bool = true;
+/// The processor itself resumes a thread at a hardware breakpoint.
+pub(crate) const HAS_TRANSPARENT_BREAKPOINTS: bool = true;
+pub(crate) const SELECT_CALLS: [i64; 2] = [libc::SYS_select, libc::SYS_pselect6];
 
 const SYSCALL_INSTRUCTION_BYTES: u64 = 2;
 /// Any frame that is found through this frame pointer fails to unwind. With 0 the stack would end.

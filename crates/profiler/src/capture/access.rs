@@ -7,6 +7,7 @@ use rankwise_linux::read_value;
 use rankwise_model::profile::Restriction;
 
 use super::perf::{PerfEvent, can_freeze_node};
+use super::return_watch::ReturnWatch;
 use super::tracee::Tracee;
 use crate::arch;
 
@@ -84,6 +85,15 @@ impl Access {
             Err(error) => log::debug!("thread {tid} gets no perf event: {error}"),
         }
         self.perf.note(event)
+    }
+
+    pub(crate) fn watch_return(&self, tid: u32, return_address: u64) -> Option<ReturnWatch> {
+        if self.is_perf_unsafe || !arch::HAS_TRANSPARENT_BREAKPOINTS {
+            return None;
+        }
+        ReturnWatch::arm(tid, return_address)
+            .inspect_err(|error| log::debug!("thread {tid} gets no breakpoint: {error}"))
+            .ok()
     }
 
     pub(crate) fn can_stop_threads(&self) -> bool {

@@ -71,6 +71,15 @@ pub(super) fn can_freeze_node(kernel_release: &str) -> bool {
     ["6.16.", "6.17."].iter().any(|series| kernel_release.starts_with(series))
 }
 
+pub(super) fn enable_for_one_sample(event: &impl AsRawFd) -> io::Result<()> {
+    // SAFETY: the request takes a number, and touches no memory.
+    check(unsafe { libc::ioctl(event.as_raw_fd(), REFRESH, 1) })
+}
+
+fn check(ioctl_result: libc::c_int) -> io::Result<()> {
+    if ioctl_result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
 impl PerfEvent {
     /// `sees_kernel` needs a `perf_event_paranoid` of 1 or less. Only the user's registers are read.
     pub(crate) fn open(pid: u32, tid: u32, sees_kernel: bool) -> io::Result<Self> {
@@ -100,7 +109,6 @@ impl PerfEvent {
         self.random_state = scramble(self.random_state);
         let delay_us = delays_us.start + self.random_state % (delays_us.end - delays_us.start);
         let period_ns = 1000 * delay_us;
-        let check = |result| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) };
         // SAFETY: the request reads one `u64`.
         check(unsafe { libc::ioctl(self.sampler.as_raw_fd(), SET_PERIOD, &raw const period_ns) })?;
         if !self.sees_kernel {
@@ -109,8 +117,7 @@ impl PerfEvent {
         if self.is_sample_owed {
             self.sampler.enable()?;
         } else {
-            // SAFETY: the request takes a number, and touches no memory.
-            check(unsafe { libc::ioctl(self.sampler.as_raw_fd(), REFRESH, 1) })?;
+            enable_for_one_sample(&self.sampler)?;
             self.is_sample_owed = true;
         }
         Ok(Duration::from_micros(delay_us))

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rankwise_linux::{Process, read_text};
 
 use super::descriptor::Descriptor;
-use crate::arch::Registers;
+use crate::arch::{Registers, SELECT_CALLS};
 
 /// A thread's line in `schedstat`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -38,8 +38,12 @@ pub(crate) enum Wait {
     Storage,
     /// The reader of its standard output or error.
     Output,
-    /// Data from a pipe, a socket or a terminal.
+    /// Data from a pipe or a socket.
     Data,
+    /// Its standard input, which is often the user.
+    Stdin,
+    /// Only the time.
+    Sleep,
     /// A lock or a condition variable.
     Futex,
     Child,
@@ -106,6 +110,7 @@ impl ThreadFiles {
             SYS_futex => Wait::Futex,
             SYS_wait4 | SYS_waitid => Wait::Child,
             SYS_read | SYS_readv | SYS_write | SYS_writev if is_file() => Wait::Storage,
+            SYS_read if first_argument == 0 => Wait::Stdin,
             SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg => Wait::Data,
             SYS_write | SYS_writev if [1, 2].contains(&first_argument) => Wait::Output,
             SYS_pread64 | SYS_pwrite64 | SYS_preadv | SYS_pwritev | SYS_preadv2 | SYS_pwritev2
@@ -113,7 +118,10 @@ impl ThreadFiles {
             | SYS_openat | SYS_close | SYS_ftruncate | SYS_fallocate | SYS_copy_file_range
             | SYS_statx | SYS_newfstatat | SYS_fstat | SYS_getdents64 | SYS_unlinkat
             | SYS_mkdirat | SYS_renameat2 => Wait::Storage,
-            SYS_clock_nanosleep | SYS_nanosleep | SYS_ioctl | SYS_clone | SYS_clone3 => Wait::Other,
+            SYS_clock_nanosleep | SYS_nanosleep => Wait::Sleep,
+            // Before 3.11, Python sleeps by waiting for no descriptor.
+            _ if first_argument == 0 && SELECT_CALLS.contains(&number) => Wait::Sleep,
+            SYS_ioctl | SYS_clone | SYS_clone3 => Wait::Other,
             // Each processor has further, older calls for files. Those sleep uninterruptibly.
             _ if self.sleeps_in_file_system() => Wait::Storage,
             _ => Wait::Other,

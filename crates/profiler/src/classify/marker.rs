@@ -30,11 +30,18 @@ pub(crate) enum Marker {
     Spawner,
     /// A caller waits for a pool of threads or processes that do its work.
     PoolWait,
+    /// Python's debugger has stopped the program.
+    Debugger,
     /// Nothing further out is of interest: this is libc's start, or Python's interpreter loop.
     Outermost,
 }
 
 impl Marker {
+    /// Returns whether the frame is a library's, which does one thing for its caller and returns.
+    pub(crate) fn is_call(self) -> bool {
+        matches!(self, Self::Call(_) | Self::Hint(_) | Self::Nccl | Self::JaxRuntime)
+    }
+
     pub(crate) fn is_gpu(self) -> bool {
         match self {
             Self::Call(category) | Self::Hint(category) => Category::GPU.contains(&category),

@@ -10,8 +10,10 @@ mod python_markers;
 
 pub(crate) use marker::{MarkedFrame, Marker};
 pub(crate) use native_markers::{JAX_GPU_PLUGIN, mpi_call, native_marker};
+pub use origin::origin_of_python_file;
 pub(crate) use origin::{
-    file_name, is_launcher, is_library_code, origin_of_binary, origin_of_python_file,
+    file_name, is_launcher, is_library_code, is_openmp_runtime, origin_of_binary,
+    starts_remote_processes,
 };
 pub(crate) use python_markers::python_marker;
 use rankwise_model::profile::{Category, Origin};
@@ -37,7 +39,9 @@ pub(crate) fn categorize(frames: &[MarkedFrame], activity: Activity) -> (Categor
             || frames[position..].iter().any(|it| it.frame.origin == Origin::Own);
         let category = match marker {
             // `fgets` on a pipe waits for another program, not for a file.
-            Some(Marker::Call(Category::FileIo)) if activity.wait == Some(Wait::Data) => {
+            Some(Marker::Call(Category::FileIo))
+                if matches!(activity.wait, Some(Wait::Data | Wait::Stdin)) =>
+            {
                 Category::OtherWait
             }
             Some(Marker::Call(category) | Marker::Region(category)) => *category,

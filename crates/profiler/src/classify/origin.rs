@@ -20,6 +20,9 @@ const LAUNCHERS: &str = "sh bash dash zsh ksh tcsh csh env time timeout nice noh
     srun mpirun mpiexec orterun orted prterun prted mpiexec.hydra hydra_pmi_proxy gdb cuda-gdb \
     nsys ncu compute-sanitizer strace";
 
+/// Programs whose processes may run on other nodes, where the rank's profiler cannot see them.
+const REMOTE_LAUNCHERS: &str = "srun ssh pdsh aprun mpirun mpiexec orterun prterun mpiexec.hydra";
+
 /// Python packages that programs are built on.
 const PACKAGES: &str = "torch torchvision torchaudio torchdata triton jax jaxlib jax_plugins flax \
     optax orbax grain tensorflow keras numpy scipy pandas sklearn cupy cupy_backends numba llvmlite \
@@ -49,6 +52,14 @@ pub(crate) fn is_launcher(program: &str) -> bool {
     words(LAUNCHERS).any(|launcher| launcher == program)
 }
 
+pub(crate) fn starts_remote_processes(program: &str) -> bool {
+    words(REMOTE_LAUNCHERS).any(|launcher| launcher == program)
+}
+
+pub(crate) fn is_openmp_runtime(binary: &str) -> bool {
+    ["libgomp", "libomp", "libiomp", "libnvomp"].iter().any(|start| binary.starts_with(start))
+}
+
 pub(crate) fn origin_of_binary(path: &str, has_source_lines: bool) -> Origin {
     let name = file_name(path);
     let folder = path.rsplit('/').nth(1).unwrap_or_default();
@@ -73,7 +84,7 @@ pub(crate) fn is_library_code(function: &str, source: Option<&str>) -> bool {
 
 /// Returns the origin of a Python file, and the name under which it is shown: its path inside the
 /// installation, or else its own name.
-pub(crate) fn origin_of_python_file(path: &str) -> (Origin, &str) {
+pub fn origin_of_python_file(path: &str) -> (Origin, &str) {
     let name = file_name(path);
     if let Some(installed) = in_python_installation(path) {
         installed

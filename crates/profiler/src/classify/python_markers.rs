@@ -11,6 +11,8 @@ const ANY: &[&str] = &[];
 /// and their marker. The first match counts.
 const MARKERS: &[(&str, &[&str], Marker)] = &[
     ("<frozen importlib._bootstrap", ANY, Import),
+    ("bdb.py", ANY, Debugger),
+    ("pdb.py", ANY, Debugger),
     ("torch/cuda/__init__.py", &["_lazy_init"], Call(Startup)),
     ("torch/_dynamo/convert_frame.py", ANY, Call(Startup)),
     ("torch/_inductor/compile_fx.py", ANY, Call(Startup)),

@@ -79,7 +79,7 @@ impl CodeAddress {
 }
 
 impl Binary {
-    fn new(file: ElfFile, path: &Path) -> Self {
+    pub(super) fn new(file: ElfFile, path: &Path) -> Self {
         let path = path.to_string_lossy();
         let path = path.trim_end_matches(" (deleted)");
         Self {

@@ -54,7 +54,7 @@ impl SymbolIndex {
     }
 }
 
-/// Returns the address of an exported variable.
+/// Returns the address of an exported variable or function.
 pub(super) fn address_of(file: &ElfFile, name: &str) -> Option<u64> {
     let (symbols, strings) = tables(file, true)?;
     let mut defined = symbols.into_iter().filter(|symbol| !symbol.is_undefined());

@@ -4,6 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use framehop::FrameAddress;
+use rankwise_model::profile::{Category, Origin};
 
 use super::address_space::{AddressSpace, LoadedBinary};
 use super::binary::{Binary, CodeAddress};
@@ -23,8 +24,11 @@ const MAX_SEARCHES: usize = 3;
 pub(crate) struct NativeStack {
     /// The frames, with the outermost first. In Python they start inside the innermost bytecode.
     pub frames: Vec<MarkedFrame>,
-    /// A hash of the caller's state at a call to the GPU, which stays the same while one call lasts.
-    pub gpu_call_fingerprint: Option<u64>,
+    /// A hash of the caller's state at a call to MPI or to the GPU, which stays the same while one
+    /// call lasts.
+    pub call_fingerprint: Option<u64>,
+    /// The instruction at which the user's code, or Python's interpreter, goes on after this call.
+    pub return_address: Option<u64>,
     /// Some frames lie beyond the snapshot's copy of the stack, and were read from the live thread.
     pub is_deep: bool,
 }
@@ -43,8 +47,13 @@ impl RawFrame {
 
 /// Unwinds up to the start of the thread, or to the innermost frame of Python's interpreter.
 pub(crate) fn unwind(space: &mut AddressSpace, snapshot: &mut Snapshot) -> NativeStack {
-    let mut walk =
-        Walk { space, memory: &mut snapshot.memory, frames: Vec::new(), outermost_sp: 0 };
+    let mut walk = Walk {
+        space,
+        memory: &mut snapshot.memory,
+        frames: Vec::new(),
+        outermost_sp: 0,
+        interpreter_pc: None,
+    };
     let mut is_complete = walk.follow(snapshot.registers, Trust::Certain);
     for _ in 0..MAX_SEARCHES {
         if is_complete || !walk.search_for_caller(&mut is_complete) {
@@ -55,7 +64,8 @@ pub(crate) fn unwind(space: &mut AddressSpace, snapshot: &mut Snapshot) -> Nativ
     let copy_end = snapshot.registers.unwind.sp().saturating_add(STACK_BYTES as u64);
     NativeStack {
         is_deep: walk.outermost_sp > copy_end,
-        gpu_call_fingerprint: walk.gpu_call_fingerprint(),
+        call_fingerprint: walk.call_fingerprint(),
+        return_address: walk.return_address(),
         frames: name(&code),
     }
 }
@@ -75,6 +85,8 @@ struct Walk<'a> {
     frames: Vec<RawFrame>,
     /// The highest stack pointer that the unwind tables have led to, even if its frame was garbage.
     outermost_sp: u64,
+    /// The place in Python's interpreter loop at which the walk has ended.
+    interpreter_pc: Option<u64>,
 }
 
 impl Walk<'_> {
@@ -98,10 +110,11 @@ impl Walk<'_> {
                 (binary, code)
             });
             let frame = RawFrame { code, registers };
+            let is_libc = frame.code.as_ref().is_some_and(|(binary, _)| binary.is_glibc());
             if frame.marker() == Some(Marker::Outermost) {
+                self.interpreter_pc = (!is_libc).then_some(registers.pc);
                 return true;
             }
-            let is_libc = frame.code.as_ref().is_some_and(|(binary, _)| binary.is_glibc());
             self.frames.push(frame);
             match self.space.caller_of(address, registers, self.memory) {
                 Ok(Some(caller)) => registers = caller,
@@ -164,12 +177,23 @@ impl Walk<'_> {
         callers
     }
 
-    /// Hashes the registers that the outermost call to the GPU has saved, and its caller's
+    fn return_address(&self) -> Option<u64> {
+        let is_users = |frame: &RawFrame| {
+            frame.code.as_ref().is_some_and(|(binary, _)| binary.origin != Origin::Library)
+        };
+        let call = self.frames.iter().rposition(|it| it.marker().is_some_and(Marker::is_call));
+        let outside_call = &self.frames[call.map_or(0, |call| call + 1)..];
+        let caller = outside_call.iter().find(|frame| is_users(frame));
+        caller.map(|frame| frame.registers.pc).or(self.interpreter_pc)
+    }
+
+    /// Hashes the registers that the outermost call to MPI or to the GPU has saved, and its caller's
     /// variables. A loop changes at least its counter. Nothing but the hash leaves this function.
-    fn gpu_call_fingerprint(&mut self) -> Option<u64> {
+    fn call_fingerprint(&mut self) -> Option<u64> {
         const SAVED_REGISTER_BYTES: u64 = 56;
         const CALLER_BYTES: u64 = 1024;
-        let call = self.frames.iter().rposition(|it| it.marker().is_some_and(Marker::is_gpu))?;
+        let may_spin = |marker: Marker| marker.is_gpu() || marker == Marker::Call(Category::Mpi);
+        let call = self.frames.iter().rposition(|it| it.marker().is_some_and(may_spin))?;
         let sp = self.frames.get(call + 1).unwrap_or(&self.frames[call]).registers.unwind.sp();
         let mut hasher = DefaultHasher::new();
         for address in (sp.checked_sub(SAVED_REGISTER_BYTES)?..sp + CALLER_BYTES).step_by(8) {

@@ -11,17 +11,17 @@ use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 use rankwise_model::hardware::GpuRef;
 use rankwise_model::run::Entry;
 use rankwise_model::telemetry::Quantity::{self, *};
-use rankwise_model::telemetry::{GpuFacts, GpuSummary, GpuUser, Sample, Source};
+use rankwise_model::telemetry::{GpuActivity, GpuFacts, GpuSummary, GpuUser, Sample, Source};
 use rankwise_placement::RankIdentity;
 use rankwise_process::WORKER_COMMAND;
 use rankwise_telemetry::{
-    GpuProcess, Health, Limits, Observation, SampleClock, SensorThread, Series,
+    GpuProcess, Health, Limits, Observation, SampleClock, SensorThread, Series, gpu_activity,
 };
 
 use super::gpu_reader::{GpuEvent, GpuReader, Reading, Scope};
 use super::leader::{Leadership, Membership};
 use super::selection::NumberedGpu;
-use crate::protocol::SamplerSettings;
+use crate::protocol::{GpuState, SamplerSettings};
 
 /// The summary names the processes that had most memory.
 const MAX_PROCESSES: usize = 32;
@@ -29,13 +29,14 @@ const HANG_TIMEOUT: Duration = Duration::from_secs(5);
 /// The driver's averages look back about this far.
 const DRIVER_AVERAGING_S: f64 = 1.5;
 /// These quantities cover the whole time since the sample before, however long that is.
-const CUMULATIVE: [Quantity; 7] = [
+const CUMULATIVE: [Quantity; 8] = [
     EnergyJ,
     EccCorrected,
     EccUncorrected,
     SmActivePct,
     TensorActivePct,
     Fp32ActivePct,
+    Fp64ActivePct,
     DramActivePct,
 ];
 
@@ -47,6 +48,8 @@ pub(super) struct SampledGpu {
     requested_at: Option<Instant>,
     unread: Option<(Scope, Reading)>,
     processes: Vec<GpuProcess>,
+    /// What the GPU did up to the last whole sample. One that has stopped answering does no work.
+    activity: Option<GpuActivity>,
     leadership: Leadership,
     was_follower: bool,
     /// Without a command there is no membership, since nobody is expected to use the GPU.
@@ -79,6 +82,7 @@ impl SampledGpu {
             requested_at: Some(Instant::now()),
             unread: None,
             processes: Vec::new(),
+            activity: None,
             leadership: Leadership::new(peers, &name.identity()),
             was_follower: false,
             membership: has_command.then(|| Membership::new(peers, &name.identity())),
@@ -144,6 +148,15 @@ impl SampledGpu {
             .then(|| (self.name.name.clone(), sample.unwrap_or_default()))
     }
 
+    /// Returns `None` if another rank samples the GPU, or its driver does not tell what it does.
+    pub(super) fn state(&self) -> Option<GpuState> {
+        Some(GpuState {
+            name: self.name.identity(),
+            pids: self.users_pids(),
+            activity: self.activity?,
+        })
+    }
+
     pub(super) fn discard_reading(&mut self) {
         self.unread = None;
     }
@@ -156,7 +169,11 @@ impl SampledGpu {
         kernels_finish: bool,
     ) -> Vec<Entry> {
         let Some((scope, Reading { mut sample, xids, .. })) = self.unread.take() else {
-            return Vec::from_iter(self.hang_finding(HANG_TIMEOUT));
+            let finding = self.hang_finding(HANG_TIMEOUT);
+            if finding.is_some() {
+                self.activity = self.activity.and(Some(GpuActivity::Idle));
+            }
+            return Vec::from_iter(finding);
         };
         let is_usage_only = scope == Scope::UsageOnly;
         let is_lost = sample.is_empty() && !is_usage_only;
@@ -175,7 +192,10 @@ impl SampledGpu {
             entries.push(Entry::Finding(
                 self.not_sampled("the driver no longer returns any value for this GPU"),
             ));
+            self.activity = self.activity.and(Some(GpuActivity::Idle));
         } else if !is_usage_only {
+            self.activity =
+                self.opened.as_ref().and_then(|(facts, _)| gpu_activity(&sample, facts));
             entries.extend(self.series.add(timestamp, seconds, &sample).map(Entry::Samples));
             self.note_processes();
         }

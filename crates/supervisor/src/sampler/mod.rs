@@ -20,6 +20,7 @@ use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
 use rankwise_model::profile::Profile;
 use rankwise_model::run::{Entry, Node, Termination};
+use rankwise_model::stacks::Stacks;
 use rankwise_model::telemetry::Quantity;
 use rankwise_placement::observe::GpuUses;
 use rankwise_placement::{LaunchContext, RankIdentity};
@@ -48,6 +49,7 @@ enum Event {
     GpuProgress,
     Profiles(Vec<Profile>),
     LastProfiles(Vec<Profile>),
+    Stacks(Stacks),
     Stop(StopReason),
 }
 
@@ -101,6 +103,9 @@ pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Res
         let name = command_pid.and_then(|_| identity.unique_name(&context.env));
         recorder = Some(Recorder::begin(&location, settings.argv.clone(), name, &on_finding));
     }
+    if is_profiled && let Some(directory) = recorder.as_ref().and_then(Recorder::directory) {
+        let _ = messages.send(&SamplerMessage::Recording(directory.into()));
+    }
     let peers = (command_pid.is_some() && !identity.is_alone()).then_some(&identity);
     let command = command_pid.map(|pid| SampledCommand {
         tree: SampledTree::new(pid, identity.rank),
@@ -131,6 +136,7 @@ fn forward_requests(requests: channel::Receiver<SamplerRequest>, events: &Sender
             SamplerRequest::Start { .. } => {}
             SamplerRequest::GpuProgress => _ = events.send(Event::GpuProgress),
             SamplerRequest::Snapshot(profiles) => _ = events.send(Event::Profiles(profiles)),
+            SamplerRequest::Stacks(stacks) => _ = events.send(Event::Stacks(stacks)),
             SamplerRequest::Finish(termination, profiles) => {
                 let _ = events.send(Event::LastProfiles(profiles));
                 stop = StopReason::Finished(termination);
@@ -218,6 +224,7 @@ impl Sampler<'_> {
                 Event::LastProfiles(profiles) => {
                     self.record(profiles.into_iter().map(|profile| Entry::Profile(profile.into())));
                 }
+                Event::Stacks(stacks) => self.record([Entry::Stacks(stacks)]),
                 Event::Stop(reason) => self.stop = Some(reason),
             }
         }
@@ -286,6 +293,12 @@ impl Sampler<'_> {
         let gpus = self.gpus.iter_mut();
         let entries =
             gpus.flat_map(|gpu| gpu.process_reading(now, timestamp, kernels_finish)).collect_vec();
+        if let Some(profiler) = &mut self.profiler
+            && let Some(states) =
+                profiler.changed(self.gpus.iter().filter_map(SampledGpu::state).collect())
+        {
+            let _ = self.messages.send(&SamplerMessage::Gpus(states));
+        }
         self.record(entries);
     }
 

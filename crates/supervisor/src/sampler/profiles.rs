@@ -1,8 +1,8 @@
-//! What the sampler learns from the supervisor's profiler.
+//! What the sampler learns from the supervisor's profiler, and has told it.
 
 use std::time::{Duration, Instant};
 
-use crate::protocol::PROGRESS_INTERVAL;
+use crate::protocol::{GpuState, PROGRESS_INTERVAL};
 
 /// After this time most programs have started, and the user can still save most of the allocation.
 const INTERIM_AFTER: Duration = Duration::from_secs(300);
@@ -11,6 +11,8 @@ pub(super) struct ProfilerState {
     /// Only the first rank is judged early, since all ranks of a launch share one log.
     interim_at: Option<Instant>,
     last_gpu_progress: Option<Instant>,
+    /// The states that the supervisor has been told.
+    gpu_states: Vec<GpuState>,
 }
 
 impl ProfilerState {
@@ -18,12 +20,18 @@ impl ProfilerState {
         Self {
             interim_at: (rank == 0).then(|| Instant::now() + INTERIM_AFTER),
             last_gpu_progress: None,
+            gpu_states: Vec::new(),
         }
     }
 
     /// Returns true once, when it is time for the interim summary.
     pub(super) fn take_interim_turn(&mut self) -> bool {
         self.interim_at.take_if(|at| Instant::now() >= *at).is_some()
+    }
+
+    /// Returns the GPUs' states if the supervisor has not been told them yet.
+    pub(super) fn changed(&mut self, states: Vec<GpuState>) -> Option<Vec<GpuState>> {
+        (std::mem::replace(&mut self.gpu_states, states.clone()) != states).then_some(states)
     }
 
     pub(super) fn note_gpu_progress(&mut self) {

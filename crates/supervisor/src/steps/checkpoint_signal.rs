@@ -13,7 +13,7 @@ use rankwise_linux::Process;
 use rankwise_model::job::ControlRequest;
 use rankwise_model::run::Termination;
 use rankwise_process::SignalForwarder;
-use rankwise_process::signals::SIGTERM;
+use rankwise_process::signals::{SIGTERM, TERMINATING};
 use rankwise_record::AttemptFolder;
 
 use super::recipients::{deliver, signal_number};
@@ -30,16 +30,20 @@ struct Signaller<'a> {
     folder: &'a AttemptFolder,
     command: Option<Process>,
     first_sent: OnceLock<Instant>,
+    before_stop: &'a (dyn Fn() + Sync),
 }
 
 /// Waits for the command, and meanwhile sends the checkpoint signal when it is requested.
+/// `before_stop` is called before each signal that tells the workers to save their work or to exit.
 pub(crate) fn wait(
     forwarder: &mut SignalForwarder,
     checkpoint: CheckpointSignal,
     folder: &AttemptFolder,
+    before_stop: &(dyn Fn() + Sync),
 ) -> Result<Termination> {
     let command = Process::with_id(forwarder.command_pid());
-    let signaller = &Signaller { checkpoint, folder, command, first_sent: OnceLock::new() };
+    let signaller =
+        &Signaller { checkpoint, folder, command, first_sent: OnceLock::new(), before_stop };
     let (running, exited) = mpsc::channel();
     let termination = thread::scope(|scope| {
         scope.spawn(move || signaller.poll_record(&exited));
@@ -66,6 +70,7 @@ impl Signaller<'_> {
         let interval = (lead_time / 20).clamp(Duration::from_millis(100), Duration::from_secs(5));
         while exited.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
             if self.folder.control_requests().contains(&ControlRequest::Notice) {
+                (self.before_stop)();
                 self.first_sent.get_or_init(|| self.send(false));
                 return;
             }
@@ -74,6 +79,9 @@ impl Signaller<'_> {
 
     fn on_signal(&self, forwarder: &mut SignalForwarder, signal: i32) {
         let is_checkpoint_signal = signal == signal_number(self.checkpoint.signal);
+        if is_checkpoint_signal || TERMINATING.contains(&signal) {
+            (self.before_stop)();
+        }
         // A SIGTERM that is not rankwise's own request to stop is a warning, as on preemption.
         let is_warning = if signal == SIGTERM {
             !self.folder.control_requests().contains(&ControlRequest::Stop)

@@ -12,5 +12,6 @@ pub(crate) mod pmi_relay;
 pub(crate) mod profiling;
 mod recipients;
 pub(crate) mod sampling;
+pub(crate) mod stacks;
 pub(crate) mod tool;
 pub(crate) mod torch;

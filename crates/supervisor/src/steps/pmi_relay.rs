@@ -7,21 +7,27 @@ use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rankwise_linux::process_env;
 use rustix::fs::FileType;
 
+use super::profiling::Profiling;
+
 /// PMI-1 and PMI-2 both start the request with these bytes.
 const ABORT_REQUEST: &[u8] = b"cmd=abort";
 /// The delay is for all ranks' output, since one rank often prints the error while others abort.
 const TIME_FOR_LAST_LINES: Duration = Duration::from_millis(300);
+/// The launcher answers an abort by killing the sampler too, which records the stack.
+const TIME_TO_RECORD: Duration = Duration::from_millis(100);
 
 /// Dropping the relay waits until the launcher has all of the rank's requests.
 pub(crate) struct PmiRelay {
     ranks_end: UnixStream,
     requests: Option<JoinHandle<io::Result<()>>>,
+    profiling: Arc<OnceLock<Arc<Profiling>>>,
 }
 
 impl PmiRelay {
@@ -39,8 +45,17 @@ impl PmiRelay {
             let _ = io::copy(&mut responses, &mut to_rank);
             to_rank.shutdown(Shutdown::Write)
         })?;
-        let requests = thread::Builder::new().spawn(move || forward_requests(own_end, launcher))?;
-        Ok(Some(Self { ranks_end: inherited.into(), requests: Some(requests) }))
+        let profiling = Arc::<OnceLock<_>>::default();
+        let requests = thread::Builder::new().spawn({
+            let profiling = Arc::clone(&profiling);
+            move || forward_requests(own_end, launcher, &profiling)
+        })?;
+        Ok(Some(Self { ranks_end: inherited.into(), requests: Some(requests), profiling }))
+    }
+
+    /// Has the rank's stack saved during an abort, since MPICH does not print where it was called.
+    pub(crate) fn save_stack_on_abort(&self, profiling: Arc<Profiling>) {
+        let _ = self.profiling.set(profiling);
     }
 }
 
@@ -63,7 +78,11 @@ fn inherited_socket() -> Option<OwnedFd> {
     (is_socket && is_inherited).then(|| unsafe { OwnedFd::from_raw_fd(number) })
 }
 
-fn forward_requests(rank: UnixStream, mut launcher: UnixStream) -> io::Result<()> {
+fn forward_requests(
+    rank: UnixStream,
+    mut launcher: UnixStream,
+    profiling: &OnceLock<Arc<Profiling>>,
+) -> io::Result<()> {
     let mut buffer = vec![0; 64 << 10];
     loop {
         let request = match rustix::io::retry_on_intr(|| rustix::io::read(&rank, &mut buffer[..]))?
@@ -73,6 +92,10 @@ fn forward_requests(rank: UnixStream, mut launcher: UnixStream) -> io::Result<()
         };
         if request.windows(ABORT_REQUEST.len()).any(|bytes| bytes == ABORT_REQUEST) {
             thread::sleep(TIME_FOR_LAST_LINES);
+            if let Some(profiling) = profiling.get() {
+                profiling.save_stacks();
+                thread::sleep(TIME_TO_RECORD);
+            }
         }
         launcher.write_all(request)?;
     }

@@ -10,32 +10,53 @@ use std::{io, thread};
 use rankwise_linux::Process;
 use rankwise_model::env::Env;
 use rankwise_model::profile::Profile;
-use rankwise_placement::observe::launch_and_rank;
+use rankwise_model::run::Termination;
+use rankwise_placement::RankIdentity;
+use rankwise_placement::observe::rank_identity;
 use rankwise_process::channel::Sender;
 use rankwise_profiler::{Profiler, RankLabel, SamplingRate};
+use rankwise_record::StackFiles;
 
+use super::stacks::{GpuHistory, HangPrinter, StackService};
 use crate::protocol::{PROGRESS_INTERVAL, SamplerRequest};
 
 const RATE_VARIABLE: &str = "RANKWISE_PROFILE_RATE";
 /// A snapshot is recorded after a tenth of the time so far, within these limits.
 const MIN_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(300);
+const SEND_TIMEOUT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy)]
 pub struct ProfileSettings {
     pub rank: u32,
+    /// The number of ranks, if the launcher tells it.
+    pub size: Option<u32>,
     pub rate: Option<SamplingRate>,
+    pub print_hang: HangPrinter,
 }
 
 impl ProfileSettings {
-    pub fn from_env(rank: u32, env: &Env) -> Result<Self, String> {
+    pub fn new(
+        identity: &RankIdentity,
+        env: &Env,
+        print_hang: HangPrinter,
+    ) -> Result<Self, String> {
         let rate = env.get(RATE_VARIABLE).map(str::parse).transpose();
-        Ok(Self { rank, rate: rate.map_err(|error| format!("{RATE_VARIABLE}: {error}"))? })
+        let rate = rate.map_err(|error| format!("{RATE_VARIABLE}: {error}"))?;
+        Ok(Self { rank: identity.rank, size: identity.size(env), rate, print_hang })
     }
+}
+
+/// What the sampler tells the profiling, as it learns it.
+pub(crate) struct SamplerNews {
+    pub gpus: Arc<GpuHistory>,
+    pub stack_files: mpsc::Receiver<StackFiles>,
 }
 
 pub(crate) struct Profiling {
     profiler: Arc<Profiler>,
+    stacks: StackService,
+    sampler: Sender<SamplerRequest>,
     /// Dropping this ends the thread that reports to the sampler.
     _reporting: mpsc::Sender<()>,
 }
@@ -43,18 +64,40 @@ pub(crate) struct Profiling {
 impl Profiling {
     pub(crate) fn start(
         pid: u32,
-        settings: ProfileSettings,
+        ProfileSettings { rank, size, rate, print_hang }: ProfileSettings,
         sampler: Sender<SamplerRequest>,
+        news: SamplerNews,
     ) -> io::Result<Self> {
-        let profiler = Arc::new(Profiler::start(pid, settings.rank, settings.rate, label_of)?);
+        let profiler = Arc::new(Profiler::start(pid, rank, size, rate, label_of)?);
+        let stacks =
+            StackService::start(Arc::clone(&profiler), news.gpus, news.stack_files, print_hang)?;
         let (reporting, ended) = mpsc::channel();
-        let reported = Arc::clone(&profiler);
-        thread::Builder::new().spawn(move || report(&reported, &sampler, &ended))?;
-        Ok(Self { profiler, _reporting: reporting })
+        thread::Builder::new().spawn({
+            let profiler = Arc::clone(&profiler);
+            let sampler = sampler.clone();
+            move || report(&profiler, &sampler, &ended)
+        })?;
+        Ok(Self { profiler, stacks, sampler, _reporting: reporting })
     }
 
-    pub(crate) fn finish(self) -> Vec<Profile> {
+    /// Records where the ranks are, before a signal to stop ends them. The latest samples are at
+    /// hand, so this does not wait for any rank.
+    pub(crate) fn save_stacks(&self) {
+        let Some(stacks) = self.stacks.note_stop() else { return };
+        // A sampler that is stopped does not empty its socket, so another thread sends.
+        let sampler = self.sampler.clone();
+        let (sending, sent) = mpsc::channel();
+        let _ = thread::Builder::new()
+            .spawn(move || sending.send(sampler.send(&SamplerRequest::Stacks(stacks)).is_ok()));
+        let _ = sent.recv_timeout(SEND_TIMEOUT);
+    }
+
+    pub(crate) fn finish(&self, termination: Termination) -> Vec<Profile> {
+        if termination.signal.is_some() {
+            self.save_stacks();
+        }
         self.profiler.stop();
+        self.stacks.finish(termination);
         self.profiler.profiles()
     }
 }
@@ -80,9 +123,17 @@ fn report(profiler: &Profiler, sampler: &Sender<SamplerRequest>, ended: &mpsc::R
 fn label_of(process: &Process) -> Option<RankLabel> {
     let env = process.env()?;
     let torch_rank = env.parse("RANK").or_else(|| env.parse("LOCAL_RANK"));
-    let (launch, rank) = match torch_rank.filter(|_| env.has("WORLD_SIZE")) {
-        Some(rank) => ("torch".to_owned(), rank),
-        None => launch_and_rank(process)?,
-    };
-    Some(RankLabel { launch, rank })
+    if let Some((rank, size)) = torch_rank.zip(env.parse("WORLD_SIZE")) {
+        // Lightning's first rank on a node starts the others.
+        let has_launcher = env.parse("LOCAL_RANK").is_none_or(|local_rank: u32| local_rank == 0);
+        return Some(RankLabel {
+            launch: "torch".to_owned(),
+            rank,
+            size: Some(size),
+            has_launcher,
+        });
+    }
+    let identity = rank_identity(process)?;
+    let size = identity.size(&env);
+    Some(RankLabel { launch: identity.id, rank: identity.rank, size, has_launcher: true })
 }

@@ -12,8 +12,10 @@ use rankwise_process::channel::{Receiver, Sender};
 use rankwise_process::sentinel::Sentinel;
 use rankwise_process::signals::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 use rankwise_process::{Child, Helper, Parent, SignalForwarder};
+use rankwise_record::StackFiles;
 
-use super::profiling::{ProfileSettings, Profiling};
+use super::profiling::{ProfileSettings, Profiling, SamplerNews};
+use super::stacks::GpuHistory;
 use crate::protocol::{SAMPLER_COMMAND, SamplerMessage, SamplerRequest, SamplerSettings};
 use crate::sampler;
 
@@ -34,7 +36,7 @@ pub(crate) enum Isolation {
 }
 
 pub(crate) struct Sampling {
-    profiling: Option<Profiling>,
+    pub profiling: Option<Arc<Profiling>>,
     process: Option<Child>,
     requests: Sender<SamplerRequest>,
     /// `None` tells the handling thread that no more messages will come.
@@ -57,7 +59,7 @@ impl Sampling {
         isolation: Isolation,
         settings: SamplerSettings,
         profile: Option<ProfileSettings>,
-        on_message: impl FnMut(SamplerMessage) -> ControlFlow<()> + Send + 'static,
+        mut on_message: impl FnMut(SamplerMessage) -> ControlFlow<()> + Send + 'static,
     ) -> io::Result<Self> {
         let connection = match isolation {
             Isolation::Threads => start_threads()?,
@@ -74,12 +76,24 @@ impl Sampling {
             command_pid: Some(pid),
             is_profiled,
         };
+        let gpus = Arc::<GpuHistory>::default();
+        let (tell_files, stack_files) = mpsc::channel();
+        let news = SamplerNews { gpus: Arc::clone(&gpus), stack_files };
+        let on_message = move |message| {
+            match message {
+                SamplerMessage::Gpus(states) => gpus.update(states),
+                SamplerMessage::Recording(run) => _ = tell_files.send(StackFiles::of(run.as_ref())),
+                message => return on_message(message),
+            }
+            ControlFlow::Continue(())
+        };
         let mut sampling = Self::start(connection, &start, on_message, || ())?;
         if let Some(settings) = profile {
-            let profiling = Profiling::start(pid, settings, sampling.requests.clone());
+            let profiling = Profiling::start(pid, settings, sampling.requests.clone(), news);
             sampling.profiling = profiling
                 .inspect_err(|error| log::debug!("the profiler did not start: {error}"))
-                .ok();
+                .ok()
+                .map(Arc::new);
         }
         Ok(sampling)
     }
@@ -145,7 +159,7 @@ impl Sampling {
     /// Waits for the summary. A sampler that is stuck in the driver or on a disk is left behind. A
     /// slow reader of the summary is waited for, as any program would, until `is_cancelled` holds.
     pub(crate) fn finish(self, termination: Termination, mut is_cancelled: impl FnMut() -> bool) {
-        let profiles = self.profiling.map(Profiling::finish).unwrap_or_default();
+        let profiles = self.profiling.map(|it| it.finish(termination)).unwrap_or_default();
         // The profiles can fill the socket, and a sampler that is stopped does not empty it.
         let requests = self.requests.clone();
         let _ = thread::Builder::new()

@@ -2,10 +2,12 @@
 
 use rankwise_model::finding::Code::{IdleGpu, MemoryNearlyFull, StalledGpu, StarvedGpu};
 use rankwise_model::finding::Severity::Warning;
+use rankwise_model::telemetry::GpuActivity;
 use rankwise_model::telemetry::Quantity::*;
 
 use super::persistence::{Outcome, Persistence};
 use super::rule::{Rule, RuleInput};
+use crate::activity::gpu_activity;
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
@@ -88,11 +90,9 @@ fn stalled(input: &RuleInput) -> Option<Outcome> {
     if !input.is_in_use() {
         return None;
     }
-    let busy = input.now(BusyPct)?;
     let power = input.now(PowerW)?;
     let limit = input.facts.power_limit_w?;
-    let traffic = input.now(DramActivePct).or(input.now(MemoryBusyPct))?;
-    let spins = busy >= 99.0 && traffic < 1.0 && power < 0.4 * limit;
+    let spins = gpu_activity(&input.observation.sample, input.facts)? == GpuActivity::Spinning;
     Outcome::of(spins && !input.observation.kernels_finish, || {
         format!(
             "the GPU was at 100% utilization with no memory traffic, at only {power:.0} of {limit:.0} W"

@@ -24,6 +24,10 @@ impl Checkpoint {
         !self.before.is_empty()
     }
 
+    pub(super) fn has_changed(&self) -> bool {
+        Fingerprint::of(&self.path) != self.before
+    }
+
     /// Returns a finding if the attempt had to save its work and has written nothing.
     pub(super) fn check_saved(
         &self,
@@ -39,7 +43,7 @@ impl Checkpoint {
             _ if interruption.is_some_and(Cause::deserves_another_attempt) => Signal::Term,
             _ => return None,
         };
-        if !job.mentions("checkpoint") || Fingerprint::of(&self.path) != self.before {
+        if !job.mentions("checkpoint") || self.has_changed() {
             return None;
         }
         let message = format!(

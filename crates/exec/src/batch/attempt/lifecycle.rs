@@ -14,24 +14,25 @@ use rankwise_jobs::launcher::{LauncherKind, LauncherSetting};
 use rankwise_linux::affinity;
 use rankwise_model::finding::Finding;
 use rankwise_model::job::{
-    AttemptEnd, AttemptEvent, AttemptStart, Cause, Scratch, State, TaskOutcome,
+    AttemptEnd, AttemptEvent, AttemptStart, Cause, Failure, Scratch, State, TaskOutcome,
 };
 use rankwise_process::own_program;
 use rankwise_record::{AttemptFolder, JobRecord, Log};
 
 use super::checkpoint::Checkpoint;
 use super::exclusion::wait_for_earlier_attempts;
-use super::files;
 use super::final_state::{CommandEnd, Facts, final_state, interruption};
+use super::hang_timeout::hangs_again;
 use super::metrics::Metrics;
 use super::monitor::Monitor;
 use super::ranks::{POLL_INTERVAL, Ranks};
 use super::reports::{RankEntries, read_tool_reports};
 use super::staging_agents::StagingAgents;
+use super::{failure, files};
 use crate::batch::backend::AssignedResources;
 use crate::batch::code_version::PossibleOutputs;
 use crate::batch::context::{Context, PendingTask};
-use crate::batch::launch::{LaunchPlan, RankCommands};
+use crate::batch::launch::{LaunchFacts, LaunchPlan, RankCommands};
 use crate::batch::output::{Echo, LogWriter};
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
@@ -45,6 +46,7 @@ pub struct FinishedAttempt {
     pub task: u32,
     pub folder: AttemptFolder,
     pub outcome: TaskOutcome,
+    pub failure: Option<Failure>,
     pub kept_scratch: Vec<Scratch>,
     /// Whether the task gets another attempt.
     pub is_continued: bool,
@@ -58,6 +60,10 @@ struct Attempt<'a> {
     resources: &'a AssignedResources,
     number: u32,
     is_last: bool,
+    /// The attempt before this one has hung.
+    follows_hang: bool,
+    is_hung: bool,
+    failure: Option<Failure>,
     folder: AttemptFolder,
     events: Log<AttemptEvent>,
     monitor: Monitor<'a>,
@@ -99,6 +105,9 @@ pub(crate) fn run_attempt(
         resources,
         number,
         is_last: pending.used_attempts + 1 >= job.attempts(),
+        follows_hang: pending.used_attempts > 0 && earlier.last().is_some_and(|it| it.was_hung),
+        is_hung: false,
+        failure: None,
         monitor: Monitor::new(context, folder.clone(), pending.limit),
         folder,
         events,
@@ -208,7 +217,7 @@ impl<'a> Attempt<'a> {
         let Context { run, control, echoes_output, .. } = self.context;
         let dirs = run.attempt_places(self.task.index, self.number, scratch);
         run.write_templates(self.task.index, &dirs, &self.folder.input())?;
-        let RankCommands { launcher, commands, invocation, tells_ranks_apart } =
+        let RankCommands { launcher, commands, invocation, tells_ranks_apart, facts: launch } =
             RankCommands::new(plan, &dirs, self.folder.path())?;
         self.metrics.preamble_bytes = log.metadata()?.len();
         if self.metrics.preamble_bytes > 0 {
@@ -227,7 +236,8 @@ impl<'a> Attempt<'a> {
             (true, false) => Echo::Bytes,
             (true, true) => Echo::Lines,
         };
-        let mut ranks = Ranks::start(commands, LogWriter::new(log.try_clone()?, spans), echo)?;
+        let mut ranks =
+            Ranks::start(commands, LogWriter::new(log.try_clone()?, spans), echo, launcher)?;
         let stop = self.monitor.wait(&mut ranks, launcher, &plan.name);
         let mut facts = Facts { stop, ..Facts::default() };
         self.collect_ranks(ranks, log, &mut facts)?;
@@ -237,6 +247,7 @@ impl<'a> Attempt<'a> {
         }
         self.read_rank_entries(launcher, &mut facts);
         self.find_interruption(launcher, &mut facts)?;
+        self.explain_end(&facts, &launch);
         self.check_results(&mut facts);
         Ok(facts)
     }
@@ -300,12 +311,40 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
+    /// Records the hang in which the ranks were stopped, or the first real error if they have failed.
+    fn explain_end(&mut self, facts: &Facts, launch: &LaunchFacts) {
+        let stacks = self.folder.stacks();
+        stacks.remove_answers();
+        match final_state(facts).cause {
+            Some(Cause::ExitStatus(_) | Cause::KilledBy(_) | Cause::OutOfMemory) => {
+                self.failure = failure::find(&self.folder, self.metrics.preamble_bytes, launch);
+                if let Some(Err(error)) =
+                    self.failure.as_ref().map(|it| self.folder.write_failure(it))
+                {
+                    log::debug!("the failure was not recorded: {error}");
+                }
+            }
+            Some(_) if stacks.open_hang().is_some() => {
+                self.is_hung = true;
+                let _ = self.events.append(&AttemptEvent::Hung);
+            }
+            _ => {}
+        }
+    }
+
     /// Looks at the checkpoint and at the tool's reports.
     fn check_results(&mut self, facts: &mut Facts) {
         let job = &self.context.run.job;
         let folder = &self.folder;
         let cause = interruption(facts);
-        self.findings.extend(self.checkpoint.check_saved(job, self.number, folder, cause.as_ref()));
+        if !self.is_hung {
+            self.findings.extend(self.checkpoint.check_saved(
+                job,
+                self.number,
+                folder,
+                cause.as_ref(),
+            ));
+        }
         if cause.is_none() {
             // Only now is it certain that no rank still writes.
             let _ = folder.entries().merge_files();
@@ -341,13 +380,18 @@ impl<'a> Attempt<'a> {
         let kept_scratch = self.finish_staging(&mut facts);
         facts.is_record_removed =
             !self.folder.is_in_place() || !JobRecord::is_in(run.record.directory());
-        let is_continued = self.is_continued(&final_state(&facts));
+        let mut is_continued = self.is_continued(&final_state(&facts));
+        if is_continued && self.is_hung && self.follows_hang && !self.checkpoint.has_changed() {
+            is_continued = false;
+            self.findings.push(hangs_again());
+        }
         facts.record_error = self.record_end(&facts, is_continued).err().map(|it| it.to_string());
         log::debug!("attempt {} of task {} has ended: {facts:?}", self.number, self.task.index);
         FinishedAttempt {
             task: self.task.index,
             folder: self.folder,
             outcome: final_state(&facts),
+            failure: self.failure,
             kept_scratch,
             is_continued,
             echo_error: self.echo_error,

@@ -3,15 +3,18 @@
 mod checkpoint;
 mod deadline;
 mod exclusion;
+mod failure;
 mod files;
 mod final_state;
 mod fingerprint;
+mod hang_timeout;
 mod lifecycle;
 mod metrics;
 mod monitor;
 mod ranks;
 mod reports;
 mod staging_agents;
+mod terminal;
 
 pub use lifecycle::FinishedAttempt;
 pub(crate) use lifecycle::run_attempt;

@@ -10,6 +10,7 @@ use rankwise_process::signals::{SIGKILL, SIGTERM};
 use rankwise_record::{AttemptFolder, Log};
 
 use super::deadline::{Action, Deadline, KILL_DELAY};
+use super::hang_timeout::HangTimeout;
 use super::ranks::{POLL_INTERVAL, Ranks};
 use super::staging_agents::StagingAgents;
 use crate::batch::context::Context;
@@ -21,6 +22,7 @@ pub(super) struct Monitor<'a> {
     control: &'a Control,
     folder: AttemptFolder,
     pub deadline: Deadline,
+    hang_timeout: Option<HangTimeout>,
     pub agents: Option<StagingAgents<'a>>,
     /// The file that ranks poll for requests, since launchers forward signals and standard input
     /// differently. Staging agents under `mpirun` poll it too.
@@ -35,7 +37,17 @@ impl<'a> Monitor<'a> {
     ) -> Self {
         let job = &context.run.job;
         let deadline = Deadline::new(job, limit);
-        Self { job, control: &context.control, folder, deadline, agents: None, requests: None }
+        let hang_timeout =
+            job.hang_timeout.map(|it| HangTimeout::new(it.duration(), folder.stacks()));
+        Self {
+            job,
+            control: &context.control,
+            folder,
+            deadline,
+            hang_timeout,
+            agents: None,
+            requests: None,
+        }
     }
 
     /// Returns why the attempt must stop now, if it must.
@@ -54,7 +66,7 @@ impl<'a> Monitor<'a> {
             Some(Action::StartNoMoreTasks(cause)) => control.drain(cause),
             None => {}
         }
-        control.stop_cause()
+        control.stop_cause().or_else(|| self.hang_timeout.as_mut()?.check())
     }
 
     /// Returns the time until the ranks must be stopped.
@@ -94,7 +106,12 @@ impl<'a> Monitor<'a> {
             // One rank's failure ends the others, unless they are saving their work.
             if cause.is_some() || ranks.first_failure.is_some() && !has_given_notice {
                 log::debug!("stopping {step}: {cause:?}, first failure {:?}", ranks.first_failure);
-                let may_save = cause.is_some() || self.had_checkpoint_signal();
+                let may_save = match cause {
+                    // Ranks that hang cannot save, and would only keep their nodes for longer.
+                    Some(Cause::HangTimeout(_)) => false,
+                    Some(_) => true,
+                    None => self.had_checkpoint_signal(),
+                };
                 let kill_delay = self.terminate(ranks, launcher, step, may_save);
                 self.kill_after(ranks, launcher, kill_delay);
                 return cause;

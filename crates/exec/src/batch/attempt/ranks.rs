@@ -7,9 +7,11 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rankwise_jobs::launcher::LauncherKind;
 use rankwise_process::signals::SIGKILL;
 use rankwise_process::{Child, OnDrop};
 
+use super::terminal;
 use crate::batch::output::{CapturedOutput, Echo, LogWriter, OutputCapture, Stream, Writer};
 
 /// An attempt checks its deadline and its signals this often.
@@ -37,19 +39,21 @@ impl Ranks {
         commands: Vec<(Writer, Command)>,
         log: LogWriter,
         echo: Echo,
+        launcher: LauncherKind,
     ) -> io::Result<Self> {
         let mut guard = Command::new("/bin/sh");
         guard.args(["-c", GUARD]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let guard = Child::spawn(&mut guard, OnDrop::KillGroup)?;
         let output = OutputCapture::new(log, echo)?;
+        output.publish_regularly()?;
         let (exit_sender, exits) = mpsc::channel();
         let launched = Instant::now();
         let mut children = Vec::new();
         for (writer, mut command) in commands {
-            // A background process group cannot read the terminal.
-            let has_input =
-                echo != Echo::Never && children.is_empty() && !io::stdin().is_terminal();
-            command.stdin(if has_input { Stdio::inherit() } else { Stdio::null() });
+            command.stdin(Stdio::null());
+            if echo != Echo::Never {
+                pass_on_input(&mut command, launcher, children.is_empty())?;
+            }
             command.stdout(output.pipe(writer, Stream::Stdout)?);
             command.stderr(output.pipe(writer, Stream::Stderr)?);
             command.process_group(guard.id().cast_signed());
@@ -109,4 +113,20 @@ impl Ranks {
         self.signal_group(SIGKILL);
         self.output.finish(is_cancelled)
     }
+}
+
+/// A file or a pipe goes to the first rank. A terminal goes to all ranks that rankwise starts itself,
+/// so that any of them can stop in a debugger.
+fn pass_on_input(command: &mut Command, launcher: LauncherKind, is_first: bool) -> io::Result<()> {
+    if !io::stdin().is_terminal() {
+        if is_first {
+            command.stdin(Stdio::inherit());
+        }
+    } else if terminal::is_in_foreground() {
+        match launcher {
+            LauncherKind::Direct => terminal::share(command),
+            _ => terminal::relay(command)?,
+        }
+    }
+    Ok(())
 }

@@ -103,7 +103,7 @@ impl<'a> StagingAgents<'a> {
         } else if paths.len() == self.node_count {
             Ok(Some(paths[0].clone()))
         } else if !self.awaits_report(|node| node.scratch.is_none()) {
-            fail("a node did not answer; see rankwise status --log")
+            fail("a node did not answer; see rankwise logs")
         } else {
             Ok(None)
         }

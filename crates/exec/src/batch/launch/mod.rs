@@ -10,4 +10,4 @@ mod ranks;
 
 pub(crate) use cache::LaunchCache;
 pub(crate) use plan::LaunchPlan;
-pub(crate) use ranks::RankCommands;
+pub(crate) use ranks::{LaunchFacts, RankCommands};

@@ -48,6 +48,8 @@ pub(super) fn supervise_ranks(
     let frames_output = !handles_output(options, env) && !srun::labels_output(env);
     let mut spec = RankSpec {
         background: job.background,
+        is_watched: job.watch,
+        is_profiled: job.is_profiled(),
         launcher_chunk_size: if frames_output { launcher.chunk_size() } else { None },
         ..RankSpec::default()
     };

@@ -1,7 +1,10 @@
 //! The commands that start an attempt's ranks, each under its supervisor.
 
+use std::collections::BTreeMap;
+use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 use itertools::Itertools;
 use rankwise_jobs::launcher::{
@@ -9,6 +12,7 @@ use rankwise_jobs::launcher::{
 };
 use rankwise_jobs::{Expandable, TaskDirs, shell};
 use rankwise_model::bench::Scaling;
+use rankwise_model::env::Env;
 use rankwise_model::job::Invocation;
 use rankwise_process::own_program;
 use rankwise_record::{ATTEMPT_VARIABLE, recordable_env};
@@ -33,6 +37,18 @@ pub(crate) struct RankCommands {
     pub invocation: Invocation,
     /// The log will have the lines of several ranks, and the rank of each line will be known.
     pub tells_ranks_apart: bool,
+    pub facts: LaunchFacts,
+}
+
+/// What must be known of a launch to make sense of its ranks' errors.
+pub(crate) struct LaunchFacts {
+    /// The host of each rank that rankwise has placed. A command with its own launcher has none.
+    pub hosts: BTreeMap<u32, String>,
+    /// Each rank has a supervisor, and so is not started by the user's script or by torchrun.
+    pub supervises_ranks: bool,
+    pub workdir: PathBuf,
+    pub env: Env,
+    pub launched: SystemTime,
 }
 
 impl RankCommands {
@@ -62,10 +78,14 @@ impl RankCommands {
             launcher_chunk_size: if frames_output { launcher.chunk_size() } else { None },
             ..rank_spec::for_task(plan, launcher, dirs, &builder.workdir, &builder.env)
         };
+        if own_launch.is_some() {
+            spec = RankSpec { is_launcher: true, is_watched: false, is_profiled: false, ..spec };
+        }
         let start_dir = builder.enter_workdir(&mut prefix, &mut spec)?;
         let user_argv = literal_argv.unwrap_or(user_argv.iter().map(ToString::to_string).collect());
         let argv = [prefix.argv, spec.command_line(user_argv)].concat();
 
+        let facts = builder.facts(own_launch.is_some());
         let own_ranks_frame_output = own_launch.is_some_and(|launch| launch.frames_output);
         let is_launcher =
             builder.has_peers() && launcher != LauncherKind::Direct || own_ranks_frame_output;
@@ -84,6 +104,7 @@ impl RankCommands {
                 || own_ranks_frame_output
                 || commands.len() > 1,
             commands,
+            facts,
         })
     }
 }
@@ -147,6 +168,22 @@ impl<'a> Builder<'a> {
             workdir: &self.workdir,
             environment: self.plan.shell_env(),
             variables: &self.env.expected,
+        }
+    }
+
+    fn facts(&self, supervises_own_launch: bool) -> LaunchFacts {
+        let shape = self.plan.shape();
+        let starts_own_ranks = self.plan.task.job.launcher == LauncherSetting::None;
+        let hosts = self.plan.assigned.hosts.iter();
+        let host_of_each_rank =
+            hosts.flat_map(|host| repeat_n(host.clone(), shape.ranks_per_node as usize));
+        let placed_ranks = if starts_own_ranks { 0 } else { shape.ranks };
+        LaunchFacts {
+            hosts: (0..placed_ranks).zip(host_of_each_rank).collect(),
+            supervises_ranks: supervises_own_launch || !starts_own_ranks,
+            workdir: self.workdir.clone(),
+            env: self.env.expected.clone(),
+            launched: SystemTime::now(),
         }
     }
 

@@ -13,6 +13,8 @@ use super::echo::Echo;
 use super::lines::{Destinations, LineAssembler, Writer};
 use super::log::LogWriter;
 
+const PUBLISH_INTERVAL: Duration = Duration::from_secs(2);
+
 /// The pipes that lead into one log.
 pub(crate) struct OutputCapture {
     destinations: Arc<Destinations>,
@@ -36,6 +38,19 @@ impl OutputCapture {
         let (alive, all_ended) = mpsc::channel();
         let destinations = Arc::new(Destinations::new(log, echo));
         Ok(Self { destinations, stop_writer, stop_reader: stop_reader.into(), alive, all_ended })
+    }
+
+    /// Lets `rankwise logs` on another host see the new lines soon. NFS keeps them on this node for
+    /// up to 30 s, unless a descriptor of the file is closed. Elsewhere, closing one costs nothing.
+    pub(crate) fn publish_regularly(&self) -> io::Result<()> {
+        let destinations = Arc::downgrade(&self.destinations);
+        let publish = move || {
+            thread::sleep(PUBLISH_INTERVAL);
+            let files = destinations.upgrade()?.log().duplicate_files();
+            drop(files);
+            Some(())
+        };
+        thread::Builder::new().spawn(move || while publish().is_some() {}).map(drop)
     }
 
     /// Returns a pipe for one of the command's streams.

@@ -11,6 +11,7 @@ use super::log::LogWriter;
 
 /// A longer line is logged in parts, so that output without line ends does not fill the memory.
 const MAX_LINE_BYTES: usize = 16 << 20;
+const DEBUGGER_PROMPTS: [&[u8]; 5] = [b"(Pdb) ", b"ipdb> ", b">>> ", b"(gdb) ", b"(cuda-gdb) "];
 
 /// The process that writes into a pipe.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -116,6 +117,12 @@ impl<'a> LineAssembler<'a> {
             self.destinations.log().write(source.rank, &lines);
         }
         unfinished.extend(rest);
+        // The user must see that a debugger waits, although its prompt ends no line.
+        if self.destinations.echo == Echo::Lines && DEBUGGER_PROMPTS.contains(&&unfinished[..]) {
+            let prompt = std::mem::take(unfinished);
+            self.destinations.log().write(source.rank, &prompt);
+            lines.extend(prompt);
+        }
         match self.destinations.echo {
             Echo::Never => ControlFlow::Continue(()),
             Echo::Bytes => self.destinations.own_streams.write(source.stream, bytes),

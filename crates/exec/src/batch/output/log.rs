@@ -29,6 +29,12 @@ impl LogWriter {
         Self { file, spans, last_write: None, unfinished: Vec::new(), error: None }
     }
 
+    /// Returns new descriptors of the index and of the log, in the order in which they must be flushed.
+    pub(super) fn duplicate_files(&self) -> Vec<File> {
+        let spans = self.spans.iter().map(Log::duplicate);
+        spans.chain([self.file.try_clone()]).flatten().collect()
+    }
+
     /// Appends `lines`. `rank` is `None` for the launcher's own messages.
     pub(super) fn write(&mut self, rank: Option<u32>, lines: &[u8]) {
         if let Err(error) = self.try_write(rank, lines) {

@@ -14,7 +14,7 @@ const RESERVED: [(&[&str], &str); 8] = [
     (&["-J", "-t"], "a sweep, repeats or at-once"),
     (&["-N"], "name"),
     (&["-q"], "partition under [resources]"),
-    (&["-o", "-e", "-j"], "rankwise status --log"),
+    (&["-o", "-e", "-j"], "rankwise logs"),
     (&["-I"], "rankwise shell"),
     (&["-z"], "rankwise submit --json"),
     (&["walltime"], "time under [resources]"),

@@ -26,7 +26,7 @@ const RESERVED: [(&[&str], &str); 18] = [
         &["--gpus-per-task", "--gpu-bind", "--ntasks-per-gpu"],
         "gpus-per-rank under [resources], which keeps CUDA IPC working",
     ),
-    (&["--output", "-o", "--error", "-e"], "rankwise status --log"),
+    (&["--output", "-o", "--error", "-e"], "rankwise logs"),
     (&["--chdir", "-D"], "workdir"),
     (&["--wrap"], "command"),
     (&["--wait", "-W"], "rankwise status --wait"),

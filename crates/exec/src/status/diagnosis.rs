@@ -1,0 +1,35 @@
+//! Adds what an attempt's folder says beside its events: its hangs, its failure and its progress.
+
+use jiff::Timestamp;
+use rankwise_model::job::{AttemptSummary, Progress, State};
+use rankwise_record::AttemptFolder;
+use rankwise_stacks::{HANG_SECONDS, hang_findings};
+
+pub(super) fn add_diagnosis(
+    summary: &mut AttemptSummary,
+    folder: &AttemptFolder,
+    state: State,
+    is_running: bool,
+) {
+    if state == State::Failed {
+        summary.failure = folder.failure();
+    }
+    // This spares a sweep of many short tasks a look for a file in each.
+    if summary.seconds.is_some_and(|seconds| seconds < HANG_SECONDS) {
+        return;
+    }
+    let hangs = folder.stacks().hangs();
+    if is_running && let Some(started) = summary.started {
+        let now = Timestamp::now();
+        let age = |moment| now.duration_since(moment).as_secs_f64().max(0.0);
+        let open_hang = hangs.last().filter(|hang| !hang.has_resumed);
+        // The finding about a hang is itself written to the log.
+        let last_output = open_hang.map_or_else(|| folder.last_output(), |hang| hang.last_output);
+        summary.progress = Some(Progress {
+            elapsed_seconds: age(started),
+            output_age_seconds: last_output.map(age),
+            hung_seconds: open_hang.map(|hang| hang.seconds),
+        });
+    }
+    summary.findings.extend(hang_findings(hangs, state == State::Succeeded));
+}

@@ -1,0 +1,137 @@
+use itertools::Itertools;
+use jiff::Timestamp;
+use rankwise_model::job::{Failure, RankExit};
+use rankwise_model::run::Termination;
+
+use super::*;
+
+/// Each line of the log starts with its rank or with `-`, and a bar. Each exit is `RANK:STATUS`, with
+/// a negative status for a signal and a `!` after an OOM kill.
+fn failure(log: &str, exits: &str) -> Option<Failure> {
+    let mut evidence = Evidence { has_nested_ranks: exits == "nested", ..Evidence::default() };
+    for (rank, text) in log.lines().filter_map(|line| line.trim_start().split_once('|')) {
+        evidence.output.add(rank.parse().ok(), format!("{text}\n").as_bytes());
+    }
+    for (second, (rank, status)) in (0..).zip(exits.split(' ').filter_map(|it| it.split_once(':')))
+    {
+        let number: i32 = status.trim_end_matches('!').parse().unwrap();
+        evidence.exits.push(RankExit {
+            rank: rank.parse().unwrap(),
+            host: "n2".to_owned(),
+            termination: Termination {
+                at: Timestamp::from_second(second).unwrap(),
+                signal: (number < 0).then_some(-number),
+                status: (number > 0).then_some(number),
+            },
+            saw_oom_kill: status.ends_with('!'),
+            start_error: None,
+        });
+    }
+    find_failure(evidence, &|_| None)
+}
+
+const HANDLED: &str = r#"0|Traceback (most recent call last):
+    0|  File "/home/ada/train.py", line 9, in main
+    0|ValueError: handled"#;
+const CLOSED: &str = r#"0|[rank0]: Traceback (most recent call last):
+    0|[rank0]:   File "/home/ada/train.py", line 30, in main
+    0|[rank0]: RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.2]:4"#;
+const RAISED: &str = r#"1|[rank1]: Traceback (most recent call last):
+    1|[rank1]:   File "/home/ada/train.py", line 25, in main
+    1|[rank1]:     model(batch)
+    1|[rank1]:   File "/v/lib/python3.12/site-packages/torch/nn/linear.py", line 1, in forward
+    1|[rank1]: torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB"#;
+
+#[test]
+fn each_log_gives_its_first_real_error() {
+    let cases = [
+        ("a victim exits first", [HANDLED, CLOSED, RAISED].join("\n"), "0:1"),
+        ("a kill leaves only victims' errors", [HANDLED, CLOSED].join("\n"), "1:-9 0:1"),
+        ("a handled error is no cause of a kill", HANDLED.into(), "1:-9!"),
+        ("only victims", CLOSED.into(), "0:1"),
+        ("a silent exit", CLOSED.into(), "1:3 0:1"),
+        ("a shell's child is killed", "1|run.sh: line 4:  812 Killed   ./app".into(), "1:137!"),
+        (
+            "cleanup fails too",
+            [RAISED, "1|[rank1]: During handling of the above exception, another:", &CLOSED.replace('0', "1")].join("\n"),
+            "1:1",
+        ),
+        (
+            "a destructor fails afterwards",
+            [HANDLED, "0|Exception ignored in: <function f>", &HANDLED.replace("Value", "Os")].join("\n"),
+            "0:1",
+        ),
+        ("an old error", format!("0|ERROR: retrying\n{}", "0|step\n".repeat(99)), "0:2"),
+        ("a solver's error is a figure", "0|ERROR = 1.5e-3\n0|error: 0.25".into(), "0:2"),
+        ("one rank prints for all", "0|ERROR: Unknown command (../input.cpp:274)\n0|Last command".into(), "1:1 0:1"),
+        ("coloured", "0|\x1b[31mError:\x1b[0m no mesh\r".into(), "0:1"),
+        (
+            "an error and an abort",
+            "2|FATAL: no mesh\n2|Abort(3) on node 2: application called MPI_Abort(MPI_COMM_WORLD, 3) - process 2\n-|srun: error: n1: task 0: Killed".into(),
+            "",
+        ),
+        ("an abort alone", "-|MPI_ABORT was invoked on rank 5 in communicator X\n-|with errorcode 7.".into(), ""),
+        (
+            "the watchdog aborts a victim",
+            "0|terminate called after throwing an instance of 'c10::DistBackendError'\n0|  what():  Watchdog caught collective operation timeout\n0|Fatal Python error: Aborted".into(),
+            "0:-6",
+        ),
+        (
+            "a C++ exception",
+            "1|terminate called after throwing an instance of 'std::bad_alloc'\n1|  what():  std::bad_alloc".into(),
+            "1:-6",
+        ),
+        (
+            "a syntax error",
+            "0|  File \"/home/ada/a.py\", line 3\n0|    def f(\n0|         ^\n0|SyntaxError: '(' was never closed".into(),
+            "0:1",
+        ),
+        ("a library", "0|./app: error while loading shared libraries: libhdf5.so.310: cannot open shared object file".into(), "0:127"),
+        ("a program", "0|run.sh: line 2: lmp: command not found".into(), "0:127"),
+        ("a full disk", HANDLED.replace("ValueError: handled", "OSError: [Errno 122] Disk quota exceeded"), "0:1"),
+        ("CUDA in C", "0|GPUassert: out of memory solver.cu 41".into(), "0:2"),
+        (
+            "Intel Fortran",
+            "3|forrtl: severe (174): SIGSEGV, segmentation fault occurred\n3|app   0000000000402E4D  solve_   212  solver.f90".into(),
+            "3:174",
+        ),
+        ("srun alone", "-|srun: error: n3: task 6: Out Of Memory\n-|srun: error: n1: tasks 0-3: Killed".into(), ""),
+        (
+            "torchrun",
+            format!("{}\n-|Root Cause (first observed failure):\n-|  host : n4\n-|  rank : 3 (local_rank: 1)\n-|  traceback : Signal 11 (SIGSEGV) received by PID 6", HANDLED.replace("0|", "-|")),
+            "nested",
+        ),
+        (
+            "spawn",
+            format!("-|-- Process 1 terminated with the following error:\n{}", HANDLED.replace("0|", "-|")),
+            "nested",
+        ),
+        ("nothing", "-|srun: error: n1: task 0: Terminated".into(), "nested"),
+    ];
+    let row = |(name, log, exits): &(&str, String, &str)| match failure(log, exits) {
+        Some(it) => format!("{name}\n    {:?}, follow-on {:?}: {it}", it.kind, it.follow_on_ranks),
+        None => format!("{name}\n    none"),
+    };
+    insta::assert_snapshot!(cases.iter().map(row).join("\n"));
+}
+
+#[test]
+fn ranks_that_share_an_error_are_listed_with_the_one_that_exited_first() {
+    let log = [RAISED.to_owned(), RAISED.replace("1|[rank1", "2|[rank2")].join("\n");
+    let failure = failure(&log, "2:1 1:1").unwrap();
+    assert_eq!((failure.rank, failure.same_on_ranks), (Some(2), vec![1]));
+}
+
+#[test]
+fn a_log_that_is_cut_off_anywhere_or_is_not_text_causes_no_panic() {
+    let log = [HANDLED, CLOSED, RAISED, "1|Fatal Python error: Bus error\n1|At line 3 of file é"]
+        .join("\n");
+    for end in (0..log.len()).filter(|&end| log.is_char_boundary(end)) {
+        assert!(failure(&log[..end], "1:1").is_some());
+    }
+    let mut evidence = Evidence::default();
+    evidence
+        .output
+        .add(Some(0), &[b"ERROR ".to_vec(), (0x80..=0xff).cycle().take(9000).collect()].concat());
+    assert_eq!(find_failure(evidence, &|_| None).unwrap().message.chars().count(), 303);
+}

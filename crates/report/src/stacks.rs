@@ -1,0 +1,168 @@
+//! The merged stacks of a task's ranks, as text and as JSON.
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+use rankwise_model::counted;
+use rankwise_model::finding::Entity;
+use rankwise_model::profile::{Frame, Origin};
+use rankwise_model::stacks::{Blocker, RankState, StackGroup, Stacks, ThreadStack};
+use rankwise_stacks::{
+    Source, TaskStacks, name_ranks, place_and_call, unknown_ranks, whole_seconds,
+};
+use serde::Serialize;
+
+/// Busy ranks are at many lines. The rare ones and the commonest one tell most.
+const MAX_GROUPS: usize = 12;
+
+/// Lists the groups with the smallest first. Unless `is_complete`, it leaves out the libraries' frames
+/// outside the user's innermost line, and the middle of a long list of groups.
+pub fn stacks_text(stacks: &Stacks, is_complete: bool) -> String {
+    let (answered, absent): (Vec<_>, Vec<_>) =
+        stacks.groups.iter().partition(|it| it.has_answered());
+    let mut paragraphs = Vec::new();
+    for group in absent {
+        let state = if group.state == RankState::Silent { "no answer" } else { "exited" };
+        paragraphs.push(format!("{}: {state}\n", name_ranks(group)));
+    }
+    let unknown = unknown_ranks(stacks);
+    if !unknown.is_empty() {
+        paragraphs.push(format!(
+            "{}: not seen, so not started, not watched or gone\n",
+            Entity::Ranks(unknown)
+        ));
+    }
+    let mut groups = answered.iter().map(|group| group_text(group, is_complete)).collect_vec();
+    if !is_complete && groups.len() > MAX_GROUPS {
+        let omitted = MAX_GROUPS - 2..groups.len() - 1;
+        let note = format!("... and {}; --all shows them\n", counted(omitted.len(), "more group"));
+        groups.splice(omitted, [note]);
+    }
+    paragraphs.into_iter().chain(groups).join("\n")
+}
+
+fn group_text(group: &StackGroup, is_complete: bool) -> String {
+    let threads = &group.threads;
+    let state = match group.state {
+        RankState::Stalled { blocker: Blocker::Stopped, .. } => ", stopped by a signal".to_owned(),
+        RankState::Stalled { seconds, .. } => {
+            format!(", no progress for {}", whole_seconds(seconds))
+        }
+        RankState::Launching => ", running a launcher whose ranks are not watched".to_owned(),
+        _ => String::new(),
+    };
+    let mut text = format!("{}: {}{state}\n", name_ranks(group), place_and_call(&threads.lead));
+    text += &frames_text(&threads.lead, is_complete);
+    let loader = threads.loader.iter().map(|stack| ("its data-loader worker", stack));
+    for (title, stack) in loader.chain(threads.others.iter().map(|stack| ("another thread", stack)))
+    {
+        text +=
+            &format!("  {title}: {}\n{}", place_and_call(stack), frames_text(stack, is_complete));
+    }
+    text
+}
+
+/// Lists the frames with the innermost first, and marks the user's own.
+fn frames_text(stack: &ThreadStack, is_complete: bool) -> String {
+    let own_origin = stack.place().map(|place| place.origin);
+    let mut is_outside_place = false;
+    let mut text = String::new();
+    for frame in stack.frames.iter().rev() {
+        let is_own = Some(frame.origin) == own_origin;
+        if is_complete || !is_outside_place || frame.origin != Origin::Library {
+            let line = frame.to_string().replace(char::is_control, " ");
+            text += &format!("  {} {line}\n", if is_own { '>' } else { ' ' });
+        }
+        is_outside_place |= is_own;
+    }
+    text
+}
+
+/// Scripts rely on these fields: add to them, and remove none.
+#[derive(Default, Serialize)]
+pub struct StacksDocument<'a> {
+    groups: Vec<Group<'a>>,
+    no_answer: Vec<Absent<'a>>,
+    exited: Vec<Absent<'a>>,
+    not_seen: Vec<Absent<'a>>,
+}
+
+#[derive(Serialize)]
+struct Group<'a> {
+    task: Option<u32>,
+    taken: Source,
+    ranks: &'a [u32],
+    hosts: &'a BTreeSet<String>,
+    location: Option<String>,
+    call: Option<&'a str>,
+    waits_for: Option<Blocker>,
+    stalled_seconds: Option<f64>,
+    /// A data-loader worker's frames come before those of the rank that waits for it.
+    frames: Vec<JsonFrame<'a>>,
+    other_threads: Vec<Vec<JsonFrame<'a>>>,
+}
+
+#[derive(Serialize)]
+struct Absent<'a> {
+    task: Option<u32>,
+    ranks: Vec<u32>,
+    hosts: Option<&'a BTreeSet<String>>,
+}
+
+#[derive(Serialize)]
+struct JsonFrame<'a> {
+    function: &'a str,
+    location: String,
+    origin: Origin,
+}
+
+impl<'a> StacksDocument<'a> {
+    /// Takes the stacks of each task, or those of a watched command, which has no number.
+    pub fn new(tasks: &'a [(Option<u32>, TaskStacks)]) -> Self {
+        let mut document = Self::default();
+        for &(task, TaskStacks { ref stacks, source }) in tasks {
+            for group in &stacks.groups {
+                let absent =
+                    || Absent { task, ranks: group.ranks.clone(), hosts: Some(&group.hosts) };
+                match group.state {
+                    RankState::Silent => document.no_answer.push(absent()),
+                    RankState::Exited => document.exited.push(absent()),
+                    _ => document.groups.push(Group::new(task, source, group)),
+                }
+            }
+            let ranks = unknown_ranks(stacks);
+            if !ranks.is_empty() {
+                document.not_seen.push(Absent { task, ranks, hosts: None });
+            }
+        }
+        document.groups.sort_by_key(|group| group.ranks.len());
+        document
+    }
+}
+
+impl<'a> Group<'a> {
+    fn new(task: Option<u32>, taken: Source, group: &'a StackGroup) -> Self {
+        let StackGroup { ranks, hosts, state, threads, .. } = group;
+        Self {
+            task,
+            taken,
+            ranks,
+            hosts,
+            location: threads.place().map(Frame::location),
+            call: threads.loader.as_ref().unwrap_or(&threads.lead).call.as_deref(),
+            waits_for: state.blocker(),
+            stalled_seconds: state.stalled_seconds(),
+            frames: threads.loader.iter().chain([&threads.lead]).flat_map(json_frames).collect(),
+            other_threads: threads.others.iter().map(json_frames).collect(),
+        }
+    }
+}
+
+fn json_frames(stack: &ThreadStack) -> Vec<JsonFrame<'_>> {
+    let frames = stack.frames.iter().rev().map(|frame| JsonFrame {
+        function: &frame.function,
+        location: if frame.line.is_some() { frame.location() } else { frame.file.clone() },
+        origin: frame.origin,
+    });
+    frames.collect()
+}

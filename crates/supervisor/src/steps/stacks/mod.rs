@@ -1,0 +1,159 @@
+//! Answers requests for the ranks' stacks, and watches for hangs.
+//!
+//! One supervisor on each node leads. Only it looks into the record for requests (`leader`), and only
+//! it watches for hangs (`hangs`). The others sleep on a socket until the leader asks them (`node`),
+//! and one of them takes over when the leader exits.
+
+mod gpus;
+mod hangs;
+mod leader;
+mod node;
+
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub(crate) use gpus::GpuHistory;
+use rankwise_linux::Rendezvous;
+use rankwise_model::run::Termination;
+use rankwise_model::stacks::{Hang, Stacks};
+use rankwise_process::channel::{Receiver, Sender};
+use rankwise_profiler::Profiler;
+use rankwise_record::StackFiles;
+use rankwise_stacks::merge;
+
+use self::gpus::with_gpus;
+use self::leader::Leader;
+use self::node::Report;
+
+/// A command that ends sooner leaves no files for its stacks.
+const START_DELAY: Duration = Duration::from_millis(700);
+/// The end of the command waits this long for a leader to record that its ranks have exited.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(500);
+/// For this long after a signal to stop, what the ranks do is neither progress nor a new hang.
+const STOPPING_TIME: Duration = Duration::from_secs(60);
+/// A signal can end a rank this long before its supervisor gets the same signal.
+const SIMULTANEOUS_EXIT: Duration = Duration::from_secs(2);
+
+/// Prints the finding for a hang that has begun or ended.
+pub type HangPrinter = fn(&Hang);
+
+pub(crate) struct StackService {
+    shared: Arc<Shared>,
+    /// Each message lets a thread see that the command has ended.
+    wake_leader: mpsc::Sender<()>,
+}
+
+/// What the service's threads share.
+struct Shared {
+    profiler: Arc<Profiler>,
+    gpus: Arc<GpuHistory>,
+    print: HangPrinter,
+    told_to_stop_at: Mutex<Option<Instant>>,
+    termination: Mutex<Option<Termination>>,
+    /// The channel closes when the leader's threads have written their last.
+    leader_exit: Mutex<Option<mpsc::Receiver<()>>>,
+}
+
+impl StackService {
+    /// Starts to serve once `files` has told where the record is.
+    pub(crate) fn start(
+        profiler: Arc<Profiler>,
+        gpus: Arc<GpuHistory>,
+        files: mpsc::Receiver<StackFiles>,
+        print: HangPrinter,
+    ) -> std::io::Result<Self> {
+        let shared = Arc::new(Shared {
+            profiler,
+            gpus,
+            print,
+            told_to_stop_at: Mutex::default(),
+            termination: Mutex::default(),
+            leader_exit: Mutex::default(),
+        });
+        let (wake_leader, woken) = mpsc::channel();
+        let served = Arc::clone(&shared);
+        thread::Builder::new().name("stacks".to_owned()).spawn(move || {
+            thread::sleep(START_DELAY);
+            if let Ok(files) = files.recv() {
+                serve(&served, &files, &woken);
+            }
+        })?;
+        Ok(Self { shared, wake_leader })
+    }
+
+    /// Notes a signal to stop, and returns the ranks' stacks if it is the first of late.
+    pub(crate) fn note_stop(&self) -> Option<Stacks> {
+        let is_first = !self.shared.is_stopping();
+        *lock(&self.shared.told_to_stop_at) = Some(Instant::now());
+        is_first.then(|| {
+            let Shared { profiler, gpus, .. } = &*self.shared;
+            let gpus = gpus.now();
+            let ranks = profiler.stacks(SIMULTANEOUS_EXIT).into_iter();
+            let groups = ranks.map(|rank| with_gpus(rank, &gpus)).collect();
+            merge([Stacks { size: profiler.size(), groups }])
+        })
+    }
+
+    pub(crate) fn finish(&self, termination: Termination) {
+        *lock(&self.shared.termination) = Some(termination);
+        let _ = self.wake_leader.send(());
+        let leader_exit = lock(&self.shared.leader_exit).take();
+        if let Some(exit) = leader_exit {
+            let _ = exit.recv_timeout(EXIT_TIMEOUT);
+        }
+    }
+}
+
+impl Shared {
+    fn termination(&self) -> Option<Termination> {
+        *lock(&self.termination)
+    }
+
+    fn is_stopping(&self) -> bool {
+        lock(&self.told_to_stop_at).is_some_and(|at| at.elapsed() < STOPPING_TIME)
+    }
+
+    fn report(&self) -> Report {
+        Report {
+            size: self.profiler.size(),
+            ranks: self.profiler.stacks(Duration::ZERO),
+            gpus: self.gpus.now(),
+        }
+    }
+}
+
+fn serve(shared: &Arc<Shared>, files: &StackFiles, woken: &mpsc::Receiver<()>) {
+    // The ranks of one record may have been given different paths to it.
+    let directory = files.directory().canonicalize().unwrap_or_default();
+    let rendezvous = Rendezvous::named((directory, "stacks"));
+    while shared.termination().is_none() {
+        match rendezvous.try_listen() {
+            Ok(Some(listener)) => {
+                let (_running, exit) = mpsc::channel();
+                *lock(&shared.leader_exit) = Some(exit);
+                let led = Leader::new(shared, files, listener).map(|leader| leader.run(woken));
+                return led.unwrap_or_else(|error| log::debug!("no stacks are served: {error}"));
+            }
+            Ok(None) => match rendezvous.connect() {
+                Ok(leader) if Rendezvous::is_own_user(&leader) => _ = follow(shared, leader),
+                _ => thread::sleep(START_DELAY),
+            },
+            Err(error) => return log::debug!("no stacks are served: {error}"),
+        }
+    }
+}
+
+/// Answers the leader until it has exited.
+fn follow(shared: &Shared, leader: UnixStream) -> std::io::Result<()> {
+    let reports = Sender::new(leader.try_clone()?);
+    for round in Receiver::<u64>::new(leader) {
+        reports.send(&(round, shared.report()))?;
+    }
+    Ok(())
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,155 @@
+//! `rankwise stacks`: shows where each rank of a job or of a watched command is.
+
+use std::path::Path;
+use std::thread;
+
+use itertools::Itertools;
+use rankwise_exec::JobRun;
+use rankwise_record::{JobRecord, StackFiles};
+use rankwise_report::{StacksDocument, stacks_text};
+use rankwise_stacks::{Source, TaskStacks, current_or_saved};
+
+use crate::exit::{BadInput, Exit};
+use crate::flags::{JsonFlag, RunFlags, task_range};
+use crate::output;
+
+/// Without `--task`, no more than this many of a sweep's tasks are shown.
+const MAX_TASKS: usize = 16;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  rankwise stacks
+  rankwise stacks 20261231T064005Z --task 7 --all")]
+pub struct Args {
+    #[command(flatten)]
+    run: RunFlags,
+
+    /// Show only this task [default: those that run, or else those that were stopped]
+    #[arg(short, long, value_name = "INDEX")]
+    task: Option<usize>,
+
+    /// Show the stacks of this attempt, counted from 1 [default: the latest]
+    #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
+    attempt: Option<u32>,
+
+    /// Show every group and every frame
+    #[arg(short, long)]
+    all: bool,
+
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+/// A task's attempt, or a watched command.
+struct Target {
+    task: Option<u32>,
+    files: StackFiles,
+    is_running: bool,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let directory = args.run.directory()?;
+    let targets = if JobRecord::is_in(&directory) {
+        tasks_of_job(&JobRun::open(JobRecord::open(&directory)?)?, args)?
+    } else {
+        vec![watched_command(&directory, args)?]
+    };
+    let found = thread::scope(|scope| {
+        let ask = |target: &Target| current_or_saved(&target.files, target.is_running);
+        let asking = targets.iter().map(|target| scope.spawn(move || ask(target))).collect_vec();
+        asking.into_iter().map(|it| it.join().expect("asking does not panic")).collect_vec()
+    });
+    let mut shown = Vec::new();
+    for (target, stacks) in targets.iter().zip(found) {
+        shown.extend(stacks?.map(|stacks| (target.task, stacks)));
+    }
+    if !targets.iter().any(|target| target.is_running) {
+        args.run.note_other_jobs(&directory);
+    }
+    if shown.is_empty() {
+        let reason = if targets.iter().any(|target| target.is_running) {
+            "no rank has started yet. Try again in a moment"
+        } else {
+            "no profiled rank is running, and no stacks were saved. They are saved when ranks hang, \
+             are cancelled or reach their time limit"
+        };
+        anyhow::bail!("{}: {reason}.", directory.display());
+    }
+    if args.json.is_set() {
+        output::print_json(&StacksDocument::new(&shown))?;
+    } else {
+        print(&shown, targets.len() > 1, args.all)?;
+    }
+    Ok(Exit::Success)
+}
+
+fn print(
+    shown: &[(Option<u32>, TaskStacks)],
+    names_tasks: bool,
+    is_complete: bool,
+) -> anyhow::Result<()> {
+    let mut texts = shown.iter().map(|(task, TaskStacks { stacks, source })| {
+        let heading = task.filter(|_| names_tasks).map(|task| format!("==> task {task} <==\n"));
+        let moment = match source {
+            Source::Now => "",
+            Source::Stop => "These stacks were saved when the ranks were stopped.\n\n",
+            Source::Hang => "These stacks were saved while the ranks hung.\n\n",
+        };
+        format!("{}{moment}{}", heading.unwrap_or_default(), stacks_text(stacks, is_complete))
+    });
+    output::print(&texts.join("\n"))
+}
+
+fn watched_command(directory: &Path, args: &Args) -> Result<Target, BadInput> {
+    if args.task > Some(0) || args.attempt > Some(1) {
+        return Err(BadInput(format!(
+            "{} is no job, so it has no tasks or attempts",
+            directory.display()
+        )));
+    }
+    let files = StackFiles::of(directory);
+    Ok(Target { task: None, is_running: rankwise_stacks::may_be_running(&files), files })
+}
+
+/// Reads only the record, since the scheduler may take longer to answer than the ranks.
+fn tasks_of_job(run: &JobRun, args: &Args) -> anyhow::Result<Vec<Target>> {
+    if !run.job.is_profiled() {
+        let message =
+            "the job has no stacks, since it runs with a tool, or with watch or profile turned off";
+        return Err(BadInput(message.to_owned()).into());
+    }
+    let attempt_counts = run.record.attempt_counts(run.job.task_count())?;
+    let (mut running, mut stopped) = (Vec::new(), Vec::new());
+    for task in task_range(run, args.task)? {
+        let number = args.attempt.unwrap_or(attempt_counts[task]);
+        if !(1..=attempt_counts[task]).contains(&number) {
+            continue;
+        }
+        let folder = run.record.attempt(task as u32, number);
+        let attempt = folder.read()?;
+        let end = attempt.end.or(attempt.exit);
+        let target =
+            Target { task: Some(task as u32), files: folder.stacks(), is_running: end.is_none() };
+        match end {
+            None => running.push(target),
+            Some(end)
+                if end.outcome.cause.is_some()
+                    || args.task.is_some()
+                    || attempt_counts.len() == 1 =>
+            {
+                stopped.push(target)
+            }
+            Some(_) => {}
+        }
+    }
+    let mut targets = if running.is_empty() { stopped } else { running };
+    if targets.len() > MAX_TASKS {
+        targets.sort_by_cached_key(|target| target.files.open_hang().is_none());
+        output::note(format_args!(
+            "These are {MAX_TASKS} of {} tasks, with those first that hang. Choose another with --task.",
+            targets.len()
+        ));
+        targets.truncate(MAX_TASKS);
+    }
+    Ok(targets)
+}

@@ -1,0 +1,106 @@
+"""Distributed training with one planted hang or crash: faults.py CASE SECONDS.
+
+The fault is in rank 1, or in the only rank. The line that rankwise must name for a case ends with a
+comment that names the case. SECONDS is the length of the cases that end by themselves.
+"""
+
+import ctypes
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.utils.data import DataLoader, Dataset
+
+CASE, SECONDS = sys.argv[1], float(sys.argv[2])
+RANK, SIZE = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+IS_FAULTY = min(1, SIZE - 1) == RANK
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+FAULTY_STEP = 3
+
+
+class Samples(Dataset[torch.Tensor]):
+    def __len__(self) -> int:
+        return 2 * FAULTY_STEP
+
+    def __getitem__(self, index: int) -> torch.Tensor:
+        if IS_FAULTY and index == FAULTY_STEP:
+            if CASE == "loader":
+                threading.Event().wait()  # loader
+            if CASE == "loader_raises":
+                raise KeyError(f"sample {index} has no label")  # loader_raises
+        return torch.full((16,), float(index))
+
+
+def write_checkpoint() -> None:
+    end = time.monotonic() + SECONDS
+    with open("checkpoint", "wb", buffering=0) as file:
+        while time.monotonic() < end:
+            file.write(bytes(1 << 18))
+            time.sleep(0.2)
+
+
+def plant_hang() -> None:
+    if CASE == "sleep":
+        time.sleep(SECONDS)  # sleep
+    while CASE == "poll":
+        time.sleep(0.05)  # poll
+    if CASE == "mismatch":
+        dist.barrier()  # mismatch
+    if CASE == "lock":
+        lock = threading.Lock()
+        lock.acquire()
+        lock.acquire()  # lock
+    if CASE == "file_system":
+        os.mkfifo("fifo")
+        torch.load("fifo")  # file_system
+    if CASE == "compilation":
+        subprocess.run(["timeout", str(SECONDS), "sha256sum", "/dev/zero"], check=False)
+    if CASE == "checkpoint":
+        write_checkpoint()
+
+
+def plant_crash(model: nn.Module) -> None:
+    if CASE == "exception":
+        model(torch.zeros(3, 5, device=DEVICE))  # exception
+    if CASE == "out_of_memory":
+        torch.empty(1 << 48, device=DEVICE)  # out_of_memory
+    if CASE == "device_assertion":
+        torch.zeros(4, device=DEVICE)[torch.tensor([9], device=DEVICE)].cpu()  # device_assertion
+    if CASE == "segfault":
+        ctypes.string_at(0)  # segfault
+    if CASE == "killed":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if CASE == "missing_module":
+        __import__("no_such_module")  # missing_module
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    dist.init_process_group("nccl" if DEVICE == "cuda" and SIZE == 1 else "gloo")
+    model = nn.parallel.DistributedDataParallel(nn.Linear(16, 16).to(DEVICE))
+    if RANK == 0:
+        # An error that a healthy rank has handled must not be taken for the cause.
+        try:
+            int("optional")
+        except ValueError:
+            traceback.print_exc()
+    for step, batch in enumerate(DataLoader(Samples(), num_workers=1)):
+        if IS_FAULTY and step == FAULTY_STEP:
+            plant_hang()
+            plant_crash(model)
+        if IS_FAULTY and CASE == "straggler":
+            time.sleep(SECONDS / len(Samples()))
+        dist.all_reduce(batch.to(DEVICE).sum())  # others
+        model(batch.to(DEVICE)).sum().backward()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
