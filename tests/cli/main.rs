@@ -4,6 +4,7 @@ mod acceptance;
 mod bench;
 mod cluster;
 mod doctor;
+mod faults;
 mod jobs;
 mod manual;
 mod placement;

@@ -9,6 +9,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -58,8 +59,19 @@ def plant_hang() -> None:
         lock.acquire()
         lock.acquire()  # lock
     if CASE == "file_system":
-        os.mkfifo("fifo")
-        torch.load("fifo")  # file_system
+        # Nobody writes to this FIFO, so opening it blocks as it would on a dead file server.
+        fifo = os.path.join(tempfile.mkdtemp(dir="."), "fifo")
+        os.mkfifo(fifo)
+        torch.load(fifo)  # file_system
+    if CASE == "spinning_kernel":
+        spin = 'extern "C" __global__ void spin(float *flag) { while (!*(volatile float *)flag); }'
+        torch.cuda._compile_kernel(spin, "spin")(args=[torch.zeros(1, device=DEVICE)])
+        torch.cuda.synchronize()  # spinning_kernel
+    if CASE == "long_kernels":
+        matrix = torch.ones(1 << 15, 1 << 15, device=DEVICE)
+        for _ in range(int(SECONDS / 1.3)):
+            torch.mm(matrix, matrix)
+        torch.cuda.synchronize()
     if CASE == "compilation":
         subprocess.run(["timeout", str(SECONDS), "sha256sum", "/dev/zero"], check=False)
     if CASE == "checkpoint":
@@ -83,7 +95,9 @@ def plant_crash(model: nn.Module) -> None:
 
 def main() -> None:
     torch.set_num_threads(1)
-    dist.init_process_group("nccl" if DEVICE == "cuda" and SIZE == 1 else "gloo")
+    # NCCL refuses ranks that share a GPU, unless it takes them to be on different hosts.
+    os.environ["NCCL_HOSTID"] = f"host{RANK}"
+    dist.init_process_group("nccl" if DEVICE == "cuda" else "gloo")
     model = nn.parallel.DistributedDataParallel(nn.Linear(16, 16).to(DEVICE))
     if RANK == 0:
         # An error that a healthy rank has handled must not be taken for the cause.
@@ -97,7 +111,9 @@ def main() -> None:
             plant_crash(model)
         if IS_FAULTY and CASE == "straggler":
             time.sleep(SECONDS / len(Samples()))
-        dist.all_reduce(batch.to(DEVICE).sum())  # others
+        total = batch.to(DEVICE).sum()
+        dist.all_reduce(total)  # others
+        total.item()  # others_on_gpu
         model(batch.to(DEVICE)).sum().backward()
     dist.destroy_process_group()
 

@@ -81,7 +81,7 @@ fn source(line: &str) -> Option<PrintedFrame> {
 /// Reads glibc's `BINARY(SYMBOL+OFFSET) [ADDRESS]`. A binary at a fixed address has no offset.
 fn address(line: &str) -> Option<PrintedFrame> {
     let pattern = regex!(
-        r"(?:\] func:|\[ *\d+\] |^ *\d+  )(\S.*?)(?:\((\w*)(?:\+0x([0-9a-f]+))?\))? ?\[0x([0-9a-f]+)\]$"
+        r"(?:\[ *\d+\] (?:func:)?|^ *\d+  )(\S.*?)(?:\((\w*)(?:\+0x([0-9a-f]+))?\))? ?\[0x([0-9a-f]+)\]$"
     );
     let found = pattern.captures(line)?;
     Some(PrintedFrame::Address {

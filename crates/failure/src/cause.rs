@@ -1,6 +1,7 @@
 //! Chooses the error that has caused all others.
 
 use std::collections::BTreeMap;
+use std::iter::once;
 
 use itertools::Itertools;
 use rankwise_model::job::{Cause, Failure, FailureKind, RankExit};
@@ -67,7 +68,11 @@ pub fn find_failure(mut evidence: Evidence, find_binary: FindBinary) -> Option<F
             }
         }
     }
-    let cause = choose(&evidence, &printed, reported)?;
+    let reported_rank = reported.as_ref().and_then(|exit| exit.rank);
+    let mut cause = choose(&evidence, &printed, reported)?;
+    if !cause.error.kind.is_follow_on() {
+        cause.rank = cause.rank.or(reported_rank);
+    }
     Some(describe(cause, &evidence, &printed, find_binary))
 }
 
@@ -148,9 +153,10 @@ fn describe(
     if error.kind == FailureKind::OomKill && error.location.is_none() {
         error.message = "out of memory, so the kernel killed the process".to_owned();
     }
-    let is_of_signal = !error.is_abort || error.kind == FailureKind::Signal;
-    let mut location =
-        error.location.or_else(|| error.backtrace.location(is_of_signal, find_binary));
+    // Under mpirun, the launcher prints Open MPI's message, and the rank its backtrace.
+    let of_same_rank = printed.iter().filter(|it| it.rank == rank && it.error.kind == error.kind);
+    let mut accounts = once(&error).chain(of_same_rank.map(|it| &it.error));
+    let mut location = accounts.find_map(|it| it.find_location(find_binary));
     if location.is_none()
         && let Some(stack) = rank.and_then(|rank| last_stack(&evidence.stacks, rank))
         && let Some(last_seen) = stack.place().map(Frame::location)

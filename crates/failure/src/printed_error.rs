@@ -2,7 +2,7 @@
 
 use rankwise_model::job::FailureKind;
 
-use crate::backtrace::Backtrace;
+use crate::backtrace::{Backtrace, FindBinary};
 use crate::kinds::kind_of;
 
 #[derive(Debug, Clone, Default)]
@@ -29,6 +29,11 @@ impl PrintedError {
 
     pub(crate) fn fatal(message: &str, otherwise: FailureKind) -> Self {
         Self { is_fatal: true, ..Self::new(message, otherwise) }
+    }
+
+    pub(crate) fn find_location(&self, find_binary: FindBinary) -> Option<String> {
+        let is_from_handler = self.kind != FailureKind::MpiAbort;
+        self.location.clone().or_else(|| self.backtrace.location(is_from_handler, find_binary))
     }
 
     pub(crate) fn of_signal(signal: i32) -> Self {

@@ -45,6 +45,10 @@ pub(crate) fn predicate(group: &StackGroup, wait_for_others: bool) -> String {
         RankState::Running | RankState::Launching => return format!("{is} {at}"),
         RankState::Stalled { blocker, .. } => blocker,
     };
+    let idle_gpu = match group.gpu {
+        Some(GpuActivity::Idle) => for_count(" and holds an idle GPU", " and hold idle GPUs"),
+        _ => "",
+    };
     match (blocker, &group.threads.loader) {
         (Blocker::Loader, Some(worker)) => {
             let line = group.threads.lead.place().map(|it| format!(" at {}", it.location()));
@@ -59,9 +63,8 @@ pub(crate) fn predicate(group: &StackGroup, wait_for_others: bool) -> String {
         }
         (Blocker::Gpu, _) => format!("{waits} {at} for a GPU that is idle"),
         _ if wait_for_others => format!("{waits} {at}"),
-        (Blocker::Lock | Blocker::Sleep, _) if group.gpu == Some(GpuActivity::Idle) => {
-            format!("{is} {at} and {} an idle GPU", for_count("holds", "hold"))
-        }
+        (Blocker::Lock, _) => format!("{waits} for a lock {at}{idle_gpu}"),
+        (Blocker::Sleep, _) => format!("{is} {at}{idle_gpu}"),
         _ => format!("{is} {at}"),
     }
 }

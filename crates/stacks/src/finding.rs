@@ -28,6 +28,16 @@ pub fn hang_findings(mut hangs: Vec<Hang>, has_succeeded: bool) -> Vec<Finding> 
     open.as_ref().map(hang_finding).into_iter().chain(remark).collect()
 }
 
+/// Removes the findings about a program's speed if it hangs, since they would only describe the hang.
+pub fn drop_symptoms_of_hang(findings: &mut Vec<Finding>) {
+    if findings.iter().any(|it| it.code == Code::Hang && it.severity == Severity::Error) {
+        findings.retain(|it| {
+            it.code == Code::NotProfiled
+                || !it.code.waits_for_profile() && it.code != Code::StalledGpu
+        });
+    }
+}
+
 pub fn hang_finding(hang: &Hang) -> Finding {
     let (culprits, waiters) = find_culprits(hang.stacks.groups.clone());
     let of_culprits =

@@ -14,7 +14,7 @@ mod tests;
 
 pub use describe::{name_ranks, place_and_call, whole_seconds};
 pub use detector::{HANG_SECONDS, HangDetector, Verdict, shortest_stall};
-pub use finding::{hang_finding, hang_findings};
+pub use finding::{drop_symptoms_of_hang, hang_finding, hang_findings};
 pub use merge::{merge, unknown_ranks};
 pub use saved::{Source, TaskStacks, current_or_saved, may_be_running};
 pub use survey::Survey;

@@ -10,7 +10,7 @@ use rankwise_model::telemetry::{GpuFacts, Sample};
 pub type Quantities = BTreeSet<Quantity>;
 
 /// The quantities that the health rules, the summary and the record need.
-pub const DEFAULT_QUANTITIES: [Quantity; 29] = [
+pub const DEFAULT_QUANTITIES: [Quantity; 30] = [
     PowerW,
     EnergyJ,
     TemperatureC,
@@ -25,6 +25,7 @@ pub const DEFAULT_QUANTITIES: [Quantity; 29] = [
     TensorActivePct,
     Fp32ActivePct,
     Fp64ActivePct,
+    IntegerActivePct,
     DramActivePct,
     ClockMhz,
     MemoryClockMhz,

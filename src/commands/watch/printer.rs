@@ -10,7 +10,7 @@ use rankwise_formats::Dmon;
 use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_record::StackFiles;
 use rankwise_report::{profile_json, profile_line, profile_summary, watch_summary};
-use rankwise_stacks::hang_findings;
+use rankwise_stacks::{drop_symptoms_of_hang, hang_findings};
 use rankwise_supervisor::{SamplerMessage, Summary};
 use serde_json::json;
 
@@ -107,13 +107,17 @@ impl Printer {
         let whole =
             run_dir.as_ref().and_then(|run| diagnose_launch(self.launch, &own, run.as_ref()));
         findings.retain(|finding| finding.code != Code::NotProfiled || self.launch.rank == 0);
-        for finding in whole.iter().flat_map(|it| it.findings.clone()).chain(findings) {
-            self.print_finding(finding);
-        }
-        // The node that has found a hang has printed it already.
-        let hangs = run_dir.iter().flat_map(|run| StackFiles::of(run.as_ref()).hangs());
-        if self.format == Format::Json && self.has_command && self.launch.rank == 0 {
-            self.findings.extend(hang_findings(hangs.collect(), false));
+        findings.splice(..0, whole.iter().flat_map(|it| it.findings.clone()));
+        let hangs = run_dir.as_ref().map(|run| StackFiles::of(run.as_ref()).hangs());
+        findings.extend(hang_findings(hangs.unwrap_or_default(), false));
+        drop_symptoms_of_hang(&mut findings);
+        for finding in findings {
+            if finding.code != Code::Hang {
+                self.print_finding(finding);
+            } else if self.launch.rank == 0 {
+                // The node that has found the hang has printed it already.
+                self.findings.push(finding);
+            }
         }
         let profile = match (&whole, &own.ranks[..]) {
             (None, [rank]) if !self.launch.is_alone() => profile_line(rank),

@@ -23,14 +23,14 @@ const RATE: &str = "export RANKWISE_PROFILE_RATE=50";
 const NOBODY: &str = r#"chmod -R a+rwX "$HOME/.."; exec setpriv --reuid=nobody --regid=nogroup --clear-groups env "$@""#;
 
 /// Returns a project with the corpus's sources, and with the command `nobody`.
-fn with_corpus(cluster: Option<&Cluster>) -> Project<'_> {
+pub fn with_corpus(cluster: Option<&Cluster>) -> Project<'_> {
     let project = cluster.map_or_else(|| Project::here(""), |cluster| Project::on(cluster, ""));
     project.program("nobody", NOBODY).ok(&format!("cp '{CORPUS}'/*.* .; cp $(which rankwise) bin"));
     project
 }
 
 /// Returns the locations of the lines that the corpus marks with the name of a case.
-fn planted_lines(source: &str, case: &str) -> Vec<String> {
+pub fn planted_lines(source: &str, case: &str) -> Vec<String> {
     let text = fs::read_to_string(format!("{CORPUS}/{source}")).unwrap();
     let is_marked = |line: &str| {
         let comment = ["  // ", "  # ", "  ! "].iter().find_map(|start| line.split_once(start));
@@ -64,7 +64,7 @@ impl Ran {
 }
 
 #[track_caller]
-fn assert_has_lines(text: &str, parts: &[&str]) {
+pub fn assert_has_lines(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "no '{part}' in:\n{text}");
     }

@@ -7,6 +7,7 @@ use rankwise_model::finding::Finding;
 use rankwise_model::job::{AttemptSummary, TaskStatus};
 use rankwise_model::run::Header;
 use rankwise_record::{Error, JobRecord, Samples};
+use rankwise_stacks::drop_symptoms_of_hang;
 use rayon::prelude::*;
 
 use super::{configuration, entries};
@@ -106,6 +107,7 @@ impl TaskReader<'_> {
         let of_attempt =
             attempt.findings.iter().filter(|it| !(is_profiled && it.code.is_from_profile()));
         summary.findings = summary.findings.iter().chain(of_attempt).unique().cloned().collect();
+        drop_symptoms_of_hang(&mut summary.findings);
         // Ranks that were not watched have recorded no hosts.
         summary.factors.add_hosts(&attempt.hosts);
 

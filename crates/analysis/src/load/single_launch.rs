@@ -7,7 +7,7 @@ use rankwise_model::job::{Cause, TaskOutcome};
 use rankwise_model::run::{Header, Termination};
 use rankwise_process::signals;
 use rankwise_record::{Samples, StackFiles};
-use rankwise_stacks::hang_findings;
+use rankwise_stacks::{drop_symptoms_of_hang, hang_findings};
 
 use super::{configuration, entries};
 use crate::task::{MetricValue, TaskSummary};
@@ -20,6 +20,7 @@ pub(super) fn read(directory: &Path, header: &Header) -> TaskSummary {
     task.factors.configuration.include(configuration::of_single_launch(header));
     let hangs = StackFiles::of(directory).hangs();
     task.findings.extend(hang_findings(hangs, termination.is_some_and(Termination::is_clean)));
+    drop_symptoms_of_hang(&mut task.findings);
     let cut_off = |message: &str| {
         let advice = "The report has only what was recorded up to that point.";
         Finding::new(Severity::Warning, Code::CutOff, Entity::ThisRun, message, advice)

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use rankwise_model::job::{AttemptSummary, Progress, State};
 use rankwise_record::AttemptFolder;
-use rankwise_stacks::{HANG_SECONDS, hang_findings};
+use rankwise_stacks::{HANG_SECONDS, drop_symptoms_of_hang, hang_findings};
 
 pub(super) fn add_diagnosis(
     summary: &mut AttemptSummary,
@@ -32,4 +32,5 @@ pub(super) fn add_diagnosis(
         });
     }
     summary.findings.extend(hang_findings(hangs, state == State::Succeeded));
+    drop_symptoms_of_hang(&mut summary.findings);
 }

@@ -27,6 +27,7 @@ pub enum Quantity {
     /// How active the SMs' own f32 units were, as opposed to their tensor cores.
     Fp32ActivePct,
     Fp64ActivePct,
+    IntegerActivePct,
     DramActivePct,
     ClockMhz,
     MemoryClockMhz,
@@ -94,8 +95,8 @@ impl Quantity {
         let range = match self {
             // Activity counters can overshoot by a rounding error.
             BusyPct | MemoryBusyPct | EncoderPct | DecoderPct | JpegPct | OpticalFlowPct
-            | SmActivePct | TensorActivePct | Fp32ActivePct | Fp64ActivePct | DramActivePct
-            | PowerViolationPct | CpuLoadPct => 0.0..100.5,
+            | SmActivePct | TensorActivePct | Fp32ActivePct | Fp64ActivePct | IntegerActivePct
+            | DramActivePct | PowerViolationPct | CpuLoadPct => 0.0..100.5,
             // Some versions of dmon print a percentage for the thermal violation.
             ThermalViolation => 0.0..100.5,
             PowerCap | ThermalSlowdown | HardwareSlowdown | PowerBrake | ClockSetting => 0.0..1.5,

@@ -25,9 +25,13 @@ const VDSO: &str = "[vdso]";
 /// Reading the mappings holds up the process's own `mmap`, so the pause after it is this many times
 /// as long. The pause doubles each time that an address turns out to be garbage.
 const PAUSE_PER_READ: u32 = 100;
+const PAUSE_PER_REFRESH: u32 = 500;
 const MAX_DOUBLINGS: u32 = 6;
-/// A library can be unloaded and another take its addresses, which no sample would show.
-const MAX_AGE: Duration = Duration::from_secs(60);
+/// A library can be unloaded and another take its addresses, which no sample would show. `MPI_Init`
+/// does that with its plugins. So mappings that have just changed are read again soon, and then at
+/// doubling intervals.
+const MIN_LIFETIME: Duration = Duration::from_millis(250);
+const MAX_LIFETIME: Duration = Duration::from_secs(60);
 
 struct Mapping {
     addresses: Range<u64>,
@@ -51,6 +55,7 @@ pub(crate) struct AddressSpace {
     mappings: Vec<Mapping>,
     read_at: Instant,
     read_cost: Duration,
+    lifetime: Duration,
     futile_reads: u32,
     unwinder: UnwinderNative<Bytes, MayAllocateDuringUnwind>,
     rule_cache: CacheNative<MayAllocateDuringUnwind>,
@@ -65,6 +70,7 @@ impl AddressSpace {
             read_at: Instant::now(),
             futile_reads: 0,
             read_cost: Duration::ZERO,
+            lifetime: MIN_LIFETIME,
             unwinder: UnwinderNative::new(),
             rule_cache: CacheNative::new(),
         };
@@ -102,7 +108,7 @@ impl AddressSpace {
     }
 
     pub(crate) fn update_if_old(&mut self) {
-        if self.read_at.elapsed() > MAX_AGE {
+        if self.read_at.elapsed() > self.lifetime.max(self.read_cost * PAUSE_PER_REFRESH) {
             self.reread();
         }
     }
@@ -115,15 +121,21 @@ impl AddressSpace {
         let code: String = text.split_inclusive('\n').filter(is_code).collect();
         let maps = MemoryMaps::from_buf_read(code.as_bytes()).map_or(Vec::new(), |maps| maps.0);
         let mut mappings: Vec<_> = maps.into_iter().map(Mapping::new).collect();
+        let mut has_changed = mappings.len() != self.mappings.len();
         for old in self.mappings.drain(..) {
             let is_same =
                 |new: &&mut Mapping| new.addresses == old.addresses && new.file == old.file;
             match mappings.iter_mut().find(is_same) {
                 Some(new) => *new = old,
-                None => self.unwinder.remove_module(old.addresses.start),
+                None => {
+                    self.unwinder.remove_module(old.addresses.start);
+                    has_changed = true;
+                }
             }
         }
         self.mappings = mappings;
+        self.lifetime =
+            if has_changed { MIN_LIFETIME } else { MAX_LIFETIME.min(2 * self.lifetime) };
         self.read_at = Instant::now();
         self.read_cost = thread_cpu_time() - start;
     }

@@ -29,7 +29,7 @@ const HANG_TIMEOUT: Duration = Duration::from_secs(5);
 /// The driver's averages look back about this far.
 const DRIVER_AVERAGING_S: f64 = 1.5;
 /// These quantities cover the whole time since the sample before, however long that is.
-const CUMULATIVE: [Quantity; 8] = [
+const CUMULATIVE: [Quantity; 9] = [
     EnergyJ,
     EccCorrected,
     EccUncorrected,
@@ -37,6 +37,7 @@ const CUMULATIVE: [Quantity; 8] = [
     TensorActivePct,
     Fp32ActivePct,
     Fp64ActivePct,
+    IntegerActivePct,
     DramActivePct,
 ];
 

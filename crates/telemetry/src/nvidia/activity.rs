@@ -9,12 +9,13 @@ use rankwise_model::telemetry::{Quantity, Sample};
 use crate::sensor::MIB;
 
 /// Each GPM metric, its quantity, and the factor that converts to the quantity's unit.
-const METRICS: [(Metric, Quantity, f64); 8] = [
+const METRICS: [(Metric, Quantity, f64); 9] = [
     (Metric::GraphicsUtil, Quantity::BusyPct, 1.0),
     (Metric::SmUtil, Quantity::SmActivePct, 1.0),
     (Metric::AnyTensorUtil, Quantity::TensorActivePct, 1.0),
     (Metric::Fp32Util, Quantity::Fp32ActivePct, 1.0),
     (Metric::Fp64Util, Quantity::Fp64ActivePct, 1.0),
+    (Metric::IntegerUtil, Quantity::IntegerActivePct, 1.0),
     (Metric::DramBwUtil, Quantity::DramActivePct, 1.0),
     (Metric::PcieRxPerSec, Quantity::PcieRxMbPerS, MIB / 1e6),
     (Metric::PcieTxPerSec, Quantity::PcieTxMbPerS, MIB / 1e6),
