@@ -28,6 +28,8 @@ fn entries(run: &Run) -> Vec<Entry> {
         processes,
         findings,
         profiles,
+        stacks,
+        exits,
         termination,
     } = run.clone();
     (nodes.into_iter().map(Entry::Node))
@@ -40,6 +42,8 @@ fn entries(run: &Run) -> Vec<Entry> {
         .chain(gpus.into_iter().map(Box::new).map(Entry::Gpu))
         .chain(processes.into_iter().map(Entry::Processes))
         .chain(profiles.into_iter().map(Box::new).map(Entry::Profile))
+        .chain(stacks.into_iter().map(Entry::Stacks))
+        .chain(exits.into_iter().map(Entry::Exit))
         .chain(findings.into_iter().map(Entry::Finding))
         .chain(termination.map(Entry::End))
         .collect()

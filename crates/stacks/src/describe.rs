@@ -50,6 +50,7 @@ pub(crate) fn predicate(group: &StackGroup, wait_for_others: bool) -> String {
         _ => "",
     };
     match (blocker, &group.threads.loader) {
+        _ if wait_for_others => format!("{waits} {at}"),
         (Blocker::Loader, Some(worker)) => {
             let line = group.threads.lead.place().map(|it| format!(" at {}", it.location()));
             let worker = place_and_call(worker);
@@ -62,7 +63,6 @@ pub(crate) fn predicate(group: &StackGroup, wait_for_others: bool) -> String {
             format!("{waits} {at} for a kernel that spins without computing")
         }
         (Blocker::Gpu, _) => format!("{waits} {at} for a GPU that is idle"),
-        _ if wait_for_others => format!("{waits} {at}"),
         (Blocker::Lock, _) => format!("{waits} for a lock {at}{idle_gpu}"),
         (Blocker::Sleep, _) => format!("{is} {at}{idle_gpu}"),
         _ => format!("{is} {at}"),

@@ -83,27 +83,37 @@ fn find_culprits(groups: Vec<StackGroup>) -> (Vec<StackGroup>, Vec<StackGroup>) 
         let others = groups.iter().filter(|other| other.ranks != group.ranks);
         others.map(|other| other.ranks.len()).max().is_some_and(|size| size < group.ranks.len())
     };
-    let has_waiters =
-        groups.iter().any(|group| waits_for_ranks(group) || may_wait_for_ranks(group));
-    let is_stuck_by_itself = |group: &StackGroup| match group.state {
+    let has_waiters = groups.iter().filter_map(|it| it.state.blocker()).any(may_wait_for_ranks);
+    let suspicion = |group: &StackGroup| match (group.state, group.state.blocker()) {
+        (_, Some(Blocker::Communication | Blocker::Rendezvous)) if groups.len() == 1 => {
+            Suspicion::None
+        }
+        (_, Some(blocker)) if may_wait_for_ranks(blocker) && is_majority(group) => Suspicion::None,
+        (_, Some(Blocker::Communication | Blocker::Rendezvous)) => Suspicion::InAnotherCall,
+        (_, Some(Blocker::Gpu)) => Suspicion::WaitsForGpu,
+        (_, Some(Blocker::Lock | Blocker::Other)) => Suspicion::MayWaitForThread,
         // A rank that has done its own work holds up nobody, unless others wait for it.
-        RankState::Exited => has_waiters,
-        _ => !(waits_for_ranks(group) || may_wait_for_ranks(group) && is_majority(group)),
+        (RankState::Exited, _) if !has_waiters => Suspicion::None,
+        _ => Suspicion::StuckByItself,
     };
-    if groups.iter().any(is_stuck_by_itself) {
-        groups.iter().cloned().partition(is_stuck_by_itself)
-    } else {
-        groups.iter().cloned().partition(|group| groups.len() > 1 && !is_majority(group))
-    }
+    let highest = groups.iter().map(suspicion).max().filter(|&it| it > Suspicion::None);
+    groups.iter().cloned().partition(|group| Some(suspicion(group)) == highest)
 }
 
-fn waits_for_ranks(group: &StackGroup) -> bool {
-    matches!(group.state.blocker(), Some(Blocker::Communication | Blocker::Rendezvous))
+/// How sure it is that a group causes the hang, and does not merely wait for another.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Suspicion {
+    None,
+    InAnotherCall,
+    WaitsForGpu,
+    MayWaitForThread,
+    StuckByItself,
 }
 
 /// NCCL waits on the GPU, and PyTorch's backward pass waits for its collectives on another thread.
-fn may_wait_for_ranks(group: &StackGroup) -> bool {
-    matches!(group.state.blocker(), Some(Blocker::Gpu | Blocker::Lock | Blocker::Other))
+fn may_wait_for_ranks(blocker: Blocker) -> bool {
+    use Blocker::*;
+    matches!(blocker, Communication | Rendezvous | Gpu | Lock | Other)
 }
 
 fn advice(group: Option<&StackGroup>, is_culprit: bool) -> &'static str {

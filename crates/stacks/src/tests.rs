@@ -87,6 +87,8 @@ fn each_hang_names_the_ranks_that_are_somewhere_else() {
         "exited file exited",
         "sync+spin barrier+spin sync+spin",
         "barrier sync+spin",
+        "sync+spin sleep+spin",
+        "sync+spin lock+idle",
         "lock+idle sleep+idle lock+idle",
         "sleep+idle",
         "sync+idle",

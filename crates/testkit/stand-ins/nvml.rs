@@ -143,7 +143,7 @@ struct Metrics {
     version: u32,
     count: u32,
     samples: [&'static Device; 2],
-    metrics: [Metric; 8],
+    metrics: [Metric; 98],
 }
 
 /// The GPU that is registered, and whether its event has been told.

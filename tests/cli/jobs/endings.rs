@@ -3,6 +3,7 @@
 //! Each way of ending has one test here. The unit tests of `final_state`, `task_state` and `deadline`
 //! have their combinations.
 
+use rankwise_linux::host_name;
 use serde_json::json;
 
 use super::Project;
@@ -58,6 +59,9 @@ fn run_and_status_say_how_each_task_has_ended() {
         mask_times(&project.read("out")),
         mask_times(&status)
     );
+    let output = output
+        .replace(&format!(" on {}: ", host_name()), " on HOST: ")
+        .replace(&format!(", {} rank ", host_name()), ", HOST rank ");
     insta::assert_snapshot!(output.replace(project.path("").to_str().unwrap(), ""));
 }
 

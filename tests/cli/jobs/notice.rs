@@ -201,7 +201,11 @@ fn preemption_is_a_notice_and_exiting_0_in_the_grace_time_is_no_success() {
         saving.program("count", COUNT).ok(&submit);
         plain.program("count", &COUNT.replace("USR2", "TERM")).ok(&submit);
 
-        saving.ok(&format!("srun -N4 --exclusive true; {HURRY} rankwise status --wait"));
+        saving.ok(&format!(
+            "srun -N4 --exclusive true
+            await \"rankwise status | grep 'was preempted, attempt 2 of 2 is queued'\" || exit
+            {HURRY} rankwise status --wait"
+        ));
         assert_eq!(logs(&saving), "start 1,saved,start 2");
         plain.sh("rankwise status --wait");
         plain.assert_states("cancelled");

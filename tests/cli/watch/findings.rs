@@ -33,7 +33,7 @@ fn a_gpu_whose_process_is_busy_on_the_cpu_is_starved() {
 #[test]
 fn a_spinning_kernel_on_a_narrow_link_is_both() {
     assert_eq!(
-        found("busy 100 0, gpm10 0, power_mw 130000, width 8", ""),
+        found("busy 100 0, gpm5 0, gpm10 0, power_mw 130000, width 8", ""),
         ["stalled-gpu", "slow-link"]
     );
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -51,6 +52,7 @@ pub(super) struct SampledGpu {
     processes: Vec<GpuProcess>,
     /// What the GPU did up to the last whole sample. One that has stopped answering does no work.
     activity: Option<GpuActivity>,
+    may_run_nccl: bool,
     leadership: Leadership,
     was_follower: bool,
     /// Without a command there is no membership, since nobody is expected to use the GPU.
@@ -84,6 +86,7 @@ impl SampledGpu {
             unread: None,
             processes: Vec::new(),
             activity: None,
+            may_run_nccl: false,
             leadership: Leadership::new(peers, &name.identity()),
             was_follower: false,
             membership: has_command.then(|| Membership::new(peers, &name.identity())),
@@ -195,8 +198,7 @@ impl SampledGpu {
             ));
             self.activity = self.activity.and(Some(GpuActivity::Idle));
         } else if !is_usage_only {
-            self.activity =
-                self.opened.as_ref().and_then(|(facts, _)| gpu_activity(&sample, facts));
+            self.note_activity(&sample);
             entries.extend(self.series.add(timestamp, seconds, &sample).map(Entry::Samples));
             self.note_processes();
         }
@@ -211,6 +213,7 @@ impl SampledGpu {
             foreign_pids,
             is_usage_only,
             kernels_finish,
+            may_run_nccl: self.may_run_nccl,
         };
         if let Some((_, health)) = &mut self.opened {
             if meets_benchmark {
@@ -271,6 +274,22 @@ impl SampledGpu {
         })
     }
 
+    fn note_activity(&mut self, sample: &Sample) {
+        let Some((facts, _)) = &self.opened else { return };
+        let may_run_nccl = || {
+            self.may_run_nccl =
+                self.may_run_nccl || self.processes.iter().any(|it| may_have_nccl(it.pid));
+            self.may_run_nccl
+        };
+        self.activity = gpu_activity(sample, facts, may_run_nccl);
+        log::debug!(
+            "TEMP {:?} {:?} {:?}",
+            self.activity,
+            sample.get(&BusyPct),
+            sample.get(&SmActivePct)
+        );
+    }
+
     fn note_processes(&mut self) {
         for &GpuProcess { pid, memory_mib } in &self.processes {
             let program = || Process::with_id(pid).map(|process| process.name);
@@ -317,6 +336,15 @@ impl SampledGpu {
 /// A benchmark fills the memory on purpose, and leaves the GPU waiting while it checks results on the host.
 fn is_own_benchmark(pid: u32) -> bool {
     Process::with_id(pid).and_then(|it| it.first_argument()).as_deref() == Some(WORKER_COMMAND)
+}
+
+/// PyTorch can have NCCL linked in. A process in another pid namespace cannot be looked at.
+fn may_have_nccl(pid: u32) -> bool {
+    let has_nccl = |file: &PathBuf| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        ["libnccl", "libtorch_cuda"].iter().any(|start| name.starts_with(start))
+    };
+    Process::with_id(pid).is_none_or(|process| process.mapped_files().iter().any(has_nccl))
 }
 
 /// Returns whether a process is another user's. The MPS server is not, whoever started it, since it

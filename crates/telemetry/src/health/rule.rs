@@ -22,6 +22,8 @@ pub struct Observation {
     pub is_usage_only: bool,
     /// The profiler has just seen a call to the GPU end.
     pub kernels_finish: bool,
+    /// A process on the GPU has been seen to have NCCL loaded.
+    pub may_run_nccl: bool,
 }
 
 pub(super) struct RuleInput<'a> {

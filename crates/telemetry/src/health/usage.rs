@@ -92,7 +92,9 @@ fn stalled(input: &RuleInput) -> Option<Outcome> {
     }
     let power = input.now(PowerW)?;
     let limit = input.facts.power_limit_w?;
-    let spins = gpu_activity(&input.observation.sample, input.facts)? == GpuActivity::Spinning;
+    let activity =
+        gpu_activity(&input.observation.sample, input.facts, || input.observation.may_run_nccl);
+    let spins = activity? == GpuActivity::Spinning;
     Outcome::of(spins && !input.observation.kernels_finish, || {
         format!(
             "the GPU was at 100% utilization with no memory traffic, at only {power:.0} of {limit:.0} W"
