@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures how soon a hang is found, how soon `stacks` answers, and what waiting for requests costs.
+"""Measures how soon a hang is found, how soon `stacks` answers, and what waiting for it costs.
 
     benches/hangs.py [--nodes N]
 
@@ -56,7 +56,7 @@ def time_deadlock(rankwise: Path, run: Path, nodes: int | None) -> tuple[float, 
 
 
 def request_calls_per_second(rankwise: Path, run: Path) -> float:
-    """Counts the system calls that one node's supervisors make on the files for stacks and hangs."""
+    """Counts the calls that the supervisors of one node make on the files for stacks and hangs."""
     ranks = ["--launcher", "torch", "--ranks", str(TRACED_RANKS), "--no-bind"]
     program = ["sh", "-c", "echo $PPID >supervisor$RANK; exec sha256sum /dev/zero"]
     trace = run.with_suffix(".trace")
@@ -95,7 +95,9 @@ def main() -> int:
     print("| | Median | Largest | Target |\n|---|--:|--:|---|")
     for what, values, target in rows:
         missed = " MISSED" if max(values) > target else ""
-        print(f"| {what} | {statistics.median(values):.2f} | {max(values):.2f} | {target}{missed} |")
+        print(
+            f"| {what} | {statistics.median(values):.2f} | {max(values):.2f} | {target}{missed} |"
+        )
     return int(any(max(values) > target for _, values, target in rows))
 
 

@@ -13,6 +13,7 @@ import tempfile
 import threading
 import time
 import traceback
+from datetime import timedelta
 
 import torch
 import torch.distributed as dist
@@ -97,7 +98,8 @@ def main() -> None:
     torch.set_num_threads(1)
     # NCCL refuses ranks that share a GPU, unless it takes them to be on different hosts.
     os.environ["NCCL_HOSTID"] = f"host{RANK}"
-    dist.init_process_group("nccl" if DEVICE == "cuda" else "gloo")
+    timeout = timedelta(seconds=int(os.environ.get("COLLECTIVE_TIMEOUT", "600")))
+    dist.init_process_group("nccl" if DEVICE == "cuda" else "gloo", timeout=timeout)
     model = nn.parallel.DistributedDataParallel(nn.Linear(16, 16).to(DEVICE))
     if RANK == 0:
         # An error that a healthy rank has handled must not be taken for the cause.

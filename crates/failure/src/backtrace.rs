@@ -11,6 +11,9 @@ use crate::printed_error::location;
 /// Returns the file of a binary that a backtrace names, unless it has changed since the launch.
 pub type FindBinary<'a> = &'a dyn Fn(&str) -> Option<PathBuf>;
 
+/// Each address takes a look into its binary, and the backtraces of many ranks can follow each other.
+const MAX_FRAMES: usize = 100;
+
 /// The frames, with the innermost first.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Backtrace(Vec<PrintedFrame>);
@@ -26,7 +29,9 @@ impl Backtrace {
     pub(crate) fn add(&mut self, line: &str) -> bool {
         let frame = source(line).or_else(|| address(line));
         let is_frame = frame.is_some() || regex!(r"^#\d+ +0x").is_match(line);
-        self.0.extend(frame);
+        if self.0.len() < MAX_FRAMES {
+            self.0.extend(frame);
+        }
         is_frame
     }
 
@@ -66,7 +71,7 @@ impl Backtrace {
 
 /// Reads gfortran's `at FILE:LINE`, UCX's `f()  FILE:LINE`, and a row of Intel Fortran's table.
 fn source(line: &str) -> Option<PrintedFrame> {
-    let (path, number) = match regex!(r"(?:^\tat |\(\)  )(\S+):([1-9]\d*)$").captures(line) {
+    let (path, number) = match regex!(r"(?:^\tat |\(\)  )(.+):([1-9]\d*)$").captures(line) {
         Some(found) => (found.get(1)?, found.get(2)?),
         None => {
             let row = regex!(r"^\S+ +[0-9A-F]{16} +\S+ +(\d+) +(\S+)$").captures(line)?;

@@ -6,6 +6,7 @@ use std::iter::once;
 use itertools::Itertools;
 use rankwise_model::job::{Cause, Failure, FailureKind, RankExit};
 use rankwise_model::profile::Frame;
+use rankwise_model::shortened;
 use rankwise_model::stacks::{Stacks, ThreadStack};
 
 use crate::backtrace::FindBinary;
@@ -41,14 +42,14 @@ struct Suspect {
 
 /// Returns `None` if nothing is known beyond the exit status of the whole task.
 pub fn find_failure(mut evidence: Evidence, find_binary: FindBinary) -> Option<Failure> {
-    let Evidence { output, exits, hosts, .. } = &mut evidence;
+    let Evidence { output, exits, hosts, has_one_rank, .. } = &mut evidence;
     exits.sort_by_key(|exit| exit.termination.at);
     let mut printed = Vec::new();
     let mut reported = None;
     for (&rank, lines) in &mut output.by_rank {
         let lines = lines.make_contiguous();
         reported = reported.or_else(|| first_reported_exit(lines));
-        if let Some(last) = last_error(lines) {
+        if let Some(last) = last_error(lines, rank.is_none() && !*has_one_rank) {
             printed.push((
                 last.position,
                 Suspect { rank: last.error.rank.or(rank), error: last.error },
@@ -87,20 +88,21 @@ fn choose(
         printed.iter().partition(|it| it.error.kind.is_follow_on());
     let is_victim = |rank| follow_on.iter().any(|it| it.rank == rank);
     // Without cgroups, Slurm's SIGTERM can reach a rank before its supervisor.
-    let is_own_doing = |exit: &&RankExit| {
+    let is_spontaneous = |exit: &&RankExit| {
         !is_victim(Some(exit.rank)) && exit.termination.signal != Some(libc::SIGTERM)
     };
-    let first_exit =
-        evidence.exits.iter().find(is_own_doing).filter(|_| !evidence.has_nested_ranks);
+    let exits = if evidence.has_nested_ranks { &[][..] } else { &evidence.exits };
+    let first_exit = exits.iter().find(is_spontaneous);
     let of_first_exit = |it: &&&Suspect| first_exit.is_some_and(|exit| it.rank == Some(exit.rank));
     let first_printed = |is_wanted: fn(&&&Suspect) -> bool| {
         let mut wanted = real.iter().filter(is_wanted);
         wanted.clone().find(of_first_exit).or(wanted.next()).map(|&suspect| suspect.clone())
     };
-    let signal = first_exit.and_then(|exit| {
+    let killed = |exit: &RankExit| {
         let error = PrintedError::of_signal(exit.termination.signal?);
         Some(Suspect { rank: Some(exit.rank), error })
-    });
+    };
+    let signal = first_exit.and_then(killed);
     let reported_signal = reported
         .filter(|exit| !is_victim(exit.rank))
         .and_then(|exit| Some(Suspect { rank: exit.rank, error: exit.error? }));
@@ -116,12 +118,12 @@ fn choose(
         let message = Cause::ExitStatus(exit.termination.status.unwrap_or(1)).to_string();
         Suspect { rank: Some(exit.rank), error: PrintedError::new(&message, FailureKind::Exit) }
     });
-    let stopped = evidence.exits.iter().find(|_| !evidence.has_nested_ranks).and_then(|exit| {
-        let error = PrintedError::of_signal(exit.termination.signal?);
-        Some(Suspect { rank: Some(exit.rank), error })
-    });
+    let stopped = exits.first().filter(|exit| !is_victim(Some(exit.rank))).and_then(killed);
     let candidates = [
         start_error,
+        first_printed(|it| it.error.is_fatal && it.error.kind != FailureKind::MpiError),
+        // An MPI call fails if its peer has crashed. After such an error, launchers send SIGKILL.
+        signal.clone().filter(|it| it.error.kind != FailureKind::Signal),
         first_printed(|it| it.error.is_fatal),
         signal,
         reported_signal,
@@ -155,8 +157,8 @@ fn describe(
     }
     // Under mpirun, the launcher prints Open MPI's message, and the rank its backtrace.
     let of_same_rank = printed.iter().filter(|it| it.rank == rank && it.error.kind == error.kind);
-    let mut accounts = once(&error).chain(of_same_rank.map(|it| &it.error));
-    let mut location = accounts.find_map(|it| it.find_location(find_binary));
+    let mut printed_errors = once(&error).chain(of_same_rank.map(|it| &it.error));
+    let mut location = printed_errors.find_map(|it| it.find_location(find_binary));
     if location.is_none()
         && let Some(stack) = rank.and_then(|rank| last_stack(&evidence.stacks, rank))
         && let Some(last_seen) = stack.place().map(Frame::location)
@@ -179,7 +181,7 @@ fn describe(
         rank,
         host: host.cloned(),
         kind: error.kind,
-        message: one_line(&error.message),
+        message: shortened(&error.message.replace(char::is_control, " "), MAX_MESSAGE_CHARS),
         location,
         same_on_ranks,
         follow_on_ranks,
@@ -199,12 +201,4 @@ fn is_oom_kill(rank: Option<u32>, error: &PrintedError, evidence: &Evidence) -> 
 
 fn last_stack(stacks: &Stacks, rank: u32) -> Option<&ThreadStack> {
     Some(&stacks.groups.iter().find(|group| group.ranks.contains(&rank))?.threads.lead)
-}
-
-fn one_line(message: &str) -> String {
-    let message = message.replace(char::is_control, " ");
-    match message.char_indices().nth(MAX_MESSAGE_CHARS) {
-        Some((end, _)) => format!("{}...", &message[..end]),
-        None => message,
-    }
 }

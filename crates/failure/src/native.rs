@@ -16,6 +16,9 @@ pub(crate) fn error(lines: &[Line]) -> Option<(PrintedError, usize)> {
     if let Some(error) = of_two_lines {
         return Some((error, 2));
     }
+    if let Some(error) = mpich_error_stack(lines) {
+        return Some(error);
+    }
     let error = mpi_abort(first, second)
         .or_else(|| signal(first))
         .or_else(|| fatal_line(first))
@@ -24,7 +27,8 @@ pub(crate) fn error(lines: &[Line]) -> Option<(PrintedError, usize)> {
 }
 
 fn fortran_error(first: &str, second: &str) -> Option<PrintedError> {
-    let (_, [line, file]) = regex!(r"^At line (\d+) of file (\S+)").captures(first)?.extract();
+    let (_, [line, file]) =
+        regex!(r"^At line (\d+) of file (.+?)(?: \(unit = .*)?$").captures(first)?.extract();
     Some(PrintedError {
         location: Some(location(file, line)),
         ..PrintedError::fatal(second, FortranError)
@@ -36,6 +40,16 @@ fn cpp_exception(first: &str, second: &str) -> Option<PrintedError> {
     let message =
         format!("{}: {}", class.trim_matches('\''), second.strip_prefix("  what():")?.trim());
     Some(PrintedError { is_abort: true, ..PrintedError::fatal(&message, Exception) })
+}
+
+/// Only the innermost calls of the stack say that the error is a lost connection.
+fn mpich_error_stack(lines: &[Line]) -> Option<(PrintedError, usize)> {
+    let (heading, rest) = lines.split_first()?;
+    let mut error = fatal_line(heading.text.strip_suffix(", error stack:")?)?;
+    let is_call = |line: &&Line| regex!(r"^\S*\(\w+\)\.*: ").is_match(&line.text);
+    let calls = Vec::from_iter(rest.iter().take_while(is_call));
+    error.kind = calls.iter().find_map(|call| kind_of(&call.text)).unwrap_or(error.kind);
+    Some((error, 1 + calls.len()))
 }
 
 fn mpi_abort(first: &str, second: &str) -> Option<PrintedError> {
@@ -52,6 +66,8 @@ fn mpi_abort(first: &str, second: &str) -> Option<PrintedError> {
         _ if first.contains("(ompi_mpi_abort+") => (None, None),
         _ => return None,
     };
+    // The message gives the rank within the communicator that was aborted.
+    let rank = rank.filter(|_| first.contains("MPI_COMM_WORLD"));
     let code = code.map(|code| format!(" with the error code {}", code.as_str()));
     let message = format!("the program called MPI_Abort{}", code.unwrap_or_default());
     Some(PrintedError {
@@ -71,10 +87,13 @@ fn signal(line: &str) -> Option<PrintedError> {
 
 fn fatal_line(line: &str) -> Option<PrintedError> {
     let fatal = |message: &str, kind: FailureKind| Some(PrintedError::fatal(message, kind));
-    let assertion = regex!(r"^\S+: (\S+):(\d+): .*(Assertion `.*' failed)").captures(line);
-    if let Some((_, [file, number, message])) = assertion.map(|it| it.extract()) {
-        let error = PrintedError::fatal(message, Assertion);
-        return Some(PrintedError { location: Some(location(file, number)), ..error });
+    let assertion = regex!(r"^\S+: (.+?):(\d+): .*(Assertion `.*' failed)").captures(line);
+    let allocation = regex!(r"^In file '(.+)', around line (\d+): (.*)").captures(line);
+    for (found, kind) in [(assertion, Assertion), (allocation, FortranError)] {
+        if let Some((_, [file, number, message])) = found.map(|it| it.extract()) {
+            let error = PrintedError::fatal(message, kind);
+            return Some(PrintedError { location: Some(location(file, number)), ..error });
+        }
     }
     if regex!(r"^(Fortran runtime error|ERROR STOP|Operating system error|forrtl: severe)")
         .is_match(line)
@@ -93,9 +112,14 @@ fn error_line(line: &str) -> Option<PrintedError> {
     let says_error =
         regex!(r"\b(ERROR|FATAL)\b|^\W*(\S+:\s+)?(?i:error|fatal)\b[:! ]").is_match(line);
     // Solvers print their error at each step.
-    let is_figure = regex!(r"(?i)error\w*\s*[:=]?\s*[-+]?\d*\.\d").is_match(line);
-    let is_launchers = regex!(r"^(srun|slurmstepd)\S*: |ORTE_ERROR_LOG|PMIX ERROR").is_match(line);
-    if is_launchers || !(says_error && !is_figure || kind_of(line).is_some()) {
+    let is_figure =
+        regex!(r"(?i)error\w*( [\w ]{1,20}[:=]|\s*[:=]?)\s*[-+]?\d*\.\d").is_match(line);
+    let is_launchers = regex!(
+        r"^(srun|slurmstepd)\S*: |ORTE_ERROR_LOG|PMIX ERROR|^ERROR:torch.distributed.elastic"
+    )
+    .is_match(line);
+    let is_harmless = line.starts_with("ERROR: ld.so:") && line.ends_with("ignored.");
+    if is_launchers || is_harmless || !(says_error && !is_figure || kind_of(line).is_some()) {
         return None;
     }
     let source =

@@ -49,17 +49,23 @@ pub(crate) fn links_tracebacks(line: &Line) -> bool {
     starts.iter().any(|start| line.text.starts_with(start))
 }
 
-/// Returns whether an exception only reports that the process was stopped, or that a child has failed.
-pub(crate) fn is_relayed(error: &PrintedError) -> bool {
-    let exception = error.message.split(':').next().unwrap_or_default();
-    let names = [
-        "KeyboardInterrupt",
-        "SignalException",
-        "ChildFailedError",
-        "ProcessRaisedException",
-        "ProcessExitedException",
-    ];
-    names.iter().any(|name| exception.ends_with(name))
+/// Returns whether an exception only says that the process was told to stop.
+pub(crate) fn is_interruption(error: &PrintedError) -> bool {
+    is_one_of(error, &["KeyboardInterrupt", "SignalException"])
+}
+
+/// Returns whether an exception is that of torchrun or of `torch.multiprocessing.spawn`.
+pub(crate) fn is_from_launcher(error: &PrintedError) -> bool {
+    is_one_of(error, &["ChildFailedError", "ProcessRaisedException", "ProcessExitedException"])
+}
+
+pub(crate) fn reports_failed_child(error: &PrintedError) -> bool {
+    is_from_launcher(error) || is_one_of(error, &["CalledProcessError"])
+}
+
+fn is_one_of(error: &PrintedError, exceptions: &[&str]) -> bool {
+    let raised = error.message.split(':').next().unwrap_or_default();
+    exceptions.iter().any(|name| raised.ends_with(name))
 }
 
 fn frame(line: &Line) -> Option<Frame> {

@@ -36,6 +36,11 @@ const HANDLED: &str = r#"0|Traceback (most recent call last):
 const CLOSED: &str = r#"0|[rank0]: Traceback (most recent call last):
     0|[rank0]:   File "/home/ada/train.py", line 30, in main
     0|[rank0]: RuntimeError: [pair.cc:553] Connection closed by peer [10.0.0.2]:4"#;
+const UNCAUGHT: &str = r#"-|Traceback (most recent call last):
+    -|  File "/home/ada/train.py", line 4, in main
+    -|KeyError: 'lr'"#;
+const MPICH: &str = "0|Fatal error in PMPI_Allreduce: Other MPI error, error stack:
+    0|PMPI_Allreduce(450)..........: MPI_Allreduce(count=1) failed";
 const RAISED: &str = r#"1|[rank1]: Traceback (most recent call last):
     1|[rank1]:   File "/home/ada/train.py", line 25, in main
     1|[rank1]:     model(batch)
@@ -70,7 +75,7 @@ fn each_log_gives_its_first_real_error() {
             "2|FATAL: no mesh\n2|Abort(3) on node 2: application called MPI_Abort(MPI_COMM_WORLD, 3) - process 2\n-|srun: error: n1: task 0: Killed".into(),
             "",
         ),
-        ("an abort alone", "-|MPI_ABORT was invoked on rank 5 in communicator X\n-|with errorcode 7.".into(), ""),
+        ("an abort alone", "-|MPI_ABORT was invoked on rank 5 in communicator MPI_COMM_WORLD\n-|with errorcode 7.".into(), ""),
         (
             "the watchdog aborts a victim",
             "0|terminate called after throwing an instance of 'c10::DistBackendError'\n0|  what():  Watchdog caught collective operation timeout\n0|Fatal Python error: Aborted".into(),
@@ -106,6 +111,34 @@ fn each_log_gives_its_first_real_error() {
             format!("-|-- Process 1 terminated with the following error:\n{}", HANDLED.replace("0|", "-|")),
             "nested",
         ),
+        (
+            "torchrun's summary of eight ranks",
+            format!("{UNCAUGHT}\n{}\n{}", UNCAUGHT.replace("KeyError: 'lr'", "errors.ChildFailedError:"), "-|  exitcode : 1\n".repeat(70)),
+            "nested",
+        ),
+        ("a tracker's summary", format!("{UNCAUGHT}\n{}", "-|wandb: loss 0.1\n".repeat(70)), "nested"),
+        (
+            "a driver script fails after its child",
+            format!("{UNCAUGHT}\n{}", UNCAUGHT.replace("KeyError", "subprocess.CalledProcessError")),
+            "nested",
+        ),
+        (
+            "a helper thread fails afterwards",
+            format!("{HANDLED}\n0|Exception in thread Thread-1:\n{}", HANDLED.replace("Value", "EOF")),
+            "0:1",
+        ),
+        ("a victim in a shared log", "-|ERROR: no mesh\n-|readv failed: Connection reset by peer".into(), "nested"),
+        ("an MPICH victim", format!("{MPICH}\n0|MPID_nem_tcp_connpoll(1835)..: Connection reset by peer"), "0:15 1:-9"),
+        ("an MPI error after a crash", MPICH.into(), "1:-11 0:15"),
+        ("an MPI error alone", MPICH.into(), "1:-9"),
+        (
+            "harmless lines before the error",
+            "0|Error norm: 0.5\n0|ERROR: ld.so: object 'x.so' cannot be preloaded: ignored.\n0|ERROR: diverged".into(),
+            "0:1",
+        ),
+        ("an abort of some ranks", "1|MPI_ABORT was invoked on rank 0 in communicator SPLIT FROM 0".into(), "1:1"),
+        ("a Fortran allocation", "0|In file '/my work/a.f90', around line 12: Error allocating 8 bytes: Cannot allocate memory".into(), "0:1"),
+        ("a Fortran file", "0|At line 7 of file /my work/a.f90 (unit = 10)\n0|Fortran runtime error: End of file".into(), "0:2"),
         ("nothing", "-|srun: error: n1: task 0: Terminated".into(), "nested"),
     ];
     let row = |(name, log, exits): &(&str, String, &str)| match failure(log, exits) {

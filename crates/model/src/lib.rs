@@ -29,6 +29,14 @@ impl ParseError {
     }
 }
 
+/// Cuts a text off after `max_chars`, and then marks it with three dots.
+pub fn shortened(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.to_owned(),
+    }
+}
+
 /// Writes a count with its noun, as in "1 node" and "2 nodes".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

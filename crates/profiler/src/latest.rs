@@ -7,7 +7,7 @@ use rankwise_model::stacks::{Blocker, RankState, Threads};
 
 use crate::capture::SchedulerTimes;
 use crate::observation::Observation;
-use crate::stall::Companions;
+use crate::stall::RelatedThreads;
 use crate::tree::ThreadId;
 
 /// Samples come more often than this, unless the sampling thread is held up.
@@ -16,7 +16,7 @@ const MAX_AGE: Duration = Duration::from_secs(4);
 pub(crate) struct LatestSample {
     pub thread: ThreadId,
     pub observation: Observation,
-    pub companions: Companions,
+    pub related: RelatedThreads,
     pub state: RankState,
     pub taken_at: Instant,
     /// The thread's times when the sample was first found too old, and that moment.
@@ -25,7 +25,7 @@ pub(crate) struct LatestSample {
 
 impl LatestSample {
     pub(crate) fn threads(&self) -> Threads {
-        let Companions { loader, others } = self.companions.clone();
+        let RelatedThreads { loader, others } = self.related.clone();
         Threads { lead: self.observation.thread_stack(), loader, others }
     }
 

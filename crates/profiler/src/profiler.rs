@@ -18,6 +18,8 @@ use crate::session::{NestedLaunch, RankLabel, Session, Subject};
 
 /// The end of the command waits this long for the last byte counts.
 const STOP_TIMEOUT: Duration = Duration::from_millis(5);
+/// The stacks of a launch are still saved if a signal has ended its ranks just before the command.
+const LAUNCH_END_DELAY: Duration = Duration::from_secs(3);
 
 /// Profiles a command, and each rank that the command starts on this node. A sampling thread that
 /// panics, crashes or hangs costs only its later samples.
@@ -82,11 +84,9 @@ impl Profiler {
 
     /// Returns the number of ranks on all nodes, if it is known.
     pub fn size(&self) -> Option<u32> {
-        let nested = self.nested_launch();
-        if nested.is_command_a_launcher {
-            nested.size
-        } else {
-            nested.size.or(self.session.launch_size)
+        match self.nested_launch() {
+            Some(nested) if nested.is_command_a_launcher => nested.size,
+            nested => nested.and_then(|it| it.size).or(self.session.launch_size),
         }
     }
 
@@ -101,15 +101,26 @@ impl Profiler {
     }
 
     fn for_each_rank<T>(&self, read: impl Fn(&mut Recording) -> T) -> Vec<T> {
-        let is_command_a_launcher = self.nested_launch().is_command_a_launcher;
-        let is_rank = |subject| !is_command_a_launcher || matches!(subject, Subject::NestedRank(_));
+        let nested = self.nested_launch();
+        let is_rank = |subject| match subject {
+            Subject::Command(_) => nested.is_none_or(|it| !it.is_command_a_launcher),
+            Subject::NestedRank(_) => nested.is_some(),
+        };
         let mut recordings = self.session.recordings.lock().unwrap_or_else(PoisonError::into_inner);
         let ranks = recordings.iter_mut().filter(|(subject, _)| is_rank(**subject));
         ranks.map(|(_, recording)| read(recording)).collect()
     }
 
-    fn nested_launch(&self) -> NestedLaunch {
-        *self.session.nested_launch.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Returns `None` once a script has gone on after its launch. A launcher that is one of several
+    /// still waits for the ranks of the others.
+    fn nested_launch(&self) -> Option<NestedLaunch> {
+        let launch = *self.session.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
+        let recordings = self.session.recordings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut nested = recordings.range(Subject::NestedRank(0)..).map(|(_, rank)| rank.ended_at);
+        let is_over = launch.is_command_a_launcher
+            && self.session.launch_size.is_none_or(|size| size == 1)
+            && nested.all(|end| end.is_some_and(|at| at.elapsed() > LAUNCH_END_DELAY));
+        (!is_over).then_some(launch)
     }
 
     /// Takes no more samples. Call this before the command is reaped.

@@ -20,7 +20,7 @@ use crate::member::Member;
 use crate::observation::Observation;
 use crate::schedule::Schedule;
 use crate::session::{Session, Subject};
-use crate::stall::{Companions, StallTracker};
+use crate::stall::{RelatedThreads, StallTracker};
 use crate::tree::{ProcessTree, ThreadId};
 
 /// One other thread is sampled at every so many ticks.
@@ -202,16 +202,16 @@ impl RankSampler {
     }
 
     fn keep_as_latest(&self, Lead { thread, observation, .. }: Lead) {
-        let (observation, companions) = match self.stall.stacks() {
-            Some((waiting, companions)) => (waiting.clone(), companions.clone()),
-            None if observation.has_stack() => (observation, Companions::default()),
+        let (observation, related) = match self.stall.stacks() {
+            Some((waiting, related)) => (waiting.clone(), related.clone()),
+            None if observation.has_stack() => (observation, RelatedThreads::default()),
             // A thread in the kernel, or one that is exiting, is still where it last was.
             None => return self.refresh_latest(),
         };
         let state = self.stall.state();
         let taken_at = Instant::now();
         let latest =
-            LatestSample { thread, observation, companions, state, taken_at, held_up_since: None };
+            LatestSample { thread, observation, related, state, taken_at, held_up_since: None };
         self.session.record(self.subject, |recording| recording.latest = Some(latest));
     }
 

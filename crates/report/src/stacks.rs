@@ -28,7 +28,7 @@ pub fn stacks_text(stacks: &Stacks, is_complete: bool) -> String {
     let unknown = unknown_ranks(stacks);
     if !unknown.is_empty() {
         paragraphs.push(format!(
-            "{}: not seen, so not started, not watched or gone\n",
+            "{}: not seen. They have not started, or are not watched\n",
             Entity::Ranks(unknown)
         ));
     }

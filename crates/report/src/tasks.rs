@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use rankwise_model::job::{GpuTime, TaskStatus};
+use rankwise_model::shortened;
 use rankwise_stacks::whole_seconds;
 
 use crate::table::Table;
@@ -49,13 +50,6 @@ fn note(task: &TaskStatus) -> Option<String> {
     }
     let failure = task.failure().map(|failure| shortened(&failure.to_string(), MAX_FAILURE));
     failure.or_else(|| task.outcome.cause.as_ref().map(ToString::to_string))
-}
-
-fn shortened(text: &str, max_chars: usize) -> String {
-    match text.char_indices().nth(max_chars) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 /// Writes a task's metric with every digit that the program printed.

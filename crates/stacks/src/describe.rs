@@ -34,7 +34,7 @@ pub fn whole_seconds(seconds: f64) -> String {
 }
 
 /// Writes what the ranks do, to follow their names. Ranks that `wait_for_others` are no culprits.
-pub(crate) fn predicate(group: &StackGroup, wait_for_others: bool) -> String {
+pub(crate) fn describe_activity(group: &StackGroup, wait_for_others: bool) -> String {
     let for_count = |one, several| if group.ranks.len() == 1 { one } else { several };
     let is = for_count("is", "are");
     let waits = for_count("waits", "wait");

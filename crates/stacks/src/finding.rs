@@ -7,8 +7,8 @@ use rankwise_model::profile::Frame;
 use rankwise_model::stacks::{Blocker, Hang, RankState, StackGroup};
 use rankwise_model::telemetry::GpuActivity;
 
-use crate::describe::{name_ranks, place_and_call, predicate, whole_seconds};
-use crate::merge::{condition, merge_by};
+use crate::describe::{describe_activity, name_ranks, place_and_call, whole_seconds};
+use crate::merge::{merge_by, state_key};
 
 const MAX_NAMED_GROUPS: usize = 5;
 
@@ -41,10 +41,10 @@ pub fn drop_symptoms_of_hang(findings: &mut Vec<Finding>) {
 pub fn hang_finding(hang: &Hang) -> Finding {
     let (culprits, waiters) = find_culprits(hang.stacks.groups.clone());
     let of_culprits =
-        culprits.iter().map(|it| format!("{} {}", name_ranks(it), predicate(it, false)));
-    let of_waiters = waiters
-        .iter()
-        .map(|group| format!("{} {}", Entity::Ranks(group.ranks.clone()), predicate(group, true)));
+        culprits.iter().map(|it| format!("{} {}", name_ranks(it), describe_activity(it, false)));
+    let of_waiters = waiters.iter().map(|group| {
+        format!("{} {}", Entity::Ranks(group.ranks.clone()), describe_activity(group, true))
+    });
     let mut clauses = of_culprits.chain(of_waiters).collect_vec();
     if clauses.len() > MAX_NAMED_GROUPS {
         // The last group is the largest, and shows where the others should have been.
@@ -76,14 +76,22 @@ fn find_culprits(groups: Vec<StackGroup>) -> (Vec<StackGroup>, Vec<StackGroup>) 
     let line = |group: &StackGroup| {
         let threads = &group.threads;
         let loader = threads.loader.as_ref().map(place_and_call);
-        (condition(group.state), group.state.blocker(), place_and_call(&threads.lead), loader)
+        (state_key(group.state), group.state.blocker(), place_and_call(&threads.lead), loader)
     };
     let groups = merge_by(groups, line);
     let is_majority = |group: &StackGroup| {
         let others = groups.iter().filter(|other| other.ranks != group.ranks);
         others.map(|other| other.ranks.len()).max().is_some_and(|size| size < group.ranks.len())
     };
-    let has_waiters = groups.iter().filter_map(|it| it.state.blocker()).any(may_wait_for_ranks);
+    // Independent ranks finish one after the other, and a few may be left with a hang of their own.
+    let waits_for_exited = |exited: &StackGroup| {
+        groups.iter().any(|group| match group.state.blocker() {
+            Some(Blocker::Communication | Blocker::Rendezvous) => true,
+            blocker => {
+                blocker.is_some_and(may_wait_for_ranks) && group.ranks.len() >= exited.ranks.len()
+            }
+        })
+    };
     let suspicion = |group: &StackGroup| match (group.state, group.state.blocker()) {
         (_, Some(Blocker::Communication | Blocker::Rendezvous)) if groups.len() == 1 => {
             Suspicion::None
@@ -92,8 +100,7 @@ fn find_culprits(groups: Vec<StackGroup>) -> (Vec<StackGroup>, Vec<StackGroup>) 
         (_, Some(Blocker::Communication | Blocker::Rendezvous)) => Suspicion::InAnotherCall,
         (_, Some(Blocker::Gpu)) => Suspicion::WaitsForGpu,
         (_, Some(Blocker::Lock | Blocker::Other)) => Suspicion::MayWaitForThread,
-        // A rank that has done its own work holds up nobody, unless others wait for it.
-        (RankState::Exited, _) if !has_waiters => Suspicion::None,
+        (RankState::Exited, _) if !waits_for_exited(group) => Suspicion::None,
         _ => Suspicion::StuckByItself,
     };
     let highest = groups.iter().map(suspicion).max().filter(|&it| it > Suspicion::None);

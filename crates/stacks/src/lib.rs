@@ -1,6 +1,6 @@
 //! Collects the stacks of a task's ranks through the record, merges them, and finds hangs in them.
 //!
-//! `rankwise stacks` and the node that suspects a hang both take a [`Survey`]. Only that and the
+//! `rankwise stacks` and the node that suspects a hang both take a [`Snapshot`]. Only that and the
 //! reading of saved stacks do I/O.
 
 mod describe;
@@ -8,7 +8,7 @@ mod detector;
 mod finding;
 mod merge;
 mod saved;
-mod survey;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -17,4 +17,4 @@ pub use detector::{HANG_SECONDS, HangDetector, Verdict, shortest_stall};
 pub use finding::{drop_symptoms_of_hang, hang_finding, hang_findings};
 pub use merge::{merge, unknown_ranks};
 pub use saved::{Source, TaskStacks, current_or_saved, may_be_running};
-pub use survey::Survey;
+pub use snapshot::Snapshot;

@@ -22,7 +22,7 @@ pub fn merge(parts: impl IntoIterator<Item = Stacks>) -> Stacks {
     drop_superseded_ranks(&mut groups);
     let key = |group: &StackGroup| {
         let threads = &group.threads;
-        (condition(group.state), path(&threads.lead), threads.loader.as_ref().map(path))
+        (state_key(group.state), path(&threads.lead), threads.loader.as_ref().map(path))
     };
     Stacks { size, groups: merge_by(groups, key) }
 }
@@ -67,7 +67,7 @@ fn absorb(group: &mut StackGroup, other: StackGroup) {
 
 /// Tells apart the states that a stack does not show. Whether a rank has been at its place for long
 /// enough to count as stalled is not one of them.
-pub(crate) fn condition(state: RankState) -> Discriminant<RankState> {
+pub(crate) fn state_key(state: RankState) -> Discriminant<RankState> {
     match state.blocker() {
         Some(Blocker::Stopped) | None => discriminant(&state),
         Some(_) => discriminant(&RankState::Running),

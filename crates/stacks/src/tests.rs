@@ -10,13 +10,13 @@ use rankwise_record::NodeAnswer;
 use super::*;
 
 /// Each word is one rank, and each node has two. A `?` is a rank of which no node has told.
-fn survey(ranks: &str, seconds: f64) -> Survey {
+fn snapshot(ranks: &str, seconds: f64) -> Snapshot {
     let size = Some(ranks.split(' ').count() as u32);
     let answer = |(rank, word): (u32, &str)| NodeAnswer {
         stacks: Stacks { size, groups: vec![group(rank, word, seconds)] },
         ..NodeAnswer::default()
     };
-    Survey::of((0..).zip(ranks.split(' ')).filter(|(_, word)| *word != "?").map(answer).collect())
+    Snapshot::of((0..).zip(ranks.split(' ')).filter(|(_, word)| *word != "?").map(answer).collect())
 }
 
 fn group(rank: u32, word: &str, seconds: f64) -> StackGroup {
@@ -58,18 +58,18 @@ fn stack(line: u32, call: &str) -> ThreadStack {
 }
 
 fn hang(ranks: &str, seconds: f64, has_resumed: bool) -> Hang {
-    let stacks = survey(ranks, seconds).stacks;
+    let stacks = snapshot(ranks, seconds).stacks;
     Hang { since: Timestamp::UNIX_EPOCH, seconds, has_resumed, last_output: None, stacks }
 }
 
-/// Judges surveys that are 6 s apart, and each of which has the length of the stall.
-fn verdicts(surveys: &[(&str, f64)]) -> Vec<Verdict> {
+/// Judges snapshots that are 6 s apart, and each of which has the length of the stall.
+fn verdicts(snapshots: &[(&str, f64)]) -> Vec<Verdict> {
     let mut detector = HangDetector::default();
     let start = Instant::now();
     let judge = |(number, &(ranks, seconds))| {
-        detector.judge(&survey(ranks, seconds), start + Duration::from_secs(6) * number)
+        detector.judge(&snapshot(ranks, seconds), start + Duration::from_secs(6) * number)
     };
-    (0..).zip(surveys).map(judge).collect()
+    (0..).zip(snapshots).map(judge).collect()
 }
 
 #[test]
@@ -82,9 +82,9 @@ fn each_hang_names_the_ranks_that_are_somewhere_else() {
         "file file file reduce",
         "reduce loader",
         "reduce stopped",
-        "init sleep",
         "exited sync+spin sync+spin",
         "exited file exited",
+        "exited exited sync+spin",
         "sync+spin barrier+spin sync+spin",
         "barrier sync+spin",
         "sync+spin sleep+spin",
@@ -107,11 +107,16 @@ fn each_hang_names_the_ranks_that_are_somewhere_else() {
 fn a_working_rank_an_unknown_rank_and_plain_sleeps_are_no_hang() {
     assert_eq!(verdicts(&[("reduce computes", 99.0)]), [Verdict::Progress(0.0)]);
     assert_eq!(verdicts(&[("reduce barrier", 19.0)]), [Verdict::Progress(19.0)]);
-    for ranks in
-        ["sleep", "sleep lock", "reduce ?", "init exited", "stopped stopped", "sleep silent"]
-    {
+    for ranks in ["sleep", "sleep lock", "reduce ?", "stopped stopped", "sleep silent"] {
         assert_eq!(verdicts(&[(ranks, 99.0); 3])[2], Verdict::Inconclusive, "{ranks}");
     }
+}
+
+#[test]
+fn ranks_get_five_minutes_to_find_each_other() {
+    assert_eq!(verdicts(&[("init init", 299.0)]), [Verdict::Inconclusive]);
+    assert_eq!(verdicts(&[("init sleep", 300.0)]), [Verdict::Hung(300.0)]);
+    assert_eq!(verdicts(&[("init exited", 300.0)]), [Verdict::Inconclusive]);
 }
 
 #[test]
@@ -129,11 +134,25 @@ fn a_rank_that_has_just_exited_or_gone_silent_may_have_worked_until_then() {
 
 #[test]
 fn a_call_is_a_long_transfer_while_two_nodes_have_a_busy_network() {
-    let verdict = |nodes_with_busy_network| {
-        let survey = Survey { nodes_with_busy_network, ..survey("reduce reduce reduce", 60.0) };
-        HangDetector::default().judge(&survey, Instant::now())
+    let last_verdict = |seconds, busy_nodes: &[usize]| {
+        let mut detector = HangDetector::default();
+        let judge = |&nodes_with_busy_network| {
+            let stalled = snapshot("reduce reduce reduce", seconds);
+            detector.judge(&Snapshot { nodes_with_busy_network, ..stalled }, Instant::now())
+        };
+        *busy_nodes.iter().map(judge).collect_vec().last().unwrap()
     };
-    assert_eq!([1, 2].map(verdict), [Verdict::Hung(60.0), Verdict::Progress(0.0)]);
+    assert_eq!(last_verdict(60.0, &[2]), Verdict::Progress(0.0));
+    assert_eq!(last_verdict(60.0, &[1, 2]), Verdict::Hung(60.0));
+    assert_eq!(last_verdict(600.0, &[2]), Verdict::Hung(600.0));
+}
+
+#[test]
+fn the_ranks_of_an_earlier_and_larger_launch_are_not_missed() {
+    let answer =
+        |ranks| NodeAnswer { stacks: snapshot(ranks, 30.0).stacks, ..NodeAnswer::default() };
+    let both = Snapshot::of(vec![answer("exited exited exited exited"), answer("reduce barrier")]);
+    assert_eq!(both.stacks, answer("reduce barrier").stacks);
 }
 
 #[test]
@@ -141,7 +160,7 @@ fn a_later_launch_replaces_the_exited_ranks_and_the_script_that_has_started_it()
     let part = |state| Stacks { size: Some(1), groups: vec![StackGroup::of_rank(0, "n1", state)] };
     let earlier = [part(RankState::Launching), part(RankState::Exited)];
     assert_eq!(merge(earlier.clone()), part(RankState::Launching));
-    let later = survey("reduce sleep", 30.0).stacks;
+    let later = snapshot("reduce sleep", 30.0).stacks;
     assert_eq!(merge(earlier.into_iter().chain([later.clone()])), later);
 }
 

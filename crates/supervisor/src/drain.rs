@@ -6,12 +6,13 @@ use std::os::fd::AsFd;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 
+const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 const CHUNK: usize = 64 << 10;
 /// More than a pipe holds, so that a daemon that goes on printing cannot keep a pump alive.
 const MOST_AFTER_STOP: usize = 2 << 20;
 
 /// Reads a pipe or a pseudo-terminal until its end, or until `take` breaks. Once `stopped` has been
-/// closed, only what has been written already is read.
+/// closed, only what has been written already is read. `take` gets no bytes when the writer pauses.
 pub fn drain(
     mut output: impl Read + AsFd,
     stopped: &PipeReader,
@@ -21,7 +22,12 @@ pub fn drain(
     let mut read_after_stop = 0;
     while read_after_stop < MOST_AFTER_STOP {
         let mut both = [PollFd::new(&output, PollFlags::IN), PollFd::new(stopped, PollFlags::IN)];
-        retry_on_intr(|| poll(&mut both, None))?;
+        if retry_on_intr(|| poll(&mut both, Some(&PAUSE)))? == 0 {
+            if take(&[]).is_break() {
+                break;
+            }
+            retry_on_intr(|| poll(&mut both, None))?;
+        }
         let is_stopped = !both[1].revents().is_empty();
         // The output may have come between poll's look at it and the stop.
         if is_stopped && retry_on_intr(|| poll(&mut both[..1], Some(&Timespec::default())))? == 0 {

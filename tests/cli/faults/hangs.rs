@@ -56,6 +56,23 @@ fn a_hung_task_gets_another_attempt_unless_it_hangs_again_without_a_new_checkpoi
 }
 
 #[test]
+fn a_librarys_own_timeout_during_a_hang_counts_as_the_hang_timeout() {
+    let project = Project::here(
+        "command = ['app']\nlauncher = 'torch'\nresources.ranks = 2\nhang-timeout = '1h'\nattempts = 2",
+    );
+    project.program(
+        "app",
+        r#"[ ! -e gave-up ] || exit 0
+        mkfifo fifo$RANK; timeout $((30 + 99 * RANK)) cat fifo$RANK
+        touch gave-up; echo "ERROR: Watchdog caught collective operation timeout"; exit 1"#,
+    );
+    let run = project.sh("rankwise run job.toml");
+    assert_has_lines(&run.stderr, &["the task hung, and was ended after 2"]);
+    let task = task_of(&project, "");
+    assert_eq!((&task["state"], &task["attempts"]), (&json!("succeeded"), &json!(2)));
+}
+
+#[test]
 fn a_rank_in_the_middle_is_found_after_all_others_have_exited() {
     let project = Project::here(
         "command = ['app']\nlauncher = 'torch'\nresources.ranks = 3\nhang-timeout = '1s'",

@@ -146,7 +146,7 @@ fn a_node_that_has_gone_silent_is_named_even_if_it_is_the_first() {
         let project = with_corpus(Some(cluster));
         let stacks = project.sh(
             r#"mpicc.openmpi -O2 -g faults.c -o faults
-            nobody srun --nodes 2 rankwise watch --run-dir run -- ./faults endless_barriers 0 &>log &
+            nobody srun --mpi=pmix --nodes 2 rankwise watch --run-dir run -- ./faults endless_barriers 0 &>log &
             await 'test -e run/stacks/n1.json && rankwise stacks run | grep MPI_Barrier'
             sampler=$(basename run/entries/n1-*[0-9].jsonl .jsonl)
             supervisor=$(ps -o ppid= -p "${sampler#n1-}")

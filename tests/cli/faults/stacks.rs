@@ -48,6 +48,21 @@ fn a_rank_that_does_not_answer_is_named() {
 }
 
 #[test]
+fn a_script_has_a_stack_again_after_its_launch() {
+    let project = Project::here("command = ['app']");
+    project.program(
+        "app",
+        "for rank in 0 1; do RANK=$rank LOCAL_RANK=$rank WORLD_SIZE=2 TORCHELASTIC_RUN_ID=a sleep 3 & done
+        wait; exec sha256sum /dev/zero",
+    );
+    let stacks = project.sh("rankwise run job.toml &>/dev/null &
+        await \"rankwise stacks | grep '^ranks 0-1 .*sleep'\"; await 'rankwise stacks | grep sha256'
+        rankwise stacks --json; rankwise cancel >&2; wait");
+    assert_eq!(stacks.column("groups", "ranks"), [json!([0])]);
+    assert_eq!(stacks.json()["exited"], json!([]));
+}
+
+#[test]
 fn a_run_without_stacks_says_why() {
     for (run, code, reason) in [
         ("run -- true", 1, "no stacks were saved"),

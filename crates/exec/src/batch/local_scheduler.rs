@@ -23,7 +23,7 @@ use crate::login::submission::{NewBatch, Submission};
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub enum RunEvent {
-    Finished(FinishedAttempt),
+    Finished(Box<FinishedAttempt>),
     /// The running tasks are being stopped, and their output is being saved.
     Stopping,
 }
@@ -156,7 +156,7 @@ pub(crate) fn run_tasks(
                         let used_attempts = task.used_attempts + 1;
                         continued_tasks.push_back(PendingTask { used_attempts, ..task });
                     }
-                    on_event(RunEvent::Finished(finished));
+                    on_event(RunEvent::Finished(Box::new(finished)));
                 }
                 // The running attempts can still end well, but a new one could not be recorded.
                 Err(error) => record_error = Some(error),

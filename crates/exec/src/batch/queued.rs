@@ -63,7 +63,7 @@ pub fn run_queued_task(
     let mut finished = None;
     run_tasks(&context, [task].into_iter(), &mut |event| {
         if let RunEvent::Finished(attempt) = event {
-            finished = Some(attempt);
+            finished = Some(*attempt);
         }
     })?;
     if let Some(attempt) = &finished {

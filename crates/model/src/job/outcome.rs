@@ -241,7 +241,7 @@ impl fmt::Display for Cause {
             }
             Self::HangTimeout(limit) => write!(
                 f,
-                "the task hung, and was ended by its hang-timeout of {:#}",
+                "the task hung, and was ended after {:#} without progress",
                 whole_seconds(limit)
             ),
             Self::Requeued { after, attempt, allowed, scheduler_reason } => {

@@ -51,12 +51,12 @@ struct Stall {
     last_check: f64,
     returns: Returns,
     is_stopped: bool,
-    companions: Companions,
+    related: RelatedThreads,
 }
 
 /// The stacks that may explain why the stalled thread waits.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Companions {
+pub(crate) struct RelatedThreads {
     pub loader: Option<ThreadStack>,
     pub others: Vec<ThreadStack>,
 }
@@ -105,7 +105,7 @@ impl StallTracker {
         }
         // These threads hardly change during a stall, and reading them all takes milliseconds.
         if stall.checks > 1 && stall.checks.is_power_of_two() {
-            stall.companions = companions(stall, tree, session, access);
+            stall.related = find_related_threads(stall, tree, session, access);
         }
     }
 
@@ -116,8 +116,8 @@ impl StallTracker {
     }
 
     /// Returns the sample that shows a stalled rank's wait, and the stacks that go with it.
-    pub(crate) fn stacks(&self) -> Option<(&Observation, &Companions)> {
-        self.confirmed().map(|stall| (&stall.first_sample, &stall.companions))
+    pub(crate) fn stacks(&self) -> Option<(&Observation, &RelatedThreads)> {
+        self.confirmed().map(|stall| (&stall.first_sample, &stall.related))
     }
 
     /// The first check only reads the counters with which the second compares.
@@ -138,7 +138,7 @@ impl Stall {
             last_check: 0.0,
             returns: Returns::NotWatched,
             is_stopped: false,
-            companions: Companions::default(),
+            related: RelatedThreads::default(),
         }
     }
 
@@ -215,27 +215,27 @@ impl Stall {
     }
 }
 
-fn companions(
+fn find_related_threads(
     stall: &Stall,
     tree: &mut ProcessTree,
     session: &Session,
     access: &mut Access,
-) -> Companions {
+) -> RelatedThreads {
     let threads = tree.all_threads().filter(|&thread| thread != stall.thread);
-    let mut companions = Companions::default();
+    let mut related = RelatedThreads::default();
     for thread in threads.take(MAX_SEARCHED_THREADS).collect_vec() {
         let Some((observation, _)) = tree.observe(thread, session, access) else { continue };
         if observation.is_loader_worker {
             // A worker that has nothing to do waits for its next index, outside the dataset's code.
             if stall.blocker == Blocker::Loader && observation.fetches_batch() {
-                companions.loader.get_or_insert_with(|| observation.thread_stack());
+                related.loader.get_or_insert_with(|| observation.thread_stack());
             }
-        } else if observation.has_own_code() && companions.others.len() < MAX_OTHER_STACKS {
+        } else if observation.has_own_code() && related.others.len() < MAX_OTHER_STACKS {
             let stack = observation.thread_stack();
-            if !companions.others.contains(&stack) {
-                companions.others.push(stack);
+            if !related.others.contains(&stack) {
+                related.others.push(stack);
             }
         }
     }
-    companions
+    related
 }

@@ -79,6 +79,9 @@ impl FramedOutput {
             // If the launcher is gone, the command finds its stream broken, as it would without rankwise.
             let mut last_sent: Option<Instant> = None;
             let _ = drain(File::from(reader), &stopped, |bytes| {
+                if bytes.is_empty() {
+                    return ControlFlow::Continue(());
+                }
                 if send(rank, stream, bytes, pacing).is_err() {
                     return ControlFlow::Break(());
                 }

@@ -48,7 +48,7 @@ impl ProfileSettings {
 }
 
 /// What the sampler tells the profiling, as it learns it.
-pub(crate) struct SamplerNews {
+pub(crate) struct SamplerUpdates {
     pub gpus: Arc<GpuHistory>,
     pub stack_files: mpsc::Receiver<StackFiles>,
 }
@@ -66,11 +66,15 @@ impl Profiling {
         pid: u32,
         ProfileSettings { rank, size, rate, print_hang }: ProfileSettings,
         sampler: Sender<SamplerRequest>,
-        news: SamplerNews,
+        updates: SamplerUpdates,
     ) -> io::Result<Self> {
         let profiler = Arc::new(Profiler::start(pid, rank, size, rate, label_of)?);
-        let stacks =
-            StackService::start(Arc::clone(&profiler), news.gpus, news.stack_files, print_hang)?;
+        let stacks = StackService::start(
+            Arc::clone(&profiler),
+            updates.gpus,
+            updates.stack_files,
+            print_hang,
+        )?;
         let (reporting, ended) = mpsc::channel();
         thread::Builder::new().spawn({
             let profiler = Arc::clone(&profiler);

@@ -14,7 +14,7 @@ use rankwise_process::signals::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 use rankwise_process::{Child, Helper, Parent, SignalForwarder};
 use rankwise_record::StackFiles;
 
-use super::profiling::{ProfileSettings, Profiling, SamplerNews};
+use super::profiling::{ProfileSettings, Profiling, SamplerUpdates};
 use super::stacks::GpuHistory;
 use crate::protocol::{SAMPLER_COMMAND, SamplerMessage, SamplerRequest, SamplerSettings};
 use crate::sampler;
@@ -78,7 +78,7 @@ impl Sampling {
         };
         let gpus = Arc::<GpuHistory>::default();
         let (tell_files, stack_files) = mpsc::channel();
-        let news = SamplerNews { gpus: Arc::clone(&gpus), stack_files };
+        let updates = SamplerUpdates { gpus: Arc::clone(&gpus), stack_files };
         let on_message = move |message| {
             match message {
                 SamplerMessage::Gpus(states) => gpus.update(states),
@@ -89,7 +89,7 @@ impl Sampling {
         };
         let mut sampling = Self::start(connection, &start, on_message, || ())?;
         if let Some(settings) = profile {
-            let profiling = Profiling::start(pid, settings, sampling.requests.clone(), news);
+            let profiling = Profiling::start(pid, settings, sampling.requests.clone(), updates);
             sampling.profiling = profiling
                 .inspect_err(|error| log::debug!("the profiler did not start: {error}"))
                 .ok()

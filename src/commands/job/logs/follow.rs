@@ -25,7 +25,7 @@ struct Followed {
     seen_length: u64,
 }
 
-/// Puts a heading before the first bytes of a log that differs from the one before.
+/// A writer that puts a heading before the first bytes of a log that differs from the one before.
 struct Headed<W> {
     out: W,
     last_log: Option<(u32, u32)>,
@@ -34,11 +34,12 @@ struct Headed<W> {
     is_inside_line: bool,
 }
 
+/// Returns whether anything was printed.
 pub(super) fn follow(
     run: &JobRun,
     tasks: &[TaskStatus],
     selection: Selection,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<bool> {
     let indices = tasks[0].index..=tasks[tasks.len() - 1].index;
     let waiting = wait_in_background(run, indices)?;
     let mut out = Headed {
@@ -76,10 +77,11 @@ pub(super) fn follow(
         }
         out.flush()?;
         if have_ended {
-            return Ok(waiting.join().expect("waiting does not panic")?);
+            waiting.join().expect("waiting does not panic")?;
+            return Ok(out.last_log.is_some());
         }
         if selection.attempt.is_some() && followed.values().all(|log| log.reader.is_none()) {
-            return Ok(());
+            return Ok(out.last_log.is_some());
         }
         thread::sleep(POLL_INTERVAL.max(PAUSE_PER_POLL_TIME * poll_start.elapsed()));
     }

@@ -76,7 +76,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         has_labels: args.label,
         names_single_task: args.failed && chosen.len() > 1,
     };
-    let mut tasks = JobStatus::query(&run)?.tasks.drain(chosen).collect_vec();
+    let query_tasks =
+        || anyhow::Ok(JobStatus::query(&run)?.tasks.drain(chosen.clone()).collect_vec());
+    let mut tasks = query_tasks()?;
     if args.failed {
         tasks
             .retain(|it| matches!(it.outcome.state, State::Failed | State::TimedOut | State::Lost));
@@ -87,7 +89,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     if args.follow && tasks.iter().any(|task| !task.outcome.state.is_final()) {
         check_rank(&run, &tasks, selection)?;
-        unless_reader_has_left(follow::follow(&run, &tasks, selection))?;
+        // A task that has ended before it started has only the scheduler's log.
+        let followed = follow::follow(&run, &tasks, selection).and_then(|has_printed| {
+            if has_printed { Ok(()) } else { print(&run, &query_tasks()?, selection) }
+        });
+        unless_reader_has_left(followed)?;
     } else {
         print(&run, &tasks, selection)?;
     }

@@ -20,7 +20,7 @@ const BLOCK_BYTES: u64 = 64 << 10;
 pub(super) struct LogReader {
     path: PathBuf,
     selection: Selection,
-    /// The log's task and attempt, if the ranks of its lines matter.
+    /// The index of which rank printed what, if the selection needs it.
     ranks: Option<RankIndex>,
     /// The bytes before this have been copied or skipped. It is unknown until `--tail` is resolved.
     offset: Option<u64>,

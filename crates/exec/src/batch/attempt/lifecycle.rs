@@ -14,7 +14,8 @@ use rankwise_jobs::launcher::{LauncherKind, LauncherSetting};
 use rankwise_linux::affinity;
 use rankwise_model::finding::Finding;
 use rankwise_model::job::{
-    AttemptEnd, AttemptEvent, AttemptStart, Cause, Failure, Scratch, State, TaskOutcome,
+    AttemptEnd, AttemptEvent, AttemptStart, Cause, Failure, FailureKind, Scratch, State,
+    TaskOutcome,
 };
 use rankwise_process::own_program;
 use rankwise_record::{AttemptFolder, JobRecord, Log};
@@ -28,6 +29,7 @@ use super::monitor::Monitor;
 use super::ranks::{POLL_INTERVAL, Ranks};
 use super::reports::{RankEntries, read_tool_reports};
 use super::staging_agents::StagingAgents;
+use super::terminal;
 use super::{failure, files};
 use crate::batch::backend::AssignedResources;
 use crate::batch::code_version::PossibleOutputs;
@@ -234,6 +236,7 @@ impl<'a> Attempt<'a> {
         let echo = match (echoes_output, tells_ranks_apart) {
             (false, _) => Echo::Never,
             (true, false) => Echo::Bytes,
+            (true, true) if terminal::is_interactive() => Echo::LinesAndPrompts,
             (true, true) => Echo::Lines,
         };
         let mut ranks =
@@ -247,7 +250,7 @@ impl<'a> Attempt<'a> {
         }
         self.read_rank_entries(launcher, &mut facts);
         self.find_interruption(launcher, &mut facts)?;
-        self.explain_end(&facts, &launch);
+        self.explain_end(&mut facts, &launch);
         self.check_results(&mut facts);
         Ok(facts)
     }
@@ -312,24 +315,34 @@ impl<'a> Attempt<'a> {
     }
 
     /// Records the hang in which the ranks were stopped, or the first real error if they have failed.
-    fn explain_end(&mut self, facts: &Facts, launch: &LaunchFacts) {
+    fn explain_end(&mut self, facts: &mut Facts, launch: &LaunchFacts) {
         let stacks = self.folder.stacks();
         stacks.remove_answers();
-        match final_state(facts).cause {
-            Some(Cause::ExitStatus(_) | Cause::KilledBy(_) | Cause::OutOfMemory) => {
-                self.failure = failure::find(&self.folder, self.metrics.preamble_bytes, launch);
-                if let Some(Err(error)) =
-                    self.failure.as_ref().map(|it| self.folder.write_failure(it))
-                {
-                    log::debug!("the failure was not recorded: {error}");
+        let Some(cause) = final_state(facts).cause else { return };
+        let hang = stacks.open_hang();
+        if matches!(cause, Cause::ExitStatus(_) | Cause::KilledBy(_) | Cause::OutOfMemory) {
+            let failure = failure::find(&self.folder, self.metrics.preamble_bytes, launch);
+            // PyTorch's own timeout, of 10 minutes for NCCL, must not cost the task its next attempt.
+            let has_given_up =
+                failure.as_ref().is_some_and(|it| it.kind == FailureKind::PeerTimeout);
+            match &hang {
+                Some(hang) if has_given_up && self.context.run.job.hang_timeout.is_some() => {
+                    facts.stop = Some(Cause::HangTimeout(Duration::from_secs(hang.seconds as u64)));
                 }
+                _ => return self.record_failure(failure),
             }
-            Some(_) if stacks.open_hang().is_some() => {
-                self.is_hung = true;
-                let _ = self.events.append(&AttemptEvent::Hung);
-            }
-            _ => {}
         }
+        if hang.is_some() {
+            self.is_hung = true;
+            let _ = self.events.append(&AttemptEvent::Hung);
+        }
+    }
+
+    fn record_failure(&mut self, failure: Option<Failure>) {
+        if let Some(Err(error)) = failure.as_ref().map(|it| self.folder.write_failure(it)) {
+            log::debug!("the failure was not recorded: {error}");
+        }
+        self.failure = failure;
     }
 
     /// Looks at the checkpoint and at the tool's reports.

@@ -32,6 +32,7 @@ pub(super) struct Ranks {
     pub launched: Instant,
     last_exit: Instant,
     pub first_failure: Option<ExitStatus>,
+    _terminal_modes: Option<terminal::SavedModes>,
 }
 
 impl Ranks {
@@ -47,6 +48,7 @@ impl Ranks {
         let output = OutputCapture::new(log, echo)?;
         output.publish_regularly()?;
         let (exit_sender, exits) = mpsc::channel();
+        let terminal_modes = (echo != Echo::Never).then(terminal::SavedModes::save).flatten();
         let launched = Instant::now();
         let mut children = Vec::new();
         for (writer, mut command) in commands {
@@ -76,6 +78,7 @@ impl Ranks {
             launched,
             last_exit: launched,
             first_failure: None,
+            _terminal_modes: terminal_modes,
         })
     }
 
@@ -122,7 +125,7 @@ fn pass_on_input(command: &mut Command, launcher: LauncherKind, is_first: bool) 
         if is_first {
             command.stdin(Stdio::inherit());
         }
-    } else if terminal::is_in_foreground() {
+    } else if terminal::is_interactive() {
         match launcher {
             LauncherKind::Direct => terminal::share(command),
             _ => terminal::relay(command)?,

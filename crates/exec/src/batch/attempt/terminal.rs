@@ -3,7 +3,7 @@
 //! The ranks are in a process group of their own, so that Ctrl-C reaches only rankwise. Linux stops
 //! a background process that reads from its *controlling* terminal, but not one that has given that up.
 
-use std::io::{self, PipeWriter, Write};
+use std::io::{self, IsTerminal, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::thread;
@@ -11,11 +11,29 @@ use std::thread;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use rustix::process::getpgrp;
-use rustix::termios::tcgetpgrp;
+use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetpgrp, tcsetattr};
 
-/// Returns whether standard input is a terminal, and this process is its foreground job.
-pub(super) fn is_in_foreground() -> bool {
-    tcgetpgrp(io::stdin()) == Ok(getpgrp())
+/// Returns whether this process is the foreground job of a terminal, and prints to it. In a pipeline,
+/// the keys may be meant for a pager.
+pub(super) fn is_interactive() -> bool {
+    tcgetpgrp(io::stdin()) == Ok(getpgrp()) && io::stdout().is_terminal()
+}
+
+/// Restores the terminal's modes when dropped, since a rank that is killed leaves them as it has set them.
+pub(super) struct SavedModes(Termios);
+
+impl SavedModes {
+    pub(super) fn save() -> Option<Self> {
+        is_interactive().then(|| tcgetattr(io::stdin()).ok().map(Self))?
+    }
+}
+
+impl Drop for SavedModes {
+    fn drop(&mut self) {
+        if is_interactive() {
+            let _ = tcsetattr(io::stdin(), OptionalActions::Now, &self.0);
+        }
+    }
 }
 
 /// Gives the command the terminal itself, so that what the user types ahead stays for the shell.
@@ -42,7 +60,7 @@ fn copy_lines(mut launcher: PipeWriter) -> io::Result<()> {
         let mut both =
             [PollFd::new(&stdin, PollFlags::IN), PollFd::new(&launcher, PollFlags::empty())];
         retry_on_intr(|| poll(&mut both, None))?;
-        if !both[1].revents().is_empty() || !is_in_foreground() {
+        if !both[1].revents().is_empty() || !is_interactive() {
             return Ok(());
         }
         match retry_on_intr(|| rustix::io::read(&stdin, &mut line))? {

@@ -15,6 +15,8 @@ pub(crate) enum Echo {
     Bytes,
     /// Only whole lines are written, so that those of different ranks do not mix.
     Lines,
+    /// A prompt is written too, once its rank has paused, since the user can answer it.
+    LinesAndPrompts,
 }
 
 /// The state of this process's streams, which all pipes share.

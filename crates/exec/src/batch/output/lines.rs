@@ -11,7 +11,8 @@ use super::log::LogWriter;
 
 /// A longer line is logged in parts, so that output without line ends does not fill the memory.
 const MAX_LINE_BYTES: usize = 16 << 20;
-const DEBUGGER_PROMPTS: [&[u8]; 5] = [b"(Pdb) ", b"ipdb> ", b">>> ", b"(gdb) ", b"(cuda-gdb) "];
+/// A prompt ends with one of these, as `(Pdb)` and `Overwrite?` do.
+const PROMPT_ENDS: &[u8] = b":?>)]$";
 
 /// The process that writes into a pipe.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,9 +61,13 @@ impl<'a> LineAssembler<'a> {
         Self { destinations, writer, stream, undecoded: Vec::new(), unfinished: BTreeMap::new() }
     }
 
-    /// Takes the next bytes from the pipe. This breaks once a reader such as `head` has left, so that
-    /// the command gets a broken pipe too. A full disk or a closed terminal does not break it.
+    /// Takes the next bytes from the pipe, or none after a pause. This breaks once a reader such as `head`
+    /// has left, so that the command gets a broken pipe too. A full disk or a closed terminal does not break it.
     pub(super) fn push(&mut self, bytes: &[u8]) -> ControlFlow<()> {
+        if bytes.is_empty() {
+            self.show_prompts();
+            return ControlFlow::Continue(());
+        }
         if let Writer::Rank(rank) = self.writer {
             return self.write(Source { rank: Some(rank), stream: self.stream }, bytes);
         }
@@ -117,16 +122,26 @@ impl<'a> LineAssembler<'a> {
             self.destinations.log().write(source.rank, &lines);
         }
         unfinished.extend(rest);
-        // The user must see that a debugger waits, although its prompt ends no line.
-        if self.destinations.echo == Echo::Lines && DEBUGGER_PROMPTS.contains(&&unfinished[..]) {
-            let prompt = std::mem::take(unfinished);
-            self.destinations.log().write(source.rank, &prompt);
-            lines.extend(prompt);
-        }
         match self.destinations.echo {
             Echo::Never => ControlFlow::Continue(()),
             Echo::Bytes => self.destinations.own_streams.write(source.stream, bytes),
-            Echo::Lines => self.destinations.own_streams.write(source.stream, &lines),
+            Echo::Lines | Echo::LinesAndPrompts => {
+                self.destinations.own_streams.write(source.stream, &lines)
+            }
+        }
+    }
+
+    /// The user must see that a rank waits for an answer, although its prompt ends no line.
+    fn show_prompts(&mut self) {
+        if self.destinations.echo != Echo::LinesAndPrompts {
+            return;
+        }
+        for (source, line) in &mut self.unfinished {
+            if line.trim_ascii_end().last().is_some_and(|last| PROMPT_ENDS.contains(last)) {
+                let prompt = std::mem::take(line);
+                self.destinations.log().write(source.rank, &prompt);
+                let _ = self.destinations.own_streams.write(source.stream, &prompt);
+            }
         }
     }
 
@@ -138,7 +153,7 @@ impl<'a> LineAssembler<'a> {
                 continue;
             }
             self.destinations.log().write_at_end(source.rank, line.clone());
-            if self.destinations.echo == Echo::Lines {
+            if matches!(self.destinations.echo, Echo::Lines | Echo::LinesAndPrompts) {
                 self.destinations.own_streams.write_unfinished(source.stream, &line);
             }
         }

@@ -29,10 +29,10 @@ impl LogWriter {
         Self { file, spans, last_write: None, unfinished: Vec::new(), error: None }
     }
 
-    /// Returns new descriptors of the index and of the log, in the order in which they must be flushed.
+    /// Returns new descriptors of the log and of the index. Flushing the index last makes it cover the log.
     pub(super) fn duplicate_files(&self) -> Vec<File> {
         let spans = self.spans.iter().map(Log::duplicate);
-        spans.chain([self.file.try_clone()]).flatten().collect()
+        [self.file.try_clone()].into_iter().chain(spans).flatten().collect()
     }
 
     /// Appends `lines`. `rank` is `None` for the launcher's own messages.

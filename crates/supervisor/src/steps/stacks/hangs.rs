@@ -12,13 +12,15 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use rankwise_model::stacks::{Hang, RankState, Stacks};
 use rankwise_record::{AttemptFolder, NodeAnswer, RequestNumber, StackFiles};
-use rankwise_stacks::{HANG_SECONDS, HangDetector, Survey, Verdict, shortest_stall, unknown_ranks};
+use rankwise_stacks::{
+    HANG_SECONDS, HangDetector, Snapshot, Verdict, shortest_stall, unknown_ranks,
+};
 
 use super::node::Node;
 use super::{Shared, lock};
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
-const MAX_SURVEY_INTERVAL: Duration = Duration::from_secs(10);
+const MAX_SNAPSHOT_INTERVAL: Duration = Duration::from_secs(10);
 /// A node that has been asking has stopped if no request has come for this long.
 const HANDOVER_TIME: Duration = Duration::from_secs(16);
 /// Ranks that fail after a hang move for a moment too, as they print their errors and exit.
@@ -52,7 +54,7 @@ pub(super) struct HangWatch<'a> {
 /// A time in which all ranks of this node are stalled.
 struct Stall {
     detector: HangDetector,
-    next_survey: Instant,
+    next_snapshot: Instant,
 }
 
 struct OpenHang {
@@ -109,8 +111,8 @@ impl<'a> HangWatch<'a> {
     }
 
     fn pause(&self) -> ControlFlow<()> {
-        let until_survey = self.stall.as_ref().map(|it| it.next_survey - Instant::now());
-        let pause = until_survey
+        let until_snapshot = self.stall.as_ref().map(|it| it.next_snapshot - Instant::now());
+        let pause = until_snapshot
             .filter(|time| !time.is_zero())
             .map_or(LOOK_INTERVAL, |it| it.min(LOOK_INTERVAL));
         match self.command_ended.recv_timeout(pause) {
@@ -134,34 +136,35 @@ impl<'a> HangWatch<'a> {
         let is_others_turn = !delay.is_zero() && self.does_another_node_ask(delay);
         let stall = self.stall.get_or_insert_with(|| Stall {
             detector: HangDetector::default(),
-            next_survey: Instant::now() + delay,
+            next_snapshot: Instant::now() + delay,
         });
-        if is_others_turn || Instant::now() < stall.next_survey {
+        if is_others_turn || Instant::now() < stall.next_snapshot {
             return;
         }
-        let survey = if own.size.is_some() && unknown_ranks(&own).is_empty() {
-            Ok(Survey::of(vec![NodeAnswer { stacks: own, ..NodeAnswer::default() }]))
+        let snapshot = if own.size.is_some() && unknown_ranks(&own).is_empty() {
+            Ok(Snapshot::of(vec![NodeAnswer { stacks: own, ..NodeAnswer::default() }]))
         } else {
             self.files.request().and_then(|request| {
                 self.own_request = request;
-                Survey::collect(self.files, request)
+                Snapshot::collect(self.files, request)
             })
         };
-        let verdict = survey.as_ref().map(|survey| stall.detector.judge(survey, Instant::now()));
+        let verdict =
+            snapshot.as_ref().map(|snapshot| stall.detector.judge(snapshot, Instant::now()));
         log::debug!("all ranks of the node are stalled: {verdict:?}");
-        stall.next_survey = Instant::now()
+        stall.next_snapshot = Instant::now()
             + match verdict {
                 Ok(Verdict::Progress(seconds)) => {
                     // The answers take up to a second.
                     let until_hang = Duration::from_secs_f64((HANG_SECONDS - seconds).max(1.0));
-                    until_hang.min(MAX_SURVEY_INTERVAL)
+                    until_hang.min(MAX_SNAPSHOT_INTERVAL)
                 }
                 Ok(Verdict::Unanswered) => LOOK_INTERVAL,
-                _ => MAX_SURVEY_INTERVAL,
+                _ => MAX_SNAPSHOT_INTERVAL,
             };
-        match (verdict.ok(), survey) {
-            (Some(Verdict::Hung(seconds)), Ok(survey)) if !self.shared.is_stopping() => {
-                self.confirm_hang(survey.stacks, seconds, delay);
+        match (verdict.ok(), snapshot) {
+            (Some(Verdict::Hung(seconds)), Ok(snapshot)) if !self.shared.is_stopping() => {
+                self.confirm_hang(snapshot.stacks, seconds, delay);
             }
             (Some(Verdict::Progress(_)), _) => self.note_progress(),
             _ => {}
@@ -185,7 +188,6 @@ impl<'a> HangWatch<'a> {
             last_output: known.map_or_else(|| self.last_output(), |hang| hang.last_output),
             stacks,
         };
-        // The log comes first, since the file system that hangs may be the record's.
         if is_new {
             (self.shared.print)(&hang);
         }

@@ -20,19 +20,16 @@ const MIN_FILES_PER_READER: usize = 32;
 
 /// The answers of all nodes to one request.
 #[derive(Debug, Default)]
-pub struct Survey {
+pub struct Snapshot {
     /// The ranks of a node that has not answered are [`RankState::Silent`].
     pub stacks: Stacks,
     pub nodes_with_busy_network: usize,
 }
 
-impl Survey {
+impl Snapshot {
     /// Waits for the answers to `request`, but for no more than 3.5 s.
     pub fn collect(files: &StackFiles, request: RequestNumber) -> Result<Self, Error> {
-        let is_settled = |answer: &NodeAnswer| {
-            answer.request >= request
-                || answer.stacks.groups.iter().all(|group| group.state == RankState::Exited)
-        };
+        let is_settled = |answer: &NodeAnswer| answer.request >= request || has_exited(answer);
         let mut answers = BTreeMap::new();
         for pauses in 0..=MAX_PAUSES {
             let mut pending = files.hosts()?;
@@ -49,10 +46,27 @@ impl Survey {
         Ok(Self::of(answers.into_values().map(current).collect()))
     }
 
-    pub fn of(answers: Vec<NodeAnswer>) -> Self {
+    pub fn of(mut answers: Vec<NodeAnswer>) -> Self {
+        drop_ranks_of_larger_launches(&mut answers);
         Self {
             nodes_with_busy_network: answers.iter().filter(|it| it.has_busy_network).count(),
             stacks: merge(answers.into_iter().map(|answer| answer.stacks)),
+        }
+    }
+}
+
+fn has_exited(answer: &NodeAnswer) -> bool {
+    answer.stacks.groups.iter().all(|group| group.state == RankState::Exited)
+}
+
+/// A script can start four ranks after eight. Ranks 4 to 7 are then not missing from the second launch.
+fn drop_ranks_of_larger_launches(answers: &mut [NodeAnswer]) {
+    let running = answers.iter().filter(|answer| !has_exited(answer));
+    let Some(size) = running.filter_map(|answer| answer.stacks.size).max() else { return };
+    for NodeAnswer { stacks, .. } in answers {
+        stacks.size = Some(size);
+        for group in stacks.groups.iter_mut().filter(|group| group.state == RankState::Exited) {
+            group.ranks.retain(|&rank| rank < size);
         }
     }
 }
