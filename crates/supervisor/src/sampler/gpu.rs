@@ -282,12 +282,6 @@ impl SampledGpu {
             self.may_run_nccl
         };
         self.activity = gpu_activity(sample, facts, may_run_nccl);
-        log::debug!(
-            "TEMP {:?} {:?} {:?}",
-            self.activity,
-            sample.get(&BusyPct),
-            sample.get(&SmActivePct)
-        );
     }
 
     fn note_processes(&mut self) {
