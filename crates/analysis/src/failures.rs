@@ -58,7 +58,8 @@ fn finding(tasks: &[FailedTask]) -> Finding {
         let ranks = Entity::Ranks(failure.follow_on_ranks.clone());
         message += &format!(". The connection errors on {ranks} only follow from that");
     }
-    let rank = failure.rank.filter(|_| !failure.follow_on_ranks.is_empty());
+    let rank =
+        failure.rank.filter(|_| failure.log_has_ranks && !failure.follow_on_ranks.is_empty());
     let rank = rank.map(|rank| format!(" --rank {rank}")).unwrap_or_default();
     let log = format!("To see the output, run: rankwise logs --task {index}{rank}");
     let advice = remedy(failure).map_or(log.clone(), |remedy| format!("{remedy} {log}"));

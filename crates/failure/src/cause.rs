@@ -28,6 +28,7 @@ pub struct Evidence {
     /// Each supervisor has started ranks of its own, so its exit is that of a launcher.
     pub has_nested_ranks: bool,
     pub has_one_rank: bool,
+    pub log_has_ranks: bool,
     pub hosts: BTreeMap<u32, String>,
     /// Where the ranks were when they were killed or told to stop.
     pub stacks: Stacks,
@@ -185,6 +186,7 @@ fn describe(
         location,
         same_on_ranks,
         follow_on_ranks,
+        log_has_ranks: evidence.log_has_ranks,
     }
 }
 

@@ -14,9 +14,11 @@ use serde::Serialize;
 
 /// Busy ranks are at many lines. The rare ones and the commonest one tell most.
 const MAX_GROUPS: usize = 12;
+/// A training framework has dozens of frames between two of the user's.
+const MAX_LIBRARY_FRAMES: usize = 8;
 
 /// Lists the groups with the smallest first. Unless `is_complete`, it leaves out the libraries' frames
-/// outside the user's innermost line, and the middle of a long list of groups.
+/// outside the user's innermost line, and the middle of a long list of frames or groups.
 pub fn stacks_text(stacks: &Stacks, is_complete: bool) -> String {
     let (answered, absent): (Vec<_>, Vec<_>) =
         stacks.groups.iter().partition(|it| it.has_answered());
@@ -28,7 +30,7 @@ pub fn stacks_text(stacks: &Stacks, is_complete: bool) -> String {
     let unknown = unknown_ranks(stacks);
     if !unknown.is_empty() {
         paragraphs.push(format!(
-            "{}: not seen. They have not started, or are not watched\n",
+            "{}: no stack (not started, not watched, or ended already)\n",
             Entity::Ranks(unknown)
         ));
     }
@@ -66,16 +68,22 @@ fn group_text(group: &StackGroup, is_complete: bool) -> String {
 fn frames_text(stack: &ThreadStack, is_complete: bool) -> String {
     let own_origin = stack.place().map(|place| place.origin);
     let mut is_outside_place = false;
-    let mut text = String::new();
-    for frame in stack.frames.iter().rev() {
-        let is_own = Some(frame.origin) == own_origin;
-        if is_complete || !is_outside_place || frame.origin != Origin::Library {
-            let line = frame.to_string().replace(char::is_control, " ");
-            text += &format!("  {} {line}\n", if is_own { '>' } else { ' ' });
+    let mut lines = Vec::new();
+    for (is_own, run) in &stack.frames.iter().rev().chunk_by(|it| Some(it.origin) == own_origin) {
+        let marker = if is_own { '>' } else { ' ' };
+        let shown =
+            run.filter(|it| is_complete || !is_outside_place || it.origin != Origin::Library);
+        let line = |frame: &Frame| format!("  {marker} {frame}").replace(char::is_control, " ");
+        let mut run = shown.map(line).collect_vec();
+        if !is_complete && !is_own && run.len() > MAX_LIBRARY_FRAMES {
+            let omitted = MAX_LIBRARY_FRAMES - 2..run.len() - 1;
+            let note = format!("    ... {}", counted(omitted.len(), "more frame"));
+            run.splice(omitted, [note]);
         }
+        lines.extend(run);
         is_outside_place |= is_own;
     }
-    text
+    lines.into_iter().map(|line| line + "\n").collect()
 }
 
 /// Scripts rely on these fields: add to them, and remove none.
@@ -165,4 +173,27 @@ fn json_frames(stack: &ThreadStack) -> Vec<JsonFrame<'_>> {
         origin: frame.origin,
     });
     frames.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_frameworks_frames_are_shortened_and_the_users_are_marked() {
+        let frame = |line| Frame {
+            function: "f".to_owned(),
+            file: "a.py".to_owned(),
+            line: Some(line),
+            origin: if line == 0 { Origin::Own } else { Origin::Library },
+        };
+        let stack = ThreadStack { frames: (0..=20).map(frame).collect(), call: None };
+        let text = frames_text(&stack, false);
+        assert!(text.starts_with("    f (a.py:20)\n"), "{text}");
+        assert!(
+            text.ends_with("15)\n    ... 13 more frames\n    f (a.py:1)\n  > f (a.py:0)\n"),
+            "{text}"
+        );
+        assert_eq!(frames_text(&stack, true).lines().count(), 21);
+    }
 }

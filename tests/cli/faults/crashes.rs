@@ -62,7 +62,7 @@ fn in_ddp_the_cause_is_named_and_not_a_victim_or_a_handled_error() {
         let expected = format!("n2 rank 1: failed at {line}: RuntimeError: mat1 and mat2 shapes");
         for command in ["status", "report"] {
             let shown = project.sh(&format!("rankwise {command} faults.py-exception 2>&1")).stdout;
-            assert_has_lines(&shown, &[&expected]);
+            assert_has_lines(&shown, &[&expected, "rankwise logs --task 0 --rank 1"]);
             assert!(!shown.contains("Connection closed"), "{shown}");
         }
 
@@ -71,6 +71,7 @@ fn in_ddp_the_cause_is_named_and_not_a_victim_or_a_handled_error() {
         let failure = &task_of(&project, "")["failure"];
         assert_eq!(failure["rank"], 1);
         assert_eq!(failure["location"], planted_line("faults.py", "segfault"));
+        assert!(!project.ok("rankwise report").contains("--rank"));
     });
 }
 

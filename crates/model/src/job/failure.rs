@@ -20,6 +20,8 @@ pub struct Failure {
     pub same_on_ranks: Vec<u32>,
     /// The ranks whose errors only follow from this one, such as a closed connection.
     pub follow_on_ranks: Vec<u32>,
+    /// The record says which rank printed each line of the log.
+    pub log_has_ranks: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]

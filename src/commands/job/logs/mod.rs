@@ -160,7 +160,9 @@ fn check_rank(run: &JobRun, tasks: &[TaskStatus], selection: Selection) -> Resul
     if let Some(rank) = selection.rank
         && tasks.iter().all(|task| rank_count(run, task.index).is_some_and(|ranks| ranks <= rank))
     {
-        return Err(BadInput(format!("there is no rank {rank}; ranks count from 0")));
+        return Err(BadInput(format!(
+            "there is no rank {rank}; ranks count from 0, and those that your command starts itself share its lines"
+        )));
     }
     Ok(())
 }

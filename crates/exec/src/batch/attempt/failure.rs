@@ -33,6 +33,7 @@ pub(super) fn find(
     let has_more_ranks = !launch.hosts.is_empty() && evidence.hosts.len() > launch.hosts.len();
     evidence.has_nested_ranks = has_more_ranks || !launch.supervises_ranks;
     evidence.has_one_rank = !evidence.has_nested_ranks && launch.hosts.len() == 1;
+    evidence.log_has_ranks = !evidence.has_nested_ranks && folder.log_parts().has_ranks();
     match read_output(folder, preamble_bytes, evidence.has_nested_ranks) {
         Ok(output) => evidence.output = output,
         Err(error) => log::debug!("the log cannot be searched for an error: {error}"),
