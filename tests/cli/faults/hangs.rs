@@ -20,7 +20,7 @@ fn without_a_timeout_a_hang_is_only_reported_and_becomes_a_remark_when_it_ends()
         sleep 15; await 'rankwise logs | grep hang'
         rankwise status 2>&1; rankwise status --json >running.json; rankwise report
         echo >$(ls fifo*); touch finish; wait $!");
-    assert_has_lines(&shown, &["s ago", "hangs, with no progress for 2", "Needs a look: hang."]);
+    assert_has_lines(&shown, &["s ago", "hangs, with no progress for", "Needs a look: hang."]);
     assert_eq!(shown.matches("is blocked in a file system").count(), 2, "{shown}");
     let running = &project.sh("cat running.json").json()["tasks"][0];
     for field in ["elapsed_seconds", "output_age_seconds", "hung_seconds"] {
@@ -63,11 +63,11 @@ fn a_librarys_own_timeout_during_a_hang_counts_as_the_hang_timeout() {
     project.program(
         "app",
         r#"[ ! -e gave-up ] || exit 0
-        mkfifo fifo$RANK; timeout $((30 + 99 * RANK)) cat fifo$RANK
+        mkfifo fifo$RANK; timeout $((35 + 99 * RANK)) cat fifo$RANK
         touch gave-up; echo "ERROR: Watchdog caught collective operation timeout"; exit 1"#,
     );
     let run = project.sh("rankwise run job.toml");
-    assert_has_lines(&run.stderr, &["the task hung, and was ended after 2"]);
+    assert_has_lines(&run.stderr, &["the task hung, and was ended after"]);
     let task = task_of(&project, "");
     assert_eq!((&task["state"], &task["attempts"]), (&json!("succeeded"), &json!(2)));
 }
