@@ -53,10 +53,10 @@ CASES = [
 ]
 
 
-def planted_lines(case: Case) -> set[str]:
-    lines = enumerate((CORPUS / case.source).read_text().splitlines(), 1)
-    marked = re.compile(rf"  (#|//) .*\b{case.name}\b")
-    return {f"{case.source}:{number}" for number, line in lines if marked.search(line)}
+def planted_lines(source: str, name: str) -> set[str]:
+    lines = enumerate((CORPUS / source).read_text().splitlines(), 1)
+    marked = re.compile(rf"  (#|//) (\w+ )*{name}\b")
+    return {f"{source}:{number}" for number, line in lines if marked.search(line)}
 
 
 def is_right(case: Case, findings: list[dict[str, str]]) -> bool:
@@ -64,7 +64,7 @@ def is_right(case: Case, findings: list[dict[str, str]]) -> bool:
         return case.code is None and not findings
     [finding] = findings
     has_cause = finding["code"] == case.code and case.phrase in finding["message"]
-    return has_cause and finding["location"] in planted_lines(case)
+    return has_cause and finding["location"] in planted_lines(case.source, case.name)
 
 
 def capture(run: Path, fixture: Path) -> None:

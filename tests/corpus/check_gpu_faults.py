@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-CORPUS = Path(__file__).parent
+from check_gpu import CORPUS, planted_lines
+
 # A healthy case lasts for longer than a hang takes to be found.
 HEALTHY_S = 28
 
@@ -55,12 +56,6 @@ ROUNDS = [
 ]
 
 
-def planted_lines(case: Case) -> set[str]:
-    lines = enumerate((CORPUS / case.source).read_text().splitlines(), 1)
-    marked = re.compile(rf"  (#|//) (\w+ )*{case.name}\b")
-    return {f"{case.source}:{number}" for number, line in lines if marked.search(line)}
-
-
 def check(case: Case, rankwise: str, folder: Path) -> bool:
     run = folder / f"{case.source}-{case.name}-{case.ranks}"
     seconds = str(HEALTHY_S if case.phrase is None else 9999)
@@ -81,7 +76,7 @@ def check(case: Case, rankwise: str, folder: Path) -> bool:
     else:
         is_right = len(found) == 1 and (
             case.phrase in found[0]["message"]
-            and found[0]["location"] in planted_lines(case)
+            and found[0]["location"] in planted_lines(case.source, case.name)
             and found[0]["ranks"] == [case.ranks - 1]
         )
     verdict = f"{'ok' if is_right else 'WRONG'} {run.name} after {time.monotonic() - start:.0f} s"

@@ -60,11 +60,15 @@ fn finding(tasks: &[FailedTask]) -> Finding {
     }
     let rank =
         failure.rank.filter(|_| failure.log_has_ranks && !failure.follow_on_ranks.is_empty());
-    let rank = rank.map(|rank| format!(" --rank {rank}")).unwrap_or_default();
-    let log = format!("To see the output, run: rankwise logs --task {index}{rank}");
+    let log = log_advice(*index, rank);
     let advice = remedy(failure).map_or(log.clone(), |remedy| format!("{remedy} {log}"));
     Finding::new(Severity::Warning, Code::FailedTask, subject, message, advice)
         .at(failure.location.clone())
+}
+
+pub(crate) fn log_advice(task: u32, rank: Option<u32>) -> String {
+    let rank = rank.map(|rank| format!(" --rank {rank}")).unwrap_or_default();
+    format!("To see the output, run: rankwise logs --task {task}{rank}")
 }
 
 fn remedy(failure: &Failure) -> Option<&'static str> {

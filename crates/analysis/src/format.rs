@@ -35,11 +35,7 @@ pub fn whole_percent(share: f64) -> String {
 }
 
 pub fn duration(seconds: f64) -> String {
-    match seconds {
-        ..200.0 => format!("{seconds:.1} s"),
-        ..7200.0 => format!("{:.1} min", seconds / 60.0),
-        _ => format!("{:.1} h", seconds / 3600.0),
-    }
+    rankwise_model::duration_text(seconds, 1)
 }
 
 pub fn bytes(count: f64) -> String {

@@ -42,7 +42,7 @@ fn cpp_exception(first: &str, second: &str) -> Option<PrintedError> {
     Some(PrintedError { is_abort: true, ..PrintedError::fatal(&message, Exception) })
 }
 
-/// Only the innermost calls of the stack say that the error is a lost connection.
+/// Reads MPICH's error with the calls below it, since only those show whether a connection was lost.
 fn mpich_error_stack(lines: &[Line]) -> Option<(PrintedError, usize)> {
     let (heading, rest) = lines.split_first()?;
     let mut error = fatal_line(heading.text.strip_suffix(", error stack:")?)?;
@@ -114,12 +114,12 @@ fn error_line(line: &str) -> Option<PrintedError> {
     // Solvers print their error at each step.
     let is_figure =
         regex!(r"(?i)error\w*( [\w ]{1,20}[:=]|\s*[:=]?)\s*[-+]?\d*\.\d").is_match(line);
-    let is_launchers = regex!(
+    let is_from_launcher = regex!(
         r"^(srun|slurmstepd)\S*: |ORTE_ERROR_LOG|PMIX ERROR|^ERROR:torch.distributed.elastic"
     )
     .is_match(line);
     let is_harmless = line.starts_with("ERROR: ld.so:") && line.ends_with("ignored.");
-    if is_launchers || is_harmless || !(says_error && !is_figure || kind_of(line).is_some()) {
+    if is_from_launcher || is_harmless || !(says_error && !is_figure || kind_of(line).is_some()) {
         return None;
     }
     let source =

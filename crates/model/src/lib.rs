@@ -29,6 +29,15 @@ impl ParseError {
     }
 }
 
+/// Writes a duration in the unit that suits it. Seconds and minutes get `decimals`, and hours one.
+pub fn duration_text(seconds: f64, decimals: usize) -> String {
+    match seconds {
+        ..200.0 => format!("{seconds:.decimals$} s"),
+        ..7200.0 => format!("{:.decimals$} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
 /// Cuts a text off after `max_chars`, and then marks it with three dots.
 pub fn shortened(text: &str, max_chars: usize) -> String {
     match text.char_indices().nth(max_chars) {

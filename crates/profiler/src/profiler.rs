@@ -64,7 +64,7 @@ impl Profiler {
 
     /// Returns the profiles so far. A launcher gets none, since it only waits for its ranks.
     pub fn profiles(&self) -> Vec<Profile> {
-        let recordings = self.session.recordings.lock().unwrap_or_else(PoisonError::into_inner);
+        let recordings = self.session.recordings();
         let mut profiles = Vec::new();
         for (&subject, recording) in recordings.iter() {
             let is_launcher = match subject {
@@ -106,16 +106,16 @@ impl Profiler {
             Subject::Command(_) => nested.is_none_or(|it| !it.is_command_a_launcher),
             Subject::NestedRank(_) => nested.is_some(),
         };
-        let mut recordings = self.session.recordings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut recordings = self.session.recordings();
         let ranks = recordings.iter_mut().filter(|(subject, _)| is_rank(**subject));
         ranks.map(|(_, recording)| read(recording)).collect()
     }
 
-    /// Returns `None` once a script has gone on after its launch. A launcher that is one of several
-    /// still waits for the ranks of the others.
+    /// Returns `None` once a script has gone on after its launch. With one launcher on each node, the
+    /// launch is not over when this node's ranks have exited.
     fn nested_launch(&self) -> Option<NestedLaunch> {
         let launch = *self.session.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
-        let recordings = self.session.recordings.lock().unwrap_or_else(PoisonError::into_inner);
+        let recordings = self.session.recordings();
         let mut nested = recordings.range(Subject::NestedRank(0)..).map(|(_, rank)| rank.ended_at);
         let is_over = launch.is_command_a_launcher
             && self.session.launch_size.is_none_or(|size| size == 1)

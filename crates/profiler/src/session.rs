@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rankwise_linux::Process;
 
@@ -37,13 +37,6 @@ pub(crate) enum Subject {
     NestedRank(u32),
 }
 
-impl Subject {
-    pub(crate) fn rank(self) -> u32 {
-        let (Self::Command(rank) | Self::NestedRank(rank)) = self;
-        rank
-    }
-}
-
 pub(crate) struct Session {
     /// The number of ranks in the launch of the command itself.
     pub launch_size: Option<u32>,
@@ -58,7 +51,7 @@ pub(crate) struct Session {
     pub nested_launch: Mutex<NestedLaunch>,
 }
 
-/// What the labels of the nested ranks have told.
+/// The launch that the command has started, as the labels of its ranks describe it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct NestedLaunch {
     pub size: Option<u32>,
@@ -77,7 +70,11 @@ impl Session {
     }
 
     pub(crate) fn record(&self, subject: Subject, change: impl FnOnce(&mut Recording)) {
-        let mut recordings = self.recordings.lock().unwrap_or_else(PoisonError::into_inner);
-        change(recordings.entry(subject).or_insert_with(|| Recording::new(subject.rank())));
+        let (Subject::Command(rank) | Subject::NestedRank(rank)) = subject;
+        change(self.recordings().entry(subject).or_insert_with(|| Recording::new(rank)));
+    }
+
+    pub(crate) fn recordings(&self) -> MutexGuard<'_, BTreeMap<Subject, Recording>> {
+        self.recordings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -225,8 +225,7 @@ impl ProcessTree {
         };
         let has_grown =
             |member: &Member| member.has_new_thread() || !member.children().all(is_known);
-        self.members.len() < MAX_PROCESSES
-            && self.members.iter().take(QUICKLY_CHECKED).any(has_grown)
+        !self.is_truncated() && self.members.iter().take(QUICKLY_CHECKED).any(has_grown)
     }
 
     /// Returns whether the root has exited, which ends the rank.

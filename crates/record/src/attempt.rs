@@ -168,16 +168,16 @@ impl AttemptFolder {
         Ok(attempt)
     }
 
-    /// Calls `each` for the readable lines of a file, and returns whether the file exists.
+    /// Calls `each` for the readable lines of a file. A missing file has none.
     fn read_lines<T: DeserializeOwned>(
         &self,
         name: &str,
         each: impl FnMut(T),
-    ) -> Result<bool, Error> {
+    ) -> Result<(), Error> {
         let path = self.0.join(name);
         match File::open(&path).and_then(|file| lines::read(file, each)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
-            read => read.map(|()| true).map_err(at(&path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            read => read.map_err(at(&path)),
         }
     }
 

@@ -8,7 +8,7 @@ use rankwise_model::finding::Entity;
 use rankwise_model::profile::{Frame, Origin};
 use rankwise_model::stacks::{Blocker, RankState, StackGroup, Stacks, ThreadStack};
 use rankwise_stacks::{
-    Source, TaskStacks, name_ranks, place_and_call, unknown_ranks, whole_seconds,
+    Source, TaskStacks, name_ranks, place_and_call, rounded_duration, unknown_ranks,
 };
 use serde::Serialize;
 
@@ -48,7 +48,7 @@ fn group_text(group: &StackGroup, is_complete: bool) -> String {
     let state = match group.state {
         RankState::Stalled { blocker: Blocker::Stopped, .. } => ", stopped by a signal".to_owned(),
         RankState::Stalled { seconds, .. } => {
-            format!(", no progress for {}", whole_seconds(seconds))
+            format!(", no progress for {}", rounded_duration(seconds))
         }
         RankState::Launching => ", running a launcher whose ranks are not watched".to_owned(),
         _ => String::new(),

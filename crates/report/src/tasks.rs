@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rankwise_model::job::{GpuTime, TaskStatus};
 use rankwise_model::shortened;
-use rankwise_stacks::whole_seconds;
+use rankwise_stacks::rounded_duration;
 
 use crate::table::Table;
 use crate::units::precise_duration;
@@ -28,12 +28,12 @@ pub fn tasks_table<'a>(
     table = table
         .text("state", |(task, _)| task.outcome.state.to_string())
         .text("time", |(task, _)| match task.progress() {
-            Some(progress) => Some(whole_seconds(progress.elapsed_seconds)),
+            Some(progress) => Some(rounded_duration(progress.elapsed_seconds)),
             None => task.latest.as_ref()?.seconds.map(precise_duration),
         })
         .text("last output", |(task, _)| {
             let age = task.progress()?.output_age_seconds;
-            Some(age.map_or("none yet".to_owned(), |age| format!("{} ago", whole_seconds(age))))
+            Some(age.map_or("none yet".to_owned(), |age| format!("{} ago", rounded_duration(age))))
         })
         .text("job", |(task, _)| task.job.clone())
         .text("attempts", |(task, _)| (task.attempts > 1).then(|| task.attempts.to_string()));
@@ -46,7 +46,7 @@ pub fn tasks_table<'a>(
 
 fn note(task: &TaskStatus) -> Option<String> {
     if let Some(seconds) = task.progress().and_then(|progress| progress.hung_seconds) {
-        return Some(format!("hangs, with no progress for {}", whole_seconds(seconds)));
+        return Some(format!("hangs, with no progress for {}", rounded_duration(seconds)));
     }
     let failure = task.failure().map(|failure| shortened(&failure.to_string(), MAX_FAILURE));
     failure.or_else(|| task.outcome.cause.as_ref().map(ToString::to_string))

@@ -25,12 +25,8 @@ pub fn place_and_call(stack: &ThreadStack) -> String {
 }
 
 /// Writes `45 s`, `12 min` or `3.5 h`.
-pub fn whole_seconds(seconds: f64) -> String {
-    match seconds {
-        ..200.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.1} h", seconds / 3600.0),
-    }
+pub fn rounded_duration(seconds: f64) -> String {
+    rankwise_model::duration_text(seconds, 0)
 }
 
 /// Writes what the ranks do, to follow their names. Ranks that `wait_for_others` are no culprits.

@@ -8,7 +8,7 @@ use std::time::Instant;
 use rankwise_model::stacks::{Blocker, RankState, StackGroup, Stacks};
 
 use crate::merge::unknown_ranks;
-use crate::snapshot::Snapshot;
+use crate::snapshot::StackSnapshot;
 
 pub const HANG_SECONDS: f64 = 20.0;
 /// Thousands of healthy ranks can take minutes to find each other.
@@ -43,7 +43,7 @@ pub struct HangDetector {
 }
 
 impl HangDetector {
-    pub fn judge(&mut self, snapshot: &Snapshot, now: Instant) -> Verdict {
+    pub fn judge(&mut self, snapshot: &StackSnapshot, now: Instant) -> Verdict {
         let stacks = &snapshot.stacks;
         let count = |state| -> usize {
             stacks.groups.iter().filter(|it| it.state == state).map(|it| it.ranks.len()).sum()
@@ -90,7 +90,7 @@ pub fn shortest_stall(stacks: &Stacks) -> Option<f64> {
 }
 
 /// One node's traffic may be that of a neighbour's job, but a transfer shows on both of its ends.
-fn is_long_transfer(snapshot: &Snapshot) -> bool {
+fn is_long_transfer(snapshot: &StackSnapshot) -> bool {
     let may_transfer = |group: &StackGroup| {
         matches!(group.state.blocker(), Some(Blocker::Communication | Blocker::Gpu))
             && group.state.stalled_seconds() < Some(MAX_TRANSFER_SECONDS)

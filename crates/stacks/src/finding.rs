@@ -7,7 +7,7 @@ use rankwise_model::profile::Frame;
 use rankwise_model::stacks::{Blocker, Hang, RankState, StackGroup};
 use rankwise_model::telemetry::GpuActivity;
 
-use crate::describe::{describe_activity, name_ranks, place_and_call, whole_seconds};
+use crate::describe::{describe_activity, name_ranks, place_and_call, rounded_duration};
 use crate::merge::{merge_by, state_key};
 
 const MAX_NAMED_GROUPS: usize = 5;
@@ -57,7 +57,7 @@ pub fn hang_finding(hang: &Hang) -> Finding {
     let subject =
         Subject::from(if ranks.is_empty() { Entity::AllRanks } else { Entity::Ranks(ranks) });
     let location = culprits.iter().chain(&waiters).next().and_then(|it| it.threads.place());
-    let length = whole_seconds(hang.seconds);
+    let length = rounded_duration(hang.seconds);
     let finding = if hang.has_resumed {
         let message = format!("progress resumed after a stall of {length}. {places}");
         let advice = "Nothing was lost but that time.";

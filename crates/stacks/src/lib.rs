@@ -1,6 +1,6 @@
 //! Collects the stacks of a task's ranks through the record, merges them, and finds hangs in them.
 //!
-//! `rankwise stacks` and the node that suspects a hang both take a [`Snapshot`]. Only that and the
+//! `rankwise stacks` and the node that suspects a hang both take a [`StackSnapshot`]. Only that and the
 //! reading of saved stacks do I/O.
 
 mod describe;
@@ -12,9 +12,9 @@ mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use describe::{name_ranks, place_and_call, whole_seconds};
+pub use describe::{name_ranks, place_and_call, rounded_duration};
 pub use detector::{HANG_SECONDS, HangDetector, Verdict, shortest_stall};
 pub use finding::{drop_symptoms_of_hang, hang_finding, hang_findings};
 pub use merge::{merge, unknown_ranks};
 pub use saved::{Source, TaskStacks, current_or_saved, may_be_running};
-pub use snapshot::Snapshot;
+pub use snapshot::StackSnapshot;

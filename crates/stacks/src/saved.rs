@@ -9,7 +9,7 @@ use rankwise_model::stacks::{RankState, StackGroup, Stacks};
 use rankwise_record::{Entries, Error, Samples, StackFiles};
 
 use crate::merge::{merge, unknown_ranks};
-use crate::snapshot::Snapshot;
+use crate::snapshot::StackSnapshot;
 
 /// A node takes requests about a second after its ranks have started.
 const START_PAUSE: Duration = Duration::from_millis(200);
@@ -57,7 +57,7 @@ pub fn current_or_saved(files: &StackFiles, is_running: bool) -> Result<Option<T
 fn current(files: &StackFiles) -> Result<Option<Stacks>, Error> {
     for _ in 0..MAX_START_PAUSES {
         if !files.hosts()?.is_empty() {
-            return Ok(Some(Snapshot::collect(files, files.request()?)?.stacks));
+            return Ok(Some(StackSnapshot::collect(files, files.request()?)?.stacks));
         }
         thread::sleep(START_PAUSE);
     }

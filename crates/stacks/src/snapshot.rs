@@ -20,13 +20,13 @@ const MIN_FILES_PER_READER: usize = 32;
 
 /// The answers of all nodes to one request.
 #[derive(Debug, Default)]
-pub struct Snapshot {
+pub struct StackSnapshot {
     /// The ranks of a node that has not answered are [`RankState::Silent`].
     pub stacks: Stacks,
     pub nodes_with_busy_network: usize,
 }
 
-impl Snapshot {
+impl StackSnapshot {
     /// Waits for the answers to `request`, but for no more than 3.5 s.
     pub fn collect(files: &StackFiles, request: RequestNumber) -> Result<Self, Error> {
         let is_settled = |answer: &NodeAnswer| answer.request >= request || has_exited(answer);

@@ -10,13 +10,15 @@ use rankwise_record::NodeAnswer;
 use super::*;
 
 /// Each word is one rank, and each node has two. A `?` is a rank of which no node has told.
-fn snapshot(ranks: &str, seconds: f64) -> Snapshot {
+fn snapshot(ranks: &str, seconds: f64) -> StackSnapshot {
     let size = Some(ranks.split(' ').count() as u32);
     let answer = |(rank, word): (u32, &str)| NodeAnswer {
         stacks: Stacks { size, groups: vec![group(rank, word, seconds)] },
         ..NodeAnswer::default()
     };
-    Snapshot::of((0..).zip(ranks.split(' ')).filter(|(_, word)| *word != "?").map(answer).collect())
+    StackSnapshot::of(
+        (0..).zip(ranks.split(' ')).filter(|(_, word)| *word != "?").map(answer).collect(),
+    )
 }
 
 fn group(rank: u32, word: &str, seconds: f64) -> StackGroup {
@@ -138,7 +140,7 @@ fn a_call_is_a_long_transfer_while_two_nodes_have_a_busy_network() {
         let mut detector = HangDetector::default();
         let judge = |&nodes_with_busy_network| {
             let stalled = snapshot("reduce reduce reduce", seconds);
-            detector.judge(&Snapshot { nodes_with_busy_network, ..stalled }, Instant::now())
+            detector.judge(&StackSnapshot { nodes_with_busy_network, ..stalled }, Instant::now())
         };
         *busy_nodes.iter().map(judge).collect_vec().last().unwrap()
     };
@@ -151,7 +153,8 @@ fn a_call_is_a_long_transfer_while_two_nodes_have_a_busy_network() {
 fn the_ranks_of_an_earlier_and_larger_launch_are_not_missed() {
     let answer =
         |ranks| NodeAnswer { stacks: snapshot(ranks, 30.0).stacks, ..NodeAnswer::default() };
-    let both = Snapshot::of(vec![answer("exited exited exited exited"), answer("reduce barrier")]);
+    let both =
+        StackSnapshot::of(vec![answer("exited exited exited exited"), answer("reduce barrier")]);
     assert_eq!(both.stacks, answer("reduce barrier").stacks);
 }
 

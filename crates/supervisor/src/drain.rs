@@ -11,19 +11,25 @@ const CHUNK: usize = 64 << 10;
 /// More than a pipe holds, so that a daemon that goes on printing cannot keep a pump alive.
 const MOST_AFTER_STOP: usize = 2 << 20;
 
+pub enum Drained<'a> {
+    Bytes(&'a [u8]),
+    /// The writer has paused, as it does after a prompt.
+    Pause,
+}
+
 /// Reads a pipe or a pseudo-terminal until its end, or until `take` breaks. Once `stopped` has been
-/// closed, only what has been written already is read. `take` gets no bytes when the writer pauses.
+/// closed, only what has been written already is read.
 pub fn drain(
     mut output: impl Read + AsFd,
     stopped: &PipeReader,
-    mut take: impl FnMut(&[u8]) -> std::ops::ControlFlow<()>,
+    mut take: impl FnMut(Drained) -> std::ops::ControlFlow<()>,
 ) -> io::Result<()> {
     let mut buffer = vec![0; CHUNK];
     let mut read_after_stop = 0;
     while read_after_stop < MOST_AFTER_STOP {
         let mut both = [PollFd::new(&output, PollFlags::IN), PollFd::new(stopped, PollFlags::IN)];
         if retry_on_intr(|| poll(&mut both, Some(&PAUSE)))? == 0 {
-            if take(&[]).is_break() {
+            if take(Drained::Pause).is_break() {
                 break;
             }
             retry_on_intr(|| poll(&mut both, None))?;
@@ -39,7 +45,7 @@ pub fn drain(
             Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => 0,
             length => length?,
         };
-        if length == 0 || take(&buffer[..length]).is_break() {
+        if length == 0 || take(Drained::Bytes(&buffer[..length])).is_break() {
             break;
         }
         if is_stopped {

@@ -19,7 +19,7 @@ pub mod spec;
 mod steps;
 mod watch;
 
-pub use drain::drain;
+pub use drain::{Drained, drain};
 pub use error::Error;
 pub use print_once::print_once_per_node;
 pub use protocol::{SAMPLER_COMMAND, SamplerMessage, SamplerSettings, Summary};

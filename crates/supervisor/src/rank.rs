@@ -14,7 +14,6 @@ use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 use rankwise_model::job::RankExit;
 use rankwise_model::run::{Entry, Termination};
 use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
-use rankwise_process::signals::TERMINATING;
 use rankwise_process::{SUPERVISOR_NAME, SignalForwarder, debug_log, set_process_name};
 use rankwise_record::{ATTEMPT_VARIABLE, AttemptFolder, Location, Writer};
 use rankwise_telemetry::Limits;
@@ -29,7 +28,7 @@ use crate::steps::environment::RankEnv;
 use crate::steps::mpi_check::{self, MpiWatcher};
 use crate::steps::output::FramedOutput;
 use crate::steps::pmi_relay::PmiRelay;
-use crate::steps::profiling::{ProfileSettings, Profiling};
+use crate::steps::profiling::{ProfileSettings, Profiling, wait_and_save_stacks};
 use crate::steps::sampling::{Isolation, Sampling};
 use crate::steps::stacks::HangPrinter;
 use crate::steps::tool::RankTool;
@@ -175,16 +174,15 @@ impl Supervisor<'_> {
         forwarder: &mut SignalForwarder,
         profiling: Option<&Profiling>,
     ) -> Result<Termination> {
-        let save_stacks = || profiling.into_iter().for_each(Profiling::save_stacks);
-        if let Some(signal) = self.spec.notice {
-            return checkpoint_signal::wait(forwarder, signal, &self.folder, &save_stacks);
-        }
-        Ok(forwarder.wait(|forwarder, signal| {
-            if TERMINATING.contains(&signal) {
-                save_stacks();
+        let Some(signal) = self.spec.notice else {
+            return Ok(wait_and_save_stacks(forwarder, profiling)?);
+        };
+        let save_stacks = || {
+            if let Some(profiling) = profiling {
+                profiling.save_stacks();
             }
-            forwarder.forward(signal);
-        })?)
+        };
+        checkpoint_signal::wait(forwarder, signal, &self.folder, &save_stacks)
     }
 
     fn start_sampling(

@@ -11,7 +11,7 @@ use rankwise_process::SignalForwarder;
 use rankwise_process::signals::{self, SIGTERM, SIGXFSZ, SignalQueue, TERMINATING};
 
 use crate::protocol::{SamplerMessage, SamplerSettings};
-use crate::steps::profiling::ProfileSettings;
+use crate::steps::profiling::{ProfileSettings, wait_and_save_stacks};
 use crate::steps::sampling::{Isolation, Sampling};
 
 /// A command that is running, and is not yet sampled.
@@ -38,13 +38,8 @@ impl Watch {
         if sampling.is_err() {
             forwarder.start_sentinel();
         }
-        let profiling = sampling.as_ref().ok().and_then(|sampling| sampling.profiling.as_ref());
-        let termination = forwarder.wait(|forwarder, signal| {
-            if let Some(profiling) = profiling.filter(|_| TERMINATING.contains(&signal)) {
-                profiling.save_stacks();
-            }
-            forwarder.forward(signal);
-        })?;
+        let profiling = sampling.as_ref().ok().and_then(|sampling| sampling.profiling.as_deref());
+        let termination = wait_and_save_stacks(&mut forwarder, profiling)?;
         if let Ok(sampling) = sampling {
             sampling.finish(termination, || forwarder.has_new_terminating_signal());
         }

@@ -83,7 +83,7 @@ pub fn tool_results(run: &JobRun, tasks: &[TaskStatus]) -> String {
     format!("{times}{}; the reports are in {}\n", result.summary, reports.display())
 }
 
-/// Returns one line on how an attempt has ended. `failure` stands for its exit status.
+/// Returns one line on how an attempt has ended. A `failure` is named instead of the exit status.
 pub fn describe_attempt(attempt: &FinishedAttempt, failure: Option<&Failure>) -> String {
     let outcome = match failure {
         Some(failure) => format!("{}: {failure}", attempt.outcome.state),

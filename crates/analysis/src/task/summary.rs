@@ -87,6 +87,6 @@ impl TaskSummary {
 
     /// Returns the advice that leads to the task's log, if it belongs to a job.
     pub(crate) fn log_advice(&self) -> Option<String> {
-        Some(format!("To see the output, run: rankwise logs --task {}", self.index?))
+        Some(crate::failures::log_advice(self.index?, None))
     }
 }

@@ -103,7 +103,7 @@ pub enum Cause {
         saves_output: bool,
     },
     JobTimeLimit(SchedulerKind),
-    /// No rank has made progress for as long as `hang-timeout` allows.
+    /// No rank has made progress for this long, and `hang-timeout` or a collective's own timeout has passed.
     HangTimeout(Duration),
 
     // Cancelled
@@ -239,10 +239,10 @@ impl fmt::Display for Cause {
             Self::JobTimeLimit(scheduler) => {
                 write!(f, "{scheduler} ended the job at its time limit")
             }
-            Self::HangTimeout(limit) => write!(
+            Self::HangTimeout(length) => write!(
                 f,
                 "the task hung, and was ended after {:#} without progress",
-                whole_seconds(limit)
+                whole_seconds(length)
             ),
             Self::Requeued { after, attempt, allowed, scheduler_reason } => {
                 let of = allowed.map(|count| format!(" of {count}")).unwrap_or_default();

@@ -7,8 +7,6 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rankwise_linux::Rendezvous;
-use rustix::net::sockopt::socket_peercred;
-use rustix::process::geteuid;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -110,7 +108,7 @@ fn receive<T: DeserializeOwned>(socket: &UnixStream, timeout: Duration) -> io::R
 }
 
 fn require_same_user(socket: &UnixStream) -> io::Result<()> {
-    if socket_peercred(socket)?.uid != geteuid() {
+    if !Rendezvous::is_own_user(socket) {
         return Err(ErrorKind::PermissionDenied.into());
     }
     Ok(())

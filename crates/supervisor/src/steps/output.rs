@@ -20,7 +20,7 @@ use rustix::pipe::{PIPE_BUF, fcntl_setpipe_size};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
-use crate::drain::drain;
+use crate::drain::{Drained, drain};
 use crate::frames::{Frame, LONGEST_FRAME, Stream};
 
 /// The lines of a burst gather for this long, or each would wake every process on its way to the log.
@@ -78,10 +78,8 @@ impl FramedOutput {
         self.threads.push(thread::Builder::new().spawn(move || {
             // If the launcher is gone, the command finds its stream broken, as it would without rankwise.
             let mut last_sent: Option<Instant> = None;
-            let _ = drain(File::from(reader), &stopped, |bytes| {
-                if bytes.is_empty() {
-                    return ControlFlow::Continue(());
-                }
+            let _ = drain(File::from(reader), &stopped, |drained| {
+                let Drained::Bytes(bytes) = drained else { return ControlFlow::Continue(()) };
                 if send(rank, stream, bytes, pacing).is_err() {
                     return ControlFlow::Break(());
                 }

@@ -13,7 +13,9 @@ use rankwise_model::profile::Profile;
 use rankwise_model::run::Termination;
 use rankwise_placement::RankIdentity;
 use rankwise_placement::observe::rank_identity;
+use rankwise_process::SignalForwarder;
 use rankwise_process::channel::Sender;
+use rankwise_process::signals::TERMINATING;
 use rankwise_profiler::{Profiler, RankLabel, SamplingRate};
 use rankwise_record::StackFiles;
 
@@ -47,7 +49,7 @@ impl ProfileSettings {
     }
 }
 
-/// What the sampler tells the profiling, as it learns it.
+/// The GPUs' states and the place of the record, which only the sampler knows.
 pub(crate) struct SamplerUpdates {
     pub gpus: Arc<GpuHistory>,
     pub stack_files: mpsc::Receiver<StackFiles>,
@@ -104,6 +106,21 @@ impl Profiling {
         self.stacks.finish(termination);
         self.profiler.profiles()
     }
+}
+
+/// Waits for the command and forwards signals to it. A signal to stop first has the stacks saved.
+pub(crate) fn wait_and_save_stacks(
+    forwarder: &mut SignalForwarder,
+    profiling: Option<&Profiling>,
+) -> io::Result<Termination> {
+    forwarder.wait(|forwarder, signal| {
+        if let Some(profiling) = profiling
+            && TERMINATING.contains(&signal)
+        {
+            profiling.save_stacks();
+        }
+        forwarder.forward(signal);
+    })
 }
 
 fn report(profiler: &Profiler, sampler: &Sender<SamplerRequest>, ended: &mpsc::Receiver<()>) {

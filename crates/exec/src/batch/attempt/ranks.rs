@@ -45,7 +45,7 @@ impl Ranks {
         let mut guard = Command::new("/bin/sh");
         guard.args(["-c", GUARD]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let guard = Child::spawn(&mut guard, OnDrop::KillGroup)?;
-        let output = OutputCapture::new(log, echo)?;
+        let mut output = OutputCapture::new(log, echo)?;
         output.publish_regularly()?;
         let (exit_sender, exits) = mpsc::channel();
         let terminal_modes = (echo != Echo::Never).then(terminal::SavedModes::save).flatten();

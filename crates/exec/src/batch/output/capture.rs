@@ -1,13 +1,14 @@
 //! Reads each of a command's pipes on a thread of its own.
 
 use std::io::{self, PipeReader, PipeWriter};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::Duration;
 
-use rankwise_supervisor::drain;
 use rankwise_supervisor::frames::Stream;
+use rankwise_supervisor::{Drained, drain};
 
 use super::echo::Echo;
 use super::lines::{Destinations, LineAssembler, Writer};
@@ -24,6 +25,8 @@ pub(crate) struct OutputCapture {
     /// Nothing is sent on this channel. Each thread holds a sender until it ends.
     alive: Sender<()>,
     all_ended: Receiver<()>,
+    /// Dropping this ends the thread that publishes the log.
+    publishing: Option<Sender<()>>,
 }
 
 pub(crate) struct CapturedOutput {
@@ -37,20 +40,30 @@ impl OutputCapture {
         let (stop_reader, stop_writer) = io::pipe()?;
         let (alive, all_ended) = mpsc::channel();
         let destinations = Arc::new(Destinations::new(log, echo));
-        Ok(Self { destinations, stop_writer, stop_reader: stop_reader.into(), alive, all_ended })
+        Ok(Self {
+            destinations,
+            stop_writer,
+            stop_reader: stop_reader.into(),
+            alive,
+            all_ended,
+            publishing: None,
+        })
     }
 
     /// Lets `rankwise logs` on another host see the new lines soon. NFS keeps them on this node for
     /// up to 30 s, unless a descriptor of the file is closed. Elsewhere, closing one costs nothing.
-    pub(crate) fn publish_regularly(&self) -> io::Result<()> {
+    pub(crate) fn publish_regularly(&mut self) -> io::Result<()> {
         let destinations = Arc::downgrade(&self.destinations);
+        let (publishing, finished) = mpsc::channel();
+        self.publishing = Some(publishing);
         let publish = move || {
-            thread::sleep(PUBLISH_INTERVAL);
-            let files = destinations.upgrade()?.log().duplicate_files();
-            drop(files);
-            Some(())
+            while finished.recv_timeout(PUBLISH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                // The files are closed outside the lock, since NFS flushes them then.
+                let files = destinations.upgrade().map(|it| it.log().duplicate_files());
+                drop(files);
+            }
         };
-        thread::Builder::new().spawn(move || while publish().is_some() {}).map(drop)
+        thread::Builder::new().spawn(publish).map(drop)
     }
 
     /// Returns a pipe for one of the command's streams.
@@ -61,7 +74,13 @@ impl OutputCapture {
         let alive = self.alive.clone();
         thread::Builder::new().spawn(move || {
             let mut lines = LineAssembler::new(&destinations, writer, stream);
-            let drained = drain(output, &stop, |bytes| lines.push(bytes));
+            let drained = drain(output, &stop, |drained| match drained {
+                Drained::Bytes(bytes) => lines.push(bytes),
+                Drained::Pause => {
+                    lines.show_prompts();
+                    ControlFlow::Continue(())
+                }
+            });
             lines.finish();
             if let Err(error) = drained {
                 destinations.log().fail(error);

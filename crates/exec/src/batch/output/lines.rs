@@ -61,13 +61,9 @@ impl<'a> LineAssembler<'a> {
         Self { destinations, writer, stream, undecoded: Vec::new(), unfinished: BTreeMap::new() }
     }
 
-    /// Takes the next bytes from the pipe, or none after a pause. This breaks once a reader such as `head`
-    /// has left, so that the command gets a broken pipe too. A full disk or a closed terminal does not break it.
+    /// Takes the next bytes from the pipe. This breaks once a reader such as `head` has left, so that
+    /// the command gets a broken pipe too. A full disk or a closed terminal does not break it.
     pub(super) fn push(&mut self, bytes: &[u8]) -> ControlFlow<()> {
-        if bytes.is_empty() {
-            self.show_prompts();
-            return ControlFlow::Continue(());
-        }
         if let Writer::Rank(rank) = self.writer {
             return self.write(Source { rank: Some(rank), stream: self.stream }, bytes);
         }
@@ -132,7 +128,7 @@ impl<'a> LineAssembler<'a> {
     }
 
     /// The user must see that a rank waits for an answer, although its prompt ends no line.
-    fn show_prompts(&mut self) {
+    pub(super) fn show_prompts(&mut self) {
         if self.destinations.echo != Echo::LinesAndPrompts {
             return;
         }

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use rankwise_model::stacks::{Hang, RankState, Stacks};
 use rankwise_record::{AttemptFolder, NodeAnswer, RequestNumber, StackFiles};
 use rankwise_stacks::{
-    HANG_SECONDS, HangDetector, Snapshot, Verdict, shortest_stall, unknown_ranks,
+    HANG_SECONDS, HangDetector, StackSnapshot, Verdict, shortest_stall, unknown_ranks,
 };
 
 use super::node::Node;
@@ -59,8 +59,9 @@ struct Stall {
 
 struct OpenHang {
     since: Instant,
-    /// When progress was seen again, and how long this node lets the earlier nodes go first.
+    /// When progress was seen again.
     resumed_at: Option<Instant>,
+    /// See [`delay_of_node`].
     delay: Duration,
 }
 
@@ -142,11 +143,11 @@ impl<'a> HangWatch<'a> {
             return;
         }
         let snapshot = if own.size.is_some() && unknown_ranks(&own).is_empty() {
-            Ok(Snapshot::of(vec![NodeAnswer { stacks: own, ..NodeAnswer::default() }]))
+            Ok(StackSnapshot::of(vec![NodeAnswer { stacks: own, ..NodeAnswer::default() }]))
         } else {
             self.files.request().and_then(|request| {
                 self.own_request = request;
-                Snapshot::collect(self.files, request)
+                StackSnapshot::collect(self.files, request)
             })
         };
         let verdict =

@@ -41,7 +41,7 @@ pub type HangPrinter = fn(&Hang);
 
 pub(crate) struct StackService {
     shared: Arc<Shared>,
-    /// Each message lets a thread see that the command has ended.
+    /// A message tells the leader that the command has ended.
     wake_leader: mpsc::Sender<()>,
 }
 
@@ -83,7 +83,7 @@ impl StackService {
         Ok(Self { shared, wake_leader })
     }
 
-    /// Notes a signal to stop, and returns the ranks' stacks if it is the first of late.
+    /// Notes a signal to stop, and returns the ranks' stacks unless another came within [`STOPPING_TIME`].
     pub(crate) fn note_stop(&self) -> Option<Stacks> {
         let is_first = !self.shared.is_stopping();
         *lock(&self.shared.told_to_stop_at) = Some(Instant::now());
