@@ -19,6 +19,7 @@ mod metric;
 mod node_choice;
 pub mod plain_lines;
 mod resources;
+pub mod sbatch;
 pub mod scheduler;
 pub mod shell;
 mod stored;
