@@ -10,6 +10,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use rankwise_analysis::{Masker, Secrets};
+use rankwise_exec::Shim;
 use rankwise_process::{debug_log, own_argv, sentinel};
 
 use crate::commands::job;
@@ -48,9 +49,9 @@ enum Command {
     Watch(Box<commands::watch::Args>),
     /// Write a commented job file to start from
     Init(job::init::Args),
-    /// Run a job or a sweep on this node or in this allocation
+    /// Run a job, a sweep or a batch script on this node or in this allocation
     Run(Box<job::run::Args>),
-    /// Submit a job or a sweep to Slurm or PBS
+    /// Submit a job or a sweep to Slurm or PBS, or a batch script to Slurm
     Submit(Box<job::submit::Args>),
     /// Show the state of a job's tasks and why they failed, or wait for them
     Status(job::status::Args),
@@ -82,6 +83,12 @@ enum Command {
     Sampler,
     #[command(name = rankwise_exec::TASK_COMMAND, hide = true)]
     Task(job::hidden::TaskArgs),
+    #[command(name = rankwise_exec::SCRIPT_COMMAND, hide = true)]
+    Script(job::hidden::ScriptArgs),
+    #[command(name = rankwise_exec::STEP_TASK_COMMAND, hide = true)]
+    StepTask(job::hidden::StepTaskArgs),
+    #[command(name = rankwise_exec::OBSERVER_COMMAND, hide = true)]
+    Observer { spec: String, task_pid: Option<u32> },
     #[command(name = rankwise_exec::STAGING_AGENT_COMMAND, hide = true)]
     StagingAgent(job::hidden::StagingAgentArgs),
     #[command(name = rankwise_exec::SHELL_COMMAND, hide = true)]
@@ -95,6 +102,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    if let Some(shim) = Shim::of_this_process() {
+        return Exit::of_termination(shim.run()).into();
+    }
     start_debug_log();
     let exit = run(parse_command_line()).unwrap_or_else(|error| {
         let message = format!("error: {error:#}\n");
@@ -111,7 +121,9 @@ fn parse_command_line() -> Command {
     if let Some(args) = commands::bind::Args::without_flags() {
         return Command::Bind(args.into());
     }
-    match Cli::try_parse() {
+    let mut argv = Vec::from_iter(std::env::args_os());
+    job::script::set_script_arguments_apart(&mut argv, |start| Cli::try_parse_from(start).is_ok());
+    match Cli::try_parse_from(argv) {
         Ok(cli) => cli.command,
         Err(error) if error.use_stderr() => {
             rankwise_supervisor::print_once_per_node(&error.to_string(), || _ = error.print());
@@ -162,6 +174,12 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Supervisor(args) => commands::supervise::run(&args),
         Command::Sentinel => served(sentinel::serve()),
         Command::Task(args) => job::hidden::task(&args),
+        Command::Script(args) => job::hidden::script(&args),
+        Command::StepTask(args) => job::hidden::step_task(&args),
+        Command::Observer { spec, task_pid: None } => served(rankwise_exec::run_observer(&spec)),
+        Command::Observer { spec, task_pid: Some(pid) } => {
+            served(rankwise_exec::observe_task(&spec, pid))
+        }
         Command::StagingAgent(args) => job::hidden::staging_agent(&args),
         Command::EnterAllocation { argv } => job::hidden::shell(&argv),
         Command::Environment => served(rankwise_jobs::environment::print_environment()),

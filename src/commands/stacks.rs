@@ -5,7 +5,7 @@ use std::thread;
 
 use itertools::Itertools;
 use rankwise_exec::JobRun;
-use rankwise_record::{JobRecord, StackFiles};
+use rankwise_record::{AttemptFolder, JobRecord};
 use rankwise_report::{StacksDocument, stacks_text};
 use rankwise_stacks::{Source, TaskStacks, current_or_saved};
 
@@ -43,8 +43,20 @@ pub struct Args {
 /// A task's attempt, or a watched command.
 struct Target {
     task: Option<u32>,
-    files: StackFiles,
+    /// The attempt's folder, or the directory of the watched run.
+    folder: AttemptFolder,
     is_running: bool,
+    is_script: bool,
+}
+
+impl Target {
+    fn stacks(&self) -> Result<Vec<TaskStacks>, rankwise_record::Error> {
+        if self.is_script {
+            rankwise_stacks::of_script(&self.folder, self.is_running)
+        } else {
+            current_or_saved(&self.folder.stacks(), self.is_running).map(Vec::from_iter)
+        }
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -55,13 +67,12 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         vec![watched_command(&directory, args)?]
     };
     let found = thread::scope(|scope| {
-        let ask = |target: &Target| current_or_saved(&target.files, target.is_running);
-        let asking = targets.iter().map(|target| scope.spawn(move || ask(target))).collect_vec();
+        let asking = targets.iter().map(|target| scope.spawn(|| target.stacks())).collect_vec();
         asking.into_iter().map(|it| it.join().expect("asking does not panic")).collect_vec()
     });
     let mut shown = Vec::new();
     for (target, stacks) in targets.iter().zip(found) {
-        shown.extend(stacks?.map(|stacks| (target.task, stacks)));
+        shown.extend(stacks?.into_iter().map(|stacks| (target.task, stacks)));
     }
     if !targets.iter().any(|target| target.is_running) {
         args.run.note_other_jobs(&directory);
@@ -88,8 +99,11 @@ fn print(
     names_tasks: bool,
     is_complete: bool,
 ) -> anyhow::Result<()> {
-    let mut texts = shown.iter().map(|(task, TaskStacks { stacks, source })| {
-        let heading = task.filter(|_| names_tasks).map(|task| format!("==> task {task} <==\n"));
+    let mut texts = shown.iter().map(|(task, TaskStacks { stacks, source, step })| {
+        let task = task.filter(|_| names_tasks).map(|task| format!("task {task}"));
+        let step = step.filter(|_| shown.len() > 1).map(|step| format!("job step {step}"));
+        let title = task.into_iter().chain(step).join(", ");
+        let heading = (!title.is_empty()).then(|| format!("==> {title} <==\n"));
         let moment = match source {
             Source::Now => "",
             Source::Stop => "These stacks were saved when the ranks were stopped.\n\n",
@@ -107,8 +121,9 @@ fn watched_command(directory: &Path, args: &Args) -> Result<Target, BadInput> {
             directory.display()
         )));
     }
-    let files = StackFiles::of(directory);
-    Ok(Target { task: None, is_running: rankwise_stacks::may_be_running(&files), files })
+    let folder = AttemptFolder::at(directory.to_owned());
+    let is_running = rankwise_stacks::may_be_running(&folder.stacks());
+    Ok(Target { task: None, folder, is_running, is_script: false })
 }
 
 /// Reads only the record, since the scheduler may take longer to answer than the ranks.
@@ -128,8 +143,9 @@ fn tasks_of_job(run: &JobRun, args: &Args) -> anyhow::Result<Vec<Target>> {
         let folder = run.record.attempt(task as u32, number);
         let attempt = folder.read()?;
         let end = attempt.end.or(attempt.exit);
+        let is_script = run.job.script.is_some();
         let target =
-            Target { task: Some(task as u32), files: folder.stacks(), is_running: end.is_none() };
+            Target { task: Some(task as u32), folder, is_running: end.is_none(), is_script };
         match end {
             None => running.push(target),
             Some(end)
@@ -144,7 +160,9 @@ fn tasks_of_job(run: &JobRun, args: &Args) -> anyhow::Result<Vec<Target>> {
     }
     let mut targets = if running.is_empty() { stopped } else { running };
     if targets.len() > MAX_TASKS {
-        targets.sort_by_cached_key(|target| target.files.open_hang().is_none());
+        targets.sort_by_cached_key(|it| {
+            it.folder.hangs_of_all_steps().iter().all(|it| it.has_resumed)
+        });
         output::note(format_args!(
             "These are {MAX_TASKS} of {} tasks, with those first that hang. Choose another with --task.",
             targets.len()

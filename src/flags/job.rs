@@ -1,12 +1,13 @@
 //! The flags that describe a job: a file or a command, and settings that override the file.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ContextValue};
 use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
 use rankwise_jobs::launcher::LauncherSetting;
-use rankwise_jobs::{Layer, ResolvedJob, Signal, TimeLimit, Value};
+use rankwise_jobs::sbatch::Options;
+use rankwise_jobs::{Job, Layer, ResolvedJob, Signal, TimeLimit, Value, is_batch_script, shell};
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
 use rankwise_model::hardware::HostList;
@@ -23,10 +24,10 @@ const CHECKPOINT_HEADING: &str = "Work that is longer than the time limit";
 const SWEEP_HEADING: &str = "Tasks";
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("what").args(["file", "command"]).required(true))]
+#[command(group = clap::ArgGroup::new("what").args(["file", "command"]).multiple(true).required(true))]
 pub struct JobFlags {
-    /// A job file; rankwise init writes one
-    #[arg(value_name = "JOB.toml")]
+    /// A job file, which rankwise init writes, or a batch script with its arguments
+    #[arg(value_name = "JOB")]
     file: Option<PathBuf>,
 
     /// The program and its arguments, instead of a job file
@@ -121,6 +122,47 @@ impl JobFlags {
         self.run_dir.clone().map(Location::In).unwrap_or_default()
     }
 
+    /// Returns the job's file if it is a batch script.
+    pub fn script(&self) -> Option<&Path> {
+        self.file.as_deref().filter(|file| is_batch_script(file))
+    }
+
+    /// Makes the job for a batch script that has these `options`.
+    pub fn script_job(
+        &self,
+        file: &Path,
+        options: &Options,
+        nodes: &NodeChoiceFlags,
+    ) -> anyhow::Result<Job> {
+        if let Some(flag) = self.first_flag_of_job_files() {
+            return Err(only_for_job_files(flag, file).into());
+        }
+        let mut keys = JobFile { scheduler: nodes.keys(), ..self.keys() };
+        self.metrics.apply(&mut keys.metrics)?;
+        Ok(Job::of_script(file, &self.command, options, keys, std::env::current_dir()?)?)
+    }
+
+    /// Returns a flag that says how the ranks are started, which a batch script says itself.
+    fn first_flag_of_job_files(&self) -> Option<&'static str> {
+        let flags = [
+            ("--image", self.image.is_some()),
+            ("--tool", self.tool.is_some()),
+            ("--launcher", self.launcher.is_some()),
+            ("--sweep", !self.sweep.is_empty()),
+            ("--repeats", self.repeats.is_some()),
+            ("--scaling", self.scaling.is_some()),
+            ("--at-once", self.at_once.is_some()),
+            ("--input", !self.input.is_empty()),
+            ("--attempts", self.attempts.is_some()),
+            ("--hang-timeout", self.hang_timeout.is_some()),
+            ("--signal", self.signal.is_some()),
+            ("--notice", self.notice.is_some()),
+        ];
+        let mut all =
+            flags.into_iter().chain(self.site.given()).chain(self.resources.sizes_given());
+        all.find(|&(_, is_given)| is_given).map(|(flag, _)| flag)
+    }
+
     pub fn layers(
         &self,
         each_node: Option<&HostList>,
@@ -132,6 +174,14 @@ impl JobFlags {
             let word = word.display();
             return Err(BadInput(format!(
                 "there is no job file {word}. To run a program, put -- before it: -- {word}"
+            ))
+            .into());
+        }
+        if let (Some(file), [_, ..]) = (&self.file, &self.command[..]) {
+            let file = file.display();
+            return Err(BadInput(format!(
+                "{file} is no batch script, so no command or arguments can follow it. Give either a job \
+                 file or a command."
             ))
             .into());
         }
@@ -175,6 +225,15 @@ impl JobFlags {
             ..JobFile::default()
         }
     }
+}
+
+pub fn only_for_job_files(flag: &str, script: &Path) -> BadInput {
+    let script = script.to_string_lossy();
+    BadInput(format!(
+        "{flag} does not apply to a batch script, which runs as it is written. Change the script, or \
+         make a job file of it with: rankwise init --from {}",
+        shell::quote(&script)
+    ))
 }
 
 fn scalars(texts: &[String]) -> Vec<Scalar> {

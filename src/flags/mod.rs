@@ -19,7 +19,7 @@ pub use binding::BindingFlags;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub use env::{EnvFlags, recordable_argv};
 pub use format::{FormatFlags, JsonFlag, OutputFormat};
-pub use job::{JobFlags, check_bind, resolve};
+pub use job::{JobFlags, check_bind, only_for_job_files, resolve};
 pub use metrics::metric_setting;
 pub use node::NodeFlags;
 pub use node_choice::NodeChoiceFlags;

@@ -76,6 +76,20 @@ pub struct LimitFlags {
 }
 
 impl ResourceFlags {
+    /// Returns each flag for the size of a task, and whether it was given.
+    pub(super) fn sizes_given(&self) -> [(&'static str, bool); 8] {
+        [
+            ("--ranks", self.ranks.is_some()),
+            ("--nodes", self.nodes.is_some()),
+            ("--ranks-per-node", self.ranks_per_node.is_some()),
+            ("--cores-per-rank", self.cores_per_rank.is_some()),
+            ("--gpus-per-rank", self.gpus_per_rank.is_some()),
+            ("--gpus-per-node", self.gpus_per_node.is_some()),
+            ("--gpu-type", self.gpu_type.is_some()),
+            ("--exclusive", self.exclusive),
+        ]
+    }
+
     pub fn resources(&self) -> Resources {
         let LimitFlags { time, memory, partition, account, qos, constraint } = self.limits.clone();
         Resources {

@@ -18,6 +18,11 @@ pub struct SiteFlags {
 }
 
 impl SiteFlags {
+    /// Returns each flag, and whether it was given.
+    pub(super) fn given(&self) -> [(&'static str, bool); 2] {
+        [("--site", self.site.is_some()), ("--module", !self.module.is_empty())]
+    }
+
     /// Returns the layers of the site file, the job file and the flags.
     pub fn layers(&self, job: Option<&Path>, flags: JobFile) -> anyhow::Result<Vec<Layer>> {
         let mut site = self.site.clone();

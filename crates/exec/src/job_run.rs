@@ -35,6 +35,17 @@ impl JobRun {
         })
     }
 
+    /// Freezes the user's batch script in the record.
+    pub fn store_script(&self, text: &[u8]) -> Result<()> {
+        write_file(&self.record.user_script(), executable(self.record.mode()?), text)
+    }
+
+    /// Returns the user's batch script as it was when the run was created.
+    pub fn script_text(&self) -> Result<Vec<u8>> {
+        let file = self.record.user_script();
+        std::fs::read(&file).map_err(at_path(&file))
+    }
+
     /// Refuses an absolute path at which the job could not be recorded.
     pub(crate) fn check_directory(path: &Path, job: &Job) -> Result<()> {
         if path.to_str().is_none_or(|text| text.contains(char::is_control)) {
@@ -121,15 +132,19 @@ impl JobRun {
         for (name, text) in &self.job.templates {
             let text = task.render(text, dirs);
             let mode = self.record.mode()?;
-            // Whoever may read a script may run it.
-            let mode = if text.starts_with("#!") { mode | (mode & 0o444) >> 2 } else { mode };
+            let mode = if text.starts_with("#!") { executable(mode) } else { mode };
             write_file(&folder.join(name), mode, &text)?;
         }
         Ok(())
     }
 }
 
-pub(crate) fn write_file(path: &Path, mode: u32, text: &str) -> Result<()> {
+/// Whoever may read a script may run it.
+fn executable(mode: u32) -> u32 {
+    mode | (mode & 0o444) >> 2
+}
+
+pub(crate) fn write_file(path: &Path, mode: u32, text: impl AsRef<[u8]>) -> Result<()> {
     let file = File::options().write(true).create(true).truncate(true).mode(mode).open(path);
-    file.and_then(|mut file| file.write_all(text.as_bytes())).map_err(at_path(path))
+    file.and_then(|mut file| file.write_all(text.as_ref())).map_err(at_path(path))
 }

@@ -8,13 +8,15 @@
 //! ```
 //!
 //! Each folder is named after the place where its code runs, and `status/` runs anywhere. Every step
-//! is written to the record before it is taken, so `status` needs no process to be alive.
+//! is written to the record before it is taken, so `status` needs no process to be alive. `script/`
+//! has the other way of a job, for a user's own batch script.
 
 mod batch;
 mod error;
 mod job_run;
 mod login;
 mod node;
+mod script;
 mod status;
 mod subcommands;
 
@@ -30,7 +32,14 @@ pub use login::submission::Submission;
 pub use login::submit::{SubmitEvent, Submitter};
 pub use node::protocol::RequestChannel;
 pub use node::staging_agent::run_staging_agent;
+pub use script::batch_shell::run_script;
+pub use script::observer::{observe_task, run_observer};
+pub use script::shim::{Shim, run_step_task};
+pub use script::submit::{ScriptSubmission, preview_script};
 pub use status::job_status::JobStatus;
 pub use status::unfinished::unfinished_jobs;
 pub use status::wait::wait_for_tasks;
-pub use subcommands::{SHELL_COMMAND, STAGING_AGENT_COMMAND, TASK_COMMAND};
+pub use subcommands::{
+    OBSERVER_COMMAND, SCRIPT_COMMAND, SHELL_COMMAND, STAGING_AGENT_COMMAND, STEP_TASK_COMMAND,
+    TASK_COMMAND,
+};

@@ -7,3 +7,10 @@ pub const TASK_COMMAND: &str = "job-task";
 pub const STAGING_AGENT_COMMAND: &str = "job-staging-agent";
 /// The salloc of `rankwise shell` runs this subcommand, which calls `enter_allocation`.
 pub const SHELL_COMMAND: &str = "job-shell";
+/// The wrapper of a user's batch script runs this subcommand, which calls `run_script`. Scripts that
+/// are already queued name it, so neither its name nor its arguments may change.
+pub const SCRIPT_COMMAND: &str = "job-script";
+/// srun runs this subcommand for each task of a user's batch script, where it calls `run_step_task`.
+pub const STEP_TASK_COMMAND: &str = "job-step-task";
+/// This subcommand calls `run_observer` on each node of a script that has a step without supervisors.
+pub const OBSERVER_COMMAND: &str = "job-observer";

@@ -19,6 +19,7 @@ use crate::scheduler::Directive;
 use crate::sweep::Sweep;
 use crate::{
     Background, CheckpointSignal, Expandable, Metric, NodeChoice, Resources, Text, TimeLimit,
+    UserScript,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,6 +30,9 @@ pub struct Job {
     pub here: PathBuf,
     /// The program and its arguments. It is empty if an image's runscript runs alone.
     pub command: Vec<Text>,
+    /// The user's own batch script, if the job was given as one. `command` then only describes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub script: Option<UserScript>,
     pub setup: Vec<Text>,
     pub workdir: Text,
     pub source: Vec<PathBuf>,

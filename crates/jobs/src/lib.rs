@@ -28,6 +28,7 @@ mod task;
 mod text;
 pub mod tool;
 pub mod torch;
+mod user_script;
 mod value;
 
 pub use background::Background;
@@ -43,4 +44,5 @@ pub use resources::{Capacity, Resources};
 pub use sweep::MAX_TASKS;
 pub use task::{Task, TaskDirs};
 pub use text::Text;
+pub use user_script::{UserScript, is_batch_script};
 pub use value::Value;

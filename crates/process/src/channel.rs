@@ -94,7 +94,7 @@ impl<T: DeserializeOwned> Iterator for Receiver<T> {
 
 /// Returns whether a read would not block, after waiting at most `timeout`. The time is counted in
 /// short waits and not by the clock, so that a suspended job is not taken for a hung one.
-pub(crate) fn wait_readable(descriptor: &impl AsFd, mut timeout: Duration) -> bool {
+pub fn wait_readable(descriptor: &impl AsFd, mut timeout: Duration) -> bool {
     const LONGEST_WAIT: Duration = Duration::from_millis(100);
     loop {
         let wait = timeout.min(LONGEST_WAIT);

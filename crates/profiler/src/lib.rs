@@ -38,4 +38,4 @@ pub use classify::origin_of_python_file;
 pub use native::PrintedAddress;
 pub use profiler::Profiler;
 pub use schedule::SamplingRate;
-pub use session::RankLabel;
+pub use session::{CommandKind, RankLabel};

@@ -7,14 +7,14 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rankwise_linux::Process;
-use rankwise_model::profile::{Category, Profile};
+use rankwise_model::profile::{Category, Profile, Step};
 use rankwise_model::stacks::{RankStack, RankState};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::rank::RankSampler;
 use crate::recording::Recording;
 use crate::schedule::SamplingRate;
-use crate::session::{NestedLaunch, RankLabel, Session, Subject};
+use crate::session::{CommandKind, NestedLaunch, RankLabel, Session, Subject};
 
 /// The end of the command waits this long for the last byte counts.
 const STOP_TIMEOUT: Duration = Duration::from_millis(5);
@@ -32,6 +32,7 @@ impl Profiler {
     /// Starts to sample the process `pid` as `rank` of `launch_size`. `label_of` reads the rank of a descendant.
     pub fn start(
         pid: u32,
+        kind: CommandKind,
         rank: u32,
         launch_size: Option<u32>,
         rate: Option<SamplingRate>,
@@ -44,6 +45,7 @@ impl Profiler {
         let maximum = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
         let session = Arc::new(Session {
+            kind,
             launch_size,
             rate,
             label_of,
@@ -68,15 +70,18 @@ impl Profiler {
         let mut profiles = Vec::new();
         for (&subject, recording) in recordings.iter() {
             let is_launcher = match subject {
+                // A script's recording has only the time in which it did not wait for a launch.
+                Subject::Command(_) if self.session.kind == CommandKind::Script => false,
                 Subject::Command(rank) if recordings.len() > 1 => {
                     let shares = recording.profile.total().shares();
-                    recordings.contains_key(&Subject::NestedRank(rank))
+                    recordings.contains_key(&Subject::NestedRank { launch: None, rank })
                         || shares.sum_of(&[Category::OtherWait, Category::Startup]) > 0.5
                 }
                 _ => false,
             };
             if !is_launcher && recording.profile.total().total() > 0.0 {
-                profiles.push(recording.snapshot());
+                let step = subject.launch().map(Step::Launch);
+                profiles.push(Profile { step, ..recording.snapshot() });
             }
         }
         profiles
@@ -104,7 +109,7 @@ impl Profiler {
         let nested = self.nested_launch();
         let is_rank = |subject| match subject {
             Subject::Command(_) => nested.is_none_or(|it| !it.is_command_a_launcher),
-            Subject::NestedRank(_) => nested.is_some(),
+            Subject::NestedRank { .. } => nested.is_some(),
         };
         let mut recordings = self.session.recordings();
         let ranks = recordings.iter_mut().filter(|(subject, _)| is_rank(**subject));
@@ -116,10 +121,11 @@ impl Profiler {
     fn nested_launch(&self) -> Option<NestedLaunch> {
         let launch = *self.session.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
         let recordings = self.session.recordings();
-        let mut nested = recordings.range(Subject::NestedRank(0)..).map(|(_, rank)| rank.ended_at);
+        let nested = recordings.iter().filter(|(subject, _)| subject.is_nested());
+        let mut ends = nested.map(|(_, rank)| rank.ended_at);
         let is_over = launch.is_command_a_launcher
             && self.session.launch_size.is_none_or(|size| size == 1)
-            && nested.all(|end| end.is_some_and(|at| at.elapsed() > LAUNCH_END_DELAY));
+            && ends.all(|end| end.is_some_and(|at| at.elapsed() > LAUNCH_END_DELAY));
         (!is_over).then_some(launch)
     }
 

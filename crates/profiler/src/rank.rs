@@ -19,7 +19,7 @@ use crate::lead::Lead;
 use crate::member::Member;
 use crate::observation::Observation;
 use crate::schedule::Schedule;
-use crate::session::{Session, Subject};
+use crate::session::{CommandKind, Session, Subject};
 use crate::stall::{RelatedThreads, StallTracker};
 use crate::tree::{ProcessTree, ThreadId};
 
@@ -44,7 +44,8 @@ pub(crate) struct RankSampler {
     scan_cost: Duration,
     /// The last tick found no thread at work, which may be because the tree has changed.
     is_idle: bool,
-    spawns_ranks: bool,
+    /// The process that has called `torch.multiprocessing.spawn`.
+    spawner: Option<u32>,
     first_batch: FirstBatch,
     ticks: u64,
     /// The rank's time since another thread was last sampled.
@@ -63,7 +64,9 @@ impl RankSampler {
         let session = Arc::clone(session);
         thread::Builder::new().name("profiler".to_owned()).spawn(move || {
             // Each rank pays for its own samples. Otherwise one rank could be held up for all.
-            if let (Subject::NestedRank(_), Some(cpus)) = (subject, root.affinity()) {
+            if subject.is_nested()
+                && let Some(cpus) = root.affinity()
+            {
                 let _ = affinity::set(&cpus);
             }
             // Otherwise the samples would come when the program gives up its core, and show only that.
@@ -89,7 +92,7 @@ impl RankSampler {
             scanned_at: Instant::now(),
             scan_cost: Duration::ZERO,
             is_idle: false,
-            spawns_ranks: false,
+            spawner: None,
             first_batch: FirstBatch::default(),
             ticks: 0,
             unsampled_seconds: 0.0,
@@ -118,9 +121,11 @@ impl RankSampler {
             (tick, covered) = schedule.advance(Some(&tick), Instant::now());
             let seconds = if was_suspended { 0.0 } else { covered.as_secs_f64() };
             if let Some(lead) = &lead {
-                self.record_lead(lead, seconds);
                 self.stall.note_sample(lead, seconds);
-                self.sample_other_thread(lead, seconds);
+                if !self.is_script_waiting_for_launch(lead) {
+                    self.record_lead(lead, seconds);
+                    self.sample_other_thread(lead, seconds);
+                }
             }
             self.is_idle = lead.as_ref().is_none_or(Lead::is_idle);
             let now = scheduling::thread_cpu_time();
@@ -142,11 +147,21 @@ impl RankSampler {
         log::debug!("{:?} had {} ticks, for {cpu_time:?} of CPU time", self.subject, self.ticks);
     }
 
+    /// Returns whether the time belongs to the ranks of a launch, which have their own profiles.
+    fn is_script_waiting_for_launch(&self, lead: &Lead) -> bool {
+        let has_ranks = || self.tree.has_other_ranks() && self.session.is_command_a_launcher();
+        self.session.kind == CommandKind::Script
+            && !self.subject.is_nested()
+            && (has_ranks() || lead.is_idle() && self.tree.has_launcher())
+    }
+
     fn find_lead(&mut self) -> Option<Lead> {
         Lead::choose(self.tree.candidates().into_iter().filter_map(|thread| {
             let (observation, core_wait) =
                 self.tree.observe(thread, &self.session, &mut self.access)?;
-            self.spawns_ranks |= observation.has(Marker::Spawner);
+            if observation.has(Marker::Spawner) {
+                self.spawner = Some(thread.pid);
+            }
             Some(Lead { thread, observation, core_wait })
         }))
     }
@@ -188,8 +203,11 @@ impl RankSampler {
     fn record_lead(&mut self, lead: &Lead, seconds: f64) {
         let Lead { thread, observation, core_wait } = lead;
         self.ticks += 1;
-        self.session
-            .record(self.subject, |it| it.add_lead(thread.pid, observation, seconds, *core_wait));
+        let program = self.tree.name_of(thread.pid).filter(|_| !lead.is_idle());
+        self.session.record(self.subject, |recording| {
+            recording.add_lead(thread.pid, observation, seconds, *core_wait);
+            recording.note_program(program);
+        });
         if Category::GPU.contains(&observation.category)
             && !self
                 .last_gpu_call
@@ -291,10 +309,9 @@ impl RankSampler {
     }
 
     fn scan_tree(&mut self) {
-        for (root, label) in self.tree.scan(&self.session, self.spawns_ranks) {
+        for (root, label) in self.tree.scan(&self.session, self.spawner) {
             log::debug!("process {} is rank {}", root.pid, label.rank);
-            self.session.note_nested_rank(&label);
-            let _ = Self::spawn(&self.session, Subject::NestedRank(label.rank), root);
+            let _ = Self::spawn(&self.session, self.session.add_nested_rank(&label), root);
         }
     }
 

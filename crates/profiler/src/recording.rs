@@ -27,6 +27,7 @@ pub(crate) struct Recording {
     /// The rank has started a launcher, or another rankwise, whose processes are not sampled here.
     pub is_launching: bool,
     pub ended_at: Option<Instant>,
+    program_votes: u64,
 }
 
 impl Recording {
@@ -45,6 +46,7 @@ impl Recording {
             pids: BTreeSet::new(),
             is_launching: false,
             ended_at: None,
+            program_votes: 0,
         }
     }
 
@@ -77,6 +79,18 @@ impl Recording {
         self.profile.stacks.add(&observation.stack(role), time);
         if self.profile.stacks.len() > MAX_STACKS_IN_MEMORY {
             self.profile.stacks.shrink_to(MAX_STACKS_IN_MEMORY / 2);
+        }
+    }
+
+    /// Finds the program that has most samples, by Boyer and Moore's majority vote.
+    pub(crate) fn note_program(&mut self, name: Option<&str>) {
+        let Some(name) = name else { return };
+        if self.profile.program.as_deref() == Some(name) {
+            self.program_votes += 1;
+        } else if let Some(fewer) = self.program_votes.checked_sub(1) {
+            self.program_votes = fewer;
+        } else {
+            self.profile.program = Some(name.to_owned());
         }
     }
 

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use itertools::Itertools;
 use rankwise_linux::Process;
 
 use crate::native::Binaries;
 use crate::recording::Recording;
 use crate::schedule::SamplingRate;
+
+/// Of the launches that a script has finished, only the longest keep their profiles.
+const MAX_ENDED_LAUNCHES: usize = 8;
 
 /// Which rank a process belongs to.
 #[derive(Debug, Clone)]
@@ -18,6 +22,8 @@ pub struct RankLabel {
     pub rank: u32,
     /// The number of ranks on all nodes.
     pub size: Option<u32>,
+    /// The same for all ranks that one mpirun or torchrun has started, and for no others.
+    pub launch_number: u64,
     /// The process that has started this rank is no rank itself. Under Lightning it is one.
     pub has_launcher: bool,
 }
@@ -33,11 +39,35 @@ impl RankLabel {
 pub(crate) enum Subject {
     /// The command itself, with its own rank's number.
     Command(u32),
-    /// A rank that the command has started, as mpirun and torchrun do.
-    NestedRank(u32),
+    /// A rank that the command has started, as mpirun and torchrun do. Only a batch script's launches
+    /// are kept apart, by their [`RankLabel::launch_number`].
+    NestedRank { launch: Option<u64>, rank: u32 },
+}
+
+impl Subject {
+    pub(crate) fn is_nested(self) -> bool {
+        matches!(self, Self::NestedRank { .. })
+    }
+
+    pub(crate) fn launch(self) -> Option<u64> {
+        match self {
+            Self::Command(_) => None,
+            Self::NestedRank { launch, .. } => launch,
+        }
+    }
+}
+
+/// What the profiled command is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CommandKind {
+    /// One rank, or the launcher of one program.
+    Program,
+    /// A batch script, or a launcher's daemon. It may start several programs, one after another.
+    Script,
 }
 
 pub(crate) struct Session {
+    pub kind: CommandKind,
     /// The number of ranks in the launch of the command itself.
     pub launch_size: Option<u32>,
     pub rate: Option<SamplingRate>,
@@ -59,10 +89,35 @@ pub(crate) struct NestedLaunch {
 }
 
 impl Session {
-    pub(crate) fn note_nested_rank(&self, label: &RankLabel) {
-        let mut launch = self.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
-        launch.size = label.size;
-        launch.is_command_a_launcher |= label.has_launcher;
+    /// Notes that the command has started a rank, and returns whose recording that rank adds to.
+    pub(crate) fn add_nested_rank(&self, label: &RankLabel) -> Subject {
+        {
+            let mut launch = self.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
+            launch.size = label.size;
+            launch.is_command_a_launcher |= label.has_launcher;
+        }
+        let is_apart = self.kind == CommandKind::Script && label.has_launcher;
+        if is_apart {
+            self.forget_short_launches();
+        }
+        Subject::NestedRank { launch: is_apart.then_some(label.launch_number), rank: label.rank }
+    }
+
+    /// Keeps the memory bounded for a script that calls mpirun in a loop.
+    fn forget_short_launches(&self) {
+        let mut recordings = self.recordings();
+        let by_launch = recordings.iter().filter_map(|(subject, it)| Some((subject.launch()?, it)));
+        let ended = by_launch.into_group_map().into_iter().filter_map(|(launch, ranks)| {
+            let samples: u64 = ranks.iter().map(|rank| rank.profile.samples).sum();
+            ranks.iter().all(|rank| rank.ended_at.is_some()).then_some((samples, launch))
+        });
+        let short = ended.sorted().rev().skip(MAX_ENDED_LAUNCHES).map(|(_, launch)| Some(launch));
+        let short = short.collect_vec();
+        recordings.retain(|subject, _| !short.contains(&subject.launch()));
+    }
+
+    pub(crate) fn is_command_a_launcher(&self) -> bool {
+        self.nested_launch.lock().unwrap_or_else(PoisonError::into_inner).is_command_a_launcher
     }
 
     pub(crate) fn is_over(&self) -> bool {
@@ -70,7 +125,7 @@ impl Session {
     }
 
     pub(crate) fn record(&self, subject: Subject, change: impl FnOnce(&mut Recording)) {
-        let (Subject::Command(rank) | Subject::NestedRank(rank)) = subject;
+        let (Subject::Command(rank) | Subject::NestedRank { rank, .. }) = subject;
         change(self.recordings().entry(subject).or_insert_with(|| Recording::new(rank)));
     }
 

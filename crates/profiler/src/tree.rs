@@ -69,11 +69,11 @@ impl ProcessTree {
     }
 
     /// Finds the processes and threads anew. Returns the roots of the ranks that were not there
-    /// before. If `root_spawns_ranks`, the root's children from `multiprocessing` are ranks.
+    /// before. The children that the process `spawner` has started with `multiprocessing` are ranks.
     pub(crate) fn scan(
         &mut self,
         session: &Session,
-        root_spawns_ranks: bool,
+        spawner: Option<u32>,
     ) -> Vec<(Process, RankLabel)> {
         let mut known: HashMap<_, _> =
             self.members.drain(..).map(|it| (key(&it.process), it)).collect();
@@ -115,8 +115,9 @@ impl ProcessTree {
                 new_ranks.push((process, label));
                 continue;
             }
+            let is_spawner = spawner == Some(process.pid);
             let children = member.update(process);
-            if is_root && root_spawns_ranks {
+            if is_spawner {
                 spawned = self.number_spawned_ranks(&children, session);
             }
             queue.extend(children);
@@ -144,13 +145,14 @@ impl ProcessTree {
         let ranks = children.iter().filter(is_spawned).sorted_by_key(|it| (it.started, it.pid));
         let first = self.label.as_ref().map_or(0, |own| own.rank) * ranks.len() as u32;
         let size = Some(session.launch_size.unwrap_or(1) * ranks.len() as u32);
-        let label = |rank| RankLabel {
+        let label = |child: &Process, rank| RankLabel {
             launch: format!("spawn.{}", self.root.pid),
+            launch_number: child.parent.into(),
             rank,
             size,
             has_launcher: true,
         };
-        ranks.zip(first..).map(|(child, rank)| (child.pid, label(rank))).collect()
+        ranks.zip(first..).map(|(child, rank)| (child.pid, label(child, rank))).collect()
     }
 
     /// A process's counts include those of the children that it has reaped.
@@ -202,6 +204,15 @@ impl ProcessTree {
     pub(crate) fn has_launcher(&self) -> bool {
         self.outsiders.values().contains(&Outsider::Rankwise)
             || self.members.iter().filter_map(Member::program_name).any(starts_remote_processes)
+    }
+
+    pub(crate) fn has_other_ranks(&self) -> bool {
+        self.outsiders.values().contains(&Outsider::OtherRank)
+    }
+
+    pub(crate) fn name_of(&self, pid: u32) -> Option<&str> {
+        let member = self.members.iter().find(|member| member.process.pid == pid)?;
+        Some(&member.process.name)
     }
 
     /// Lists the first few of a process's active threads that run at this moment.

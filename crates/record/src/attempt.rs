@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use rankwise_model::job::{
     Attempt, AttemptEvent, ControlRequest, Failure, LogSpan, Scratch, ScratchEvent,
 };
+use rankwise_model::stacks::Hang;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, at};
@@ -23,6 +24,7 @@ const MASTER_FILE: &str = "master";
 const CHECKPOINT_SIGNAL_FILE: &str = "noticed";
 const PRINTED_FOLDER: &str = "printed";
 const SCRATCH_FOLDER: &str = "scratch";
+const STEPS_FOLDER: &str = "steps";
 
 #[derive(Debug, Clone)]
 pub struct AttemptFolder(PathBuf);
@@ -213,6 +215,47 @@ impl AttemptFolder {
 
     pub fn stacks(&self) -> StackFiles {
         StackFiles::of(&self.0)
+    }
+
+    /// Creates the folder in which the job steps of a user's batch script keep their stacks.
+    pub fn create_steps_folder(&self) -> Result<(), Error> {
+        let path = self.0.join(STEPS_FOLDER);
+        fs::create_dir(&path).map_err(at(&path))
+    }
+
+    /// Lists the job steps that have a folder, in ascending order. This fails if the record has been
+    /// removed.
+    pub fn steps(&self) -> Result<Vec<u32>, Error> {
+        let path = self.0.join(STEPS_FOLDER);
+        let entries = path.read_dir().map_err(at(&path))?.flatten();
+        let mut steps: Vec<u32> =
+            entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+        steps.sort_unstable();
+        Ok(steps)
+    }
+
+    /// Returns the stacks of one job step. Steps can run at the same time, and each can hang alone.
+    pub fn stacks_of_step(&self, step: u32) -> StackFiles {
+        StackFiles::of(&self.0.join(format!("{STEPS_FOLDER}/{step}")))
+    }
+
+    /// Returns the hangs of the command and of its job steps, with those last that have not ended.
+    pub fn hangs_of_all_steps(&self) -> Vec<Hang> {
+        let steps = self.steps().unwrap_or_default();
+        let mut hangs = self.stacks().hangs();
+        hangs.extend(steps.into_iter().flat_map(|step| self.stacks_of_step(step).hangs()));
+        hangs.sort_by_key(|hang| (!hang.has_resumed, hang.since));
+        hangs
+    }
+
+    /// Removes the folders of the job steps that have not hung, once no rank is left.
+    pub fn remove_step_folders(&self) {
+        for step in self.steps().unwrap_or_default() {
+            let stacks = self.stacks_of_step(step);
+            stacks.remove_answers();
+            let _ = fs::remove_dir(stacks.directory());
+        }
+        let _ = fs::remove_dir(self.0.join(STEPS_FOLDER));
     }
 
     /// Returns the entries that the ranks have recorded.

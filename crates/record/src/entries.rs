@@ -67,6 +67,10 @@ impl Entries<'_> {
         Ok(files)
     }
 
+    pub fn file_count(&self) -> usize {
+        self.0.join(ENTRIES_FOLDER).read_dir().map_or(0, Iterator::count)
+    }
+
     /// Calls `each` for every entry, and for a finding about any lines that cannot be read. Returns
     /// the number of writers that did not end.
     pub fn read(&self, wanted: Samples, mut each: impl FnMut(Entry)) -> Result<usize, Error> {
@@ -76,7 +80,7 @@ impl Entries<'_> {
         // A rank's final profile comes before a snapshot that it has not yet removed.
         let mut profiles = HashSet::new();
         let mut each = |entry| match &entry {
-            Entry::Profile(it) if !profiles.insert((it.rank, it.started)) => {}
+            Entry::Profile(it) if !profiles.insert((it.step, it.rank, it.started)) => {}
             _ => each(entry),
         };
         for path in entries {

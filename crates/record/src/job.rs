@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, at};
 use crate::header::header;
 use crate::layout::{
-    BATCHES_FOLDER, CHECKPOINTS_FOLDER, ENV_FILE, HEADER_FILE, JOB_FILE, RESERVED_NAMES, SETUP_LOG,
-    TASKS_FOLDER,
+    BATCHES_FOLDER, CHECKPOINTS_FOLDER, ENTRIES_FOLDER, ENV_FILE, HEADER_FILE, JOB_FILE,
+    RESERVED_NAMES, SCRIPT_FILE, SETUP_LOG, TASKS_FOLDER,
 };
 use crate::lines::{self, Log, names_in};
 use crate::writer::{Location, find_directory};
@@ -63,6 +63,15 @@ impl JobRecord {
     fn at(directory: &Path) -> Result<Self, Error> {
         let absolute = std::path::absolute(directory).map_err(at(directory))?;
         Ok(Self { directory: absolute.components().collect() })
+    }
+
+    /// Removes the record of a job that has never started, and leaves the user's files beside it.
+    pub fn discard(self) {
+        for name in RESERVED_NAMES.iter().chain(&[ENTRIES_FOLDER, HEADER_FILE]) {
+            let path = self.directory.join(name);
+            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        }
+        let _ = fs::remove_dir(&self.directory);
     }
 
     pub fn directory(&self) -> &Path {
@@ -130,6 +139,16 @@ impl JobRecord {
 
     pub fn setup_log(&self) -> PathBuf {
         self.directory.join(SETUP_LOG)
+    }
+
+    /// Returns the copy of the user's batch script, for a job that was given as one.
+    pub fn user_script(&self) -> PathBuf {
+        self.directory.join(SCRIPT_FILE)
+    }
+
+    /// Returns the folder for the file that sbatch gets in place of the user's batch script.
+    pub fn batch_folder(&self, batch: u32) -> PathBuf {
+        self.batch_file(batch, "d")
     }
 
     pub fn checkpoint(&self, task: u32) -> PathBuf {

@@ -18,10 +18,12 @@ pub(crate) const SETUP_LOG: &str = "setup.log";
 pub(crate) const BATCHES_FOLDER: &str = "batches";
 pub(crate) const TASKS_FOLDER: &str = "tasks";
 pub(crate) const CHECKPOINTS_FOLDER: &str = "checkpoints";
+pub(crate) const SCRIPT_FILE: &str = "batch-script";
 pub(crate) const DIFFS_FOLDER: &str = "diffs";
 /// A directory that has one of these names is not free for a new run, since they may be the user's.
-pub(crate) const RESERVED_NAMES: [&str; 9] = [
+pub(crate) const RESERVED_NAMES: [&str; 10] = [
     JOB_FILE,
+    SCRIPT_FILE,
     ENV_FILE,
     SETUP_LOG,
     BATCHES_FOLDER,

@@ -41,4 +41,4 @@ pub use log_parts::LogParts;
 pub use recorder::{RecordedRun, Recorder};
 pub use search::{FoundRun, RunFilter, exact_name, find_run, latest_run_in, runs_in};
 pub use stacks::{NodeAnswer, RequestNumber, RequestWatch, StackFiles};
-pub use writer::{ATTEMPT_VARIABLE, Location, Writer, find_directory};
+pub use writer::{ATTEMPT_VARIABLE, Location, Writer, find_directory, require_free_space};

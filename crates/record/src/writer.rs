@@ -76,7 +76,7 @@ impl Writer {
     pub fn append(&mut self, entry: &Entry) -> Result<(), Error> {
         if matches!(entry, Entry::Samples(_)) {
             if self.sample_count.is_multiple_of(SAMPLES_PER_SPACE_CHECK) {
-                self.require_free_space().map_err(at(self.entries.path()))?;
+                require_free_space(&self.entries.file).map_err(at(self.entries.path()))?;
             }
             self.sample_count += 1;
             let samples = match &mut self.samples {
@@ -102,7 +102,7 @@ impl Writer {
     pub fn replace_snapshot(&mut self, profiles: &[Profile]) -> Result<(), Error> {
         let snapshot = self.entries.path().with_extension(SNAPSHOT_EXTENSION);
         let draft = self.entries.path().with_extension("draft");
-        self.require_free_space().map_err(at(&snapshot))?;
+        require_free_space(&self.entries.file).map_err(at(&snapshot))?;
         let write = || {
             let log = Log::create(draft.clone())?;
             for profile in profiles {
@@ -114,18 +114,19 @@ impl Writer {
         self.has_snapshot = true;
         write().inspect_err(|_| drop(fs::remove_file(&draft)))
     }
+}
 
-    /// Fails if the disk is nearly full. Samples must never take its last space from the job's output.
-    fn require_free_space(&self) -> io::Result<()> {
-        if let Ok(disk) = rustix::fs::fstatvfs(&self.entries.file)
-            && disk.f_blocks > 0
-            && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_MIB << 20
-        {
-            let message = format!("the disk has less than {MIN_FREE_MIB} MiB free");
-            return Err(io::Error::new(ErrorKind::StorageFull, message));
-        }
-        Ok(())
+/// Fails if the disk of `file` is nearly full. The record must never take its last space from the
+/// job's output.
+pub fn require_free_space(file: &fs::File) -> io::Result<()> {
+    if let Ok(disk) = rustix::fs::fstatvfs(file)
+        && disk.f_blocks > 0
+        && disk.f_bavail.saturating_mul(disk.f_frsize) < MIN_FREE_MIB << 20
+    {
+        let message = format!("the disk has less than {MIN_FREE_MIB} MiB free");
+        return Err(io::Error::new(ErrorKind::StorageFull, message));
     }
+    Ok(())
 }
 
 /// Creates or joins the directory that this process records into, and moves the debug log there.

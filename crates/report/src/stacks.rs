@@ -98,6 +98,8 @@ pub struct StacksDocument<'a> {
 #[derive(Serialize)]
 struct Group<'a> {
     task: Option<u32>,
+    /// The job step of a user's batch script.
+    step: Option<u32>,
     taken: Source,
     ranks: &'a [u32],
     hosts: &'a BTreeSet<String>,
@@ -128,14 +130,14 @@ impl<'a> StacksDocument<'a> {
     /// Takes the stacks of each task, or those of a watched command, which has no number.
     pub fn new(tasks: &'a [(Option<u32>, TaskStacks)]) -> Self {
         let mut document = Self::default();
-        for &(task, TaskStacks { ref stacks, source }) in tasks {
+        for &(task, TaskStacks { ref stacks, source, step }) in tasks {
             for group in &stacks.groups {
                 let absent =
                     || Absent { task, ranks: group.ranks.clone(), hosts: Some(&group.hosts) };
                 match group.state {
                     RankState::Silent => document.no_answer.push(absent()),
                     RankState::Exited => document.exited.push(absent()),
-                    _ => document.groups.push(Group::new(task, source, group)),
+                    _ => document.groups.push(Group { step, ..Group::new(task, source, group) }),
                 }
             }
             let ranks = unknown_ranks(stacks);
@@ -153,6 +155,7 @@ impl<'a> Group<'a> {
         let StackGroup { ranks, hosts, state, threads, .. } = group;
         Self {
             task,
+            step: None,
             taken,
             ranks,
             hosts,

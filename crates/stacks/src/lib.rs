@@ -16,5 +16,5 @@ pub use describe::{name_ranks, place_and_call, rounded_duration};
 pub use detector::{HANG_SECONDS, HangDetector, Verdict, shortest_stall};
 pub use finding::{drop_symptoms_of_hang, hang_finding, hang_findings};
 pub use merge::{merge, unknown_ranks};
-pub use saved::{Source, TaskStacks, current_or_saved, may_be_running};
+pub use saved::{Source, TaskStacks, current_or_saved, may_be_running, of_script};
 pub use snapshot::StackSnapshot;

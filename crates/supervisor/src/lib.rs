@@ -6,7 +6,8 @@
 //! ```
 //!
 //! [`run_rank`] takes a job's rank through all the files in `steps`, and [`Watch`] takes a user's
-//! command through the sampling and the profiling only. The files in `sampler` run in the sampler's process.
+//! command through the sampling and the profiling only. [`script`] does the same for a user's own
+//! batch script. The files in `sampler` run in the sampler's process.
 
 mod drain;
 mod error;
@@ -15,6 +16,7 @@ mod print_once;
 mod protocol;
 mod rank;
 mod sampler;
+pub mod script;
 pub mod spec;
 mod steps;
 mod watch;

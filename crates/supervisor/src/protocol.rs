@@ -12,6 +12,8 @@ use rankwise_model::telemetry::{GpuActivity, GpuSummary, Quantity, Sample, TreeS
 use rankwise_telemetry::Limits;
 use serde::{Deserialize, Serialize};
 
+use crate::script::{ScriptPart, ScriptSpec};
+
 /// The subcommand under which the binary must call [`serve_sampler`](crate::serve_sampler).
 pub const SAMPLER_COMMAND: &str = "watch-sampler";
 
@@ -21,6 +23,8 @@ pub(crate) const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct SamplerSettings {
     pub interval: Duration,
+    /// Each sample in the record sums up those of at least this long.
+    pub min_window: Duration,
     /// The sampler stops after this many samples.
     pub count: Option<u64>,
     /// The numbers, PCI addresses or UUIDs of the GPUs to sample instead of the job's.
@@ -35,6 +39,8 @@ pub struct SamplerSettings {
     pub argv: Vec<String>,
     /// The command's variables that the supervisor lacks, which may choose the command's GPUs.
     pub added_env: Vec<(String, String)>,
+    /// The command is this part of a user's batch script.
+    pub script: Option<(ScriptSpec, ScriptPart)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,7 +64,7 @@ pub enum SamplerMessage {
     /// The number and the sample of each GPU.
     Rows(Timestamp, Vec<(String, Sample)>),
     Finding(Finding),
-    /// The directory into which a profiled command is recorded.
+    /// The directory in which a profiled command's ranks share their stacks.
     Recording(OsString),
     /// The states of the GPUs under a profiled command, whenever they have changed.
     Gpus(Vec<GpuState>),

@@ -1,6 +1,7 @@
 //! Reduces one source's samples for the record: to windows as they come, and to a summary at the end.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rankwise_model::telemetry::{MinMeanMax, Quantity, Sample, Source, TimeSeries, Window};
@@ -25,19 +26,28 @@ pub struct Series {
     source: Source,
     all: Downsampler,
     open_window: Accumulator,
+    min_window: Duration,
 }
 
 impl Series {
     pub fn new(host: &str, source: Source) -> Self {
         let all = Downsampler::new(TREND_PARTS);
-        Self { host: host.to_owned(), source, all, open_window: Accumulator::default() }
+        let open_window = Accumulator::default();
+        Self { host: host.to_owned(), source, all, open_window, min_window: Duration::ZERO }
+    }
+
+    /// Makes each recorded window at least this long.
+    #[must_use]
+    pub fn with_min_window(self, min_window: Duration) -> Self {
+        Self { min_window, ..self }
     }
 
     /// Adds a sample that was taken `seconds` after the one before. Returns the window that it completes.
     pub fn add(&mut self, taken: Timestamp, seconds: f64, sample: &Sample) -> Option<Window> {
         self.all.add(taken, seconds, 1, sample);
         self.open_window.add(seconds, sample);
-        if self.open_window.seconds + seconds / 2.0 < window_seconds(self.all.total.seconds) {
+        let length = window_seconds(self.all.total.seconds).max(self.min_window.as_secs_f64());
+        if self.open_window.seconds + seconds / 2.0 < length {
             return None;
         }
         self.close_window()

@@ -78,6 +78,9 @@ fn describe_wait(phase: StopPhase, tasks: &[u32]) -> String {
              to {} s for that.",
             time.as_secs()
         ),
+        StopPhase::ScriptExiting => {
+            format!("Waiting for the script of {tasks} to exit after SIGTERM.")
+        }
         StopPhase::CopyingOutput => {
             format!("Waiting for the output of {tasks} to be copied back from scratch.")
         }

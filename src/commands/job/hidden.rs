@@ -1,9 +1,11 @@
 //! The hidden subcommands that batch scripts, attempts and salloc run.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use rankwise_exec::{
-    FinishedAttempt, JobRun, RequestChannel, enter_allocation, run_queued_task, run_staging_agent,
+    FinishedAttempt, JobRun, RequestChannel, enter_allocation, run_queued_task, run_script,
+    run_staging_agent, run_step_task,
 };
 use rankwise_model::job::Scratch;
 use rankwise_record::JobRecord;
@@ -18,6 +20,23 @@ pub struct TaskArgs {
     run: PathBuf,
     batch: u32,
     position: u32,
+}
+
+// Scripts that are already queued pass these arguments, so they must not change.
+#[derive(clap::Args)]
+pub struct ScriptArgs {
+    run: PathBuf,
+    batch: u32,
+    /// The script's path, and its arguments.
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct StepTaskArgs {
+    spec: String,
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
 }
 
 #[derive(clap::Args)]
@@ -51,6 +70,14 @@ pub fn task(args: &TaskArgs) -> anyhow::Result<Exit> {
             Ok(Exit::Success)
         }
     }
+}
+
+pub fn script(ScriptArgs { run, batch, command }: &ScriptArgs) -> anyhow::Result<Exit> {
+    Ok(Exit::of_termination(run_script(run, *batch, command[0].as_ref(), &command[1..])?))
+}
+
+pub fn step_task(StepTaskArgs { spec, command }: &StepTaskArgs) -> anyhow::Result<Exit> {
+    Ok(Exit::of_termination(run_step_task(spec, &command[0], &command[1..])?))
 }
 
 pub fn staging_agent(args: &StagingAgentArgs) -> anyhow::Result<Exit> {

@@ -8,6 +8,7 @@ pub mod logs;
 mod progress;
 pub mod resume;
 pub mod run;
+pub mod script;
 pub mod shell;
 mod show;
 pub mod status;

@@ -2,6 +2,7 @@
 
 use rankwise_exec::{JobRun, JobStatus, LocalScheduler, Submitter};
 
+use super::script;
 use super::show::{Format, show};
 use crate::exit::{BadInput, Exit};
 use crate::flags::{EnvFlags, JsonFlag, LimitFlags, NodeChoiceFlags, RunFlags};
@@ -70,6 +71,12 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         args.nodes.overrides(excluded).over(args.limits.overrides()).over(earlier),
     )?;
     run.add_variables(args.env.variables())?;
+    if let Some(script) = &run.job.script {
+        script::note_changes(&run, script)?;
+        if submits {
+            return script::submit_again(&run, script, batch, &tasks, args.json.is_set());
+        }
+    }
     if submits {
         let submitter = Submitter::check(&run, &tasks)?;
         let mut submission = submitter.open(&run, batch)?;

@@ -9,6 +9,7 @@ use rankwise_model::finding::Code;
 use rankwise_model::job::{Failure, FailureKind, State, TaskList};
 use rankwise_record::{JobRecord, Samples};
 use rankwise_report::{profile_summary, watch_summary};
+use rankwise_stacks::hang_finding;
 
 use super::progress::progress_bar;
 use super::show::{Format, describe_attempt, exit_of, show, tool_results};
@@ -18,9 +19,11 @@ use crate::output;
 
 #[derive(clap::Args)]
 #[command(override_usage = "rankwise run [OPTIONS] JOB.toml
+       rankwise run [OPTIONS] SCRIPT [ARGUMENTS]...
        rankwise run [OPTIONS] -- COMMAND...")]
 #[command(after_help = "Examples:
   rankwise run job.toml
+  salloc -N 2 rankwise run job.sh
   rankwise run -n 4 -- ./app --out {output}
   salloc -N 2 --gres=gpu:4 rankwise run -g 1 --sweep lr=0.1,0.01 -- python train.py --lr {lr}")]
 #[command(mut_arg("json", |flag| flag.help("Print the tasks as JSON, and leave their output in the logs")))]
@@ -33,6 +36,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    if let Some(file) = args.job.script() {
+        return super::script::run_here(file, &args.job, args.json.is_set());
+    }
     let layers = args.job.layers(None, &NodeChoiceFlags::default())?;
     let mut described = resolve(&layers)?;
     let scheduler = LocalScheduler::new(&mut described.job)?;
@@ -75,6 +81,7 @@ pub fn run_tasks(
         RunEvent::Stopping => {
             bar.suspend(|| output::note("Stopping the running tasks, and saving their output."));
         }
+        RunEvent::Hung(hang) => bar.suspend(|| output::note(hang_finding(&hang))),
         RunEvent::Finished(attempt) => {
             if attempt.outcome.state != State::Succeeded {
                 // A wrapper's summary ends with the failure, unless that is a bare exit status.
@@ -140,7 +147,9 @@ fn print_summary(status: &JobStatus, attempt: &FinishedAttempt) {
     output::note_lines(&profile_summary(&Diagnosis::of(&data)));
     for finding in task_findings(&status.tasks) {
         let was_withheld = status.run.job.is_profiled() && finding.code.waits_for_profile();
-        if ATTEMPT_FINDINGS.contains(&finding.code) || was_withheld {
+        // The ranks of a user's batch script print nothing.
+        let is_script = status.run.job.script.is_some();
+        if ATTEMPT_FINDINGS.contains(&finding.code) || was_withheld || is_script {
             output::note(finding);
         }
     }

@@ -9,17 +9,22 @@ use rankwise_model::job::TaskList;
 use rankwise_record::Location;
 use serde_json::json;
 
+use super::script;
 use super::show::{Format, show};
 use crate::exit::Exit;
-use crate::flags::{JobFlags, JsonFlag, NodeChoiceFlags, recordable_argv, resolve};
+use crate::flags::{
+    JobFlags, JsonFlag, NodeChoiceFlags, only_for_job_files, recordable_argv, resolve,
+};
 use crate::output;
 
 #[derive(clap::Args)]
 #[command(override_usage = "rankwise submit [OPTIONS] JOB.toml
+       rankwise submit [OPTIONS] SCRIPT [ARGUMENTS]...
        rankwise submit [OPTIONS] -- COMMAND...")]
 #[command(after_help = "Examples:
   rankwise submit job.toml && rankwise status --wait
   rankwise submit --dry-run job.toml
+  rankwise submit --time 2h job.sh input.dat
   rankwise submit --each-node 'gpu[01-64]' -- rankwise check
   rankwise submit -n 8 -g 1 -t 2h -- ./app --out {output}")]
 pub struct Args {
@@ -42,6 +47,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    if let Some(file) = args.job.script() {
+        if args.each_node.is_some() {
+            return Err(only_for_job_files("--each-node", file).into());
+        }
+        let action = if args.dry_run { script::preview } else { script::submit_new };
+        return action(file, &args.job, &args.nodes, args.json.is_set());
+    }
     let layers = args.job.layers(args.each_node.as_ref(), &args.nodes)?;
     let mut described = resolve(&layers)?;
     let tasks = (0..described.job.task_count()).collect();

@@ -38,7 +38,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         limits: Limits::from_env(&context.env).map_err(BadInput)?,
         run_dir: args.run_dir.clone().map(Into::into),
         argv: rankwise_process::own_argv(),
-        added_env: Vec::new(),
+        ..SamplerSettings::default()
     };
     let mut printer = Printer::new(args, rows, launch)?;
     let (result_sender, result) = mpsc::channel();

@@ -18,9 +18,11 @@ const LOADED_MODULES: &str = "LOADEDMODULES";
 const JOB_IDS: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID"];
 
 /// The keys of a job that have a topic of their own, or that cannot change a result.
-const KEYS_LEFT_OUT: [&str; 10] = [
+const KEYS_LEFT_OUT: [&str; 12] = [
     "name",
     "command",
+    "script",
+    "output-dir",
     "setup",
     "modules",
     "templates",

@@ -74,7 +74,12 @@ impl TaskReader<'_> {
         summary.index = Some(status.index);
         summary.params = Params(params.collect());
         summary.code_version = self.code_versions.number_of(status.index);
-        summary.ranks = Some(task.resources().rank_count());
+        summary.ranks = match self.job.script {
+            // Only the record knows how many ranks the script has started.
+            Some(_) => summary.ranks.max(Some(summary.diagnosis.ranks.len() as u32)),
+            None => Some(task.resources().rank_count()),
+        }
+        .filter(|&ranks| ranks > 0);
         summary.outcome = status.outcome.clone();
         summary.failure = status.failure().cloned();
         summary.factors.configuration.include(self.configuration.clone());

@@ -9,9 +9,11 @@ use rankwise_model::profile::{Breakdown, Category, ThreadRole};
 
 use super::balance::{Efficiency, useful_times};
 use super::bottlenecks::{Bottleneck, bottlenecks};
+use super::digest::TaskProfile;
 use super::imbalance::{communication_bound, load_imbalance};
 use super::phrases::{gain, subject_of};
 use super::steady::{Place, SteadyRank};
+use super::steps::{StepName, name_among_others, notable_other_steps};
 use crate::task::TaskData;
 
 const MAX_PLACES: usize = 8;
@@ -39,13 +41,33 @@ pub struct Diagnosis {
     pub places: Vec<Place>,
     pub efficiency: Option<Efficiency>,
     pub findings: Vec<Finding>,
+    /// The step that all but the findings are about, if a user's batch script has run several.
+    pub main_step: Option<StepName>,
     /// The sampler's findings about these GPUs are dropped, since the stacks tell more.
     superseded: HashSet<(Code, GpuName)>,
 }
 
 impl Diagnosis {
     pub fn of(data: &TaskData) -> Self {
-        let ranks = data.profile.ranks.values().filter(|rank| rank.profile.total().total() > 0.0);
+        let mut diagnosis = Self::of_step(&data.profile, data);
+        diagnosis.main_step = name_among_others(&data.profile);
+        if let Some(name) = &diagnosis.main_step {
+            name_step(&mut diagnosis.findings, name);
+        }
+        for step in notable_other_steps(&data.profile) {
+            let Self { mut findings, superseded, .. } = Self::of_step(step, data);
+            findings.retain(|finding| finding.code != Code::NotProfiled);
+            if let Some(name) = StepName::of(step) {
+                name_step(&mut findings, &name);
+            }
+            diagnosis.findings.extend(findings);
+            diagnosis.superseded.extend(superseded);
+        }
+        diagnosis
+    }
+
+    fn of_step(step: &TaskProfile, data: &TaskData) -> Self {
+        let ranks = step.ranks.values().filter(|rank| rank.profile.total().total() > 0.0);
         let ranks =
             ranks.map(|it| SteadyRank::new(it, data.hosts.get(&it.profile.host))).collect_vec();
         let stalled = data.findings.iter().filter(|finding| finding.code == Code::StalledGpu);
@@ -68,6 +90,7 @@ impl Diagnosis {
             places: largest_places(&ranks, &steady),
             efficiency,
             findings,
+            main_step: None,
             superseded: judged.iter().flat_map(|(rank, found)| superseded(rank, found)).collect(),
         }
     }
@@ -78,6 +101,12 @@ impl Diagnosis {
             gpu_named_by(finding).is_none_or(|gpu| !self.superseded.contains(&(finding.code, gpu)))
         };
         self.findings.iter().chain(recorded.iter().filter(still_holds)).cloned().collect()
+    }
+}
+
+fn name_step(findings: &mut [Finding], name: &StepName) {
+    for finding in findings {
+        finding.message = format!("in {name}, {}", finding.message);
     }
 }
 

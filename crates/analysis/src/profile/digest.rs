@@ -6,21 +6,24 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::profile::{
-    Breakdown, Category, Frame, Profile, StackTable, StackTime, ThreadRole,
+    Breakdown, Category, Frame, Profile, StackTable, StackTime, Step, ThreadRole,
 };
 
 /// A rank keeps this many places for each role and category. Computing spreads over more lines.
 const PLACES_PER_CATEGORY: usize = 8;
 const COMPUTE_PLACES: usize = 32;
 const MAX_MERGED_STACKS: usize = 20_000;
+const WEIGHT_OF_WAITS: f64 = 0.1;
 
-/// The profiles of a task's ranks.
+/// The profiles of a task's ranks. Of a user's batch script, these are the ranks of its main step.
 #[derive(Debug, Default)]
 pub struct TaskProfile {
     pub ranks: BTreeMap<u32, RankProfile>,
     /// The stacks of all ranks together.
     pub stacks: StackTable,
     frames: HashSet<Arc<Frame>>,
+    /// The script's other steps. Until [`Self::choose_main_step`], the main one is among them.
+    pub(super) other_steps: BTreeMap<Step, TaskProfile>,
 }
 
 /// A rank's profile, with its largest places instead of its stacks.
@@ -43,14 +46,45 @@ pub(super) struct PlaceTime {
     pub time: StackTime,
 }
 
+fn work(profile: &Profile) -> f64 {
+    let total = profile.total();
+    total.total() - total[Category::OtherWait]
+}
+
 impl TaskProfile {
-    /// A rank has two profiles if its script has run `rankwise watch`. The one with more work counts.
-    pub(crate) fn add(&mut self, mut profile: Profile) {
-        let stacks = std::mem::take(&mut profile.stacks);
-        let work = |profile: &Profile| {
-            let total = profile.total();
-            total.total() - total[Category::OtherWait]
+    pub(crate) fn add(&mut self, profile: Profile) {
+        match profile.step {
+            Some(step) => self.other_steps.entry(step).or_default().add_rank(profile),
+            None => self.add_rank(profile),
+        }
+    }
+
+    /// Takes the step whose ranks have worked longest for the task's own, and returns whether the
+    /// task has steps.
+    pub(crate) fn choose_main_step(&mut self) -> bool {
+        let by_size = |a: &(_, &Self), b: &(_, &Self)| a.1.size().total_cmp(&b.1.size());
+        let largest = self.other_steps.iter().max_by(by_size).map(|(&step, _)| step);
+        let Some(main) = largest.and_then(|step| self.other_steps.remove(&step)) else {
+            return false;
         };
+        *self = Self { other_steps: std::mem::take(&mut self.other_steps), ..main };
+        true
+    }
+
+    /// Returns the seconds of work of all ranks together. Sleeps and other waits count for little.
+    fn size(&self) -> f64 {
+        let size = |profile: &Profile| work(profile) + WEIGHT_OF_WAITS * profile.total().total();
+        self.ranks.values().map(|rank| size(&rank.profile)).sum()
+    }
+
+    /// Returns the wall time of the rank that has run longest.
+    pub(crate) fn seconds(&self) -> f64 {
+        self.ranks.values().map(|rank| rank.profile.total().total()).fold(0.0, f64::max)
+    }
+
+    /// A rank has two profiles if its script has run `rankwise watch`. The one with more work counts.
+    fn add_rank(&mut self, mut profile: Profile) {
+        let stacks = std::mem::take(&mut profile.stacks);
         let known = self.ranks.get(&profile.rank).map(|known| &known.profile);
         if known.is_some_and(|known| work(known) > work(&profile)) {
             return;

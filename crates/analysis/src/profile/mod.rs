@@ -14,6 +14,7 @@ mod growth;
 mod imbalance;
 mod phrases;
 mod steady;
+mod steps;
 #[cfg(test)]
 mod tests;
 

@@ -99,7 +99,9 @@ impl<'a> SteadyRank<'a> {
         }
         let middle = |part: usize| (part as f64 + 0.5) * profile.part_seconds;
         let is_steady = |&(position, part): &(usize, &Breakdown)| {
-            window.contains(&middle(position))
+            // A batch script has no samples while it waits for a launch.
+            part.total() > 0.0
+                && window.contains(&middle(position))
                 && part.shares()[Category::Startup] <= MAX_STARTUP_SHARE
         };
         let parts = profile.parts.iter().enumerate().filter(is_steady).collect_vec();

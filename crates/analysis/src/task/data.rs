@@ -14,6 +14,7 @@ use rankwise_model::run::{DeviceBinding, Entry, Node, Run, Termination};
 use rankwise_model::telemetry::{GpuFacts, GpuSummary, Quantity, Source, TimeSeries, Window};
 use rankwise_telemetry::Downsampler;
 
+use super::steps::{drop_idle_gpus_that_other_steps_use, keep_bindings_of_main_step};
 use crate::profile::TaskProfile;
 
 /// A timeline that is drawn from samples has at most this many parts.
@@ -41,6 +42,10 @@ pub struct HostData {
     pub gpus: Vec<GpuSummary>,
     /// The mean number of cores that each rank kept busy.
     pub busy_cores: BTreeMap<u32, f64>,
+    /// The bindings that later ones with the same rank have replaced. They may be another step's.
+    pub(super) replaced_ranks: Vec<ObservedBinding>,
+    /// The CPU time of the process trees that `busy_cores` is taken from.
+    cpu_seconds: BTreeMap<u32, f64>,
     /// The samples of each GPU by its identity, until [`TaskData::finish`] moves them into `gpus`.
     samples: IndexMap<String, Downsampler>,
 }
@@ -82,7 +87,11 @@ impl TaskData {
             Entry::Gpu(gpu) => self.host(&gpu.host).gpus.push(*gpu),
             Entry::Processes(tree) => {
                 let host = self.host(&tree.host);
-                if let Some(cores) = tree.time_series.values.get(&Quantity::CpuCores) {
+                // Each step of a batch script has a rank 0, and the busiest stands for them all.
+                if let Some(cores) = tree.time_series.values.get(&Quantity::CpuCores)
+                    && host.cpu_seconds.get(&tree.rank) <= Some(&tree.cpu_seconds)
+                {
+                    host.cpu_seconds.insert(tree.rank, tree.cpu_seconds);
                     host.busy_cores.insert(tree.rank, cores.mean);
                 }
             }
@@ -107,7 +116,7 @@ impl TaskData {
         self.hosts.entry(name.to_owned()).or_default()
     }
 
-    /// Completes the GPUs' summaries after the last entry.
+    /// Completes the GPUs' summaries, and chooses a batch script's main step, after the last entry.
     pub fn finish(&mut self) {
         for (name, host) in &mut self.hosts {
             for (identity, samples) in mem::take(&mut host.samples) {
@@ -116,6 +125,10 @@ impl TaskData {
             host.gpus
                 .sort_by_key(|it| (it.gpu.name.len(), it.gpu.name.clone(), it.time_series.until));
         }
+        if self.profile.choose_main_step() {
+            keep_bindings_of_main_step(self);
+        }
+        drop_idle_gpus_that_other_steps_use(self);
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &GpuSummary> + Clone {
@@ -143,6 +156,9 @@ impl HostData {
     /// threads and NICs, and by itself, which knows the one GPU that it measures.
     fn add_rank(&mut self, mut rank: ObservedBinding) {
         if let Some(mut other) = self.ranks.remove(&rank.rank) {
+            if other.pid != rank.pid {
+                self.replaced_ranks.push(other.clone());
+            }
             if rank.threads.is_empty() {
                 mem::swap(&mut rank, &mut other);
             }

@@ -7,6 +7,7 @@ pub(crate) mod differences;
 pub(crate) mod factors;
 mod rank_factors;
 mod slow_ranks;
+mod steps;
 mod summary;
 mod value;
 

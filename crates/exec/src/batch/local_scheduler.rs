@@ -10,6 +10,7 @@ use itertools::Itertools;
 use rankwise_jobs::{Job, Resources};
 use rankwise_model::finding::Finding;
 use rankwise_model::job::{Cause, TaskList};
+use rankwise_model::stacks::Hang;
 
 use super::attempt::{FinishedAttempt, run_attempt};
 use super::backend::Backend;
@@ -18,6 +19,7 @@ use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 use crate::login::submission::{NewBatch, Submission};
+use crate::script::here::run_here;
 
 /// The record is checked this often for a request from `rankwise cancel`.
 const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -26,6 +28,8 @@ pub enum RunEvent {
     Finished(Box<FinishedAttempt>),
     /// The running tasks are being stopped, and their output is being saved.
     Stopping,
+    /// The ranks of a user's batch script hang. They print nothing about that themselves.
+    Hung(Box<Hang>),
 }
 
 pub struct LocalScheduler {
@@ -90,6 +94,9 @@ impl LocalScheduler {
         on_event: &mut dyn FnMut(RunEvent),
     ) -> Result<Option<i32>> {
         let run = submission.run;
+        if let Some(script) = &run.job.script {
+            return run_here(submission, script, tasks, echoes_output, on_event);
+        }
         let context = Context::new(run, submission.batches.start, &self.backend)?;
         let context = Context { echoes_output, ..context };
         let pending = tasks.iter().map(|index| {

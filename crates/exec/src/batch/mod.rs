@@ -5,7 +5,7 @@ pub(crate) mod attempt;
 mod backend;
 mod code_version;
 mod context;
-mod control;
+pub(crate) mod control;
 mod launch;
 pub(crate) mod local_scheduler;
 mod machine;

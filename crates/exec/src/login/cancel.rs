@@ -87,9 +87,14 @@ fn request_stop(status: &JobStatus) -> Result<Option<scheduler::Error>> {
     }
     // The last array is cancelled first, since it may be waiting for the one before it to end.
     let jobs = active.iter().rev().filter_map(|batch| batch.job.as_ref());
+    // A user's own script is written for scancel, and its traps get the time that they would have.
+    let modes = match status.run.job.script {
+        Some(_) => &[CancelMode::Immediate][..],
+        None => &[CancelMode::PendingOnly, CancelMode::Graceful],
+    };
     let mut refusal = None;
     for (kind, jobs) in jobs.into_group_map_by(|job| job.scheduler) {
-        for mode in [CancelMode::PendingOnly, CancelMode::Graceful] {
+        for &mode in modes {
             refusal = refusal.or(scheduler::of(kind).cancel(&jobs, mode).err());
         }
     }

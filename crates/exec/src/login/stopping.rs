@@ -19,6 +19,8 @@ pub enum StopPhase {
     Exiting {
         time_to_save: Option<Duration>,
     },
+    /// A user's batch script has been signalled, and may be running its traps.
+    ScriptExiting,
     CopyingOutput,
     /// The task is over, but the scheduler still runs its epilog or has a node that does not answer.
     LeavingQueue,
@@ -41,6 +43,7 @@ fn phase(job: &Job, task: &TaskStatus, attempt: Option<&Attempt>) -> StopPhase {
         _ if task.outcome.state == State::Pending => StopPhase::Queued,
         Some(Attempt { end: Some(_), .. }) => StopPhase::LeavingQueue,
         Some(Attempt { exit: Some(_), .. }) if job.stage.is_some() => StopPhase::CopyingOutput,
+        Some(_) if job.script.is_some() => StopPhase::ScriptExiting,
         Some(Attempt { invocation: Some(_), .. }) => {
             let limit = job.task(task.index).resources().time;
             let limit = limit.map_or(Duration::MAX, |time| time.duration());

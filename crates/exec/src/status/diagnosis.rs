@@ -1,11 +1,13 @@
 //! Adds what an attempt's folder says beside its events: its hangs, its failure and its progress.
 
 use jiff::Timestamp;
+use rankwise_jobs::Job;
 use rankwise_model::job::{AttemptSummary, Progress, State};
 use rankwise_record::AttemptFolder;
 use rankwise_stacks::{HANG_SECONDS, drop_symptoms_of_hang, hang_findings};
 
 pub(super) fn add_diagnosis(
+    job: &Job,
     summary: &mut AttemptSummary,
     folder: &AttemptFolder,
     state: State,
@@ -18,13 +20,15 @@ pub(super) fn add_diagnosis(
     if summary.seconds.is_some_and(|seconds| seconds < HANG_SECONDS) {
         return;
     }
-    let hangs = folder.stacks().hangs();
+    let is_script = job.script.is_some();
+    let hangs = if is_script { folder.hangs_of_all_steps() } else { folder.stacks().hangs() };
     if is_running && let Some(started) = summary.started {
         let now = Timestamp::now();
         let age = |moment| now.duration_since(moment).as_secs_f64().max(0.0);
         let open_hang = hangs.last().filter(|hang| !hang.has_resumed);
-        // The finding about a hang is itself written to the log.
-        let last_output = open_hang.map_or_else(|| folder.last_output(), |hang| hang.last_output);
+        // The finding about a hang is itself written to the log, unless that is a script's own.
+        let printed_hang = open_hang.filter(|_| !is_script);
+        let last_output = printed_hang.map_or_else(|| folder.last_output(), |it| it.last_output);
         summary.progress = Some(Progress {
             elapsed_seconds: age(started),
             output_age_seconds: last_output.map(age),

@@ -60,6 +60,7 @@ fn attempts_left_out(job: &Job, attempts: &[Attempt], first: usize) -> Option<Fi
     };
     if !has_succeeded
         || job.mentions("checkpoint")
+        || job.script.is_some()
         || !attempts[..first].iter().any(may_have_worked)
     {
         return None;

@@ -34,8 +34,8 @@ pub struct JobStatus<'a> {
 struct BatchEntry {
     /// The index into [`JobStatus::batches`].
     batch: usize,
-    /// The task's position in the batch, which is its index in a job array.
-    position: u32,
+    /// The task's index in its job array.
+    array_index: u32,
 }
 
 impl<'a> JobStatus<'a> {
@@ -80,7 +80,8 @@ impl<'a> JobStatus<'a> {
         for (index, batch) in self.batches.iter().enumerate() {
             for (position, task) in (0..).zip(batch.header.tasks.iter()) {
                 let Some(entry) = self.entries.get_mut(task as usize) else { break };
-                *entry = Some(BatchEntry { batch: index, position });
+                let array_index = self.run.job.array_index(task).unwrap_or(position);
+                *entry = Some(BatchEntry { batch: index, array_index });
             }
         }
         Ok(())
@@ -106,7 +107,7 @@ impl<'a> JobStatus<'a> {
         // The record is read again, since a task may have ended before its holder was found gone.
         self.read_tasks(&mut unsettled, &|batch, entry| match (&batch.job, &queue) {
             (Some(job), Some(queue)) => {
-                queue.state(job, entry.position).map_or(Holder::ForgottenJob, Holder::Job)
+                queue.state(job, entry.array_index).map_or(Holder::ForgottenJob, Holder::Job)
             }
             (Some(_), None) => Holder::Unknown,
             (None, _) if has_live_owner[entry.batch] => Holder::LiveProcess,
@@ -125,7 +126,7 @@ impl<'a> JobStatus<'a> {
     }
 
     fn query_scheduler(&mut self, entries: &[BatchEntry]) -> Option<Queue> {
-        let job_of = |it: &BatchEntry| Some((self.batches[it.batch].job.as_ref()?, it.position));
+        let job_of = |it: &BatchEntry| Some((self.batches[it.batch].job.as_ref()?, it.array_index));
         let queue = scheduler::query_jobs(&entries.iter().filter_map(job_of).collect_vec());
         if let Err(error) = &queue {
             self.scheduler_warning = Some(Finding::new(
@@ -157,7 +158,7 @@ impl<'a> JobStatus<'a> {
                 };
                 let batch = &self.batches[entry.batch];
                 task.attempts = attempt_counts[task.index as usize];
-                task.job = batch.job.as_ref().map(|job| scheduler::task_id(job, entry.position));
+                task.job = batch.job.as_ref().map(|job| scheduler::task_id(job, entry.array_index));
                 let holder = holder_of(batch, entry);
                 *is_unsettled = !read_attempts(self.run, task, batch, holder, &versions)?;
             }
@@ -210,6 +211,10 @@ fn read_attempts(
     let latest = attempts.last().filter(|attempt| attempt.is_in_or_after(batch));
     let is_settled = is_settled(batch, latest);
     task.outcome = task_state(batch, latest, holder);
+    // A script runs even on a node that cannot reach its record.
+    if run.job.script.is_some() && task.outcome.cause == Some(Cause::JobEndedBeforeStart) {
+        task.outcome = Cause::JobVanished.into();
+    }
     task.kept_scratch.clear();
     if run.job.stage.is_some() {
         let is_running =
@@ -228,7 +233,7 @@ fn read_attempts(
         task.latest = history::summarize(&run.job, attempts, versions).map(Box::new);
         if let Some(summary) = &mut task.latest {
             let folder = run.record.attempt(task.index, task.attempts);
-            add_diagnosis(summary, &folder, task.outcome.state, is_running);
+            add_diagnosis(&run.job, summary, &folder, task.outcome.state, is_running);
         }
     }
     Ok(is_settled)

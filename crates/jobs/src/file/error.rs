@@ -11,7 +11,7 @@ pub struct JobError {
 pub(super) type Result<T> = std::result::Result<T, JobError>;
 
 impl JobError {
-    pub(super) fn new(location: impl ToString, message: impl ToString) -> Self {
+    pub(crate) fn new(location: impl ToString, message: impl ToString) -> Self {
         Self { location: location.to_string(), message: message.to_string() }
     }
 }

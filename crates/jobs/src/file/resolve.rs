@@ -115,6 +115,7 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         stage,
         container,
         command,
+        script: None,
         sweep: resolver.sweep,
     };
     conflicts::check(&job, layers)?;

@@ -14,6 +14,7 @@ mod plugin;
 mod prefix;
 mod setting;
 pub mod srun;
+pub mod srun_call;
 pub mod srun_env;
 mod syntax;
 

@@ -2,7 +2,7 @@
 //!
 //! Every size is spelled out, since what srun inherits from its job differs from release to release.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use rankwise_model::env::Env;
 use rankwise_model::job::TaskShape;
@@ -11,6 +11,10 @@ use super::srun_env::is_step_option;
 use crate::scheduler::Allocation;
 use crate::scheduler::steps::srun_prints;
 pub use crate::scheduler::steps::{signal_step, stop_own_step, stop_step};
+
+/// The options of a step with one process on each node, which takes nothing from other steps.
+const BESIDE_RANKS: [&str; 4] = ["--ntasks-per-node=1", "--overlap", "--whole", "--mpi=none"];
+const OUTLIVES_PEERS: [&str; 2] = ["--kill-on-bad-exit=0", "--wait=0"];
 
 pub(super) struct Step<'a> {
     pub name: &'a str,
@@ -52,15 +56,13 @@ impl Step<'_> {
     /// ranks, and outlives its peers.
     pub(super) fn argv_for_agents(&self) -> Vec<String> {
         let mut argv = self.argv_beside_ranks(Vec::new());
-        argv.extend(["--kill-on-bad-exit=0", "--wait=0"].map(str::to_owned));
+        argv.extend(OUTLIVES_PEERS.map(str::to_owned));
         argv
     }
 
     fn argv_beside_ranks(&self, gres: Vec<String>) -> Vec<String> {
         let mut argv = self.argv(self.hosts.len() as u32, gres);
-        argv.extend(
-            ["--ntasks-per-node=1", "--overlap", "--whole", "--mpi=none"].map(str::to_owned),
-        );
+        argv.extend(BESIDE_RANKS.map(str::to_owned));
         argv
     }
 
@@ -109,6 +111,21 @@ pub fn interactive(
     }
     srun.args(argv);
     srun
+}
+
+/// Returns the command that runs `argv` once on each of the job's nodes, with all their cores and
+/// GPUs. That step takes nothing from the steps of a user's script, and prints nothing.
+pub fn beside_script(env: &Env, argv: &[String]) -> Option<Command> {
+    let nodes: u32 = env.parse("SLURM_JOB_NUM_NODES")?;
+    let mut srun = Command::new("srun");
+    srun.args(["--job-name=rankwise", "--export=ALL", "--cpu-bind=none"]);
+    srun.args([format!("--nodes={nodes}"), format!("--ntasks={nodes}")]);
+    srun.args(BESIDE_RANKS).args(OUTLIVES_PEERS).args(argv);
+    for name in env.names().filter(|name| is_step_option(name)) {
+        srun.env_remove(name);
+    }
+    srun.stdout(Stdio::null()).stderr(Stdio::null());
+    Some(srun)
 }
 
 /// Tells whether srun has this plugin for MPI.

@@ -63,7 +63,7 @@ fn output(command: &mut Command) -> Result<Output> {
     rankwise_process::output(command).map_err(|error| cannot_run(command, &error))
 }
 
-fn cannot_run(command: &Command, error: &io::Error) -> Error {
+pub(super) fn cannot_run(command: &Command, error: &io::Error) -> Error {
     let program = command.get_program().to_string_lossy().into_owned();
     match error.kind() {
         io::ErrorKind::NotFound => Error::Missing(program),

@@ -34,5 +34,7 @@ pub(crate) use registry::user_directive;
 pub use registry::{choose, of, on_path, query_jobs, task_id};
 pub use script::BatchScript;
 pub(crate) use slurm::steps;
+// Only Slurm takes a user's own batch script.
+pub use slurm::user_script;
 // Only Slurm describes these things in the environment.
 pub use slurm::{granted_memory, has_granted_gpus, is_compute_node, is_deleted_with_job};

@@ -111,6 +111,7 @@ pub enum Code {
     SlowStartup,
     NotProfiled,
     Hang,
+    FailedStep,
 }
 
 /// The name of a code that this release does not know.

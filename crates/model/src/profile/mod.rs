@@ -39,6 +39,24 @@ pub struct Profile {
     /// NCCL or RCCL was at work, so a wait for the GPU may be a wait for other ranks.
     pub uses_nccl: bool,
     pub restriction: Option<Restriction>,
+    /// The step of a user's batch script that the rank belongs to. Each step numbers its ranks from 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Step>,
+    /// The name of the process that has done most of the rank's work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+}
+
+/// A group of ranks that a user's batch script has started together.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    /// The commands that the script runs itself, without a launcher.
+    Script,
+    /// The job step with this id, which srun has started.
+    Slurm(u32),
+    /// The ranks of an mpirun or a torchrun, by a number that is the same on all their nodes.
+    Launch(u64),
 }
 
 impl Profile {

@@ -92,7 +92,8 @@ pub(crate) fn steady_state_lines(diagnosis: &Diagnosis) -> Vec<String> {
             [it.load_balance, it.communication_efficiency].map(whole_percent);
         format!("Load balance {balance}, communication efficiency {communication}")
     });
-    steady.into_iter().chain(efficiency).collect()
+    let step = diagnosis.main_step.iter().map(|name| format!("These times are those of {name}."));
+    step.chain(steady).chain(efficiency).collect()
 }
 
 pub(crate) fn places_table(diagnosis: &Diagnosis) -> Table {

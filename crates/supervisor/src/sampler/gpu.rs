@@ -43,6 +43,7 @@ const CUMULATIVE: [Quantity; 9] = [
 ];
 
 pub(super) struct SampledGpu {
+    pub device: NumberedGpu,
     pub name: GpuRef,
     pub cpu_load: Option<f64>,
     thread: SensorThread<GpuReader>,
@@ -69,15 +70,17 @@ pub(super) struct SampledGpu {
 impl SampledGpu {
     /// Starts the GPU's thread, which calls `on_event` once the GPU is open, and with each reading.
     pub(super) fn open(
-        NumberedGpu { number, gpu }: NumberedGpu,
+        device: NumberedGpu,
         settings: &SamplerSettings,
         has_command: bool,
         peers: Option<&RankIdentity>,
         on_event: impl Fn(GpuEvent) + Send + 'static,
     ) -> Self {
-        let name = gpu.named(number);
+        let name = device.gpu.named(&device.number);
+        let gpu = device.gpu.clone();
         let settings_for_reader = settings.clone();
         Self {
+            device,
             cpu_load: None,
             thread: SensorThread::spawn(move || {
                 GpuReader::open(&gpu, &settings_for_reader, on_event)
@@ -94,7 +97,8 @@ impl SampledGpu {
             opened: None,
             clock: SampleClock::new(settings.interval),
             last_was_late: false,
-            series: Series::new(&host_name(), Source::Gpu(name.identity())),
+            series: Series::new(&host_name(), Source::Gpu(name.identity()))
+                .with_min_window(settings.min_window),
             users: BTreeMap::new(),
             name,
         }

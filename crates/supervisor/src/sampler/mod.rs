@@ -8,6 +8,7 @@ mod placement;
 mod process_tree;
 mod profiles;
 mod selection;
+mod step_presence;
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -34,7 +35,8 @@ use self::gpu_reader::GpuEvent;
 use self::placement::PlacementChecker;
 use self::process_tree::SampledTree;
 use self::profiles::ProfilerState;
-use self::selection::{Selection, select};
+use self::selection::{NumberedGpu, Selection, select};
+use self::step_presence::StepPresence;
 use crate::protocol::{SamplerMessage, SamplerRequest, SamplerSettings, Summary};
 
 /// A sample waits this long for a GPU. Twice this must be within the supervisor's summary timeout.
@@ -44,8 +46,8 @@ const DRIVER_START_TIMEOUT: Duration = Duration::from_secs(30);
 
 enum Event {
     Selected(Box<Result<Selection, String>>),
-    /// The thread of the GPU at this position has answered.
-    Gpu(usize, GpuEvent),
+    /// The thread of the GPU with this number has answered.
+    Gpu(String, GpuEvent),
     GpuProgress,
     Profiles(Vec<Profile>),
     LastProfiles(Vec<Profile>),
@@ -98,21 +100,30 @@ pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Res
     };
     let mut recorder = None;
     if !settings.is_rows_only {
-        let location = Location::of_measurement(settings.run_dir.clone().map(Into::into));
+        let location = match &settings.script {
+            Some((spec, _)) => Location::Attempt(spec.attempt.clone()),
+            None => Location::of_measurement(settings.run_dir.clone().map(Into::into)),
+        };
         // The ranks of a launch share one run, which they find by this name.
         let name = command_pid.and_then(|_| identity.unique_name(&context.env));
         recorder = Some(Recorder::begin(&location, settings.argv.clone(), name, &on_finding));
     }
-    if is_profiled && let Some(directory) = recorder.as_ref().and_then(Recorder::directory) {
+    let stacks_directory = match &settings.script {
+        Some((spec, part)) => Some(part.stack_files(&spec.folder()).directory().to_owned()),
+        None => recorder.as_ref().and_then(Recorder::directory),
+    };
+    if is_profiled && let Some(directory) = stacks_directory {
         let _ = messages.send(&SamplerMessage::Recording(directory.into()));
     }
+    let part = settings.script.as_ref().map(|&(_, part)| part);
     let peers = (command_pid.is_some() && !identity.is_alone()).then_some(&identity);
     let command = command_pid.map(|pid| SampledCommand {
-        tree: SampledTree::new(pid, identity.rank),
-        placement: PlacementChecker::new(&identity.id, peers),
+        tree: SampledTree::new(pid, identity.rank, settings.min_window),
+        placement: PlacementChecker::new(&identity.id, peers, part),
     });
     let sampler = Sampler {
         messages: &messages,
+        presence: settings.script.as_ref().map(|(spec, part)| StepPresence::new(spec, *part)),
         settings: *settings,
         identity: &identity,
         peers,
@@ -121,6 +132,7 @@ pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Res
         recorder,
         topology: None,
         gpus: Vec::new(),
+        ceded_gpus: Vec::new(),
         trees: ProcessTrees::default(),
         command,
         profiler: is_profiled.then(|| ProfilerState::new(identity.rank)),
@@ -164,6 +176,9 @@ struct Sampler<'a> {
     /// The topology is known once the GPUs are selected.
     topology: Option<Topology>,
     gpus: Vec<SampledGpu>,
+    /// The GPUs that a batch script's sampler leaves to that of a job step.
+    ceded_gpus: Vec<NumberedGpu>,
+    presence: Option<StepPresence>,
     trees: ProcessTrees,
     command: Option<SampledCommand>,
     profiler: Option<ProfilerState>,
@@ -211,8 +226,9 @@ impl Sampler<'_> {
         {
             match event {
                 Event::Selected(selection) => self.open_gpus(*selection),
-                Event::Gpu(position, event) => {
-                    let finding = self.gpus[position].handle(event);
+                Event::Gpu(number, event) => {
+                    let gpu = self.gpus.iter_mut().find(|gpu| gpu.device.number == number);
+                    let finding = gpu.and_then(|gpu| gpu.handle(event));
                     self.record(finding.map(Entry::Finding));
                 }
                 Event::GpuProgress => {
@@ -220,14 +236,23 @@ impl Sampler<'_> {
                         profiler.note_gpu_progress();
                     }
                 }
-                Event::Profiles(profiles) => self.record_snapshot(profiles),
+                Event::Profiles(profiles) => self.record_snapshot(self.with_step(profiles)),
                 Event::LastProfiles(profiles) => {
+                    let profiles = self.with_step(profiles);
                     self.record(profiles.into_iter().map(|profile| Entry::Profile(profile.into())));
                 }
                 Event::Stacks(stacks) => self.record([Entry::Stacks(stacks)]),
                 Event::Stop(reason) => self.stop = Some(reason),
             }
         }
+    }
+
+    /// Adds the step of a batch script to the profiles for which the profiler has not found one.
+    fn with_step(&self, mut profiles: Vec<Profile>) -> Vec<Profile> {
+        for profile in &mut profiles {
+            profile.step = profile.step.or(self.settings.script.as_ref().map(|(_, it)| it.step()));
+        }
+        profiles
     }
 
     fn record_snapshot(&mut self, profiles: Vec<Profile>) {
@@ -247,17 +272,8 @@ impl Sampler<'_> {
             Selection::default()
         });
         log::debug!("sampling the GPUs [{}]", gpus.iter().map(|gpu| gpu.gpu.at.pci).join(", "));
-        for (position, gpu) in gpus.into_iter().enumerate() {
-            let events = self.events.clone();
-            let on_event = move |event| _ = events.send(Event::Gpu(position, event));
-            let has_command = self.command.is_some();
-            self.gpus.push(SampledGpu::open(
-                gpu,
-                &self.settings,
-                has_command,
-                self.peers,
-                on_event,
-            ));
+        for gpu in gpus {
+            self.open_gpu(gpu);
         }
         if self.identity.is_node_leader() {
             let topology = Some(topology.clone().into());
@@ -269,7 +285,33 @@ impl Sampler<'_> {
         self.topology = Some(topology);
     }
 
+    fn open_gpu(&mut self, gpu: NumberedGpu) {
+        let events = self.events.clone();
+        let number = gpu.number.clone();
+        let on_event = move |event| _ = events.send(Event::Gpu(number.clone(), event));
+        let has_command = self.command.is_some();
+        self.gpus.push(SampledGpu::open(gpu, &self.settings, has_command, self.peers, on_event));
+    }
+
+    /// Lets a batch script's sampler pause for each GPU that a job step samples, so that no time
+    /// and no energy is recorded twice.
+    fn share_gpus_with_steps(&mut self) {
+        let Some(presence) = &mut self.presence else { return };
+        let taken = self.gpus.extract_if(.., |gpu| presence.must_cede(&gpu.device)).collect_vec();
+        let free = self.ceded_gpus.extract_if(.., |gpu| !presence.must_cede(gpu)).collect_vec();
+        for gpu in taken {
+            self.ceded_gpus.push(gpu.device.clone());
+            self.record(gpu.finish());
+        }
+        for gpu in free {
+            self.open_gpu(gpu);
+        }
+    }
+
     fn take_sample(&mut self, started: Instant, is_last: bool) {
+        if !is_last {
+            self.share_gpus_with_steps();
+        }
         let now = Instant::now();
         let timestamp = Timestamp::now();
         for gpu in &mut self.gpus {

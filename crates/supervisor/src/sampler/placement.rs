@@ -13,11 +13,20 @@ use rankwise_placement::RankIdentity;
 use rankwise_placement::observe::{self, GpuUses};
 
 use super::leader::Leadership;
+use crate::script::ScriptPart;
 
 /// After this time a program has settled, and a finding of two checks in a row is reported at once.
 const SETTLING_TIME: Duration = Duration::from_secs(30);
 
+/// A script's step that is over sooner, or a command of the script that has computed for less, only
+/// prepares or cleans up. Its placement does not matter.
+const NOTABLE_STEP_TIME: Duration = Duration::from_secs(2);
+const NOTABLE_CPU_TIME: Duration = Duration::from_secs(1);
+
 pub(super) struct PlacementChecker {
+    part: Option<ScriptPart>,
+    /// The time from the command's start to the check that has given `last_findings`.
+    checked_at: Duration,
     launch: String,
     leadership: Leadership,
     next_check: Duration,
@@ -26,8 +35,14 @@ pub(super) struct PlacementChecker {
 }
 
 impl PlacementChecker {
-    pub(super) fn new(launch: &str, peers: Option<&RankIdentity>) -> Self {
+    pub(super) fn new(
+        launch: &str,
+        peers: Option<&RankIdentity>,
+        part: Option<ScriptPart>,
+    ) -> Self {
         Self {
+            part,
+            checked_at: Duration::ZERO,
             launch: launch.to_owned(),
             leadership: Leadership::new(peers, "placement"),
             next_check: Duration::from_millis(500),
@@ -57,8 +72,12 @@ impl PlacementChecker {
             })
         });
         if launches.is_empty() {
+            let mut own = own.to_vec();
+            if self.part == Some(ScriptPart::Script) {
+                own.retain(|process| process.cpu_time >= NOTABLE_CPU_TIME);
+            }
             launches
-                .extend(observe::busiest_process(topology, own, uses).map(|report| vec![report]));
+                .extend(observe::busiest_process(topology, &own, uses).map(|report| vec![report]));
         }
         let findings = launches.iter().flat_map(|reports| observe::judge(topology, reports));
         let findings: Vec<_> = findings.map(|finding| finding.on_host(&host_name())).collect();
@@ -67,6 +86,7 @@ impl PlacementChecker {
             return Vec::new();
         }
 
+        self.checked_at = elapsed;
         let earlier = std::mem::replace(&mut self.last_findings, findings);
         let confirmed = self
             .last_findings
@@ -84,6 +104,9 @@ impl PlacementChecker {
     }
 
     pub(super) fn finish(self) -> Vec<Entry> {
+        if self.part.is_some() && self.checked_at < NOTABLE_STEP_TIME {
+            return Vec::new();
+        }
         self.last_findings.into_iter().map(Entry::Finding).collect()
     }
 }

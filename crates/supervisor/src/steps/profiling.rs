@@ -2,6 +2,7 @@
 //!
 //! The profiler runs in the supervisor, since only an ancestor may read a process on many systems.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -16,7 +17,7 @@ use rankwise_placement::observe::rank_identity;
 use rankwise_process::SignalForwarder;
 use rankwise_process::channel::Sender;
 use rankwise_process::signals::TERMINATING;
-use rankwise_profiler::{Profiler, RankLabel, SamplingRate};
+use rankwise_profiler::{CommandKind, Profiler, RankLabel, SamplingRate};
 use rankwise_record::StackFiles;
 
 use super::stacks::{GpuHistory, HangPrinter, StackService};
@@ -30,6 +31,7 @@ const SEND_TIMEOUT: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy)]
 pub struct ProfileSettings {
+    pub kind: CommandKind,
     pub rank: u32,
     /// The number of ranks, if the launcher tells it.
     pub size: Option<u32>,
@@ -45,7 +47,8 @@ impl ProfileSettings {
     ) -> Result<Self, String> {
         let rate = env.get(RATE_VARIABLE).map(str::parse).transpose();
         let rate = rate.map_err(|error| format!("{RATE_VARIABLE}: {error}"))?;
-        Ok(Self { rank: identity.rank, size: identity.size(env), rate, print_hang })
+        let size = identity.size(env);
+        Ok(Self { kind: CommandKind::Program, rank: identity.rank, size, rate, print_hang })
     }
 }
 
@@ -66,11 +69,11 @@ pub(crate) struct Profiling {
 impl Profiling {
     pub(crate) fn start(
         pid: u32,
-        ProfileSettings { rank, size, rate, print_hang }: ProfileSettings,
+        ProfileSettings { kind, rank, size, rate, print_hang }: ProfileSettings,
         sampler: Sender<SamplerRequest>,
         updates: SamplerUpdates,
     ) -> io::Result<Self> {
-        let profiler = Arc::new(Profiler::start(pid, rank, size, rate, label_of)?);
+        let profiler = Arc::new(Profiler::start(pid, kind, rank, size, rate, label_of)?);
         let stacks = StackService::start(
             Arc::clone(&profiler),
             updates.gpus,
@@ -143,12 +146,17 @@ fn report(profiler: &Profiler, sampler: &Sender<SamplerRequest>, ended: &mpsc::R
 /// DeepSpeed and Lightning start their ranks themselves, and give them only PyTorch's variables.
 fn label_of(process: &Process) -> Option<RankLabel> {
     let env = process.env()?;
+    // The ranks of Open MPI have a different parent on each node, and the same namespace on all.
+    let namespace = env.get("PMIX_NAMESPACE").filter(|_| env.has("OMPI_COMM_WORLD_RANK"));
+    let hash = |name| BuildHasherDefault::<DefaultHasher>::new().hash_one(name);
+    let launch_number = namespace.map_or(process.parent.into(), hash);
     let torch_rank = env.parse("RANK").or_else(|| env.parse("LOCAL_RANK"));
     if let Some((rank, size)) = torch_rank.zip(env.parse("WORLD_SIZE")) {
         // Lightning's first rank on a node starts the others.
         let has_launcher = env.parse("LOCAL_RANK").is_none_or(|local_rank: u32| local_rank == 0);
         return Some(RankLabel {
             launch: "torch".to_owned(),
+            launch_number,
             rank,
             size: Some(size),
             has_launcher,
@@ -156,5 +164,6 @@ fn label_of(process: &Process) -> Option<RankLabel> {
     }
     let identity = rank_identity(process)?;
     let size = identity.size(&env);
-    Some(RankLabel { launch: identity.id, rank: identity.rank, size, has_launcher: true })
+    let RankIdentity { id: launch, rank, .. } = identity;
+    Some(RankLabel { launch, launch_number, rank, size, has_launcher: true })
 }

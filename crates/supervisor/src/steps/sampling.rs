@@ -59,7 +59,7 @@ impl Sampling {
         isolation: Isolation,
         settings: SamplerSettings,
         profile: Option<ProfileSettings>,
-        mut on_message: impl FnMut(SamplerMessage) -> ControlFlow<()> + Send + 'static,
+        on_message: impl FnMut(SamplerMessage) -> ControlFlow<()> + Send + 'static,
     ) -> io::Result<Self> {
         let connection = match isolation {
             Isolation::Threads => start_threads()?,
@@ -69,7 +69,26 @@ impl Sampling {
                 connection
             }
         };
-        let pid = forwarder.command_pid();
+        Self::of_process(connection, forwarder.command_pid(), settings, profile, on_message)
+    }
+
+    /// Samples a process that this one has not started.
+    pub(crate) fn of_other_process(
+        pid: u32,
+        settings: SamplerSettings,
+        profile: Option<ProfileSettings>,
+        on_message: impl FnMut(SamplerMessage) -> ControlFlow<()> + Send + 'static,
+    ) -> io::Result<Self> {
+        Self::of_process(start_process(&[])?.1, pid, settings, profile, on_message)
+    }
+
+    fn of_process(
+        connection: Connection,
+        pid: u32,
+        settings: SamplerSettings,
+        profile: Option<ProfileSettings>,
+        mut on_message: impl FnMut(SamplerMessage) -> ControlFlow<()> + Send + 'static,
+    ) -> io::Result<Self> {
         let is_profiled = profile.is_some();
         let start = SamplerRequest::Start {
             settings: settings.into(),

@@ -13,9 +13,11 @@ mod metrics;
 mod monitor;
 mod ranks;
 mod reports;
+mod script;
 mod staging_agents;
 mod terminal;
 
 pub use deadline::KILL_DELAY;
 pub use lifecycle::FinishedAttempt;
 pub(crate) use lifecycle::run_attempt;
+pub(crate) use script::ScriptAttempt;

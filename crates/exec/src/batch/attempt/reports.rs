@@ -18,6 +18,8 @@ const MAX_FINDINGS: usize = 20;
 pub(super) struct RankEntries {
     /// The end of the rank that failed first.
     pub first_failure: Option<Termination>,
+    /// A rank has failed without having been told to stop.
+    pub has_failed_rank: bool,
     /// The signal of which a rank has crashed. A fault-tolerant program's SIGKILL does not count.
     pub crash_signal: Option<i32>,
     /// The first error that fails the task, whatever the launcher's exit status is.
@@ -32,6 +34,7 @@ impl RankEntries {
         let outcome = folder.entries().read(Samples::None, |entry| match entry {
             Entry::End(end) => entries.add_end(end),
             Entry::Exit(exit) => {
+                entries.has_failed_rank = true;
                 let signal = exit.termination.signal.filter(|it| ![SIGKILL, SIGTERM].contains(it));
                 entries.crash_signal = entries.crash_signal.or(signal);
             }

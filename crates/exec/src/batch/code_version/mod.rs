@@ -25,7 +25,8 @@ use rankwise_staging::ScratchDir;
 pub(crate) use self::command::NamedFiles;
 use self::command::SearchPaths;
 use self::git::{Checkout, Checkouts, Repository};
-use self::hashes::{FileHashes, hash_of};
+use self::hashes::FileHashes;
+pub(crate) use self::hashes::hash_of;
 use self::libraries::Libraries;
 pub(crate) use self::outputs::PossibleOutputs;
 use self::sources::is_program_text;
@@ -131,7 +132,7 @@ impl CodeVersions {
 }
 
 /// Returns the name that one of the user's files has in a [`CodeVersion`].
-fn key_of(file: &Path, job_folder: &Path) -> String {
+pub(crate) fn key_of(file: &Path, job_folder: &Path) -> String {
     file.strip_prefix(job_folder).unwrap_or(file).display().to_string()
 }
 

@@ -31,9 +31,9 @@ impl PossibleOutputs {
     }
 
     /// Returns the files that have been written since the launch, even if with the same content.
-    pub(crate) fn rewritten(self) -> BTreeSet<String> {
-        let changed = self.0.into_iter().filter(|file| fresh_stamp(&file.path) != file.at_launch);
-        changed.map(|file| file.key).collect()
+    pub(crate) fn rewritten(&self) -> BTreeSet<String> {
+        let changed = self.0.iter().filter(|file| fresh_stamp(&file.path) != file.at_launch);
+        changed.map(|file| file.key.clone()).collect()
     }
 }
 

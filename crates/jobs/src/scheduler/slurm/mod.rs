@@ -12,6 +12,7 @@ mod scontrol;
 mod settings;
 pub(crate) mod steps;
 mod trial;
+pub mod user_script;
 
 use std::num::NonZeroU32;
 use std::path::Path;
@@ -75,21 +76,11 @@ impl Scheduler for Slurm {
 
     fn submit(&self, script: &BatchScript, file: &Path, cluster: &Cluster) -> Result<Accepted> {
         let Answer { stdout, messages } = ask(sbatch(script).arg("--parsable").arg(file), "")?;
-        // The answer reads `ID`, or `ID;CLUSTER` after --clusters. Sites' wrappers print banners around it.
-        let job = stdout.lines().rev().find_map(|line| {
-            let mut fields = line.trim().split(';');
-            let id = fields.next().filter(|id| env::is_job_id(id))?;
-            let named_cluster = fields.next().map(str::to_owned);
-            Some(QueuedJob {
-                scheduler: SchedulerKind::Slurm,
-                id: id.to_owned(),
-                is_array: script.is_array(),
-                is_remote: named_cluster.is_some(),
-                cluster: named_cluster.or(cluster.name.clone()),
-                user_id: None,
-            })
-        });
+        // Sites' wrappers print banners around the answer.
+        let job = stdout.lines().rev().find_map(parse_job_id);
         let job = job.ok_or_else(|| Error::no_job_id("sbatch", &stdout))?;
+        let cluster = job.cluster.or(cluster.name.clone());
+        let job = QueuedJob { is_array: script.is_array(), cluster, ..job };
         Ok(Accepted { job: QueuedJob { user_id: queue::owner(&job), ..job }, messages })
     }
 
@@ -145,6 +136,15 @@ impl Scheduler for Slurm {
     fn signals_all_processes(&self) -> Result<bool> {
         Ok(Config::local()?.signals_all_processes())
     }
+}
+
+/// Reads the answer of `sbatch --parsable`, which is `ID`, or `ID;CLUSTER` after `--clusters`.
+fn parse_job_id(line: &str) -> Option<QueuedJob> {
+    let mut fields = line.trim().split(';');
+    let id = fields.next().filter(|id| env::is_job_id(id))?.to_owned();
+    let cluster = fields.next().map(str::to_owned);
+    let scheduler = SchedulerKind::Slurm;
+    Some(QueuedJob { scheduler, id, is_remote: cluster.is_some(), cluster, ..QueuedJob::default() })
 }
 
 fn sbatch(script: &BatchScript) -> Command {

@@ -7,8 +7,9 @@ use rankwise_model::env::Env;
 use rankwise_model::hardware::HostList;
 
 use super::env::profile_default;
+use crate::sbatch::Options;
 use crate::scheduler::{BatchScript, Directive, Gres, JobArray, RequestKind};
-use crate::{Job, Memory, TimeLimit, shell};
+use crate::{Job, Memory, NodeChoice, Resources, TimeLimit, shell};
 
 /// The options that rankwise sets itself, and what the user writes instead.
 const RESERVED: [(&[&str], &str); 18] = [
@@ -128,23 +129,47 @@ fn for_task(job: &Job, array: &JobArray, user_options: &mut Vec<Directive>) -> V
         ("--cpus-per-task", shape.cores_per_rank.map(|cores| cores.to_string())),
         ("--threads-per-core", counts_cores.then(|| "1".to_owned())),
         ("--gres", merge(&["--gres"], gpus, user_options)),
-        ("--mem", resources.memory.map(format_memory)),
-        ("--time", resources.time.map(format_time)),
-        ("--partition", resources.partition.clone()),
-        ("--account", resources.account.clone()),
-        ("--qos", resources.qos.clone()),
-        ("--constraint", resources.constraint.clone()),
+    ]);
+    options.extend(limits(resources));
+    options.extend(Directive::list([
         ("--nodelist", replace(&["--nodelist", "-w"], hosts(&node_choice.nodelist), user_options)),
         ("--exclude", merge(&["--exclude", "-x"], hosts(&node_choice.exclude), user_options)),
         (
             "--reservation",
             replace(&["--reservation"], node_choice.reservation.clone(), user_options),
         ),
-    ]);
+    ]));
     if resources.is_exclusive() {
         options.push(Directive::flag("--exclusive"));
     }
     options
+}
+
+/// Returns the options by which rankwise's flags override those of a user's own script.
+pub(super) fn overriding_script(job: &Job, script: &Options) -> Vec<Directive> {
+    let resources = job.task(0).resources();
+    let NodeChoice { exclude, nodelist, reservation } = job.node_choice();
+    // The nodes that the script avoids stay excluded, unless it names them in a file.
+    let own_exclude = script.value("exclude").filter(|list| !list.contains('/'));
+    let exclude = hosts(&exclude).map(|list| own_exclude.into_iter().chain([&*list]).join(","));
+    let mut options = limits(&resources);
+    options.extend(Directive::list([
+        ("--nodelist", hosts(&nodelist)),
+        ("--exclude", exclude),
+        ("--reservation", reservation),
+    ]));
+    options
+}
+
+fn limits(resources: &Resources) -> Vec<Directive> {
+    Directive::list([
+        ("--mem", resources.memory.map(format_memory)),
+        ("--time", resources.time.map(format_time)),
+        ("--partition", resources.partition.clone()),
+        ("--account", resources.account.clone()),
+        ("--qos", resources.qos.clone()),
+        ("--constraint", resources.constraint.clone()),
+    ])
 }
 
 fn hosts(list: &HostList) -> Option<String> {

@@ -104,6 +104,7 @@ fn add_states(queue: &mut Queue, listing: &str, is_credible: impl Fn(&JobState) 
             continue;
         }
         let state = parse_state(state, fields.next().unwrap_or_default());
+        let name = without_first_component(name);
         let (job_id, indices) = name.split_once('_').unwrap_or((name, "0"));
         if !is_job_id(job_id) || !is_credible(&state) {
             continue;
@@ -114,6 +115,11 @@ fn add_states(queue: &mut Queue, listing: &str, is_credible: impl Fn(&JobState) 
             queue.add(job_id, index, state.clone());
         }
     }
+}
+
+/// A heterogeneous job, which a user's script may ask for, has the state of its first component.
+fn without_first_component(job_id: &str) -> &str {
+    job_id.strip_suffix("+0").unwrap_or(job_id)
 }
 
 /// Fails if a job was submitted on another cluster. Clusters often share a file system, and one knows
@@ -163,7 +169,7 @@ fn job_fields<const N: usize>(job_id: &str, names: [&str; N]) -> Result<Option<[
     squeue.args([format!("--Format={format}"), format!("--jobs={job_id}")]);
     Ok(run_squeue(&mut squeue)?.lines().find_map(|line| {
         let mut fields = line.split('|').map(|field| field.trim().to_owned());
-        if fields.next()? == job_id && fields.next()? != REVOKED {
+        if without_first_component(&fields.next()?) == job_id && fields.next()? != REVOKED {
             fields.next_array()
         } else {
             None

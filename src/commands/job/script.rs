@@ -1,0 +1,170 @@
+//! What `submit`, `run` and `resume` do with a user's own batch script.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use rankwise_exec::{JobRun, JobStatus, LocalScheduler, ScriptSubmission, preview_script};
+use rankwise_jobs::sbatch::{Directives, Refusal, read_script};
+use rankwise_jobs::{Job, UserScript, is_batch_script, shell};
+use rankwise_linux::process_env;
+use rankwise_model::counted;
+use rankwise_model::job::TaskList;
+use serde_json::json;
+
+use super::show::{Format, show};
+use crate::exit::{BadInput, Exit};
+use crate::flags::{JobFlags, NodeChoiceFlags, recordable_argv};
+use crate::output;
+
+/// After the script, one of these is more likely meant for rankwise than for the script.
+const OWN_FLAGS: [&str; 3] = ["--dry-run", "--json", "--run-dir"];
+
+/// A batch script that has been read, and the job that runs it.
+struct ScriptJob {
+    text: Vec<u8>,
+    job: Job,
+    script: UserScript,
+}
+
+/// As with sbatch, all words after a batch script are its own. This puts `--` before them.
+/// `is_complete` tells whether a start of the command line names a job, and so does not end in a value.
+pub fn set_script_arguments_apart(argv: &mut Vec<OsString>, is_complete: fn(&[OsString]) -> bool) {
+    if !argv.get(1).is_some_and(|command| command == "submit" || command == "run") {
+        return;
+    }
+    let mut before_dashes = (2..argv.len()).take_while(|&at| argv[at] != "--");
+    let first_operand = before_dashes.find(|&at| is_complete(&argv[..=at]));
+    if let Some(at) = first_operand.filter(|&at| is_batch_script(argv[at].as_ref())) {
+        argv.insert(at + 1, "--".into());
+    }
+}
+
+impl ScriptJob {
+    fn read(file: &Path, flags: &JobFlags, nodes: &NodeChoiceFlags) -> anyhow::Result<Self> {
+        let text =
+            read_script(file).map_err(|error| BadInput(format!("{}: {error}.", file.display())))?;
+        let directives =
+            Directives::parse(&String::from_utf8_lossy(&text)).with_environment(&process_env());
+        let job = flags.script_job(file, directives.options(), nodes)?;
+        let script = job.script.clone().expect("the job was made of a script");
+        if let Some(flag) = script.arguments.iter().find(|it| OWN_FLAGS.contains(&it.as_str())) {
+            output::note(format_args!(
+                "warning: {flag} comes after the script, so the script gets it. If it is meant for \
+                 rankwise, put it before the script."
+            ));
+        }
+        Ok(Self { text, job, script })
+    }
+
+    fn record(&self, flags: &JobFlags) -> anyhow::Result<JobRun> {
+        let run = JobRun::create(&flags.location(), self.job.clone(), recordable_argv())?;
+        run.store_script(&self.text)?;
+        Ok(run)
+    }
+}
+
+pub fn preview(
+    file: &Path,
+    flags: &JobFlags,
+    nodes: &NodeChoiceFlags,
+    json: bool,
+) -> anyhow::Result<Exit> {
+    let ScriptJob { text, job, script } = ScriptJob::read(file, flags, nodes)?;
+    let argv = preview_script(&job, &script, &text);
+    if json {
+        let scripts = [String::from_utf8_lossy(&text)];
+        output::print_json(
+            &json!({"tasks": job.task_count(), "scripts": scripts, "command": argv}),
+        )?;
+    } else {
+        output::print(&format!("{}\n", shell::join(&argv)))?;
+    }
+    Ok(Exit::Success)
+}
+
+pub fn submit_new(
+    file: &Path,
+    flags: &JobFlags,
+    nodes: &NodeChoiceFlags,
+    json: bool,
+) -> anyhow::Result<Exit> {
+    let new = ScriptJob::read(file, flags, nodes)?;
+    let run = new.record(flags)?;
+    let tasks = (0..run.job.task_count()).collect();
+    match ScriptSubmission::new(&run, &new.script, 0, &tasks) {
+        Ok(submission) if submission.job().is_some() => report(&run, submission, &tasks, json),
+        // A run that has no job would only hide the earlier ones from `status`.
+        unqueued => {
+            run.record.discard();
+            exit_of_unqueued(unqueued?)
+        }
+    }
+}
+
+pub fn submit_again(
+    run: &JobRun,
+    script: &UserScript,
+    batch: u32,
+    tasks: &TaskList,
+    json: bool,
+) -> anyhow::Result<Exit> {
+    match ScriptSubmission::new(run, script, batch, tasks)? {
+        submission if submission.job().is_some() => report(run, submission, tasks, json),
+        submission => exit_of_unqueued(submission),
+    }
+}
+
+/// Says that `resume` does not take the script's present text, if that has changed.
+pub fn note_changes(run: &JobRun, script: &UserScript) -> anyhow::Result<()> {
+    let recorded = run.script_text()?;
+    if read_script(&script.file).is_ok_and(|present| present != recorded) {
+        let file = script.file.to_string_lossy();
+        output::note(format_args!(
+            "warning: {file} has changed, but the tasks run the script as it first was. To run the \
+             new one, use: rankwise submit {}",
+            shell::quote(&file)
+        ));
+    }
+    Ok(())
+}
+
+fn report(
+    run: &JobRun,
+    submission: ScriptSubmission,
+    tasks: &TaskList,
+    json: bool,
+) -> anyhow::Result<Exit> {
+    if json {
+        let status = JobStatus::query(run)?;
+        show(&status, &status.tasks, Format::Json)?;
+    } else if let Some(job) = submission.job() {
+        output::print(&format!("Submitted {} as job {}\n", counted(tasks.len(), "task"), job.id))?;
+        output::note(format_args!("Recorded in {}", run.record.directory().display()));
+    }
+    Ok(Exit::Status(submission.wait()?.code().unwrap_or(1) as u8))
+}
+
+/// sbatch has printed its reason. It exits 0 without a job for `#SBATCH --test-only`.
+fn exit_of_unqueued(submission: ScriptSubmission) -> anyhow::Result<Exit> {
+    anyhow::ensure!(submission.wait()?.success(), "sbatch did not accept the script");
+    output::note("sbatch has queued no job.");
+    Ok(Exit::Success)
+}
+
+pub fn run_here(file: &Path, flags: &JobFlags, json: bool) -> anyhow::Result<Exit> {
+    let mut new = ScriptJob::read(file, flags, &NodeChoiceFlags::default())?;
+    if !Refusal::all_in(&new.text).is_empty() {
+        let message = format!("{} is not run, since sbatch would refuse it.", file.display());
+        return Err(BadInput(message).into());
+    }
+    if new.job.task(0).resources().time.is_some() {
+        let message =
+            "a batch script runs here for as long as its allocation lasts. Leave out --time.";
+        return Err(BadInput(message.to_owned()).into());
+    }
+    let scheduler = LocalScheduler::new(&mut new.job)?;
+    let run = new.record(flags)?;
+    let tasks = (0..run.job.task_count()).collect();
+    let submission = LocalScheduler::open(&run, 0, &tasks)?;
+    super::run::run_tasks(&run, &scheduler, submission, &tasks, json)
+}
