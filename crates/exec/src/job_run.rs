@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rankwise_jobs::container::check_mountable;
 use rankwise_jobs::{Job, TaskDirs, Text};
 use rankwise_model::job::JobOverrides;
 use rankwise_process::{debug_log, own_program};
-use rankwise_record::{JobRecord, Location};
+use rankwise_record::{AttemptFolder, JobRecord, Location};
 use rankwise_staging::ScratchDir;
 
 use crate::error::{Error, Result, at_path};
@@ -55,7 +55,8 @@ impl JobRun {
             )));
         }
         if job.is_under_pyxis() {
-            for mounted in [path, &job.here, Path::new(own_program())] {
+            let always = [path, &job.here, Path::new(own_program())];
+            for mounted in always.into_iter().chain(job.output_dir.as_deref()) {
                 check_mountable(&mounted.to_string_lossy()).map_err(Error::Refused)?;
             }
         }
@@ -110,6 +111,15 @@ impl JobRun {
         TaskDirs { run: name.to_string_lossy().into_owned(), ..TaskDirs::default() }
     }
 
+    /// Returns the folder in which an attempt's output ends up.
+    pub fn output_of(&self, attempt: &AttemptFolder) -> PathBuf {
+        let in_record = attempt.output();
+        match self.job.output_dir {
+            Some(_) => in_record.read_link().unwrap_or(in_record),
+            None => in_record,
+        }
+    }
+
     /// Returns an attempt's folders. With staging, `{input}` and maybe `{output}` are in `scratch`.
     pub(crate) fn attempt_places(
         &self,
@@ -121,7 +131,9 @@ impl JobRun {
         let output_scratch = if self.job.stages_output() { scratch } else { None };
         TaskDirs {
             input: Some(scratch.map_or(folder.input(), ScratchDir::input_in)),
-            output: Some(output_scratch.map_or(folder.output(), ScratchDir::output_in)),
+            output: Some(
+                output_scratch.map_or_else(|| self.output_of(&folder), ScratchDir::output_in),
+            ),
             checkpoint: Some(self.record.checkpoint(task)),
             ..self.dirs()
         }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -18,8 +18,8 @@ use crate::launcher::LauncherSetting;
 use crate::scheduler::Directive;
 use crate::sweep::Sweep;
 use crate::{
-    Background, CheckpointSignal, Expandable, Metric, NodeChoice, Resources, Text, TimeLimit,
-    UserScript,
+    Background, CheckpointSignal, Expandable, Metric, NodeChoice, Resources, SampleInterval, Text,
+    TimeLimit, UserScript,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,6 +35,9 @@ pub struct Job {
     pub script: Option<UserScript>,
     pub setup: Vec<Text>,
     pub workdir: Text,
+    /// The directory that holds the attempts' outputs, unless the record does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_dir: Option<PathBuf>,
     pub source: Vec<PathBuf>,
     pub modules: Vec<Text>,
     /// The table `[env]`. It is stored apart from the job, because it may hold tokens.
@@ -64,6 +67,8 @@ pub struct Job {
     /// The flags for `bind`, or `None` if the ranks are not bound.
     pub bind: Option<Vec<String>>,
     pub watch: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_interval: Option<SampleInterval>,
     /// A job that an older release has stored was not profiled, and its later attempts are not either.
     #[serde(default)]
     pub profile: bool,
@@ -177,6 +182,11 @@ impl Job {
     fn sets(&self, resource: &str) -> bool {
         self.resources.has(resource)
             || self.sweep.names().any(|name| name.replace('_', "-") == resource)
+    }
+
+    /// Returns the folder for the outputs of the run in `run_directory`, if the job has `output-dir`.
+    pub fn outputs_of_run(&self, run_directory: &Path) -> Option<PathBuf> {
+        Some(self.output_dir.as_ref()?.join(run_directory.file_name()?))
     }
 
     pub fn stages_output(&self) -> bool {

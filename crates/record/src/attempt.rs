@@ -48,8 +48,26 @@ impl AttemptFolder {
         self.0.join(PRINTED_FOLDER)
     }
 
+    /// Returns the attempt's `{output}`, or a link to it if the job keeps its outputs elsewhere.
     pub fn output(&self) -> PathBuf {
         self.0.join("output")
+    }
+
+    /// Creates a new folder for the output in `parent`, and links to it. Runs in different places can
+    /// have the same name, so a folder that exists is never taken.
+    pub fn create_output_in(&self, parent: &Path) -> Result<(), Error> {
+        fs::create_dir_all(parent).map_err(at(parent))?;
+        let name = self.0.file_name().unwrap_or_default().display();
+        for number in 1.. {
+            let suffix = if number == 1 { String::new() } else { format!("-{number}") };
+            let folder = parent.join(format!("{name}{suffix}"));
+            match fs::create_dir(&folder) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                created => created.map_err(at(&folder))?,
+            }
+            return std::os::unix::fs::symlink(folder, self.output()).map_err(at(&self.output()));
+        }
+        unreachable!("there is no last name")
     }
 
     /// Returns the folder of the rendered templates.

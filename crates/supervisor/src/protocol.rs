@@ -23,8 +23,8 @@ pub(crate) const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct SamplerSettings {
     pub interval: Duration,
-    /// Each sample in the record sums up those of at least this long.
-    pub min_window: Duration,
+    /// The time that each sample in the record sums up, if the user has chosen it.
+    pub window: Option<Duration>,
     /// The sampler stops after this many samples.
     pub count: Option<u64>,
     /// The numbers, PCI addresses or UUIDs of the GPUs to sample instead of the job's.

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use std::ops::ControlFlow;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
+use rankwise_jobs::SampleInterval;
 use rankwise_linux::host_name;
 use rankwise_linux::oom::OomCounter;
 use rankwise_model::env::Env;
@@ -193,8 +193,10 @@ impl Supervisor<'_> {
         env: &RankEnv,
         expanded_env: &Env,
     ) -> RankSampling {
+        let interval = self.spec.sample_interval.unwrap_or_default();
         let settings = SamplerSettings {
-            interval: Duration::from_secs(1),
+            interval: interval.between_readings(),
+            window: self.spec.sample_interval.map(SampleInterval::between_samples),
             limits: Limits::from_env(&env.all)?,
             added_env: expanded_env
                 .pairs()

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use rankwise_jobs::container::Container;
-use rankwise_jobs::{Background, CheckpointSignal};
+use rankwise_jobs::{Background, CheckpointSignal, SampleInterval};
 use rankwise_model::job::{TaskShape, Tool};
 use rankwise_placement::EnvChanges;
 use rankwise_process::own_program;
@@ -47,6 +47,7 @@ pub struct RankSpec {
     #[serde(default)]
     pub restored: EnvChanges,
     pub is_watched: bool,
+    pub sample_interval: Option<SampleInterval>,
     #[serde(default)]
     pub is_profiled: bool,
     /// The command is the user's own launcher, whose ranks have supervisors of their own.

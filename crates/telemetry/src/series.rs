@@ -26,27 +26,28 @@ pub struct Series {
     source: Source,
     all: Downsampler,
     open_window: Accumulator,
-    min_window: Duration,
+    fixed_window: Option<Duration>,
 }
 
 impl Series {
     pub fn new(host: &str, source: Source) -> Self {
         let all = Downsampler::new(TREND_PARTS);
         let open_window = Accumulator::default();
-        Self { host: host.to_owned(), source, all, open_window, min_window: Duration::ZERO }
+        Self { host: host.to_owned(), source, all, open_window, fixed_window: None }
     }
 
-    /// Makes each recorded window at least this long.
+    /// Gives all recorded windows this length, if there is one, however long the run lasts.
     #[must_use]
-    pub fn with_min_window(self, min_window: Duration) -> Self {
-        Self { min_window, ..self }
+    pub fn with_window(self, fixed_window: Option<Duration>) -> Self {
+        Self { fixed_window, ..self }
     }
 
     /// Adds a sample that was taken `seconds` after the one before. Returns the window that it completes.
     pub fn add(&mut self, taken: Timestamp, seconds: f64, sample: &Sample) -> Option<Window> {
         self.all.add(taken, seconds, 1, sample);
         self.open_window.add(seconds, sample);
-        let length = window_seconds(self.all.total.seconds).max(self.min_window.as_secs_f64());
+        let length =
+            self.fixed_window.map_or(window_seconds(self.all.total.seconds), |it| it.as_secs_f64());
         if self.open_window.seconds + seconds / 2.0 < length {
             return None;
         }

@@ -81,7 +81,7 @@ fn serialize_tasks<'a, S: Serializer>(
             elapsed_seconds: status.progress().map(|progress| progress.elapsed_seconds),
             output_age_seconds: status.progress().and_then(|progress| progress.output_age_seconds),
             hung_seconds: status.progress().and_then(|progress| progress.hung_seconds),
-            output: folder.output(),
+            output: run.output_of(&folder),
             log: folder.log(),
             code: latest.and_then(|latest| latest.code.as_deref()),
             metrics: latest

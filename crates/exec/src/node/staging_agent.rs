@@ -188,7 +188,7 @@ impl StagingAgent<'_> {
     fn copy_back(&self, scratch: &ScratchDir, stage: &Stage, baseline: Baseline) -> CopyResult {
         let saved_in = self.folder.path().join(CHANGED_INPUT_FOLDER);
         let destinations = Destinations {
-            output: stage.output.then(|| self.folder.output()),
+            output: stage.output.then(|| self.run.output_of(&self.folder)),
             changed_input: saved_in.clone(),
             siblings: self.folder.path().to_owned(),
         };

@@ -14,7 +14,7 @@ use super::forms::Collection;
 pub use super::forms::{Either, Scalar};
 use crate::container::Runtime;
 use crate::launcher::LauncherSetting;
-use crate::{Background, Metric, Resources, Signal, TimeLimit, Value};
+use crate::{Background, Metric, Resources, SampleInterval, Signal, TimeLimit, Value};
 
 /// A rankwise job file. A site file has the same keys.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -29,6 +29,9 @@ pub struct JobFile {
     pub setup: Option<CommandLine>,
     /// The directory in which the command runs. Default: this file's directory.
     pub workdir: Option<String>,
+    /// The directory in which each attempt gets its {output}, as RUN/TASK.ATTEMPT. Default: the
+    /// run's record.
+    pub output_dir: Option<String>,
     /// Shell files that bash sources before the modules are loaded.
     pub source: Option<Strings>,
     /// Environment modules to load.
@@ -54,6 +57,10 @@ pub struct JobFile {
     pub bind: Option<Either<bool, BindOptions>>,
     /// false turns off the sampling of GPUs and processes, and with it the profiling.
     pub watch: Option<bool>,
+    /// The time between two recorded samples of GPUs and processes, such as "200ms" or "5m".
+    /// Default: 1s.
+    #[schemars(with = "Option<String>")]
+    pub sample_interval: Option<SampleInterval>,
     /// false turns off the sampling of the program's stacks.
     pub profile: Option<bool>,
     /// The checkpoint signal, such as "USR1". The workers get it before the time limit and on

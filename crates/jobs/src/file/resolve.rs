@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rankwise_linux::process_env;
 use rankwise_model::hardware::HostList;
+use rustix::fs::Access;
 
 use super::error::Result;
 use super::keys::Either;
@@ -19,7 +21,7 @@ use crate::container::Container;
 use crate::job::ExpandedKeys;
 use crate::launcher::{LauncherSetting, launcher_named};
 use crate::scheduler::Directive;
-use crate::{CheckpointSignal, Job, Metric, NodeChoice, Resources, Stage, Text, scheduler};
+use crate::{CheckpointSignal, Job, Metric, NodeChoice, Resources, Stage, Text, scheduler, shell};
 
 /// Says what is wrong with flags for `bind`, whose parser is not in this crate.
 type CheckBind = dyn Fn(&[String]) -> std::result::Result<(), String>;
@@ -81,6 +83,7 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
             Some((key, path)) => resolver.path(&key, path, Scope::Attempt)?,
             None => Text::new("."),
         },
+        output_dir: resolver.output_dir()?,
         modules: resolver.modules()?,
         env: resolver.env()?,
         expanded: ExpandedKeys {
@@ -105,6 +108,7 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         tool_options: resolver.options("tool-options", |keys| &keys.tool_options)?,
         bind: resolver.bind(check_bind)?,
         watch: layers.value(|keys| &keys.watch).unwrap_or(true),
+        sample_interval: layers.value(|keys| &keys.sample_interval),
         profile: layers.value(|keys| &keys.profile).unwrap_or(true),
         scheduler: layers.value(|keys| &keys.scheduler.kind),
         scheduler_options: resolver.scheduler_options()?,
@@ -136,6 +140,32 @@ impl Resolver<'_> {
             );
         }
         Ok(name.clone())
+    }
+
+    fn output_dir(&self) -> Result<Option<PathBuf>> {
+        let Some((key, written)) = self.layers.last("output-dir", |keys| &keys.output_dir) else {
+            return Ok(None);
+        };
+        if let Some((_, name)) = Text::new(written).placeholders().next() {
+            return Err(key.error(format!(
+                "{{{name}}} is not replaced in output-dir. Remove it, since each attempt gets its \
+                 own directory there anyway."
+            )));
+        }
+        let expanded = shell::expand(written, &process_env()).map_err(|name| {
+            key.error(format!("${name} is not set. Set it, or write the path out."))
+        })?;
+        let path: PathBuf = key.path_to(&expanded).components().collect();
+        if path.to_str().is_none_or(|text| text.contains(char::is_control)) {
+            return Err(key.error(format!("output-dir cannot be {path:?}. Choose a plainer path.")));
+        }
+        // Finding this out after the job has waited in the queue would cost hours.
+        let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(&path);
+        if !existing.is_dir() || rustix::fs::access(existing, Access::WRITE_OK).is_err() {
+            let existing = existing.display();
+            return Err(key.error(format!("{existing} is no directory that you can write to.")));
+        }
+        Ok(Some(path))
     }
 
     fn modules(&self) -> Result<Vec<Text>> {

@@ -98,7 +98,7 @@ impl SampledGpu {
             clock: SampleClock::new(settings.interval),
             last_was_late: false,
             series: Series::new(&host_name(), Source::Gpu(name.identity()))
-                .with_min_window(settings.min_window),
+                .with_window(settings.window),
             users: BTreeMap::new(),
             name,
         }

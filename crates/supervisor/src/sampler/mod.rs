@@ -118,7 +118,7 @@ pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Res
     let part = settings.script.as_ref().map(|&(_, part)| part);
     let peers = (command_pid.is_some() && !identity.is_alone()).then_some(&identity);
     let command = command_pid.map(|pid| SampledCommand {
-        tree: SampledTree::new(pid, identity.rank, settings.min_window),
+        tree: SampledTree::new(pid, identity.rank, settings.window),
         placement: PlacementChecker::new(&identity.id, peers, part),
     });
     let sampler = Sampler {

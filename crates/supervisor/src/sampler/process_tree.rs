@@ -19,8 +19,8 @@ pub(super) struct SampledTree {
 }
 
 impl SampledTree {
-    pub(super) fn new(root: u32, rank: u32, min_window: Duration) -> Self {
-        let series = Series::new(&host_name(), Source::Rank(rank)).with_min_window(min_window);
+    pub(super) fn new(root: u32, rank: u32, window: Option<Duration>) -> Self {
+        let series = Series::new(&host_name(), Source::Rank(rank)).with_window(window);
         Self {
             root,
             rank,

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use rankwise_jobs::SampleInterval;
 use rankwise_linux::oom::OomCounter;
 use rankwise_linux::{Process, host_name};
 use rankwise_model::job::RankExit;
@@ -113,7 +114,7 @@ impl SamplingPlan {
         let context = LaunchContext::own().ok()?;
         let identity = RankIdentity::detect_or_alone(&context).ok()?;
         let settings = SamplerSettings {
-            interval: Duration::from_secs(1),
+            interval: SampleInterval::default().between_readings(),
             limits: Limits::from_env(&context.env).unwrap_or_default(),
             script: Some((spec.clone(), part)),
             ..SamplerSettings::default()

@@ -12,7 +12,10 @@ use crate::job_run::JobRun;
 pub(super) fn create_folders(run: &JobRun, task: u32, folder: &AttemptFolder) -> Result<()> {
     let job = &run.job;
     let create = |path: &Path| fs::create_dir_all(path).map_err(at_path(path));
-    create(&folder.output())?;
+    match job.outputs_of_run(run.record.directory()) {
+        Some(parent) => folder.create_output_in(&parent)?,
+        None => create(&folder.output())?,
+    }
     if !job.templates.is_empty() || job.stage.is_none() && job.mentions("input") {
         create(&folder.input())?;
     }

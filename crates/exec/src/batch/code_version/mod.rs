@@ -201,7 +201,9 @@ impl<'a> Origin<'a> {
                 return Self::Task;
             }
         }
-        if record.owns(file) { Self::Task } else { Self::User }
+        let outputs = job.outputs_of_run(record.directory());
+        let is_output = outputs.is_some_and(|folder| file.starts_with(folder));
+        if is_output || record.owns(file) { Self::Task } else { Self::User }
     }
 
     fn of_input(name: &'a Path, job: &'a Job) -> Self {

@@ -49,6 +49,7 @@ pub(super) fn supervise_ranks(
     let mut spec = RankSpec {
         background: job.background,
         is_watched: job.watch,
+        sample_interval: job.sample_interval,
         is_profiled: job.is_profiled(),
         launcher_chunk_size: if frames_output { launcher.chunk_size() } else { None },
         ..RankSpec::default()

@@ -43,6 +43,7 @@ pub(super) fn for_task(
         unexpanded: env.unexpanded.clone(),
         restored: restored_variables(plan, launcher, env),
         is_watched: job.watch,
+        sample_interval: job.sample_interval,
         is_profiled: job.is_profiled(),
         // The scheduler's SIGTERM would kill workers that are to get a signal and time to save.
         detaches: job.checkpoint_signal.is_some() && scheduler_signals_all_processes(plan),
@@ -107,6 +108,7 @@ fn container_mounts(plan: &LaunchPlan, dirs: &TaskDirs, workdir: &Path) -> Vec<P
     // The run directory holds {checkpoint}, and {input} and {output} unless they are on scratch.
     let run_dir = plan.context.run.record.directory();
     let mut mounts = vec![job.here.clone(), workdir.to_owned(), run_dir.to_owned()];
+    mounts.extend(job.outputs_of_run(run_dir));
     if let Some(scratch) = dirs.input.as_deref().and_then(Path::parent)
         && !scratch.starts_with(run_dir)
     {

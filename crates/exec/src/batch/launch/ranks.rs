@@ -133,7 +133,8 @@ impl<'a> Builder<'a> {
     fn new(plan: &'a LaunchPlan, dirs: &TaskDirs, attempt_dir: &'a Path) -> Result<Self> {
         let task = plan.task;
         let workdir = task.path(&task.job.workdir, dirs);
-        let mut staged = dirs.input.iter().chain(&dirs.output);
+        let staged_output = dirs.output.iter().filter(|_| task.job.stages_output());
+        let mut staged = dirs.input.iter().chain(staged_output);
         let is_workdir_remote = plan.context.backend.allocation().is_some()
             && staged.any(|dir| workdir.starts_with(dir) && !dir.starts_with(attempt_dir));
         if task.job.makes_workdir() && !is_workdir_remote {
