@@ -49,6 +49,8 @@ enum Command {
     Watch(Box<commands::watch::Args>),
     /// Write a commented job file to start from
     Init(job::init::Args),
+    /// Find the mistakes in batch scripts, without running them
+    Lint(commands::lint::Args),
     /// Run a job, a sweep or a batch script on this node or in this allocation
     Run(Box<job::run::Args>),
     /// Submit a job or a sweep to Slurm or PBS, or a batch script to Slurm
@@ -163,6 +165,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Watch(args) => commands::watch::run(&args),
         Command::Sampler => served(rankwise_supervisor::serve_sampler()),
         Command::Init(args) => job::init::run(&args),
+        Command::Lint(args) => commands::lint::run(&args),
         Command::Run(args) => job::run::run(&args),
         Command::Submit(args) => job::submit::run(&args),
         Command::Status(args) => job::status::run(&args),

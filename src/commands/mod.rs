@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod generate;
 pub mod hpl;
 pub mod job;
+pub mod lint;
 pub mod plan;
 pub mod report;
 pub mod stacks;

@@ -31,7 +31,7 @@ impl LauncherSyntax {
         joins_short_values: true,
     };
 
-    pub(super) const OPEN_MPI: Self = Self {
+    pub const OPEN_MPI: Self = Self {
         flags: "q v quiet verbose oversubscribe allow-run-as-root report-bindings display-map \
                 use-hwthread-cpus pernode tag-output timestamp-output",
         with_value: "n np c N npernode npersocket map-by rank-by bind-to cpu-set cpu-list x stdin \
@@ -42,7 +42,7 @@ impl LauncherSyntax {
     };
 
     /// The mpirun of MPICH and of Intel MPI.
-    pub(super) const HYDRA: Self = Self {
+    pub const HYDRA: Self = Self {
         flags: "l prepend-rank genvall envall print-all-exitcodes print-rank-map",
         with_value: "n np ppn perhost bind-to map-by membind iface wdir launcher bootstrap",
         with_two_values: "genv env",
@@ -65,7 +65,7 @@ impl LauncherSyntax {
     }
 
     /// Returns how many arguments the first option takes up, itself included.
-    fn length_of_option(&self, arguments: &[String], is_in_allocation: bool) -> Option<usize> {
+    pub fn length_of_option(&self, arguments: &[String], is_in_allocation: bool) -> Option<usize> {
         let option = arguments.first()?;
         let word = option.trim_start_matches('-');
         let (name, value) = if self.joins_short_values && !option.starts_with("--") {

@@ -81,6 +81,13 @@ pub struct Setting {
     pub is_known: bool,
 }
 
+impl Setting {
+    /// Returns the directive's line. What a variable sets is attributed to the script's first line.
+    pub fn line_or_first(&self) -> u32 {
+        if let Origin::Line(line) = self.origin { line } else { 1 }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
     /// A line of the script, counted from 1.

@@ -10,6 +10,12 @@ pub enum Time {
     Unlimited,
 }
 
+impl Time {
+    pub fn limit(self) -> Option<Duration> {
+        if let Self::Limited(limit) = self { Some(limit) } else { None }
+    }
+}
+
 /// Reads the value of `--time`, in which a plain number counts minutes.
 pub fn time(text: &str) -> Option<Time> {
     if ["-1", "infinite", "unlimited"].iter().any(|word| text.eq_ignore_ascii_case(word)) {

@@ -33,6 +33,7 @@ pub use queue::{CancelMode, JobState, Queue};
 pub(crate) use registry::user_directive;
 pub use registry::{choose, of, on_path, query_jobs, task_id};
 pub use script::BatchScript;
+pub use slurm::limits::{Limits, NodeSize, PartitionLimits};
 pub(crate) use slurm::steps;
 // Only Slurm takes a user's own batch script.
 pub use slurm::user_script;

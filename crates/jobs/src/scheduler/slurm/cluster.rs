@@ -11,11 +11,12 @@ use super::options::named_clusters;
 use super::scontrol::{Config, Entry, scontrol};
 use super::settings::site_settings;
 use crate::Job;
+use crate::sbatch::Release;
 use crate::scheduler::client::run;
 use crate::scheduler::{Cluster, Node, Overview, PartitionGpus, RequestKind, Result};
 
 /// From this release on, `--nodelist` may have more nodes than `--nodes`.
-const PICKS_FROM_NODELIST: (u32, u32) = (23, 2);
+const PICKS_FROM_NODELIST: Release = Release(23, 2);
 
 pub(super) struct Partition {
     pub name: String,

@@ -6,6 +6,7 @@ mod cancel;
 mod cluster;
 mod env;
 mod gres;
+pub(super) mod limits;
 mod options;
 mod queue;
 mod scontrol;

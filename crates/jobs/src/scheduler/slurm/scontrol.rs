@@ -5,6 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use super::env::command;
+use crate::sbatch::Release;
 use crate::scheduler::Result;
 use crate::scheduler::client::run;
 
@@ -89,10 +90,8 @@ impl Config {
         self.get("ClusterName").map(str::to_owned)
     }
 
-    /// Returns the release, such as `(24, 11)`.
-    pub(super) fn release(&self) -> Option<(u32, u32)> {
-        let mut numbers = self.get("SLURM_VERSION")?.split('.').map(|number| number.parse().ok());
-        Some((numbers.next()??, numbers.next()??))
+    pub(super) fn release(&self) -> Option<Release> {
+        self.get("SLURM_VERSION")?.parse().ok()
     }
 
     pub(super) fn max_array_size(&self) -> Option<u32> {

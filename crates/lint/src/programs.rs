@@ -1,0 +1,71 @@
+//! What a command's name tells of the part that it plays in a job.
+
+use crate::shell::{Command, Word};
+
+/// These prepare or tidy up, and never start another program from their arguments.
+const HOUSEKEEPING: &str = ": [ [[ (( alias apt-get awk basename bc break case cat cd chgrp chmod \
+    cmake conda continue cp curl cut date dcgmi declare deactivate df diff dirname du echo exit \
+    export expr false find for free getopts git grep gunzip gzip head hostname id ifconfig ip kill \
+    killall ldd let lfs ln local ls lscpu mail mamba mapfile micromamba mkdir mktemp ml module mv \
+    nproc nvidia-smi paste pgrep pip pip3 pkill popd printenv printf ps pushd pwd read readarray \
+    readlink readonly realpath return rm rmdir rocm-smi rsync sacct sbcast scancel scontrol scp sed \
+    seff seq set shift shopt sinfo sleep sort spack squeue sstat stat sync tail tar tee test touch \
+    tr trap true type typeset ulimit umask uname uniq unset unzip wait wc wget which whoami zip \
+    source . activate eval";
+
+/// These run the command in their arguments, on this node and once.
+const WRAPPERS: [&str; 8] =
+    ["time", "exec", "env", "nohup", "nice", "stdbuf", "command", "timeout"];
+
+/// Tells whether the command may be a part of the job's real work.
+pub(crate) fn is_work(command: &Command) -> bool {
+    let runs_in_environment = command.is_one_of(&["conda", "mamba", "micromamba"])
+        && command.arguments().first().and_then(Word::text) == Some("run");
+    let Some(program) = program_of(&command.words).first() else { return false };
+    let is_housekeeping = |name| HOUSEKEEPING.split_whitespace().any(|known| known == name);
+    runs_in_environment || !program.value.file_name().is_some_and(is_housekeeping)
+}
+
+/// Returns the words from the program's name on, without wrappers such as `time` and `env A=1`.
+pub(crate) fn program_of(words: &[Word]) -> &[Word] {
+    let is_wrapper = |word: &Word| word.value.file_name().is_some_and(|it| WRAPPERS.contains(&it));
+    if !words.first().is_some_and(is_wrapper) {
+        return words;
+    }
+    let belongs_to_wrapper = |word: &&Word| {
+        let start = word.value.known_start();
+        is_wrapper(word)
+            || start.contains('=')
+            || start.starts_with(|it: char| it == '-' || it.is_ascii_digit())
+    };
+    &words[words.iter().take_while(belongs_to_wrapper).count()..]
+}
+
+/// Tells whether the command runs code that may set any variable, as `source` and `module` do.
+pub(crate) fn may_set_any_variable(command: &Command) -> bool {
+    const NAMES: [&str; 9] =
+        ["source", ".", "eval", "module", "ml", "conda", "mamba", "micromamba", "spack"];
+    let has_unknown_argument =
+        || command.arguments().iter().any(|word| word.value.known_start().is_empty());
+    command.is_one_of(&NAMES) || command.is_one_of(&["export", "declare"]) && has_unknown_argument()
+}
+
+pub(crate) fn is_python(word: &Word) -> bool {
+    word.value.file_name().is_some_and(|name| name.starts_with("python") || name.ends_with(".py"))
+}
+
+/// Tells whether the word names a shell or a shell script, either of which may start anything.
+pub(crate) fn is_shell_script(word: &Word) -> bool {
+    let is_script =
+        |name: &str| [".sh", ".bash", ".csh", ".slurm"].iter().any(|end| name.ends_with(end));
+    word.is_shell() || word.value.file_name().is_some_and(is_script)
+}
+
+/// Tells whether a login shell, a site or a module usually sets the variable.
+pub(crate) fn is_usually_inherited(name: &str) -> bool {
+    const NAMES: &str = "HOME USER LOGNAME HOSTNAME HOST PWD OLDPWD SHELL LANG RANDOM SECONDS LINENO UID \
+                         IFS PS1 TMP TEMP TMPDIR SCRATCH WORK WORKDIR STORE PROJECT PATH CPATH MANPATH \
+                         LIBRARY_PATH LD_LIBRARY_PATH LD_PRELOAD PYTHONPATH OMP_NUM_THREADS \
+                         CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES";
+    NAMES.split_whitespace().any(|known| known == name)
+}

@@ -1,0 +1,29 @@
+//! A long command that ends early, so that its remaining options are run as a command.
+
+use rankwise_model::finding::Code;
+
+use crate::context::Context;
+use crate::report::Report;
+use crate::script::Script;
+use crate::wording::excerpt;
+
+pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
+    for command in script.commands().iter().filter(|command| command.scope.is_in_sequence()) {
+        let is_option = command.source.starts_with('-')
+            && command.source.trim_start_matches('-').starts_with(char::is_alphabetic);
+        if !is_option || command.line == 1 {
+            continue;
+        }
+        let previous = script.line(command.line - 1).trim_start();
+        let advice = if previous.starts_with('#') || previous.is_empty() {
+            "Remove the comment or the blank line above from the middle of the command."
+        } else {
+            "End the line above with a backslash, and put nothing after it, not even a blank."
+        };
+        let option = excerpt(command.source.split_whitespace().next().unwrap_or_default());
+        let message = format!(
+            "the command above ends before this line, so it runs without {option} and what follows"
+        );
+        report.warning(Code::BrokenLine, command.line, message, advice);
+    }
+}

@@ -1,0 +1,63 @@
+//! Variables, commands and `~` in directives, none of which sbatch expands.
+
+use rankwise_jobs::sbatch::{Origin, Setting};
+use rankwise_model::finding::Code;
+
+use crate::context::Context;
+use crate::report::{Report, warning_if};
+use crate::script::Script;
+use crate::wording::{excerpt, option, write_directive};
+
+const FILE_NAMES: [&str; 3] = ["output", "error", "input"];
+
+/// The variables for which a file's name has a pattern.
+const PATTERNS: [(&str, &str); 7] = [
+    ("SLURM_ARRAY_JOB_ID", "%A"),
+    ("SLURM_ARRAY_TASK_ID", "%a"),
+    ("SLURM_JOB_ID", "%j"),
+    ("SLURM_JOBID", "%j"),
+    ("SLURM_JOB_NAME", "%x"),
+    ("SLURMD_NODENAME", "%N"),
+    ("USER", "%u"),
+];
+
+pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
+    for setting in script.settings().filter(|setting| setting.is_known) {
+        let (Setting { name, value: Some(value), .. }, Origin::Line(line)) =
+            (setting, setting.origin)
+        else {
+            continue;
+        };
+        let name = name.as_str();
+        let is_path = FILE_NAMES.contains(&name) || name == "chdir";
+        let expects_expansion = value.contains(['$', '`']) || is_path && value.starts_with('~');
+        if !expects_expansion || ["wrap", "comment"].contains(&name) {
+            continue;
+        }
+        let with_patterns = PATTERNS.iter().fold(value.clone(), |text, (variable, pattern)| {
+            text.replace(&format!("${{{variable}}}"), pattern)
+                .replace(&format!("${variable}"), pattern)
+        });
+        let advice = if FILE_NAMES.contains(&name) && !with_patterns.contains(['$', '`', '~']) {
+            write_directive(name, with_patterns)
+        } else {
+            let script_name = shell_words::quote(&script.name);
+            let value = excerpt(value.replacen('~', "$HOME", usize::from(value.starts_with('~'))));
+            format!(
+                "Write the value out, or let your shell expand it: sbatch --{name}=\"{value}\" {script_name}"
+            )
+        };
+        let message = format!(
+            "sbatch expands nothing in a directive, so it takes {} literally",
+            option(setting)
+        );
+        // Some sites pass the address to a mail script, whose shell expands it.
+        report.add(
+            warning_if(name != "mail-user"),
+            Code::UnexpandedDirective,
+            line,
+            message,
+            advice,
+        );
+    }
+}

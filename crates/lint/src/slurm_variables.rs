@@ -1,0 +1,43 @@
+//! The variables that Slurm sets in a job.
+
+use rankwise_model::env::Env;
+
+/// The variables that Slurm's manuals list as set in a batch script or in a task.
+const NAMES: &str = "SLURMD_NODENAME SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_COUNT SLURM_ARRAY_TASK_ID \
+    SLURM_ARRAY_TASK_MAX SLURM_ARRAY_TASK_MIN SLURM_ARRAY_TASK_STEP SLURM_CLUSTER_NAME SLURM_CONF \
+    SLURM_CPUS_ON_NODE SLURM_CPUS_PER_GPU SLURM_CPUS_PER_TASK SLURM_CPU_BIND SLURM_CPU_BIND_LIST \
+    SLURM_CPU_BIND_TYPE SLURM_DISTRIBUTION SLURM_EXPORT_ENV SLURM_GPUS SLURM_GPUS_ON_NODE \
+    SLURM_GPUS_PER_NODE SLURM_GPUS_PER_SOCKET SLURM_GPUS_PER_TASK SLURM_GPU_BIND SLURM_GTIDS \
+    SLURM_HET_SIZE SLURM_HINT SLURM_JOBID SLURM_JOB_ACCOUNT SLURM_JOB_CPUS_PER_NODE \
+    SLURM_JOB_DEPENDENCY SLURM_JOB_END_TIME SLURM_JOB_GID SLURM_JOB_GPUS SLURM_JOB_ID \
+    SLURM_JOB_LICENSES SLURM_JOB_NAME SLURM_JOB_NODELIST SLURM_JOB_NUM_NODES SLURM_JOB_PARTITION \
+    SLURM_JOB_QOS SLURM_JOB_RESERVATION SLURM_JOB_START_TIME SLURM_JOB_UID SLURM_JOB_USER \
+    SLURM_LAUNCH_NODE_IPADDR SLURM_LOCALID SLURM_MEM_BIND SLURM_MEM_PER_CPU SLURM_MEM_PER_GPU \
+    SLURM_MEM_PER_NODE SLURM_MPI_TYPE SLURM_NNODES SLURM_NODEID SLURM_NODELIST SLURM_NODE_ALIASES \
+    SLURM_NPROCS SLURM_NTASKS SLURM_NTASKS_PER_CORE SLURM_NTASKS_PER_GPU SLURM_NTASKS_PER_NODE \
+    SLURM_NTASKS_PER_SOCKET SLURM_PRIO_PROCESS SLURM_PROCID SLURM_RESTART_COUNT SLURM_STEPID \
+    SLURM_STEP_GPUS SLURM_STEP_ID SLURM_STEP_NODELIST SLURM_STEP_NUM_NODES SLURM_STEP_NUM_TASKS \
+    SLURM_STEP_TASKS_PER_NODE SLURM_SUBMIT_DIR SLURM_SUBMIT_HOST SLURM_TASKS_PER_NODE \
+    SLURM_TASK_PID SLURM_THREADS_PER_CORE SLURM_TOPOLOGY_ADDR SLURM_TRES_PER_TASK";
+
+/// These differ between the tasks of a step. In the batch shell, all of them are 0.
+pub(crate) const OF_TASK: [&str; 3] = ["SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID"];
+
+pub(crate) const ARRAY_INDEX: &str = "SLURM_ARRAY_TASK_ID";
+
+pub(crate) fn names() -> impl Iterator<Item = &'static str> + Clone {
+    NAMES.split_whitespace()
+}
+
+/// Returns the name, if it is one of Slurm's.
+pub(crate) fn find(name: &str) -> Option<&'static str> {
+    if name.starts_with("SLURM") { names().find(|&known| known == name) } else { None }
+}
+
+/// The values that Slurm's variables are known to have.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct JobEnv {
+    pub in_batch_shell: Env,
+    /// A step may change the job's sizes, so those are not known in the shells that it starts.
+    pub in_child_shells: Env,
+}
