@@ -45,6 +45,9 @@ struct Suspect {
 pub fn find_failure(mut evidence: Evidence, find_binary: FindBinary) -> Option<Failure> {
     let Evidence { output, exits, hosts, has_one_rank, .. } = &mut evidence;
     exits.sort_by_key(|exit| exit.termination.at);
+    // A batch script may have gone on after an earlier step had failed.
+    let last_step = exits.last().and_then(|exit| exit.step);
+    exits.retain(|exit| exit.step == last_step);
     let mut printed = Vec::new();
     let mut reported = None;
     for (&rank, lines) in &mut output.by_rank {
@@ -70,7 +73,15 @@ pub fn find_failure(mut evidence: Evidence, find_binary: FindBinary) -> Option<F
             }
         }
     }
-    let reported_rank = reported.as_ref().and_then(|exit| exit.rank);
+    let mut reported_rank = reported.as_ref().and_then(|exit| exit.rank);
+    if last_step.is_some() {
+        evidence.has_nested_ranks = reported.as_ref().is_some_and(|exit| exit.is_nested);
+        // A script's log does not say who has printed an error, and srun names the tasks that it has
+        // killed for that error in any order.
+        if !evidence.has_nested_ranks {
+            reported_rank = evidence.exits.first().map(|exit| exit.rank);
+        }
+    }
     let mut cause = choose(&evidence, &printed, reported)?;
     if !cause.error.kind.is_follow_on() {
         cause.rank = cause.rank.or(reported_rank);

@@ -12,16 +12,17 @@ pub(crate) struct ReportedExit {
     pub host: Option<String>,
     /// The error is missing if the rank has exited by itself.
     pub error: Option<PrintedError>,
+    /// PyTorch has started the rank, so no supervisor has the same number.
+    pub is_nested: bool,
 }
 
 pub(crate) fn first_reported_exit(lines: &[Line]) -> Option<ReportedExit> {
     (0..lines.len()).find_map(|position| {
         let line = lines[position].text.as_str();
-        srun(line)
-            .or_else(|| mpirun(line))
-            .or_else(|| pals(line))
-            .or_else(|| spawn(line))
-            .or_else(|| torchrun(&lines[position..]))
+        srun(line).or_else(|| mpirun(line)).or_else(|| pals(line)).or_else(|| {
+            let exit = spawn(line).or_else(|| torchrun(&lines[position..]))?;
+            Some(ReportedExit { is_nested: true, ..exit })
+        })
     })
 }
 
@@ -31,7 +32,12 @@ fn exit(rank: &str, host: Option<&str>, ending: &str) -> Option<ReportedExit> {
     } else {
         signal_named(ending).map(PrintedError::of_signal)
     };
-    Some(ReportedExit { rank: rank.parse().ok(), host: host.map(str::to_owned), error })
+    Some(ReportedExit {
+        rank: rank.parse().ok(),
+        host: host.map(str::to_owned),
+        error,
+        is_nested: false,
+    })
 }
 
 fn srun(line: &str) -> Option<ReportedExit> {
@@ -56,7 +62,12 @@ fn pals(line: &str) -> Option<ReportedExit> {
         return None;
     }
     let error = signal.map(PrintedError::of_signal);
-    Some(ReportedExit { rank: rank.parse().ok(), host: Some(host.to_owned()), error })
+    Some(ReportedExit {
+        rank: rank.parse().ok(),
+        host: Some(host.to_owned()),
+        error,
+        is_nested: false,
+    })
 }
 
 fn spawn(line: &str) -> Option<ReportedExit> {

@@ -25,6 +25,7 @@ fn failure(log: &str, exits: &str) -> Option<Failure> {
             },
             saw_oom_kill: status.ends_with('!'),
             start_error: None,
+            step: None,
         });
     }
     find_failure(evidence, &|_| None)

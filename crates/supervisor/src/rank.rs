@@ -303,6 +303,7 @@ impl Supervisor<'_> {
             termination,
             saw_oom_kill,
             start_error,
+            step: None,
         };
         if let Err(error) = self.append([Entry::Exit(exit)], termination) {
             log::debug!("the rank's exit was not recorded: {error}");

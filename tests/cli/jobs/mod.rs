@@ -11,8 +11,10 @@ mod input;
 mod large_files;
 mod metrics;
 mod notice;
+mod output_dir;
 mod pbs;
 mod scheduler;
+mod scripts;
 mod secrets;
 mod shell;
 mod singletons;
@@ -45,9 +47,14 @@ use crate::{RANKWISE, Ran};
 /// `await TEST...` waits until that holds.
 const PRELUDE: &str = r#"await() { for _ in $(seq 800); do eval "$*" &>/dev/null && return; sleep 0.05; done; echo "never: $*" >&2; exit 99; }"#;
 
+/// Nothing may depend on a directory having a plain name.
+const ODD_NAME: &str = "my 'work' #1 100%j $(x) {y}";
+
 /// A user's directory, on this machine or on a cluster. Its `bin` is on the path.
 pub struct Project<'a> {
     root: TempDir,
+    /// The name of the user's directory in `root`.
+    name: &'static str,
     cluster: Option<&'a Cluster>,
     /// Scripts run as the cluster's ordinary user, and not as the one who runs the tests.
     is_ordinary_users: bool,
@@ -69,16 +76,19 @@ impl<'a> Project<'a> {
     }
 
     fn new(cluster: Option<&'a Cluster>, job: &str) -> Self {
-        let project =
-            Self { root: tempfile::tempdir().unwrap(), cluster, is_ordinary_users: false };
+        let project = Self {
+            root: tempfile::tempdir().unwrap(),
+            name: ODD_NAME,
+            cluster,
+            is_ordinary_users: false,
+        };
         fs::create_dir(project.path("")).unwrap();
         project.write("job.toml", job);
         project
     }
 
-    /// Nothing may depend on a directory having a plain name.
     pub fn path(&self, name: &str) -> PathBuf {
-        self.root.path().join("my 'work' #1 100%j $(x) {y}").join(name)
+        self.root.path().join(self.name).join(name)
     }
 
     fn scratch(&self) -> PathBuf {

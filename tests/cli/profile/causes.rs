@@ -91,6 +91,38 @@ fn in_c_and_fortran_each_cause_has_its_rank_and_line_under_either_mpi() {
 }
 
 #[test]
+#[ignore = "needs Slurm, Open MPI, PyTorch, and cores that nothing else uses"]
+fn in_a_users_batch_script_the_straggler_is_named_whatever_starts_the_ranks() {
+    Cluster::plain(|cluster| {
+        let project = with_corpus(Some(cluster)).for_sbatch();
+        project.ok("mpicc.openmpi -O2 -g heat.c -o heat -lm");
+        project.program(
+            "spread",
+            r#"exec taskset -c $((${OMPI_COMM_WORLD_RANK:-$SLURM_PROCID} % $(nproc --all))) "$@""#,
+        );
+        let heat = format!("spread ./heat imbalance {SECONDS}");
+        let torchrun = "python -m torch.distributed.run --nnodes 2 --nproc-per-node 1 \
+                        --node-rank $SLURM_NODEID --master-addr n1";
+        for (body, source, case) in [
+            // The ranks of the short step before it must not be mixed with those of the long one.
+            (
+                format!("srun -O -n 4 --ntasks-per-node=2 sleep 1; srun --mpi=pmix {heat}"),
+                "heat.c",
+                "imbalance",
+            ),
+            (format!("mpirun.openmpi {heat}"), "heat.c", "imbalance"),
+            (format!("srun spread bash -c '{torchrun} ddp.py straggler 8'"), "ddp.py", "straggler"),
+        ] {
+            project.batch_script("-w n[1-2] --ntasks-per-node=1", &body);
+            despite_noisy_host(case, || {
+                project.ok(&format!("{RATE}; rankwise submit job.sh; rankwise status --wait"));
+                assert_cause_at_planted_line(&project.sh("rankwise report --json"), source, case);
+            });
+        }
+    });
+}
+
+#[test]
 #[ignore = "needs Slurm, LAMMPS, and cores that nothing else uses"]
 fn in_lammps_each_cause_has_its_function() {
     Cluster::plain(|cluster| {

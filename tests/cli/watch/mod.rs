@@ -44,6 +44,12 @@ impl Node {
         self.0.path()
     }
 
+    /// Returns the shell code that gives a command this node's GPUs.
+    pub fn exports(&self) -> String {
+        let [library, node] = [&LIBRARY, self.path()].map(Path::display);
+        format!("export LD_LIBRARY_PATH={library} STAND_IN_NVML={node} RANKWISE_SYSROOT={node}")
+    }
+
     pub fn rankwise(&self, variables: &str, arguments: &str) -> Command {
         let mut command = rankwise(variables, arguments);
         command.current_dir(self.path()).env("LD_LIBRARY_PATH", &*LIBRARY);

@@ -17,6 +17,7 @@ use rankwise_supervisor::script::{ScriptPart, ScriptSpec, ScriptSupervisor};
 use super::log_copy::LogCopy;
 use super::observer::ObserverStarter;
 use super::shim::ShimFolder;
+use super::step_task::failed_start;
 use super::submit::wrapper_file;
 use crate::batch::attempt::ScriptAttempt;
 use crate::error::{Error, Result, at_path};
@@ -131,10 +132,4 @@ fn supervise(
     }
     ended.finish();
     Ok(end.termination)
-}
-
-/// Reports a program that cannot be started as slurmstepd does, whose exit status is the errno.
-pub(super) fn failed_start(program: &Path, error: &io::Error) -> Termination {
-    let _ = writeln!(io::stderr(), "error: execve(): {}: {error}", program.display());
-    Termination::exited(error.raw_os_error().unwrap_or(1))
 }

@@ -15,4 +15,5 @@ pub(crate) mod here;
 mod log_copy;
 pub(crate) mod observer;
 pub(crate) mod shim;
+pub(crate) mod step_task;
 pub(crate) mod submit;

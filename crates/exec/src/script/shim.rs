@@ -15,18 +15,15 @@ use std::process::Command;
 
 use itertools::Itertools;
 use memchr::memmem;
-use rankwise_jobs::launcher::srun_call::{SrunCall, task_program};
 use rankwise_jobs::shell;
-use rankwise_linux::process_env;
 use rankwise_model::run::Termination;
 use rankwise_process::own_program;
-use rankwise_supervisor::script::{ScriptPart, ScriptSpec, ScriptSupervisor};
+use rankwise_supervisor::script::ScriptSpec;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use tempfile::TempDir;
 
-use super::batch_shell::failed_start;
-use crate::subcommands::STEP_TASK_COMMAND;
+use super::step_task::{add_supervisor, failed_start};
 
 const SETTINGS_FILE: &str = "rankwise-shims.json";
 
@@ -138,7 +135,7 @@ impl Shim {
         let settings = settings.filter(|it| it.job_id == std::env::var("SLURM_JOB_ID").ok());
         match (self, settings) {
             (Self::Srun, Some(Settings { spec: Some(spec), .. })) => {
-                add_supervisor(&spec, &mut arguments);
+                add_supervisor(spec, &mut arguments);
             }
             (Self::Scontrol, Some(Settings { paths: Some((wrapper, script)), .. }))
                 if arguments.iter().any(|it| it.as_bytes().starts_with(b"job")) =>
@@ -158,29 +155,6 @@ impl Settings {
     }
 }
 
-/// Inserts the supervisor into srun's `arguments`, if that is safe.
-fn add_supervisor(spec: &ScriptSpec, arguments: &mut Vec<OsString>) -> Option<()> {
-    let env = process_env();
-    let words = arguments.iter().map(|it| it.to_string_lossy().into_owned()).collect_vec();
-    let call = SrunCall::read(&words.iter().map(String::as_str).collect_vec(), &env)?;
-    let program = &words[call.program_position];
-    let workdir = std::env::current_dir().ok()?.join(call.workdir.unwrap_or_default());
-    // Slurm is to report a missing program in its own words.
-    let file = workdir.join(task_program(program, &workdir, &env));
-    let is_executable = rustix::fs::access(&file, rustix::fs::Access::EXEC_OK).is_ok();
-    if !is_executable || !spec.takes_more_steps() {
-        return None;
-    }
-    let spec = serde_json::to_string(spec).ok()?;
-    let supervisor = [own_program(), STEP_TASK_COMMAND, &spec, "--"].map(OsString::from);
-    arguments.splice(call.program_position..call.program_position, supervisor);
-    if !call.has_name {
-        // The step keeps the name that sacct would show.
-        arguments.insert(0, format!("--job-name={}", program.rsplit('/').next()?).into());
-    }
-    Some(())
-}
-
 /// Runs scontrol, and prints its answer with the script's path in place of the wrapper's.
 fn print_with_own_path(
     scontrol: &mut Command,
@@ -195,27 +169,4 @@ fn print_with_own_path(
     let _ = io::stderr().write_all(&output.stderr);
     let status = output.status;
     Ok(Termination { status: status.code(), signal: status.signal(), ..Termination::exited(0) })
-}
-
-/// Runs one task of a job step under its supervisor, as slurmstepd would have run it alone. `spec` is
-/// the text that the shim has put on srun's command line.
-pub fn run_step_task(
-    spec: &str,
-    program: &OsStr,
-    arguments: &[OsString],
-) -> io::Result<Termination> {
-    let env = process_env();
-    let file = match (program.to_str(), std::env::current_dir()) {
-        (Some(name), Ok(workdir)) => task_program(name, &workdir, &env),
-        _ => program.into(),
-    };
-    // A bare name that is not on the PATH means a file in the working directory.
-    let mut command = Command::new(Path::new(".").join(&file));
-    command.arg0(&file).args(arguments);
-    let spec: Option<ScriptSpec> = serde_json::from_str(spec).ok();
-    let part = ScriptPart::of_task(&file.to_string_lossy(), &env);
-    match ScriptSupervisor::start(command) {
-        Ok(supervisor) => Ok(supervisor.wait(spec.as_ref().zip(part))?.termination),
-        Err(error) => Ok(failed_start(&file, &error)),
-    }
 }

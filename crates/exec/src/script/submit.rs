@@ -84,7 +84,7 @@ fn queue(run: &JobRun, script: &UserScript, batch: u32, tasks: &TaskList) -> Res
     let folder = record.batch_folder(batch);
     fs::create_dir(&folder).map_err(at_path(&folder))?;
     let argv = batch_shell_argv(record.directory(), batch);
-    write_file(&file, record.mode()?, wrapper::wrap(&text, &argv))?;
+    write_file(&file, record.mode()?, wrapper::wrap(&text, &argv, &process_env()))?;
 
     let directives = directives_of(&text);
     let request = ScriptRequest { job, script, options: directives.options(), tasks };

@@ -213,7 +213,7 @@ fn read_attempts(
     task.outcome = task_state(batch, latest, holder);
     // A script runs even on a node that cannot reach its record.
     if run.job.script.is_some() && task.outcome.cause == Some(Cause::JobEndedBeforeStart) {
-        task.outcome = Cause::JobVanished.into();
+        task.outcome = Cause::ScriptNotRecorded.into();
     }
     task.kept_scratch.clear();
     if run.job.stage.is_some() {

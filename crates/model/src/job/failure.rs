@@ -71,6 +71,9 @@ pub struct RankExit {
     pub saw_oom_kill: bool,
     /// Why the supervisor could not start the command.
     pub start_error: Option<String>,
+    /// The job step that the rank belongs to, in a user's batch script.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<u32>,
 }
 
 impl FailureKind {

@@ -126,6 +126,8 @@ pub enum Cause {
     RankwiseDied,
     JobVanishedBeforeStart,
     JobVanished,
+    /// The job of a user's batch script has ended, and has left no attempt.
+    ScriptNotRecorded,
     CopyInterrupted,
 
     // Pending
@@ -179,6 +181,7 @@ impl Cause {
             | Self::RankwiseDied
             | Self::JobVanishedBeforeStart
             | Self::JobVanished
+            | Self::ScriptNotRecorded
             | Self::CopyInterrupted => State::Lost,
             Self::Queued(_) | Self::Requeued { .. } => State::Pending,
         }
@@ -266,6 +269,11 @@ impl fmt::Display for Cause {
                 write!(f, "the job left the queue without starting the task")
             }
             Self::JobVanished => write!(f, "the job ended without recording how the task ended"),
+            Self::ScriptNotRecorded => write!(
+                f,
+                "the job ended without a record. Either Slurm could not open its output file, or its \
+                 node cannot reach this run or rankwise"
+            ),
             Self::CopyInterrupted => {
                 write!(f, "the command succeeded, but not all of its output was copied back")
             }

@@ -63,13 +63,19 @@ impl ScriptSupervisor {
         let was_told_to_stop = forwarder.has_had_terminating_signal();
 
         // This comes first, since srun may kill the supervisor once any task has failed.
-        if let (Some((spec, ScriptPart::Task(_))), Some(rank)) = (watched, rank)
+        if let (Some((spec, ScriptPart::Task(step))), Some(rank)) = (watched, rank)
             && !termination.is_clean()
             && !was_told_to_stop
         {
             let saw_oom_kill = oom_counter.is_some_and(|counter| counter.has_new_kill());
-            let exit =
-                RankExit { rank, host: host_name(), termination, saw_oom_kill, start_error: None };
+            let exit = RankExit {
+                rank,
+                host: host_name(),
+                termination,
+                saw_oom_kill,
+                start_error: None,
+                step: Some(step),
+            };
             record_exit(spec, exit);
         }
         if let Some(sampling) = sampling {

@@ -145,11 +145,10 @@ impl<'a> ScriptAttempt<'a> {
 impl EndedScript<'_> {
     /// Records the findings and the outcome. The log must be complete by now.
     pub(crate) fn finish(self) {
-        let Self { mut attempt, facts, seconds } = self;
+        let Self { attempt, facts, seconds } = self;
         let outcome = final_state(&facts);
         let entries = RankEntries::read(&attempt.folder);
         let mut events = Vec::from_iter(entries.findings.into_iter().map(AttemptEvent::Finding));
-        attempt.launch.supervises_ranks = entries.has_failed_rank;
         let find_failure = || failure::find(&attempt.folder, 0, &attempt.launch);
 
         match outcome.state {
