@@ -9,6 +9,7 @@
 
 mod context;
 pub mod launch;
+pub mod placement;
 mod programs;
 mod report;
 mod request;

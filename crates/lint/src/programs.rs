@@ -1,12 +1,15 @@
 //! What a command's name tells of the part that it plays in a job.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use crate::shell::{Command, Word};
 
 /// These prepare or tidy up, and never start another program from their arguments.
 const HOUSEKEEPING: &str = ": [ [[ (( alias apt-get awk basename bc break case cat cd chgrp chmod \
-    cmake conda continue cp curl cut date dcgmi declare deactivate df diff dirname du echo exit \
+    cmake continue cp curl cut date dcgmi declare deactivate df diff dirname du echo exit \
     export expr false find for free getopts git grep gunzip gzip head hostname id ifconfig ip kill \
-    killall ldd let lfs ln local ls lscpu mail mamba mapfile micromamba mkdir mktemp ml module mv \
+    killall ldd let lfs ln local ls lscpu mail make mapfile mkdir mktemp ml module mv \
     nproc nvidia-smi paste pgrep pip pip3 pkill popd printenv printf ps pushd pwd read readarray \
     readlink readonly realpath return rm rmdir rocm-smi rsync sacct sbcast scancel scontrol scp sed \
     seff seq set shift shopt sinfo sleep sort spack squeue sstat stat sync tail tar tee test touch \
@@ -17,13 +20,24 @@ const HOUSEKEEPING: &str = ": [ [[ (( alias apt-get awk basename bc break case c
 const WRAPPERS: [&str; 8] =
     ["time", "exec", "env", "nohup", "nice", "stdbuf", "command", "timeout"];
 
+pub(crate) const VISIBLE_GPU_VARIABLES: [&str; 3] =
+    ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
+
 /// Tells whether the command may be a part of the job's real work.
 pub(crate) fn is_work(command: &Command) -> bool {
-    let runs_in_environment = command.is_one_of(&["conda", "mamba", "micromamba"])
-        && command.arguments().first().and_then(Word::text) == Some("run");
-    let Some(program) = program_of(&command.words).first() else { return false };
-    let is_housekeeping = |name| HOUSEKEEPING.split_whitespace().any(|known| known == name);
-    runs_in_environment || !program.value.file_name().is_some_and(is_housekeeping)
+    does_work(&command.words)
+}
+
+pub(crate) fn does_work(words: &[Word]) -> bool {
+    static NAMES: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| HOUSEKEEPING.split_whitespace().collect());
+    let [program, arguments @ ..] = program_of(words) else { return false };
+    match program.value.file_name() {
+        Some("conda" | "mamba" | "micromamba") => {
+            arguments.first().and_then(Word::text) == Some("run")
+        }
+        name => !name.is_some_and(|name| NAMES.contains(name)),
+    }
 }
 
 /// Returns the words from the program's name on, without wrappers such as `time` and `env A=1`.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 
 use crate::script::Script;
 use crate::suppression::Suppressions;
@@ -48,7 +48,6 @@ impl<'a> Report<'a> {
         self.add(Severity::Info, code, line, message, advice);
     }
 
-    /// Of several findings with one code on one line, the first of the most severe is kept.
     pub fn add(
         &mut self,
         severity: Severity,
@@ -57,6 +56,12 @@ impl<'a> Report<'a> {
         message: impl ToString,
         advice: impl ToString,
     ) {
+        self.add_finding(line, Finding::new(severity, code, Subject::default(), message, advice));
+    }
+
+    /// Of several findings with one code on one line, the first of the most severe is kept.
+    pub fn add_finding(&mut self, line: u32, finding: Finding) {
+        let Finding { severity, code, .. } = finding;
         let is_repeated =
             self.findings.get(&(line, code)).is_some_and(|it| it.severity >= severity);
         let count = self.counts.entry((code, severity)).or_default();
@@ -66,10 +71,7 @@ impl<'a> Report<'a> {
         *count += 1;
         let place = Entity::File { path: self.script_name.to_owned(), line: Some(line) };
         let location = Some(place.to_string());
-        self.findings.insert(
-            (line, code),
-            Finding::new(severity, code, place, message, advice).at(location),
-        );
+        self.findings.insert((line, code), finding.within(place).at(location));
     }
 
     pub fn into_findings(self) -> Vec<Finding> {

@@ -30,7 +30,7 @@ pub use env_changes::EnvChanges;
 pub use error::{Error, Result};
 pub use export::{hpl_flags, srun_flags};
 pub use gpu_view::restrict_visible_gpus;
-pub use judge::{judge_recorded, judge_recorded_locality};
+pub use judge::{judge_predicted, judge_recorded, judge_recorded_locality};
 pub use launch::{Ancestor, DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
 pub use lists::{AffinityList, NicList};
 pub use locality::binding_near_gpu;

@@ -27,7 +27,7 @@ pub use devices::device_list;
 pub use hpl::hpl_table;
 pub use html::html_page;
 pub use json::report_json;
-pub use placement::{binding_line, plan_table, where_table};
+pub use placement::{binding_line, plan_table, predicted_table, where_table};
 pub use profile::{folded_stacks, profile_json, profile_line, profile_summary};
 pub use results::results_csv;
 pub use stacks::{StacksDocument, stacks_text};

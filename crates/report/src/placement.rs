@@ -21,6 +21,18 @@ pub fn plan_table(ranks: &[Binding]) -> String {
         .to_text()
 }
 
+/// Lists what a launcher's flags decide, which is neither the memory policy nor the NICs.
+pub fn predicted_table(ranks: &[Binding]) -> String {
+    Table::of(ranks.iter().enumerate())
+        .number("rank", |(rank, _)| rank.to_string())
+        .text("cpus", |(_, binding)| binding.cpus.to_string())
+        .number("threads", |(_, binding)| thread_count(binding))
+        .text("gpus", |(_, binding)| gpu_list(&binding.gpus))
+        .build()
+        .without_empty_columns()
+        .to_text()
+}
+
 /// Writes a binding as `name=value` pairs, for `grep` and `sort`.
 pub fn binding_line(binding: &Binding) -> String {
     let Binding { cpus, memory, gpus, nics, .. } = binding;

@@ -1,19 +1,23 @@
 //! `rankwise lint`: finds the mistakes in batch scripts, without running them.
 
 mod files;
+mod results;
 
+use std::cell::LazyCell;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rankwise_jobs::sbatch::{Release, read_script};
 use rankwise_jobs::scheduler::Limits;
+use rankwise_lint::placement::placements;
 use rankwise_lint::{Context, Script, lint};
 use rankwise_linux::process_env;
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use serde_json::json;
 
 use self::files::FilesOnDisk;
+use self::results::Results;
 use crate::exit::Exit;
 use crate::flags::JsonFlag;
 use crate::output;
@@ -33,6 +37,10 @@ pub struct Args {
     #[arg(required = true, value_name = "SCRIPT")]
     scripts: Vec<PathBuf>,
 
+    /// Show and judge where srun puts the ranks on this node, from lstopo (XML) or topo --save
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+
     /// Do not ask this machine's Slurm for its version, partitions and limits
     #[arg(long)]
     no_cluster: bool,
@@ -46,32 +54,47 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let mut limits = None;
-    let mut findings = Vec::new();
+    let topology = args.topology.as_deref().map(rankwise_topology::load).transpose()?;
+    let limits = LazyCell::new(|| args.limits());
+    let mut results = Results::default();
     for path in &args.scripts {
         let name = path.display().to_string();
-        match read_script(path) {
-            Ok(bytes) => {
-                // The result of a pre-commit hook must not depend on who commits, so no
-                // `SBATCH_*` variable applies.
-                let script = Script::parse(&name, &bytes, &Env::default());
-                let context = Context {
-                    limits: limits.get_or_insert_with(|| args.limits()),
-                    topology: None,
-                    files: &FilesOnDisk { other_directory: path.parent() },
-                    is_submitting: false,
-                };
-                findings.extend(lint(&script, &context));
+        let bytes = match read_script(path) {
+            Ok(bytes) => bytes,
+            Err(error) => {
+                results.findings.push(unreadable(name, &error));
+                continue;
             }
-            Err(error) => findings.push(unreadable(name, &error)),
+        };
+        // The result of a pre-commit hook must not depend on who commits, so no `SBATCH_*`
+        // variable applies.
+        let script = Script::parse(&name, &bytes, &Env::default());
+        let context = Context {
+            limits: &limits,
+            topology: topology.as_ref(),
+            files: &FilesOnDisk { other_directory: path.parent() },
+            is_submitting: false,
+        };
+        results.findings.extend(lint(&script, &context));
+        if let Some(topology) = &topology {
+            let placements = placements(&script, topology, limits.release);
+            if placements.is_empty() {
+                output::note(format_args!(
+                    "{name}: no placement is shown, because the script has no srun whose tasks per node \
+                     and binding flags are known and fit this node."
+                ));
+            }
+            results
+                .placements
+                .extend(placements.into_iter().map(|placement| (name.clone(), placement)));
         }
     }
     if args.json.is_set() {
-        output::print_json(&json!({"findings": findings}))?;
+        output::print_json(&results.to_json())?;
     } else {
-        output::print(&findings.iter().map(|finding| format!("{finding}\n")).collect::<String>())?;
+        output::print(&results.to_text())?;
     }
-    Ok(exit_for(&findings))
+    Ok(exit_for(&results.findings))
 }
 
 /// Prints the findings about a script that is about to be submitted, on standard error.
@@ -97,12 +120,15 @@ impl Args {
     }
 }
 
-fn unreadable(path: String, error: &std::io::Error) -> Finding {
+fn unreadable(path: String, error: &io::Error) -> Finding {
     let location = Some(path.clone());
     let message = format!("the script cannot be read: {error}");
+    let advice = match error.kind() {
+        io::ErrorKind::FileTooLarge => "Move its data into a file of their own.",
+        _ => "Check its name and its permissions.",
+    };
     let file = Entity::File { path, line: None };
-    Finding::new(Severity::Error, Code::UnreadableFile, file, message, "Check the file's name.")
-        .at(location)
+    Finding::new(Severity::Error, Code::UnreadableFile, file, message, advice).at(location)
 }
 
 fn exit_for(findings: &[Finding]) -> Exit {

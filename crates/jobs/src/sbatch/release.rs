@@ -9,6 +9,13 @@ use itertools::Itertools;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release(pub u32, pub u32);
 
+impl Release {
+    /// Only in 22.05 and 23.02 must srun be told the job's `--cpus-per-task` again.
+    pub fn srun_inherits_cpus_per_task(self) -> bool {
+        !(Self(22, 5)..Self(23, 11)).contains(&self)
+    }
+}
+
 /// Reads a version such as `24.11` or `24.11.5`.
 impl FromStr for Release {
     type Err = String;

@@ -3,12 +3,12 @@
 use rankwise_jobs::sbatch::{
     ArraySpec, DirectiveError, Directives, OptionError, Origin, Setting, SyntaxError, values,
 };
-use rankwise_model::finding::Code;
+use rankwise_model::finding::{Code, Severity};
 
 use crate::context::Context;
 use crate::report::Report;
 use crate::script::Script;
-use crate::shell::placeholders;
+use crate::shell::{is_footnote_mark, placeholders};
 use crate::wording::{excerpt, option, write_directive};
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
@@ -41,7 +41,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     }
 }
 
-/// Recognizes `<account>`, `...`, `{{ nodes }}` and `[account]`.
+/// Recognizes `<account>`, `...`, `{{ nodes }}`, `[account]`, and a manual's footnote mark `(1)`.
 fn has_placeholder(text: &str) -> bool {
     let is_in_brackets = |word: &str| {
         word.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_alphabetic))
@@ -49,17 +49,19 @@ fn has_placeholder(text: &str) -> bool {
     };
     placeholders(text).next().is_some()
         || ["...", "…", "{{", "=<", " <"].iter().any(|mark| text.contains(mark))
-        || text.split([' ', '=']).any(|word| is_in_brackets(word) || word.starts_with('{'))
+        || text
+            .split([' ', '='])
+            .any(|word| is_in_brackets(word) || word.starts_with('{') || is_footnote_mark(word))
 }
 
 fn report_placeholder(script: &Script, line: u32, report: &mut Report) {
     let directive = script.line(line).split(" #").next().unwrap_or_default();
-    let message = format!("`{}` still has a blank to fill in", excerpt(directive));
+    let message = format!("`{}` is still as a template or a manual has it", excerpt(directive));
     report.info(
         Code::Placeholder,
         line,
         message,
-        "Put your own value there before you submit the script.",
+        "Put in your own value before you submit the script.",
     );
 }
 
@@ -81,10 +83,11 @@ fn check_value(script: &Script, setting: &Setting, report: &mut Report) {
         );
     } else if let Some(meant) = value.strip_prefix('=') {
         let message = format!(
-            "a short option takes no =, so the value of --{name} becomes \"{}\"",
+            "sbatch keeps this = as a part of the value, so --{name} becomes \"{}\"",
             excerpt(value)
         );
-        report.warning(Code::BadDirective, line, message, write_directive(name, meant));
+        let severity = if example.is_some() { Severity::Error } else { Severity::Warning };
+        report.add(severity, Code::BadDirective, line, message, write_directive(name, meant));
     } else if is_option && !["comment", "wrap", "extra"].contains(&name.as_str()) {
         let message =
             format!("--{name} has no value, so it swallows the next option, {}", excerpt(value));

@@ -5,6 +5,7 @@ use rankwise_model::finding::Code;
 use crate::context::Context;
 use crate::report::Report;
 use crate::script::Script;
+use crate::shell::is_footnote_mark;
 use crate::wording::excerpt;
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
@@ -15,6 +16,9 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             continue;
         }
         let previous = script.line(command.line - 1).trim_start();
+        if previous.split_whitespace().next_back().is_some_and(is_footnote_mark) {
+            continue;
+        }
         let advice = if previous.starts_with('#') || previous.is_empty() {
             "Remove the comment or the blank line above from the middle of the command."
         } else {

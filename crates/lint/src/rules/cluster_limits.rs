@@ -1,9 +1,11 @@
-//! Requests that the cluster cannot grant.
+//! Requests that the cluster, or the node of `--topology`, cannot grant.
 
 use itertools::Itertools;
 use rankwise_jobs::scheduler::{Limits, NodeSize, PartitionLimits};
-use rankwise_model::finding::Code;
-use rankwise_model::finding::Severity;
+use rankwise_model::env::Env;
+use rankwise_model::finding::{Code, Severity};
+use rankwise_model::hardware::Topology;
+use rankwise_placement::Pool;
 
 use crate::context::Context;
 use crate::report::Report;
@@ -13,6 +15,9 @@ use crate::spelling::nearest;
 use crate::wording::{count, excerpt, write_directive};
 
 pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
+    if let Some(topology) = context.topology {
+        check_nodes(script, &[size_of(topology)], "the topology", Severity::Error, report);
+    }
     // The limits are those of the local cluster.
     if script.options().has("clusters") || script.directives.is_heterogeneous() {
         return;
@@ -45,6 +50,13 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
             check_nodes(script, &nodes, &name, severity, report);
         }
     }
+}
+
+/// A topology does not tell how much memory Slurm leaves to jobs.
+fn size_of(topology: &Topology) -> NodeSize {
+    let Pool { cpus, gpus, .. } = Pool::of_node(topology, &Env::default());
+    let cores = topology.core_count(&cpus) as u32;
+    NodeSize { cpus: cpus.len() as u32, cores, gpus: gpus.len() as u32, mebibytes: u64::MAX }
 }
 
 /// Returns the partitions in which the job may run, and reports a name that the cluster lacks.
@@ -143,7 +155,10 @@ fn check_nodes(
         report.add(severity, Code::DoesNotFit, script.line_of(options), message, advice);
     };
     let tasks = shape.tasks_per_node.unwrap_or(1);
-    let most_cpus = nodes.iter().map(|node| node.cpus).max().unwrap_or_default();
+    let counts_cores = script.options().value("hint") == Some("nomultithread")
+        || script.options().value("threads-per-core") == Some("1");
+    let cpus_of = |node: &NodeSize| if counts_cores { node.cores } else { node.cpus };
+    let most_cpus = nodes.iter().map(cpus_of).max().unwrap_or_default();
     if let Some(cpus) = product(Some(tasks), shape.cpus_per_task.or(Some(1)))
         && cpus > most_cpus
         && !script.options().has("overcommit")

@@ -5,7 +5,7 @@ use rankwise_model::finding::Code;
 
 use crate::context::Context;
 use crate::launch::Launcher;
-use crate::report::Report;
+use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::wording::{count, option, write_directive};
 
@@ -22,6 +22,9 @@ const EXCLUSIVE: [(&str, &str, Option<Release>); 10] = [
     ("cpus-per-task", "cpus-per-gpu", Some(Release(23, 11))),
     ("gpus-per-node", "gres", Some(Release(26, 5))),
 ];
+
+/// Most clusters run this release or a later one.
+const WIDELY_INSTALLED: Release = Release(23, 11);
 
 /// Slurm drops `--hint` beside one of these.
 const OVERRIDE_HINT: [&str; 4] =
@@ -71,22 +74,11 @@ fn check_exclusive_pairs(options: &Options, release: Option<Release>, report: &m
         let line = one.line_or_first().max(other.line_or_first());
         let refusal = format!("refuses {} together with {}", option(one), option(other));
         let advice = format!("Keep only one of them, such as: #SBATCH {}", option(one));
-        match (since, release) {
-            (Some(since), Some(release)) if release < since => {
-                report.info(
-                    Code::ConflictingOptions,
-                    line,
-                    format!("from {since} on, Slurm {refusal}"),
-                    advice,
-                );
-            }
-            (Some(since), None) => {
-                report.warning(
-                    Code::ConflictingOptions,
-                    line,
-                    format!("from {since} on, Slurm {refusal}"),
-                    advice,
-                );
+        match since {
+            Some(since) if release < Some(since) => {
+                let is_likely = release.is_none() && since <= WIDELY_INSTALLED;
+                let message = format!("from {since} on, Slurm {refusal}");
+                report.add(warning_if(is_likely), Code::ConflictingOptions, line, message, advice);
             }
             _ => report.error(Code::ConflictingOptions, line, format!("sbatch {refusal}"), advice),
         }

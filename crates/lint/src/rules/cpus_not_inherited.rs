@@ -1,7 +1,5 @@
 //! `--cpus-per-task`, which srun inherits from the job in all releases but 22.05 and 23.02.
 
-use std::ops::Range;
-
 use rankwise_jobs::sbatch::Release;
 use rankwise_model::finding::Code;
 
@@ -11,14 +9,13 @@ use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::wording::write_directive;
 
-const WITHOUT_INHERITANCE: Range<Release> = Release(22, 5)..Release(23, 11);
 const VARIABLE: &str = "SRUN_CPUS_PER_TASK";
 
 pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
     let release = context.release();
     let assignment = script.assignments_to(VARIABLE).next();
     if let Some(cpus @ 2..) = script.request.shape.cpus_per_task
-        && let Some(release) = release.filter(|release| WITHOUT_INHERITANCE.contains(release))
+        && let Some(release) = release.filter(|release| !release.srun_inherits_cpus_per_task())
         && assignment.is_none()
     {
         for launch in
@@ -50,7 +47,7 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
         let message = format!(
             "{VARIABLE} was a workaround for Slurm 22.05 and 23.02, and it neither allocates CPUs nor sets SLURM_CPUS_PER_TASK"
         );
-        let is_obsolete = release.is_some_and(|release| release >= WITHOUT_INHERITANCE.end);
+        let is_obsolete = release.is_some_and(Release::srun_inherits_cpus_per_task);
         report.add(
             warning_if(is_obsolete),
             Code::CpusNotInherited,

@@ -4,21 +4,14 @@ use rankwise_model::finding::Code;
 
 use crate::context::Context;
 use crate::launch::{Launch, Launcher};
+use crate::programs::VISIBLE_GPU_VARIABLES;
 use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::shell::{Input, RedirectionKind, ShellKind, Value};
 use crate::slurm_variables::OF_TASK;
 
-/// Programs take their rank or their GPU from these.
-const RANK_VARIABLES: [&str; 7] = [
-    "RANK",
-    "LOCAL_RANK",
-    "NODE_RANK",
-    "GROUP_RANK",
-    "CUDA_VISIBLE_DEVICES",
-    "ROCR_VISIBLE_DEVICES",
-    "HIP_VISIBLE_DEVICES",
-];
+/// Programs take their rank from these.
+const RANK_VARIABLES: [&str; 4] = ["RANK", "LOCAL_RANK", "NODE_RANK", "GROUP_RANK"];
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     // Without directives, the file may be a wrapper that srun starts in each task.
@@ -46,7 +39,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         for input in on_line.flat_map(Value::inputs).filter(is_wrong) {
             report_input(input, !ignores_node_rank(launch), report);
         }
-        for name in RANK_VARIABLES {
+        for name in RANK_VARIABLES.into_iter().chain(VISIBLE_GPU_VARIABLES) {
             // torchrun sets these anew for its workers.
             if let (Some((_, assignment)), None) =
                 (script.exported_to(launch.command, name), &launch.inner)
@@ -77,9 +70,10 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
 
 /// With the c10d backend, torchrun numbers the nodes itself.
 fn ignores_node_rank(launch: &Launch) -> bool {
-    launch
-        .node_launcher()
-        .is_some_and(|it| it.text("rdzv-backend") == Some("c10d") && it.has("node-rank"))
+    launch.node_launcher().is_some_and(|it| {
+        it.text("rdzv-backend") == Some("c10d")
+            && it.option(&["node-rank", "machine-rank"]).is_some()
+    })
 }
 
 fn report_input(Input { name, line }: Input, has_effect: bool, report: &mut Report) {

@@ -3,16 +3,14 @@
 use rankwise_model::finding::Code;
 
 use crate::context::Context;
+use crate::programs::VISIBLE_GPU_VARIABLES;
 use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::wording::count;
 
-const VARIABLES: [&str; 3] =
-    ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
-
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let Some(gpus) = script.request.shape.gpus_per_node else { return };
-    for name in VARIABLES {
+    for name in VISIBLE_GPU_VARIABLES {
         let is_set_once = script.assignments_to(name).nth(1).is_none();
         for (command, assignment) in
             script.assignments_to(name).filter(|(it, _)| it.scope.is_in_sequence())

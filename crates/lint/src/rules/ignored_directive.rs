@@ -43,6 +43,18 @@ struct Ignored<'a> {
 }
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
+    if let Some(line) = script.directives.first_command_line
+        && script.line(line).starts_with("SBATCH ")
+    {
+        let message =
+            "without its #, this line is a command, and sbatch reads no directive from here on";
+        report.warning(
+            Code::IgnoredDirective,
+            line,
+            message,
+            format!("Write: #{}", excerpt(script.line(line))),
+        );
+    }
     let ignored = comments(script)
         .into_iter()
         .filter_map(|line| Ignored::on_line(script, line))

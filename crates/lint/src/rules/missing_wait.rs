@@ -31,7 +31,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let is_last = !commands[index..]
         .iter()
         .any(|it| is_work(it) && !it.scope.is_in_background && it.scope.is_in_sequence());
-    if is_last || script.launches.iter().any(|launch| launch.command == index) {
+    if is_last || is_one_of_several_steps(script, index) {
         report.add(
             warning_if(is_last),
             Code::MissingWait,
@@ -40,4 +40,11 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             "Add as the last line: wait",
         );
     }
+}
+
+/// Recognizes `srun app 1 & srun app 2`, where the first may well be the slower.
+fn is_one_of_several_steps(script: &Script, index: usize) -> bool {
+    let mut launches = script.launches.iter().skip_while(|launch| launch.command != index);
+    let mut next_program = || launches.next()?.program.first()?.text();
+    next_program().is_some_and(|program| next_program() == Some(program))
 }

@@ -27,6 +27,7 @@ mod not_an_array;
 mod not_understood;
 mod output_files;
 mod overridden_directive;
+mod poor_placement;
 mod refused_script;
 mod script_directory;
 mod stray_redirection;
@@ -73,6 +74,7 @@ pub(crate) const ALL: &[Rule] = &[
     not_understood::check,
     output_files::check,
     overridden_directive::check,
+    poor_placement::check,
     refused_script::check,
     script_directory::check,
     stray_redirection::check,

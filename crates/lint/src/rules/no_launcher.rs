@@ -27,13 +27,18 @@ const SIGNS_OF_SPREADING: [&str; 14] = [
     "hostfile",
 ];
 
+/// These programs, and the wrappers of these names, can start their own processes on other nodes.
+const SELF_LAUNCHING: &str = "abaqus ams ansys cfx5solve comsol dask fluent g09 g16 hq julia jupyter matlab \
+                              molpro nextflow orca ray Rscript snakemake spark-submit starccm+";
+
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let work =
         || script.work().map(|(_, command)| command).filter(|it| !it.scope.is_in_substitution);
     let Some(last) = work().next_back() else { return };
     let may_launch = |command: &Command| {
         let program = program_of(&command.words);
-        program.first().is_none_or(|name| name.value.file_name().is_none())
+        let is_self_launching = |name| SELF_LAUNCHING.split_whitespace().any(|known| known == name);
+        program.first().and_then(|word| word.value.file_name()).is_none_or(is_self_launching)
             || program.iter().any(is_shell_script)
     };
     if !script.launches.is_empty() || !script.is_fully_read() || work().any(may_launch) {
@@ -76,7 +81,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
                 Code::IdleResources,
                 last.line,
                 message,
-                format!("Write: {with_srun}"),
+                format!("Unless it starts its own ranks, write: {with_srun}"),
             );
         }
         (nodes, Some(tasks @ 2..)) if is_plain && !runs_side_by_side => {
@@ -115,10 +120,10 @@ fn spreads_work(command: &Command) -> bool {
         && SIGNS_OF_SPREADING.iter().any(|&sign| command.source.contains(sign) || in_input(sign))
 }
 
+/// Tells whether the command runs Python, or a program that it names by a relative path.
 fn is_users_own_program(command: &Command) -> bool {
-    program_of(&command.words).first().is_some_and(|name| {
-        is_python(name)
-            || name.value.known_start().starts_with("./")
-            || name.text() == Some("Rscript")
-    })
+    let is_relative = |start: &str| start.contains('/') && !start.starts_with('/');
+    program_of(&command.words)
+        .first()
+        .is_some_and(|name| is_python(name) || is_relative(name.value.known_start()))
 }

@@ -21,7 +21,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     for command in script.commands().iter().filter(|command| command.scope.is_unconditional()) {
         let mut values = command.operands().chain(command.assignments.iter().map(|it| &it.value));
         if values.any(|value| cuts_own_path(value) || command.is("dirname") && is_own_path(value))
-            && !script.line(command.line).contains("SLURM_SUBMIT_DIR")
+            && !is_harmless(script.line(command.line))
         {
             return report.warning(
                 Code::ScriptDirectory,
@@ -31,4 +31,9 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             );
         }
     }
+}
+
+/// A line may fall back on the directory only outside a job, or may rebuild the script's own path.
+fn is_harmless(line: &str) -> bool {
+    line.contains("SLURM_SUBMIT_DIR") || line.contains("basename")
 }

@@ -31,7 +31,10 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         let name = name.as_str();
         let is_path = FILE_NAMES.contains(&name) || name == "chdir";
         let expects_expansion = value.contains(['$', '`']) || is_path && value.starts_with('~');
-        if !expects_expansion || ["wrap", "comment"].contains(&name) {
+        if !expects_expansion
+            || value.starts_with(['<', '{'])
+            || ["wrap", "comment"].contains(&name)
+        {
             continue;
         }
         let with_patterns = PATTERNS.iter().fold(value.clone(), |text, (variable, pattern)| {
@@ -51,13 +54,9 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             "sbatch expands nothing in a directive, so it takes {} literally",
             option(setting)
         );
-        // Some sites pass the address to a mail script, whose shell expands it.
-        report.add(
-            warning_if(name != "mail-user"),
-            Code::UnexpandedDirective,
-            line,
-            message,
-            advice,
-        );
+        // Some sites pass the address to a mail script, whose shell expands it. Manuals write a
+        // variable for an account to be filled in, and only sites with accounting refuse it.
+        let is_certain = !["mail-user", "account"].contains(&name);
+        report.add(warning_if(is_certain), Code::UnexpandedDirective, line, message, advice);
     }
 }

@@ -19,6 +19,6 @@ pub use command::{
     Assignment, AssignmentKind, Command, MissingElement, Provenance, Redirection, RedirectionKind,
     Scope, ShellKind, VariableRead, Word,
 };
-pub(crate) use placeholder::placeholders;
+pub(crate) use placeholder::{is_footnote_mark, placeholders};
 pub use reader::{Comment, Shell};
 pub use value::{Input, Part, Unknown, Value};

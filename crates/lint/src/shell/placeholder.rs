@@ -20,6 +20,13 @@ pub(crate) fn placeholders(text: &str) -> impl Iterator<Item = Range<usize>> + '
     })
 }
 
+/// Recognizes `(1)` and `#(1)!`, with which manuals point from a line of code to a remark.
+pub(crate) fn is_footnote_mark(word: &str) -> bool {
+    let number =
+        word.trim_matches(['#', '!']).strip_prefix('(').and_then(|rest| rest.strip_suffix(')'));
+    number.is_some_and(|number| number.parse::<u8>().is_ok())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

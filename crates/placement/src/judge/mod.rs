@@ -11,9 +11,9 @@ mod tests;
 use itertools::Itertools;
 use node::Node;
 pub(crate) use node::{Allocation, PlacedBy, Rank};
-use rankwise_model::binding::ObservedBinding;
+use rankwise_model::binding::{Binding, ObservedBinding};
 use rankwise_model::finding::Finding;
-use rankwise_model::hardware::Topology;
+use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
 
 const RULES: [fn(&Node) -> Option<Finding>; 9] = [
     cores::unbound,
@@ -30,6 +30,18 @@ const RULES: [fn(&Node) -> Option<Finding>; 9] = [
 pub(crate) fn judge(topology: &Topology, allocation: &Allocation, ranks: &[Rank]) -> Vec<Finding> {
     let node = Node { topology, allocation, ranks };
     RULES.iter().filter_map(|rule| rule(&node)).collect()
+}
+
+/// Judges the bindings that a launcher would give to the ranks of a job with these CPUs and GPUs.
+pub fn judge_predicted(
+    topology: &Topology,
+    cpus: CpuSet,
+    gpus: Vec<GpuRef>,
+    ranks: &[Binding],
+) -> Vec<Finding> {
+    let ranks =
+        (0..).zip(ranks).map(|(number, binding)| Rank::new(number, binding, PlacedBy::Others));
+    judge(topology, &Allocation { cpus, gpus, ..Allocation::default() }, &ranks.collect_vec())
 }
 
 /// Judges the recorded ranks of one node. A record does not say what the job was allocated, so

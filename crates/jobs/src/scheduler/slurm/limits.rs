@@ -40,6 +40,8 @@ pub struct PartitionLimits {
 pub struct NodeSize {
     /// The CPUs that jobs can get, without those that the site reserves for its daemons.
     pub cpus: u32,
+    /// The cores that those CPUs belong to.
+    pub cores: u32,
     pub gpus: u32,
     pub mebibytes: u64,
 }
@@ -63,8 +65,12 @@ impl Limits {
     fn parse(config: &str, partitions: &str, nodes: &str) -> Self {
         let config = Config::parse(config);
         let memberships = Entry::all(nodes).filter_map(|node| {
+            let all_cpus = node.number("CPUTot")?;
+            let cpus = node.number("CPUEfctv").unwrap_or(all_cpus);
+            let all_cores = node.number("Sockets")? * node.number("CoresPerSocket")?;
             let size = NodeSize {
-                cpus: node.number("CPUEfctv").or(node.number("CPUTot"))?,
+                cpus,
+                cores: (all_cores * cpus).checked_div(all_cpus)?,
                 gpus: gres::gpu_count(node.field("Gres").unwrap_or_default()),
                 mebibytes: node.number("RealMemory")?.into(),
             };
@@ -102,14 +108,14 @@ mod tests {
         let limits = Limits::parse(
             "KillOnBadExit = 1\nMaxArraySize = 1001\nJobSubmitPlugins = (null)\n",
             "PartitionName=gpu\n Default=YES MaxNodes=UNLIMITED MaxTime=1-00:00:00\n\n",
-            "NodeName=g1 CPUEfctv=56 CPUTot=64\n Gres=gpu:a:4(S:0) RealMemory=500 Partitions=x,gpu\n\n",
+            "NodeName=g1 CPUEfctv=56 CPUTot=64 Sockets=2 CoresPerSocket=16\n Gres=gpu:a:4(S:0) RealMemory=500 Partitions=x,gpu\n\n",
         );
         let gpu = PartitionLimits {
             name: "gpu".to_owned(),
             is_default: true,
             max_time: Some(Duration::from_secs(86_400)),
             max_nodes: None,
-            nodes: vec![NodeSize { cpus: 56, gpus: 4, mebibytes: 500 }],
+            nodes: vec![NodeSize { cpus: 56, cores: 28, gpus: 4, mebibytes: 500 }],
         };
         assert_eq!(limits.partitions, [gpu]);
         assert_eq!(

@@ -15,7 +15,13 @@ impl Reader<'_> {
     pub(super) fn program(&mut self, tree: &Tree) {
         let root = tree.root_node();
         let nodes = children(root);
-        let error = if root.is_error() { Some(0) } else { nodes.iter().position(Node::has_error) };
+        // Under an erroneous root, the statements are followed by the loose tokens of the broken one.
+        let is_loose = |node: &Node| {
+            !node.is_named() && !matches!(node.kind(), ";" | "&") || node.kind() == "command_name"
+        };
+        let first_bad =
+            nodes.iter().position(|node| node.has_error() || root.is_error() && is_loose(node));
+        let error = first_bad.or(root.has_error().then_some(nodes.len().saturating_sub(1)));
         self.sequence(&nodes[..error.unwrap_or(nodes.len())]);
         if let Some(error) = error {
             self.give_up_at(nodes.get(error).map_or(0, Node::start_byte));

@@ -1,0 +1,70 @@
+//! The cases in `mistakes.txt` and `correct.txt`. Each starts with a line `=== TITLE`, which stands in
+//! for the script's `#!` line. The title of a mistake is the summary of its findings.
+
+use std::fmt::Write;
+
+use rankwise_lint::{Context, NoFiles, Script, lint};
+use rankwise_model::env::Env;
+
+use crate::{findings, script, summary};
+
+fn cases(file: &str) -> impl Iterator<Item = (&str, &str)> {
+    file.split("=== ").skip(1).map(|case| case.split_once('\n').unwrap())
+}
+
+#[test]
+fn each_mistake_is_found_on_its_line_with_a_remedy() {
+    let mut messages = String::new();
+    let mut wrong = Vec::new();
+    for (expected, body) in cases(include_str!("mistakes.txt")) {
+        let findings = findings(&script(body));
+        if summary(&findings) != expected {
+            wrong.push(format!("{body}gives {}", summary(&findings)));
+        }
+        for finding in findings {
+            writeln!(messages, "{finding}").unwrap();
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
+    insta::assert_snapshot!(messages);
+}
+
+#[test]
+fn correct_scripts_that_resemble_mistakes_have_no_findings() {
+    let alarms = cases(include_str!("correct.txt")).flat_map(|(title, body)| {
+        findings(&script(body)).into_iter().map(move |finding| format!("{title}: {finding}"))
+    });
+    assert_eq!(alarms.collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn a_file_that_sbatch_refuses_is_checked_all_the_same() {
+    let refused_with_late_directive = "error[refused-script]:1 warning[ignored-directive]:3";
+    for (bytes, expected) in [
+        (&b"#!/bin/bash\r\ncd \\\r\n#SBATCH -N2\r\n"[..], refused_with_late_directive),
+        (b"\xef\xbb\xbf#!/bin/bash\ncd\n#SBATCH -N2", refused_with_late_directive),
+        (b"# a job\ncd\n#SBATCH -N2", refused_with_late_directive),
+        (b"#!/bin/bash\necho caf\xe9\n#SBATCH\t-N2", "warning[ignored-directive]:3"),
+        (b"#!/usr/bin/env python3\nimport os\n#SBATCH -N2", "warning[ignored-directive]:3"),
+        (b"", "error[refused-script]:1"),
+    ] {
+        let script = Script::parse("job.sh", bytes, &Env::default());
+        assert_eq!(summary(&findings(&script)), expected, "{}", bytes.escape_ascii());
+    }
+}
+
+#[test]
+fn a_submission_knows_its_variables_and_that_no_options_will_be_added() {
+    let text = b"#!/bin/bash\n#SBATCH --time=10\n./app $SLURM_ARRAY_TASK_ID\n";
+    let script = Script::parse("job.sh", text, &Env::from_iter([("SBATCH_TIMELIMIT", "5")]));
+    let context = Context {
+        limits: &Default::default(),
+        topology: None,
+        files: &NoFiles,
+        is_submitting: true,
+    };
+    assert_eq!(
+        summary(&lint(&script, &context)),
+        "info[overridden-directive]:2 warning[not-an-array]:3"
+    );
+}
