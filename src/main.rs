@@ -47,7 +47,7 @@ enum Command {
     Where(commands::r#where::Args),
     /// Sample the GPUs and processes of a command, and say what went wrong
     Watch(Box<commands::watch::Args>),
-    /// Write a commented job file to start from
+    /// Write a job file to start from, or translate a batch script into one
     Init(job::init::Args),
     /// Find the mistakes in batch scripts, without running them
     Lint(commands::lint::Args),

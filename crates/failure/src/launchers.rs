@@ -1,6 +1,7 @@
 //! What a launcher says of the first rank that has failed. It knows of ranks that no supervisor has
 //! seen exit: those of torchrun, and those whose supervisor was killed with them.
 
+use itertools::Itertools;
 use rankwise_model::job::FailureKind;
 use regex::regex;
 
@@ -19,7 +20,7 @@ pub(crate) struct ReportedExit {
 pub(crate) fn first_reported_exit(lines: &[Line]) -> Option<ReportedExit> {
     (0..lines.len()).find_map(|position| {
         let line = lines[position].text.as_str();
-        srun(line).or_else(|| mpirun(line)).or_else(|| pals(line)).or_else(|| {
+        srun(line).or_else(|| mpirun(&lines[position..])).or_else(|| pals(line)).or_else(|| {
             let exit = spawn(line).or_else(|| torchrun(&lines[position..]))?;
             Some(ReportedExit { is_nested: true, ..exit })
         })
@@ -46,10 +47,14 @@ fn srun(line: &str) -> Option<ReportedExit> {
     exit(rank, Some(host), ending)
 }
 
-fn mpirun(line: &str) -> Option<ReportedExit> {
-    let pattern =
-        regex!(r"noticed that process rank (\d+) .* on node (\S+) exited on signal \d+ \((.*)");
-    let (_, [rank, host, ending]) = pattern.captures(line)?.extract();
+fn mpirun(lines: &[Line]) -> Option<ReportedExit> {
+    if !lines[0].text.contains("noticed that process rank") {
+        return None;
+    }
+    // Open MPI 5 breaks the sentence into lines.
+    let sentence = lines.iter().take(3).map(|line| line.text.trim()).join(" ");
+    let pattern = regex!(r"process rank (\d+) .* on node (\S+) exited on signal \d+ \(([^)]*)");
+    let (_, [rank, host, ending]) = pattern.captures(&sentence)?.extract();
     exit(rank, Some(host), ending)
 }
 

@@ -139,7 +139,7 @@ fn indices_of(array: &ArraySpec) -> Result<Axis, String> {
 }
 
 /// Writes ascending numbers as `1-13:4,20,21`, which stays short for an array with a step.
-fn compact_ranges(numbers: impl Iterator<Item = u32>) -> String {
+pub fn compact_ranges(numbers: impl Iterator<Item = u32>) -> String {
     let mut numbers = numbers.peekable();
     let mut ranges = Vec::new();
     while let Some(first) = numbers.next() {

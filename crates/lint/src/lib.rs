@@ -22,6 +22,7 @@ mod suppression;
 mod wording;
 
 pub use context::{Context, Files, NoFiles};
+pub use programs::is_work;
 use rankwise_model::finding::Finding;
 pub use request::{Request, Shape};
 pub use script::{Interpreter, Script};

@@ -24,7 +24,7 @@ pub(crate) const VISIBLE_GPU_VARIABLES: [&str; 3] =
     ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"];
 
 /// Tells whether the command may be a part of the job's real work.
-pub(crate) fn is_work(command: &Command) -> bool {
+pub fn is_work(command: &Command) -> bool {
     does_work(&command.words)
 }
 

@@ -12,6 +12,7 @@ use rankwise_model::job::TaskList;
 use serde_json::json;
 
 use super::show::{Format, show};
+use crate::commands::lint;
 use crate::exit::{BadInput, Exit};
 use crate::flags::{JobFlags, NodeChoiceFlags, recordable_argv};
 use crate::output;
@@ -40,9 +41,11 @@ pub fn set_script_arguments_apart(argv: &mut Vec<OsString>, is_complete: fn(&[Os
 }
 
 impl ScriptJob {
+    /// Reads the script, and prints its findings. They never stop it.
     fn read(file: &Path, flags: &JobFlags, nodes: &NodeChoiceFlags) -> anyhow::Result<Self> {
         let text =
             read_script(file).map_err(|error| BadInput(format!("{}: {error}.", file.display())))?;
+        lint::note_findings(file, &text);
         let directives =
             Directives::parse(&String::from_utf8_lossy(&text)).with_environment(&process_env());
         let job = flags.script_job(file, directives.options(), nodes)?;

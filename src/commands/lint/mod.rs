@@ -98,7 +98,6 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 }
 
 /// Prints the findings about a script that is about to be submitted, on standard error.
-#[expect(dead_code, reason = "`submit` does not call it yet")]
 pub fn note_findings(path: &Path, bytes: &[u8]) {
     let script = Script::parse(&path.display().to_string(), bytes, &process_env());
     let context = Context {

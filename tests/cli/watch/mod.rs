@@ -2,7 +2,7 @@
 
 mod amd;
 mod command;
-mod findings;
+pub mod findings;
 mod ranks;
 mod rows;
 

@@ -39,7 +39,7 @@ pub fn task_id(job: &QueuedJob, index: u32) -> String {
 }
 
 /// Reads one entry of a job file's `scheduler.options`, and refuses an option that rankwise sets.
-pub(crate) fn user_directive(
+pub fn user_directive(
     text: &str,
     named: Option<SchedulerKind>,
 ) -> std::result::Result<Directive, String> {

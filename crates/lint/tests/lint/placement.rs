@@ -32,8 +32,9 @@ fn gpus_follow_the_flags_and_the_scripts_own_choice() {
         ),
         ("app".to_owned(), "0123 0123 0123 0123", "info[shared-gpu]:3 warning[unbound]:3"),
     ] {
-        let script =
-            script(&format!("#SBATCH -N2 --ntasks-per-node=4 --gpus-per-node=4 --exclusive\nsrun {arguments}"));
+        let script = script(&format!(
+            "#SBATCH -N2 --ntasks-per-node=4 --gpus-per-node=4 --exclusive\nsrun {arguments}"
+        ));
         let placement = placements(&script, &node(), None).into_iter().exactly_one().unwrap();
         let names = placement
             .ranks

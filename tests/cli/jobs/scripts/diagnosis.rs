@@ -8,6 +8,7 @@ use crate::cluster::Cluster;
 use crate::jobs::Project;
 use crate::profile::{assert_has_lines, planted_lines, with_corpus};
 use crate::watch::Node;
+use crate::watch::findings::AT_REST;
 
 const BUILD: &str =
     "for mpi in openmpi mpich; do mpicc.$mpi -O2 -g faults.c -o $mpi; done; mkfifo fifo";
@@ -88,8 +89,7 @@ fn a_crash_has_its_rank_and_line_also_if_the_script_exits_0() {
 #[ignore = "needs Slurm"]
 fn a_gpu_is_sampled_once_and_is_not_idle_if_a_later_step_uses_it() {
     Cluster::plain(|cluster| {
-        let idle = "busy 0 0, memory_mib 1 81920";
-        let node = Node::with_gpus(&[idle, idle]);
+        let node = Node::with_gpus(&[AT_REST, AT_REST]);
         let project = Project::of_root_on(cluster, "").for_sbatch();
         let work = r#"echo "busy 100 35" >>$STAND_IN_NVML/gpu0; sleep 5"#;
         project.batch_script("--gres=gpu:2", &format!("srun sleep 4; srun bash -c '{work}'"));

@@ -4,6 +4,7 @@ mod commands;
 mod diagnosis;
 mod here;
 mod like_sbatch;
+mod translation;
 
 use super::Project;
 
