@@ -65,7 +65,17 @@ fn translate_commands(script: &Script, paths: &Paths, draft: &mut Draft) -> Resu
     let context = preamble::Context { script, paths, speller, is_torch };
     preamble::translate(program, &context, is_staging, draft)?;
     program::account_for_rest(script, program, is_staging, draft);
+    if script.interpreter.arguments.iter().any(|it| asks_for_login_shell(it)) {
+        draft.untranslated(
+            1,
+            "No login shell runs. Name the profile that the job needs in `source`.",
+        );
+    }
     Ok(())
+}
+
+fn asks_for_login_shell(option: &str) -> bool {
+    option == "--login" || !option.starts_with("--") && option.contains('l')
 }
 
 fn run_script_itself(script: &Script, paths: &Paths, obstacle: Obstacle, draft: &mut Draft) {

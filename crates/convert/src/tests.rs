@@ -47,7 +47,7 @@ date
 #[test]
 fn torchrun_becomes_the_launcher_and_what_needs_a_shell_is_sourced() {
     insta::assert_snapshot!(translated(
-        r#"#!/bin/bash
+        r#"#!/bin/bash -l
 #SBATCH --nodes=2 --gpus-per-node=4 --cpus-per-task=32 --time=90
 module purge
 source ~/miniforge/bin/activate train

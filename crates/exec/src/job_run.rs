@@ -111,8 +111,12 @@ impl JobRun {
         TaskDirs { run: name.to_string_lossy().into_owned(), ..TaskDirs::default() }
     }
 
-    /// Returns the folder in which an attempt's output ends up.
+    /// Returns the folder in which an attempt's output ends up. For a user's batch script, this is the
+    /// one from which it was submitted.
     pub fn output_of(&self, attempt: &AttemptFolder) -> PathBuf {
+        if self.job.script.is_some() {
+            return self.job.here.clone();
+        }
         let in_record = attempt.output();
         match self.job.output_dir {
             Some(_) => in_record.read_link().unwrap_or(in_record),

@@ -66,6 +66,13 @@ fn each_log_gives_its_first_real_error() {
                 .into(),
             "",
         ),
+        (
+            "Open MPI 5 breaks its report into lines",
+            "-|prterun noticed that process rank 2 with PID 71 on node n2 exited on
+             -|signal 11 (Segmentation fault)."
+                .into(),
+            "",
+        ),
         ("only victims", CLOSED.into(), "0:1"),
         ("a silent exit", CLOSED.into(), "1:3 0:1"),
         ("a shell's child is killed", "1|run.sh: line 4:  812 Killed   ./app".into(), "1:137!"),

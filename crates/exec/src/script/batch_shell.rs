@@ -14,6 +14,7 @@ use rankwise_process::signals::SIGTERM;
 use rankwise_record::JobRecord;
 use rankwise_supervisor::script::{ScriptPart, ScriptSpec, ScriptSupervisor};
 
+use super::here::stop_group_with_parent;
 use super::log_copy::LogCopy;
 use super::observer::ObserverStarter;
 use super::shim::ShimFolder;
@@ -118,6 +119,9 @@ fn supervise(
             return Ok(failed_start(&program, &error));
         }
     };
+    if !attempt.is_batch_job {
+        stop_group_with_parent();
+    }
     let copying = log_copy.ok().and_then(|copy| copy.start().ok());
     let script_pid = supervisor.command_pid();
     let observers = spec.clone().and_then(|spec| ObserverStarter::start(script_pid, spec).ok());

@@ -3,17 +3,19 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use rankwise_jobs::UserScript;
 use rankwise_jobs::sbatch::{Options, expand_file_pattern, size_variables};
 use rankwise_jobs::scheduler::OwnJob;
-use rankwise_linux::{host_name, process_env};
+use rankwise_linux::{host_name, process_env, signals};
 use rankwise_model::env::Env;
 use rankwise_model::job::{Cause, TaskList};
-use rankwise_process::signals::{SIGINT, SIGTERM};
+use rankwise_process::signals::{SIGINT, SIGKILL, SIGTERM};
 use rankwise_process::{Child, OnDrop};
 
 use super::growing_file::{Extent, GrowingFile, is_same_file};
@@ -66,6 +68,21 @@ pub(crate) fn run_here(
     let cause = local.control.stop_cause();
     submission.close(&cause.map_or("the run ended".to_owned(), |cause| cause.to_string()));
     Ok(local.control.terminating_signal())
+}
+
+/// Makes the script's batch shell stop its own process group if `rankwise run` is killed. Otherwise the
+/// script would run on, where `rankwise cancel` cannot reach it.
+pub(super) fn stop_group_with_parent() {
+    let parent = parent_id();
+    let own_group = -std::process::id().cast_signed();
+    let _ = thread::Builder::new().spawn(move || {
+        while parent_id() == parent {
+            thread::sleep(RECORD_POLL_INTERVAL);
+        }
+        signals::send(own_group, SIGTERM);
+        thread::sleep(KILL_DELAY);
+        signals::send(own_group, SIGKILL);
+    });
 }
 
 impl LocalScript<'_> {

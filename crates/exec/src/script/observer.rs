@@ -19,7 +19,8 @@ use rankwise_process::signals::{self, SignalQueue, TERMINATING};
 use rankwise_process::{Child, HELPER_NAME, OnDrop, helper_command, own_program, set_process_name};
 use rankwise_supervisor::script::{ScriptPart, ScriptSpec, observe};
 
-use crate::subcommands::{OBSERVER_COMMAND, STEP_TASK_COMMAND};
+use super::step_task::starts_own_step;
+use crate::subcommands::OBSERVER_COMMAND;
 
 /// Searches for processes come at most this often, and take at most this share of a core.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(1);
@@ -87,8 +88,7 @@ fn unsupervised_sruns(script_pid: u32) -> HashSet<u32> {
     // A script that ends with `exec srun` becomes that srun.
     let all = script.iter().flat_map(Process::descendants).chain(script.clone());
     let sruns = all.filter(|process| process.name == "srun" && !process.has_ended);
-    let is_supervised = |srun: &Process| srun.arguments().iter().any(|it| it == STEP_TASK_COMMAND);
-    sruns.filter(|srun| !is_supervised(srun)).map(|srun| srun.pid).collect()
+    sruns.filter(|srun| !starts_own_step(&srun.arguments())).map(|srun| srun.pid).collect()
 }
 
 /// Observes this node's tasks of the job until standard input is closed.

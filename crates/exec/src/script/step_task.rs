@@ -33,6 +33,10 @@ pub(super) fn add_supervisor(script: ScriptSpec, arguments: &mut Vec<OsString>) 
     let words = arguments.iter().map(|it| it.to_string_lossy().into_owned()).collect_vec();
     let call = SrunCall::read(&words.iter().map(String::as_str).collect_vec(), &env)?;
     let program = &words[call.program_position];
+    // A script can call `rankwise run`, whose ranks have supervisors and a record of their own.
+    if starts_own_step(&words) {
+        return None;
+    }
     let workdir = std::env::current_dir().ok()?.join(call.workdir.unwrap_or_default());
     // Slurm is to report a missing program in its own words.
     let file = workdir.join(task_program(program, &workdir, &env));
@@ -47,6 +51,12 @@ pub(super) fn add_supervisor(script: ScriptSpec, arguments: &mut Vec<OsString>) 
     arguments.splice(call.program_position..call.program_position, supervisor);
     arguments.splice(..0, step_name.map(|name| format!("--job-name={name}").into()));
     Some(())
+}
+
+/// Returns whether srun's `arguments` come from rankwise, and so name one of its hidden subcommands.
+pub(super) fn starts_own_step(arguments: &[String]) -> bool {
+    let mut pairs = arguments.iter().tuple_windows();
+    pairs.any(|(program, subcommand)| program == own_program() && subcommand.starts_with("job-"))
 }
 
 /// Runs one task of a job step under its supervisor, as slurmstepd would have run it alone. `spec` is

@@ -6,5 +6,5 @@
 mod part;
 mod supervision;
 
-pub use part::{ScriptPart, ScriptSpec};
+pub use part::{ScriptPart, ScriptSpec, is_full_of_steps};
 pub use supervision::{ScriptEnd, ScriptSupervisor, observe};

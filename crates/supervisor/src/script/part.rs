@@ -42,10 +42,13 @@ impl ScriptSpec {
 
     /// Returns whether the record still exists, and has room for another step.
     pub fn takes_more_steps(&self) -> bool {
-        let folder = self.folder();
-        folder.steps().is_ok_and(|steps| steps.len() < MAX_STEPS)
-            && folder.entries().file_count() < MAX_FILES
+        is_full_of_steps(&self.folder()).is_ok_and(|is_full| !is_full)
     }
+}
+
+/// Returns whether an attempt has as many job steps as are watched.
+pub fn is_full_of_steps(attempt: &AttemptFolder) -> Result<bool, rankwise_record::Error> {
+    Ok(attempt.steps()?.len() >= MAX_STEPS || attempt.entries().file_count() >= MAX_FILES)
 }
 
 impl ScriptPart {

@@ -1,5 +1,7 @@
 //! Hangs, crashes and GPUs inside a script that has not been changed for rankwise.
 
+use std::path::Path;
+
 use std::thread;
 
 use serde_json::{Value, json};
@@ -99,8 +101,8 @@ fn a_gpu_is_sampled_once_and_is_not_idle_if_a_later_step_uses_it() {
         let idle_gpus = findings_with("idle-gpu", &task);
         let [unused] = &idle_gpus[..] else { panic!("{task:#}") };
         assert_has_lines(unused["subject"].as_str().unwrap(), &["GPU 1"]);
-        let folder = project.task().output("").parent().unwrap().to_owned();
-        let data = rankwise_analysis::load::task_data(&folder);
+        let folder = Path::new(task["log"].as_str().unwrap()).parent().unwrap();
+        let data = rankwise_analysis::load::task_data(folder);
         let sampled: f64 = data.gpus().map(|gpu| gpu.time_series.seconds).sum();
         let seconds_of_both = 2.0 * task["seconds"].as_f64().unwrap();
         assert!(

@@ -54,6 +54,14 @@ fn ctrl_c_and_cancel_let_the_trap_run_and_leave_no_process() {
 }
 
 #[test]
+fn a_script_does_not_outlive_a_run_that_is_killed() {
+    let project = Project::here("");
+    project.batch_script("-n 1", "trap 'touch saved; exit' TERM; sleep 100 & echo $! >left; wait");
+    project.ok("rankwise run job.sh &>/dev/null & await test -s left; kill -KILL $!
+        await test -e saved; await '! grep -q sleep /proc/$(cat left)/cmdline'");
+}
+
+#[test]
 fn a_long_output_is_whole_in_its_own_file_and_has_its_start_and_end_in_the_record() {
     let project = Project::here("");
     project.batch_script("-o big", "echo first; yes 'a line' | head -c 70000000; echo last");

@@ -17,7 +17,7 @@ use rankwise_model::job::{
 };
 use rankwise_process::signals::{self, SIGTERM};
 use rankwise_record::{AttemptFolder, Log, Samples};
-use rankwise_supervisor::script::ScriptEnd;
+use rankwise_supervisor::script::{ScriptEnd, is_full_of_steps};
 
 use super::failure;
 use super::final_state::{CommandEnd, Facts, final_state};
@@ -36,7 +36,7 @@ pub(crate) struct ScriptAttempt<'a> {
     task: u32,
     number: u32,
     /// The attempt is a batch job, and not a part of `rankwise run`.
-    is_batch_job: bool,
+    pub is_batch_job: bool,
     events: Log<AttemptEvent>,
     possible_outputs: PossibleOutputs,
     launch: LaunchFacts,
@@ -149,6 +149,9 @@ impl EndedScript<'_> {
         let outcome = final_state(&facts);
         let entries = RankEntries::read(&attempt.folder);
         let mut events = Vec::from_iter(entries.findings.into_iter().map(AttemptEvent::Finding));
+        if is_full_of_steps(&attempt.folder).unwrap_or(false) {
+            events.push(AttemptEvent::Finding(unwatched_steps()));
+        }
         let find_failure = || failure::find(&attempt.folder, 0, &attempt.launch);
 
         match outcome.state {
@@ -216,4 +219,11 @@ fn hidden_failure(failure: &Failure) -> Finding {
     let advice =
         "See rankwise logs. To make such a job fail, write `srun ... || exit` or `set -e`.";
     Finding::new(severity, Code::FailedStep, subject, message, advice).at(failure.location.clone())
+}
+
+fn unwatched_steps() -> Finding {
+    let message = "the script has reached the limit of job steps that are watched, so any later \
+                   steps ran unwatched";
+    let advice = "To have all of them watched, divide the steps among the elements of an array.";
+    Finding::new(Severity::Info, Code::NotProfiled, Entity::ThisJob, message, advice)
 }
