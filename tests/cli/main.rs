@@ -6,6 +6,7 @@ mod cluster;
 mod doctor;
 mod faults;
 mod jobs;
+mod lint;
 mod manual;
 mod placement;
 mod profile;

@@ -80,6 +80,7 @@ fn the_manuals_commands_that_need_no_gpu_run() {
             project.program("app", "").program("python", "").make_up_node(Vendor::Amd, 4);
             image::RgbImage::new(8, 8).save(project.path("in.jpg")).unwrap();
             project.ok("ln -s bin/app; RANKWISE_SYSROOT=node rankwise topo --save node.json");
+            project.write("job.sh", "#!/bin/bash\n#SBATCH --nodes=1 --ntasks=1\nsrun app\n");
             project.ok("rankwise bench reduction --quick -s 1 -n 1");
             for line in lines.iter().filter(|line| can_run(line)) {
                 let line = match line.split_once("rankwise bench") {

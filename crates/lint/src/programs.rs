@@ -6,15 +6,16 @@ use std::sync::LazyLock;
 use crate::shell::{Command, Word};
 
 /// These prepare or tidy up, and never start another program from their arguments.
-const HOUSEKEEPING: &str = ": [ [[ (( alias apt-get awk basename bc break case cat cd chgrp chmod \
-    cmake continue cp curl cut date dcgmi declare deactivate df diff dirname du echo exit \
-    export expr false find for free getopts git grep gunzip gzip head hostname id ifconfig ip kill \
-    killall ldd let lfs ln local ls lscpu mail make mapfile mkdir mktemp ml module mv \
-    nproc nvidia-smi paste pgrep pip pip3 pkill popd printenv printf ps pushd pwd read readarray \
-    readlink readonly realpath return rm rmdir rocm-smi rsync sacct sbcast scancel scontrol scp sed \
-    seff seq set shift shopt sinfo sleep sort spack squeue sstat stat sync tail tar tee test touch \
-    tr trap true type typeset ulimit umask uname uniq unset unzip wait wc wget which whoami zip \
-    source . activate eval";
+const HOUSEKEEPING: &str = "\
+    (( . : [ [[ activate alias apt-get awk basename bc break case cat cd chgrp chmod cmake \
+    continue cp curl cut date dcgmi deactivate declare df diff dirname du echo eval exit export \
+    expr false find for free getopts git grep gunzip gzip head hostname id ifconfig ip kill \
+    killall ldd let lfs ln local ls lscpu mail make mapfile mkdir mktemp ml module mv nproc \
+    nvidia-smi paste pgrep pip pip3 pkill popd printenv printf ps pushd pwd read readarray \
+    readlink readonly realpath return rm rmdir rocm-smi rsync sacct sbcast scancel scontrol scp \
+    sed seff seq set shift shopt sinfo sleep sort source spack squeue sstat stat sync tail tar \
+    tee test touch tr trap true type typeset ulimit umask uname uniq unset unzip wait wc wget \
+    which whoami zip";
 
 /// These run the command in their arguments, on this node and once.
 const WRAPPERS: [&str; 8] =
@@ -64,6 +65,13 @@ pub(crate) fn may_set_any_variable(command: &Command) -> bool {
     command.is_one_of(&NAMES) || command.is_one_of(&["export", "declare"]) && has_unknown_argument()
 }
 
+/// Tells whether the command runs a file of the user's own in the batch shell, as opposed to one that
+/// sets up a login shell or a Python environment.
+pub(crate) fn sources_own_code(command: &Command) -> bool {
+    const USUAL: [&str; 4] = ["activate", "conda", "bashrc", "/etc/"];
+    command.is_one_of(&["source", ".", "eval"]) && !USUAL.iter().any(|text| command.mentions(text))
+}
+
 pub(crate) fn is_python(word: &Word) -> bool {
     word.value.file_name().is_some_and(|name| name.starts_with("python") || name.ends_with(".py"))
 }
@@ -77,9 +85,10 @@ pub(crate) fn is_shell_script(word: &Word) -> bool {
 
 /// Tells whether a login shell, a site or a module usually sets the variable.
 pub(crate) fn is_usually_inherited(name: &str) -> bool {
-    const NAMES: &str = "HOME USER LOGNAME HOSTNAME HOST PWD OLDPWD SHELL LANG RANDOM SECONDS LINENO UID \
-                         IFS PS1 TMP TEMP TMPDIR SCRATCH WORK WORKDIR STORE PROJECT PATH CPATH MANPATH \
-                         LIBRARY_PATH LD_LIBRARY_PATH LD_PRELOAD PYTHONPATH OMP_NUM_THREADS \
-                         CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES";
+    const NAMES: &str = "\
+        CPATH CUDA_VISIBLE_DEVICES HOME HOST HOSTNAME IFS LANG LD_LIBRARY_PATH LD_PRELOAD \
+        LIBRARY_PATH LINENO LOGNAME MANPATH OLDPWD OMP_NUM_THREADS PATH PROJECT PS1 PWD \
+        PYTHONPATH RANDOM ROCR_VISIBLE_DEVICES SCRATCH SECONDS SHELL STORE TEMP TMP TMPDIR UID \
+        USER WORK WORKDIR";
     NAMES.split_whitespace().any(|known| known == name)
 }

@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::iter;
 use std::ops::Range;
 
+use itertools::Itertools;
 use rankwise_jobs::sbatch::{Directives, Options, Origin, Refusal, Setting};
 use rankwise_model::env::Env;
 
 use crate::launch::Launch;
-use crate::programs::is_work;
+use crate::programs::{does_work, is_work};
 use crate::request::{Request, Shape};
 use crate::shell::{Assignment, AssignmentKind, Command, SHELLS, Shell, ShellKind};
 use crate::slurm_variables::JobEnv;
@@ -140,6 +141,23 @@ impl Script {
         launch.shape_in(self.request.shape)
     }
 
+    /// Returns the launches that may do real work, and so not `$(srun hostname)` or `srun mkdir`.
+    pub fn working_launches(&self) -> impl Iterator<Item = &Launch> {
+        self.launches.iter().filter(|launch| {
+            !self.commands()[launch.command].scope.is_in_substitution && does_work(&launch.program)
+        })
+    }
+
+    /// Returns the launch that has the job to itself. Several may share the job between them.
+    pub fn only_launch(&self) -> Option<&Launch> {
+        let launch = self.working_launches().exactly_one().ok()?;
+        let scope = &self.commands()[launch.command].scope;
+        // A longer wrapper than `time` may repeat the launch or move it, as `parallel` and `ssh` do.
+        let runs_once =
+            scope.is_unconditional() && !scope.is_in_background && launch.wrapper.len() <= 1;
+        (runs_once && self.is_fully_read()).then_some(launch)
+    }
+
     /// Returns the commands that may do the job's real work, each with its index.
     pub fn work(&self) -> impl DoubleEndedIterator<Item = (usize, &Command)> {
         self.commands().iter().enumerate().filter(|(_, command)| is_work(command))
@@ -160,10 +178,7 @@ impl Script {
 
     /// Tells whether the text occurs in a command, and so not just in a comment.
     pub fn mentions(&self, text: &str) -> bool {
-        self.commands().iter().any(|command| {
-            command.source.contains(text)
-                || command.redirections.iter().any(|it| it.target.known_text().contains(text))
-        })
+        self.commands().iter().any(|command| command.mentions(text))
     }
 
     /// Returns every assignment to a variable in order, each with its command.

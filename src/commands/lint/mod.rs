@@ -80,8 +80,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
             let placements = placements(&script, topology, limits.release);
             if placements.is_empty() {
                 output::note(format_args!(
-                    "{name}: no placement is shown, because the script has no srun whose tasks per node \
-                     and binding flags are known and fit this node."
+                    "{name}: no placement is shown, because the script has no srun whose tasks per \
+                     node and binding flags are known and fit this node."
                 ));
             }
             results

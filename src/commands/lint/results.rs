@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 use rankwise_lint::placement::Placement;
+use rankwise_model::binding::Binding;
 use rankwise_model::finding::Finding;
 use rankwise_model::hardware::GpuRef;
 use rankwise_report::predicted_table;
@@ -42,7 +43,8 @@ impl Results {
 fn placement_json(script: &str, placement: &Placement) -> Value {
     let ranks = placement.ranks.iter().enumerate().map(|(local_rank, binding)| {
         let gpus = binding.gpus.iter().map(GpuRef::address).collect_vec();
-        json!({"local_rank": local_rank, "cpus": binding.cpus, "threads": binding.threads, "gpus": gpus})
+        let Binding { cpus, threads, .. } = binding;
+        json!({"local_rank": local_rank, "cpus": cpus, "threads": threads, "gpus": gpus})
     });
     json!({"location": format!("{script}:{}", placement.line), "ranks": ranks.collect_vec()})
 }

@@ -67,9 +67,9 @@ pub fn signal_request(text: &str) -> Option<SignalRequest> {
 
 /// Returns the name of the signal that `SIGUSR1`, `usr1` or `10` stands for on Linux.
 pub fn signal_name(text: &str) -> Option<&'static str> {
-    const IN_ORDER: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM \
-                            STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO \
-                            PWR SYS";
+    const IN_ORDER: &str = "\
+        HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT \
+        STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
     let mut names = IN_ORDER.split_whitespace();
     if let Ok(number) = text.parse::<usize>() {
         return names.nth(number.checked_sub(1)?);

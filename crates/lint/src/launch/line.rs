@@ -72,6 +72,11 @@ impl Launch {
         self.options.iter().rfind(|option| names.contains(&option.name.as_str()))
     }
 
+    /// Returns the line of that option, or else the launcher's own.
+    pub fn line_of(&self, names: &[&str]) -> u32 {
+        self.option(names).map_or(self.line, |option| option.line)
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.option(&[name]).is_some()
     }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use itertools::Itertools;
 use rankwise_model::hardware::{CpuSet, Topology};
 
 use super::lists;
@@ -32,9 +33,7 @@ impl CpuRequest<'_> {
             return None;
         }
         let is_remark = |word: &str| ["v", "verbose", "q", "quiet"].contains(&word);
-        let mut words = self.binding.split(',').filter(|word| !is_remark(word)).collect::<Vec<_>>();
-        words.retain(|word| !word.is_empty());
-        let binding = words.join(",");
+        let binding = self.binding.split(',').filter(|word| !is_remark(word)).join(",");
         let unbound = || Some(vec![allowed.clone(); self.ranks]);
         let level = match binding.split_once([':', '=']).unwrap_or((&binding, "")) {
             (kind @ ("map_cpu" | "mask_cpu"), list) => {
@@ -125,7 +124,7 @@ impl CpuRequest<'_> {
 
 #[cfg(test)]
 mod tests {
-    use itertools::Itertools;
+
     use rankwise_testkit::Machine;
 
     use super::*;

@@ -103,10 +103,8 @@ pub(super) fn chosen_by_script(
         let shell = script.shell_with(|env| env.in_child_shells.set("SLURM_LOCALID", local_rank));
         let assignment =
             shell.commands.get(choosing)?.assignments.iter().find(|it| names_gpus(&it.name))?;
-        let indices: Option<Vec<u32>> =
-            assignment.value.text()?.split(',').map(|it| it.parse().ok()).collect();
         // The runtime shows no GPU for an index that does not exist.
-        Some(select(&gpus, indices?).unwrap_or_default())
+        Some(select(&gpus, assignment.value.numbers()?).unwrap_or_default())
     };
     ranks.into_iter().enumerate().map(choose).collect()
 }

@@ -9,7 +9,7 @@ use rankwise_placement::Pool;
 use super::cpus::CpuRequest;
 use super::gpus::{self, GpuBinding};
 use crate::launch::{Launch, Launcher};
-use crate::programs::does_work;
+
 use crate::script::Script;
 
 /// A script with more launch lines than this repeats itself.
@@ -34,13 +34,8 @@ pub fn placements(
     release: Option<Release>,
 ) -> Vec<Placement> {
     let pool = Pool::of_node(topology, &Env::default());
-    let is_wanted = |launch: &&Launch| {
-        let command = &script.commands()[launch.command];
-        launch.launcher == Launcher::Srun
-            && !command.scope.is_in_substitution
-            && does_work(&launch.program)
-    };
-    let launches = script.launches.iter().filter(is_wanted).take(MAX_PLACEMENTS);
+    let launches =
+        script.working_launches().filter(|it| it.launcher == Launcher::Srun).take(MAX_PLACEMENTS);
     launches.filter_map(|launch| predict(script, launch, topology, &pool, release)).collect()
 }
 
@@ -53,13 +48,13 @@ fn predict(
 ) -> Option<Placement> {
     let flags = StepFlags { script, launch };
     let step = script.shape_of(launch);
-    let inherits_cpus =
-        launch.has("cpus-per-task") || release.is_none_or(Release::srun_inherits_cpus_per_task);
+    let inherits_cpus = release.is_none_or(Release::srun_inherits_cpus_per_task);
     let from_variable =
         || script.exported_to(launch.command, "SRUN_CPUS_PER_TASK")?.1.value.number();
-    let cpus_per_task = match launch.has("cpus-per-task") {
-        true => Some(step.cpus_per_task?),
-        false => from_variable().or(step.cpus_per_task.filter(|_| inherits_cpus)),
+    let cpus_per_task = if launch.has("cpus-per-task") {
+        Some(step.cpus_per_task?)
+    } else {
+        from_variable().or(step.cpus_per_task.filter(|_| inherits_cpus))
     };
     let request = CpuRequest {
         ranks: step.tasks_per_node? as usize,

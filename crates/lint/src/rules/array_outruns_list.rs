@@ -3,12 +3,14 @@
 //! The script is read again with the lowest and with the highest index, so any arithmetic on the index
 //! is followed.
 
+use std::collections::HashMap;
+
 use rankwise_model::finding::Code;
 
 use crate::context::Context;
 use crate::report::Report;
 use crate::script::Script;
-use crate::shell::{Command, MissingElement, RedirectionKind, Shell};
+use crate::shell::{Command, Element, RedirectionKind, Shell};
 use crate::slurm_variables::ARRAY_INDEX;
 use crate::wording::{count, excerpt};
 
@@ -36,25 +38,28 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
         });
         // The arrays of zsh start at 1.
         if script.interpreter.name != "zsh" {
-            check_arrays(script, &shell, index, report);
+            check_arrays(script, context, &shell, index, report);
         }
         check_files(script, context, &shell, index, report);
     }
 }
 
-fn check_arrays(script: &Script, shell: &Shell, task: u32, report: &mut Report) {
+fn check_arrays(script: &Script, context: &Context, shell: &Shell, task: u32, report: &mut Report) {
+    let read_from_files = arrays_read_from_files(script, context);
     let pairs = shell
         .commands
         .iter()
         .zip(script.commands())
         .flat_map(|(with, without)| with.reads.iter().zip(&without.reads));
     for (read, without_index) in pairs.filter(|(read, _)| !read.has_default) {
-        let (Some(MissingElement { index, length }), None) =
-            (read.missing_element, without_index.missing_element)
-        else {
+        let (Some(Element { index, length }), None) = (read.element, without_index.element) else {
             continue;
         };
-        let name = &read.name;
+        let name = read.name.as_str();
+        let Some(length) = length.or(read_from_files.get(name).copied()) else { continue };
+        if usize::try_from(index).is_ok_and(|index| index < length) {
+            continue;
+        }
         let (consequence, advice) = if index < 0 {
             (
                 "counts from the end",
@@ -73,6 +78,28 @@ fn check_arrays(script: &Script, shell: &Shell, task: u32, report: &mut Report) 
     }
 }
 
+/// Returns the length of each array that `mapfile -t NAME <FILE` fills, and nothing else changes.
+fn arrays_read_from_files<'a>(script: &'a Script, context: &Context) -> HashMap<&'a str, usize> {
+    let same_directory = script.commands_in_submit_directory();
+    let commands = script.commands().iter().enumerate();
+    let fills = commands
+        .filter(|(_, command)| command.is_one_of(&["mapfile", "readarray"]))
+        .take(MAX_FILES);
+    let lengths = fills.filter_map(|(at, command)| {
+        let ([array], [input]) = (&command.assignments[..], &command.redirections[..]) else {
+            return None;
+        };
+        let takes_whole_lines =
+            command.arguments().iter().rev().skip(1).all(|word| word.text() == Some("-t"));
+        let is_set_once = script.assignments_to(&array.name).nth(1).is_none();
+        let path =
+            input.target.text().filter(|path| path.starts_with('/') || at < same_directory)?;
+        let is_plain = takes_whole_lines && is_set_once && input.kind == RedirectionKind::Input;
+        is_plain.then(|| Some((array.name.as_str(), context.files.line_count(path)?)))?
+    });
+    lengths.collect()
+}
+
 fn check_files(script: &Script, context: &Context, shell: &Shell, task: u32, report: &mut Report) {
     let same_directory = script.commands_in_submit_directory();
     let lookups = shell.commands.iter().zip(script.commands()).enumerate().filter_map(
@@ -85,9 +112,12 @@ fn check_files(script: &Script, context: &Context, shell: &Shell, task: u32, rep
         let path =
             input_file(shell, at).filter(|path| path.starts_with('/') || at < same_directory);
         let length = path.and_then(|path| context.files.line_count(path));
-        let fitting = |length| match wanted == task as usize {
-            true => format!("Write: #SBATCH --array=1-{length}"),
-            false => "Shorten --array, or add lines to the file.".to_owned(),
+        let fitting = |length| {
+            if wanted == task as usize {
+                format!("Write: #SBATCH --array=1-{length}")
+            } else {
+                "Shorten --array, or add lines to the file.".to_owned()
+            }
         };
         if wanted == 0 {
             let message = format!("lines are counted from 1, so task {task} gets none");

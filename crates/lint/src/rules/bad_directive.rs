@@ -1,15 +1,23 @@
 //! Directives that sbatch refuses or misreads, and the blanks that a template leaves in them.
 
 use rankwise_jobs::sbatch::{
-    ArraySpec, DirectiveError, Directives, OptionError, Origin, Setting, SyntaxError, values,
+    ArraySpec, DirectiveError, Directives, OptionError, OptionTable, Origin, Setting, SyntaxError,
+    values,
 };
 use rankwise_model::finding::{Code, Severity};
+
+use rankwise_model::job::{Memory, TimeLimit};
 
 use crate::context::Context;
 use crate::report::Report;
 use crate::script::Script;
 use crate::shell::{is_footnote_mark, placeholders};
-use crate::wording::{excerpt, option, write_directive};
+use crate::wording::{clock_time, excerpt, write_directive};
+
+/// These read like requests for CPUs, and abbreviate `--cores-per-socket` and `--threads-per-core`.
+const MISLEADING: [&str; 2] = ["cores", "threads"];
+const TYPOGRAPHIC_DASHES: [char; 3] = ['–', '—', '−'];
+const MAX_WORDS: usize = 32;
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let head = script.directives.first_command_line.map_or(usize::MAX, |line| line as usize - 1);
@@ -21,8 +29,9 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         if is_template {
             report_placeholder(script, number, report);
         }
+        let lacks_dash = check_dashes(text, number, report);
         // `$(date +%F)` falls apart into stray words, but another rule names the cause.
-        is_exempt.push(is_template || text.contains(['$', '`']));
+        is_exempt.push(is_template || lacks_dash || text.contains(['$', '`']));
     }
     let is_exempt = |line: u32| is_exempt.get(line as usize) == Some(&true);
     for setting in script.settings().filter(|it| it.is_known && !is_exempt(it.line_or_first())) {
@@ -31,13 +40,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     for DirectiveError { line, error } in
         script.directives.errors.iter().filter(|it| !is_exempt(it.line))
     {
-        let (fault, advice) = explain(error);
-        report.error(
-            Code::BadDirective,
-            *line,
-            format!("sbatch refuses the script, because {fault}"),
-            advice,
-        );
+        let message = format!("sbatch refuses the script, because {}", fault(error));
+        report.error(Code::BadDirective, *line, message, remedy(error));
     }
 }
 
@@ -52,6 +56,33 @@ fn has_placeholder(text: &str) -> bool {
         || text
             .split([' ', '='])
             .any(|word| is_in_brackets(word) || word.starts_with('{') || is_footnote_mark(word))
+}
+
+/// Reports a long option with one dash, such as `-output=log`, and tells whether there is one.
+fn check_dashes(directive: &str, line: u32, report: &mut Report) -> bool {
+    let Some(word) = directive.split_whitespace().next() else { return false };
+    let Some(name) = word.strip_prefix('-').and_then(|rest| rest.split('=').next()) else {
+        return false;
+    };
+    let is_long = OptionTable::Sbatch.names().any(|known| known == name);
+    if is_long {
+        let (letter, value) = word[1..].split_at(1);
+        let message = format!(
+            "with one dash, sbatch reads this as -{letter} followed by \"{}\"",
+            excerpt(value)
+        );
+        // Any text is a valid name for a file.
+        let severity =
+            if ["o", "e", "i"].contains(&letter) { Severity::Warning } else { Severity::Error };
+        report.add(
+            severity,
+            Code::BadDirective,
+            line,
+            message,
+            format!("Write: #SBATCH -{}", excerpt(directive)),
+        );
+    }
+    is_long
 }
 
 fn report_placeholder(script: &Script, line: u32, report: &mut Report) {
@@ -96,13 +127,40 @@ fn check_value(script: &Script, setting: &Setting, report: &mut Report) {
         // Manuals write `--nodes=N` and `--time=HH:MM:SS`.
         report_placeholder(script, line, report);
     } else if let Some(example) = example {
-        let message = format!("sbatch refuses the value in {}", option(setting));
-        report.error(
-            Code::BadDirective,
-            line,
-            message,
-            format!("Write it like: #SBATCH --{name}={example}"),
+        let message = format!(
+            "sbatch refuses \"{}\" as the value of --{name}",
+            excerpt(value.escape_default())
         );
+        let advice = match corrected(name, value) {
+            Some(value) => write_directive(name, value),
+            None => format!("Write it like: #SBATCH --{name}={example}"),
+        };
+        report.error(Code::BadDirective, line, message, advice);
+    } else if let Some(short) =
+        MISLEADING.iter().find(|short| is_abbreviated(script, setting, short))
+    {
+        let message = format!(
+            "sbatch takes --{short} for --{name}, which selects nodes and allocates no CPUs"
+        );
+        report.warning(Code::BadDirective, line, message, write_directive("cpus-per-task", value));
+    }
+}
+
+fn is_abbreviated(script: &Script, setting: &Setting, short: &str) -> bool {
+    let mut words = script.line(setting.line_or_first()).split([' ', '=']).take(MAX_WORDS);
+    setting.name.starts_with(short) && words.any(|word| word.strip_prefix("--") == Some(short))
+}
+
+/// Rewrites a value whose meaning is clear, such as `2h` or `1.5G`, as sbatch takes it.
+fn corrected(name: &str, value: &str) -> Option<String> {
+    match name {
+        // Text from a web page often has no-break spaces.
+        _ if value.trim() != value => Some(value.trim().to_owned()),
+        "time" | "time-min" => Some(clock_time(value.parse::<TimeLimit>().ok()?.duration())),
+        "mem" | "mem-per-cpu" | "mem-per-gpu" | "tmp" => {
+            Some(value.parse::<Memory>().ok()?.to_string())
+        }
+        _ => None,
     }
 }
 
@@ -116,7 +174,7 @@ fn example_if_invalid(name: &str, value: &str) -> Option<&'static str> {
         "array" => (value.parse::<ArraySpec>().is_ok(), "0-15%4"),
         "signal" => (values::signal_request(value).is_some() || value.contains("RT"), "B:USR1@120"),
         "nodes" => (
-            value.starts_with(|it: char| it.is_ascii_digit())
+            value.contains(|it: char| it.is_ascii_digit())
                 && value.chars().all(|it| "0123456789-,:kKmM".contains(it)),
             "2",
         ),
@@ -129,35 +187,52 @@ fn example_if_invalid(name: &str, value: &str) -> Option<&'static str> {
     (!is_valid).then_some(example)
 }
 
-fn explain(error: &SyntaxError) -> (String, String) {
+/// Returns why sbatch refuses the script, as the rest of a sentence.
+fn fault(error: &SyntaxError) -> String {
     match error {
-        SyntaxError::UnmatchedQuote(quote) => {
-            (format!("the quote {quote} is not closed"), "Close it, or put a # before a remark.".to_owned())
+        SyntaxError::UnmatchedQuote(quote) => format!("the quote {quote} is not closed"),
+        SyntaxError::Colon => "a word starts with a colon".to_owned(),
+        SyntaxError::StrayWord(word) if word.starts_with(TYPOGRAPHIC_DASHES) => {
+            format!("{} starts with a typographic dash", excerpt(word))
         }
-        SyntaxError::Colon => (
-            "a word starts with a colon".to_owned(),
-            "Separate the components of a heterogeneous job with the line: #SBATCH hetjob".to_owned(),
-        ),
-        SyntaxError::StrayWord(word) if word.starts_with(['–', '—', '−']) => (
-            format!("{} starts with a typographic dash", excerpt(word)),
-            format!("Write plain hyphens: --{}", excerpt(word.trim_start_matches(['–', '—', '−', '-']))),
-        ),
-        SyntaxError::StrayWord(word) => (
-            format!("\"{}\" is neither an option nor a value", excerpt(word)),
-            "Join a value to its option as in --name=value, quote one that has blanks, and put a # before a remark.".to_owned(),
-        ),
-        SyntaxError::Option(OptionError::UnknownLetter(letter)) => {
-            (format!("it has no option -{letter}"), "A long option starts with two dashes, as in --time.".to_owned())
+        SyntaxError::StrayWord(word) => {
+            format!("\"{}\" is neither an option nor a value", excerpt(word))
         }
-        SyntaxError::Option(OptionError::Ambiguous { name, candidates }) => (
-            format!("--{name} is the start of several options"),
-            format!("Write one of: {}", excerpt(format!("--{}", candidates.join(", --")))),
-        ),
-        SyntaxError::Option(OptionError::MissingValue(name)) => {
-            (format!("--{name} has no value"), write_directive(name, "VALUE"))
+        SyntaxError::Option(error) => match error {
+            OptionError::UnknownLetter(letter) => format!("it has no option -{letter}"),
+            OptionError::Ambiguous { name, .. } => {
+                format!("--{name} is the start of several options")
+            }
+            OptionError::MissingValue(name) => format!("--{name} has no value"),
+            OptionError::UnexpectedValue(name) => format!("--{name} takes no value"),
+        },
+    }
+}
+
+fn remedy(error: &SyntaxError) -> String {
+    match error {
+        SyntaxError::UnmatchedQuote(_) => "Close it, or put a # before a remark.".to_owned(),
+        SyntaxError::Colon => {
+            "Separate the components of a job with the line: #SBATCH hetjob".to_owned()
         }
-        SyntaxError::Option(OptionError::UnexpectedValue(name)) => {
-            (format!("--{name} takes no value"), format!("Write: #SBATCH --{name}"))
+        SyntaxError::StrayWord(word) if word.starts_with(TYPOGRAPHIC_DASHES) => {
+            let name = word.trim_start_matches(TYPOGRAPHIC_DASHES).trim_start_matches('-');
+            format!("Write plain hyphens: --{}", excerpt(name))
         }
+        SyntaxError::StrayWord(_) => {
+            "Join a value to its option as in --name=value, quote one that has blanks, and put a # \
+             before a remark."
+                .to_owned()
+        }
+        SyntaxError::Option(error) => match error {
+            OptionError::UnknownLetter(_) => {
+                "A long option starts with two dashes, as in --time.".to_owned()
+            }
+            OptionError::Ambiguous { candidates, .. } => {
+                format!("Write one of: --{}", excerpt(candidates.join(", --")))
+            }
+            OptionError::MissingValue(name) => write_directive(name, "VALUE"),
+            OptionError::UnexpectedValue(name) => format!("Write: #SBATCH --{name}"),
+        },
     }
 }

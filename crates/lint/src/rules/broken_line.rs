@@ -1,18 +1,24 @@
 //! A long command that ends early, so that its remaining options are run as a command.
 
+use itertools::Itertools;
 use rankwise_model::finding::Code;
 
 use crate::context::Context;
 use crate::report::Report;
 use crate::script::Script;
-use crate::shell::is_footnote_mark;
+use crate::shell::{Command, is_footnote_mark};
 use crate::wording::excerpt;
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
-    for command in script.commands().iter().filter(|command| command.scope.is_in_sequence()) {
-        let is_option = command.source.starts_with('-')
-            && command.source.trim_start_matches('-').starts_with(char::is_alphabetic);
-        if !is_option || command.line == 1 {
+    let is_option = |command: &Command| {
+        let name = command.source.trim_start_matches('-');
+        name != command.source && name.starts_with(char::is_alphabetic)
+    };
+    // Of the pieces of one command, only the first is reported.
+    for (before, command) in
+        script.commands().iter().filter(|it| it.scope.is_in_sequence()).tuple_windows()
+    {
+        if !is_option(command) || is_option(before) {
             continue;
         }
         let previous = script.line(command.line - 1).trim_start();

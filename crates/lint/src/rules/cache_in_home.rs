@@ -18,10 +18,10 @@ const CACHES: [&str; 6] = [
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     for name in CACHES {
         let Some((command, assignment)) = script.assignments_to(name).next_back() else { continue };
-        let path = assignment.value.to_string();
-        if path.starts_with("${HOME}") || path.starts_with("/home/") {
+        if assignment.value.is_in_home() {
             let message = format!(
-                "{name} lies in your home directory, where ranks that compile at once slow each other down or corrupt it"
+                "{name} lies in your home directory, where ranks that compile at once slow each \
+                 other down or corrupt it"
             );
             let advice = format!(
                 "Put it on the node: export {name}=/tmp/$USER/$SLURM_JOB_ID/{}",

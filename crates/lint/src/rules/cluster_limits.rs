@@ -12,7 +12,7 @@ use crate::report::Report;
 use crate::request::product;
 use crate::script::Script;
 use crate::spelling::nearest;
-use crate::wording::{count, excerpt, write_directive};
+use crate::wording::{clock_time, count, excerpt, write_directive};
 
 pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
     if let Some(topology) = context.topology {
@@ -102,8 +102,7 @@ fn check_partitions(
     if let Some(max) = max_time
         && script.request.time_limit > Some(max)
     {
-        let minutes = max.as_secs() / 60;
-        let max = format!("{}:{:02}:00", minutes / 60, minutes % 60);
+        let max = clock_time(max);
         let message =
             format!("the time limit of {name} is {max}, so the job is refused or waits forever");
         report.add(
@@ -150,7 +149,7 @@ fn check_nodes(
     let shape = script.request.shape;
     let mut too_large = |options: &[&str], wanted: String, most: String, advice: String| {
         let message = format!(
-            "the job needs {wanted} on a node, and no node in {name} has more than {most} for jobs"
+            "the job needs {wanted} on a node, and the most that a job gets in {name} is {most}"
         );
         report.add(severity, Code::DoesNotFit, script.line_of(options), message, advice);
     };

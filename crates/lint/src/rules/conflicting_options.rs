@@ -17,9 +17,9 @@ const EXCLUSIVE: [(&str, &str, Option<Release>); 10] = [
     ("ntasks-per-gpu", "gpus-per-task", None),
     ("ntasks-per-gpu", "gpus-per-socket", None),
     ("ntasks-per-gpu", "ntasks-per-node", None),
+    ("cpus-per-task", "cpus-per-gpu", None),
     ("core-spec", "thread-spec", None),
     ("exclusive", "oversubscribe", Some(Release(23, 2))),
-    ("cpus-per-task", "cpus-per-gpu", Some(Release(23, 11))),
     ("gpus-per-node", "gres", Some(Release(26, 5))),
 ];
 

@@ -28,7 +28,8 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
                 launch.text("cpu-bind").is_some_and(|it| it.contains("mask") || it.contains("no"));
             if !launch.has("cpus-per-task") && !is_alone && !has_own_masks {
                 let message = format!(
-                    "in Slurm {release}, srun does not inherit --cpus-per-task, so a task may get one CPU instead of {cpus}"
+                    "in Slurm {release}, srun does not inherit --cpus-per-task, so a task may get \
+                     one CPU instead of {cpus}"
                 );
                 report.warning(
                     Code::CpusNotInherited,
@@ -45,7 +46,8 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
         && !script.options().has("cpus-per-task")
     {
         let message = format!(
-            "{VARIABLE} was a workaround for Slurm 22.05 and 23.02, and it neither allocates CPUs nor sets SLURM_CPUS_PER_TASK"
+            "{VARIABLE} was a workaround for Slurm 22.05 and 23.02, and it neither allocates CPUs \
+             nor sets SLURM_CPUS_PER_TASK"
         );
         let is_obsolete = release.is_some_and(Release::srun_inherits_cpus_per_task);
         report.add(

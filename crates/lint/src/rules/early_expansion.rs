@@ -55,7 +55,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     }) {
         for input in document.target.inputs().filter(|input| OF_TASK.contains(&input.name)) {
             let message = format!(
-                "the batch shell expands ${} while it writes this wrapper, so it is 0 in every task",
+                "the batch shell expands ${} while it writes this wrapper, so it is 0 in every \
+                 task",
                 input.name
             );
             report.warning(

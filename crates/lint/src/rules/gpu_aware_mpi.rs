@@ -19,7 +19,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         report.info(
             Code::GpuAwareMpi,
             launch.line,
-            "Cray MPICH crashes if the program passes it a buffer on the GPU, unless its GPU support is on",
+            "Cray MPICH crashes if the program passes it a buffer on the GPU, unless its GPU \
+             support is on",
             "Link the program to the GTL library, and add: export MPICH_GPU_SUPPORT_ENABLED=1",
         );
     }

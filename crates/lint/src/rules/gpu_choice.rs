@@ -41,7 +41,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             report.info(
                 Code::IsolatedGpus,
                 launch.line,
-                "where Slurm confines each task to its own GPU, a GPU chosen by local rank is invalid, and NCCL and MPI cannot copy directly between GPUs",
+                "where Slurm confines each task to its own GPU, a GPU chosen by local rank is \
+                 invalid, and NCCL and MPI cannot copy directly between GPUs",
                 "Ask for --gpus-per-node and write: srun --gpu-bind=none rankwise bind -- PROGRAM",
             );
         } else if let Some(gpus @ 2..) = step.gpus_per_node
@@ -50,7 +51,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             && is_compiled_program(launch)
         {
             let message = format!(
-                "{ranks} ranks see the same {gpus} GPUs, so all of them use the first unless the program selects another"
+                "{ranks} ranks see the same {gpus} GPUs, so all of them use the first unless the \
+                 program selects another"
             );
             report.info(
                 Code::SharedGpu,

@@ -66,7 +66,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         let Ignored { line, fault, marker, options } = group[0];
         let subject = match group.len() {
             1 => "this directive".to_owned(),
-            count => format!("this directive and the next {}", count - 1),
+            count => format!("this directive and {} more", count - 1),
         };
         let correct = format!("#SBATCH {}", excerpt(options.split('#').next().unwrap_or_default()));
         let (reason, advice) = match (fault, script.directives.first_command_line) {

@@ -52,7 +52,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
                         format!("Inside single quotes, write it without a backslash: ${name}")
                     }
                     _ => format!(
-                        "Write \"${name}\", or let each task expand it: srun bash -c 'PROGRAM ... ${name}'"
+                        "Write \"${name}\", or let each task expand it: srun bash -c 'PROGRAM ... \
+                         ${name}'"
                     ),
                 };
                 report.warning(Code::LiteralVariable, word.line, message, advice);

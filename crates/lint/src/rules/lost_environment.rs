@@ -28,7 +28,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             steps.find(|launch| launch.command >= first_setup && !launch.has("export"))
         {
             let message = format!(
-                "srun inherits {} from the job, so its tasks get none of the modules and variables that the script sets, unless the site sets SLURM_EXPORT_ENV",
+                "srun inherits {} from the job, so its tasks get none of the modules and \
+                 variables that the script sets, unless the site sets SLURM_EXPORT_ENV",
                 option(export)
             );
             report.info(

@@ -8,8 +8,7 @@ use crate::script::Script;
 use crate::shell::Command;
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
-    let is_step =
-        |command: &Command| command.scope.is_in_sequence() && !command.scope.is_in_substitution;
+    let is_step = |command: &Command| command.scope.is_statement();
     let Some((index, work)) = script.work().rfind(|(_, command)| is_step(command)) else { return };
     if work.scope.is_checked
         || work.scope.is_in_background

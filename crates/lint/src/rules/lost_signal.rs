@@ -4,7 +4,7 @@ use rankwise_jobs::sbatch::values::{SignalRequest, signal_name};
 use rankwise_model::finding::Code;
 
 use crate::context::Context;
-use crate::programs::is_shell_script;
+use crate::programs::{is_shell_script, sources_own_code};
 use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::shell::{Command, ShellKind};
@@ -30,7 +30,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             && !script.mentions("kill")
         {
             let message = format!(
-                "no directive asks Slurm for SIG{signal}, so this trap does not run before the time limit"
+                "no directive asks Slurm for SIG{signal}, so this trap does not run before the \
+                 time limit"
             );
             report.info(
                 Code::LostSignal,
@@ -74,7 +75,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         );
     } else if is_trapped && !is_for_batch_shell {
         let message = format!(
-            "without B:, only the job's steps get SIG{name}, so the script's trap does not run for it"
+            "without B:, only the job's steps get SIG{name}, so the script's trap does not run \
+             for it"
         );
         // The batch shell does get SIGTERM at the time limit itself.
         report.add(warning_if(name != "TERM"), Code::LostSignal, line, message, to_shell(name));
@@ -108,10 +110,7 @@ fn traps(script: &Script) -> Vec<Trap> {
 
 /// bash runs a trap only between commands, or during `wait`.
 fn check_foreground(script: &Script, signal: &str, report: &mut Report) {
-    let mut work = script
-        .work()
-        .map(|(_, command)| command)
-        .filter(|it| it.scope.is_in_sequence() && !it.scope.is_in_substitution);
+    let mut work = script.work().map(|(_, command)| command).filter(|it| it.scope.is_statement());
     let launch = script
         .launches
         .last()
@@ -122,7 +121,8 @@ fn check_foreground(script: &Script, signal: &str, report: &mut Report) {
         && !command.scope.is_in_background
     {
         let message = format!(
-            "the trap for SIG{signal} runs only after this command has ended, since it is in the foreground"
+            "the trap for SIG{signal} runs only after this command has ended, since it is in the \
+             foreground"
         );
         // A loop of short commands gives the trap its turn between them.
         report.add(
@@ -136,15 +136,15 @@ fn check_foreground(script: &Script, signal: &str, report: &mut Report) {
 }
 
 fn check_untrapped(script: &Script, signal: &str, line: u32, report: &mut Report) {
-    let may_handle_it = |command: &Command| {
-        command.is_one_of(&["exec", "trap"])
-            || command.is_one_of(&["source", "."]) && !command.source.contains("activate")
-    };
+    let may_handle_it =
+        |command: &Command| command.is_one_of(&["exec", "trap"]) || sources_own_code(command);
     if !script.commands().iter().any(may_handle_it) {
         let message = format!(
-            "with B:, SIG{signal} goes only to the batch shell, which has no trap for it, so the program is not warned"
+            "with B:, SIG{signal} goes only to the batch shell, which has no trap for it, so the \
+             program is not warned"
         );
-        let advice = "Remove the B: so that the tasks of srun get the signal, or start the program with: exec PROGRAM";
+        let advice = "Remove the B: so that the tasks of srun get the signal, or start \
+                     the program with: exec PROGRAM";
         // SIGTERM ends the shell, after which Slurm sends SIGTERM to the tasks as well.
         report.add(warning_if(signal != "TERM"), Code::LostSignal, line, message, advice);
     }

@@ -22,10 +22,19 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let reads = || script.commands().iter().flat_map(|command| &command.reads);
     let is_never_set = |read: &&VariableRead| {
         read.provenance == Provenance::Environment
-            && !read.has_default
             && script.assignments_to(&read.name).next().is_none()
     };
     let read_names: HashSet<&str> = reads().map(|read| read.name.as_str()).collect();
+    let tested = script
+        .commands()
+        .iter()
+        .filter(|command| command.is_test() && command.source.contains("-z"))
+        .flat_map(|command| &command.reads);
+    let allowed_to_be_unset: HashSet<&str> = reads()
+        .filter(|read| read.has_default)
+        .chain(tested)
+        .map(|read| read.name.as_str())
+        .collect();
     let assignments = script.commands().iter().flat_map(|command| &command.assignments);
     let plain = assignments.filter(|assignment| assignment.kind == AssignmentKind::Plain);
     let assigned = plain.map(|it| it.name.as_str()).unique().take(MAX_NAMES).collect_vec();
@@ -33,42 +42,62 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     for VariableRead { name, line, .. } in
         reads().filter(is_never_set).unique_by(|read| &read.name).take(MAX_NAMES)
     {
-        if name.starts_with("SLURM") {
-            if let Some(meant) = slurm_name_meant_by(name) {
-                let message = format!("Slurm sets no variable {name}, so it is empty");
-                report.warning(
-                    Code::MisspeltVariable,
-                    *line,
-                    message,
-                    format!("Write: ${{{meant}}}"),
-                );
-            }
-        } else if name.len() >= MIN_LENGTH && script.is_fully_read() && !is_usually_inherited(name)
-        {
-            let candidates = assigned
-                .iter()
-                .copied()
-                .filter(|other| !is_derived(script, other, name) && !are_numbered(name, other));
-            let Some(meant) = nearest(name, candidates, 1) else { continue };
-            let Some((assigning, _)) = script.assignments_to(meant).next() else { continue };
-            let is_unused = !read_names.contains(meant);
-            // `workdir=..` beside the site's `$WORKDIR` is a common choice of names.
-            let differs_only_in_case = name.eq_ignore_ascii_case(meant);
-            let unused = if is_unused { ", which nothing reads" } else { "" };
-            let message = format!(
-                "the script never sets {name}, but line {} sets {meant}{unused}",
-                assigning.line
-            );
-            let advice = format!("Use one name in both places, such as: ${{{meant}}}");
-            report.add(
-                warning_if(is_unused || !differs_only_in_case),
-                Code::MisspeltVariable,
-                *line,
-                message,
-                advice,
-            );
+        if let Some(meant) = slurm_name_meant_by(name) {
+            let message = format!("Slurm sets no variable {name}, so it is always unset");
+            report.warning(Code::MisspeltVariable, *line, message, format!("Write: ${{{meant}}}"));
+            continue;
         }
+
+        let may_be_inherited = name.starts_with("SLURM")
+            || is_usually_inherited(name)
+            || allowed_to_be_unset.contains(name.as_str());
+        if name.len() < MIN_LENGTH || may_be_inherited || !script.is_fully_read() {
+            continue;
+        }
+        let candidates = assigned
+            .iter()
+            .copied()
+            .filter(|other| !is_derived(script, other, name) && !are_numbered(name, other));
+        let Some(meant) = nearest(name, candidates, 1).filter(|_| !is_explained(script, name))
+        else {
+            continue;
+        };
+        let Some((assigning, _)) = script.assignments_to(meant).next() else { continue };
+        let is_unused = !read_names.contains(meant);
+        let unused = if is_unused { ", which nothing reads" } else { "" };
+        let message = format!(
+            "{name} is empty, because the script never sets it; line {} sets {meant}{unused}",
+            assigning.line
+        );
+        let advice = format!("Write ${{{meant}}} here, or {name}= on line {}.", assigning.line);
+        let is_certain =
+            if is_unused { name.len() > MIN_LENGTH } else { !may_both_be_meant(name, meant) };
+        report.add(warning_if(is_certain), Code::MisspeltVariable, *line, message, advice);
     }
+}
+
+/// Tells whether a comment or `--export` shows how the variable is passed in, as `NAME=value`.
+fn is_explained(script: &Script, name: &str) -> bool {
+    let assignment = format!("{name}=");
+    let is_whole_name =
+        |at| !script.text[..at].ends_with(|it: char| it.is_alphanumeric() || it == '_');
+    let in_export = script
+        .options()
+        .value("export")
+        .is_some_and(|list| list.split(',').any(|item| item == name));
+    in_export || script.text.match_indices(&assignment).any(|(at, _)| is_whole_name(at))
+}
+
+/// People do choose names such as `DATA` and `DATE`, `MODEL` and `MODELS`, or `workdir` and `WORKDIR`.
+fn may_both_be_meant(one: &str, other: &str) -> bool {
+    let extends = |long: &str, short: &str| {
+        long.strip_suffix(['S', 's']) == Some(short)
+            || long.strip_prefix(['N', 'n', '_']) == Some(short)
+    };
+    one.len().max(other.len()) <= MIN_LENGTH + 1
+        || one.eq_ignore_ascii_case(other)
+        || extends(one, other)
+        || extends(other, one)
 }
 
 fn slurm_name_meant_by(name: &str) -> Option<&'static str> {

@@ -12,7 +12,8 @@ mod fixed_gpus;
 mod gpu_aware_mpi;
 mod gpu_choice;
 mod ignored_directive;
-mod launch_size;
+mod launch_too_large;
+mod launch_too_small;
 mod literal_variable;
 mod lost_environment;
 mod lost_exit_status;
@@ -23,6 +24,7 @@ mod missing_wait;
 mod misspelt_variable;
 mod multiplied_launch;
 mod no_launcher;
+mod node_launcher;
 mod not_an_array;
 mod not_understood;
 mod output_files;
@@ -59,7 +61,8 @@ pub(crate) const ALL: &[Rule] = &[
     gpu_aware_mpi::check,
     gpu_choice::check,
     ignored_directive::check,
-    launch_size::check,
+    launch_too_large::check,
+    launch_too_small::check,
     literal_variable::check,
     lost_environment::check,
     lost_exit_status::check,
@@ -70,6 +73,7 @@ pub(crate) const ALL: &[Rule] = &[
     misspelt_variable::check,
     multiplied_launch::check,
     no_launcher::check,
+    node_launcher::check,
     not_an_array::check,
     not_understood::check,
     output_files::check,

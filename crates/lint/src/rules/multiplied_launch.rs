@@ -19,11 +19,14 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         let step = script.shape_of(launch);
         let (outer_name, inner_name) = (launch.launcher, inner.launcher);
         if inner_name.is_for_one_node() {
-            let ranks = script.shape_of(inner).tasks_per_node;
+            let group = script.shape_of(inner);
+            let ranks = group.tasks_per_node;
+            let spread_over_group =
+                step.tasks.zip(group.nodes).map(|(tasks, nodes)| tasks.div_ceil(nodes));
             // Several launchers of one rank each make a whole, if each is told to be a node of its own.
             let is_one_for_each_gpu =
                 ranks == Some(1) || step.gpus_per_task.is_some() && step.gpus_per_task == ranks;
-            if let Some(copies @ 2..) = step.tasks_per_node
+            if let Some(copies @ 2..) = step.tasks_per_node.or(spread_over_group)
                 && !is_one_for_each_gpu
                 && !outer_name.is_for_one_node()
             {
@@ -32,7 +35,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
                     None => String::new(),
                 };
                 let message = format!(
-                    "{outer_name} starts {inner_name} {copies} times on each node, and each copy starts all of the node's ranks{total}"
+                    "{outer_name} starts {inner_name} {copies} times on each node, and each copy \
+                     starts all of the node's ranks{total}"
                 );
                 let advice =
                     "Give one task all of a node's CPUs, and write: #SBATCH --ntasks-per-node=1";
@@ -40,7 +44,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             }
         } else if inner_name != Launcher::Other && step.has_several_tasks() {
             let message = format!(
-                "{outer_name} starts {inner_name} once for each task, and each copy starts all ranks again"
+                "{outer_name} starts {inner_name} once for each task, and each copy starts all \
+                 ranks again"
             );
             report.warning(
                 Code::MultipliedLaunch,

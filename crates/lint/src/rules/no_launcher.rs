@@ -9,48 +9,36 @@ use crate::script::Script;
 use crate::shell::Command;
 use crate::wording::excerpt;
 
-/// A script that reads one of these, or names one of these programs, spreads its work by itself.
-const SIGNS_OF_SPREADING: [&str; 14] = [
-    "NODELIST",
-    "SLURM_NTASKS",
-    "SLURM_NPROCS",
-    "SLURM_NNODES",
-    "NUM_NODES",
-    "TASKS_PER_NODE",
-    "CPUS_ON_NODE",
-    "srun",
-    "mpirun",
-    "mpiexec",
-    "ssh",
-    "pdsh",
-    "parallel ",
-    "hostfile",
-];
+/// A command that has one of these in it spreads the work by itself, or tells a program how to.
+const SIGNS_OF_SPREADING: &str = "\
+    NODELIST SLURM_NTASKS SLURM_NPROCS SLURM_NNODES NUM_NODES TASKS_PER_NODE CPUS_ON_NODE srun \
+    mpirun mpiexec ssh pdsh hostfile launcher";
 
 /// These programs, and the wrappers of these names, can start their own processes on other nodes.
-const SELF_LAUNCHING: &str = "abaqus ams ansys cfx5solve comsol dask fluent g09 g16 hq julia jupyter matlab \
-                              molpro nextflow orca ray Rscript snakemake spark-submit starccm+";
+const SELF_LAUNCHING: &str = "\
+    Rscript abaqus ams ansys cfx5solve comsol dask fluent g09 g16 hq julia jupyter matlab molpro \
+    nextflow orca parallel ray snakemake spark-submit starccm+";
+
+/// These programs use MPI, and need a launcher.
+const NEED_LAUNCHER: &str = "cp2k.psmp gmx_mpi lmp lmp_mpi pmemd.MPI pw.x vasp_std wrf.exe xhpl";
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
-    let work =
-        || script.work().map(|(_, command)| command).filter(|it| !it.scope.is_in_substitution);
-    let Some(last) = work().next_back() else { return };
-    let may_launch = |command: &Command| {
-        let program = program_of(&command.words);
-        let is_self_launching = |name| SELF_LAUNCHING.split_whitespace().any(|known| known == name);
-        program.first().and_then(|word| word.value.file_name()).is_none_or(is_self_launching)
-            || program.iter().any(is_shell_script)
-    };
-    if !script.launches.is_empty() || !script.is_fully_read() || work().any(may_launch) {
+    let work = script.work().map(|(_, command)| command);
+    let work: Vec<&Command> = work.filter(|command| !command.scope.is_in_substitution).collect();
+    let Some(&Command { line, ref source, .. }) = work.last().copied() else { return };
+    if !script.launches.is_empty()
+        || !script.is_fully_read()
+        || work.iter().copied().any(may_launch)
+    {
         return;
     }
-    let with_srun = format!("srun {}", excerpt(&last.source));
+    let with_srun = format!("srun {}", excerpt(source));
     let shape = script.request.shape;
-    let world_size = script
-        .exported_to(script.commands().len() - 1, "WORLD_SIZE")
-        .and_then(|(_, it)| it.value.number());
-    let runs_side_by_side = work().any(|command| command.scope.is_in_background);
-    if let Some(size @ 2..) = world_size
+    let runs_side_by_side = work.iter().any(|command| command.scope.is_in_background);
+    // A site's module often provides a wrapper that calls the launcher.
+    let is_plain = work.iter().copied().all(needs_launcher);
+
+    if let Some(size @ 2..) = world_size(script)
         && !runs_side_by_side
     {
         let message = format!(
@@ -58,72 +46,66 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         );
         let advice = format!("Start one for each task: {with_srun}");
         // With one task, the program may well spawn the other ranks itself.
-        return report.add(
-            warning_if(shape.has_several_tasks()),
-            Code::IdleResources,
-            last.line,
-            message,
-            advice,
-        );
+        let severity = warning_if(shape.has_several_tasks());
+        report.add(severity, Code::IdleResources, line, message, advice);
     }
     if script.commands().iter().any(spreads_work) {
         return;
     }
-    // A site's module often provides a wrapper that calls the launcher.
-    let is_plain = work().all(is_users_own_program);
-    match (shape.nodes, shape.tasks) {
-        (Some(nodes @ 2..), _) => {
-            let message = format!(
-                "without a launcher, the program runs on the first of the job's {nodes} nodes, and the rest stay idle"
-            );
-            report.add(
-                warning_if(is_plain),
-                Code::IdleResources,
-                last.line,
-                message,
-                format!("Unless it starts its own ranks, write: {with_srun}"),
-            );
+    if let Some(nodes @ 2..) = shape.nodes {
+        let message = format!(
+            "without a launcher, the program runs on the first of the job's {nodes} nodes, and \
+             the rest stay idle"
+        );
+        let advice = format!("Unless it starts its own ranks, write: {with_srun}");
+        report.add(warning_if(is_plain), Code::IdleResources, line, message, advice);
+    } else if let Some(tasks @ 2..) = shape.tasks
+        && is_plain
+        && !runs_side_by_side
+    {
+        // On one node, the tasks' CPUs serve the program's threads just as well.
+        let may_be_scattered = shape.nodes.is_none();
+        let mut message =
+            format!("the job has {tasks} tasks, but the program is started only once");
+        if may_be_scattered {
+            message += ", and Slurm may put the other tasks' CPUs on other nodes";
         }
-        (nodes, Some(tasks @ 2..)) if is_plain && !runs_side_by_side => {
-            let scattered = if nodes.is_none() {
-                ", and Slurm may put the other tasks' CPUs on other nodes"
-            } else {
-                ""
-            };
-            let message = format!(
-                "the job has {tasks} tasks, but the program is started only once{scattered}"
-            );
-            let advice = format!(
-                "For threads, write #SBATCH --ntasks=1 --cpus-per-task={tasks}. For ranks, write: {with_srun}"
-            );
-            report.add(
-                warning_if(nodes.is_none()),
-                Code::IdleResources,
-                last.line,
-                message,
-                advice,
-            );
-        }
-        _ => {}
+        let advice = format!(
+            "For threads, write #SBATCH --ntasks=1 --cpus-per-task={tasks}. For ranks, write: \
+             {with_srun}"
+        );
+        report.add(warning_if(may_be_scattered), Code::IdleResources, line, message, advice);
     }
 }
 
-fn spreads_work(command: &Command) -> bool {
-    let is_for_rendezvous =
-        |name: &str| name.to_uppercase().starts_with("MASTER") || name == "OMP_NUM_THREADS";
-    let is_hint = !command.only_prints()
-        && !command.scope.is_in_substitution
-        && !command.assignments.iter().any(|it| is_for_rendezvous(&it.name));
-    let in_input =
-        |sign| command.redirections.iter().any(|it| it.target.known_text().contains(sign));
-    is_hint
-        && SIGNS_OF_SPREADING.iter().any(|&sign| command.source.contains(sign) || in_input(sign))
+/// Returns the number of ranks that PyTorch is told to expect.
+fn world_size(script: &Script) -> Option<u32> {
+    let (last_work, _) = script.work().next_back()?;
+    let (_, assignment) = script.exported_to(last_work, "WORLD_SIZE")?;
+    assignment.value.number()
 }
 
-/// Tells whether the command runs Python, or a program that it names by a relative path.
-fn is_users_own_program(command: &Command) -> bool {
-    let is_relative = |start: &str| start.contains('/') && !start.starts_with('/');
-    program_of(&command.words)
-        .first()
-        .is_some_and(|name| is_python(name) || is_relative(name.value.known_start()))
+fn may_launch(command: &Command) -> bool {
+    let program = program_of(&command.words);
+    let is_self_launching = |name| SELF_LAUNCHING.split_whitespace().any(|known| known == name);
+    program.first().and_then(|word| word.value.file_name()).is_none_or(is_self_launching)
+        || program.iter().any(is_shell_script)
+}
+
+fn spreads_work(command: &Command) -> bool {
+    let serves_one_node =
+        |name: &str| name.to_uppercase().starts_with("MASTER") || name == "OMP_NUM_THREADS";
+    let is_harmless = command.only_prints()
+        || command.scope.is_in_substitution
+        || command.assignments.iter().any(|assignment| serves_one_node(&assignment.name));
+    !is_harmless && SIGNS_OF_SPREADING.split_whitespace().any(|sign| command.mentions(sign))
+}
+
+/// Tells whether the command runs Python, a well-known MPI program, or one in the user's own directories.
+fn needs_launcher(command: &Command) -> bool {
+    let Some(name) = program_of(&command.words).first() else { return false };
+    let start = name.value.known_start();
+    let is_relative = start.contains('/') && !start.starts_with('/');
+    let uses_mpi = NEED_LAUNCHER.split_whitespace().any(|known| command.is(known));
+    is_python(name) || uses_mpi || is_relative || name.value.is_in_home()
 }

@@ -44,7 +44,8 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
         "the script has no --array, so {} is empty unless sbatch is given one{consequence}",
         first.name
     );
-    let advice = "Add #SBATCH --array=0-N. To tell jobs apart, $SLURM_JOB_ID works with and without an array.";
+    let advice = "Add #SBATCH --array=0-N. To tell jobs apart, $SLURM_JOB_ID \
+                     works with and without an array.";
     report.add(
         warning_if(context.is_submitting || removal.is_some()),
         Code::NotAnArray,

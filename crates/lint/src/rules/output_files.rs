@@ -39,8 +39,8 @@ fn check_directory(script: &Script, context: &Context, path: &str, line: u32, re
     if context.release().map_or(is_made_too_late, |release| release < CREATES_DIRECTORIES) {
         let directory = excerpt(directory);
         let message = format!(
-            "Slurm opens this file before the script starts, and before {CREATES_DIRECTORIES} the job fails \
-             without a log if {directory} is missing"
+            "Slurm opens this file before the script starts, and before {CREATES_DIRECTORIES} the \
+             job fails without a log if {directory} is missing"
         );
         let advice =
             format!("Before you submit it, run: mkdir -p {}", shell_words::quote(&directory));

@@ -1,4 +1,4 @@
-//! Files that sbatch refuses before it reads a directive.
+//! Files that sbatch refuses before it reads a directive, or that a node cannot start.
 
 use rankwise_jobs::sbatch::Refusal;
 use rankwise_model::finding::Code;
@@ -6,6 +6,7 @@ use rankwise_model::finding::Code;
 use crate::context::Context;
 use crate::report::Report;
 use crate::script::Script;
+use crate::wording::excerpt;
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let name = shell_words::quote(&script.name);
@@ -40,5 +41,21 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             format!("sbatch refuses the script, because it {fault}"),
             advice,
         );
+    }
+    check_interpreter(script, report);
+}
+
+/// sbatch accepts anything after `#!`, and the job fails once it has waited in the queue.
+fn check_interpreter(script: &Script, report: &mut Report) {
+    let Some(interpreter) = script.line(1).strip_prefix("#!") else { return };
+    if interpreter.contains('\r') {
+        let message = "the lines end with CR alone, so all of the script counts as its #! line";
+        let advice =
+            format!("Convert it with: sed -i 's/\\r/\\n/g' {}", shell_words::quote(&script.name));
+        report.error(Code::RefusedScript, 1, message, advice);
+    } else if !interpreter.trim_start().starts_with(['/', '.', '<', '{']) {
+        let message = "the job fails at its start, because the #! line has no absolute path";
+        let advice = format!("Write: #!/usr/bin/env {}", excerpt(&script.interpreter.name));
+        report.error(Code::RefusedScript, 1, message, advice);
     }
 }

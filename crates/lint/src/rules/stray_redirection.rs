@@ -23,7 +23,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             && let Some(shaft) = shafts.take(100).find(|text| ends_in_shaft(text))
         {
             let message = format!(
-                "the > in {shaft}> redirects, so the line goes to a file named {} and not to the log",
+                "the > in {shaft}> redirects, so the line goes to a file named {} and not to the \
+                 log",
                 excerpt(&redirection.target)
             );
             report.warning(

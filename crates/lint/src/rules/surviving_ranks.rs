@@ -23,7 +23,8 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
             report.info(
                 Code::SurvivingRanks,
                 launch.line,
-                "if one node's ranks fail, the other nodes wait for them until a timeout, unless the site sets KillOnBadExit",
+                "if one node's ranks fail, the other nodes wait for them until a timeout, unless \
+                 the site sets KillOnBadExit",
                 "Write: srun --kill-on-bad-exit=1",
             );
         }

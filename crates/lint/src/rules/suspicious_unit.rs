@@ -27,7 +27,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         && let seconds @ 1..LEAST_SECONDS_AHEAD = signal.ahead.as_secs()
     {
         let message = format!(
-            "the number in --signal counts seconds, so SIG{} comes as little as {seconds} s before the time limit",
+            "the number in --signal counts seconds, so SIG{} comes as little as {seconds} s \
+             before the time limit",
             signal.name
         );
         let in_seconds =
@@ -41,10 +42,11 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
 }
 
 fn check_memory(script: &Script, name: &str, value: &str, line: u32, report: &mut Report) {
-    // A CUDA context alone takes some hundred mebibytes.
-    let uses_gpus = script.request.shape.gpus_per_node.is_some() && name != "mem-per-cpu";
+    // A CUDA context alone takes some hundred mebibytes, and 128 or 256 is a node's memory in gibibytes.
+    let uses_gpus = script.request.shape.gpus_per_node.is_some();
+    let is_doubtful = |size: u32| name != "mem-per-cpu" && (uses_gpus || size.is_multiple_of(64));
     if let Ok(size @ 1..=512) = value.parse::<u32>()
-        && (size < LEAST_MEBIBYTES || uses_gpus)
+        && (size < LEAST_MEBIBYTES || is_doubtful(size))
     {
         let message =
             format!("--{name}={size} asks for {size} MiB, and a job that uses more is killed");

@@ -5,7 +5,7 @@ use rankwise_model::finding::Code;
 use crate::context::Context;
 use crate::launch::{Launch, Launcher};
 use crate::report::Report;
-use crate::request::product;
+
 use crate::script::Script;
 use crate::wording::count;
 
@@ -14,50 +14,48 @@ const VARIABLE: &str = "OMP_NUM_THREADS";
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let job = script.request.shape;
     let may_have_more = script.request.is_exclusive || script.options().has("cpus-per-gpu");
-    let takes_default = job.cpus_per_task.is_none() && job.tasks.is_some() && !may_have_more;
-    let mut compare = |index: usize, cpus: Option<u32>| {
-        let Some((command, assignment)) = script.exported_to(index, VARIABLE) else { return };
-        match (assignment.value.number(), cpus) {
-            (Some(threads), Some(cpus)) if threads > cpus => {
-                let message =
-                    format!("{threads} threads take turns on the {} of a task", count(cpus, "CPU"));
-                let advice = "Write: export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK";
-                report.warning(Code::ThreadsExceedCores, command.line, message, advice);
-            }
-            (Some(threads @ 2..), None)
-                if takes_default
-                    && Some(threads)
-                        > job.tasks_per_node.filter(|_| script.launches.is_empty()) =>
-            {
-                let message = format!(
-                    "a task has one CPU unless the site allocates whole nodes, so its {threads} threads take turns"
-                );
-                report.info(
-                    Code::ThreadsExceedCores,
-                    command.line,
-                    message,
-                    format!("Add: #SBATCH --cpus-per-task={threads}"),
-                );
-            }
-            _ => {}
+    // By default a task has one CPU, but some sites allocate whole nodes.
+    let by_default = job.tasks.is_some() && job.cpus_per_task.is_none() && !may_have_more;
+    let mut compare = |command: usize, cpus_per_task: Option<u32>, tasks: u32| {
+        let Some((assigning, assignment)) = script.exported_to(command, VARIABLE) else { return };
+        let cpus = cpus_per_task.unwrap_or(1).saturating_mul(tasks);
+        let Some(threads) = assignment.value.number().filter(|&threads| threads > cpus) else {
+            return;
+        };
+        if cpus_per_task.is_some() {
+            let message =
+                format!("{threads} threads take turns on the {} of a task", count(cpus, "CPU"));
+            let advice = "Write: export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK";
+            report.warning(Code::ThreadsExceedCores, assigning.line, message, advice);
+        } else if by_default {
+            let message = format!(
+                "a task has one CPU unless the site allocates whole nodes, so its {threads} \
+                 threads take turns"
+            );
+            let advice = format!("Add: #SBATCH --cpus-per-task={threads}");
+            report.info(Code::ThreadsExceedCores, assigning.line, message, advice);
         }
     };
     for launch in script.launches.iter().filter(|launch| keeps_threads_and_cpus(script, launch)) {
-        compare(launch.command, script.shape_of(launch).cpus_per_task);
+        let step = script.shape_of(launch);
+        // With other ranks than the job has tasks, mpirun divides the CPUs in its own way.
+        if launch.launcher == Launcher::Srun || step.cpus_per_task.is_some() {
+            compare(launch.command, step.cpus_per_task, 1);
+        }
     }
     // Without a launcher, the program has the CPUs of all of its node's tasks.
     if let Some((index, _)) = script.work().next_back()
         && script.launches.is_empty()
         && !may_have_more
     {
-        compare(index, product(job.cpus_per_task, job.tasks_per_node.or(job.tasks).or(Some(1))));
+        compare(index, job.cpus_per_task, job.tasks_per_node.or(job.tasks).unwrap_or(1));
     }
 }
 
-/// Tells whether this is an srun whose line sets neither another number of threads nor masks of its own.
+/// Tells whether this is an srun or mpirun whose line sets neither another number of threads nor masks of its own.
 fn keeps_threads_and_cpus(script: &Script, launch: &Launch) -> bool {
     let mut words = script.commands_of(launch).iter().flat_map(|command| &command.words);
-    launch.launcher == Launcher::Srun
+    matches!(launch.launcher, Launcher::Srun | Launcher::Mpirun)
         && launch.is_understood
         && !launch.has("cpus-per-gpu")
         && !words.any(|word| {

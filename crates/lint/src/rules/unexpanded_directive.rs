@@ -43,11 +43,14 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         });
         let advice = if FILE_NAMES.contains(&name) && !with_patterns.contains(['$', '`', '~']) {
             write_directive(name, with_patterns)
+        } else if value.contains("$(") || value.contains('`') {
+            format!("Give --{name} on sbatch's command line, where your shell runs the command.")
         } else {
             let script_name = shell_words::quote(&script.name);
             let value = excerpt(value.replacen('~', "$HOME", usize::from(value.starts_with('~'))));
             format!(
-                "Write the value out, or let your shell expand it: sbatch --{name}=\"{value}\" {script_name}"
+                "Write the value out, or let your shell expand it: sbatch --{name}=\"{value}\" \
+                 {script_name}"
             )
         };
         let message = format!(

@@ -9,7 +9,7 @@ use crate::launch::PLUGIN_OPTIONS;
 use crate::report::Report;
 use crate::script::Script;
 use crate::spelling::nearest;
-use crate::wording::{excerpt, option};
+use crate::wording::{excerpt, option, write_directive};
 
 /// Options of srun that no plugin is known to give to sbatch.
 const OF_SRUN: [&str; 8] =
@@ -28,6 +28,11 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
                 refusal,
                 format!("Give it to srun: srun {}", option(setting)),
             );
+        } else if let Some((meant, value)) = name
+            .split_once(':')
+            .filter(|(meant, _)| OptionTable::Sbatch.names().any(|known| known == *meant))
+        {
+            report.error(Code::UnknownOption, line, refusal, write_directive(meant, value));
         } else if is_from_known_plugin(name) {
             continue;
         } else if let Some(meant) = meant_by(name) {

@@ -32,9 +32,12 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             && assignment.kind == AssignmentKind::Prefix
             && read_line > command.last_line
             && !passes_it_on
+            // Manuals write `ARGS=[your arguments]`.
+            && !assignment.value.known_start().starts_with('[')
         {
             let message = format!(
-                "without quotes, this runs \"{}\" at once as a command, and {name} is empty on line {read_line}",
+                "without quotes, this runs \"{}\" at once as a command, and {name} is empty on \
+                 line {read_line}",
                 excerpt(&program.value)
             );
             let value = command.source.split_once('=').map_or("", |(_, value)| value);

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use rankwise_model::finding::Code;
 
 use crate::context::Context;
-use crate::programs::{is_usually_inherited, may_set_any_variable};
+use crate::programs::{is_usually_inherited, may_set_any_variable, sources_own_code};
 use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::shell::{AssignmentKind, Command, Provenance, VariableRead};
@@ -29,17 +29,16 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             has_known_options && !options.iter().any(|name| script.options().has(name))
         })
         .collect();
-    let mut tested = HashSet::new();
-    let mut has_sourced = false;
+    // Only a variable's first use is judged, and none after the script has allowed for an unset one.
+    let mut settled = HashSet::new();
+    let (mut has_sourced, mut has_loaded_modules) = (false, false);
     for command in script.commands() {
         for read in command.reads.iter().filter(|read| read.provenance == Provenance::Environment) {
             if read.has_default || command.is_test() {
-                tested.insert(read.name.as_str());
+                settled.insert(read.name.as_str());
             }
-            if tested.contains(read.name.as_str())
-                || command.only_prints()
-                || !command.scope.is_in_sequence()
-            {
+            let has_effect = command.scope.is_in_sequence() && !command.only_prints();
+            if !has_effect || !settled.insert(read.name.as_str()) {
                 continue;
             }
             if let Some((name, options)) = missing.iter().find(|(name, _)| *name == read.name) {
@@ -57,8 +56,11 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
                 );
                 let advice =
                     format!("Move that line above this one: {}", excerpt(&assigning.source));
+                // A script may redirect a module's variable, which it then exports again.
+                let is_exported = assigning.assignments.iter().any(|it| it.is_exported);
+                let may_have_value = has_sourced || has_loaded_modules && is_exported;
                 report.add(
-                    warning_if(!has_sourced),
+                    warning_if(!may_have_value),
                     Code::UnsetVariable,
                     read.line,
                     message,
@@ -66,7 +68,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
                 );
             }
         }
-        has_sourced |= may_set_any_variable(command);
+        has_sourced |= sources_own_code(command);
+        has_loaded_modules |= may_set_any_variable(command);
     }
 }
 

@@ -86,7 +86,8 @@ pub struct VariableRead {
     pub has_default: bool,
     /// The text after `:-` or `:=`, if it is known.
     pub default_text: Option<String>,
-    pub missing_element: Option<MissingElement>,
+    /// The element that `${NAME[index]}` asks for, if the index is known.
+    pub element: Option<Element>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,11 +100,11 @@ pub enum Provenance {
     NotExported,
 }
 
-/// An index that lies outside its array.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct MissingElement {
+pub struct Element {
     pub index: i64,
-    pub length: usize,
+    /// The array's length, if it is known.
+    pub length: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -140,6 +141,11 @@ impl Scope {
         self.shell == ShellKind::Batch && self.function.is_none()
     }
 
+    /// Tells whether the command is also a statement of its own, and not a part of another's words.
+    pub fn is_statement(&self) -> bool {
+        self.is_in_sequence() && !self.is_in_substitution
+    }
+
     /// Tells whether the batch shell runs the command exactly once, where it is written.
     pub fn is_unconditional(&self) -> bool {
         self.is_in_sequence() && !self.is_conditional && !self.is_in_loop
@@ -168,6 +174,12 @@ impl Command {
     pub fn operands(&self) -> impl DoubleEndedIterator<Item = &Value> {
         let values = self.arguments().iter().map(|word| &word.value);
         values.filter(|value| !value.known_start().starts_with('-'))
+    }
+
+    /// Tells whether the text occurs in the command or in its here-document.
+    pub fn mentions(&self, text: &str) -> bool {
+        self.source.contains(text)
+            || self.redirections.iter().any(|it| it.target.known_text().contains(text))
     }
 
     /// Tells whether the command does nothing but write a line to the job's log.

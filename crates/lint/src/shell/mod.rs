@@ -16,8 +16,8 @@ mod variables;
 
 pub(crate) use command::SHELLS;
 pub use command::{
-    Assignment, AssignmentKind, Command, MissingElement, Provenance, Redirection, RedirectionKind,
-    Scope, ShellKind, VariableRead, Word,
+    Assignment, AssignmentKind, Command, Element, Provenance, Redirection, RedirectionKind, Scope,
+    ShellKind, VariableRead, Word,
 };
 pub(crate) use placeholder::{is_footnote_mark, placeholders};
 pub use reader::{Comment, Shell};

@@ -6,8 +6,10 @@
 
 use std::cell::Cell;
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use itertools::Itertools;
+use rustix::time::{ClockId, clock_gettime};
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 
 use super::source::Source;
@@ -16,6 +18,10 @@ use super::source::Source;
 const CHUNK_BYTES: usize = 128;
 /// Recovering from a syntax error costs far more than a step in correct code.
 const COST_OF_RECOVERY: usize = 40;
+/// The grammar's ambiguity about pipelines makes each operation slower the more of them there are, which
+/// no count shows. So the parser also stops at several times the CPU time that correct code needs.
+const BASE_TIME: Duration = Duration::from_secs(1);
+const TIME_PER_BYTE: Duration = Duration::from_micros(2);
 const MAX_ATTEMPTS: usize = 4;
 
 pub(super) struct ShellParser {
@@ -23,6 +29,7 @@ pub(super) struct ShellParser {
     /// The work that is left for this script and all strings of code in it. A unit is one chunk
     /// of input, or one hundred of the parser's operations.
     budget: Cell<usize>,
+    time_left: Duration,
 }
 
 impl ShellParser {
@@ -30,7 +37,8 @@ impl ShellParser {
         let mut parser = Parser::new();
         let bash = tree_sitter_bash::LANGUAGE.into();
         parser.set_language(&bash).expect("the grammar is built for this release of tree-sitter");
-        Self { parser, budget: Cell::new(10_000 + bytes / 4) }
+        let time_left = BASE_TIME + TIME_PER_BYTE * bytes as u32;
+        Self { parser, budget: Cell::new(10_000 + bytes / 4), time_left }
     }
 
     /// Returns `None` if the budget runs out.
@@ -58,15 +66,26 @@ impl ShellParser {
             let rest = code.get(offset..).filter(|_| spend(1)).unwrap_or_default();
             &rest[..rest.len().min(CHUNK_BYTES)]
         };
+        let deadline = cpu_time() + self.time_left;
         let mut progress = |state: &ParseState| {
             let cost = if state.has_error() { COST_OF_RECOVERY } else { 1 };
-            if spend(cost) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            if spend(cost) && cpu_time() < deadline {
+                ControlFlow::Continue(())
+            } else {
+                ControlFlow::Break(())
+            }
         };
         let options = ParseOptions::new().progress_callback(&mut progress);
         self.parser.reset();
-        let tree = self.parser.parse_with_options(&mut read, None, Some(options))?;
-        spend(0).then_some(tree)
+        let tree = self.parser.parse_with_options(&mut read, None, Some(options));
+        self.time_left = deadline.saturating_sub(cpu_time());
+        tree.filter(|_| spend(0))
     }
+}
+
+/// Returns this thread's CPU time, so that a busy machine changes no result.
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// Turns placeholders and `$name` into plain words. The grammar would take the former for

@@ -68,6 +68,11 @@ impl Value {
         self.text()?.parse().ok()
     }
 
+    /// Reads a list such as `0,2,3`.
+    pub fn numbers(&self) -> Option<Vec<u32>> {
+        self.text()?.split(',').map(|number| number.parse().ok()).collect()
+    }
+
     /// Returns the text before the first unknown part.
     pub fn known_start(&self) -> &str {
         if let Some(Part::Text(text)) = self.parts.first() { text } else { "" }
@@ -85,6 +90,13 @@ impl Value {
     pub fn file_name(&self) -> Option<&str> {
         let Part::Text(end) = self.parts.last()? else { return None };
         end.rsplit_once('/').map(|(_, name)| name).or(self.text())
+    }
+
+    /// Tells whether the value is a path in the user's home directory.
+    pub fn is_in_home(&self) -> bool {
+        self.parts.first().is_some_and(|start| {
+            start.as_str() == "${HOME}" || start.as_str().starts_with("/home/")
+        })
     }
 
     pub fn inputs(&self) -> impl Iterator<Item = Input> + '_ {

@@ -46,6 +46,8 @@ fn a_file_that_sbatch_refuses_is_checked_all_the_same() {
         (b"# a job\ncd\n#SBATCH -N2", refused_with_late_directive),
         (b"#!/bin/bash\necho caf\xe9\n#SBATCH\t-N2", "warning[ignored-directive]:3"),
         (b"#!/usr/bin/env python3\nimport os\n#SBATCH -N2", "warning[ignored-directive]:3"),
+        (b"#!/bin/bash\r#SBATCH -N2\r", "error[refused-script]:1"),
+        (b"#!bin/bash\ncd\n#SBATCH -N2", refused_with_late_directive),
         (b"", "error[refused-script]:1"),
     ] {
         let script = Script::parse("job.sh", bytes, &Env::default());

@@ -97,17 +97,22 @@ fn nodes(cluster: Option<&str>) -> IndexMap<String, Node> {
     Entry::all(&show(cluster, "node")).filter_map(parse_node).collect()
 }
 
-fn parse_node(entry: Entry) -> Option<(String, Node)> {
+/// Returns a node's CPUs without those that the site reserves for its daemons.
+pub(super) fn usable_cpus(node: Entry) -> Option<u32> {
+    node.number("CPUEfctv").or(node.number("CPUTot"))
+}
+
+pub(super) fn parse_node(entry: Entry) -> Option<(String, Node)> {
     let all_cores = entry.number("Sockets")? * entry.number("CoresPerSocket")?;
     let all_cpus = entry.number("CPUTot")?;
-    let usable_cpus = entry.number("CPUEfctv").unwrap_or(all_cpus);
+
     let gres = entry.field("Gres").unwrap_or_default();
     let state = entry.field("State")?.split('+').collect_vec();
     let used_gpus = gpu_count(entry.field("GresUsed").unwrap_or_default());
     let node = Node {
         partitions: entry.list("Partitions"),
         features: entry.list("AvailableFeatures"),
-        cores: (all_cores * usable_cpus).checked_div(all_cpus)?,
+        cores: (all_cores * usable_cpus(entry)?).checked_div(all_cpus)?,
         gpus: gres::gpus(gres),
         idle_gpus: if takes_jobs_now(&state) {
             gpu_count(gres).saturating_sub(used_gpus)

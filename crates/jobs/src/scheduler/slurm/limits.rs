@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 
+use super::cluster::{parse_node, usable_cpus};
 use super::env::command;
-use super::gres;
 use super::scontrol::{Config, Entry, scontrol};
 use crate::sbatch::Release;
 use crate::sbatch::values::{self, Time};
@@ -64,17 +64,15 @@ impl Limits {
 
     fn parse(config: &str, partitions: &str, nodes: &str) -> Self {
         let config = Config::parse(config);
-        let memberships = Entry::all(nodes).filter_map(|node| {
-            let all_cpus = node.number("CPUTot")?;
-            let cpus = node.number("CPUEfctv").unwrap_or(all_cpus);
-            let all_cores = node.number("Sockets")? * node.number("CoresPerSocket")?;
+        let memberships = Entry::all(nodes).filter_map(|entry| {
+            let (_, node) = parse_node(entry)?;
             let size = NodeSize {
-                cpus,
-                cores: (all_cores * cpus).checked_div(all_cpus)?,
-                gpus: gres::gpu_count(node.field("Gres").unwrap_or_default()),
-                mebibytes: node.number("RealMemory")?.into(),
+                cpus: usable_cpus(entry)?,
+                cores: node.cores,
+                gpus: node.gpu_count(),
+                mebibytes: node.mebibytes?,
             };
-            Some(node.list("Partitions").into_iter().map(move |partition| (partition, size)))
+            Some(node.partitions.into_iter().map(move |partition| (partition, size)))
         });
         let mut nodes = memberships.flatten().into_group_map();
         let partitions = Entry::all(partitions).filter_map(|partition| {
@@ -108,7 +106,7 @@ mod tests {
         let limits = Limits::parse(
             "KillOnBadExit = 1\nMaxArraySize = 1001\nJobSubmitPlugins = (null)\n",
             "PartitionName=gpu\n Default=YES MaxNodes=UNLIMITED MaxTime=1-00:00:00\n\n",
-            "NodeName=g1 CPUEfctv=56 CPUTot=64 Sockets=2 CoresPerSocket=16\n Gres=gpu:a:4(S:0) RealMemory=500 Partitions=x,gpu\n\n",
+            "NodeName=g1 CPUEfctv=56 CPUTot=64 Sockets=2 CoresPerSocket=16\n Gres=gpu:a:4(S:0) RealMemory=500 State=IDLE Partitions=x,gpu\n\n",
         );
         let gpu = PartitionLimits {
             name: "gpu".to_owned(),

@@ -5,7 +5,7 @@ use tree_sitter::Node;
 use super::state::Reader;
 use super::words::Quoting;
 use crate::shell::arithmetic::{is_in_name, is_name};
-use crate::shell::command::{MissingElement, Provenance, ShellKind, VariableRead};
+use crate::shell::command::{Element, Provenance, ShellKind, VariableRead};
 use crate::shell::value::{Input, Value};
 use crate::shell::variables::Variable;
 use crate::slurm_variables;
@@ -39,11 +39,10 @@ impl Reader<'_> {
             _ => Value::from("0"),
         };
         let position = index.text().and_then(|text| text.parse::<i64>().ok());
-        if let (Some(Variable::Array(elements)), Some(index), false) =
-            (&variable, position, takes_all)
-            && usize::try_from(index).ok().is_none_or(|index| index >= elements.len())
-        {
-            read.missing_element = Some(MissingElement { index, length: elements.len() });
+        if subscript.is_some() && !takes_all {
+            let length =
+                if let Some(Variable::Array(all)) = &variable { Some(all.len()) } else { None };
+            read.element = position.map(|index| Element { index, length });
         }
         let value = self.element(&read, variable.as_ref(), position.unwrap_or(-1));
 
@@ -101,7 +100,7 @@ impl Reader<'_> {
             provenance,
             has_default: false,
             default_text: None,
-            missing_element: None,
+            element: None,
         };
         (read, variable)
     }
