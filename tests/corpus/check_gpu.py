@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -75,12 +76,27 @@ def capture(run: Path, fixture: Path) -> None:
     fixture.write_text(re.sub(r'"GPU-[-0-9a-f]+"', '"GPU-0"', text))
 
 
+def findings_of(rankwise: str, run: Path, command: list[str]) -> list[dict[str, str]]:
+    watch = [rankwise, "watch", "--json", "--run-dir", str(run), "--", *command]
+    summary = subprocess.run(watch, stdout=subprocess.PIPE, check=True).stdout
+    return list(json.loads(summary)["findings"])
+
+
+def findings_in_script(rankwise: str, run: Path, command: list[str]) -> list[dict[str, str]]:
+    script = run.with_suffix(".sh")
+    script.write_text(f"#!/bin/bash\n#SBATCH --gpus=1\nnvidia-smi\n{shlex.join(command)}\ndate\n")
+    job = [rankwise, "run", "--json", "--run-dir", str(run), str(script)]
+    [task] = json.loads(subprocess.run(job, stdout=subprocess.PIPE, check=True).stdout)["tasks"]
+    return list(task["findings"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rankwise")
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--only", default="", help="a regular expression for 'SOURCE NAME'")
     parser.add_argument("--capture", type=Path, help="write the fixtures into this folder")
+    parser.add_argument("--in-script", action="store_true", help="start each from a batch script")
     args = parser.parse_args()
 
     failures = 0
@@ -96,11 +112,10 @@ def main() -> None:
                 seconds = str(args.seconds - PYTHON_STARTUP_S)
                 command = [sys.executable, str(CORPUS / case.source), case.name, seconds]
             run = Path(folder, f"{Path(case.source).stem}-{case.name}")
-            watch = [args.rankwise, "watch", "--json", "--run-dir", str(run), "--", *command]
-            summary = subprocess.run(watch, stdout=subprocess.PIPE, check=True).stdout
-            findings = [it for it in json.loads(summary)["findings"] if it["severity"] != "info"]
+            find = findings_in_script if args.in_script else findings_of
+            findings = [it for it in find(args.rankwise, run, command) if it["severity"] != "info"]
             failures += not is_right(case, findings)
-            print("ok" if is_right(case, findings) else "WRONG", run.name, flush=True)
+            print("ok" if is_right(case, findings) else f"WRONG {findings}", run.name, flush=True)
             if args.capture:
                 capture(run, args.capture / f"{run.name}.jsonl")
     sys.exit(failures > 0)

@@ -96,13 +96,13 @@ fn remedy(failure: &Failure) -> Option<&'static str> {
             "The program was probably built for another CPU. Build it on a compute node, or without -march=native."
         }
         MissingProgram => {
-            "Check the spelling and the working directory, and load its module with modules in the job file."
+            "Check the spelling and the working directory, and load its module in your script, or with modules in the job file."
         }
         MissingLibrary => {
-            "Load the modules that the program was built with, or add the library to LD_LIBRARY_PATH under [env]."
+            "Load the modules that the program was built with, or add the library to LD_LIBRARY_PATH."
         }
         MissingModule => {
-            "Activate the right Python environment with source in the job file, or install the package."
+            "Install the package, or activate the right Python environment in your script or with source in the job file."
         }
         DiskFull => "Free some space or raise the quota, and then run rankwise resume.",
         LostPeer => {

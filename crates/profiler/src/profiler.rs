@@ -54,6 +54,7 @@ impl Profiler {
             finished_gpu_calls: 0.into(),
             recordings: Mutex::default(),
             nested_launch: Mutex::default(),
+            script_launches: Mutex::default(),
         });
         let thread = RankSampler::spawn(&session, Subject::Command(rank), root)?;
         Ok(Self { session, thread })

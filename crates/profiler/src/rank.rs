@@ -309,7 +309,8 @@ impl RankSampler {
     }
 
     fn scan_tree(&mut self) {
-        for (root, label) in self.tree.scan(&self.session, self.spawner) {
+        let new_ranks = self.tree.scan(&self.session, self.spawner);
+        for (root, label) in new_ranks.into_iter().sorted_by_key(|(_, label)| label.rank) {
             log::debug!("process {} is rank {}", root.pid, label.rank);
             let _ = Self::spawn(&self.session, self.session.add_nested_rank(&label), root);
         }

@@ -1,6 +1,6 @@
 //! What the profiler's threads share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -24,7 +24,8 @@ pub struct RankLabel {
     pub size: Option<u32>,
     /// The same for all ranks that one mpirun or torchrun has started, and for no others.
     pub launch_number: u64,
-    /// The process that has started this rank is no rank itself. Under Lightning it is one.
+    /// This rank shows that the process that has started it is no rank itself, as it is under
+    /// Lightning. Of PyTorch's ranks, only the first on each node can show that.
     pub has_launcher: bool,
 }
 
@@ -79,6 +80,8 @@ pub(crate) struct Session {
     /// The lock is held only while a recording changes, never while a process is read.
     pub recordings: Mutex<BTreeMap<Subject, Recording>>,
     pub nested_launch: Mutex<NestedLaunch>,
+    /// The numbers of a script's launches that have a launcher.
+    pub script_launches: Mutex<HashSet<u64>>,
 }
 
 /// The launch that the command has started, as the labels of its ranks describe it.
@@ -89,18 +92,27 @@ pub(crate) struct NestedLaunch {
 }
 
 impl Session {
-    /// Notes that the command has started a rank, and returns whose recording that rank adds to.
+    /// Notes that the command has started a rank, and returns whose recording that rank adds to. The
+    /// first rank of a launch must be added first.
     pub(crate) fn add_nested_rank(&self, label: &RankLabel) -> Subject {
-        {
-            let mut launch = self.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
-            launch.size = label.size;
-            launch.is_command_a_launcher |= label.has_launcher;
-        }
-        let is_apart = self.kind == CommandKind::Script && label.has_launcher;
-        if is_apart {
+        let script_launch = self.script_launch_of(label);
+        let mut launch = self.nested_launch.lock().unwrap_or_else(PoisonError::into_inner);
+        launch.size = label.size;
+        launch.is_command_a_launcher = match self.kind {
+            CommandKind::Program => launch.is_command_a_launcher || label.has_launcher,
+            CommandKind::Script => script_launch.is_some(),
+        };
+        Subject::NestedRank { launch: script_launch, rank: label.rank }
+    }
+
+    /// Returns the number of a rank's launch, unless the rank belongs together with the command itself.
+    fn script_launch_of(&self, label: &RankLabel) -> Option<u64> {
+        let mut known = self.script_launches.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_launch = self.kind == CommandKind::Script && label.has_launcher;
+        if is_launch && known.insert(label.launch_number) {
             self.forget_short_launches();
         }
-        Subject::NestedRank { launch: is_apart.then_some(label.launch_number), rank: label.rank }
+        known.get(&label.launch_number).copied()
     }
 
     /// Keeps the memory bounded for a script that calls mpirun in a loop.

@@ -40,8 +40,12 @@ impl fmt::Display for StepName {
 
 /// Returns the name of the main step, if the script has other steps that have taken some time.
 pub(super) fn name_among_others(main: &TaskProfile) -> Option<StepName> {
-    let has_others = main.other_steps.values().any(|step| step.seconds() >= MIN_SECONDS);
-    if has_others { StepName::of(main) } else { None }
+    // Every script spends some time in its own commands, if only to start its launcher.
+    let counts = |step: &TaskProfile| match StepName::of(step) {
+        Some(StepName { step: Step::Script, .. }) => step.seconds() >= main.seconds() / 2.0,
+        _ => step.seconds() >= MIN_SECONDS,
+    };
+    if main.other_steps.values().any(counts) { StepName::of(main) } else { None }
 }
 
 /// Returns the other steps that take much of the script's time, with the longest first. What slows

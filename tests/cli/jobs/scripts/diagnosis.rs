@@ -1,7 +1,6 @@
 //! Hangs, crashes and GPUs inside a script that has not been changed for rankwise.
 
 use std::path::Path;
-
 use std::thread;
 
 use serde_json::{Value, json};
@@ -18,6 +17,19 @@ const BUILD: &str =
 fn findings_with(code: &str, task: &Value) -> Vec<Value> {
     let findings = task["findings"].as_array().unwrap().iter();
     findings.filter(|finding| finding["code"] == code).cloned().collect()
+}
+
+#[test]
+fn the_ranks_of_torchrun_and_of_lightning_each_make_one_profile() {
+    let start = "for rank in $*; do WORLD_SIZE=3 LOCAL_RANK=$rank sleep 3 & done; wait";
+    // Under Lightning, rank 0 is the program that starts the others.
+    for local_ranks in ["0 1 2", "1 2"] {
+        let project = Project::here("");
+        project.program("start", start).batch_script("-n 1", &format!("start {local_ranks}"));
+        project.ok("rankwise run job.sh");
+        let ranks = project.sh("rankwise report --json").column("profile", "rank");
+        assert_eq!(json!(ranks), json!([0, 1, 2]), "{local_ranks}");
+    }
 }
 
 /// Submits the script, waits until its rank 1 is found to hang, and cancels it.
