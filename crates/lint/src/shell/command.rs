@@ -182,11 +182,13 @@ impl Command {
             || self.redirections.iter().any(|it| it.target.known_text().contains(text))
     }
 
-    /// Tells whether the command does nothing but write a line to the job's log.
+    /// Tells whether the command does no more than write to the job's log. `: <<END` is a long comment.
     pub fn only_prints(&self) -> bool {
-        let is_captured =
-            self.scope.is_piped || self.scope.is_in_substitution || !self.redirections.is_empty();
-        self.is_one_of(&["echo", "printf"]) && !is_captured
+        let is_captured = self.scope.is_piped
+            || self.scope.is_in_substitution
+            || self.redirections.iter().any(|it| it.kind != RedirectionKind::HereDocument);
+        let prints_document = self.is_one_of(&["cat", ":"]) && self.arguments().is_empty();
+        (self.is_one_of(&["echo", "printf"]) || prints_document) && !is_captured
     }
 
     /// Tells whether this is `[`, `[[`, `((`, `test` or the head of a `case`.
