@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use clap::error::{ContextKind, ContextValue};
 use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
 use rankwise_jobs::launcher::LauncherSetting;
-use rankwise_jobs::sbatch::Options;
-use rankwise_jobs::{Job, Layer, ResolvedJob, Signal, TimeLimit, Value, is_batch_script, shell};
+use rankwise_jobs::sbatch::Directives;
+use rankwise_jobs::{
+    Job, Layer, ResolvedJob, ScriptCall, Signal, TimeLimit, Value, is_batch_script, shell,
+};
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
 use rankwise_model::hardware::HostList;
@@ -47,6 +49,10 @@ pub struct JobFlags {
     /// The job's name
     #[arg(long)]
     name: Option<String>,
+
+    /// Override a batch script's directives, as in --sbatch='-N 4 --array=3,7'; may be repeated
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true, value_parser = sbatch_arguments)]
+    sbatch: Vec<SbatchArguments>,
 
     /// Run each rank in this container image
     #[arg(long, value_name = "IMAGE")]
@@ -117,6 +123,14 @@ pub struct JobFlags {
     resources: ResourceFlags,
 }
 
+#[derive(Clone)]
+struct SbatchArguments(Vec<String>);
+
+fn sbatch_arguments(text: &str) -> Result<SbatchArguments, &'static str> {
+    let arguments = Directives::arguments_of(text).map(SbatchArguments);
+    arguments.ok_or("write sbatch's options as they would stand after #SBATCH, each with its value")
+}
+
 impl JobFlags {
     pub fn location(&self) -> Location {
         self.run_dir.clone().map(Location::In).unwrap_or_default()
@@ -127,11 +141,11 @@ impl JobFlags {
         self.file.as_deref().filter(|file| is_batch_script(file))
     }
 
-    /// Makes the job for a batch script that has these `options`.
+    /// Makes the job for the batch script in `file`, which has this `text`.
     pub fn script_job(
         &self,
         file: &Path,
-        options: &Options,
+        text: &[u8],
         nodes: &NodeChoiceFlags,
     ) -> anyhow::Result<Job> {
         if let Some(flag) = self.first_flag_of_job_files() {
@@ -139,7 +153,10 @@ impl JobFlags {
         }
         let mut keys = JobFile { scheduler: nodes.keys(), ..self.keys() };
         self.metrics.apply(&mut keys.metrics)?;
-        Ok(Job::of_script(file, &self.command, options, keys, std::env::current_dir()?)?)
+        let sbatch_options: Vec<_> = self.sbatch.iter().flat_map(|it| it.0.clone()).collect();
+        let call =
+            ScriptCall { file, text, arguments: &self.command, sbatch_options: &sbatch_options };
+        Ok(Job::of_script(call, keys, std::env::current_dir()?)?)
     }
 
     /// Returns a flag that says how the ranks are started, which a batch script says itself.
@@ -184,6 +201,11 @@ impl JobFlags {
                  file or a command."
             ))
             .into());
+        }
+        if !self.sbatch.is_empty() {
+            let message = "--sbatch applies only to a batch script. In a job file, put sbatch's \
+                           options into scheduler.options.";
+            return Err(BadInput(message.to_owned()).into());
         }
         let mut keys = JobFile { scheduler: nodes.keys(), ..self.keys() };
         if let Some(hosts) = each_node {
@@ -230,8 +252,8 @@ impl JobFlags {
 pub fn only_for_job_files(flag: &str, script: &Path) -> BadInput {
     let script = script.to_string_lossy();
     BadInput(format!(
-        "{flag} does not apply to a batch script, which runs as it is written. Change the script, or \
-         make a job file of it with: rankwise init --from {}",
+        "{flag} does not apply to a batch script, which runs as it is written. Override its \
+         directives, as in --sbatch='-N 4', or make a job file of it with: rankwise init --from {}",
         shell::quote(&script)
     ))
 }

@@ -36,7 +36,7 @@ pub use script::batch_shell::run_script;
 pub use script::observer::{observe_task, run_observer};
 pub use script::shim::Shim;
 pub use script::step_task::run_step_task;
-pub use script::submit::{ScriptSubmission, preview_script};
+pub use script::submit::ScriptSubmission;
 pub use status::job_status::JobStatus;
 pub use status::unfinished::unfinished_jobs;
 pub use status::wait::wait_for_tasks;

@@ -1,6 +1,6 @@
 //! Chooses the error that has caused all others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::iter::once;
 
 use itertools::Itertools;
@@ -13,7 +13,7 @@ use crate::backtrace::FindBinary;
 use crate::errors::last_error;
 use crate::launchers::{ReportedExit, first_reported_exit};
 use crate::output::Output;
-use crate::printed_error::PrintedError;
+use crate::printed_error::{PrintedError, ProcessId};
 
 const MAX_MESSAGE_CHARS: usize = 300;
 /// A shell exits with this if its child was killed by SIGKILL.
@@ -30,6 +30,8 @@ pub struct Evidence {
     pub has_one_rank: bool,
     pub log_has_ranks: bool,
     pub hosts: BTreeMap<u32, String>,
+    /// The rank of each process that has been seen, for a log that all ranks share.
+    pub ranks: HashMap<ProcessId, u32>,
     /// Where the ranks were when they were killed or told to stop.
     pub stacks: Stacks,
 }
@@ -43,7 +45,7 @@ struct Suspect {
 
 /// Returns `None` if nothing is known beyond the exit status of the whole task.
 pub fn find_failure(mut evidence: Evidence, find_binary: FindBinary) -> Option<Failure> {
-    let Evidence { output, exits, hosts, has_one_rank, .. } = &mut evidence;
+    let Evidence { output, exits, hosts, has_one_rank, ranks, .. } = &mut evidence;
     exits.sort_by_key(|exit| exit.termination.at);
     // A batch script may have gone on after an earlier step had failed.
     let last_step = exits.last().and_then(|exit| exit.step);
@@ -54,10 +56,9 @@ pub fn find_failure(mut evidence: Evidence, find_binary: FindBinary) -> Option<F
         let lines = lines.make_contiguous();
         reported = reported.or_else(|| first_reported_exit(lines));
         if let Some(last) = last_error(lines, rank.is_none() && !*has_one_rank) {
-            printed.push((
-                last.position,
-                Suspect { rank: last.error.rank.or(rank), error: last.error },
-            ));
+            let of_process = || ranks.get(last.error.process.as_ref()?).copied();
+            let rank = last.error.rank.or(rank).or_else(of_process);
+            printed.push((last.position, Suspect { rank, error: last.error }));
         }
     }
     printed.sort_by_key(|&(position, _)| position);

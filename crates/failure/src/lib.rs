@@ -24,3 +24,4 @@ mod tests;
 
 pub use cause::{Evidence, find_failure};
 pub use output::Output;
+pub use printed_error::ProcessId;

@@ -5,7 +5,7 @@ use regex::regex;
 
 use crate::kinds::kind_of;
 use crate::output::Line;
-use crate::printed_error::{PrintedError, location, signal_named};
+use crate::printed_error::{PrintedError, ProcessId, location, signal_named};
 
 /// Reads the error that `lines` start with, and returns it with the number of its lines. A backtrace
 /// that follows is not among them.
@@ -102,7 +102,10 @@ fn signal(line: &str) -> Option<PrintedError> {
     let pattern = regex!(
         r"(?:\] Signal: |\] Caught signal \d+ \(|^Program received signal |: line \d+: +\d+ )(.*)"
     );
-    Some(PrintedError::of_signal(signal_named(&pattern.captures(line)?[1])?))
+    let error = PrintedError::of_signal(signal_named(&pattern.captures(line)?[1])?);
+    let prefix = regex!(r"\[([^\s:\[]+):(\d+)[\s:\d]*\] ").captures(line).map(|it| it.extract());
+    let process = prefix.and_then(|(_, [host, pid])| Some(ProcessId::new(host, pid.parse().ok()?)));
+    Some(PrintedError { process, ..error })
 }
 
 fn fatal_line(line: &str) -> Option<PrintedError> {

@@ -11,6 +11,8 @@ pub(crate) struct PrintedError {
     pub message: String,
     /// The rank that the message itself names, which counts for more than whose output it is.
     pub rank: Option<u32>,
+    /// The process that the message names.
+    pub process: Option<ProcessId>,
     pub location: Option<String>,
     /// The addresses from which the location follows, if the message does not give it.
     pub backtrace: Backtrace,
@@ -18,6 +20,20 @@ pub(crate) struct PrintedError {
     pub is_fatal: bool,
     /// The error only says how the rank ended, and an error just before it says why.
     pub is_abort: bool,
+}
+
+/// A process on one of the task's hosts.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ProcessId {
+    host: String,
+    pid: u32,
+}
+
+impl ProcessId {
+    /// The domain is left out, since MPI libraries do not print it.
+    pub fn new(host: &str, pid: u32) -> Self {
+        Self { host: host.split('.').next().unwrap_or(host).to_owned(), pid }
+    }
 }
 
 impl PrintedError {

@@ -195,3 +195,16 @@ fn a_log_that_is_cut_off_anywhere_or_is_not_text_causes_no_panic() {
         .add(Some(0), &[b"ERROR ".to_vec(), (0x80..=0xff).cycle().take(9000).collect()].concat());
     assert_eq!(find_failure(evidence, &|_| None).unwrap().message.chars().count(), 303);
 }
+
+#[test]
+fn a_crash_in_a_shared_log_belongs_to_the_rank_of_the_process_that_it_names() {
+    for line in
+        ["[n2:71 :0:75] Caught signal 11 (Segmentation fault)", "[n2:00071] Signal: Bus error (7)"]
+    {
+        let ranks = [("n1.site", 0), ("n2.site", 5)];
+        let ranks = ranks.map(|(host, rank)| (ProcessId::new(host, 71), rank)).into();
+        let mut evidence = Evidence { has_nested_ranks: true, ranks, ..Evidence::default() };
+        evidence.output.add(None, format!("{line}\n").as_bytes());
+        assert_eq!(find_failure(evidence, &|_| None).unwrap().rank, Some(5), "{line}");
+    }
+}

@@ -46,5 +46,5 @@ pub use sample_interval::SampleInterval;
 pub use sweep::MAX_TASKS;
 pub use task::{Task, TaskDirs};
 pub use text::Text;
-pub use user_script::{UserScript, compact_ranges, is_batch_script};
+pub use user_script::{ScriptCall, UserScript, compact_ranges, is_batch_script};
 pub use value::Value;

@@ -7,11 +7,12 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use rankwise_linux::process_env;
 use serde::{Deserialize, Serialize};
 
 use crate::keys::{Either, JobFile, Scalar};
 use crate::launcher::LauncherSetting;
-use crate::sbatch::{ArraySpec, Options};
+use crate::sbatch::{ArraySpec, Directives};
 use crate::sweep::{Axis, too_many_tasks};
 use crate::{Job, JobError, Layer, MAX_TASKS, Text, Value};
 
@@ -24,10 +25,33 @@ pub struct UserScript {
     /// The absolute path of the file as it was submitted. The record has a copy.
     pub file: PathBuf,
     pub arguments: Vec<String>,
-    /// The value of `--array`, from the script or from the environment.
+    /// The options that the user has given for sbatch's command line.
+    pub sbatch_options: Vec<String>,
+    /// The value of `--array`, from the script, the environment or the command line.
     pub array: Option<String>,
     /// The job's name, if a flag has given it.
     pub name: Option<String>,
+}
+
+/// How a batch script is called.
+#[derive(Debug, Clone, Copy)]
+pub struct ScriptCall<'a> {
+    pub file: &'a Path,
+    pub text: &'a [u8],
+    pub arguments: &'a [String],
+    pub sbatch_options: &'a [String],
+}
+
+impl UserScript {
+    /// Returns the directives of the script's `text`, with all that overrides them.
+    pub fn directives(&self, text: &[u8]) -> Directives {
+        directives_of(text, &self.sbatch_options)
+    }
+}
+
+fn directives_of(text: &[u8], sbatch_options: &[String]) -> Directives {
+    let directives = Directives::parse(&String::from_utf8_lossy(text));
+    directives.with_environment(&process_env()).with_command_line(sbatch_options)
 }
 
 /// Tells a batch script from a job file.
@@ -51,18 +75,15 @@ pub fn is_batch_script(file: &Path) -> bool {
 }
 
 impl Job {
-    /// Makes the job that runs `file` from the directory `here`. `options` are the script's, and
-    /// `keys` those of rankwise's flags.
-    pub fn of_script(
-        file: &Path,
-        arguments: &[String],
-        options: &Options,
-        mut keys: JobFile,
-        here: PathBuf,
-    ) -> Result<Self, JobError> {
+    /// Makes the job that runs a script from the directory `here`. `keys` are those of rankwise's flags.
+    pub fn of_script(call: ScriptCall, mut keys: JobFile, here: PathBuf) -> Result<Self, JobError> {
+        let ScriptCall { file, text, arguments, sbatch_options } = call;
+        let directives = directives_of(text, sbatch_options);
+        let options = directives.options();
         let script = UserScript {
             file: here.join(file).components().collect(),
             arguments: arguments.to_vec(),
+            sbatch_options: sbatch_options.to_vec(),
             array: options.value("array").map(str::to_owned),
             name: keys.name.clone(),
         };
@@ -160,13 +181,16 @@ pub fn compact_ranges(numbers: impl Iterator<Item = u32>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sbatch::Directives;
 
     fn job_with(directives: &str) -> Result<Job, JobError> {
-        let directives = Directives::parse(&format!("#!/bin/sh\n#SBATCH {directives}\n"));
-        let arguments = ["{index}".to_owned()];
-        let options = directives.options();
-        Job::of_script("a.sh".as_ref(), &arguments, options, JobFile::default(), "/work".into())
+        let text = format!("#!/bin/sh\n#SBATCH {directives}\n");
+        let call = ScriptCall {
+            file: "a.sh".as_ref(),
+            text: text.as_bytes(),
+            arguments: &["{index}".to_owned()],
+            sbatch_options: &[],
+        };
+        Job::of_script(call, JobFile::default(), "/work".into())
     }
 
     #[test]

@@ -66,10 +66,21 @@ impl Interpreter {
 impl Script {
     /// Reads any bytes. The `SBATCH_*` variables in `env` override the directives.
     pub fn parse(name: &str, bytes: &[u8], env: &Env) -> Self {
+        Self::parse_with_command_line(name, bytes, env, &[])
+    }
+
+    /// Reads a script that sbatch gets together with these options.
+    pub fn parse_with_command_line(
+        name: &str,
+        bytes: &[u8],
+        env: &Env,
+        command_line: &[String],
+    ) -> Self {
         let decoded = String::from_utf8_lossy(bytes);
         let without_mark = decoded.strip_prefix('\u{feff}');
         let text = without_mark.unwrap_or(&decoded).replace("\r\n", "\n");
-        let directives = Directives::parse(&text).with_environment(env);
+        let directives =
+            Directives::parse(&text).with_environment(env).with_command_line(command_line);
         let options = directives.options();
         // sbatch also translates the directives of PBS and LSF, which are not read here.
         let has_foreign_directives = !options.has("ignore-pbs")

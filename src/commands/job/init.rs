@@ -72,7 +72,7 @@ fn write_translation(script_file: &Path, file: &Path) -> anyhow::Result<()> {
             format!("{script_name}:{line}: the line is not UTF-8, which a job file must be.");
         return Err(BadInput(message).into());
     }
-    lint::note_findings(script_file, &bytes);
+    lint::note_findings(script_file, &bytes, &[]);
 
     let here = std::env::current_dir()?;
     let is_elsewhere = here.join(file).parent() != Some(&here);

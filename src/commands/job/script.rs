@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use rankwise_exec::{JobRun, JobStatus, LocalScheduler, ScriptSubmission, preview_script};
-use rankwise_jobs::sbatch::{Directives, Refusal, read_script};
+use rankwise_exec::{JobRun, JobStatus, LocalScheduler, ScriptSubmission};
+use rankwise_jobs::sbatch::{Refusal, read_script};
+use rankwise_jobs::scheduler::user_script::ScriptRequest;
 use rankwise_jobs::{Job, UserScript, is_batch_script, shell};
-use rankwise_linux::process_env;
 use rankwise_model::counted;
 use rankwise_model::job::TaskList;
 use serde_json::json;
@@ -25,6 +25,7 @@ struct ScriptJob {
     text: Vec<u8>,
     job: Job,
     script: UserScript,
+    tasks: TaskList,
 }
 
 /// As with sbatch, all words after a batch script are its own. This puts `--` before them.
@@ -45,18 +46,26 @@ impl ScriptJob {
     fn read(file: &Path, flags: &JobFlags, nodes: &NodeChoiceFlags) -> anyhow::Result<Self> {
         let text =
             read_script(file).map_err(|error| BadInput(format!("{}: {error}.", file.display())))?;
-        lint::note_findings(file, &text);
-        let directives =
-            Directives::parse(&String::from_utf8_lossy(&text)).with_environment(&process_env());
-        let job = flags.script_job(file, directives.options(), nodes)?;
+        // The findings may explain why no job can be made of the script.
+        let job = flags.script_job(file, &text, nodes);
+        let job = job.inspect_err(|_| lint::note_findings(file, &text, &[]))?;
         let script = job.script.clone().expect("the job was made of a script");
-        if let Some(flag) = script.arguments.iter().find(|it| OWN_FLAGS.contains(&it.as_str())) {
+        let tasks = (0..job.task_count()).collect();
+        let new = Self { text, job, script, tasks };
+        lint::note_findings(file, &new.text, &new.request().options());
+        if let Some(flag) = new.script.arguments.iter().find(|it| OWN_FLAGS.contains(&it.as_str()))
+        {
             output::note(format_args!(
                 "warning: {flag} comes after the script, so the script gets it. If it is meant for \
                  rankwise, put it before the script."
             ));
         }
-        Ok(Self { text, job, script })
+        Ok(new)
+    }
+
+    fn request(&self) -> ScriptRequest<'_> {
+        let Self { text, job, script, tasks } = self;
+        ScriptRequest { job, script, text, tasks }
     }
 
     fn record(&self, flags: &JobFlags) -> anyhow::Result<JobRun> {
@@ -72,12 +81,12 @@ pub fn preview(
     nodes: &NodeChoiceFlags,
     json: bool,
 ) -> anyhow::Result<Exit> {
-    let ScriptJob { text, job, script } = ScriptJob::read(file, flags, nodes)?;
-    let argv = preview_script(&job, &script, &text);
+    let new = ScriptJob::read(file, flags, nodes)?;
+    let argv = new.request().argv(&new.script.file);
     if json {
-        let scripts = [String::from_utf8_lossy(&text)];
+        let scripts = [String::from_utf8_lossy(&new.text)];
         output::print_json(
-            &json!({"tasks": job.task_count(), "scripts": scripts, "command": argv}),
+            &json!({"tasks": new.tasks.len(), "scripts": scripts, "command": argv}),
         )?;
     } else {
         output::print(&format!("{}\n", shell::join(&argv)))?;
@@ -93,9 +102,8 @@ pub fn submit_new(
 ) -> anyhow::Result<Exit> {
     let new = ScriptJob::read(file, flags, nodes)?;
     let run = new.record(flags)?;
-    let tasks = (0..run.job.task_count()).collect();
-    match ScriptSubmission::new(&run, &new.script, 0, &tasks) {
-        Ok(submission) if submission.job().is_some() => report(&run, submission, &tasks, json),
+    match ScriptSubmission::new(&run, &new.script, 0, &new.tasks) {
+        Ok(submission) if submission.job().is_some() => report(&run, submission, &new.tasks, json),
         // A run that has no job would only hide the earlier ones from `status`.
         unqueued => {
             run.record.discard();
@@ -167,7 +175,6 @@ pub fn run_here(file: &Path, flags: &JobFlags, json: bool) -> anyhow::Result<Exi
     }
     let scheduler = LocalScheduler::new(&mut new.job)?;
     let run = new.record(flags)?;
-    let tasks = (0..run.job.task_count()).collect();
-    let submission = LocalScheduler::open(&run, 0, &tasks)?;
-    super::run::run_tasks(&run, &scheduler, submission, &tasks, json)
+    let submission = LocalScheduler::open(&run, 0, &new.tasks)?;
+    super::run::run_tasks(&run, &scheduler, submission, &new.tasks, json)
 }

@@ -98,8 +98,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 }
 
 /// Prints the findings about a script that is about to be submitted, on standard error.
-pub fn note_findings(path: &Path, bytes: &[u8]) {
-    let script = Script::parse(&path.display().to_string(), bytes, &process_env());
+pub fn note_findings(path: &Path, bytes: &[u8], sbatch_options: &[String]) {
+    let name = path.display().to_string();
+    let script = Script::parse_with_command_line(&name, bytes, &process_env(), sbatch_options);
     let context = Context {
         limits: &Limits::read(CLUSTER_TIMEOUT),
         topology: None,

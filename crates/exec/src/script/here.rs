@@ -19,7 +19,7 @@ use rankwise_process::signals::{SIGINT, SIGKILL, SIGTERM};
 use rankwise_process::{Child, OnDrop};
 
 use super::growing_file::{Extent, GrowingFile, is_same_file};
-use super::submit::{batch_shell_argv, directives_of};
+use super::submit::batch_shell_argv;
 use crate::batch::attempt::{FinishedAttempt, KILL_DELAY};
 use crate::batch::control::Control;
 use crate::batch::local_scheduler::RunEvent;
@@ -49,7 +49,7 @@ pub(crate) fn run_here(
     on_event: &mut dyn FnMut(RunEvent),
 ) -> Result<Option<i32>> {
     let run = submission.run;
-    let directives = directives_of(&run.script_text()?);
+    let directives = script.directives(&run.script_text()?);
     let local = LocalScript {
         run,
         script,

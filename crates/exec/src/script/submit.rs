@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
-use rankwise_jobs::sbatch::{Directives, wrapper};
+use rankwise_jobs::UserScript;
+use rankwise_jobs::sbatch::wrapper;
 use rankwise_jobs::scheduler::user_script::{RunningSbatch, ScriptRequest, with_cluster_and_owner};
 use rankwise_jobs::scheduler::{self, CancelMode};
-use rankwise_jobs::{Job, UserScript};
 use rankwise_linux::process_env;
 use rankwise_model::job::{BatchEvent, QueuedJob, TaskList, TaskShape};
 use rankwise_process::own_program;
@@ -54,17 +54,6 @@ impl ScriptSubmission {
     }
 }
 
-/// Returns the command that would submit `text`, with the script's own path in place of its wrapper's.
-pub fn preview_script(job: &Job, script: &UserScript, text: &[u8]) -> Vec<String> {
-    let tasks = (0..job.task_count()).collect();
-    let directives = directives_of(text);
-    ScriptRequest { job, script, options: directives.options(), tasks: &tasks }.argv(&script.file)
-}
-
-pub(super) fn directives_of(text: &[u8]) -> Directives {
-    Directives::parse(&String::from_utf8_lossy(text)).with_environment(&process_env())
-}
-
 /// Returns the path of a batch's wrapper. It has the script's own name, which is the job's default.
 pub(super) fn wrapper_file(run: &JobRun, script: &UserScript, batch: u32) -> PathBuf {
     run.record.batch_folder(batch).join(script.file.file_name().unwrap_or_default())
@@ -86,8 +75,7 @@ fn queue(run: &JobRun, script: &UserScript, batch: u32, tasks: &TaskList) -> Res
     let argv = batch_shell_argv(record.directory(), batch);
     write_file(&file, record.mode()?, wrapper::wrap(&text, &argv, &process_env()))?;
 
-    let directives = directives_of(&text);
-    let request = ScriptRequest { job, script, options: directives.options(), tasks };
+    let request = ScriptRequest { job, script, text: &text, tasks };
     let sbatch = request.submit(&file).map_err(|error| match error {
         scheduler::Error::Missing(_) => {
             Error::Refused(format!("{error}. To run the script on this machine, use rankwise run."))

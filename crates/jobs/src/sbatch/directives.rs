@@ -84,6 +84,33 @@ impl Directives {
         self
     }
 
+    /// Lets the options on sbatch's command line replace those of the script and the variables.
+    #[must_use]
+    pub fn with_command_line(mut self, arguments: &[String]) -> Self {
+        let words: Vec<_> = arguments.iter().map(|it| Word { text: it.clone(), line: 1 }).collect();
+        self.add_component(&words);
+        let given = self.components.pop().into_iter().flat_map(|options| options.settings);
+        let settings = given.map(|setting| Setting { origin: Origin::CommandLine, ..setting });
+        for setting in settings {
+            self.components[0].settings.retain(|earlier| earlier.name != setting.name);
+            self.components[0].settings.push(setting);
+        }
+        self
+    }
+
+    /// Turns the text of one directive into arguments for sbatch. Each option becomes one argument, so
+    /// that none can take what follows for its value. Returns `None` if the text is no directive.
+    pub fn arguments_of(text: &str) -> Option<Vec<String>> {
+        let directives = Self::parse(&format!("#SBATCH {text}"));
+        let is_valid =
+            directives.errors.is_empty() && !directives.is_heterogeneous() && !text.contains('\n');
+        let argument = |Setting { name, value, .. }: &Setting| match value {
+            Some(value) => format!("--{name}={value}"),
+            None => format!("--{name}"),
+        };
+        is_valid.then(|| directives.options().settings.iter().map(argument).collect())
+    }
+
     /// Returns the job's options. For a heterogeneous job these are the first component's.
     pub fn options(&self) -> &Options {
         &self.components[0]

@@ -82,7 +82,7 @@ pub struct Setting {
 }
 
 impl Setting {
-    /// Returns the directive's line. What a variable sets is attributed to the script's first line.
+    /// Returns the directive's line. What no directive sets is attributed to the script's first line.
     pub fn line_or_first(&self) -> u32 {
         if let Origin::Line(line) = self.origin { line } else { 1 }
     }
@@ -93,6 +93,7 @@ pub enum Origin {
     /// A line of the script, counted from 1.
     Line(u32),
     Variable(&'static str),
+    CommandLine,
 }
 
 /// The options of a job, or of one component of a heterogeneous job, in the order that sbatch

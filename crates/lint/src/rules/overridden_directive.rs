@@ -26,6 +26,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
                 && earlier.value != setting.value
             {
                 let (winner, advice) = match setting.origin {
+                    // Whoever types an option means to override the script.
+                    Origin::CommandLine => continue,
                     Origin::Line(later) => {
                         (format!("line {later}"), "Remove one of the two.".to_owned())
                     }

@@ -68,9 +68,14 @@ fn a_script_that_requeues_itself_gets_a_second_attempt() {
         );
         project.ok(r#"job=$(rankwise submit job.sh | grep -Eo '[0-9]+$')
             await 'rankwise status | grep "attempt 2"'
+            sleep 3  # Slurm does not launch a job in the second in which it was requeued.
             await 'scontrol update job=$job StartTime=now; [ -z "$(squeue -h -j $job)" ]'"#);
         let task = project.task();
-        assert_eq!((task.text("state"), &task.0["attempts"]), ("succeeded", &json!(2)));
+        assert_eq!(
+            (task.text("state"), &task.0["attempts"]),
+            ("succeeded", &json!(2)),
+            "{task:#?}"
+        );
     });
 }
 

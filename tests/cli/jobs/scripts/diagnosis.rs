@@ -85,9 +85,12 @@ fn a_crash_has_its_rank_and_line_also_if_the_script_exits_0() {
                 .sh("rankwise submit job.sh; rankwise status --wait");
             project.task().0
         };
-        for launcher in ["srun -K --mpi=pmix", "mpirun.openmpi"] {
+        // If mpirun reports a victim's abort, only the process id shows which rank has crashed.
+        project.program("later", r#"sleep 2; exec "$@""#);
+        for launcher in ["srun -K --mpi=pmix", "mpirun.openmpi later"] {
             let failure = &run(&format!("{launcher} ./openmpi segfault 0"))["failure"];
-            assert_eq!((&failure["rank"], &failure["location"]), (&json!(1), &line), "{launcher}");
+            let log = project.task().log();
+            assert_eq!((&failure["rank"], &failure["location"]), (&json!(1), &line), "{log}");
         }
         let task = run("srun false; srun -K --mpi=pmix ./openmpi segfault 0; echo done");
         let finding = &findings_with("failed-step", &task)[0];

@@ -34,6 +34,17 @@ fn run_takes_an_array_one_element_after_another_and_writes_the_files_that_the_sc
 }
 
 #[test]
+fn options_for_sbatch_override_the_directives_also_for_lint() {
+    let project = Project::here("");
+    project.batch_script("-c 2 --mem=16", "echo $SLURM_ARRAY_TASK_ID $SLURM_CPUS_PER_TASK");
+    let ran = project.sh("rankwise run --sbatch '-a 7 -c 3' --memory 1G job.sh");
+    assert_eq!((ran.stdout.as_str(), ran.stderr.contains("job.sh:")), ("7 3\n", false), "{ran:?}");
+    let preview =
+        project.ok("rankwise submit --dry-run --sbatch='-a1-2 -H --comment \"a b\"' job.sh");
+    assert_has_lines(&preview, &["sbatch --parsable --hold '--comment=a b' --array=1-2 "]);
+}
+
+#[test]
 fn ctrl_c_and_cancel_let_the_trap_run_and_leave_no_process() {
     for (stop, reason) in
         [("kill -INT $!", "stopped by SIG"), ("rankwise cancel", "rankwise cancel")]
@@ -79,6 +90,8 @@ fn what_cannot_apply_to_a_script_is_refused_before_anything_is_recorded() {
     project.write("array.sh", "#!/bin/sh\n#SBATCH --array=1-$N\n");
     for (arguments, message) in [
         ("submit -n 4 job.sh", "--ranks does not apply to a batch script"),
+        ("submit --sbatch=--comment job.sh", "each with its value"),
+        ("submit --sbatch=-N2 job.toml", "applies only to a batch script"),
         ("run --time 1m job.sh", "Leave out --time"),
         ("run dos.sh", "sbatch would refuse it"),
         ("submit array.sh", "is not a list of array indices"),

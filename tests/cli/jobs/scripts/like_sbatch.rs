@@ -5,13 +5,14 @@ use crate::jobs::Project;
 use crate::profile::assert_has_lines;
 
 /// `outcome SUBMITTER` submits `job.sh`, waits for it, and prints its exit status and its files, without
-/// the numbers that differ between any two jobs.
+/// the numbers that differ between any two jobs. Slurm's backfill turns an unlimited time into a year.
 const OUTCOME: &str = r#"
 outcome() {
     rm -rf out; mkdir out
     job=$("$@" job.sh 'a  b' '' -- --json '$HOME' 2>messages | grep -Eo '[0-9]+$') || cat messages >&2
     await '[ -z "$(squeue -h -j $job)" ]'
-    scontrol show job $job | grep -Eo '\b(JobName|JobState|ExitCode|NumNodes|NumTasks|TimeLimit)=\S*' | sort
+    scontrol show job $job | grep -Eo '\b(JobName|JobState|ExitCode|NumNodes|NumTasks|TimeLimit)=\S*' | sort |
+        sed s/365-00:00:00/UNLIMITED/
     grep -r '' out | sort -s -t: -k1,1 | sed -E "
         s/$(seq -s '|' $job $((job + 5)))/JOB/g
         s/((_PID|_PORT|_TIME)=)[0-9]+/\1N/; s/20..-..-..T[0-9:.]*/TIME/; s|:PATH=/proc/[0-9]+/fd/[0-9]+:|:PATH=|"
@@ -93,7 +94,7 @@ fn each_signal_reaches_the_traps_of_the_script_and_of_its_tasks_once() {
         );
         project.batch_script(
             "-o out/log",
-            r#"trap 'echo script USR1; kill -USR1 $step' USR1
+            r#"exec 3>&1; trap 'echo script USR1 >&3; kill -USR1 $step' USR1
             trap 'echo script EXIT' EXIT
             srun app 2>/dev/null & step=$!
             await test -e out/ready
@@ -101,7 +102,7 @@ fn each_signal_reaches_the_traps_of_the_script_and_of_its_tasks_once() {
             await grep 'task\ USR1' out/log
             sleep 0.5; kill -USR2 $step; wait $step; echo "step: $?"
             trap 'echo script TERM; sleep 0.5; exit 3' TERM
-            { scancel $SLURM_JOB_ID; sleep 60; } & wait"#,
+            scancel $SLURM_JOB_ID & while :; do sleep 0.1 & wait $!; done 2>/dev/null"#,
         );
         let outcome = same_outcome(&project, "");
         for line in

@@ -3,9 +3,10 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 
-use rankwise_failure::{Evidence, Output, find_failure};
+use rankwise_failure::{Evidence, Output, ProcessId, find_failure};
 use rankwise_jobs::shell;
 use rankwise_model::job::Failure;
+use rankwise_model::profile::Step;
 use rankwise_model::run::Entry;
 use rankwise_record::{AttemptFolder, Samples};
 use rankwise_stacks::merge;
@@ -25,8 +26,18 @@ pub(super) fn find(
     let _ = folder.entries().read(Samples::None, |entry| match entry {
         Entry::Exit(exit) => evidence.exits.push(exit),
         Entry::Stacks(saved) => stacks.push(saved),
-        Entry::Profile(profile) => _ = evidence.hosts.insert(profile.rank, profile.host),
-        Entry::Rank(rank) => _ = evidence.hosts.insert(rank.rank, rank.host),
+        Entry::Profile(profile) => {
+            // A script's own profile can have a rank's process from before it became that rank.
+            if profile.step != Some(Step::Script) {
+                let processes = profile.pids.iter().map(|&pid| ProcessId::new(&profile.host, pid));
+                evidence.ranks.extend(processes.map(|process| (process, profile.rank)));
+            }
+            evidence.hosts.insert(profile.rank, profile.host);
+        }
+        Entry::Rank(rank) => {
+            evidence.ranks.insert(ProcessId::new(&rank.host, rank.pid), rank.rank);
+            evidence.hosts.insert(rank.rank, rank.host);
+        }
         _ => {}
     });
     evidence.stacks = merge(stacks);

@@ -10,7 +10,6 @@ use rankwise_process::{Child, OnDrop};
 use super::options::{argument, overriding_script};
 use super::scontrol::Config;
 use super::{parse_job_id, queue};
-use crate::sbatch::Options;
 use crate::scheduler::client::cannot_run;
 use crate::scheduler::{Directive, Result};
 use crate::{Job, UserScript};
@@ -19,8 +18,7 @@ use crate::{Job, UserScript};
 pub struct ScriptRequest<'a> {
     pub job: &'a Job,
     pub script: &'a UserScript,
-    /// The script's own options.
-    pub options: &'a Options,
+    pub text: &'a [u8],
     pub tasks: &'a TaskList,
 }
 
@@ -33,19 +31,26 @@ pub struct RunningSbatch {
 }
 
 impl ScriptRequest<'_> {
-    /// Returns sbatch's command line. It has only what the user has asked rankwise to change.
-    pub fn argv(&self, file: &Path) -> Vec<String> {
-        let Self { job, script, tasks, .. } = *self;
+    /// Returns the options for sbatch. They have only what the user has asked rankwise to change.
+    pub fn options(&self) -> Vec<String> {
+        let Self { job, script, text, tasks } = *self;
         let is_whole = tasks.len() == job.task_count() as usize;
         // A resume may run in another environment, which lacks `SBATCH_ARRAY_INX`.
         let array = if is_whole { script.array.clone() } else { Some(job.array_of(tasks.iter())) };
         let mut options =
             Directive::list([("--array", array), ("--job-name", script.name.clone())]);
-        options.extend(overriding_script(job, self.options));
+        options.extend(overriding_script(job, script.directives(text).options()));
+        // The last of two options counts, and those of a resume must win.
+        let given = script.sbatch_options.iter().filter(|it| !it.starts_with("--array="));
+        given.cloned().chain(options.iter().map(argument)).collect()
+    }
+
+    /// Returns sbatch's whole command line for `file`, which is the script or its wrapper.
+    pub fn argv(&self, file: &Path) -> Vec<String> {
         let mut argv = vec!["sbatch".to_owned(), "--parsable".to_owned()];
-        argv.extend(options.iter().map(argument));
+        argv.extend(self.options());
         argv.push(file.display().to_string());
-        argv.extend(script.arguments.iter().cloned());
+        argv.extend(self.script.arguments.iter().cloned());
         argv
     }
 
