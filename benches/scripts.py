@@ -53,7 +53,7 @@ def print_row(title: str, own: list[float], peer: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rankwise", type=Path, default=HERE.parent / "target/release/rankwise")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     submitters = ([str(args.rankwise.resolve()), "submit"], ["sbatch"])
 

@@ -32,13 +32,18 @@ fn pages() -> Vec<(String, Vec<String>)> {
     pages.chain([root.join("README.md")]).sorted().map(page).collect()
 }
 
-/// The arguments of each call of rankwise in a line, without the command that it wraps.
+/// The arguments of each call of rankwise in a line, without the command or the script that it wraps.
 fn calls(line: &str) -> Vec<String> {
     let words = line.split_whitespace().collect_vec();
     let starts = words.iter().positions(|&word| word == "rankwise");
     let own = |start: usize| {
         let is_own = |word: &&&str| !["--", ">", "&&", "|", "&", "rankwise"].contains(word);
-        words[start + 1..].iter().take_while(is_own).join(" ").replace([';', '\''], "")
+        let takes_script = matches!(words.get(start + 1), Some(&"run" | &"submit"));
+        let arguments = words[start + 1..].iter().take_while(is_own);
+        arguments
+            .take_while(|word| !(takes_script && **word == "job.sh"))
+            .join(" ")
+            .replace([';', '\''], "")
     };
     starts.map(own).collect()
 }
@@ -88,7 +93,7 @@ fn the_manuals_commands_that_need_no_gpu_run() {
                         let small = "--quick -n 1 --elements 5003 --custom-size 70";
                         format!("{launcher}rankwise bench {small}{}", rest.replace("--quick", ""))
                     }
-                    None if line == "rankwise init" => format!("rm job.toml; {line}"),
+                    None if line.starts_with("rankwise init") => format!("rm job.toml; {line}"),
                     None => line.clone(),
                 };
                 let ran = project.sh(&line);

@@ -58,10 +58,10 @@ fn directives_of(text: &[u8], sbatch_options: &[String]) -> Directives {
 pub fn is_batch_script(file: &Path) -> bool {
     let extension = file.extension().unwrap_or_default().to_ascii_lowercase();
     // Looking into a pipe would use up its text.
-    if extension == "toml" || !file.is_file() {
+    if extension == "toml" || file.exists() && !file.is_file() {
         return false;
     }
-    // A file that is too large for a script gets the error of whatever its name suggests.
+    // A file that is missing or too large gets the error of whatever its name suggests.
     let Ok(bytes) = crate::sbatch::read_script(file) else {
         return EXTENSIONS.iter().any(|known| extension == *known);
     };

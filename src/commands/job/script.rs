@@ -18,7 +18,7 @@ use crate::flags::{JobFlags, NodeChoiceFlags, recordable_argv};
 use crate::output;
 
 /// After the script, one of these is more likely meant for rankwise than for the script.
-const OWN_FLAGS: [&str; 3] = ["--dry-run", "--json", "--run-dir"];
+const OWN_FLAGS: [&str; 4] = ["--dry-run", "--help", "--json", "--run-dir"];
 
 /// A batch script that has been read, and the job that runs it.
 struct ScriptJob {

@@ -174,7 +174,7 @@ impl Submitter {
             return Err(Error::Failed(reason));
         }
         let file = record.script(batch);
-        write_file(&file, record.mode()?, &self.layout.scheduler.render(script))?;
+        write_file(&file, record.mode()?, self.layout.scheduler.render(script))?;
         // A job that starts before its id is recorded waits for as long as it sees this heartbeat.
         let _heartbeat =
             Heartbeat::start(record, batch..batch + 1, owner::SUBMIT_HEARTBEAT_INTERVAL)?;

@@ -93,6 +93,7 @@ fn what_cannot_apply_to_a_script_is_refused_before_anything_is_recorded() {
         ("submit --sbatch=--comment job.sh", "each with its value"),
         ("submit --sbatch=-N2 job.toml", "applies only to a batch script"),
         ("run --time 1m job.sh", "Leave out --time"),
+        ("submit missing.sh input.dat", "missing.sh: No such file"),
         ("run dos.sh", "sbatch would refuse it"),
         ("submit array.sh", "is not a list of array indices"),
         ("run job.toml -- true", "job.toml is no batch script"),
