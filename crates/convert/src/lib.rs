@@ -10,6 +10,7 @@ mod launch;
 mod preamble;
 mod program;
 mod scratch;
+mod shell_file;
 #[cfg(test)]
 mod tests;
 mod words;

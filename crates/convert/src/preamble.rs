@@ -4,13 +4,14 @@
 //! end that fit that order become keys, and all before them go into a shell file for `source`.
 
 use itertools::Itertools;
-use rankwise_jobs::{SampleInterval, shell};
+use rankwise_jobs::SampleInterval;
 use rankwise_lint::shell::{Assignment, AssignmentKind, Command};
 use rankwise_lint::{Script, is_work};
 
 use crate::Paths;
 use crate::draft::{Draft, Obstacle};
 use crate::program::replacement_of_report;
+use crate::shell_file::{Preparation, ShellFile};
 use crate::words::{Speller, Spelling};
 
 /// A job file fails on a variable that is not set, where a shell would take the empty string.
@@ -69,10 +70,19 @@ pub(crate) fn translate(
     let (in_shell, as_keys): (Vec<_>, Vec<_>) =
         commands.iter().enumerate().partition(|(_, command)| command.line < first_line_of_keys);
     if !in_shell.is_empty() {
+        let describe = |&(index, command): &(usize, _)| Preparation {
+            command,
+            is_staging: is_staging(index),
+            is_in_keys: matches!(fates[index], Fate::Absorbed | Fate::Replaced(_)),
+        };
+        let preparations = in_shell.iter().map(describe).collect_vec();
+        let shell_file = ShellFile::of(script, &preparations, first_line_of_keys)?;
         for &(index, command) in &in_shell {
-            check_fits_shell_file(command, is_staging(index))?;
+            if shell_file.leaves_out(command.line) {
+                apply(&fates[index], command, draft);
+            }
         }
-        draft.shell_file = Some(shell_file(script, first_line_of_keys, context.paths));
+        draft.shell_file = Some(shell_file.text(context.paths));
         draft.push("source", context.paths.shell_file.to_owned());
     }
     for (index, command) in as_keys {
@@ -169,40 +179,6 @@ fn first_line_of_keys(script: &Script, program: usize, fates: &[Fate]) -> Result
     let shared_line =
         || Obstacle::at(&commands[program], "its program shares a line with other commands");
     next.map(|command| command.line).ok_or_else(shared_line)
-}
-
-/// The shell file runs once for all tasks of a process, and without the script's arguments.
-fn check_fits_shell_file(command: &Command, is_staging: bool) -> Result<(), Obstacle> {
-    let has_argument = command.source.match_indices('$').any(|(at, _)| {
-        command.source[at + 1..]
-            .trim_start_matches('{')
-            .starts_with(|it: char| it.is_ascii_digit() || "@*#".contains(it))
-    });
-    let reason = if command.reads.iter().any(|read| read.name.starts_with("SLURM_ARRAY_")) {
-        "it prepares each element of its array in a shell"
-    } else if has_argument && !command.is("awk") {
-        "it has arguments"
-    } else if is_staging || command.scope.is_in_background {
-        "its preparations need a shell"
-    } else {
-        return Ok(());
-    };
-    Err(Obstacle::at(command, reason))
-}
-
-fn shell_file(script: &Script, end_line: u32, paths: &Paths) -> String {
-    let first_line = script.directives.first_command_line.unwrap_or(1);
-    let name = script.name.replace(char::is_control, " ");
-    let mut text =
-        format!("# Lines {first_line} to {} of {name}. The job file sources them.\n", end_line - 1);
-    if let Some(directory) = paths.submit_directory {
-        text += &format!("cd {}\n", shell::quote(directory));
-    }
-    if let Some(directory) = script.options().value("chdir") {
-        text += &format!("cd {}\n", shell::quote(directory));
-    }
-    // A file for `source` fails the task if its last command does, and a script goes on.
-    text + &(first_line..end_line).map(|line| script.line(line)).join("\n") + "\ntrue\n"
 }
 
 fn set_workdir(commands: &[Command], speller: &Speller, draft: &mut Draft) -> Result<(), Obstacle> {

@@ -75,6 +75,7 @@ mkdir -p $WORK $WORK/results
 cp -r $DATA $WORK
 nvidia-smi dmon -s pu -d 300 >gpus.txt &
 MONITOR=$!
+module purge
 apptainer run --nv --bind $WORK:/mnt model.sif --in /mnt/$NAME --out /mnt/results --log $WORK/results/log
 kill $MONITOR
 cp -r $WORK/results /tmp/results/run_$SLURM_ARRAY_TASK_ID
@@ -104,6 +105,10 @@ fn a_script_that_keys_cannot_express_is_run_whole_with_the_reason() {
         ("./app $1", "${1} needs a shell"),
         ("./app $(sed -n ${SLURM_ARRAY_TASK_ID}p list)", "list) needs a shell"),
         ("mkdir out$SLURM_ARRAY_TASK_ID\n./app", "each element of its array"),
+        ("OUT=out$SLURM_ARRAY_TASK_ID\nmkdir $OUT\n./app", "its preparations need a shell"),
+        ("N=$SLURM_ARRAY_TASK_ID\nsource case.sh\n./app", "its preparations need a shell"),
+        ("N=$SLURM_ARRAY_TASK_ID\nexport N\nmodule purge\n./app", "its preparations need a shell"),
+        ("set -a\nN=$SLURM_ARRAY_TASK_ID\nmodule purge\n./app", "in a shell"),
         ("trap 'cp state ..' EXIT\n./app", "it has a trap"),
         ("./app <<END\nrun\nEND", "input needs a shell"),
     ] {

@@ -73,6 +73,14 @@ fn write_translation(script_file: &Path, file: &Path) -> anyhow::Result<()> {
         return Err(BadInput(message).into());
     }
     lint::note_findings(script_file, &bytes, &[]);
+    let script = Script::parse(&script_name, &bytes, &Env::default());
+    let refuse = |reason| BadInput(format!("{script_name} is not translated, since {reason}."));
+    if bytes.contains(&0) {
+        return Err(refuse("it has a NUL byte").into());
+    }
+    if script.directives.first_command_line.is_none() {
+        return Err(refuse("it has no commands").into());
+    }
 
     let here = std::env::current_dir()?;
     let is_elsewhere = here.join(file).parent() != Some(&here);
@@ -82,7 +90,7 @@ fn write_translation(script_file: &Path, file: &Path) -> anyhow::Result<()> {
         shell_file: &shell_file.file_name().unwrap_or_default().to_string_lossy(),
         submit_directory: here.to_str().filter(|_| is_elsewhere),
     };
-    let translation = translate(&Script::parse(&script_name, &bytes, &Env::default()), &paths);
+    let translation = translate(&script, &paths);
     if translation.shell_file.is_some() && shell_file.exists() {
         return Err(exists_already(&shell_file).into());
     }

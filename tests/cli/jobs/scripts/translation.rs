@@ -29,6 +29,10 @@ cp results elsewhere
     project.ok("rankwise run jobs/a.toml");
     assert_eq!(project.read("results"), "[{x} $y][it's][hello][three][3]");
     assert_eq!(project.sh("rankwise init --from job.sh").code, Some(2));
+    for unreadable in ["", "#!/bin/sh\rapp\r", "#!/bin/sh\napp\0"] {
+        let ran = project.write("bad.sh", unreadable).sh("rankwise init new.toml --from bad.sh");
+        assert_has_lines(&ran.stderr, &["bad.sh is not translated"]);
+    }
 }
 
 #[test]
