@@ -20,6 +20,7 @@ pub(crate) fn excerpt(text: impl Display) -> String {
 /// Writes a setting as a long option, such as `--nodes=2`.
 pub(crate) fn option(setting: &Setting) -> String {
     excerpt(match &setting.value {
+        Some(value) if value.contains(' ') => format!("--{}=\"{value}\"", setting.name),
         Some(value) => format!("--{}={value}", setting.name),
         None => format!("--{}", setting.name),
     })

@@ -17,6 +17,7 @@ use crate::wording::{clock_time, excerpt, write_directive};
 /// These read like requests for CPUs, and abbreviate `--cores-per-socket` and `--threads-per-core`.
 const MISLEADING: [&str; 2] = ["cores", "threads"];
 const TYPOGRAPHIC_DASHES: [char; 3] = ['–', '—', '−'];
+const NO_BREAK_SPACE: char = '\u{a0}';
 const MAX_WORDS: usize = 32;
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
@@ -45,17 +46,23 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     }
 }
 
-/// Recognizes `<account>`, `...`, `{{ nodes }}`, `[account]`, and a manual's footnote mark `(1)`.
+/// Recognizes `<account>`, `...`, `{{ nodes }}`, `%(nodes)d`, `[account]`, and a manual's footnote mark `(1)`.
 fn has_placeholder(text: &str) -> bool {
     let is_in_brackets = |word: &str| {
         word.strip_prefix('[').is_some_and(|rest| rest.starts_with(char::is_alphabetic))
             && !word.contains(['*', '|', '&'])
     };
     placeholders(text).next().is_some()
-        || ["...", "…", "{{", "=<", " <"].iter().any(|mark| text.contains(mark))
-        || text
-            .split([' ', '='])
-            .any(|word| is_in_brackets(word) || word.starts_with('{') || is_footnote_mark(word))
+        || ["...", "…", "{{", "=<", " <", "<%", "{%", "%(", "XXX", "[* "]
+            .iter()
+            .any(|mark| text.contains(mark))
+        || text.split([' ', '=']).any(|word| {
+            is_in_brackets(word)
+                || word.starts_with('{')
+                || word.contains("-{")
+                || word.contains(":{")
+                || is_footnote_mark(word)
+        })
 }
 
 /// Reports a long option with one dash, such as `-output=log`, and tells whether there is one.
@@ -101,8 +108,8 @@ fn check_value(script: &Script, setting: &Setting, report: &mut Report) {
     else {
         return;
     };
-    let is_option = value.starts_with('-')
-        && value[1..].starts_with(|it: char| it == '-' || it.is_alphabetic());
+    let after_dashes = value.strip_prefix("--").or(value.strip_prefix('-'));
+    let is_option = after_dashes.is_some_and(|name| name.starts_with(char::is_alphabetic));
     let example = example_if_invalid(name, value);
     if value == "=" {
         let message = format!("sbatch takes the = itself for the value of --{name}");
@@ -123,8 +130,7 @@ fn check_value(script: &Script, setting: &Setting, report: &mut Report) {
         let message =
             format!("--{name} has no value, so it swallows the next option, {}", excerpt(value));
         report.warning(Code::BadDirective, line, message, write_directive(name, "VALUE"));
-    } else if example.is_some() && !value.contains(|it: char| it.is_ascii_digit()) {
-        // Manuals write `--nodes=N` and `--time=HH:MM:SS`.
+    } else if example.is_some() && stands_for_number(value) {
         report_placeholder(script, line, report);
     } else if let Some(example) = example {
         let message = format!(
@@ -144,6 +150,15 @@ fn check_value(script: &Script, setting: &Setting, report: &mut Report) {
         );
         report.warning(Code::BadDirective, line, message, write_directive("cpus-per-task", value));
     }
+}
+
+/// Recognizes the `N`, `HH:MM:SS` and `1-N` of manuals, and the `%%HOURS%%` and `_LAST_` of templates.
+fn stands_for_number(value: &str) -> bool {
+    !value.contains(|it: char| it.is_ascii_digit())
+        || value.contains("%%")
+        || value.contains('_')
+        || value.ends_with("-N")
+        || value.ends_with("-X")
 }
 
 fn is_abbreviated(script: &Script, setting: &Setting, short: &str) -> bool {
@@ -167,7 +182,11 @@ fn corrected(name: &str, value: &str) -> Option<String> {
 /// Returns an example of a valid value, if this one is invalid.
 fn example_if_invalid(name: &str, value: &str) -> Option<&'static str> {
     let (is_valid, example) = match name {
-        "time" | "time-min" => (values::time(value).is_some(), "01:30:00"),
+        "time" | "time-min" => {
+            // Slurm takes `2-` for two days.
+            let is_days = value.strip_suffix('-').is_some_and(|days| days.parse::<u32>().is_ok());
+            (is_days || values::time(value).is_some(), "01:30:00")
+        }
         "mem" | "mem-per-cpu" | "mem-per-gpu" | "tmp" => {
             (values::mebibytes(value).is_some(), "1500M")
         }
@@ -195,6 +214,9 @@ fn fault(error: &SyntaxError) -> String {
         SyntaxError::StrayWord(word) if word.starts_with(TYPOGRAPHIC_DASHES) => {
             format!("{} starts with a typographic dash", excerpt(word))
         }
+        SyntaxError::StrayWord(word) if word.contains(NO_BREAK_SPACE) => {
+            "this line has a no-break space, which looks like a blank and is none".to_owned()
+        }
         SyntaxError::StrayWord(word) => {
             format!("\"{}\" is neither an option nor a value", excerpt(word))
         }
@@ -218,6 +240,9 @@ fn remedy(error: &SyntaxError) -> String {
         SyntaxError::StrayWord(word) if word.starts_with(TYPOGRAPHIC_DASHES) => {
             let name = word.trim_start_matches(TYPOGRAPHIC_DASHES).trim_start_matches('-');
             format!("Write plain hyphens: --{}", excerpt(name))
+        }
+        SyntaxError::StrayWord(word) if word.contains(NO_BREAK_SPACE) => {
+            r"Replace all of them with: sed -i 's/\xc2\xa0/ /g' SCRIPT".to_owned()
         }
         SyntaxError::StrayWord(_) => {
             "Join a value to its option as in --name=value, quote one that has blanks, and put a # \

@@ -14,10 +14,11 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         let name = command.source.trim_start_matches('-');
         name != command.source && name.starts_with(char::is_alphabetic)
     };
-    // Of the pieces of one command, only the first is reported.
-    for (before, command) in
-        script.commands().iter().filter(|it| it.scope.is_in_sequence()).tuple_windows()
-    {
+    // People keep spare options below a final `exit`.
+    let ends_script = |command: &Command| command.is("exit") && command.scope.is_unconditional();
+    let reached = script.commands().iter().take_while(|command| !ends_script(command));
+    for (before, command) in reached.filter(|it| it.scope.is_in_sequence()).tuple_windows() {
+        // Of the pieces of one command, only the first is reported.
         if !is_option(command) || is_option(before) {
             continue;
         }

@@ -11,10 +11,11 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         || script.mentions("cray-mpich") && script.request.shape.gpus_per_node.is_some();
     if uses_cray_gpus
         && !script.mentions("MPICH_GPU_SUPPORT_ENABLED")
-        && let Some(launch) = script
-            .launches
-            .iter()
-            .find(|it| script.shape_of(it).has_several_tasks() && it.inner.is_none())
+        && let Some(launch) = script.working_launches().find(|it| {
+            script.shape_of(it).has_several_tasks()
+                && it.inner.is_none()
+                && !it.launcher.is_for_one_node()
+        })
     {
         report.info(
             Code::GpuAwareMpi,

@@ -65,10 +65,13 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
 
     let job = script.request.shape;
     let runs_python = script.work().any(|(_, command)| command.source.contains(".py"));
+    let may_start_ranks = !script.launches.is_empty()
+        || script.work().any(|(_, command)| command.words.iter().any(is_shell_script));
     if let (Some(ranks), Some(gpus)) = (job.tasks_per_node, job.gpus_per_node)
         && ranks > gpus
         && job.nodes > Some(1)
         && runs_python
+        && may_start_ranks
         && !chooses_itself
     {
         let message = format!(

@@ -10,21 +10,9 @@ use crate::script::Script;
 use crate::spelling::nearest;
 use crate::wording::excerpt;
 
-/// Without one of these, a job gets other resources than its script was written for.
-const RESOURCES: [&str; 12] = [
-    "nodes",
-    "ntasks",
-    "ntasks-per-node",
-    "cpus-per-task",
-    "gres",
-    "gpus",
-    "gpus-per-node",
-    "gpus-per-task",
-    "mem",
-    "mem-per-cpu",
-    "time",
-    "array",
-];
+/// A line that starts with one of these is a slot of a template, which is later filled with
+/// directives or with nothing.
+const SLOT_STARTS: [&str; 5] = ["{{", "{%", "<%", "%(", "@"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Fault {
@@ -58,6 +46,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let ignored = comments(script)
         .into_iter()
         .filter_map(|line| Ignored::on_line(script, line))
+        .filter(|it| it.fault != Fault::Late || !is_in_force(script, it.options))
         .collect_vec();
     let has_same_cause = |one: &Ignored, next: &Ignored| {
         one.fault == next.fault && matches!(one.fault, Fault::Late | Fault::Indented)
@@ -82,11 +71,20 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         };
         let message = format!("sbatch silently ignores {subject}, because {reason}");
         if fault != Fault::Spaced {
-            report.warning(Code::IgnoredDirective, line, message, advice);
-        } else if let Some(matters) = matters_if_ignored(script, options) {
+            let may_be_meant =
+                fault == Fault::Late && (ends_at_slot(script) || is_in_second_script(script, line));
+            report.add(warning_if(!may_be_meant), Code::IgnoredDirective, line, message, advice);
+        } else if adds_option(script, options) {
             let advice =
                 format!("To turn it off, start it with ##SBATCH. To use it, write: {correct}");
-            report.add(warning_if(matters), Code::IgnoredDirective, line, message, advice);
+            // Beside directives in force, it is what an editor makes of a line that it comments out.
+            report.add(
+                warning_if(!script.has_directives()),
+                Code::IgnoredDirective,
+                line,
+                message,
+                advice,
+            );
         }
     }
 }
@@ -138,10 +136,34 @@ fn settings(options: &str) -> Option<Vec<Setting>> {
     directives.errors.is_empty().then(|| directives.options().settings.clone())
 }
 
-/// Returns `None` for prose, and for an alternative to a directive that is in force.
-fn matters_if_ignored(script: &Script, options: &str) -> Option<bool> {
-    let settings = settings(options)?;
-    let Setting { name, value, .. } = settings.first()?;
+/// Tells whether the job has these very settings anyway.
+fn is_in_force(script: &Script, options: &str) -> bool {
+    let is_set = |Setting { name, value, .. }: &Setting| {
+        script.options().get(name).is_some_and(|it| it.value == *value)
+    };
+    settings(options).is_some_and(|settings| settings.iter().all(is_set))
+}
+
+/// Tells whether sbatch stops reading at a line such as `{% if gpus %}` or `${EXTRA_DIRECTIVES}`.
+fn ends_at_slot(script: &Script) -> bool {
+    let Some(line) = script.directives.first_command_line else { return false };
+    let text = script.line(line).trim();
+    let is_one_word = !text.contains([' ', '(', '/', '=']);
+    SLOT_STARTS.iter().any(|start| text.starts_with(start))
+        || is_one_word && text.starts_with(['$', '{'])
+}
+
+/// Tells whether the line belongs to an older script, which is kept below one that has its own directives.
+fn is_in_second_script(script: &Script, line: u32) -> bool {
+    let first_command = script.directives.first_command_line.unwrap_or(line);
+    script.has_directives()
+        && (first_command..line).any(|number| script.line(number).starts_with("#!/"))
+}
+
+/// Returns false for prose, and for an alternative to a directive that is in force.
+fn adds_option(script: &Script, options: &str) -> bool {
+    let settings = settings(options).unwrap_or_default();
+    let Some(Setting { name, .. }) = settings.first() else { return false };
     let is_in_force = |other: &&str| script.options().has(other);
     let has_alternative = match name.as_str() {
         "gres" | "gpus" | "gpus-per-node" | "gpus-per-task" => {
@@ -151,8 +173,5 @@ fn matters_if_ignored(script: &Script, options: &str) -> Option<bool> {
         "ntasks" | "ntasks-per-node" => ["ntasks", "ntasks-per-node"].iter().any(is_in_force),
         name => is_in_force(&name),
     };
-    let is_default =
-        value.as_deref() == Some("1") && (name.starts_with('n') || name == "cpus-per-task");
-    let is_needed = RESOURCES.contains(&name.as_str()) || !script.has_directives();
-    (!has_alternative).then_some(is_needed && !is_default)
+    !has_alternative
 }

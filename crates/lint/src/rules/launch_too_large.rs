@@ -22,7 +22,7 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         }
         let shares_cpus = launch.option(&["overcommit", "oversubscribe"]).is_some();
         if has_fixed_cpus && !shares_cpus && !launch.launcher.is_for_one_node() {
-            check_cpus(launch, job, report);
+            check_cpus(script, launch, report);
         }
     }
 }
@@ -40,7 +40,8 @@ fn check_nodes(srun: &Launch, job: Shape, report: &mut Report) {
     }
 }
 
-fn check_cpus(launch: &Launch, job: Shape, report: &mut Report) {
+fn check_cpus(script: &Script, launch: &Launch, report: &mut Report) {
+    let job = script.request.shape;
     let (launcher, step) = (launch.launcher, launch.shape_in(job));
     let cpus = |shape: Shape| product(shape.tasks, shape.cpus_per_task.or(Some(1)));
     let (Some(ranks), Some(tasks)) = (step.tasks, job.tasks) else { return };
@@ -53,7 +54,15 @@ fn check_cpus(launch: &Launch, job: Shape, report: &mut Report) {
         );
         let advice =
             format!("Ask for as much in the directives, or write: {launcher} -n $SLURM_NTASKS");
-        report.add(warning_if(ranks > tasks), Code::LaunchMismatch, launch.line, message, advice);
+        // Without a number of tasks, the script is likely for a site that allocates whole nodes.
+        let states_tasks = ["ntasks", "ntasks-per-node"].iter().any(|it| script.options().has(it));
+        report.add(
+            warning_if(ranks > tasks && states_tasks),
+            Code::LaunchMismatch,
+            launch.line,
+            message,
+            advice,
+        );
     } else if launcher == Launcher::Mpirun && ranks > tasks {
         let message = format!(
             "Open MPI has a slot for each task and not for each CPU, so it refuses {ranks} ranks \

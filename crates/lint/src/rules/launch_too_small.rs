@@ -24,25 +24,39 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
 fn check_ranks(script: &Script, launch: &Launch, report: &mut Report) {
     let (launcher, job, step) = (launch.launcher, script.request.shape, script.shape_of(launch));
     let has_threads = launch.has("cpus-per-task") || script.mentions("OMP_NUM_THREADS");
-    let message = if let (Some(used), Some(nodes)) = (step.nodes.or(step.tasks), job.nodes)
+    let (message, leaves_nodes) = if let (Some(used), Some(nodes)) =
+        (step.nodes.or(step.tasks), job.nodes)
         && used < nodes
     {
-        format!("{launcher} uses only {used} of the job's {nodes} nodes, and the rest stay idle")
+        let message = format!(
+            "{launcher} uses only {used} of the job's {nodes} nodes, and the rest stay idle"
+        );
+        (message, true)
     } else if let (Some(ranks), Some(tasks)) = (step.tasks, job.tasks)
         && ranks < tasks
         && !has_threads
     {
         let ranks = count(ranks, "rank");
-        format!(
-            "{launcher} starts {ranks} for the job's {tasks} tasks, so the others' CPUs stay idle"
-        )
+        let message = format!(
+            "{launcher} starts {ranks} for the job's {tasks} tasks, so the others' CPUs stay idle \
+             unless the ranks have threads"
+        );
+        // People also leave CPUs idle on purpose, to give each rank more memory.
+        (message, false)
     } else {
         return;
     };
-    // One rank of mpirun may be a manager that spawns the others.
-    let may_spawn = launcher == Launcher::Mpirun && step.tasks == Some(1);
+    // One rank of mpirun, or one Python process, may be a manager that starts the others.
+    let may_spawn = step.tasks == Some(1)
+        && (launcher == Launcher::Mpirun || launch.program.iter().any(is_python));
     let advice = format!("Leave the count out, or write: {launcher} -n $SLURM_NTASKS");
-    report.add(warning_if(!may_spawn), Code::IdleResources, launch.line, message, advice);
+    report.add(
+        warning_if(leaves_nodes && !may_spawn),
+        Code::IdleResources,
+        launch.line,
+        message,
+        advice,
+    );
 }
 
 fn check_gpus(script: &Script, launch: &Launch, report: &mut Report) {

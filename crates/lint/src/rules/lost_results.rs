@@ -105,7 +105,7 @@ fn check_removal(copy: &Command, removal: &Command, report: &mut Report) {
             copy.line
         );
         let advice = format!("End line {} with: || exit 1", copy.last_line);
-        report.warning(Code::UncheckedCopy, removal.line, message, advice);
+        report.info(Code::UncheckedCopy, removal.line, message, advice);
     }
 }
 

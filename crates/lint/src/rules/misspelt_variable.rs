@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rankwise_model::finding::Code;
 
 use crate::context::Context;
-use crate::programs::is_usually_inherited;
+use crate::programs::{is_usually_inherited, sources_own_code};
 use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::shell::{AssignmentKind, Provenance, VariableRead};
@@ -38,10 +38,20 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let assignments = script.commands().iter().flat_map(|command| &command.assignments);
     let plain = assignments.filter(|assignment| assignment.kind == AssignmentKind::Plain);
     let assigned = plain.map(|it| it.name.as_str()).unique().take(MAX_NAMES).collect_vec();
+    let has_sourced = script.commands().iter().any(sources_own_code);
 
     for VariableRead { name, line, .. } in
         reads().filter(is_never_set).unique_by(|read| &read.name).take(MAX_NAMES)
     {
+        if let Some(meant) = name.strip_suffix('_')
+            && (slurm_variables::find(meant).is_some() || assigned.contains(&meant))
+            && !allowed_to_be_unset.contains(name.as_str())
+        {
+            let message =
+                format!("the shell takes the _ for a part of the name, and {name} is empty");
+            report.warning(Code::MisspeltVariable, *line, message, format!("Write: ${{{meant}}}_"));
+            continue;
+        }
         if let Some(meant) = slurm_name_meant_by(name) {
             let message = format!("Slurm sets no variable {name}, so it is always unset");
             report.warning(Code::MisspeltVariable, *line, message, format!("Write: ${{{meant}}}"));
@@ -57,7 +67,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         let candidates = assigned
             .iter()
             .copied()
-            .filter(|other| !is_derived(script, other, name) && !are_numbered(name, other));
+            .filter(|other| !is_derived(script, other, name) && !are_numbered(name, other))
+            .filter(|other| is_one_slip(name, other));
         let Some(meant) = nearest(name, candidates, 1).filter(|_| !is_explained(script, name))
         else {
             continue;
@@ -70,8 +81,12 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             assigning.line
         );
         let advice = format!("Write ${{{meant}}} here, or {name}= on line {}.", assigning.line);
-        let is_certain =
-            if is_unused { name.len() > MIN_LENGTH } else { !may_both_be_meant(name, meant) };
+        // A sourced file may set the variable.
+        let is_certain = if is_unused {
+            name.len() > MIN_LENGTH
+        } else {
+            !has_sourced && !may_both_be_meant(name, meant)
+        };
         report.add(warning_if(is_certain), Code::MisspeltVariable, *line, message, advice);
     }
 }
@@ -107,7 +122,8 @@ fn slurm_name_meant_by(name: &str) -> Option<&'static str> {
             Some(slurm_variables::ARRAY_INDEX)
         }
         "SLURM_NUM_NODES" | "SLURM_JOB_NODES" => Some("SLURM_JOB_NUM_NODES"),
-        _ => nearest(name, slurm_variables::names(), 1),
+        // `SLURM_JOBID` is the older name of `SLURM_JOB_ID`.
+        _ => nearest(name, slurm_variables::names().filter(|&it| it != "SLURM_JOBID"), 1),
     }
 }
 
@@ -117,6 +133,13 @@ fn is_derived(script: &Script, assigned: &str, from: &str) -> bool {
     first.is_some_and(|(command, _)| {
         command.reads.iter().take(MAX_NAMES).any(|read| read.name == from)
     })
+}
+
+/// Tells whether the names may differ in their case or in a letter, but not in both, as `SRUN_ARGS`
+/// and `run_args` do.
+fn is_one_slip(one: &str, other: &str) -> bool {
+    let has_capitals = |name: &str| name.contains(char::is_uppercase);
+    has_capitals(one) == has_capitals(other) || nearest(one, [other], 0).is_some()
 }
 
 /// Tells whether the names differ only in digits, as `INPUT1` and `INPUT2` do.

@@ -12,7 +12,7 @@ use crate::wording::excerpt;
 /// A command that has one of these in it spreads the work by itself, or tells a program how to.
 const SIGNS_OF_SPREADING: &str = "\
     NODELIST SLURM_NTASKS SLURM_NPROCS SLURM_NNODES NUM_NODES TASKS_PER_NODE CPUS_ON_NODE srun \
-    mpirun mpiexec ssh pdsh hostfile launcher";
+    mpirun mpiexec aprun ssh pdsh hostfile launcher";
 
 /// These programs, and the wrappers of these names, can start their own processes on other nodes.
 const SELF_LAUNCHING: &str = "\
@@ -58,12 +58,14 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
              the rest stay idle"
         );
         let advice = format!("Unless it starts its own ranks, write: {with_srun}");
-        report.add(warning_if(is_plain), Code::IdleResources, line, message, advice);
+        let is_certain = is_plain && !work.iter().any(|command| may_be_driver(script, command));
+        report.add(warning_if(is_certain), Code::IdleResources, line, message, advice);
     } else if let Some(tasks @ 2..) = shape.tasks
         && is_plain
         && !runs_side_by_side
     {
-        // On one node, the tasks' CPUs serve the program's threads just as well.
+        // The tasks' CPUs serve the program's threads just as well, and Slurm usually packs them
+        // onto one node. Some sites teach this way of asking for CPUs.
         let may_be_scattered = shape.nodes.is_none();
         let mut message =
             format!("the job has {tasks} tasks, but the program is started only once");
@@ -74,7 +76,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             "For threads, write #SBATCH --ntasks=1 --cpus-per-task={tasks}. For ranks, write: \
              {with_srun}"
         );
-        report.add(warning_if(may_be_scattered), Code::IdleResources, line, message, advice);
+        let is_certain = may_be_scattered && work.iter().copied().any(uses_mpi);
+        report.add(warning_if(is_certain), Code::IdleResources, line, message, advice);
     }
 }
 
@@ -106,6 +109,21 @@ fn needs_launcher(command: &Command) -> bool {
     let Some(name) = program_of(&command.words).first() else { return false };
     let start = name.value.known_start();
     let is_relative = start.contains('/') && !start.starts_with('/');
-    let uses_mpi = NEED_LAUNCHER.split_whitespace().any(|known| command.is(known));
-    is_python(name) || uses_mpi || is_relative || name.value.is_in_home()
+    is_python(name) || uses_mpi(command) || is_relative || name.value.is_in_home()
+}
+
+fn uses_mpi(command: &Command) -> bool {
+    NEED_LAUNCHER.split_whitespace().any(|known| command.is(known))
+}
+
+/// Tells whether the command may be a Python program that calls a launcher itself, as those of
+/// workflow managers do. Their jobs take whole nodes, and leave it to the program to divide them.
+fn may_be_driver(script: &Script, command: &Command) -> bool {
+    let shape = script.request.shape;
+    let states_only_nodes = shape.tasks == shape.nodes && shape.gpus_per_node.is_none();
+    let mut python = program_of(&command.words).iter().filter(|word| is_python(word));
+    let first_script =
+        python.clone().filter_map(|it| it.value.file_name()).find(|it| it.ends_with(".py"));
+    let trains = first_script.is_some_and(|name| name.contains("train"));
+    python.next().is_some() && !trains && (states_only_nodes || script.request.is_exclusive)
 }

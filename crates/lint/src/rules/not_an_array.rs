@@ -46,11 +46,6 @@ pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
     );
     let advice = "Add #SBATCH --array=0-N. To tell jobs apart, $SLURM_JOB_ID \
                      works with and without an array.";
-    report.add(
-        warning_if(context.is_submitting || removal.is_some()),
-        Code::NotAnArray,
-        first.line,
-        message,
-        advice,
-    );
+    // Many scripts get their --array on sbatch's command line.
+    report.add(warning_if(context.is_submitting), Code::NotAnArray, first.line, message, advice);
 }

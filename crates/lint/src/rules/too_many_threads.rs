@@ -4,8 +4,7 @@ use rankwise_model::finding::Code;
 
 use crate::context::Context;
 use crate::launch::{Launch, Launcher};
-use crate::report::Report;
-
+use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::wording::count;
 
@@ -25,8 +24,21 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         if cpus_per_task.is_some() {
             let message =
                 format!("{threads} threads take turns on the {} of a task", count(cpus, "CPU"));
-            let advice = "Write: export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK";
-            report.warning(Code::ThreadsExceedCores, assigning.line, message, advice);
+            let is_as_in_job = cpus_per_task == job.cpus_per_task;
+            let advice = if is_as_in_job {
+                "Write: export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK".to_owned()
+            } else {
+                format!("Start the launch line with: OMP_NUM_THREADS={cpus}")
+            };
+            // One of several steps may be a helper without threads, which is given fewer CPUs.
+            let is_certain = is_as_in_job || script.working_launches().nth(1).is_none();
+            report.add(
+                warning_if(is_certain),
+                Code::ThreadsExceedCores,
+                assigning.line,
+                message,
+                advice,
+            );
         } else if by_default {
             let message = format!(
                 "a task has one CPU unless the site allocates whole nodes, so its {threads} \

@@ -4,6 +4,7 @@ use rankwise_jobs::sbatch::{Origin, Setting};
 use rankwise_model::finding::Code;
 
 use crate::context::Context;
+use crate::programs::is_usually_inherited;
 use crate::report::{Report, warning_if};
 use crate::script::Script;
 use crate::wording::{excerpt, option, write_directive};
@@ -21,7 +22,7 @@ const PATTERNS: [(&str, &str); 7] = [
     ("USER", "%u"),
 ];
 
-pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
+pub(super) fn check(script: &Script, context: &Context, report: &mut Report) {
     for setting in script.settings().filter(|setting| setting.is_known) {
         let (Setting { name, value: Some(value), .. }, Origin::Line(line)) =
             (setting, setting.origin)
@@ -59,7 +60,26 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
         );
         // Some sites pass the address to a mail script, whose shell expands it. Manuals write a
         // variable for an account to be filled in, and only sites with accounting refuse it.
-        let is_certain = !["mail-user", "account"].contains(&name);
+        let is_certain = !["mail-user", "account"].contains(&name)
+            && (context.is_submitting || !may_be_template(script, value));
         report.add(warning_if(is_certain), Code::UnexpandedDirective, line, message, advice);
     }
+}
+
+/// Tells whether the value has only variables that neither the script, Slurm nor a login shell sets.
+/// A program such as envsubst may fill those in before sbatch gets the script.
+fn may_be_template(script: &Script, value: &str) -> bool {
+    let is_slot = |after_dollar: &str| {
+        let mut words = after_dollar
+            .trim_start_matches('{')
+            .split(|it: char| !it.is_alphanumeric() && it != '_');
+        let name = words.next().unwrap_or_default();
+        name.starts_with(char::is_alphabetic)
+            && !name.starts_with("SLURM")
+            && !is_usually_inherited(name.trim_end_matches('_'))
+            && script.assignments_to(name).next().is_none()
+    };
+    !value.starts_with('~')
+        && !value.contains('`')
+        && value.split('$').skip(1).filter(|it| !it.is_empty()).all(is_slot)
 }

@@ -13,6 +13,8 @@ use crate::wording::excerpt;
 
 /// Only libraries read variables with these prefixes.
 const FOR_LIBRARIES: [&str; 6] = ["OMP_", "MKL_", "NCCL_", "MPICH_", "UCX_", "FI_"];
+/// A variable with one of these suffixes is more likely the script's own note of an installation.
+const OF_DIRECTORIES: [&str; 4] = ["_PATH", "_DIR", "_HOME", "_ROOT"];
 
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let sets_any_in_child = |command: &Command| {
@@ -53,7 +55,9 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     let used: HashSet<&str> = reads().map(|read| read.name.as_str()).chain(exported).collect();
     for (command, assignment) in assignments().filter(|(_, it)| it.kind == AssignmentKind::Plain) {
         let name = assignment.name.as_str();
-        if FOR_LIBRARIES.iter().any(|prefix| name.starts_with(prefix)) && !used.contains(name) {
+        let is_for_library = FOR_LIBRARIES.iter().any(|prefix| name.starts_with(prefix))
+            && !OF_DIRECTORIES.iter().any(|suffix| name.ends_with(suffix));
+        if is_for_library && !used.contains(name) {
             let message =
                 format!("no program sees {name}, unless your environment has exported it already");
             report.info(

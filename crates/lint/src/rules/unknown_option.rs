@@ -20,7 +20,10 @@ const MAX_UNKNOWN_OPTIONS: usize = 100;
 pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     for setting in script.settings().filter(|setting| !setting.is_known).take(MAX_UNKNOWN_OPTIONS) {
         let (name, line) = (setting.name.as_str(), setting.line_or_first());
-        let refusal = format!("sbatch has no option --{}, and refuses the script", excerpt(name));
+        let refusal = match name {
+            "workdir" => "Slurm has renamed --workdir, and now refuses the script".to_owned(),
+            _ => format!("sbatch has no option --{}, and refuses the script", excerpt(name)),
+        };
         if OF_SRUN.contains(&name) {
             report.error(
                 Code::UnknownOption,
@@ -33,7 +36,8 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             .filter(|(meant, _)| OptionTable::Sbatch.names().any(|known| known == *meant))
         {
             report.error(Code::UnknownOption, line, refusal, write_directive(meant, value));
-        } else if is_from_known_plugin(name) {
+        } else if is_from_known_plugin(name) || name.contains('{') {
+            // A brace belongs to a template, of which another rule speaks.
             continue;
         } else if let Some(meant) = meant_by(name) {
             let corrected = Setting { name: meant.to_owned(), ..setting.clone() };

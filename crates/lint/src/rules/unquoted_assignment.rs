@@ -35,18 +35,18 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
             // Manuals write `ARGS=[your arguments]`.
             && !assignment.value.known_start().starts_with('[')
         {
+            let value = command.source.split_once('=').map_or("", |(_, value)| value);
+            let (cause, advice) = if value.starts_with([' ', '\t']) {
+                ("with a blank after the =", format!("Write: {name}={}", excerpt(value)))
+            } else {
+                ("without quotes", format!("Write: {name}=\"{}\"", excerpt(value)))
+            };
             let message = format!(
-                "without quotes, this runs \"{}\" at once as a command, and {name} is empty on \
+                "{cause}, this runs \"{}\" at once as a command, and {name} is empty on \
                  line {read_line}",
                 excerpt(&program.value)
             );
-            let value = command.source.split_once('=').map_or("", |(_, value)| value);
-            report.warning(
-                Code::UnquotedAssignment,
-                command.line,
-                message,
-                format!("Write: {name}=\"{}\"", excerpt(value)),
-            );
+            report.warning(Code::UnquotedAssignment, command.line, message, advice);
         }
     }
 }

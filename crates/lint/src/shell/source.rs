@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::{Range, RangeInclusive};
 
+use tree_sitter::Node;
+
 use super::placeholder::placeholders;
 use super::value::{Part, Value};
 
@@ -56,6 +58,11 @@ impl Source {
     /// Returns the text in a range that the parser has given.
     pub fn get(&self, range: Range<usize>) -> &str {
         self.text.get(range).unwrap_or_default()
+    }
+
+    /// Tells whether nothing but a line continuation separates two nodes, so that they make one word.
+    pub fn are_adjacent(&self, one: &Node, next: &Node) -> bool {
+        matches!(self.text.get(one.end_byte()..next.start_byte()), Some("" | "\\\n"))
     }
 
     /// Returns the script's line in which this byte is written.

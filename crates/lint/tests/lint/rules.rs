@@ -1,10 +1,12 @@
 //! The cases in `mistakes.txt` and `correct.txt`. Each starts with a line `=== TITLE`, which stands in
-//! for the script's `#!` line. The title of a mistake is the summary of its findings.
+//! for the script's `#!` line. The title of a mistake is the summary of its findings. A
+//! correct script may have infos only if its title starts with `info:`.
 
 use std::fmt::Write;
 
 use rankwise_lint::{Context, NoFiles, Script, lint};
 use rankwise_model::env::Env;
+use rankwise_model::finding::{Finding, Severity};
 
 use crate::{findings, script, summary};
 
@@ -30,9 +32,14 @@ fn each_mistake_is_found_on_its_line_with_a_remedy() {
 }
 
 #[test]
-fn correct_scripts_that_resemble_mistakes_have_no_findings() {
+fn correct_scripts_that_resemble_mistakes_raise_no_alarm() {
     let alarms = cases(include_str!("correct.txt")).flat_map(|(title, body)| {
-        findings(&script(body)).into_iter().map(move |finding| format!("{title}: {finding}"))
+        let is_alarm =
+            move |it: &Finding| it.severity != Severity::Info || !title.starts_with("info:");
+        findings(&script(body))
+            .into_iter()
+            .filter(is_alarm)
+            .map(move |finding| format!("{title}: {finding}"))
     });
     assert_eq!(alarms.collect::<Vec<_>>(), [""; 0]);
 }
@@ -57,7 +64,7 @@ fn a_file_that_sbatch_refuses_is_checked_all_the_same() {
 
 #[test]
 fn a_submission_knows_its_variables_and_that_no_options_will_be_added() {
-    let text = b"#!/bin/bash\n#SBATCH --time=10\n./app $SLURM_ARRAY_TASK_ID\n";
+    let text = b"#!/bin/bash\n#SBATCH --time=10 -J $TITLE\n./app $SLURM_ARRAY_TASK_ID\n";
     let script = Script::parse("job.sh", text, &Env::from_iter([("SBATCH_TIMELIMIT", "5")]));
     let context = Context {
         limits: &Default::default(),
@@ -67,6 +74,6 @@ fn a_submission_knows_its_variables_and_that_no_options_will_be_added() {
     };
     assert_eq!(
         summary(&lint(&script, &context)),
-        "info[overridden-directive]:2 warning[not-an-array]:3"
+        "warning[unexpanded-directive]:2 info[overridden-directive]:2 warning[not-an-array]:3"
     );
 }

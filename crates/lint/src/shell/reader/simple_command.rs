@@ -17,7 +17,8 @@ use crate::shell::variables::{Block, Variable};
 /// The nodes of a simple command, sorted by what they are.
 #[derive(Default)]
 struct Parts<'t> {
-    assignments: Vec<Node<'t>>,
+    /// Each assignment, followed by the pieces of its value that the grammar takes for further words.
+    assignments: Vec<Vec<Node<'t>>>,
     words: Vec<Node<'t>>,
     redirections: Vec<RedirectionParts<'t>>,
     /// The grammar puts the statements that follow `<<EOF` on its line inside the redirection.
@@ -37,7 +38,7 @@ impl<'t> Parts<'t> {
     fn add(&mut self, node: Node<'t>) {
         match node.kind() {
             "comment" => return,
-            "variable_assignment" => self.assignments.push(node),
+            "variable_assignment" => self.assignments.push(vec![node]),
             "subshell" | "pipeline" => self.followers.push(node),
             "file_redirect" | "herestring_redirect" => self.add_redirection(node),
             "heredoc_redirect" => return self.add_here_document(node),
@@ -112,14 +113,22 @@ impl Reader<'_> {
         let Some(first) = nodes.first() else { return };
         let mut parts = Parts::default();
         for &node in nodes {
-            parts.add(node);
+            if let Some(pieces) = parts.assignments.last_mut()
+                && pieces.last().is_some_and(|last| self.source.are_adjacent(last, &node))
+                && !node.kind().ends_with("_redirect")
+            {
+                pieces.push(node);
+                parts.end = node.end_byte();
+            } else {
+                parts.add(node);
+            }
         }
         // `export`, `local` and their kin are keywords to the grammar.
         let is_declaration = !first.is_named();
         let is_prefix = !is_declaration && !parts.words.is_empty();
         let index = self.command(first.start_byte()..parts.end, |it| {
             it.add_words(&parts.words, Quoting::Words);
-            for &assignment in &parts.assignments {
+            for assignment in &parts.assignments {
                 it.assignment(assignment, is_prefix);
             }
             for redirection in &parts.redirections {
@@ -132,8 +141,10 @@ impl Reader<'_> {
         self.in_block(Block::Optional, conditional, |it| it.sequence(&parts.followers));
     }
 
-    fn assignment(&mut self, node: Node, is_prefix: bool) {
-        let parts = children(node);
+    fn assignment(&mut self, pieces: &[Node], is_prefix: bool) {
+        let [node, rest @ ..] = pieces else { return };
+        let end = rest.last().unwrap_or(node).end_byte();
+        let parts = [&children(*node), rest].concat();
         let [target, operator, values @ ..] = &parts[..] else { return };
         let name = self.source.excerpt(target.byte_range());
         let (value, mut variable) = match values {
@@ -143,11 +154,7 @@ impl Reader<'_> {
                     "+=" => self.read_variable(&name, node.start_byte()),
                     _ => Value::default(),
                 };
-                value.append(&self.value(
-                    operator.end_byte()..node.end_byte(),
-                    values,
-                    Quoting::Assignment,
-                ));
+                value.append(&self.value(operator.end_byte()..end, values, Quoting::Assignment));
                 (value.clone(), Variable::Scalar(value.into()))
             }
         };

@@ -29,14 +29,11 @@ impl Reader<'_> {
     /// Expands nodes into words. Nodes with nothing between them are parts of one word.
     pub(super) fn words(&mut self, nodes: &[Node], quoting: Quoting) -> Vec<Word> {
         let source = self.source.clone();
-        let are_adjacent = |one: &Node, next: &Node| {
-            matches!(source.text.get(one.end_byte()..next.start_byte()), Some("" | "\\\n"))
-        };
         let expand = |parts: &[Node]| {
             let range = parts[0].start_byte()..parts[parts.len() - 1].end_byte();
             self.expand(range, parts, quoting)
         };
-        nodes.chunk_by(are_adjacent).flat_map(expand).collect()
+        nodes.chunk_by(|one, next| source.are_adjacent(one, next)).flat_map(expand).collect()
     }
 
     pub(super) fn add_words(&mut self, nodes: &[Node], quoting: Quoting) {
