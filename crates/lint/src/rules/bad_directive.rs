@@ -157,6 +157,7 @@ fn stands_for_number(value: &str) -> bool {
     !value.contains(|it: char| it.is_ascii_digit())
         || value.contains("%%")
         || value.contains('_')
+        || value.starts_with('@')
         || value.ends_with("-N")
         || value.ends_with("-X")
 }

@@ -43,14 +43,15 @@ pub(super) fn check(script: &Script, _: &Context, report: &mut Report) {
     }
 }
 
-/// Returns false if the result of the command at this index goes only into a variable that is never
-/// read, or into a search path, where a wrong entry does no harm by itself.
+/// Returns false if the result of the command at this index goes only into a variable that is at most
+/// printed, or into a search path, where a wrong entry does no harm by itself.
 fn depends_on_result(script: &Script, index: usize) -> bool {
     let statement = script.commands()[index..].iter().find(|it| !it.scope.is_in_substitution);
     let is_own_path = |value: &Value| value.inputs().any(|it| Input::OWN_PATH.contains(&it.name));
     let mut assignments = statement.into_iter().flat_map(|command| &command.assignments);
     let Some(assignment) = assignments.find(|it| is_own_path(&it.value)) else { return true };
-    let mut reads = script.commands().iter().flat_map(|command| &command.reads);
+    let mut reads =
+        script.commands().iter().filter(|it| !it.only_prints()).flat_map(|command| &command.reads);
     let is_search_path =
         assignment.name.ends_with("PATH") && is_usually_inherited(&assignment.name);
     !is_search_path && (assignment.is_exported || reads.any(|read| read.name == assignment.name))

@@ -60,6 +60,16 @@ impl Source {
         self.text.get(range).unwrap_or_default()
     }
 
+    /// Returns a node's range without the blanks that the grammar counts to an expansion in a string,
+    /// such as the second one in `"${a} ${b}"`.
+    pub fn range_of(&self, node: &Node) -> Range<usize> {
+        let mut text = self.get(node.byte_range()).trim_start();
+        while let Some(rest) = text.strip_prefix("\\\n") {
+            text = rest.trim_start();
+        }
+        node.end_byte() - text.len()..node.end_byte()
+    }
+
     /// Tells whether nothing but a line continuation separates two nodes, so that they make one word.
     pub fn are_adjacent(&self, one: &Node, next: &Node) -> bool {
         matches!(self.text.get(one.end_byte()..next.start_byte()), Some("" | "\\\n"))

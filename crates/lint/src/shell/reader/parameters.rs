@@ -21,8 +21,9 @@ impl Reader<'_> {
 
     pub(super) fn parameter_expansion(&mut self, node: Node, parts: &[Node]) -> Vec<Value> {
         let source = self.source.clone();
+        let range = source.range_of(&node);
         let end = node.end_byte() - "}".len();
-        let inside = source.get(node.start_byte() + "${".len()..end);
+        let inside = source.get(range.start + "${".len()..end);
         let after_sign = inside.strip_prefix(['#', '!']).unwrap_or(inside);
         let name = after_sign.split(|it| !is_in_name(it)).next().unwrap_or_default();
         let name_end = end - after_sign.len() + name.len();
@@ -33,7 +34,7 @@ impl Reader<'_> {
             subscript.map(|subscript| name_end + "[".len()..subscript.end_byte() - "]".len());
         let takes_all = index_range.clone().is_some_and(|it| matches!(source.get(it), "@" | "*"));
 
-        let (mut read, variable) = self.look_up(name, node.start_byte());
+        let (mut read, variable) = self.look_up(name, range.start);
         let index = match index_range {
             Some(range) if !takes_all => self.arithmetic(range, parts),
             _ => Value::from("0"),
@@ -79,7 +80,7 @@ impl Reader<'_> {
             }
             _ => {
                 let inputs = value.inputs().chain(index.inputs()).chain(operand.inputs());
-                vec![Value::unknown(source.excerpt(node.byte_range()), inputs)]
+                vec![Value::unknown(source.excerpt(range), inputs)]
             }
         }
     }

@@ -53,6 +53,7 @@ impl Reader<'_> {
     fn expand(&mut self, range: Range<usize>, nodes: &[Node], quoting: Quoting) -> Vec<Word> {
         let source = self.source.clone();
         let constructs = nested_constructs(nodes);
+        let starts: Vec<usize> = constructs.iter().map(|it| source.range_of(it).start).collect();
         let mut fields = Fields::on_line(source.line_at(range.start));
         let mut open_quote = None;
         let mut at = range.start;
@@ -61,7 +62,7 @@ impl Reader<'_> {
             let is_literal = open_quote == Some('\'');
             let is_bare = open_quote.is_none() && quoting != Quoting::HereDocument;
             let is_quoted = open_quote.is_some() || quoting != Quoting::Words;
-            let construct = constructs.binary_search_by_key(&at, Node::start_byte).ok();
+            let construct = starts.binary_search(&at).ok();
             let mut end = at + character.len_utf8();
             let mut results = None;
             match (character, after.chars().next()) {
@@ -135,7 +136,7 @@ impl Reader<'_> {
         self.in_block(Block::Optional, enter, |it| it.sequence(parts));
         let words = self.commands[first..].iter().flat_map(|command| &command.words);
         let inputs = words.flat_map(|word| word.value.inputs());
-        Value::unknown(self.source.excerpt(node.byte_range()), inputs)
+        Value::unknown(self.source.excerpt(self.source.range_of(&node)), inputs)
     }
 
     pub(super) fn arithmetic(&mut self, range: Range<usize>, nodes: &[Node]) -> Value {
