@@ -22,7 +22,8 @@ pub fn time(text: &str) -> Option<Time> {
         return Some(Time::Unlimited);
     }
     let in_minutes = || text.parse::<u32>().ok()?.checked_mul(60);
-    Some(match parse_clock_time(text).or_else(in_minutes)? {
+    let in_days = || text.strip_suffix('-')?.parse::<u32>().ok()?.checked_mul(24 * 3600);
+    Some(match parse_clock_time(text).or_else(in_minutes).or_else(in_days)? {
         0 => Time::Unlimited,
         seconds => Time::Limited(Duration::from_secs(seconds.into())),
     })
@@ -107,11 +108,12 @@ mod tests {
     fn plain_numbers_count_minutes_and_mebibytes() {
         let seconds = |seconds| Some(Time::Limited(Duration::from_secs(seconds)));
         assert_eq!(
-            ["15", "1:30", "1-2", "0", "UNLIMITED", "2h"].map(time),
+            ["15", "1:30", "1-2", "2-", "0", "UNLIMITED", "2h"].map(time),
             [
                 seconds(900),
                 seconds(90),
                 seconds(93_600),
+                seconds(172_800),
                 Some(Time::Unlimited),
                 Some(Time::Unlimited),
                 None

@@ -183,11 +183,7 @@ fn corrected(name: &str, value: &str) -> Option<String> {
 /// Returns an example of a valid value, if this one is invalid.
 fn example_if_invalid(name: &str, value: &str) -> Option<&'static str> {
     let (is_valid, example) = match name {
-        "time" | "time-min" => {
-            // Slurm takes `2-` for two days.
-            let is_days = value.strip_suffix('-').is_some_and(|days| days.parse::<u32>().is_ok());
-            (is_days || values::time(value).is_some(), "01:30:00")
-        }
+        "time" | "time-min" => (values::time(value).is_some(), "01:30:00"),
         "mem" | "mem-per-cpu" | "mem-per-gpu" | "tmp" => {
             (values::mebibytes(value).is_some(), "1500M")
         }

@@ -31,6 +31,7 @@ mod output_files;
 mod overridden_directive;
 mod poor_placement;
 mod refused_script;
+mod scattered_cores;
 mod script_directory;
 mod stray_redirection;
 mod surviving_ranks;
@@ -80,6 +81,7 @@ pub(crate) const ALL: &[Rule] = &[
     overridden_directive::check,
     poor_placement::check,
     refused_script::check,
+    scattered_cores::check,
     script_directory::check,
     stray_redirection::check,
     surviving_ranks::check,

@@ -48,6 +48,7 @@ fn a_request_is_compared_with_its_partition() {
         "--mem=300G",
         "--ntasks-per-node=8 -c8 --hint=nomultithread",
         "--array=1-1001",
+        "-N4 --ntasks-per-node=4 -c2",
     ];
     let findings = requests.map(|options| {
         let findings = findings_with(&script(&format!("#SBATCH {options}")), &cluster(), None);
@@ -61,6 +62,7 @@ fn a_request_that_fits_or_that_goes_elsewhere_passes() {
     for options in [
         "-p gpu -N4 --ntasks-per-node=4 -c28 --gpus-per-task=1 --mem=0 -t 2:00:00 --array=0-1000",
         "-p cpu,gpu --gres=gpu:4",
+        "-N4 --ntasks-per-node=4 --mem=200G",
         "-M other -p large -N100",
     ] {
         assert_eq!(

@@ -34,6 +34,7 @@ pub enum Code {
     IgnoredDirective,
     UnexpandedDirective,
     OverriddenDirective,
+    ScatteredCores,
     ConflictingOptions,
     SuspiciousUnit,
     MissingDirectory,
