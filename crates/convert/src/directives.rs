@@ -101,6 +101,7 @@ fn translate_setting(script: &Script, setting: &Setting, draft: &mut Draft) -> O
             draft.set("notice", format!("{}s", request.ahead.as_secs().max(1)));
         }
         "output" | "error" | "open-mode" => draft.replaced(line, OWN_LOG),
+        "input" => return None,
         "gpu-bind" => draft.replaced(line, OWN_BINDING),
         _ => pass_on(setting, draft)?,
     }

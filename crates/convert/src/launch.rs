@@ -7,7 +7,7 @@ use rankwise_lint::{Script, Shape};
 
 use crate::directives::OWN_BINDING;
 use crate::draft::{Draft, Obstacle};
-use crate::words::{Speller, Spelling};
+use crate::words::{ALWAYS_SET, Speller, Spelling};
 
 const SRUN_SIZES: [&str; 7] = [
     "nodes",
@@ -34,6 +34,18 @@ const RENDEZVOUS: [&str; 7] = [
     "rdzv-endpoint",
 ];
 
+/// Where nothing gives a count, mpirun starts a rank on each CPU that the job happens to get.
+pub(crate) fn note_counts_from_allocation(script: &Script, draft: &mut Draft) {
+    let has_count = ["ntasks", "ntasks-per-node"].iter().any(|name| script.options().has(name));
+    for launch in script.launches.iter().filter(|launch| launch.launcher == Launcher::Mpirun) {
+        if !has_count && launch.option(&MPIRUN_SIZES).is_none() {
+            let remark = "Here mpirun may start a rank on each core, and the job has one on each \
+                          node. Set resources.ranks-per-node.";
+            draft.untranslated(launch.line, remark);
+        }
+    }
+}
+
 /// Sets the command and how it is launched. Returns whether rankwise takes the place of torchrun.
 pub(crate) fn translate(
     script: &Script,
@@ -42,6 +54,11 @@ pub(crate) fn translate(
     draft: &mut Draft,
 ) -> Result<bool, Obstacle> {
     let command = &script.commands()[program];
+    // In `A=3 app $A`, the shell passes the earlier value.
+    let is_set_here = |name: &str| command.assignments.iter().any(|it| it.name == name);
+    if command.reads.iter().any(|read| is_set_here(&read.name)) {
+        return Err(Obstacle::at(command, "a variable on its program's line needs a shell"));
+    }
     let launch = script.launches.iter().find(|launch| launch.command == program);
     let mut translated = draft.clone();
     let mut translator = Translator { script, speller, draft: &mut translated };
@@ -63,7 +80,18 @@ pub(crate) fn translate(
     for word in words {
         spelled.push(speller.word(word, command)?);
     }
-    if script.commands()[program].scope.is_piped {
+    if script.commands()[..program].iter().any(|it| it.is_one_of(&["source", "."])) {
+        let is_foreign = |name: &&str| {
+            !name.starts_with("SLURM_")
+                && !ALWAYS_SET.contains(name)
+                && script.assignments_to(name).next().is_none()
+        };
+        for name in spelled.iter().flat_map(Spelling::variables).filter(is_foreign) {
+            let remark = format!("If a sourced file sets {name}, it must now export it too.");
+            draft.untranslated(command.line, remark);
+        }
+    }
+    if command.scope.is_piped {
         draft.untranslated(
             command.last_line,
             "The output goes to the task's log, and not into the pipe.",

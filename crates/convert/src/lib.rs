@@ -44,6 +44,7 @@ pub struct Translation {
 pub fn translate(script: &Script, paths: &Paths) -> Translation {
     let mut draft = Draft::default();
     directives::translate(script, paths, &mut draft);
+    launch::note_counts_from_allocation(script, &mut draft);
     let mut with_commands = draft.clone();
     match translate_commands(script, paths, &mut with_commands) {
         Ok(()) => with_commands.finish(script),

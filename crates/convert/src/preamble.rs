@@ -12,11 +12,8 @@ use crate::Paths;
 use crate::draft::{Draft, Obstacle};
 use crate::program::replacement_of_report;
 use crate::shell_file::{Preparation, ShellFile};
-use crate::words::{Speller, Spelling};
+use crate::words::{ALWAYS_SET, Speller, Spelling};
 
-/// A job file fails on a variable that is not set, where a shell would take the empty string.
-const ALWAYS_SET: [&str; 6] =
-    ["HOME", "USER", "PATH", "SLURM_JOB_ID", "SLURM_JOB_NAME", "SLURM_JOBID"];
 /// A script inherits these as a rule, so they reach its program without an `export`.
 const INHERITED: [&str; 3] = ["PATH", "LD_LIBRARY_PATH", "PYTHONPATH"];
 /// The launcher `torch` sets these itself.
@@ -116,7 +113,7 @@ impl Context<'_> {
             (None, _) if command.words.is_empty() => self.exports(&command.assignments),
             (Some("export"), Some(_)) => self.exports(&command.assignments),
             (Some("cd"), _) => Some(Fate::Absorbed),
-            (Some("set"), Some(options)) if !options.iter().any(|it| it == "--") => {
+            (Some("set"), Some(options)) if options.iter().all(|it| is_about_errors(it)) => {
                 Some(Fate::Replaced("A task fails if its command does."))
             }
             (Some("module" | "ml"), Some([action, names @ ..]))
@@ -159,6 +156,13 @@ impl Context<'_> {
         };
         exported.into_iter().map(spell).collect::<Option<_>>().map(Fate::Exports)
     }
+}
+
+/// Returns whether an argument of `set` only makes the shell stop at an error, or trace itself.
+fn is_about_errors(argument: &str) -> bool {
+    let letters = argument.strip_prefix(['-', '+']).filter(|letters| !letters.is_empty());
+    letters.is_some_and(|letters| letters.chars().all(|letter| "eEuxvo".contains(letter)))
+        || ["errexit", "errtrace", "nounset", "pipefail", "xtrace", "verbose"].contains(&argument)
 }
 
 /// Returns the line from which all commands become keys.

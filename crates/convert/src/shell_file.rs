@@ -37,7 +37,8 @@ impl<'a> ShellFile<'a> {
         let mut left_out = BTreeSet::new();
         let mut missing_variables = HashSet::new();
         for line in preparations.chunk_by(|a, b| a.command.line == b.command.line) {
-            let Some(obstacle) = line.iter().find_map(|it| it.obstacle(&missing_variables)) else {
+            let Some(obstacle) = line.iter().find_map(|it| it.obstacle(script, &missing_variables))
+            else {
                 continue;
             };
             if !can_be_left_out(script, line) {
@@ -62,6 +63,10 @@ impl<'a> ShellFile<'a> {
             "# Lines {first_line} to {} of {name}. The job file sources them.\n",
             end_line - 1
         );
+        let stops_at_errors = |option: &String| !option.starts_with("--") && option.contains('e');
+        if script.interpreter.arguments.iter().any(stops_at_errors) {
+            text += "set -e\n";
+        }
         for directory in paths.submit_directory.into_iter().chain(script.options().value("chdir")) {
             text += &format!("cd {}\n", shell::quote(directory));
         }
@@ -76,7 +81,7 @@ impl<'a> ShellFile<'a> {
 
 impl Preparation<'_> {
     /// Returns why the command cannot be in a shell file that lacks the `missing_variables`.
-    fn obstacle(&self, missing_variables: &HashSet<&str>) -> Option<Obstacle> {
+    fn obstacle(&self, script: &Script, missing_variables: &HashSet<&str>) -> Option<Obstacle> {
         let command = self.command;
         let has_argument = command.source.match_indices('$').any(|(at, _)| {
             command.source[at + 1..]
@@ -89,6 +94,8 @@ impl Preparation<'_> {
         let names_set = command.assignments.iter().map(|it| it.name.as_str());
         let reason = if names_read.clone().any(|name| name.starts_with("SLURM_ARRAY_")) {
             "it prepares each element of its array in a shell"
+        } else if command.is("exit") && !self.is_failing_exit(script) {
+            "it may exit before its program"
         } else if has_argument && !command.is("awk") {
             "it has arguments"
         } else if self.is_staging
@@ -101,6 +108,14 @@ impl Preparation<'_> {
             return None;
         };
         Some(Obstacle::at(command, reason))
+    }
+
+    /// An `exit` in a file for `source` fails the task, which is right only after an error.
+    fn is_failing_exit(&self, script: &Script) -> bool {
+        match self.command.arguments().first() {
+            Some(status) => status.text() != Some("0"),
+            None => script.line(self.command.line).contains("||"),
+        }
     }
 }
 

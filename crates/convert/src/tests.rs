@@ -109,11 +109,27 @@ fn a_script_that_keys_cannot_express_is_run_whole_with_the_reason() {
         ("N=$SLURM_ARRAY_TASK_ID\nsource case.sh\n./app", "its preparations need a shell"),
         ("N=$SLURM_ARRAY_TASK_ID\nexport N\nmodule purge\n./app", "its preparations need a shell"),
         ("set -a\nN=$SLURM_ARRAY_TASK_ID\nmodule purge\n./app", "in a shell"),
+        ("if [ -f done ]; then exit; fi\n./app", "it may exit before its program"),
+        ("A=3 ./app $A", "a variable on its program's line needs a shell"),
         ("trap 'cp state ..' EXIT\n./app", "it has a trap"),
         ("./app <<END\nrun\nEND", "input needs a shell"),
     ] {
         let text = translated(&format!("#!/bin/bash -l\n#SBATCH -a 3-4\n{body}\n"));
         assert!(text.contains(r#"command = ["bash", "-l", "{here}/job.sh"]"#), "{text}");
         assert!(text.contains(reason) && text.contains(r#"TASK_ID = "{n}""#), "{text}");
+    }
+}
+
+#[test]
+fn what_the_shell_or_the_allocation_decides_is_kept_or_listed() {
+    for (script, expected) in [
+        ("#!/bin/sh -e\ncp a b || exit\n./app", "them.\nset -e\ncp a b"),
+        ("#!/bin/sh\nset -a\n. /vars\nset +a\n./app", "them.\nset -a\n. /vars\nset +a"),
+        ("#!/bin/sh\n. vars\n./app $B $HOME", "If a sourced file sets B,"),
+        ("#!/bin/sh\n#SBATCH -N 2 --exclusive\nmpirun ./app", "Set resources.ranks-per-node"),
+        ("#!/bin/sh\n#SBATCH --input=list\n./app", "cannot say this --input"),
+    ] {
+        let text = translated(script);
+        assert!(text.contains(expected), "{text}");
     }
 }

@@ -11,6 +11,9 @@ use crate::scratch::Scratch;
 /// The key of the sweep that takes the place of the array's index.
 pub(crate) const ARRAY_KEY: &str = "n";
 pub(crate) const ARRAY_VARIABLE: &str = "SLURM_ARRAY_TASK_ID";
+/// A job file fails on a variable that is not set, where a shell would take the empty string.
+pub(crate) const ALWAYS_SET: [&str; 6] =
+    ["HOME", "USER", "PATH", "SLURM_JOB_ID", "SLURM_JOB_NAME", "SLURM_JOBID"];
 
 pub(crate) fn submit_directory(paths: &Paths) -> String {
     paths.submit_directory.map_or("{here}".to_owned(), Text::escape)

@@ -33,6 +33,7 @@ pub use login::submit::{SubmitEvent, Submitter};
 pub use node::protocol::RequestChannel;
 pub use node::staging_agent::run_staging_agent;
 pub use script::batch_shell::run_script;
+pub use script::inherited::InheritedVariables;
 pub use script::observer::{observe_task, run_observer};
 pub use script::shim::Shim;
 pub use script::step_task::run_step_task;

@@ -15,7 +15,7 @@ use crate::launchers::{ReportedExit, first_reported_exit};
 use crate::output::Output;
 use crate::printed_error::{PrintedError, ProcessId};
 
-const MAX_MESSAGE_CHARS: usize = 300;
+pub(crate) const MAX_MESSAGE_CHARS: usize = 300;
 /// A shell exits with this if its child was killed by SIGKILL.
 const KILLED_CHILD: i32 = 128 + libc::SIGKILL;
 

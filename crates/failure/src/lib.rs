@@ -19,9 +19,11 @@ mod native;
 mod output;
 mod printed_error;
 mod python;
+mod shell;
 #[cfg(test)]
 mod tests;
 
 pub use cause::{Evidence, find_failure};
 pub use output::Output;
 pub use printed_error::ProcessId;
+pub use shell::closing_shell_error;

@@ -18,7 +18,7 @@ use crate::child::{Child, OnDrop};
 use crate::helper::Helper;
 use crate::orphans::Orphans;
 use crate::sentinel::Sentinel;
-use crate::signals::{self, SIGCHLD, SIGXFSZ, SignalQueue, TERMINATING};
+use crate::signals::{self, SIGCHLD, SIGCONT, SIGSTOP, SIGXFSZ, SignalQueue, TERMINATING};
 
 pub struct SignalForwarder {
     queue: SignalQueue,
@@ -146,6 +146,13 @@ impl SignalForwarder {
         if !self.has_reached_command(signal) {
             self.command.signal(signal);
         }
+    }
+
+    /// Keeps the command, but not its children, from running while `action` does.
+    pub fn with_command_stopped(&mut self, action: impl FnOnce(&mut Self)) {
+        self.command.signal(SIGSTOP);
+        action(self);
+        self.command.signal(SIGCONT);
     }
 
     /// Returns whether the command has got `signal` too. Ask this once for each signal.

@@ -15,7 +15,7 @@ use crate::error::{Error, at};
 use crate::header::header;
 use crate::layout::{
     BATCHES_FOLDER, CHECKPOINTS_FOLDER, ENTRIES_FOLDER, ENV_FILE, HEADER_FILE, JOB_FILE,
-    RESERVED_NAMES, SCRIPT_FILE, SETUP_LOG, TASKS_FOLDER,
+    RESERVED_NAMES, SCRIPT_ENV_FILE, SCRIPT_FILE, SETUP_LOG, TASKS_FOLDER,
 };
 use crate::lines::{self, Log, names_in};
 use crate::writer::{Location, find_directory};
@@ -144,6 +144,15 @@ impl JobRecord {
     /// Returns the copy of the user's batch script, for a job that was given as one.
     pub fn user_script(&self) -> PathBuf {
         self.directory.join(SCRIPT_FILE)
+    }
+
+    /// Stores the variables that the user's batch script reads, where only the owner can read them.
+    pub fn write_script_env(&self, env: &impl Serialize) -> Result<(), Error> {
+        self.write_json(SCRIPT_ENV_FILE, 0o666 & access::OWNER, env)
+    }
+
+    pub fn script_env<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        self.read_json(SCRIPT_ENV_FILE)
     }
 
     /// Returns the folder for the file that sbatch gets in place of the user's batch script.

@@ -19,11 +19,13 @@ pub(crate) const BATCHES_FOLDER: &str = "batches";
 pub(crate) const TASKS_FOLDER: &str = "tasks";
 pub(crate) const CHECKPOINTS_FOLDER: &str = "checkpoints";
 pub(crate) const SCRIPT_FILE: &str = "batch-script";
+pub(crate) const SCRIPT_ENV_FILE: &str = "script-env.json";
 pub(crate) const DIFFS_FOLDER: &str = "diffs";
 /// A directory that has one of these names is not free for a new run, since they may be the user's.
-pub(crate) const RESERVED_NAMES: [&str; 10] = [
+pub(crate) const RESERVED_NAMES: [&str; 11] = [
     JOB_FILE,
     SCRIPT_FILE,
+    SCRIPT_ENV_FILE,
     ENV_FILE,
     SETUP_LOG,
     BATCHES_FOLDER,

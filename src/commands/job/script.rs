@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use rankwise_exec::{JobRun, JobStatus, LocalScheduler, ScriptSubmission};
+use rankwise_exec::{InheritedVariables, JobRun, JobStatus, LocalScheduler, ScriptSubmission};
 use rankwise_jobs::sbatch::{Refusal, read_script};
 use rankwise_jobs::scheduler::user_script::ScriptRequest;
 use rankwise_jobs::{Job, UserScript, is_batch_script, shell};
@@ -71,6 +71,7 @@ impl ScriptJob {
     fn record(&self, flags: &JobFlags) -> anyhow::Result<JobRun> {
         let run = JobRun::create(&flags.location(), self.job.clone(), recordable_argv())?;
         run.store_script(&self.text)?;
+        InheritedVariables::store(&run, &self.text)?;
         Ok(run)
     }
 }
@@ -125,7 +126,7 @@ pub fn submit_again(
     }
 }
 
-/// Says that `resume` does not take the script's present text, if that has changed.
+/// Says what `resume` does about a script, or about variables, that have changed since the first run.
 pub fn note_changes(run: &JobRun, script: &UserScript) -> anyhow::Result<()> {
     let recorded = run.script_text()?;
     if read_script(&script.file).is_ok_and(|present| present != recorded) {
@@ -134,6 +135,16 @@ pub fn note_changes(run: &JobRun, script: &UserScript) -> anyhow::Result<()> {
             "warning: {file} has changed, but the tasks run the script as it first was. To run the \
              new one, use: rankwise submit {}",
             shell::quote(&file)
+        ));
+    }
+    let inherited = InheritedVariables::of(run)?;
+    for (name, _) in inherited.missing() {
+        output::note(format_args!("The script gets {name} as it was set for the first run."));
+    }
+    for name in inherited.changed() {
+        output::note(format_args!(
+            "warning: the script reads {name}, which was different for the first run. These tasks \
+             get its present value."
         ));
     }
     Ok(())

@@ -112,7 +112,7 @@ fn supervise(
         .inspect_err(|error| log::debug!("the output is not copied: {error}"));
 
     let program = PathBuf::from(command.get_program());
-    let supervisor = match ScriptSupervisor::start(command) {
+    let supervisor = match ScriptSupervisor::start_script(command) {
         Ok(supervisor) => supervisor,
         Err(error) => {
             attempt.abort(format!("the script's interpreter cannot be started: {error}"));
@@ -134,6 +134,6 @@ fn supervise(
     if let Some(copying) = copying {
         copying.finish();
     }
-    ended.finish();
+    ended.finish(&program);
     Ok(end.termination)
 }

@@ -19,6 +19,7 @@ use rankwise_process::signals::{SIGINT, SIGKILL, SIGTERM};
 use rankwise_process::{Child, OnDrop};
 
 use super::growing_file::{Extent, GrowingFile, is_same_file};
+use super::inherited::InheritedVariables;
 use super::submit::batch_shell_argv;
 use crate::batch::attempt::{FinishedAttempt, KILL_DELAY};
 use crate::batch::control::Control;
@@ -109,6 +110,7 @@ impl LocalScript<'_> {
         let argv = batch_shell_argv(record.directory(), self.batch);
         let mut command = Command::new(&argv[0]);
         command.args(&argv[1..]).arg(record.user_script()).args(&self.script.arguments);
+        command.envs(InheritedVariables::of(self.run)?.missing());
         command.envs(added_env.pairs()).current_dir(&workdir);
         command.stdin(stdin).stdout(stdout).stderr(stderr);
         let number = record.attempt_folders(task).count() as u32 + 1;

@@ -12,6 +12,7 @@
 pub(crate) mod batch_shell;
 mod growing_file;
 pub(crate) mod here;
+pub(crate) mod inherited;
 mod log_copy;
 pub(crate) mod observer;
 pub(crate) mod shim;

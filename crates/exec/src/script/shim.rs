@@ -19,6 +19,7 @@ use rankwise_jobs::shell;
 use rankwise_model::run::Termination;
 use rankwise_process::own_program;
 use rankwise_supervisor::script::ScriptSpec;
+use regex::bytes::regex;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 use tempfile::TempDir;
@@ -72,7 +73,7 @@ impl ShimFolder {
         let shims = shims.filter(|name| shell::is_on_path(name)).collect_vec();
         let given_path = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|it| it.1);
         let path = given_path.map(OsStr::to_owned).or(std::env::var_os("PATH")).unwrap_or_default();
-        if shims.is_empty() {
+        if shims.is_empty() || looks_for_slurms_folder(&text) {
             return Ok(None);
         }
 
@@ -153,6 +154,12 @@ impl Settings {
     fn of(folder: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(folder.join(SETTINGS_FILE)).ok()?).ok()
     }
+}
+
+/// Returns whether a script takes the path of one of Slurm's commands, as it does to find `libpmi`.
+/// A shim would lead it astray.
+fn looks_for_slurms_folder(script: &[u8]) -> bool {
+    regex!(r"[(`]\s*(which|command -v|type -[pP])\s+(srun|sbatch|scontrol)\b").is_match(script)
 }
 
 /// Runs scontrol, and prints its answer with the script's path in place of the wrapper's.

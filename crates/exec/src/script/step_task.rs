@@ -81,7 +81,7 @@ pub fn run_step_task(
     }
     let part = ScriptPart::of_task(&file.to_string_lossy(), &env);
     let watched = spec.as_ref().map(|spec| &spec.script).zip(part);
-    match ScriptSupervisor::start(command) {
+    match ScriptSupervisor::start_task(command) {
         Ok(supervisor) => Ok(supervisor.wait(watched)?.termination),
         Err(error) => Ok(failed_start(&file, &error)),
     }

@@ -12,6 +12,7 @@ use rankwise_linux::process_env;
 use rankwise_model::job::{BatchEvent, QueuedJob, TaskList, TaskShape};
 use rankwise_process::own_program;
 
+use super::inherited::InheritedVariables;
 use crate::error::{Error, Result, at_path};
 use crate::job_run::{JobRun, write_file};
 use crate::login::submission::{NewBatch, Submission};
@@ -76,7 +77,8 @@ fn queue(run: &JobRun, script: &UserScript, batch: u32, tasks: &TaskList) -> Res
     write_file(&file, record.mode()?, wrapper::wrap(&text, &argv, &process_env()))?;
 
     let request = ScriptRequest { job, script, text: &text, tasks };
-    let sbatch = request.submit(&file).map_err(|error| match error {
+    let inherited = InheritedVariables::of(run)?;
+    let sbatch = request.submit(&file, inherited.missing()).map_err(|error| match error {
         scheduler::Error::Missing(_) => {
             Error::Refused(format!("{error}. To run the script on this machine, use rankwise run."))
         }

@@ -9,9 +9,21 @@ use rankwise_model::env::Env;
 
 use crate::sbatch::{Argument, Getopt, OptionTable};
 
-/// With these options the program is not simply executed, or it runs in a container.
-const OPTIONS_AGAINST_WRAPPERS: [&str; 8] =
-    ["bcast", "container", "container-id", "runtime", "multi-prog", "pty", "jobid", "no-allocate"];
+/// With these options the program is not simply executed, it runs in a container, or a script of the
+/// user's gets to see its command line or the step's name.
+const OPTIONS_AGAINST_WRAPPERS: [&str; 11] = [
+    "bcast",
+    "container",
+    "container-id",
+    "runtime",
+    "multi-prog",
+    "pty",
+    "jobid",
+    "no-allocate",
+    "prolog",
+    "epilog",
+    "task-prolog",
+];
 /// The same as variables. A site's plugin passes the options that sbatch got on to each step.
 const VARIABLES_AGAINST_WRAPPERS: [&str; 5] =
     ["SLURM_BCAST", "SLURM_CONTAINER", "PYXIS_", "SLURM_SPANK_", "_SLURM_SPANK_OPTION_"];

@@ -8,7 +8,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use rankwise_jobs::SampleInterval;
 use rankwise_linux::oom::OomCounter;
-use rankwise_linux::{Process, host_name};
+use rankwise_linux::{Process, host_name, scheduling};
 use rankwise_model::job::RankExit;
 use rankwise_model::run::{Entry, Termination};
 use rankwise_placement::{LaunchContext, RankIdentity};
@@ -20,14 +20,17 @@ use rankwise_telemetry::Limits;
 
 use super::{ScriptPart, ScriptSpec};
 use crate::protocol::{SamplerMessage, SamplerSettings};
-use crate::steps::profiling::{ProfileSettings, wait_and_save_stacks};
+use crate::steps::profiling::{ProfileSettings, save_stacks_and_forward};
 use crate::steps::sampling::{Isolation, Sampling};
 
 /// A process that is not a child is looked at this often, to see whether it has exited.
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The parent of a batch script, or of a task of one of its job steps.
-pub struct ScriptSupervisor(SignalForwarder);
+pub struct ScriptSupervisor {
+    forwarder: SignalForwarder,
+    is_batch_shell: bool,
+}
 
 /// How a supervised part of a script has ended.
 #[derive(Debug, Clone, Copy)]
@@ -37,18 +40,22 @@ pub struct ScriptEnd {
 }
 
 impl ScriptSupervisor {
-    pub fn start(command: Command) -> io::Result<Self> {
+    pub fn start_script(command: Command) -> io::Result<Self> {
+        Ok(Self { is_batch_shell: true, ..Self::start_task(command)? })
+    }
+
+    pub fn start_task(command: Command) -> io::Result<Self> {
         set_process_name(SUPERVISOR_NAME);
-        SignalForwarder::start(command).map(Self)
+        Ok(Self { forwarder: SignalForwarder::start(command)?, is_batch_shell: false })
     }
 
     pub fn command_pid(&self) -> u32 {
-        self.0.command_pid()
+        self.forwarder.command_pid()
     }
 
     /// Forwards signals until the command has exited, and watches it as this part of a script, if any.
     pub fn wait(self, watched: Option<(&ScriptSpec, ScriptPart)>) -> io::Result<ScriptEnd> {
-        let Self(mut forwarder) = self;
+        let Self { mut forwarder, is_batch_shell } = self;
         let oom_counter = OomCounter::start();
         let plan = watched.and_then(|(spec, part)| SamplingPlan::new(spec, part));
         let rank = plan.as_ref().map(|plan| plan.rank);
@@ -59,7 +66,17 @@ impl ScriptSupervisor {
             forwarder.start_sentinel();
         }
         let profiling = sampling.as_ref().and_then(|sampling| sampling.profiling.as_deref());
-        let termination = wait_and_save_stacks(&mut forwarder, profiling)?;
+        scheduling::wake_promptly();
+        let termination = forwarder.wait(|forwarder, signal| {
+            let forward = |forwarder: &mut _| save_stacks_and_forward(forwarder, profiling, signal);
+            // Slurm ends the steps at the same moment, and forwarding takes longer than their end. The
+            // shell must not go on to its next line in between.
+            if is_batch_shell && TERMINATING.contains(&signal) {
+                forwarder.with_command_stopped(forward);
+            } else {
+                forward(forwarder);
+            }
+        })?;
         let was_told_to_stop = forwarder.has_had_terminating_signal();
 
         // This comes first, since srun may kill the supervisor once any task has failed.

@@ -111,19 +111,26 @@ impl Profiling {
     }
 }
 
-/// Waits for the command and forwards signals to it. A signal to stop first has the stacks saved.
+/// Waits for the command, and forwards signals to it.
 pub(crate) fn wait_and_save_stacks(
     forwarder: &mut SignalForwarder,
     profiling: Option<&Profiling>,
 ) -> io::Result<Termination> {
-    forwarder.wait(|forwarder, signal| {
-        if let Some(profiling) = profiling
-            && TERMINATING.contains(&signal)
-        {
-            profiling.save_stacks();
-        }
-        forwarder.forward(signal);
-    })
+    forwarder.wait(|forwarder, signal| save_stacks_and_forward(forwarder, profiling, signal))
+}
+
+/// Forwards a signal to the command. A signal to stop first has the stacks saved.
+pub(crate) fn save_stacks_and_forward(
+    forwarder: &mut SignalForwarder,
+    profiling: Option<&Profiling>,
+    signal: i32,
+) {
+    if let Some(profiling) = profiling
+        && TERMINATING.contains(&signal)
+    {
+        profiling.save_stacks();
+    }
+    forwarder.forward(signal);
 }
 
 fn report(profiler: &Profiler, sampler: &Sender<SamplerRequest>, ended: &mpsc::Receiver<()>) {

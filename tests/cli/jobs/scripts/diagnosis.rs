@@ -96,6 +96,9 @@ fn a_crash_has_its_rank_and_line_also_if_the_script_exits_0() {
         let finding = &findings_with("failed-step", &task)[0];
         assert_eq!(task["state"], "succeeded");
         assert_eq!((&finding["ranks"], &finding["location"]), (&json!([1]), &line));
+        let task = run("srun -K --mpi=pmix ./openmpi segfault 0; srun true; cp nothing here");
+        assert_has_lines(task["failure"]["message"].as_str().unwrap(), &["cp: cannot stat"]);
+        assert_eq!(findings_with("failed-step", &task)[0]["location"], line);
         // A step that is a test is no alarm.
         let task = run("srun -N1 -n1 test -e restart || echo starting afresh");
         assert!(task["findings"].as_array().unwrap().iter().all(|it| it["severity"] == "info"));

@@ -45,6 +45,34 @@ fn options_for_sbatch_override_the_directives_also_for_lint() {
 }
 
 #[test]
+fn resume_gives_the_script_the_variables_that_it_was_first_given() {
+    let project = Project::here("");
+    project.batch_script("-n 1", "echo $CASE ${SIZE:-none} >>results; false");
+    let resumed = project.sh("CASE=big rankwise run job.sh; SIZE=3 rankwise resume");
+    assert_has_lines(&resumed.stderr, &["gets CASE as it was", "reads SIZE, which was different"]);
+    project.sh("rankwise resume --env CASE=small");
+    assert_eq!(project.read("results"), "big none\nbig 3\nsmall none\n");
+    assert_eq!(project.ok("stat -c %a rankwise-runs/*/script-env.json"), "600");
+}
+
+#[test]
+fn a_failure_names_the_users_file_and_says_if_the_script_went_on() {
+    for (body, expected) in [
+        ("no-such-program", "job.sh: line 4: no-such-program: command not found"),
+        ("tar cf a.tar nothing", "tar: nothing: Cannot stat: No such file or directory"),
+        (
+            "echo ERROR: no mesh; cat out",
+            "ERROR: no mesh; the script went on, and ended with cat: out",
+        ),
+    ] {
+        let project = Project::here("");
+        project.batch_script("-n 1", body).sh("rankwise run job.sh");
+        let failure = project.task().0["failure"].take();
+        assert!(failure["message"].as_str().unwrap().starts_with(expected), "{failure}");
+    }
+}
+
+#[test]
 fn ctrl_c_and_cancel_let_the_trap_run_and_leave_no_process() {
     for (stop, reason) in
         [("kill -INT $!", "stopped by SIG"), ("rankwise cancel", "rankwise cancel")]

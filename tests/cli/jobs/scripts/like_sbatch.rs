@@ -153,3 +153,20 @@ fn a_script_runs_whole_although_its_record_is_removed_before_or_while_it_runs() 
         }
     });
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_cancelled_script_does_not_go_on_to_its_next_line_and_can_find_slurms_folder() {
+    Cluster::with_cgroups(|cluster| {
+        let project = Project::on(cluster, "").for_sbatch();
+        // The step has no supervisor, and so ends at once.
+        project.batch_script(
+            "-o /dev/null",
+            r#"dirname $(which srun) >out/folder
+            srun sh -c 'scancel $SLURM_JOB_ID; exec sleep 60'
+            sleep 0.02; echo >out/went-on"#,
+        );
+        let outcome = same_outcome(&project, "");
+        assert!(outcome.contains("out/folder:/") && !outcome.contains("went-on"), "{outcome}");
+    });
+}

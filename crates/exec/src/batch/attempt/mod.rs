@@ -14,6 +14,7 @@ mod monitor;
 mod ranks;
 mod reports;
 mod script;
+mod script_failure;
 mod staging_agents;
 mod terminal;
 

@@ -6,7 +6,7 @@ use std::io::{BufReader, ErrorKind};
 use rankwise_analysis::{Diagnosis, TaskData};
 use rankwise_jobs::tool::{self, RankReport, RankResult};
 use rankwise_model::finding::{Code, Finding, Severity};
-use rankwise_model::job::{Tool, ToolResult};
+use rankwise_model::job::{RankExit, Tool, ToolResult};
 use rankwise_model::run::{Entry, Termination};
 use rankwise_process::signals::{SIGKILL, SIGTERM};
 use rankwise_record::{AttemptFolder, Samples};
@@ -18,8 +18,8 @@ const MAX_FINDINGS: usize = 20;
 pub(super) struct RankEntries {
     /// The end of the rank that failed first.
     pub first_failure: Option<Termination>,
-    /// A rank has failed without having been told to stop.
-    pub has_failed_rank: bool,
+    /// The last exit of a rank that has failed without having been told to stop.
+    pub last_exit: Option<RankExit>,
     /// The signal of which a rank has crashed. A fault-tolerant program's SIGKILL does not count.
     pub crash_signal: Option<i32>,
     /// The first error that fails the task, whatever the launcher's exit status is.
@@ -34,9 +34,10 @@ impl RankEntries {
         let outcome = folder.entries().read(Samples::None, |entry| match entry {
             Entry::End(end) => entries.add_end(end),
             Entry::Exit(exit) => {
-                entries.has_failed_rank = true;
                 let signal = exit.termination.signal.filter(|it| ![SIGKILL, SIGTERM].contains(it));
                 entries.crash_signal = entries.crash_signal.or(signal);
+                let exits = entries.last_exit.take().into_iter().chain([exit]);
+                entries.last_exit = exits.max_by_key(|exit| exit.termination.at);
             }
             Entry::Finding(_) | Entry::Profile(_) | Entry::Gpu(_) | Entry::Rank(_) => {
                 data.add(entry)

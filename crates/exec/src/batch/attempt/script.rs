@@ -12,17 +12,16 @@ use rankwise_linux::{host_name, process_env};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::{
-    AttemptEnd, AttemptEvent, AttemptStart, Cause, CodeVersion, Failure, FailureKind, Invocation,
-    State, TaskOutcome,
+    AttemptEnd, AttemptEvent, AttemptStart, Cause, CodeVersion, Invocation, State, TaskOutcome,
 };
 use rankwise_process::signals::{self, SIGTERM};
 use rankwise_record::{AttemptFolder, Log, Samples};
 use rankwise_supervisor::script::{ScriptEnd, is_full_of_steps};
 
-use super::failure;
 use super::final_state::{CommandEnd, Facts, final_state};
 use super::metrics::Metrics;
 use super::reports::RankEntries;
+use super::script_failure::{Explanation, FailureSearch};
 use crate::batch::code_version::{CodeVersions, PossibleOutputs, UserCommand, hash_of, key_of};
 use crate::batch::control::Control;
 use crate::batch::launch::LaunchFacts;
@@ -143,8 +142,9 @@ impl<'a> ScriptAttempt<'a> {
 }
 
 impl EndedScript<'_> {
-    /// Records the findings and the outcome. The log must be complete by now.
-    pub(crate) fn finish(self) {
+    /// Records the findings and the outcome. The log must be complete by now. `running_copy` is the
+    /// file from which the script has run.
+    pub(crate) fn finish(self, running_copy: &Path) {
         let Self { attempt, facts, seconds } = self;
         let outcome = final_state(&facts);
         let entries = RankEntries::read(&attempt.folder);
@@ -152,7 +152,14 @@ impl EndedScript<'_> {
         if is_full_of_steps(&attempt.folder).unwrap_or(false) {
             events.push(AttemptEvent::Finding(unwatched_steps()));
         }
-        let find_failure = || failure::find(&attempt.folder, 0, &attempt.launch);
+        let script = attempt.run.job.script.as_ref().map_or(running_copy, |it| &it.file);
+        let search = FailureSearch {
+            folder: &attempt.folder,
+            launch: &attempt.launch,
+            last_exit: entries.last_exit.as_ref(),
+            script,
+            running_copy,
+        };
 
         match outcome.state {
             State::Succeeded => {
@@ -160,12 +167,12 @@ impl EndedScript<'_> {
                 let metrics =
                     Metrics::before_launch(attempt.run, &task, attempt.number, Vec::new());
                 events.extend(metrics.extract());
-                let hidden = entries.has_failed_rank.then(find_failure).flatten();
-                events.extend(hidden.map(|it| AttemptEvent::Finding(hidden_failure(&it))));
+                events.extend(search.failed_step().map(AttemptEvent::Finding));
             }
             State::Failed => {
-                if let Some(Err(error)) = find_failure().map(|it| attempt.folder.write_failure(&it))
-                {
+                let Explanation { failure, failed_step } = search.explain(outcome.exit_code);
+                events.extend(failed_step.map(AttemptEvent::Finding));
+                if let Some(Err(error)) = failure.map(|it| attempt.folder.write_failure(&it)) {
                     log::debug!("the failure was not recorded: {error}");
                 }
             }
@@ -206,19 +213,6 @@ fn code_version(run: &JobRun, workdir: &Path) -> CodeVersion {
         version.files.insert(key_of(&script.file, &run.job.here), hash_of(&text));
     }
     version
-}
-
-/// Reports a step that has failed in a script that has exited 0. A bare exit status may be one that
-/// the script expects, as that of a test.
-fn hidden_failure(failure: &Failure) -> Finding {
-    let is_certain = !matches!(failure.kind, FailureKind::Exit | FailureKind::ErrorLine);
-    let severity = if is_certain { Severity::Warning } else { Severity::Info };
-    let subject = failure.rank.map_or(Entity::ThisJob, |rank| Entity::Ranks(vec![rank]));
-    // The error itself is left out. It quotes the log, which others may not be allowed to read.
-    let message = "the script exited 0, but one of its job steps has failed";
-    let advice =
-        "See rankwise logs. To make such a job fail, write `srun ... || exit` or `set -e`.";
-    Finding::new(severity, Code::FailedStep, subject, message, advice).at(failure.location.clone())
 }
 
 fn unwatched_steps() -> Finding {

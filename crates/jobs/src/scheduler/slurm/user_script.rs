@@ -55,11 +55,12 @@ impl ScriptRequest<'_> {
     }
 
     /// Starts sbatch on `file`, and returns once it has printed the job's id or has exited. Its
-    /// messages go to this process's standard error.
-    pub fn submit(&self, file: &Path) -> Result<RunningSbatch> {
+    /// messages go to this process's standard error, and it gets `added_env` beside this environment.
+    pub fn submit(&self, file: &Path, added_env: Vec<(&str, &str)>) -> Result<RunningSbatch> {
         let argv = self.argv(file);
         let mut sbatch = Command::new(&argv[0]);
         sbatch.args(&argv[1..]).current_dir(&self.job.here).env_remove("SBATCH_ARRAY_INX");
+        sbatch.envs(added_env);
         let start = |sbatch: &mut Command| {
             let (reader, writer) = io::pipe()?;
             let process = Child::spawn(sbatch.stdout(writer), OnDrop::LeaveRunning);
