@@ -17,15 +17,15 @@ pub struct InheritedVariables(BTreeMap<String, Option<String>>);
 impl InheritedVariables {
     /// Stores the present values of the variables in a script's `text`.
     pub fn store(run: &JobRun, text: &[u8]) -> Result<()> {
-        // These describe the session or the allocation, and not the work.
-        let of_session = regex!(
+        // These describe the login or the allocation, and not the work.
+        let of_login = regex!(
             r"^(SLURM|SSH_|XDG_)|PATH$|_VISIBLE_DEVICES$|^(_|PWD|OLDPWD|SHLVL|HOSTNAME|TMPDIR|DISPLAY|TERM)$"
         );
         let text = String::from_utf8_lossy(text);
         let mentions = regex!(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)").captures_iter(&text);
         let names: BTreeSet<_> = mentions.map(|mention| mention.extract::<1>().1[0]).collect();
         let env = process_env();
-        let of_work = names.into_iter().filter(|name| !of_session.is_match(name));
+        let of_work = names.into_iter().filter(|name| !of_login.is_match(name));
         let values: BTreeMap<_, _> = of_work.map(|name| (name, env.get(name))).collect();
         Ok(run.record.write_script_env(&values)?)
     }
