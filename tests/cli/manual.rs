@@ -94,6 +94,10 @@ fn the_manuals_commands_that_need_no_gpu_run() {
                         format!("{launcher}rankwise bench {small}{}", rest.replace("--quick", ""))
                     }
                     None if line.starts_with("rankwise init") => format!("rm job.toml; {line}"),
+                    // A page's later commands would not know which of two running jobs is meant.
+                    None if line.starts_with("rankwise submit") && line.contains("job.sh") => {
+                        format!("{line} && rankwise status --wait")
+                    }
                     None => line.clone(),
                 };
                 let ran = project.sh(&line);
