@@ -127,6 +127,7 @@ pub(crate) fn summarize(
         code: invocation.and_then(|invocation| invocation.code).map(|code| versions.share(code)),
         // A task that was killed before its last line has no results, though they may be on record.
         metrics: if end.is_some() { metrics.into_iter().collect() } else { Vec::new() },
+        curves: Vec::new(),
         tool_result,
         findings: lost_work.chain(code_changed).chain(left_out).chain(findings).collect(),
         failure: None,

@@ -3,6 +3,7 @@
 mod attempt;
 mod batch;
 mod code_version;
+mod curve;
 mod failure;
 mod outcome;
 mod status;
@@ -18,6 +19,7 @@ pub use batch::{
     SchedulerKind, TaskList, TaskShape,
 };
 pub use code_version::{CodeDifference, CodeVersion, own_outputs};
+pub use curve::Curve;
 pub use failure::{Failure, FailureKind, RankExit};
 pub use outcome::{Cause, State, TaskOutcome};
 pub use status::{AttemptSummary, Progress, TaskStatus};

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::attempt::Scratch;
 use super::code_version::CodeVersion;
+use super::curve::Curve;
 use super::failure::Failure;
 use super::outcome::TaskOutcome;
 use super::tool::ToolResult;
@@ -49,6 +50,8 @@ pub struct AttemptSummary {
     pub hosts: Vec<String>,
     pub code: Option<Arc<CodeVersion>>,
     pub metrics: Vec<(String, f64)>,
+    /// The curve of each metric that took several values. They are read only for a report.
+    pub curves: Vec<(String, Curve)>,
     pub tool_result: Option<ToolResult>,
     pub findings: Vec<Finding>,
     pub failure: Option<Failure>,
