@@ -3,6 +3,7 @@
 use std::fmt;
 
 use itertools::Itertools;
+use rankwise_jobs::Task;
 use rankwise_model::finding::{Entity, Subject};
 use serde::{Serialize, Serializer};
 
@@ -11,6 +12,16 @@ use serde::{Serialize, Serializer};
 pub struct Params(pub Vec<(String, String)>);
 
 impl Params {
+    pub(crate) fn of_task(task: &Task) -> Self {
+        let params = task.params.iter();
+        Self(params.map(|(name, value)| ((*name).to_owned(), value.to_string())).collect())
+    }
+
+    /// Returns the parameters that tell this task's combination from the others.
+    pub fn without_seeds(&self) -> Self {
+        Self(self.0.iter().filter(|(name, value)| !is_seed(name, value)).cloned().collect())
+    }
+
     pub fn get(&self, wanted: &str) -> Option<&str> {
         self.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
     }
@@ -40,6 +51,14 @@ impl Params {
     }
 }
 
+/// Checks for a random seed, which makes a task a repeat of the others. Its value must be a whole
+/// number, since `fixed_seed = [true, false]` is a setting.
+fn is_seed(name: &str, value: &str) -> bool {
+    let name = name.to_lowercase().replace('-', "_");
+    let endings = ["seed", "seed_everything", "random_state"];
+    endings.iter().any(|ending| name.ends_with(ending)) && value.parse::<i128>().is_ok()
+}
+
 impl fmt::Display for Params {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.entity().fmt(f)
@@ -49,5 +68,20 @@ impl fmt::Display for Params {
 impl Serialize for Params {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_seed_is_a_whole_number_whose_name_ends_in_seed() {
+        for name in ["seed", "SEED", "random_seed", "trainer.seed", "iseed", "random-state"] {
+            assert!(is_seed(name, "007"), "{name}");
+        }
+        for (name, value) in [("num_seeds", "3"), ("seed_size", "3"), ("fixed_seed", "true")] {
+            assert!(!is_seed(name, value), "{name}");
+        }
     }
 }

@@ -114,11 +114,28 @@ pub(crate) fn means_differ(one: &[f64], other: &[f64], alpha: f64) -> bool {
     let [n, m] = [one, other].map(|values| values.len() as f64);
     let pooled = ((n - 1.0) * one.variance() + (m - 1.0) * other.variance()) / (n + m - 2.0);
     let t = (one.mean() - other.mean()).abs() / (pooled * (1.0 / n + 1.0 / m)).sqrt();
-    if !t.is_finite() {
-        // Without any variance, different means give infinity and equal means give NaN.
-        return t == f64::INFINITY;
+    tail_of_t(t, n + m - 2.0) < alpha
+}
+
+/// Returns the two-sided p-value of Welch's t-test, which allows the samples different variances.
+pub(crate) fn welch_p_value(one: &[f64], other: &[f64]) -> f64 {
+    let [n, m] = [one, other].map(|values| values.len() as f64);
+    let [of_one, of_other] = [one.variance() / n, other.variance() / m];
+    let variance = of_one + of_other;
+    let freedom = variance.powi(2) / (of_one.powi(2) / (n - 1.0) + of_other.powi(2) / (m - 1.0));
+    2.0 * tail_of_t((one.mean() - other.mean()).abs() / variance.sqrt(), freedom)
+}
+
+/// Returns the probability that noise exceeds `t`, with these degrees of freedom.
+fn tail_of_t(t: f64, freedom: f64) -> f64 {
+    // Without any variance, different means give infinity and equal means give NaN.
+    if t == f64::INFINITY {
+        return 0.0;
     }
-    StudentsT::new(0.0, 1.0, n + m - 2.0).is_ok_and(|noise| noise.sf(t) < alpha)
+    match StudentsT::new(0.0, 1.0, freedom) {
+        Ok(noise) if !t.is_nan() => noise.sf(t),
+        _ => 0.5,
+    }
 }
 
 #[cfg(test)]
@@ -152,6 +169,13 @@ mod tests {
     #[test]
     fn a_very_slow_peer_does_not_hide_a_slow_one() {
         assert_eq!(Peers::of(&[10.0, 80.0, 100.0], Higher).unwrap().median, 90.0);
+    }
+
+    #[test]
+    fn welchs_test_allows_for_the_wider_sample() {
+        // With one constant sample, t is 3.464 with 2 degrees of freedom, where p = 1 - t / sqrt(2 + t²).
+        let p_value = welch_p_value(&[1.0; 3], &[2.0, 3.0, 4.0]);
+        assert!((p_value - (1.0 - (12.0_f64 / 14.0).sqrt())).abs() < 1e-9);
     }
 
     #[test]

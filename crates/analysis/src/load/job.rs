@@ -2,7 +2,6 @@
 
 use itertools::Itertools;
 use rankwise_jobs::Job;
-use rankwise_model::bench::Better;
 use rankwise_model::finding::Finding;
 use rankwise_model::job::{AttemptSummary, TaskStatus};
 use rankwise_model::run::Header;
@@ -15,7 +14,7 @@ use crate::code_versions::CodeVersions;
 use crate::params::Params;
 use crate::study::RunData;
 use crate::task::configuration::{Configuration, Topic};
-use crate::task::{MetricKey, MetricValue, TaskData, TaskSummary};
+use crate::task::{MetricValue, TaskData, TaskSummary};
 
 /// A job with more tasks keeps no task's data, so that its report fits in memory.
 const MAX_TASKS_WITH_DATA: usize = 16;
@@ -69,10 +68,8 @@ impl TaskReader<'_> {
             None => TaskSummary::new(TaskData::default()),
         };
         let task = self.job.task(status.index);
-        let params =
-            task.params.iter().map(|(name, value)| ((*name).to_owned(), value.to_string()));
         summary.index = Some(status.index);
-        summary.params = Params(params.collect());
+        summary.params = Params::of_task(&task);
         summary.code_version = self.code_versions.number_of(status.index);
         summary.ranks = match self.job.script {
             // Only the record knows how many ranks the script has started.
@@ -101,9 +98,7 @@ impl TaskReader<'_> {
         summary.folder = Some(folder.path().to_owned());
 
         let has_benchmarks = !summary.values.is_empty() || !summary.node_checks.is_empty();
-        summary
-            .values
-            .extend(attempt.metrics.iter().filter_map(|(name, value)| self.metric(name, *value)));
+        summary.values.extend(MetricValue::of_metrics(self.job, &attempt.metrics));
         if !has_benchmarks {
             summary.values.extend(attempt.seconds.map(MetricValue::wall_time));
         }
@@ -125,19 +120,5 @@ impl TaskReader<'_> {
         }
         summary.factors.configuration.include(configuration);
         Ok(summary)
-    }
-
-    fn metric(&self, name: &str, value: f64) -> Option<MetricValue> {
-        let metric = self.job.metrics.get(name)?;
-        let unit = metric.unit.clone().unwrap_or_default();
-        Some(MetricValue {
-            key: MetricKey { metric: name.to_owned(), unit, ..MetricKey::default() },
-            // Only a rate has a kind of weak scaling.
-            better: metric.better.or(metric.weak_scaling.and(Some(Better::Higher))),
-            weak_scaling: metric.weak_scaling,
-            pattern: Some(metric.pattern().to_owned()),
-            median: Some(value),
-            ..MetricValue::default()
-        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod baseline;
+mod best;
 mod comparison;
 mod metric_kind;
 mod nodes;
@@ -15,6 +16,7 @@ mod tests;
 mod unjudged;
 
 pub use analysis::{Analysis, TaskRef};
+pub use best::{Combination, Lead, Ranking, Standing};
 pub use comparison::{Comparison, ComparisonOutcome};
 pub use rows::{Row, bench_rows, measurement_row};
 pub use run::RunData;

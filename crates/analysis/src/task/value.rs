@@ -4,6 +4,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rankwise_jobs::{Job, Metric};
 use rankwise_model::bench::{Better, HplResult, Measurement, Role, Unit, WeakScaling, median};
 use rankwise_model::telemetry::{Conditions, Quantity};
 use serde::Serialize;
@@ -35,7 +36,7 @@ impl MetricKey {
         }
     }
 
-    pub(crate) fn is_wall_time(&self) -> bool {
+    pub fn is_wall_time(&self) -> bool {
         self.benchmark.is_none() && self.metric == WALL_TIME
     }
 
@@ -108,6 +109,27 @@ impl MetricValue {
     pub(crate) fn wall_time(seconds: f64) -> Self {
         let key = MetricKey { metric: WALL_TIME.into(), unit: "s".into(), ..MetricKey::default() };
         Self { key, better: Some(Better::Lower), median: Some(seconds), ..Self::default() }
+    }
+
+    /// Describes the `values` that a task of `job` has for its metrics.
+    pub(crate) fn of_metrics(job: &Job, values: &[(String, f64)]) -> impl Iterator<Item = Self> {
+        values.iter().filter_map(|(name, value)| {
+            let metric = job.metrics.get(name)?;
+            let unit = metric.unit.clone().unwrap_or_default();
+            Some(Self {
+                key: MetricKey { metric: name.clone(), unit, ..MetricKey::default() },
+                better: Self::direction_of(metric),
+                weak_scaling: metric.weak_scaling,
+                pattern: Some(metric.pattern().to_owned()),
+                median: Some(*value),
+                ..Self::default()
+            })
+        })
+    }
+
+    pub(crate) fn direction_of(metric: &Metric) -> Option<Better> {
+        // Only a rate has a kind of weak scaling.
+        metric.better.or(metric.weak_scaling.and(Some(Better::Higher)))
     }
 
     /// Returns `None` for a result whose residual was not checked.

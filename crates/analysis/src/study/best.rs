@@ -1,0 +1,254 @@
+//! Ranks the combinations of a sweep, each pooled over its repeats and seeds.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rankwise_jobs::Job;
+use rankwise_model::bench::{Better, Role};
+use rankwise_model::job::{State, TaskStatus};
+use serde::Serialize;
+use statrs::statistics::Statistics;
+
+use super::comparison::MIN_VALUES;
+use crate::code_versions::CodeVersions;
+use crate::params::Params;
+use crate::statistics::welch_p_value;
+use crate::task::{MetricKey, MetricValue};
+
+/// Among equal combinations, noise gives one a clear lead with at most this probability.
+const SIGNIFICANCE: f64 = 0.05;
+
+/// What a ranking needs to know of one task.
+pub(super) struct Trial<'a> {
+    pub index: u32,
+    pub params: &'a Params,
+    pub code_version: Option<u32>,
+    pub state: State,
+    pub values: &'a [MetricValue],
+}
+
+impl<'a> Trial<'a> {
+    /// Returns the values that count, which only a task that succeeded has.
+    pub(super) fn results(&self) -> &'a [MetricValue] {
+        if self.state == State::Succeeded { self.values } else { &[] }
+    }
+
+    /// Returns the task's value of a metric, or its best if it has several, as HPL does.
+    fn result(&self, metric: &MetricValue) -> Option<f64> {
+        let values = self.results().iter().filter(|value| value.key == metric.key);
+        let finite = values.filter_map(|value| value.median).filter(|value| value.is_finite());
+        finite.min_by(|&a, &b| metric.better.unwrap_or(Better::Lower).best_first(a, b))
+    }
+}
+
+/// One metric over the combinations of a sweep.
+#[derive(Debug, Clone, Serialize)]
+pub struct Ranking {
+    #[serde(flatten)]
+    pub key: MetricKey,
+    pub better: Option<Better>,
+    /// The combinations that have a value, and there is at least one. The best comes first if the
+    /// metric has a direction.
+    pub combinations: Vec<Combination>,
+}
+
+/// The tasks that ran the same code with the same parameters, apart from their seeds.
+#[derive(Debug, Clone, Serialize)]
+pub struct Combination {
+    pub params: Params,
+    /// The version of the code, if the job's tasks ran several.
+    pub code_version: Option<u32>,
+    pub mean: f64,
+    /// The sample standard deviation, which takes two values.
+    pub stdev: Option<f64>,
+    pub values: Vec<f64>,
+    /// The index of the task behind each value.
+    pub tasks: Vec<u32>,
+    /// The number of its tasks, with those that have no value.
+    pub task_count: usize,
+    /// How it stands against the best. This is `None` if the metric has no direction.
+    pub standing: Option<Standing>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Standing {
+    Best,
+    /// Noise may explain why it is behind the best.
+    WithinNoise,
+    /// It or the best has too few values to estimate the noise.
+    Inconclusive,
+    /// It is behind the best by more than the noise.
+    Worse,
+}
+
+/// Whether the best combination is ahead of all others by more than the noise.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Lead {
+    BeyondNoise,
+    WithinNoise,
+    /// There are too few values to tell.
+    Inconclusive,
+}
+
+impl Ranking {
+    /// Ranks a job's combinations by its deciding metric, from the tasks' states alone.
+    ///
+    /// Returns `None` if no metric decides or no task has a value of it yet, and for a scaling study or
+    /// a test of each node, which have verdicts of their own.
+    pub fn of_job(job: &Job, tasks: &[TaskStatus]) -> Option<Self> {
+        if job.scaling.is_some() || job.names_nodes() {
+            return None;
+        }
+        // The results of rankwise's benchmarks are in the entries, and their wall time means nothing.
+        let program = job.program().and_then(|program| program.as_str().rsplit('/').next());
+        let is_benchmark = program == Some("rankwise");
+        let facts = tasks.iter().map(|task| {
+            let mut values = Vec::new();
+            if let Some(attempt) = &task.latest {
+                values.extend(MetricValue::of_metrics(job, &attempt.metrics));
+                if !is_benchmark {
+                    values.extend(attempt.seconds.map(MetricValue::wall_time));
+                }
+            }
+            (Params::of_task(&job.task(task.index)), values)
+        });
+        let facts = facts.collect_vec();
+        let code_versions = CodeVersions::of(tasks);
+        let trials = tasks.iter().zip(&facts).map(|(task, (params, values))| Trial {
+            index: task.index,
+            params,
+            code_version: code_versions.number_of(task.index),
+            state: task.outcome.state,
+            values,
+        });
+        let trials = trials.collect_vec();
+        Self::new(&trials, deciding_metric(&trials, first_directed_metric(job))?)
+    }
+
+    /// Ranks the combinations by the metric of which `metric` is a value.
+    pub(super) fn new(trials: &[Trial], metric: &MetricValue) -> Option<Self> {
+        let mut pools = IndexMap::<_, Vec<_>>::new();
+        for trial in trials {
+            let combination = (trial.params.without_seeds(), trial.code_version);
+            pools.entry(combination).or_default().push(trial);
+        }
+        let combinations = pools.into_iter().filter_map(|((params, code_version), pool)| {
+            let results = pool.iter().filter_map(|it| Some((it.index, it.result(metric)?)));
+            let (tasks, values): (Vec<_>, Vec<_>) = results.unzip();
+            (!values.is_empty()).then(|| Combination {
+                params,
+                code_version,
+                mean: values.iter().mean(),
+                stdev: (values.len() > 1).then(|| values.iter().std_dev()),
+                values,
+                tasks,
+                task_count: pool.len(),
+                standing: None,
+            })
+        });
+        let mut combinations = combinations.collect_vec();
+        if combinations.is_empty() {
+            return None;
+        }
+        if let Some(better) = metric.better {
+            combinations.sort_by(|a, b| better.best_first(a.mean, b.mean));
+            set_standings(&mut combinations, better, metric.key.jitter());
+        }
+        Some(Self { key: metric.key.clone(), better: metric.better, combinations })
+    }
+
+    /// Returns the best combination, unless there is no other to compare it with.
+    pub fn best(&self) -> Option<&Combination> {
+        self.better?;
+        let has_rivals = !self.combinations.iter().map(|it| &it.params).all_equal();
+        has_rivals.then(|| &self.combinations[0])
+    }
+
+    /// Returns the best combination of those that may be as good as the first.
+    pub fn closest_rival(&self) -> Option<&Combination> {
+        self.combinations.iter().skip(1).find(|it| it.standing != Some(Standing::Worse))
+    }
+
+    pub fn lead(&self) -> Lead {
+        match self.closest_rival().and_then(|rival| rival.standing) {
+            None => Lead::BeyondNoise,
+            Some(Standing::WithinNoise) => Lead::WithinNoise,
+            Some(_) => Lead::Inconclusive,
+        }
+    }
+}
+
+impl Combination {
+    /// Returns the index and the value of its best task.
+    pub fn best_task(&self, better: Better) -> (u32, f64) {
+        let results = self.tasks.iter().copied().zip(self.values.iter().copied());
+        results.min_by(|a, b| better.best_first(a.1, b.1)).expect("a combination has a value")
+    }
+}
+
+/// Returns the name of the job's first metric that has a direction.
+pub(crate) fn first_directed_metric(job: &Job) -> Option<&str> {
+    let mut metrics = job.metrics.iter();
+    metrics.find(|(_, it)| MetricValue::direction_of(it).is_some()).map(|(name, _)| name.as_str())
+}
+
+/// Returns a value of the metric that decides which combination is best: the one that is `named`,
+/// else a benchmark's first result, else the wall time.
+pub(super) fn deciding_metric<'a>(
+    trials: &[Trial<'a>],
+    named: Option<&str>,
+) -> Option<&'a MetricValue> {
+    let results = || trials.iter().flat_map(Trial::results);
+    if let Some(name) = named {
+        return results().find(|it| it.key.benchmark.is_none() && it.key.metric == name);
+    }
+    let is_part_of_step = |it: &MetricValue| matches!(it.role, Role::Computation | Role::Exchange);
+    if let Some(result) = results().find(|it| it.key.benchmark.is_some() && !is_part_of_step(it)) {
+        return Some(result);
+    }
+    // A metric that differs between tasks is what the sweep is about, even if it has no direction.
+    // The fastest task must not pass for the best then.
+    let by_metric = results().filter(|it| it.key.is_user_metric()).into_group_map_by(|it| &it.key);
+    if by_metric.values().any(|values| !values.iter().map(|it| it.median).all_equal()) {
+        return None;
+    }
+    results().find(|it| it.key.is_wall_time())
+}
+
+/// Tests the first of the sorted `combinations` against each of the others.
+///
+/// The best was picked from the same values that test it, so the test is two-sided. The best must
+/// pass it against every rival, and therefore more rivals do not make a false lead more likely.
+fn set_standings(combinations: &mut [Combination], better: Better, jitter: f64) {
+    let [best, rivals @ ..] = combinations else { return };
+    best.standing = Some(Standing::Best);
+    let mut first_worse_mean = None;
+    for rival in rivals {
+        // A rival that diverged scatters so widely that no test of means can reject it. It is worse
+        // anyway if even its best value is behind a combination that is.
+        let (_, its_best) = rival.best_task(better);
+        let is_outclassed =
+            first_worse_mean.is_some_and(|mean| better.best_first(mean, its_best).is_le());
+        let standing = if is_outclassed {
+            Standing::Worse
+        } else if best.values.len().min(rival.values.len()) < MIN_VALUES {
+            Standing::Inconclusive
+        } else if (rival.mean - best.mean).abs() > jitter
+            && welch_p_value(&best.values, &rival.values) < SIGNIFICANCE
+        {
+            Standing::Worse
+        } else {
+            Standing::WithinNoise
+        };
+        if standing == Standing::Worse {
+            first_worse_mean.get_or_insert(rival.mean);
+        }
+        rival.standing = Some(standing);
+    }
+}
+
+#[cfg(test)]
+mod tests;
