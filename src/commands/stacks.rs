@@ -19,7 +19,7 @@ const MAX_TASKS: usize = 16;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   rankwise stacks
-  rankwise stacks 20261231T064005Z --task 7 --all")]
+  rankwise stacks lr-sweep --task 7 --all")]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -135,7 +135,8 @@ fn tasks_of_job(run: &JobRun, args: &Args) -> anyhow::Result<Vec<Target>> {
     }
     let attempt_counts = run.record.attempt_counts(run.job.task_count())?;
     let (mut running, mut stopped) = (Vec::new(), Vec::new());
-    for task in task_range(run, args.task)? {
+    let chosen = args.task.or_else(|| args.run.array_task(run));
+    for task in task_range(run, chosen)? {
         let number = args.attempt.unwrap_or(attempt_counts[task]);
         if !(1..=attempt_counts[task]).contains(&number) {
             continue;
@@ -149,9 +150,7 @@ fn tasks_of_job(run: &JobRun, args: &Args) -> anyhow::Result<Vec<Target>> {
         match end {
             None => running.push(target),
             Some(end)
-                if end.outcome.cause.is_some()
-                    || args.task.is_some()
-                    || attempt_counts.len() == 1 =>
+                if end.outcome.cause.is_some() || chosen.is_some() || attempt_counts.len() == 1 =>
             {
                 stopped.push(target)
             }

@@ -10,6 +10,7 @@ mod node_choice;
 mod rank;
 mod resources;
 mod run;
+mod run_search;
 mod site;
 mod sweep;
 
@@ -25,7 +26,8 @@ pub use node::NodeFlags;
 pub use node_choice::NodeChoiceFlags;
 pub use rank::RankFlags;
 pub use resources::{LimitFlags, ResourceFlags};
-pub use run::{RunFlags, choose_run, note_jobs_still_going, task_range};
+pub use run::{RunFlags, note_jobs_still_going, task_range};
+pub use run_search::{choose, choose_run, not_found, paths_for, run_argument};
 pub use site::{SiteFlags, site_file};
 use strum::VariantNames;
 

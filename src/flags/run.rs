@@ -4,90 +4,104 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-use rankwise_exec::{JobRun, unfinished_jobs};
-use rankwise_jobs::shell;
-use rankwise_record::{
-    DEFAULT_FOLDER, JobRecord, RunFilter, exact_name, find_run, is_run, runs_in,
-};
+use rankwise_exec::{JobRun, tasks_of_job_id, unfinished_jobs};
+use rankwise_jobs::scheduler::JobId;
+use rankwise_model::job::TaskList;
+use rankwise_record::{JobRecord, RunFilter, is_run, runs_in};
 
+use super::run_search::{Basis, Choice, choose, not_found, run_argument};
 use crate::exit::BadInput;
 use crate::output;
 
 #[derive(clap::Args)]
 pub struct RunFlags {
-    /// A run's directory, or its name under ./rankwise-runs [default: the latest job there]
+    /// A run's name, job id or directory [default: the latest job]
     ///
-    /// A directory with several runs stands for its latest. DIR/run.json names the one in DIR itself.
+    /// A name stands for the latest run of that name, and 4711_3 for one task. Runs are looked up in
+    /// rankwise-runs, here or in a parent directory. A directory with several runs stands for its
+    /// latest, and DIR/run.json for the one in DIR itself.
     #[arg(value_name = "RUN")]
     run: Option<PathBuf>,
 
-    /// Use the latest job in this directory, which run or submit got as --run-dir
+    /// Look for runs here, not in rankwise-runs
     #[arg(long, value_name = "DIR")]
     run_dir: Option<PathBuf>,
 }
 
 impl RunFlags {
-    /// Opens the job that is named, or else the latest. It prints a note if the latest has finished
-    /// and another has not.
+    /// Opens the job that is named, or else the latest. It prints a note if that job has finished,
+    /// and another that could be meant has not.
     pub fn record(&self) -> anyhow::Result<JobRecord> {
-        let record = self.open()?;
-        self.note_other_jobs(record.directory());
+        let choice = self.choose(JobRecord::is_in, "job")?;
+        let record = open(&choice.directory)?;
+        note_jobs_still_going(&choice);
         Ok(record)
     }
 
-    /// Names the unfinished jobs, if no run was named and the `latest` has finished.
-    pub fn note_other_jobs(&self, latest: &Path) {
+    /// Prints that note for a run that [`Self::directory`] has returned.
+    pub fn note_other_jobs(&self, directory: &Path) {
         if self.run.is_none() {
-            note_jobs_still_going(self.folder(), latest);
+            let folder = rankwise_record::SearchPath::new(self.run_dir.as_deref()).default;
+            let basis = Basis::LatestIn(folder);
+            note_jobs_still_going(&Choice { directory: directory.to_owned(), basis });
         }
     }
 
-    /// Opens the job for a command that stops it or waits for it. If no job is named, and the
-    /// latest has finished while another has not, either could be meant, so it refuses to guess.
+    /// Opens the job for a command that waits for it. If the latest job has finished while another
+    /// has not, either could be meant, so it refuses to guess.
     pub fn record_to_follow(&self) -> anyhow::Result<JobRecord> {
-        let record = self.open()?;
-        if self.run.is_none()
-            && let Some(others) = describe_unfinished(self.folder(), record.directory())
+        let choice = self.choose(JobRecord::is_in, "job")?;
+        let record = open(&choice.directory)?;
+        refuse_if_overtaken(&choice)?;
+        Ok(record)
+    }
+
+    /// Opens the job for a command that stops it. It also refuses a name that several unfinished
+    /// jobs have.
+    pub fn record_to_stop(&self) -> anyhow::Result<JobRecord> {
+        let choice = self.choose(JobRecord::is_in, "job")?;
+        let record = open(&choice.directory)?;
+        if let Basis::LatestOf(namesakes) = &choice.basis
+            && namesakes.len() > 1
+            && let going @ [_, _, ..] = &unfinished_among(namesakes)[..]
         {
-            let latest = quoted_name(record.directory());
-            let message = format!(
-                "the latest job, {latest}, has finished, but {others}. Name the run that you \
-                 mean."
+            return Err(
+                BadInput(format!("{}. Name the run that you mean.", describe(going))).into()
             );
-            return Err(BadInput(message).into());
         }
+        refuse_if_overtaken(&choice)?;
         Ok(record)
     }
 
     /// Returns the directory of the run that is named, or else of the latest, whether it is a job or not.
     pub fn directory(&self) -> anyhow::Result<PathBuf> {
-        let name = self.run.as_deref();
-        choose_run(name, self.run_dir.as_deref(), is_run)?.ok_or_else(|| {
-            BadInput(format!(
-                "{} holds no run. Pass the directory that rankwise run, submit or watch printed.",
-                name.unwrap_or(self.folder()).display()
-            ))
-            .into()
-        })
+        Ok(self.choose(is_run, "run")?.directory)
     }
 
-    fn folder(&self) -> &Path {
-        self.run_dir.as_deref().unwrap_or(Path::new(DEFAULT_FOLDER))
+    /// Returns the tasks of `run` that its job id stands for, if it was named by one.
+    pub fn tasks_of_job_id(&self, run: &JobRun) -> Option<TaskList> {
+        Some(tasks_of_job_id(run, self.job_id()?)).filter(|tasks| !tasks.is_empty())
     }
 
-    fn open(&self) -> anyhow::Result<JobRecord> {
-        let name = self.run.as_deref();
-        let Some(directory) = choose_run(name, self.run_dir.as_deref(), JobRecord::is_in)? else {
-            return Err(BadInput(format!(
-                "{} holds no job. Pass the directory that rankwise run or rankwise submit printed.",
-                name.unwrap_or(self.folder()).display()
-            ))
-            .into());
-        };
-        JobRecord::open(&directory).map_err(|error| {
-            BadInput(format!("{error}. To use another run, name its directory.")).into()
-        })
+    /// Returns the task that an id such as `4711_3` stands for.
+    pub fn array_task(&self, run: &JobRun) -> Option<usize> {
+        self.job_id()?.array_index?;
+        self.tasks_of_job_id(run)?.iter().next().map(|task| task as usize)
     }
+
+    fn job_id(&self) -> Option<JobId> {
+        JobId::parse(self.run.as_ref()?.to_str()?)
+    }
+
+    fn choose(&self, is_wanted: RunFilter, kind: &str) -> anyhow::Result<Choice> {
+        let (name, run_dir) = (self.run.as_deref(), self.run_dir.as_deref());
+        choose(name, run_dir, is_wanted)?.ok_or_else(|| not_found(name, run_dir, kind).into())
+    }
+}
+
+fn open(directory: &Path) -> Result<JobRecord, BadInput> {
+    JobRecord::open(directory)
+        .map_err(|error| BadInput(format!("{error}. To use another run, name its directory.")))
 }
 
 /// Returns the indices that `--task` chooses, which without it are all.
@@ -103,68 +117,42 @@ pub fn task_range(run: &JobRun, task: Option<usize>) -> Result<Range<usize>, Bad
     }
 }
 
-/// Returns the directory of the run that `name` stands for, or without a name, of the latest run.
-pub fn choose_run(
-    name: Option<&Path>,
-    run_dir: Option<&Path>,
-    is_wanted: RunFilter,
-) -> anyhow::Result<Option<PathBuf>> {
-    let default = Path::new(DEFAULT_FOLDER);
-    let paths = match (name, run_dir) {
-        (None, _) => vec![run_dir.unwrap_or(default).to_owned()],
-        (Some(name), None) => vec![name.to_owned(), default.join(name)],
-        (Some(name), Some(run_dir)) => vec![run_dir.join(name), name.to_owned()],
-    };
-    for path in paths {
-        if let Some(found) = find_run(&path, is_wanted)? {
-            if let Some(first) = found.first {
-                output::note(format_args!(
-                    "{} holds several runs. This is the latest, {}. To use the first run, pass {} \
-                     as the argument.",
-                    path.display(),
-                    found.directory.display(),
-                    first.display()
-                ));
-            }
-            return Ok(Some(found.directory));
-        }
-    }
-    Ok(None)
-}
-
-/// Names the unfinished jobs in `folder`, for a command that has taken the `latest` run because
-/// none was named.
-pub fn note_jobs_still_going(folder: &Path, latest: &Path) {
-    if let Some(others) = describe_unfinished(folder, latest) {
+/// Names the unfinished jobs that could be meant, if the chosen run has finished.
+pub fn note_jobs_still_going(choice: &Choice) {
+    if let Some(others) = unfinished_rivals(choice) {
         output::note(format_args!("This is the latest run, but {others}."));
     }
 }
 
-/// Describes the unfinished jobs in `folder`. Returns `None` if there are none, or if `latest` is
-/// one.
-fn describe_unfinished(folder: &Path, latest: &Path) -> Option<String> {
-    let latest = std::path::absolute(latest).ok()?;
-    let directories = runs_in(folder, JobRecord::is_in).ok()?;
-    let records = directories.iter().filter_map(|run| JobRecord::open(run).ok()).collect_vec();
-    let (latest, others): (Vec<_>, Vec<_>) =
-        records.into_iter().partition(|record| record.directory() == latest);
-    let unfinished = unfinished_jobs(others);
-    if unfinished.is_empty() || !unfinished_jobs(latest).is_empty() {
-        return None;
-    }
-    let describe =
-        |run: &JobRun| format!("{} ({})", run.job.name, quoted_name(run.record.directory()));
-    let verb = if unfinished.len() == 1 { "is" } else { "are" };
-    Some(format!(
-        "{} {verb} still running or pending",
-        unfinished.iter().map(describe).join(" and ")
-    ))
+fn refuse_if_overtaken(choice: &Choice) -> Result<(), BadInput> {
+    let Some(others) = unfinished_rivals(choice) else { return Ok(()) };
+    Err(BadInput(format!(
+        "the latest job, {}, has finished, but {others}. Name the run that you mean.",
+        run_argument(&choice.directory)
+    )))
 }
 
-/// Returns what the user can type to name exactly this run.
-fn quoted_name(directory: &Path) -> String {
-    let name = exact_name(directory);
-    let here = std::env::current_dir().unwrap_or_default();
-    let relative = name.strip_prefix(here).ok().filter(|rest| !rest.as_os_str().is_empty());
-    shell::quote(&relative.unwrap_or(&name).to_string_lossy()).into_owned()
+/// Describes the unfinished jobs that the chosen run was preferred to for being the latest. Returns
+/// `None` if there are none, or if the chosen run is unfinished too.
+fn unfinished_rivals(choice: &Choice) -> Option<String> {
+    let mut rivals = match &choice.basis {
+        Basis::Directory => return None,
+        Basis::LatestIn(folder) => runs_in(folder, JobRecord::is_in).ok()?,
+        Basis::LatestOf(namesakes) => namesakes.clone(),
+    };
+    rivals.retain(|run| *run != choice.directory);
+    let unfinished = unfinished_among(&rivals);
+    let has_finished = || unfinished_among(std::slice::from_ref(&choice.directory)).is_empty();
+    (!unfinished.is_empty() && has_finished()).then(|| describe(&unfinished))
+}
+
+fn unfinished_among(runs: &[PathBuf]) -> Vec<JobRun> {
+    unfinished_jobs(runs.iter().filter_map(|run| JobRecord::open(run).ok()).collect())
+}
+
+fn describe(unfinished: &[JobRun]) -> String {
+    let name =
+        |run: &JobRun| format!("{} ({})", run.job.name, run_argument(run.record.directory()));
+    let verb = if unfinished.len() == 1 { "is" } else { "are" };
+    format!("{} {verb} still running or pending", unfinished.iter().map(name).join(" and "))
 }

@@ -96,7 +96,7 @@ impl<'a> CodeVersions<'a> {
             clauses.format("; "),
             if self.tasks_by_version.len() > DESCRIBED_VERSIONS { "; and so on" } else { "" }
         );
-        let advice = "rankwise report keeps the results of each version apart. \
+        let advice = "The report keeps the results of each version apart. \
                       To compare all tasks, run the job again and leave the code as it is.";
         Some(Finding::new(Severity::Warning, Code::CodeChanged, Entity::ThisJob, message, advice))
     }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::job::{FailureKind, Scratch, State, TaskStatus};
+use rankwise_model::job::{Cause, FailureKind, Scratch, State, TaskStatus};
 
 use crate::code_versions::CodeVersions;
-use crate::failures::{FailedTask, failure_findings};
+use crate::failures::{FailedTask, failure_findings, log_advice};
 
 /// Reports a change of code between the tasks, the tasks' own findings, the causes of their
 /// failures, and kept scratch directories.
@@ -16,6 +16,7 @@ pub fn task_findings(tasks: &[TaskStatus]) -> Vec<Finding> {
     let mut findings = Vec::from_iter(CodeVersions::of(tasks).finding());
     findings.extend(first_of_each_code(tasks));
     findings.extend(failures(tasks));
+    findings.extend(never_started(tasks));
     for task in tasks {
         findings.extend(task.kept_scratch.iter().filter_map(|scratch| kept_scratch(task, scratch)));
     }
@@ -33,6 +34,14 @@ fn failures(tasks: &[TaskStatus]) -> Vec<Finding> {
         [only] if only.failure.kind == FailureKind::Exit => Vec::new(),
         _ => failure_findings(failed.into_iter()),
     }
+}
+
+/// Only the scheduler's log says why a job has ended before it started its task.
+fn never_started(tasks: &[TaskStatus]) -> Option<Finding> {
+    let cause = Cause::JobEndedBeforeStart;
+    let task = tasks.iter().find(|task| task.outcome.cause.as_ref() == Some(&cause))?.index;
+    let advice = log_advice(task, None);
+    Some(Finding::new(Severity::Warning, Code::FailedTask, Entity::Task(task), cause, advice))
 }
 
 /// Returns the first finding of each code, and says in its subject how many more tasks have one.

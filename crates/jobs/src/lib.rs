@@ -36,7 +36,7 @@ pub use background::Background;
 pub use cache::Cache;
 pub use checkpoint_signal::{CheckpointSignal, Signal};
 pub use expandable::{Expandable, UnsetVariable};
-pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, read_text, resolve, schema};
+pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, nearest, read_text, resolve, schema};
 pub use job::{Job, Stage};
 pub use metric::{Metric, Take};
 pub use node_choice::NodeChoice;

@@ -35,3 +35,12 @@ pub(crate) const RESERVED_NAMES: [&str; 11] = [
     STACKS_FOLDER,
     HANGS_FILE,
 ];
+
+/// Returns the names at the top of a run directory that are the record's, with the header last.
+pub(crate) fn parts_of_record() -> impl Iterator<Item = &'static str> {
+    RESERVED_NAMES.into_iter().chain([ENTRIES_FOLDER, HEADER_FILE])
+}
+
+pub(crate) fn is_part_of_record(name: &str) -> bool {
+    parts_of_record().any(|part| part == name)
+}

@@ -27,6 +27,7 @@ mod newer;
 pub mod recorder;
 mod search;
 mod stacks;
+mod surroundings;
 mod writer;
 
 pub use attempt::AttemptFolder;
@@ -41,4 +42,5 @@ pub use log_parts::LogParts;
 pub use recorder::{RecordedRun, Recorder};
 pub use search::{FoundRun, RunFilter, exact_name, find_run, latest_run_in, runs_in};
 pub use stacks::{NodeAnswer, RequestNumber, RequestWatch, StackFiles};
+pub use surroundings::SearchPath;
 pub use writer::{ATTEMPT_VARIABLE, Location, Writer, find_directory, require_free_space};

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::error::Error;
 use crate::header::is_run;
-use crate::layout::{ENTRIES_FOLDER, FORMAT, HEADER_FILE, RESERVED_NAMES};
+use crate::layout::{FORMAT, HEADER_FILE, is_part_of_record};
 use crate::lines::names_in;
 
 /// Says whether the run in a directory is of the kind that a command works on.
@@ -77,12 +77,9 @@ pub fn exact_name(directory: &Path) -> PathBuf {
 
 fn runs_directly_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     // Each look at a path is a request to the file server, so a run's own files are skipped.
-    let is_own = |name: &str| {
-        RESERVED_NAMES.contains(&name) || [HEADER_FILE, ENTRIES_FOLDER].contains(&name)
-    };
     let mut names = names_in(folder)?;
     if names.iter().any(|name| name == HEADER_FILE) {
-        names.retain(|name| !is_own(name));
+        names.retain(|name| !is_part_of_record(name));
     }
     Ok(names.iter().map(|name| folder.join(name)).filter(|path| is_run(path)).collect())
 }

@@ -1,6 +1,6 @@
 //! Starts a record and appends to it.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
@@ -157,6 +157,7 @@ fn claim_or_join(location: &Location, header: &Header) -> Result<PathBuf, Error>
         (1u64..).map(|n| parent.join(if n == 1 { stamp.clone() } else { format!("{stamp}-{n}") }));
     for directory in first_choice.into_iter().chain(named) {
         if claim(&directory).map_err(at(&directory))? {
+            keep_out_of_git(&directory);
             return write_header(&directory, header).map(|()| directory);
         }
         if header.launch.is_some() && launch_in(&directory) == header.launch {
@@ -164,6 +165,16 @@ fn claim_or_join(location: &Location, header: &Header) -> Result<PathBuf, Error>
         }
     }
     unreachable!("there is no last name")
+}
+
+/// Gives `rankwise-runs` a `.gitignore`, since it holds checkpoints and `[env]`. Any other folder
+/// around a run is the user's own, and so is the target of a link.
+fn keep_out_of_git(run: &Path) {
+    let folder = run.ancestors().take(2).find(|folder| folder.ends_with(DEFAULT_FOLDER));
+    if let Some(folder) = folder.filter(|folder| !folder.is_symlink()) {
+        let _ = fs::File::create_new(folder.join(".gitignore"))
+            .and_then(|mut file| file.write_all(b"# Written by rankwise.\n*\n"));
+    }
 }
 
 /// Returns the launch that has claimed a directory. It waits up to two seconds, since the rank that

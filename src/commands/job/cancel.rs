@@ -8,8 +8,8 @@ use rankwise_model::hardware::ranges;
 
 use super::progress::{progress_bar, status_updater};
 use super::show::{Format, show};
-use crate::exit::Exit;
-use crate::flags::{JsonFlag, RunFlags};
+use crate::exit::{BadInput, Exit};
+use crate::flags::{JsonFlag, RunFlags, run_argument};
 use crate::output;
 
 /// Most tasks stop sooner than this, and then nothing needs explaining.
@@ -21,7 +21,8 @@ const MAX_LISTED_TASKS: usize = 8;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   rankwise cancel
-  rankwise cancel rankwise-runs/20261231T064005Z")]
+  rankwise cancel lr-sweep
+  rankwise cancel 4711")]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -31,7 +32,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let run = JobRun::open(args.run.record_to_follow()?)?;
+    let run = JobRun::open(args.run.record_to_stop()?)?;
+    if args.run.tasks_of_job_id(&run).is_some_and(|it| it.len() < run.job.task_count() as usize) {
+        return Err(BadInput(format!(
+            "that job is only a part of a run. To stop all of it, run: rankwise cancel {}",
+            run_argument(run.record.directory())
+        ))
+        .into());
+    }
     let bar = progress_bar(run.job.task_count() as usize);
     let mut update_bar = status_updater(&bar);
     let start = Instant::now();

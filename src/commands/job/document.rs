@@ -5,16 +5,18 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use rankwise_exec::{JobRun, JobStatus};
-use rankwise_model::finding::Finding;
+use rankwise_model::finding::{Finding, RunArgument};
 use rankwise_model::job::{CodeVersion, Failure, Scratch, TaskOutcome, TaskStatus, ToolResult};
 use serde::{Serialize, Serializer};
+
+use crate::flags::run_argument;
 
 #[derive(Serialize)]
 pub struct Document<'a> {
     name: &'a str,
     run_dir: &'a Path,
     #[serde(serialize_with = "serialize_tasks")]
-    tasks: (&'a JobRun, &'a [TaskStatus]),
+    tasks: (&'a JobRun, RunArgument, &'a [TaskStatus]),
     findings: Vec<Finding>,
 }
 
@@ -41,7 +43,7 @@ struct Task<'a> {
     code: Option<&'a CodeVersion>,
     metrics: IndexMap<&'a str, f64>,
     tool: Option<&'a ToolResult>,
-    findings: &'a [Finding],
+    findings: Vec<Finding>,
     kept_scratch: &'a [Scratch],
 }
 
@@ -49,18 +51,23 @@ impl<'a> Document<'a> {
     pub fn new(status: &'a JobStatus, tasks: &'a [TaskStatus]) -> Self {
         let mut findings = Vec::from_iter(status.scheduler_warning.clone());
         findings.extend(rankwise_analysis::task_findings(tasks));
+        let argument = run_argument(status.run.record.directory());
         Self {
             name: &status.run.job.name,
             run_dir: status.run.record.directory(),
-            tasks: (status.run, tasks),
-            findings,
+            findings: naming(&argument, &findings),
+            tasks: (status.run, argument, tasks),
         }
     }
 }
 
+fn naming(run: &RunArgument, findings: &[Finding]) -> Vec<Finding> {
+    findings.iter().map(|finding| finding.clone().naming(run)).collect()
+}
+
 /// Serializes one task at a time, so that a large sweep's document is never in memory as a whole.
 fn serialize_tasks<'a, S: Serializer>(
-    &(run, tasks): &(&'a JobRun, &'a [TaskStatus]),
+    (run, argument, tasks): &(&'a JobRun, RunArgument, &'a [TaskStatus]),
     out: S,
 ) -> Result<S::Ok, S::Error> {
     out.collect_seq(tasks.iter().map(|status| {
@@ -90,7 +97,7 @@ fn serialize_tasks<'a, S: Serializer>(
                 .map(|(name, value)| (&**name, *value))
                 .collect(),
             tool: latest.and_then(|latest| latest.tool_result.as_ref()),
-            findings: latest.map_or(&[], |latest| &latest.findings),
+            findings: naming(argument, latest.map_or(&[], |latest| &latest.findings)),
             kept_scratch: &status.kept_scratch,
         }
     }))

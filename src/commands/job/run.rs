@@ -14,7 +14,7 @@ use rankwise_stacks::hang_finding;
 use super::progress::progress_bar;
 use super::show::{Format, describe_attempt, exit_of, show, tool_results};
 use crate::exit::Exit;
-use crate::flags::{JobFlags, JsonFlag, NodeChoiceFlags, recordable_argv, resolve};
+use crate::flags::{JobFlags, JsonFlag, NodeChoiceFlags, recordable_argv, resolve, run_argument};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -81,7 +81,9 @@ pub fn run_tasks(
         RunEvent::Stopping => {
             bar.suspend(|| output::note("Stopping the running tasks, and saving their output."));
         }
-        RunEvent::Hung(hang) => bar.suspend(|| output::note(hang_finding(&hang))),
+        RunEvent::Hung(hang) => {
+            bar.suspend(|| output::note(hang_finding(&hang).naming(&run_argument(directory))))
+        }
         RunEvent::Finished(attempt) => {
             if attempt.outcome.state != State::Succeeded {
                 // A wrapper's summary ends with the failure, unless that is a bare exit status.
@@ -150,7 +152,7 @@ fn print_summary(status: &JobStatus, attempt: &FinishedAttempt) {
         // The ranks of a user's batch script print nothing.
         let is_script = status.run.job.script.is_some();
         if ATTEMPT_FINDINGS.contains(&finding.code) || was_withheld || is_script {
-            output::note(finding);
+            output::note(finding.naming(&run_argument(status.run.record.directory())));
         }
     }
     let latest = status.tasks[0].latest.as_deref();

@@ -9,6 +9,7 @@ use rankwise_report::{gpu_times_table, state_counts, tasks_table};
 
 use super::document::Document;
 use crate::exit::Exit;
+use crate::flags::run_argument;
 use crate::output;
 
 const MAX_ROWS: usize = 50;
@@ -35,15 +36,16 @@ pub fn show(status: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
         Format::FullTable => tasks.len(),
     };
     let JobRun { job, record } = status.run;
+    let run = run_argument(record.directory());
     let mut text = table(job, tasks, rows);
     if tasks.len() > rows {
-        text += &format!("... and {} more; see rankwise status --all\n", tasks.len() - rows);
+        text += &format!("... and {} more; see rankwise status {run} --all\n", tasks.len() - rows);
     }
     text += &tool_results(status.run, tasks);
     text += &format!("Tasks of the job \"{}\": {}.\n", job.name, state_counts(tasks));
     output::print(&format!("{text}Recorded in {}\n", record.directory().display()))?;
     for finding in status.scheduler_warning.iter().chain(&task_findings(tasks)) {
-        output::note(finding);
+        output::note(finding.clone().naming(&run));
     }
     Ok(())
 }
@@ -76,7 +78,11 @@ pub fn tool_results(run: &JobRun, tasks: &[TaskStatus]) -> String {
         return String::new();
     };
     let [task] = tasks else {
-        return format!("To see what {} found, run: rankwise status --task INDEX\n", result.tool);
+        let run = run_argument(run.record.directory());
+        return format!(
+            "To see what {} found, run: rankwise status {run} --task INDEX\n",
+            result.tool
+        );
     };
     let reports = run.record.attempt(task.index, task.attempt()).reports();
     let times = gpu_times_table(&result.times);

@@ -12,7 +12,7 @@ use crate::flags::{JsonFlag, RunFlags, task_range};
 #[command(after_help = "Examples:
   rankwise status
   rankwise status --wait --json
-  rankwise status 20261231T064005Z --task 7")]
+  rankwise status lr-sweep --task 7")]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -48,7 +48,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let record = if args.wait { args.run.record_to_follow()? } else { args.run.record()? };
     let run = JobRun::open(record)?;
-    let chosen = task_range(&run, args.task)?;
+    let chosen = task_range(&run, args.task.or_else(|| args.run.array_task(&run)))?;
     let status = if args.wait {
         let bar = progress_bar(run.job.task_count() as usize);
         let wanted = chosen.start as u32..chosen.end as u32;

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use rankwise_record::{DEFAULT_FOLDER, is_run};
+use rankwise_record::{SearchPath, is_run};
 
 use crate::exit::BadInput;
-use crate::flags::{choose_run, note_jobs_still_going};
+use crate::flags::{choose, choose_run, not_found, note_jobs_still_going, paths_for};
 use crate::output;
 
 pub struct RunFinder<'a> {
@@ -15,20 +15,21 @@ pub struct RunFinder<'a> {
 
 impl RunFinder<'_> {
     pub fn latest(&self) -> anyhow::Result<PathBuf> {
-        let latest = choose_run(None, self.run_dir, is_run)?;
-        let latest = latest.ok_or_else(|| no_run_in(self.folder()))?;
-        note_jobs_still_going(self.folder(), &latest);
-        Ok(latest)
+        let latest = choose(None, self.run_dir, is_run)?;
+        let latest = latest.ok_or_else(|| not_found(None, self.run_dir, "run"))?;
+        note_jobs_still_going(&latest);
+        Ok(latest.directory)
     }
 
-    /// Returns the run that `name` stands for, or else another tool's file. A name that does not
-    /// exist is returned as it is, and becomes a finding of the report.
+    /// Returns the run that `name` stands for, or else another tool's file. The name of a file that
+    /// does not exist is returned as it is, and becomes a finding of the report.
     pub fn find(&self, name: &Path) -> anyhow::Result<PathBuf> {
         if let Some(run) = choose_run(Some(name), self.run_dir, is_run)? {
             return Ok(run);
         }
         let path = self.existing_path(name);
-        if path.is_dir() { Err(no_run_in(&path).into()) } else { Ok(path) }
+        let is_file = if path.exists() { !path.is_dir() } else { path.extension().is_some() };
+        if is_file { Ok(path) } else { Err(not_found(Some(name), self.run_dir, "run").into()) }
     }
 
     pub fn find_baseline(&self, name: &Path, runs: &[PathBuf]) -> anyhow::Result<PathBuf> {
@@ -47,19 +48,8 @@ impl RunFinder<'_> {
         Ok(baseline)
     }
 
-    fn folder(&self) -> &Path {
-        self.run_dir.unwrap_or(Path::new(DEFAULT_FOLDER))
-    }
-
     fn existing_path(&self, name: &Path) -> PathBuf {
-        let in_folder = self.folder().join(name);
-        if !name.exists() && in_folder.exists() { in_folder } else { name.to_owned() }
+        let paths = paths_for(name, None, &SearchPath::new(self.run_dir));
+        paths.into_iter().find(|path| path.exists()).unwrap_or_else(|| name.to_owned())
     }
-}
-
-fn no_run_in(folder: &Path) -> BadInput {
-    BadInput(format!(
-        "there is no run in {}; name the directory that bench, watch, run or submit printed",
-        folder.display()
-    ))
 }

@@ -18,7 +18,7 @@ use rankwise_record::JobRecord;
 use rankwise_report::{html_page, report_json, report_text, results_csv};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, metric_setting};
+use crate::flags::{JsonFlag, metric_setting, run_argument};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -31,7 +31,7 @@ use crate::output;
   rankwise report gpu_log.txt results.csv")]
 #[command(mut_arg("json", |flag| flag.group("format")))]
 pub struct Args {
-    /// Runs, by their directories or their names under ./rankwise-runs; or the logs of nvidia-smi,
+    /// Runs, by their names, job ids or directories; or the logs of nvidia-smi,
     /// dcgmi dmon, SHOC, HPL, HPCC, HPL-MxP, HPCG and hello_jobstep [default: the latest run]
     ///
     /// A directory with several runs stands for its latest. DIR/run.json names the one in DIR itself.
@@ -74,7 +74,7 @@ pub struct Args {
     #[arg(long, group = "format")]
     folded: bool,
 
-    /// Look for runs here, not in ./rankwise-runs
+    /// Look for runs here, not in rankwise-runs
     #[arg(long, value_name = "DIR")]
     run_dir: Option<PathBuf>,
 }
@@ -90,8 +90,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if let Some(page) = &args.html {
         check_overwrite(page)?;
     }
-    let mut runs =
-        paths.iter().chain(&baseline).map(|path| load::read(path, job_state)).collect_vec();
+    let read = |path: &PathBuf| RunData {
+        argument: Some(run_argument(path)),
+        ..load::read(path, job_state)
+    };
+    let mut runs = paths.iter().chain(&baseline).map(read).collect_vec();
     describe_metrics(args, &mut runs)?;
     let baseline = if baseline.is_some() { runs.pop() } else { None };
     let analysis = Analysis::new(runs, baseline.as_ref());

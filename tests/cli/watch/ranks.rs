@@ -82,10 +82,10 @@ fn under_a_launcher_every_gpu_is_summed_up_once_in_one_record() {
             );
             let ran = cluster
                 .run(&format!("cd {folder}; STAND_IN_NVML=$PWD LD_LIBRARY_PATH={library} {job}"));
-            let runs: Vec<_> =
-                std::fs::read_dir(node.path().join("rankwise-runs")).unwrap().collect();
+            let runs =
+                rankwise_record::runs_in(&node.path().join("rankwise-runs"), |_| true).unwrap();
             assert_eq!((ran.code, runs.len()), (Some(0), 1), "{launch}: {ran:?}");
-            let run = rankwise_record::read(&runs[0].as_ref().unwrap().path()).unwrap();
+            let run = rankwise_record::read(&runs[0]).unwrap();
             let mut gpus: Vec<_> =
                 run.gpus.iter().map(|gpu| format!("{}:{}", gpu.host, gpu.gpu.name)).collect();
             gpus.sort();

@@ -104,6 +104,6 @@ fn advice(category: Category) -> &'static str {
         Category::CoreWait => {
             "Another process or rank used its cores. Run rankwise where to check the ranks' binding."
         }
-        _ => "Compare the tasks' flame graphs, which rankwise report --html draws.",
+        _ => "To compare the tasks' flame graphs, run: rankwise report --html report.html",
     }
 }

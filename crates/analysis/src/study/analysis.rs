@@ -63,7 +63,7 @@ impl Analysis {
             analysis.add_run(run, baseline.as_ref(), has_several_runs);
         }
         if let Some(baseline) = baseline {
-            let findings = baseline.run.findings.iter().cloned();
+            let findings = baseline.run.findings.iter().map(|it| baseline.run.name_in(it.clone()));
             analysis.findings.extend(findings.map(|finding| finding.within(Entity::Baseline)));
             let has_regression = analysis.has(Code::Regression);
             analysis.baseline_summary = Some(baseline.summary(&analysis.rows, has_regression));
@@ -95,7 +95,7 @@ impl Analysis {
             if names_run {
                 finding = finding.within(Entity::Run(run.name.clone()));
             }
-            self.findings.push(finding);
+            self.findings.push(run.name_in(finding));
         }
         self.rows.extend(rows);
         self.curves.extend(scaling.curves);

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
 use rankwise_model::counted;
-use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::finding::{Code, Entity, Finding, RunArgument, Severity};
 use rankwise_model::job::State;
 
 use crate::failures::{FailedTask, failure_findings};
@@ -18,6 +18,9 @@ pub struct RunData {
     pub name: String,
     /// The command that started the run, with its secrets masked.
     pub command: Option<String>,
+    /// Names the run in the commands that findings advise.
+    #[serde(skip)]
+    pub argument: Option<RunArgument>,
     pub started: Option<Timestamp>,
     pub scaling: Option<Scaling>,
     #[serde(skip)]
@@ -35,6 +38,14 @@ impl RunData {
     pub fn metrics_mut(&mut self) -> impl Iterator<Item = &mut MetricValue> {
         let values = self.tasks.iter_mut().flat_map(|task| &mut task.values);
         values.filter(|value| value.key.is_user_metric())
+    }
+
+    /// Makes the finding's advice name this run.
+    pub(super) fn name_in(&self, finding: Finding) -> Finding {
+        match &self.argument {
+            Some(argument) => finding.naming(argument),
+            None => finding,
+        }
     }
 
     /// Returns the findings that need no comparison between tasks.

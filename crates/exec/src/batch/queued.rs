@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use rankwise_jobs::scheduler::OwnJob;
+use rankwise_jobs::shell;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{Attempt, AttemptEvent, Batch, State};
 use rankwise_placement::EnvChanges;
-use rankwise_record::JobRecord;
+use rankwise_record::{JobRecord, exact_name};
 
 use super::attempt::FinishedAttempt;
 use super::backend::Backend;
@@ -130,10 +131,11 @@ fn check_task_is_ours(
         return refuse(&format!("its submission was given up: {reason}"));
     }
     if batch.job.is_none() {
-        return refuse(
+        return refuse(&format!(
             "submit was interrupted before it had recorded this job, so status and cancel would \
-             not find it. To submit the task again, run: rankwise resume",
-        );
+             not find it. To submit the task again, run: rankwise resume {}",
+            shell::quote(&exact_name(record.directory()).to_string_lossy())
+        ));
     }
     // An administrator, or the scheduler itself, can requeue a job that has ended.
     if !earlier.is_empty() {

@@ -17,7 +17,7 @@ impl JobError {
 }
 
 /// Returns the known name of which `word` is most likely a misspelling.
-pub(super) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     // Comparing takes time in proportion to the product of the lengths.
     const MAX_LENGTH: usize = 100;
     if word.len() > MAX_LENGTH {

@@ -19,7 +19,7 @@ mod templates;
 mod text_file;
 mod toml_errors;
 
-pub use error::JobError;
+pub use error::{JobError, nearest};
 pub use keys::schema;
 pub use layer::Layer;
 pub use resolve::{ResolvedJob, resolve};

@@ -1,11 +1,13 @@
 //! Something that a user should know, whichever part of rankwise noticed it.
 
 mod code;
+mod run_argument;
 mod subject;
 
 use std::fmt;
 
 pub use code::{Code, UnknownCode};
+pub use run_argument::RunArgument;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 pub use subject::{Entity, Subject};

@@ -219,7 +219,7 @@ impl fmt::Display for Cause {
                 write!(f, "the end of the task could not be recorded: {error}")
             }
             Self::JobEndedBeforeStart => {
-                write!(f, "the job ended before it started the task; see rankwise logs")
+                write!(f, "the job ended before it started the task")
             }
             Self::TimeLimit(limit) => {
                 write!(f, "the task reached its time limit of {:#}", whole_seconds(limit))

@@ -20,7 +20,8 @@ use crate::output;
 #[command(after_help = "Examples:
   rankwise logs --follow
   rankwise logs --failed --tail 20
-  rankwise logs 20261231T064005Z --task 7 --rank 2")]
+  rankwise logs lr-sweep --task 7 --rank 2
+  rankwise logs 4711_3")]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -68,7 +69,7 @@ pub struct Selection {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let record = if args.follow { args.run.record_to_follow()? } else { args.run.record()? };
     let run = JobRun::open(record)?;
-    let chosen = task_range(&run, args.task)?;
+    let chosen = task_range(&run, args.task.or_else(|| args.run.array_task(&run)))?;
     let selection = Selection {
         rank: args.rank,
         attempt: args.attempt,

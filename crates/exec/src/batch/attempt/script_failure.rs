@@ -60,7 +60,7 @@ impl FailureSearch<'_> {
         // The error itself is left out. It quotes the log, which others may not be allowed to read.
         let step = self.last_exit?.step?;
         let message = format!("job step {step} has failed, and the script went on");
-        let advice = "See rankwise logs. If the script should stop there, write: srun ... || exit";
+        let advice = "If the script should stop there, write srun ... || exit. To see the output, run: rankwise logs";
         Some(
             Finding::new(severity, Code::FailedStep, subject, message, advice).at(failure.location),
         )

@@ -103,7 +103,7 @@ impl<'a> StagingAgents<'a> {
         } else if paths.len() == self.node_count {
             Ok(Some(paths[0].clone()))
         } else if !self.awaits_report(|node| node.scratch.is_none()) {
-            fail("a node did not answer; see rankwise logs")
+            fail("a node did not answer, and the task's log may say why")
         } else {
             Ok(None)
         }

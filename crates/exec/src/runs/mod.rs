@@ -1,0 +1,4 @@
+//! Works on a folder of runs of every kind: finds one, lists them all, and frees their space.
+
+pub(crate) mod lookup;
+pub(crate) mod name;
