@@ -4,6 +4,7 @@ mod access_list;
 pub mod affinity;
 mod bitmask;
 mod core_times;
+mod cpu_model;
 mod files;
 pub mod memory_policy;
 mod mounts;
@@ -19,6 +20,7 @@ mod system;
 
 pub use access_list::{has_access_list, is_open_to_others};
 pub use core_times::CoreTimes;
+pub use cpu_model::cpu_model;
 pub use files::{entries, field, read_cache_bytes, read_cpus, read_text, read_value};
 pub use mounts::Mount;
 pub use process::{Process, ProcessOwner, Thread, loaded_library, process_env};

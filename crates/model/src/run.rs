@@ -34,6 +34,8 @@ pub struct Node {
     /// The devices that the run used.
     pub devices: Vec<DeviceInfo>,
     pub topology: Option<Box<Topology>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_model: Option<String>,
 }
 
 /// The binding of the process that measured a device.

@@ -147,6 +147,7 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 host: host.clone(),
                 devices: Vec::new(),
                 topology: Some(TOPOLOGY.clone().into()),
+                cpu_model: Some("AMD EPYC 7742".into()),
             }));
         }
         let gpu = observed.binding.gpus[0].clone();

@@ -65,6 +65,7 @@ pub(super) fn record(plant: impl Fn(&mut ObservedBinding) -> Vec<Measurement>) -
             host: observed.host.clone(),
             devices: vec![device],
             topology: Some(TOPOLOGY.clone().into()),
+            cpu_model: Some("AMD EPYC 7742".into()),
         };
         for entry in results.chain([Entry::Node(node), Entry::Rank(observed.into())]) {
             writer.append(&entry).unwrap();

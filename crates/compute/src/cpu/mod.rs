@@ -3,7 +3,6 @@
 mod buffer;
 mod cores;
 mod memory;
-mod name;
 mod pool;
 mod simd;
 

@@ -6,7 +6,7 @@ use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::cores::Cores;
-use super::{memory, name};
+use super::memory;
 use crate::{Error, Result};
 
 #[derive(Clone)]
@@ -88,7 +88,7 @@ fn describe_cores(cores: &Cores) -> Result<DeviceInfo> {
     Ok(DeviceInfo {
         id: DeviceId::Cpu,
         kind: DeviceKind::Cpu,
-        name: name::model_name(),
+        name: rankwise_linux::cpu_model(),
         uuid: None,
         pci: None,
         driver: None,

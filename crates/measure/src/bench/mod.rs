@@ -36,6 +36,7 @@ pub fn run(
         host: host.clone(),
         devices: request.devices.clone(),
         topology: if is_node_leader { topology.clone().map(Box::new) } else { None },
+        cpu_model: is_node_leader.then(rankwise_linux::cpu_model),
     };
     if request.mpi.is_none() {
         recorder.add(Entry::Node(node.clone()));

@@ -70,13 +70,14 @@ pub enum GpuActivity {
 
 impl Quantity {
     /// A summary keeps a time series of these quantities.
-    pub const TRENDS: [Self; 6] = [
+    pub const TRENDS: [Self; 7] = [
         Self::BusyPct,
         Self::PowerW,
         Self::ClockMhz,
         Self::MemoryUsedMib,
         Self::TemperatureC,
         Self::CpuCores,
+        Self::ResidentMib,
     ];
 
     /// The causes of throttling, with the name under which each is printed.

@@ -276,8 +276,12 @@ impl Sampler<'_> {
             self.open_gpu(gpu);
         }
         if self.identity.is_node_leader() {
-            let topology = Some(topology.clone().into());
-            self.record([Entry::Node(Node { host: host_name(), devices: Vec::new(), topology })]);
+            self.record([Entry::Node(Node {
+                host: host_name(),
+                devices: Vec::new(),
+                topology: Some(topology.clone().into()),
+                cpu_model: Some(rankwise_linux::cpu_model()),
+            })]);
         }
         if self.identity.is_node_leader() && !unidentified.is_empty() {
             self.record([Entry::Finding(unidentified_finding(&unidentified, &topology))]);

@@ -1,6 +1,9 @@
 //! The CPU's model name.
 
-use rankwise_linux::{field, read_text};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+
+use crate::files::field;
 
 /// On Arm, the kernel gives only the numbers of the implementer and the part. These are the names of
 /// the 64-bit parts, for each implementer.
@@ -39,8 +42,12 @@ const ARM_PARTS: [(&str, &str); 10] = [
 ];
 
 /// Returns the model of the first processor, or else the name of the architecture.
-pub(super) fn model_name() -> String {
-    let cpuinfo = read_text("/proc/cpuinfo").unwrap_or_default();
+pub fn cpu_model() -> String {
+    // The kernel makes each processor's paragraph as it is read, and there may be hundreds.
+    let lines =
+        File::open("/proc/cpuinfo").into_iter().flat_map(|file| BufReader::new(file).lines());
+    let paragraph = lines.map_while(Result::ok).take_while(|line| !line.is_empty());
+    let cpuinfo: String = paragraph.map(|line| line + "\n").collect();
     name_in(&cpuinfo).unwrap_or(std::env::consts::ARCH).to_owned()
 }
 
