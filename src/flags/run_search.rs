@@ -101,7 +101,7 @@ pub fn not_found(name: Option<&Path>, run_dir: Option<&Path>, kind: &str) -> Bad
         ));
     }
     let label = name.to_string_lossy();
-    if label.contains('/') {
+    if label.contains('/') || name.is_dir() {
         return BadInput(format!("{label} holds no {kind}. To see the runs, run: rankwise list"));
     }
     let folder = search.nearest_folder();

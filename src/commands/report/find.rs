@@ -21,19 +21,31 @@ impl RunFinder<'_> {
         Ok(latest.directory)
     }
 
-    /// Returns the run that `name` stands for, or else another tool's file. The name of a file that
+    /// Finds the only name on the command line. Unless it looks like a file's, it must exist.
+    pub fn find_only(&self, name: &Path) -> anyhow::Result<PathBuf> {
+        let path = self.find(name)?;
+        if !path.exists() && path.extension().is_none() {
+            return Err(not_found(Some(name), self.run_dir, "run").into());
+        }
+        Ok(path)
+    }
+
+    /// Returns the run that `name` stands for, or else another tool's file. A name that
     /// does not exist is returned as it is, and becomes a finding of the report.
     pub fn find(&self, name: &Path) -> anyhow::Result<PathBuf> {
         if let Some(run) = choose_run(Some(name), self.run_dir, is_run)? {
             return Ok(run);
         }
         let path = self.existing_path(name);
-        let is_file = if path.exists() { !path.is_dir() } else { path.extension().is_some() };
-        if is_file { Ok(path) } else { Err(not_found(Some(name), self.run_dir, "run").into()) }
+        if path.is_dir() {
+            Err(not_found(Some(&path), self.run_dir, "run").into())
+        } else {
+            Ok(path)
+        }
     }
 
     pub fn find_baseline(&self, name: &Path, runs: &[PathBuf]) -> anyhow::Result<PathBuf> {
-        let baseline = self.find(name)?;
+        let baseline = self.find_only(name)?;
         let is_baseline = |path: &Path| path.canonicalize().ok() == baseline.canonicalize().ok();
         if runs.iter().any(|run| is_baseline(run)) {
             let problem = format!("the run {} is compared with itself", baseline.display());

@@ -83,6 +83,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let finder = RunFinder { run_dir: args.run_dir.as_deref() };
     let paths = match &args.runs[..] {
         [] => vec![finder.latest()?],
+        [name] => vec![finder.find_only(name)?],
         names => names.iter().map(|name| finder.find(name)).try_collect()?,
     };
     let baseline =

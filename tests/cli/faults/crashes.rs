@@ -74,7 +74,10 @@ fn in_ddp_the_cause_is_named_and_not_a_victim_or_a_handled_error() {
         let expected = format!("n2 rank 1: failed at {line}: RuntimeError: mat1 and mat2 shapes");
         for command in ["status", "report"] {
             let shown = project.sh(&format!("rankwise {command} faults.py-exception 2>&1")).stdout;
-            assert_has_lines(&shown, &[&expected, "rankwise logs --task 0 --rank 1"]);
+            assert_has_lines(
+                &shown,
+                &[&expected, "rankwise logs faults.py-exception --task 0 --rank 1"],
+            );
             assert!(!shown.contains("Connection closed"), "{shown}");
         }
 
@@ -106,7 +109,7 @@ fn a_kill_by_the_cgroup_is_out_of_memory_at_the_line_that_fills_it() {
         confined nobody rankwise run --ranks 2 -- ./faults out_of_memory 1");
     let line = planted_line("faults.c", "out_of_memory");
     let expected = format!("rank 1: failed at {line}: out of memory, so the kernel killed");
-    assert_has_lines(&run.stderr, &[&expected, "rankwise resume --memory"]);
+    assert_has_lines(&run.stderr, &[&expected, "as with rankwise resume ", " --memory"]);
 }
 
 #[test]
@@ -133,7 +136,8 @@ fn a_sweeps_failures_are_grouped_by_their_cause() {
                 " at solve.c:7: ERROR: step 11 has diverged",
                 "no-such-solver: command not found. Check the spelling",
                 "libz.so.9: no such file. Load the modules",
-                "failed: the command exited with status 3. To see the output, run: rankwise logs --task 6",
+                "failed: the command exited with status 3. To see the output, run: rankwise logs 2",
+                "Z --task 6",
             ],
         );
     }
