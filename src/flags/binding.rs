@@ -69,7 +69,9 @@ pub struct BindingFlags {
 impl BindingFlags {
     /// Parses the flags that a job file's `[bind]` table stands for.
     pub fn parse(flags: &[String]) -> Result<Self, clap::Error> {
-        let command = Self::augment_args(clap::Command::new("bind").no_binary_name(true));
+        // A swept flag comes after the one that all tasks have, and wins.
+        let command = clap::Command::new("bind").no_binary_name(true).args_override_self(true);
+        let command = Self::augment_args(command);
         Self::from_arg_matches(&command.try_get_matches_from(flags)?)
     }
 

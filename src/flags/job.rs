@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ContextValue};
-use rankwise_jobs::keys::{Container, Either, JobFile, Scalar, Stage};
+use rankwise_jobs::keys::{BindSetting, Container, Either, JobFile, Scalar, Stage, Tree};
 use rankwise_jobs::launcher::LauncherSetting;
 use rankwise_jobs::sbatch::Directives;
 use rankwise_jobs::{
@@ -32,7 +32,7 @@ pub struct JobFlags {
     #[arg(value_name = "JOB")]
     file: Option<PathBuf>,
 
-    /// The program and its arguments, instead of a job file
+    /// The program and its arguments, instead of a job file; after a job file, more arguments for its command
     #[arg(value_name = "COMMAND", last = true)]
     command: Vec<String>,
 
@@ -80,9 +80,23 @@ pub struct JobFlags {
 
     /// Values for {NAME}, as lr=0.1,0.01 or seed=1-16:4; day=2024-01, is a list; may be repeated
     ///
-    /// As in Hydra, commas inside brackets or quotes do not split, and range(0,4) is 0,1,2,3.
+    /// Ranges may have fractions, as in 0.1-0.5:0.1. As in Hydra, commas inside brackets or quotes do
+    /// not split, and range(0,4) is 0,1,2,3. With --samples, values are drawn from uniform(0,1),
+    /// loguniform(1e-5,1e-2), int(uniform(1,8)) and choice(a,b). amp=--amp, turns a flag on and off.
     #[arg(short, long, value_name = "NAME=VALUES", value_parser = SweepFlag::parse, help_heading = SWEEP_HEADING)]
     sweep: Vec<SweepFlag>,
+
+    /// Draw from the sweep's distributions N times
+    #[arg(long, value_name = "N", help_heading = SWEEP_HEADING)]
+    samples: Option<NonZeroU32>,
+
+    /// Draw other samples [default: 0]
+    #[arg(long, value_name = "N", help_heading = SWEEP_HEADING)]
+    sweep_seed: Option<u64>,
+
+    /// Take values that change together from a CSV file, with a column for each {NAME}
+    #[arg(long, value_name = "FILE", help_heading = SWEEP_HEADING)]
+    cases: Option<String>,
 
     /// Run each combination of values N times
     #[arg(short, long, value_name = "N", help_heading = SWEEP_HEADING)]
@@ -166,6 +180,9 @@ impl JobFlags {
             ("--tool", self.tool.is_some()),
             ("--launcher", self.launcher.is_some()),
             ("--sweep", !self.sweep.is_empty()),
+            ("--samples", self.samples.is_some()),
+            ("--sweep-seed", self.sweep_seed.is_some()),
+            ("--cases", self.cases.is_some()),
             ("--repeats", self.repeats.is_some()),
             ("--scaling", self.scaling.is_some()),
             ("--at-once", self.at_once.is_some()),
@@ -194,22 +211,18 @@ impl JobFlags {
             ))
             .into());
         }
-        if let (Some(file), [_, ..]) = (&self.file, &self.command[..]) {
-            let file = file.display();
-            return Err(BadInput(format!(
-                "{file} is no batch script, so no command or arguments can follow it. Give either a job \
-                 file or a command."
-            ))
-            .into());
-        }
         if !self.sbatch.is_empty() {
             let message = "--sbatch applies only to a batch script. In a job file, put sbatch's \
                            options into scheduler.options.";
             return Err(BadInput(message.to_owned()).into());
         }
         let mut keys = JobFile { scheduler: nodes.keys(), ..self.keys() };
+        if self.file.is_some() {
+            keys.arguments.clone_from(&self.command);
+        }
         if let Some(hosts) = each_node {
-            keys.sweep.insert(NODE_NAME.to_owned(), Either::Long(scalars(&hosts.0)));
+            let hosts = scalars(&hosts.0).into_iter().map(Tree::Scalar);
+            keys.sweep.insert(NODE_NAME.to_owned(), Tree::List(hosts.collect()));
         }
         let mut layers = self.site.layers(self.file.as_deref(), keys)?;
         if self.metrics.has_settings() {
@@ -228,10 +241,13 @@ impl JobFlags {
             command: self.file.is_none().then(|| Either::Long(scalars(&self.command))),
             env: self.env.keys(),
             launcher: self.launcher,
-            bind: self.no_bind.then_some(Either::Short(false)),
+            bind: self.no_bind.then_some(Either::Short(BindSetting::Switch(false))),
             watch: self.no_watch.then_some(false),
             profile: self.no_profile.then_some(false),
-            sweep: self.sweep.iter().map(|flag| (flag.name.clone(), flag.axis())).collect(),
+            sweep: self.sweep.iter().map(SweepFlag::entry).collect(),
+            samples: self.samples,
+            sweep_seed: self.sweep_seed,
+            cases: self.cases.clone().map(Either::Short),
             repeats: self.repeats,
             scaling: self.scaling,
             at_once: self.at_once,
@@ -284,7 +300,11 @@ pub fn check_bind(flags: &[String]) -> Result<(), String> {
             && let Some(ContextValue::Strings(valid)) = error.get(ContextKind::ValidValue)
             && !valid.is_empty()
         {
-            return format!("this key cannot be '{value}'. Write one of {}.", valid.join(", "));
+            let flag = error.get(ContextKind::InvalidArg).map(ToString::to_string);
+            let key =
+                flag.as_deref().and_then(|flag| flag.trim_start_matches('-').split(' ').next());
+            let key = key.unwrap_or("this key");
+            return format!("{key} cannot be '{value}'. Write one of {}.", valid.join(", "));
         }
         let message = error.to_string();
         let lines = message.trim_start_matches("error: ").lines().map(str::trim);

@@ -1,5 +1,6 @@
 //! Rows of values that change together.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use indexmap::IndexMap;
@@ -20,11 +21,17 @@ pub(crate) struct Cases {
     values: Values,
     /// The position of each row's first cell.
     starts: Vec<u32>,
+    /// The file and line of each name's first empty cell, if the cases were just read from CSV.
+    empty_cells: HashMap<String, String>,
 }
 
 impl Cases {
     pub(crate) fn len(&self) -> usize {
         self.starts.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.starts.is_empty()
     }
 
     pub(crate) fn push(&mut self, row: impl IntoIterator<Item = (String, Value)>) {
@@ -60,8 +67,22 @@ impl Cases {
         self.names.get(name) == Some(&self.len())
     }
 
-    pub(crate) fn first_row_without(&self, name: &str) -> Option<usize> {
-        (0..self.len()).find(|&row| self.row(row).all(|(own, _)| own != name))
+    /// Returns the cells of all rows.
+    pub(crate) fn cells(&self) -> impl Iterator<Item = (&str, Value)> {
+        (0..self.len()).flat_map(|row| self.row(row))
+    }
+
+    pub(crate) fn note_empty_cell(&mut self, name: &str, location: impl FnOnce() -> String) {
+        self.names.entry(name.to_owned()).or_default();
+        self.empty_cells.entry(name.to_owned()).or_insert_with(location);
+    }
+
+    /// Tells the user where the first row is that lacks this name.
+    pub(crate) fn first_row_without(&self, name: &str) -> Option<String> {
+        self.empty_cells.get(name).cloned().or_else(|| {
+            let row = (0..self.len()).find(|&row| self.row(row).all(|(own, _)| own != name))?;
+            Some(format!("row {} of the cases", row + 1))
+        })
     }
 }
 

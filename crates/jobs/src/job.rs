@@ -2,7 +2,7 @@
 //!
 //! A [`Job`] is frozen into the run's record, so what is serialised here must stay readable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::container::{Container, INNER_PATH};
 use crate::launcher::LauncherSetting;
 use crate::scheduler::Directive;
-use crate::sweep::Sweep;
+use crate::sweep::{Sweep, SweptLaunch};
 use crate::{
     Background, CheckpointSignal, Expandable, Metric, NodeChoice, Resources, SampleInterval, Text,
     TimeLimit, UserScript,
@@ -56,6 +56,9 @@ pub struct Job {
     #[serde(default)]
     pub frozen_files: Vec<PathBuf>,
     pub(crate) sweep: Sweep,
+    /// The parameters that give no argument when they are empty.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) on_off_flags: BTreeSet<String>,
     #[serde(deserialize_with = "crate::stored::resources")]
     pub(crate) resources: Resources,
     /// What a `resume` changes for all its tasks.
@@ -63,9 +66,12 @@ pub struct Job {
     pub(crate) overrides: JobOverrides,
     pub at_once: Option<NonZeroU32>,
     pub launcher: LauncherSetting,
-    pub launcher_options: Vec<String>,
-    /// The flags for `bind`, or `None` if the ranks are not bound.
-    pub bind: Option<Vec<String>>,
+    /// The launcher's options, unless they are in `swept_launch`.
+    pub(crate) launcher_options: Vec<String>,
+    /// The flags for `bind` that all tasks have, or `None` if no ranks are bound.
+    pub(crate) bind: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "SweptLaunch::is_empty")]
+    pub(crate) swept_launch: SweptLaunch,
     pub watch: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sample_interval: Option<SampleInterval>,
@@ -117,12 +123,6 @@ impl Job {
     /// Under a `tool`, a profile would show the tool's own work and its slowdown.
     pub fn is_profiled(&self) -> bool {
         self.watch && self.profile && self.tool.is_none()
-    }
-
-    /// A command that starts its own ranks is not bound, since it would hand one rank's thread count to
-    /// them all.
-    pub fn binds_ranks(&self) -> bool {
-        self.bind.is_some() && self.launcher != LauncherSetting::None
     }
 
     pub fn task_count(&self) -> u32 {
@@ -196,7 +196,7 @@ impl Job {
     /// Returns whether rankwise creates the working directory. One that has placeholders cannot be
     /// expected to exist.
     pub fn makes_workdir(&self) -> bool {
-        self.workdir.placeholders().any(|(_, name)| name != "here")
+        self.sweep.placeholders_in(&self.workdir).any(|(_, name)| name != "here")
     }
 
     /// Returns whether any text that a task renders has this placeholder.
@@ -205,13 +205,19 @@ impl Job {
         let files = self.metrics.values().filter_map(|metric| metric.file.as_ref());
         let lists = self.command.iter().chain(&self.modules).chain([&self.workdir]).chain(inputs);
         let texts = lists.chain(self.env.values()).chain(self.templates.values()).chain(files);
-        let mut texts = texts.chain(self.container.iter().flat_map(Container::texts));
-        texts.any(|text| text.placeholders().any(|(_, name)| name == placeholder))
+        let texts = texts.chain(self.container.iter().flat_map(Container::texts));
+        texts.chain(self.swept_launch.texts()).any(|text| self.has_placeholder(text, placeholder))
     }
 
-    /// Returns the sweep keys that have no effect on the tasks.
+    pub(crate) fn has_placeholder(&self, text: &Text, placeholder: &str) -> bool {
+        self.sweep.placeholders_in(text).any(|(_, name)| name == placeholder)
+    }
+
+    /// Returns the sweep keys that have no effect on the tasks. A column of the cases may be a mere
+    /// label, but a dotted one has more likely been misspelled, which no other check notices.
     pub fn unused_axes(&self) -> impl Iterator<Item = &str> {
-        let names = self.sweep.axes.keys().map(String::as_str);
+        let is_label = |name: &str| self.sweep.cases.is_in_any_row(name) && !name.contains('.');
+        let names = self.sweep.names().filter(move |name| !is_label(name));
         names.filter(|name| !Resources::is_key(name) && !self.mentions(name))
     }
 

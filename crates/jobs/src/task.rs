@@ -8,6 +8,8 @@ use rankwise_model::bench::squarest;
 use rankwise_model::job::TaskShape;
 
 use crate::launcher::LauncherSetting;
+use crate::sweep::Binding;
+use crate::text::{SPREAD, without_spread};
 use crate::{Expandable, Job, Resources, Text, Value};
 
 /// These have one value for the whole run.
@@ -76,18 +78,24 @@ impl Job {
     /// Returns those variables of `env` that are the same for all tasks, by their outer names.
     pub fn env_for_all(&self, dirs: &TaskDirs) -> Vec<(&str, Expandable)> {
         let task = self.task(0);
-        let common = self.env.iter().filter(|(_, text)| is_same_for_all(text));
+        let common = self.env.iter().filter(|(_, text)| self.is_same_for_all(text));
         common.filter_map(|(name, text)| task.env_entry(name, text, dirs)).collect()
     }
 
     /// Renders a text, or returns `None` if it differs from task to task.
     pub fn render_for_all(&self, text: &Text, dirs: &TaskDirs) -> Option<String> {
-        is_same_for_all(text).then(|| self.task(0).render(text, dirs))
+        self.is_same_for_all(text).then(|| self.task(0).render(text, dirs))
     }
-}
 
-fn is_same_for_all(text: &Text) -> bool {
-    text.placeholders().all(|(_, name)| RUN_PLACEHOLDERS.contains(&name))
+    fn is_same_for_all(&self, text: &Text) -> bool {
+        self.sweep.placeholders_in(text).all(|(_, name)| RUN_PLACEHOLDERS.contains(&name))
+    }
+
+    /// Returns whether a text depends on the task, and not only on its directories.
+    pub(crate) fn differs_between_tasks(&self, text: &Text) -> bool {
+        let differs = |name| TASK_PLACEHOLDERS.contains(&name) || self.sweep.is_in_any_task(name);
+        self.sweep.placeholders_in(text).any(|(_, name)| differs(name))
+    }
 }
 
 impl<'a> Task<'a> {
@@ -122,8 +130,23 @@ impl<'a> Task<'a> {
             "input" => dirs.input.as_deref().map(Path::to_string_lossy),
             "output" => dirs.output.as_deref().map(Path::to_string_lossy),
             "checkpoint" => dirs.checkpoint.as_deref().map(Path::to_string_lossy),
-            _ => Some(self.params.iter().find(|(own, _)| *own == name)?.1.as_str().into()),
+            _ => {
+                let value = self.parameter(without_spread(name))?;
+                Some(match value {
+                    Value::List(_) if self.is_spread(name) => value.items().iter().join(" ").into(),
+                    _ => value.as_str().into(),
+                })
+            }
         }
+    }
+
+    fn parameter(&self, name: &str) -> Option<&Value> {
+        self.params.iter().find(|(own, _)| *own == name).map(|(_, value)| value)
+    }
+
+    /// Returns whether a placeholder stands for the items of its value, which may be none.
+    fn is_spread(&self, placeholder: &str) -> bool {
+        placeholder.ends_with(SPREAD) || self.job.on_off_flags.contains(placeholder)
     }
 
     /// Renders a text for later expansion. A placeholder's value stays literal, also if the text
@@ -143,8 +166,79 @@ impl<'a> Task<'a> {
 
     /// Returns the command of an attempt. `dirs` must have all its directories.
     pub fn argv(&self, dirs: &TaskDirs) -> Vec<Expandable> {
-        let render = |text| self.render_expandable(text, dirs, self.job.expanded.command);
-        self.job.command.iter().filter_map(render).collect()
+        let mut argv = Vec::new();
+        for text in &self.job.command {
+            if let Some(name) = text.only_placeholder().filter(|name| self.is_spread(name))
+                && let Some(value) = self.parameter(without_spread(name))
+            {
+                argv.extend(value.items().iter().map(|item| Expandable::literal(item.as_str())));
+            } else {
+                argv.extend(self.render_expandable(text, dirs, self.job.expanded.command));
+            }
+        }
+        argv
+    }
+
+    /// Returns the flags for `bind`, of which later ones win, or `None` if binding is turned off.
+    pub fn bind_flags(&self) -> Option<Vec<String>> {
+        // Every binding was checked when the job was resolved.
+        self.try_bind_flags().unwrap_or_default()
+    }
+
+    pub(crate) fn try_bind_flags(&self) -> Result<Option<Vec<String>>, String> {
+        let Job { bind, swept_launch, here, .. } = self.job;
+        let render = |text| self.render(text, &TaskDirs::default());
+        let whole = swept_launch.bind.as_ref().map(render).unwrap_or_default();
+        let (Some(common), Binding::On(own)) = (bind, Binding::parse(&whole)?) else {
+            return Ok(None);
+        };
+        let with_path = |flag: String| match flag.strip_prefix("--config=").map(|it| here.join(it))
+        {
+            Some(file) if file.is_file() => format!("--config={}", file.display()),
+            _ => flag,
+        };
+        // An option with an empty value keeps its default.
+        let options = swept_launch.bind_options.iter().map(render).filter(|it| !it.ends_with('='));
+        Ok(Some(
+            common.iter().cloned().chain(own.into_iter().chain(options).map(with_path)).collect(),
+        ))
+    }
+
+    /// A command that starts its own ranks is not bound, since it would hand one rank's thread count to
+    /// them all.
+    pub fn binds_ranks(&self) -> bool {
+        self.job.launcher != LauncherSetting::None && self.bind_flags().is_some()
+    }
+
+    pub fn launcher_options(&self, dirs: &TaskDirs) -> Vec<String> {
+        // Every value was checked when the job was resolved.
+        self.try_launcher_options(dirs).unwrap_or_default()
+    }
+
+    /// A parameter that is a whole word may hold any number of options.
+    pub(crate) fn try_launcher_options(&self, dirs: &TaskDirs) -> Result<Vec<String>, String> {
+        let mut options = self.job.launcher_options.clone();
+        for text in &self.job.swept_launch.launcher_options {
+            match text.only_placeholder().and_then(|name| self.parameter(without_spread(name))) {
+                Some(list @ Value::List(_)) => {
+                    options.extend(list.items().iter().map(Value::to_string));
+                }
+                Some(value) => {
+                    options.extend(shell_words::split(value.as_str()).map_err(|_| {
+                        format!("a quote in the launcher's options {value} is not closed. Add it.")
+                    })?)
+                }
+                None => options.push(self.render(text, dirs)),
+            }
+        }
+        // The launcher would take any other word for the program.
+        match options.first().filter(|_| !self.job.swept_launch.launcher_options.is_empty()) {
+            Some(word) if !word.starts_with('-') => Err(format!(
+                "the launcher's options start with {word:?}, which is no option. Write them as in \
+                 \"--cpu-bind=cores\"."
+            )),
+            _ => Ok(options),
+        }
     }
 
     /// Returns the variables of `[env]` by their outer names, except those that need a directory

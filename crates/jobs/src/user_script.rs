@@ -10,7 +10,7 @@ use itertools::Itertools;
 use rankwise_linux::process_env;
 use serde::{Deserialize, Serialize};
 
-use crate::keys::{Either, JobFile, Scalar};
+use crate::keys::{BindSetting, Either, JobFile, Scalar};
 use crate::launcher::LauncherSetting;
 use crate::sbatch::{ArraySpec, Directives};
 use crate::sweep::{Axis, too_many_tasks};
@@ -99,7 +99,7 @@ impl Job {
         let literal = |word: String| Scalar::Value(Value::Text(Text::escape(&word)));
         keys.command = Some(Either::Long(words.map(literal).collect()));
         keys.launcher = Some(LauncherSetting::None);
-        keys.bind = Some(Either::Short(false));
+        keys.bind = Some(Either::Short(BindSetting::Switch(false)));
         keys.at_once = array.and_then(|array| array.throttle);
 
         let mut job = crate::resolve(&[Layer::of_flags(keys, here)], &|_| Ok(()))?.job;

@@ -25,6 +25,7 @@ mod slurm_ranks;
 mod staging;
 mod stored;
 mod streams;
+mod sweeps;
 mod tools;
 mod torch;
 mod variables;

@@ -43,7 +43,7 @@ pub unsafe fn run_queued_task(
     let index = header.tasks.iter().nth(position as usize).ok_or_else(no_task)?;
     let shape = header.shape.ok_or_else(no_task)?;
     run.apply_overrides(header.overrides.clone())?;
-    if run.job.binds_ranks() {
+    if run.job.task(index).binds_ranks() {
         // SAFETY: the caller guarantees that there is only one thread, and none has been started here.
         unsafe { EnvChanges(header.thread_counts.clone()).apply_to_own_process() };
     }

@@ -215,7 +215,9 @@ impl Cutter<'_> {
 impl LongList {
     fn at(path: &[String]) -> Option<Self> {
         match path {
-            [table, name] if table == "sweep" => Some(Self::Axis(name.clone())),
+            [table, name @ ..] if table == "sweep" && !name.is_empty() => {
+                Some(Self::Axis(name.join(".")))
+            }
             [key] if key == "cases" => Some(Self::Cases),
             _ => None,
         }

@@ -12,19 +12,24 @@ use serde::Deserialize;
 
 use super::forms::Collection;
 pub use super::forms::{Either, Scalar};
+pub use super::tree::Tree;
 use crate::container::Runtime;
 use crate::launcher::LauncherSetting;
+pub use crate::sweep::Notation;
 use crate::{Background, Metric, Resources, SampleInterval, Signal, TimeLimit, Value};
 
 /// A rankwise job file. A site file has the same keys.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct JobFile {
-    /// The job's name. Default: the file's name, or the program's.
+    /// The job's name. Default: the file's name, or that of the command's script or program.
     pub name: Option<String>,
     /// The command of each rank: a list of arguments, or a string in which $VAR is expanded. It
     /// runs without a shell.
     pub command: Option<CommandLine>,
+    /// The arguments that the command line appends to the command.
+    #[serde(skip)]
+    pub arguments: Vec<String>,
     /// A command that runs once before any task, such as "make all".
     pub setup: Option<CommandLine>,
     /// The directory in which the command runs. Default: this file's directory.
@@ -51,10 +56,11 @@ pub struct JobFile {
     pub at_once: Option<NonZeroU32>,
     /// The program that starts the ranks.
     pub launcher: Option<LauncherSetting>,
-    /// More options for srun or mpirun, such as "--mpi=pmix".
+    /// More options for srun or mpirun, such as "--mpi=pmix" or "--cpu-bind={a}".
     pub launcher_options: Option<Strings>,
-    /// Options of rankwise bind, or false to leave the ranks unbound.
-    pub bind: Option<Either<bool, BindOptions>>,
+    /// Options of rankwise bind, as a table or as flags in a string, or false to leave the ranks
+    /// unbound. They may have placeholders.
+    pub bind: Option<Either<BindSetting, BindOptions>>,
     /// false turns off the sampling of GPUs and processes, and with it the profiling.
     pub watch: Option<bool>,
     /// The time between two recorded samples of GPUs and processes, such as "200ms" or "5m".
@@ -84,11 +90,18 @@ pub struct JobFile {
     pub tool: Option<Tool>,
     /// More options for the tool, such as "--set=full".
     pub tool_options: Option<Strings>,
-    /// Every combination of these values is a task. Each is a list, or ranges such as "1-16:4".
+    /// Every combination of these values is a task. Each is a list, ranges such as "1-16:4" and
+    /// "0.1-0.5:0.1", or a distribution: "uniform(0, 1)", "loguniform(1e-5, 1e-2)",
+    /// "int(uniform(1, 8))" or "choice(adam, sgd)".
     #[serde(default)]
-    pub sweep: IndexMap<String, Either<Scalar, Vec<Scalar>>>,
-    /// Rows of values that change together. Each row is combined with the whole sweep.
-    pub cases: Option<Vec<IndexMap<String, Scalar>>>,
+    pub sweep: IndexMap<String, Tree>,
+    /// The number of times that the sweep's distributions are drawn from.
+    pub samples: Option<NonZeroU32>,
+    /// Another seed gives other samples. Default: 0.
+    pub sweep_seed: Option<u64>,
+    /// Rows of values that change together, or a CSV file that has them. Each row is combined with
+    /// the whole sweep.
+    pub cases: Option<Either<String, Vec<IndexMap<String, Tree>>>>,
     #[serde(default)]
     pub resources: Resources,
     #[serde(default)]
@@ -112,15 +125,28 @@ impl JobFile {
 pub type CommandLine = Either<String, Vec<Scalar>>;
 pub type Strings = Either<String, Vec<String>>;
 
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "bind must be true, false, a table, or flags in a string. To try \
+    several, list them under [sweep]."
+)]
+#[schemars(inline)]
+pub enum BindSetting {
+    Switch(bool),
+    /// A placeholder, or flags of rankwise bind.
+    Text(String),
+}
+
 /// The flags of rankwise bind, under the same names.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct BindOptions {
-    #[schemars(extend("enum" = ["near", "socket", "package", "all"]))]
+    #[schemars(extend("examples" = ["near", "socket", "package", "all"]))]
     cores: Option<String>,
-    #[schemars(extend("enum" = ["own", "all"]))]
+    #[schemars(extend("examples" = ["own", "all"]))]
     gpus_visible: Option<String>,
-    #[schemars(extend("enum" = ["index", "uuid"]))]
+    #[schemars(extend("examples" = ["index", "uuid"]))]
     gpu_names: Option<String>,
     /// A preset (dgx-a100 or dgx-h100), or a shell file with the affinities.
     config: Option<String>,

@@ -1,15 +1,19 @@
 //! Reads job files. Whatever can be known to be wrong is refused here, with its file and line.
 
+mod cases_file;
 mod command_line;
 mod conflicts;
 mod container;
+mod default_name;
 mod env;
 mod error;
 mod excerpts;
 mod forms;
 pub mod keys;
+mod launch;
 mod layer;
 mod layers;
+mod parameter_names;
 mod parameters;
 mod required_files;
 mod resolve;
@@ -18,6 +22,7 @@ mod scope;
 mod templates;
 mod text_file;
 mod toml_errors;
+mod tree;
 
 pub use error::{JobError, nearest};
 pub use keys::schema;

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use super::error::Result;
 use super::layer::Key;
-use crate::task::TASK_PLACEHOLDERS;
 use crate::{Job, Task, TaskDirs, Text};
 
 /// Renders a path for one task, or returns `None` if it is not known before the task starts.
@@ -27,8 +26,7 @@ impl RequiredFiles<'_> {
             let files = self.inputs.iter().chain(&self.image).chain(&self.binds);
             files.map(|(_, text)| text).chain(job.program()).chain([&job.workdir])
         };
-        let differs = |name| TASK_PLACEHOLDERS.contains(&name) || job.sweep.is_in_every_task(name);
-        let do_tasks_differ = texts().flat_map(Text::placeholders).any(|(_, name)| differs(name));
+        let do_tasks_differ = texts().any(|text| job.differs_between_tasks(text));
         let tasks = if do_tasks_differ { job.task_count() } else { 1 };
         // There may be a million different sets of paths, so only their hashes are kept.
         let hasher = RandomState::new();

@@ -11,20 +11,18 @@ use rustix::fs::Access;
 
 use super::error::Result;
 use super::keys::Either;
+use super::launch::{self, CheckBind};
 use super::layer::{Key, Layer};
 use super::layers::Layers;
 use super::required_files::RequiredFiles;
 use super::resolver::Resolver;
 use super::scope::Scope;
-use super::{conflicts, env, parameters};
+use super::{conflicts, default_name, env, parameters};
 use crate::container::Container;
 use crate::job::ExpandedKeys;
 use crate::launcher::{LauncherSetting, launcher_named};
 use crate::scheduler::Directive;
 use crate::{CheckpointSignal, Job, Metric, NodeChoice, Resources, Stage, Text, scheduler, shell};
-
-/// Says what is wrong with flags for `bind`, whose parser is not in this crate.
-type CheckBind = dyn Fn(&[String]) -> std::result::Result<(), String>;
 
 /// A job, with the lines that name the files that it needs.
 pub struct ResolvedJob<'a> {
@@ -57,7 +55,11 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         required.inputs.push((key, path));
     }
     let container = resolver.container(written_command.is_some(), &mut required)?;
-    let command = resolver.argv(&written_command, Scope::Attempt)?;
+    let expands_command = matches!(written_command, Some((_, Either::Short(_))));
+    let mut command = resolver.argv(&written_command, Scope::Attempt)?;
+    if written_command.is_some() || container.is_some() {
+        command.extend(resolver.appended_arguments(expands_command)?);
+    }
     let program = match (&container, command.first()) {
         (Some(container), _) if container.runscript => &container.image,
         (_, Some(program)) => program,
@@ -73,10 +75,15 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         layers.joined("source", |keys| &keys.source).map(shell_file).try_collect()?;
     let templates = resolver.templates()?;
     let layer_files = layers.0.iter().filter_map(|layer| layer.file.clone());
-    let frozen_files = layer_files.chain(templates.files).collect_vec();
+    let cases_file = match layers.last("cases", |keys| &keys.cases) {
+        Some((key, Either::Short(file))) => Some(key.path_to(file)),
+        _ => None,
+    };
+    let frozen_files = layer_files.chain(templates.files).chain(cases_file).collect_vec();
+    let launch = resolver.launch(check_bind)?;
 
-    let job = Job {
-        name: resolver.name(program)?,
+    let mut job = Job {
+        name: resolver.name(program, &command)?,
         here: layers.main().folder.clone(),
         setup: resolver.argv(&written_setup, Scope::Run)?,
         workdir: match written_workdir {
@@ -87,7 +94,7 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         modules: resolver.modules()?,
         env: resolver.env()?,
         expanded: ExpandedKeys {
-            command: matches!(written_command, Some((_, Either::Short(_)))),
+            command: expands_command,
             setup: matches!(written_setup, Some((_, Either::Short(_)))),
             env: true,
         },
@@ -99,14 +106,15 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         overrides: Default::default(),
         at_once: layers.value(|keys| &keys.at_once),
         launcher: resolver.launcher(program, container.as_ref())?,
-        launcher_options: resolver.options("launcher-options", |keys| &keys.launcher_options)?,
+        launcher_options: launch.launcher_options,
         scaling: layers.value(|keys| &keys.scaling),
         checkpoint_signal: resolver.checkpoint_signal(),
         hang_timeout: layers.value(|keys| &keys.hang_timeout),
         background: layers.value(|keys| &keys.background),
         tool: layers.value(|keys| &keys.tool),
         tool_options: resolver.options("tool-options", |keys| &keys.tool_options)?,
-        bind: resolver.bind(check_bind)?,
+        bind: launch.bind,
+        swept_launch: launch.swept,
         watch: layers.value(|keys| &keys.watch).unwrap_or(true),
         sample_interval: layers.value(|keys| &keys.sample_interval),
         profile: layers.value(|keys| &keys.profile).unwrap_or(true),
@@ -120,19 +128,26 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         container,
         command,
         script: None,
+        on_off_flags: resolver.sweep.on_off_flags(),
         sweep: resolver.sweep,
     };
+    launch::apply_sweep(&mut job, layers, check_bind)?;
     conflicts::check(&job, layers)?;
     log::debug!("the job has {} tasks, and was read from {frozen_files:?}", job.task_count());
     Ok(ResolvedJob { job, required })
 }
 
 impl Resolver<'_> {
-    fn name(&self, program: &Text) -> Result<String> {
+    fn name(&self, program: &Text, command: &[Text]) -> Result<String> {
         let Some((key, name)) = self.layers.last("name", |keys| &keys.name) else {
-            let file = self.layers.main().file.as_deref().unwrap_or(Path::new(program.as_str()));
-            let stem = file.file_stem().unwrap_or("job".as_ref());
-            return Ok(stem.to_string_lossy().replace(char::is_control, " "));
+            let name = match &self.layers.main().file {
+                Some(file) => file.file_stem().map(|stem| stem.to_string_lossy().into_owned()),
+                None => {
+                    let argv = [program].into_iter().chain(command.iter().skip(1));
+                    default_name::of_command(&argv.map(Text::as_str).collect_vec())
+                }
+            };
+            return Ok(name.as_deref().unwrap_or("job").replace(char::is_control, " "));
         };
         if name.is_empty() || name.contains(char::is_control) {
             return Err(
@@ -213,32 +228,6 @@ impl Resolver<'_> {
         let attempts = self.layers.value(|keys| &keys.attempts).map_or(1, u32::from);
         let is_wanted = signal.is_some() || ahead.is_some() || attempts > 1;
         is_wanted.then(|| CheckpointSignal { signal: signal.unwrap_or_default(), ahead, attempts })
-    }
-
-    /// Returns the flags for `bind`, or `None` if binding is turned off.
-    fn bind(&self, check: &CheckBind) -> Result<Option<Vec<String>>> {
-        let mut flags = Some(IndexMap::new());
-        for layer in self.layers.0 {
-            match &layer.keys.bind {
-                Some(Either::Short(false)) => flags = None,
-                Some(Either::Short(true)) => flags = flags.or(Some(IndexMap::new())),
-                Some(Either::Long(options)) => {
-                    for (name, value) in options.given() {
-                        let key = layer.key("bind").child(name);
-                        let file = key.path_to(value);
-                        let flag = if name == "config" && file.is_file() {
-                            format!("--{name}={}", file.display())
-                        } else {
-                            format!("--{name}={value}")
-                        };
-                        check(std::slice::from_ref(&flag)).map_err(|why| key.error(why))?;
-                        flags.get_or_insert_default().insert(name, flag);
-                    }
-                }
-                None => {}
-            }
-        }
-        Ok(flags.map(|flags| flags.into_values().collect()))
     }
 
     fn scheduler_options(&self) -> Result<Vec<Directive>> {

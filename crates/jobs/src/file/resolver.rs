@@ -10,8 +10,8 @@ use super::keys::{CommandLine, Either, JobFile, Strings};
 use super::layer::Key;
 use super::layers::Layers;
 use super::scope::Scope;
-use crate::Text;
 use crate::sweep::Sweep;
+use crate::{Expandable, Text};
 
 pub(super) struct Resolver<'a> {
     pub layers: Layers<'a>,
@@ -77,6 +77,20 @@ impl<'a> Resolver<'a> {
             };
         }
         Ok(argv)
+    }
+
+    /// Returns the arguments after `--`. The user's shell has expanded them already, so they stay
+    /// literal also in a command that `expands_variables`.
+    pub(super) fn appended_arguments(&self, expands_variables: bool) -> Result<Vec<Text>> {
+        let mut texts = Vec::new();
+        for layer in self.layers.0 {
+            for argument in &layer.keys.arguments {
+                let escaped = expands_variables.then(|| Expandable::literal(argument).to_string());
+                let written = escaped.as_ref().unwrap_or(argument);
+                texts.push(self.text(&layer.key("command"), written, Scope::Attempt)?);
+            }
+        }
+        Ok(texts)
     }
 
     /// Returns the options under a key, with each string split as a shell would split it.

@@ -34,7 +34,7 @@ impl Scope {
     }
 
     pub(super) fn check(self, text: &Text, sweep: &Sweep) -> Result<(), PlaceholderError> {
-        let mut used = text.placeholders().unique_by(|&(_, name)| name);
+        let mut used = sweep.placeholders_in(text).unique_by(|&(_, name)| name);
         match used.find(|(_, name)| !self.has(name, sweep)) {
             Some((at, name)) => Err(PlaceholderError { at, message: self.explain(name, sweep) }),
             None => Ok(()),
@@ -53,10 +53,14 @@ impl Scope {
         if sweep.cases.is_in_any_row(name)
             && let Some(row) = sweep.cases.first_row_without(name)
         {
+            return format!("{{{name}}} has no value in {row}. Give {name} a value in every row.");
+        }
+        let prefix = format!("{name}.");
+        if let Some(inner) = sweep.names().find(|own| own.starts_with(&prefix)) {
             return format!(
-                "{{{name}}} has no value in row {} of the cases. Give {name} a value in every \
-                 row.",
-                row + 1
+                "the placeholder {{{name}}} is unknown, since a table makes dotted names such as \
+                 {{{inner}}}. For random values, write {name} = \"uniform(0, 1)\" or \
+                 \"loguniform(1e-5, 1e-2)\". To keep the braces, write {{{{{name}}}}}."
             );
         }
         let known = || sweep.names().chain(Self::Attempt.built_in().map(|name| name as &str));

@@ -24,6 +24,10 @@ const DIRECT: LaunchPrefix = LaunchPrefix { launcher: LauncherKind::Direct, argv
 /// One attempt of a task, with the nodes and the launchers that it can use.
 pub struct TaskLaunch<'a> {
     pub job: &'a Job,
+    /// The user's options for the launcher, which the caller appends.
+    pub options: &'a [String],
+    /// The supervisors bind the ranks, so the launcher need not.
+    pub rankwise_binds: bool,
     pub finder: &'a LauncherFinder,
     /// The allocation, or `None` if the task runs on this machine.
     pub allocation: Option<&'a Allocation>,
@@ -55,7 +59,7 @@ impl TaskLaunch<'_> {
             }
             Choice::MpirunOrDirect(search) => self.finder.mpirun(search, program)?,
         };
-        mpirun.map_or(Ok(DIRECT), |mpirun| self.mpirun(mpirun, shape, job.bind.is_some()))
+        mpirun.map_or(Ok(DIRECT), |mpirun| self.mpirun(mpirun, shape, self.rankwise_binds))
     }
 
     /// Returns the prefix that starts one staging agent on each node, beside the ranks.
@@ -81,7 +85,7 @@ impl TaskLaunch<'_> {
     /// the task must run alone.
     fn mpirun_in_place_of_srun(&self, program: Option<&Path>) -> Option<InstalledMpirun> {
         let job = self.job;
-        let may_choose = job.launcher == LauncherSetting::Auto && job.launcher_options.is_empty();
+        let may_choose = job.launcher == LauncherSetting::Auto && self.options.is_empty();
         if may_choose
             && self.runs_alone
             && self.shape.ranks > 1
@@ -95,9 +99,8 @@ impl TaskLaunch<'_> {
 
     fn srun_plugin(&self, program: Option<&Path>) -> Plugin {
         let job = self.job;
-        let user_sets_plugin =
-            job.launcher_options.iter().any(|option| option.starts_with("--mpi"))
-                || job.env.contains_key("SLURM_MPI_TYPE");
+        let user_sets_plugin = self.options.iter().any(|option| option.starts_with("--mpi"))
+            || job.env.contains_key("SLURM_MPI_TYPE");
         let may_use_mpi = !matches!(job.launcher, LauncherSetting::Torch | LauncherSetting::None);
         if may_use_mpi && !user_sets_plugin {
             self.finder.srun_plugin(program)
@@ -129,7 +132,7 @@ impl TaskLaunch<'_> {
         let job = self.job;
         // Given all cores, the binding can choose those that are next to the GPUs.
         let takes_all_cores =
-            self.runs_alone && job.bind.is_some() || job.launcher == LauncherSetting::None;
+            self.runs_alone && self.rankwise_binds || job.launcher == LauncherSetting::None;
         let cores_per_rank = if takes_all_cores { None } else { shape.cores_per_rank };
         let step = self.step(self.step_name, &self.hosts[..shape.nodes as usize]);
         let mut argv = step.argv_for_ranks(shape, cores_per_rank);

@@ -124,7 +124,6 @@ fn what_cannot_apply_to_a_script_is_refused_before_anything_is_recorded() {
         ("submit missing.sh input.dat", "missing.sh: No such file"),
         ("run dos.sh", "sbatch would refuse it"),
         ("submit array.sh", "is not a list of array indices"),
-        ("run job.toml -- true", "job.toml is no batch script"),
     ] {
         let ran = project.sh(&format!("rankwise {arguments}"));
         assert_eq!(ran.code, Some(2), "{ran:?}");

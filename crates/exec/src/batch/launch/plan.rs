@@ -22,6 +22,7 @@ pub(crate) struct LaunchPlan<'a> {
     pub(super) task: &'a Task<'a>,
     pub(super) assigned: &'a AssignedResources,
     pub(super) finder: Arc<LauncherFinder>,
+    pub(super) launcher_options: Vec<String>,
     /// The name of the job step. No other attempt anywhere has it.
     pub name: String,
 }
@@ -40,7 +41,14 @@ impl<'a> LaunchPlan<'a> {
             let is_cancelled = || context.control.stop_cause().is_some();
             Ok(Arc::new(LauncherFinder::new(ShellEnv::load(task.job, &modules, &is_cancelled)?)))
         })?;
-        Ok(Self { context, task, assigned, finder, name })
+        Ok(Self {
+            context,
+            task,
+            assigned,
+            finder,
+            launcher_options: task.launcher_options(&dirs),
+            name,
+        })
     }
 
     pub(crate) fn shell_env(&self) -> &ShellEnv {
@@ -82,6 +90,8 @@ impl<'a> LaunchPlan<'a> {
     fn task_launch(&self) -> TaskLaunch<'_> {
         TaskLaunch {
             job: self.task.job,
+            options: &self.launcher_options,
+            rankwise_binds: self.task.bind_flags().is_some(),
             finder: &self.finder,
             allocation: self.context.backend.allocation(),
             hosts: &self.assigned.hosts,

@@ -66,11 +66,11 @@ fn restored_variables(plan: &LaunchPlan, launcher: LauncherKind, env: &JobEnv) -
         // A task prolog, or enroot's hook for PyTorch, sets these without regard to the binding or to
         // other tasks of the job.
         LauncherKind::Srun => {
-            let threads: &[_] = if job.binds_ranks() { &THREAD_COUNTS } else { &[] };
+            let threads: &[_] = if plan.task.binds_ranks() { &THREAD_COUNTS } else { &[] };
             let master: &[_] =
                 if job.launcher == LauncherSetting::Torch { &torch::MASTER } else { &[] };
             let is_in_options =
-                |name: &str| job.launcher_options.iter().any(|it| it.contains(name));
+                |name: &str| plan.launcher_options.iter().any(|it| it.contains(name));
             for &name in threads.iter().chain(master).filter(|name| !is_in_options(name)) {
                 let is_passed = job.env.contains_key(name) || !plan.withholds(name, launcher);
                 match env.expected.get(name) {
@@ -88,13 +88,13 @@ fn restored_variables(plan: &LaunchPlan, launcher: LauncherKind, env: &JobEnv) -
 fn binding(plan: &LaunchPlan, launcher: LauncherKind) -> Option<BindSpec> {
     let job = plan.task.job;
     let shape = plan.shape();
-    if !job.binds_ranks() {
+    if !plan.task.binds_ranks() {
         return None;
     }
     // aprun does not tell a rank how many others share its node.
     let is_aprun = launcher == LauncherKind::Mpirun(MpirunFlavor::Aprun);
     Some(BindSpec {
-        flags: job.bind.clone()?,
+        flags: plan.task.bind_flags()?,
         cores_per_rank: shape.cores_per_rank,
         gpus_per_rank: shape.gpus_per_rank,
         shows_all_gpus: job.launcher == LauncherSetting::Torch,

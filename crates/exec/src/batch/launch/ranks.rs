@@ -74,7 +74,7 @@ impl RankCommands {
         let user_argv = own_launch.as_ref().map_or(&builder.argv, |launch| &launch.argv);
         let literal_argv: Option<Vec<_>> = user_argv.iter().map(Expandable::as_literal).collect();
         let frames_output = builder.has_peers()
-            && !handles_output(&job.launcher_options, &builder.launcher_env(launcher));
+            && !handles_output(&plan.launcher_options, &builder.launcher_env(launcher));
         let mut spec = RankSpec {
             mpi: mpi_program.and_then(|it| it.linked_mpi(plan, &builder.expected_argv)),
             expands_arguments: literal_argv.is_none(),
@@ -219,7 +219,7 @@ impl<'a> Builder<'a> {
         added_variables.extend(job.scaling.map(|_| Scaling::VARIABLE));
         let mut prefix = self.plan.prefix_for_ranks(program, &added_variables)?;
         if prefix.launcher != LauncherKind::Direct {
-            prefix.argv.extend(job.launcher_options.iter().cloned());
+            prefix.argv.extend(self.plan.launcher_options.iter().cloned());
         }
         Ok(prefix)
     }

@@ -1,16 +1,26 @@
 //! The values of each task's parameters.
 //!
-//! Tasks are numbered like nested loops: over repeats, then cases, then each axis in the order of
-//! the file. So every combination has one result before any has two.
+//! Tasks are numbered like nested loops: over repeats, then random samples, then cases, then each
+//! axis in the order of the file. So every combination has one result before any has two.
 
+mod decimals;
+mod launch;
+mod notation;
+mod random;
+
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::Value;
+pub(crate) use self::launch::{Binding, SweptLaunch};
+pub use self::notation::Notation;
+pub(crate) use self::notation::Source;
+pub(crate) use self::random::Distribution;
 use crate::cases::Cases;
 use crate::value::Values;
+use crate::{Text, Value};
 
 pub const MAX_TASKS: u32 = 1_000_000;
 
@@ -18,6 +28,9 @@ pub const MAX_TASKS: u32 = 1_000_000;
 pub(crate) struct Sweep {
     pub repeats: u32,
     pub cases: Cases,
+    /// The values that were drawn at random, with a row for each sample.
+    #[serde(default, skip_serializing_if = "Cases::is_empty")]
+    pub samples: Cases,
     pub axes: IndexMap<String, Axis>,
 }
 
@@ -46,8 +59,8 @@ pub(crate) fn too_many_tasks(count: impl Display) -> String {
 
 impl Sweep {
     fn combinations(&self) -> u64 {
-        let cases = self.cases.len().max(1) as u64;
-        self.axes.values().map(Axis::len).fold(cases, u64::saturating_mul)
+        let rows = self.cases.len().max(1) as u64 * self.samples.len().max(1) as u64;
+        self.axes.values().map(Axis::len).fold(rows, u64::saturating_mul)
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -66,18 +79,53 @@ impl Sweep {
         for (name, axis) in self.axes.iter().rev() {
             values.push((name.as_str(), axis.at(digit(axis.len()))));
         }
-        values.extend(self.cases.row(digit(self.cases.len().max(1) as u64) as usize).rev());
+        for rows in [&self.cases, &self.samples] {
+            values.extend(rows.row(digit(rows.len().max(1) as u64) as usize).rev());
+        }
         values.reverse();
         (rest as u32, values)
     }
 
     /// Returns the names of the parameters that any task has.
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.cases.names().chain(self.axes.keys().map(String::as_str))
+        self.samples.names().chain(self.cases.names()).chain(self.axes.keys().map(String::as_str))
     }
 
     pub(crate) fn is_in_every_task(&self, name: &str) -> bool {
-        self.axes.contains_key(name) || self.cases.is_in_every_row(name)
+        self.axes.contains_key(name)
+            || self.samples.is_in_any_row(name)
+            || self.cases.is_in_every_row(name)
+    }
+
+    pub(crate) fn is_in_any_task(&self, name: &str) -> bool {
+        self.is_in_every_task(name) || self.cases.is_in_any_row(name)
+    }
+
+    /// Returns every value with its parameter's name.
+    pub(crate) fn values(&self) -> impl Iterator<Item = (&str, Value)> {
+        let of_axes = self.axes.iter().flat_map(|(name, axis)| {
+            (0..axis.len()).map(move |position| (name.as_str(), axis.at(position)))
+        });
+        of_axes.chain(self.cases.cells()).chain(self.samples.cells())
+    }
+
+    /// Returns the byte offset and the name of each placeholder in `text`, dotted ones included.
+    pub(crate) fn placeholders_in<'t>(
+        &self,
+        text: &'t Text,
+    ) -> impl Iterator<Item = (usize, &'t str)> {
+        text.placeholders_among(|name| self.is_in_any_task(name))
+    }
+
+    /// Returns the parameters whose values are options such as `--amp`, or else empty. Only for those
+    /// is it safe to leave an empty argument out: after `--suffix`, that would shift the others.
+    pub(crate) fn on_off_flags(&self) -> BTreeSet<String> {
+        let mut has_only_options = IndexMap::new();
+        for (name, value) in self.values().filter(|(_, value)| !value.is_empty()) {
+            *has_only_options.entry(name).or_insert(true) &= value.is_option();
+        }
+        let flags = has_only_options.into_iter().filter(|&(_, is_flag)| is_flag);
+        flags.map(|(name, _)| name.to_owned()).collect()
     }
 }
 
