@@ -10,7 +10,7 @@ use rankwise_report::{StacksDocument, stacks_text};
 use rankwise_stacks::{Source, TaskStacks, current_or_saved};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, RunFlags, task_range};
+use crate::flags::{JsonFlag, RunFlags, TaskFlag};
 use crate::output;
 
 /// Without `--task`, no more than this many of a sweep's tasks are shown.
@@ -20,13 +20,13 @@ const MAX_TASKS: usize = 16;
 #[command(after_help = "Examples:
   rankwise stacks
   rankwise stacks lr-sweep --task 7 --all")]
+#[command(mut_arg("task", |flag| flag.short('t').help("Show only these tasks, such as 7 or 0-3,7")))]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
 
-    /// Show only this task [default: those that run, or else those that were stopped]
-    #[arg(short, long, value_name = "INDEX")]
-    task: Option<usize>,
+    #[command(flatten)]
+    task: TaskFlag,
 
     /// Show the stacks of this attempt, counted from 1 [default: the latest]
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
@@ -115,7 +115,7 @@ fn print(
 }
 
 fn watched_command(directory: &Path, args: &Args) -> Result<Target, BadInput> {
-    if args.task > Some(0) || args.attempt > Some(1) {
+    if args.task.names_later_task() || args.attempt > Some(1) {
         return Err(BadInput(format!(
             "{} is no job, so it has no tasks or attempts",
             directory.display()
@@ -135,22 +135,22 @@ fn tasks_of_job(run: &JobRun, args: &Args) -> anyhow::Result<Vec<Target>> {
     }
     let attempt_counts = run.record.attempt_counts(run.job.task_count())?;
     let (mut running, mut stopped) = (Vec::new(), Vec::new());
-    let chosen = args.task.or_else(|| args.run.array_task(run));
-    for task in task_range(run, chosen)? {
-        let number = args.attempt.unwrap_or(attempt_counts[task]);
-        if !(1..=attempt_counts[task]).contains(&number) {
+    let chosen = args.task.of_run(run, &args.run)?;
+    for task in chosen.tasks.iter() {
+        let attempts = attempt_counts[task as usize];
+        let number = args.attempt.unwrap_or(attempts);
+        if !(1..=attempts).contains(&number) {
             continue;
         }
-        let folder = run.record.attempt(task as u32, number);
+        let folder = run.record.attempt(task, number);
         let attempt = folder.read()?;
         let end = attempt.end.or(attempt.exit);
         let is_script = run.job.script.is_some();
-        let target =
-            Target { task: Some(task as u32), folder, is_running: end.is_none(), is_script };
+        let target = Target { task: Some(task), folder, is_running: end.is_none(), is_script };
         match end {
             None => running.push(target),
             Some(end)
-                if end.outcome.cause.is_some() || chosen.is_some() || attempt_counts.len() == 1 =>
+                if end.outcome.cause.is_some() || chosen.is_named || attempt_counts.len() == 1 =>
             {
                 stopped.push(target)
             }

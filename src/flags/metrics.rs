@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rankwise_exec::JobRun;
 use rankwise_jobs::Metric;
 use rankwise_model::bench::{Better, WeakScaling};
 use strum::VariantNames;
@@ -14,7 +15,8 @@ const HEADING: &str = "Metrics";
 
 #[derive(clap::Args)]
 pub struct MetricFlags {
-    /// A number to take from the output, as 'loss=loss: (\S+)'; may be repeated
+    /// A number to take from the output, as 'loss=loss: (\S+)', loss=json:val.loss or
+    /// 'ppl=formula:exp(loss)'; may be repeated
     #[arg(long, value_name = "NAME=PATTERN", value_parser = metric, help_heading = HEADING)]
     metric: Vec<(String, Metric)>,
 
@@ -28,10 +30,36 @@ pub struct MetricFlags {
     weak_scaling: Vec<(String, WeakScaling)>,
 }
 
+/// `--metric` for a command that reads a run.
+#[derive(clap::Args)]
+pub struct MetricCorrections {
+    /// Take a metric from the logs again, or a new one, as 'loss=loss: (\S+)', loss=json:val.loss or
+    /// 'ppl=formula:exp(loss)'; may be repeated
+    #[arg(long, value_name = "NAME=PATTERN", value_parser = metric)]
+    metric: Vec<(String, Metric)>,
+}
+
+impl MetricCorrections {
+    /// Changes the job's metrics for this process only, and returns them as they were.
+    pub fn apply(&self, run: &mut JobRun) -> Result<IndexMap<String, Metric>, BadInput> {
+        let recorded = run.job.metrics.clone();
+        for (name, correction) in self.metric.iter().cloned() {
+            let earlier = recorded.get(&name).cloned().unwrap_or_default();
+            run.job.metrics.insert(name, earlier.corrected_by(correction));
+        }
+        if !self.metric.is_empty() {
+            run.job
+                .check_metrics()
+                .map_err(|(name, why)| BadInput(format!("--metric {name}: {why}")))?;
+        }
+        Ok(recorded)
+    }
+}
+
 fn metric(text: &str) -> Result<(String, Metric), String> {
     let (name, pattern) =
         text.split_once('=').ok_or(r"write a name and a pattern, as in 'loss=loss: (\S+)'.")?;
-    Ok((name.to_owned(), Metric::new(pattern)?))
+    Ok((name.to_owned(), pattern.parse()?))
 }
 
 /// Parses `NAME=CHOICE`.

@@ -13,6 +13,7 @@ mod run;
 mod run_search;
 mod site;
 mod sweep;
+mod task;
 
 use std::str::FromStr;
 
@@ -21,15 +22,16 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 pub use env::{EnvFlags, recordable_argv};
 pub use format::{FormatFlags, JsonFlag, OutputFormat};
 pub use job::{JobFlags, check_bind, only_for_job_files, resolve};
-pub use metrics::metric_setting;
+pub use metrics::{MetricCorrections, metric_setting};
 pub use node::NodeFlags;
 pub use node_choice::NodeChoiceFlags;
 pub use rank::RankFlags;
 pub use resources::{LimitFlags, ResourceFlags};
-pub use run::{RunFlags, note_jobs_still_going, task_range};
+pub use run::{RunFlags, note_jobs_still_going};
 pub use run_search::{choose, choose_run, not_found, paths_for, run_argument};
 pub use site::{SiteFlags, site_file};
 use strum::VariantNames;
+pub use task::TaskFlag;
 
 /// One of an enum's names, which the help and the errors then list.
 pub fn named<T>() -> impl TypedValueParser<Value = T>

@@ -1,6 +1,5 @@
 //! The arguments that choose a recorded run.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -102,19 +101,6 @@ impl RunFlags {
 fn open(directory: &Path) -> Result<JobRecord, BadInput> {
     JobRecord::open(directory)
         .map_err(|error| BadInput(format!("{error}. To use another run, name its directory.")))
-}
-
-/// Returns the indices that `--task` chooses, which without it are all.
-pub fn task_range(run: &JobRun, task: Option<usize>) -> Result<Range<usize>, BadInput> {
-    let count = run.job.task_count() as usize;
-    match task {
-        Some(index) if index >= count => {
-            let last = count - 1;
-            Err(BadInput(format!("there is no task {index}; the job has the tasks 0 to {last}")))
-        }
-        Some(index) => Ok(index..index + 1),
-        None => Ok(0..count),
-    }
 }
 
 /// Names the unfinished jobs that could be meant, if the chosen run has finished.

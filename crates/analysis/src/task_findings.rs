@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::hardware::ranges;
 use rankwise_model::job::{Cause, FailureKind, Scratch, State, TaskStatus};
 
 use crate::code_versions::CodeVersions;
@@ -17,6 +18,7 @@ pub fn task_findings(tasks: &[TaskStatus]) -> Vec<Finding> {
     findings.extend(first_of_each_code(tasks));
     findings.extend(failures(tasks));
     findings.extend(never_started(tasks));
+    findings.extend(diverged(tasks));
     for task in tasks {
         findings.extend(task.kept_scratch.iter().filter_map(|scratch| kept_scratch(task, scratch)));
     }
@@ -44,6 +46,30 @@ fn never_started(tasks: &[TaskStatus]) -> Option<Finding> {
     Some(Finding::new(Severity::Warning, Code::FailedTask, Entity::Task(task), cause, advice))
 }
 
+/// Names the running tasks that only use up their allocation, since a metric is no number any more.
+fn diverged(tasks: &[TaskStatus]) -> Option<Finding> {
+    let running = tasks.iter().filter(|task| task.outcome.state == State::Running);
+    let diverged = running.filter_map(|task| {
+        let (name, _) = task.latest.as_ref()?.metrics.iter().find(|(_, value)| value.is_nan())?;
+        Some((task.index, name))
+    });
+    let (indices, names): (Vec<_>, Vec<_>) = diverged.unzip();
+    let subject = first_and_more(*indices.first()?, indices.len() - 1);
+    let message = format!(
+        "the latest value of {} is not a finite number",
+        names.iter().unique().join(" or ")
+    );
+    let advice = format!(
+        "If the computation has diverged, stop it with: rankwise cancel --task {}",
+        ranges(indices)
+    );
+    Some(Finding::new(Severity::Warning, Code::MissingMetric, subject, message, advice))
+}
+
+fn first_and_more(task: u32, more: usize) -> Entity {
+    if more == 0 { Entity::Task(task) } else { Entity::TaskAndMore { task, more } }
+}
+
 /// Returns the first finding of each code, and says in its subject how many more tasks have one.
 fn first_of_each_code(tasks: &[TaskStatus]) -> impl Iterator<Item = Finding> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -61,10 +87,8 @@ fn first_of_each_code(tasks: &[TaskStatus]) -> impl Iterator<Item = Finding> {
     }
     groups.into_values().map(|group| {
         let (task, first) = group[0];
-        first.clone().within(match group.iter().map(|(task, _)| task).dedup().count() - 1 {
-            0 => Entity::Task(task),
-            more => Entity::TaskAndMore { task, more },
-        })
+        let more = group.iter().map(|(task, _)| task).dedup().count() - 1;
+        first.clone().within(first_and_more(task, more))
     })
 }
 

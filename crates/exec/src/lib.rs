@@ -13,8 +13,10 @@
 
 mod batch;
 mod error;
+mod fingerprint;
 mod job_run;
 mod login;
+mod metrics;
 mod node;
 mod runs;
 mod script;

@@ -38,7 +38,7 @@ pub use checkpoint_signal::{CheckpointSignal, Signal};
 pub use expandable::{Expandable, UnsetVariable};
 pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, nearest, read_text, resolve, schema};
 pub use job::{Job, Stage};
-pub use metric::{Metric, Take};
+pub use metric::{Metric, Reading, Readings, Series, Take};
 pub use node_choice::NodeChoice;
 pub use rankwise_model::job::{Memory, TimeLimit};
 pub use resources::{Capacity, Resources};

@@ -15,30 +15,25 @@ type Table = Map<String, Value>;
 pub fn metrics<'de, D: Deserializer<'de>>(json: D) -> Result<IndexMap<String, Metric>, D::Error> {
     let metric = |(name, table)| {
         let (metric, unknown_keys) =
-            without_unknown_keys::<Metric>(table, &["pattern"]).map_err(Error::custom)?;
+            without_unknown_keys::<Metric>(table).map_err(Error::custom)?;
         Ok((name, metric.with_unknown_keys(unknown_keys)))
     };
     IndexMap::<String, Table>::deserialize(json)?.into_iter().map(metric).collect()
 }
 
 pub fn resources<'de, D: Deserializer<'de>>(json: D) -> Result<Resources, D::Error> {
-    let (resources, _) =
-        without_unknown_keys(Table::deserialize(json)?, &[]).map_err(Error::custom)?;
+    let (resources, _) = without_unknown_keys(Table::deserialize(json)?).map_err(Error::custom)?;
     Ok(resources)
 }
 
 /// Reads a table without the keys whose name or value `T` refuses, and lists those that were set.
-fn without_unknown_keys<T: DeserializeOwned>(
-    table: Table,
-    required: &[&str],
-) -> serde_json::Result<(T, Vec<String>)> {
+fn without_unknown_keys<T: DeserializeOwned>(table: Table) -> serde_json::Result<(T, Vec<String>)> {
     if let Ok(whole) = T::deserialize(&table) {
         return Ok((whole, Vec::new()));
     }
-    let (mut known, optional): (Table, Table) =
-        table.into_iter().partition(|(key, _)| required.contains(&key.as_str()));
+    let mut known = Table::new();
     let mut unknown_keys = Vec::new();
-    for (key, value) in optional.into_iter().filter(|(_, value)| !value.is_null()) {
+    for (key, value) in table.into_iter().filter(|(_, value)| !value.is_null()) {
         known.insert(key.clone(), value);
         if T::deserialize(&known).is_err() {
             known.remove(&key);
@@ -62,7 +57,11 @@ mod tests {
         });
         assert!(Metric::deserialize(&stored["plain"]).is_err());
         let metrics = metrics(stored).unwrap();
-        let taken = |name: &str| metrics[name].take_from(&b"1\n2\n"[..]).unwrap();
+        let taken = |name: &str| {
+            let mut series = crate::Series::of(&metrics[name]).unwrap();
+            series.read(&b"1\n2\n"[..]).unwrap();
+            series.reading().value
+        };
         assert_eq!(metrics["scaled"].unit.as_deref(), Some("s"));
         assert!(taken("scaled").unwrap_err().contains("(scale, take)"));
         assert_eq!(taken("plain"), Ok(1.0));

@@ -1,23 +1,26 @@
 //! The folder of one attempt at a task.
 
 use std::fs::{self, File, Permissions};
-use std::io::{ErrorKind, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rankwise_model::job::{
-    Attempt, AttemptEvent, ControlRequest, Failure, LogSpan, Scratch, ScratchEvent,
+    Attempt, AttemptEvent, ControlRequest, Curve, Failure, LogSpan, MetricProgress, Scratch,
+    ScratchEvent,
 };
 use rankwise_model::stacks::Hang;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, at};
 use crate::lines::{self, Log, jsonl_names_in, names_in};
+use crate::writer::require_free_space;
 use crate::{Entries, LogParts, StackFiles};
 
 const EVENTS_FILE: &str = "events.jsonl";
 const FAILURE_FILE: &str = "failure.json";
+const METRICS_FILE: &str = "metrics.jsonl";
 const LOG_SPANS_FILE: &str = "log-ranks.jsonl";
 const CONTROL_REQUESTS_FILE: &str = "orders.jsonl";
 const MASTER_FILE: &str = "master";
@@ -99,6 +102,38 @@ impl AttemptFolder {
 
     pub fn failure(&self) -> Option<Failure> {
         serde_json::from_slice(&fs::read(self.0.join(FAILURE_FILE)).ok()?).ok()
+    }
+
+    /// Replaces the metrics so far. The values have a line of their own, so that `status` need not
+    /// read the curves.
+    pub fn write_metric_progress(&self, progress: &MetricProgress) -> Result<(), Error> {
+        let path = self.0.join(METRICS_FILE);
+        let draft = self.0.join(format!(".{METRICS_FILE}"));
+        let write = || -> io::Result<()> {
+            let mut file = File::create(&draft)?;
+            require_free_space(&file)?;
+            let values = serde_json::to_string(&progress.values)?;
+            let curves = serde_json::to_string(&progress.curves)?;
+            file.write_all(format!("{values}\n{curves}\n").as_bytes())?;
+            drop(file);
+            fs::rename(&draft, &path)
+        };
+        write().inspect_err(|_| drop(fs::remove_file(&draft))).map_err(at(&path))
+    }
+
+    /// Returns the latest values of an attempt that has not succeeded.
+    pub fn latest_metrics(&self) -> Vec<(String, f64)> {
+        MetricProgress { values: self.line_of_metrics(0).unwrap_or_default(), curves: Vec::new() }
+            .values_or_nan()
+    }
+
+    pub fn curves(&self) -> Vec<(String, Curve)> {
+        self.line_of_metrics(1).unwrap_or_default()
+    }
+
+    fn line_of_metrics<T: DeserializeOwned>(&self, position: usize) -> Option<T> {
+        let mut lines = BufReader::new(File::open(self.0.join(METRICS_FILE)).ok()?).lines();
+        serde_json::from_str(&lines.nth(position)?.ok()?).ok()
     }
 
     pub fn create_log_spans(&self) -> Result<Log<LogSpan>, Error> {

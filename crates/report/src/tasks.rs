@@ -54,7 +54,7 @@ fn note(task: &TaskStatus) -> Option<String> {
 
 /// Writes a task's metric with every digit that the program printed.
 fn metric(task: &TaskStatus, wanted: &str) -> Option<String> {
-    let &(_, value) = task.latest.as_ref()?.metrics.iter().find(|(name, _)| name == wanted)?;
+    let value = task.metric(wanted)?;
     let is_moderate = value == 0.0 || (1e-5..1e15).contains(&value.abs());
     Some(if is_moderate { value.to_string() } else { format!("{value:e}") })
 }

@@ -13,3 +13,4 @@ pub mod shell;
 mod show;
 pub mod status;
 pub mod submit;
+mod task_order;

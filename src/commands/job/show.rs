@@ -1,11 +1,13 @@
 //! Prints the states of a job's tasks.
 
 use itertools::Itertools;
-use rankwise_analysis::task_findings;
+use jiff::tz::TimeZone;
+use rankwise_analysis::{Masker, Params, task_findings};
 use rankwise_exec::{FinishedAttempt, JobRun, JobStatus};
 use rankwise_jobs::Job;
+use rankwise_model::hardware::HostList;
 use rankwise_model::job::{Failure, State, TaskStatus};
-use rankwise_report::{gpu_times_table, state_counts, tasks_table};
+use rankwise_report::{Table, TaskRow, gpu_times_table, state_counts, tasks_csv, tasks_table};
 
 use super::document::Document;
 use crate::exit::Exit;
@@ -17,9 +19,14 @@ const MAX_ROWS: usize = 50;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Json,
+    Csv,
     /// A table of at most [`MAX_ROWS`] tasks, with those first that need attention.
     ShortTable,
+    /// A table of the first [`MAX_ROWS`] tasks.
+    FirstRows,
     FullTable,
+    /// The row of one task, with its nodes and its files.
+    Details,
 }
 
 impl Format {
@@ -30,16 +37,29 @@ impl Format {
 
 /// Prints `tasks`, which are all or some of those in `status`.
 pub fn show(status: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow::Result<()> {
-    let rows = match format {
-        Format::Json => return output::print_json(&Document::new(status, tasks)),
-        Format::ShortTable => tasks.len().min(MAX_ROWS),
-        Format::FullTable => tasks.len(),
-    };
     let JobRun { job, record } = status.run;
+    let shown = match format {
+        Format::Json => return output::print_json(&Document::new(status, tasks)),
+        Format::Csv => {
+            if let Some(warning) = &status.scheduler_warning {
+                output::note(warning);
+            }
+            return output::print(&csv(status.run, tasks)?);
+        }
+        Format::ShortTable => most_urgent(tasks),
+        Format::FirstRows => tasks.iter().take(MAX_ROWS).collect(),
+        Format::FullTable | Format::Details => tasks.iter().collect(),
+    };
     let run = run_argument(record.directory());
-    let mut text = table(job, tasks, rows);
-    if tasks.len() > rows {
-        text += &format!("... and {} more; see rankwise status {run} --all\n", tasks.len() - rows);
+    let mut text = table(job, &shown);
+    if tasks.len() > shown.len() {
+        text += &format!(
+            "... and {} more; see rankwise status {run} --all\n",
+            tasks.len() - shown.len()
+        );
+    }
+    if format == Format::Details {
+        text.extend(tasks.iter().map(|task| details(status.run, task)));
     }
     text += &tool_results(status.run, tasks);
     text += &format!("Tasks of the job \"{}\": {}.\n", job.name, state_counts(tasks));
@@ -50,12 +70,15 @@ pub fn show(status: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
     Ok(())
 }
 
-fn table(job: &Job, tasks: &[TaskStatus], rows: usize) -> String {
+fn most_urgent(tasks: &[TaskStatus]) -> Vec<&TaskStatus> {
     let by_urgency = |task: &&TaskStatus| {
         let state = task.outcome.state;
         (state == State::Pending, state == State::Succeeded, state == State::Cancelled, task.index)
     };
-    let shown = tasks.iter().k_smallest_by_key(rows, by_urgency).sorted_by_key(|task| task.index);
+    tasks.iter().k_smallest_by_key(MAX_ROWS, by_urgency).sorted_by_key(|task| task.index).collect()
+}
+
+fn table(job: &Job, tasks: &[&TaskStatus]) -> String {
     let parameters =
         job.parameter_names().chain((job.repeats() > 1).then_some("repeat")).collect_vec();
     let values = |status: &TaskStatus| {
@@ -68,7 +91,51 @@ fn table(job: &Job, tasks: &[TaskStatus], rows: usize) -> String {
         parameters.iter().map(value).collect()
     };
     let metrics = job.metrics.keys().map(String::as_str).collect_vec();
-    tasks_table(shown, &parameters, &metrics, values)
+    tasks_table(tasks.iter().copied(), &parameters, &metrics, values)
+}
+
+fn details(run: &JobRun, task: &TaskStatus) -> String {
+    let Some(latest) = &task.latest else { return String::new() };
+    let folder = run.record.attempt(task.index, task.attempt());
+    let started = latest
+        .started
+        .map(|at| at.to_zoned_datetime(TimeZone::system()).strftime("%F %T %Z").to_string());
+    let checkpoint = run
+        .job
+        .mentions("checkpoint")
+        .then(|| run.record.checkpoint(task.index).display().to_string());
+    let lines = [
+        ("Started:", started),
+        ("Nodes:", Some(HostList(latest.hosts.clone()).to_string())),
+        ("Output:", Some(run.output_of(&folder).display().to_string())),
+        ("Checkpoint:", checkpoint),
+        ("Log:", Some(folder.log().display().to_string())),
+    ];
+    Table::list(lines.into_iter().filter_map(|(label, text)| Some([label.to_owned(), text?])))
+        .to_text()
+}
+
+fn csv<'a>(run: &JobRun, tasks: &'a [TaskStatus]) -> anyhow::Result<String> {
+    let JobRun { job, record } = run;
+    let row = |status: &'a TaskStatus| {
+        let task = job.task(status.index);
+        let folder = record.attempt(status.index, status.attempt());
+        TaskRow {
+            status,
+            params: Params(
+                task.params
+                    .iter()
+                    .map(|(name, value)| ((*name).to_owned(), value.to_string()))
+                    .collect(),
+            ),
+            repeat: task.repeat,
+            output: run.output_of(&folder),
+            log: folder.log(),
+        }
+    };
+    let parameters = job.parameter_names().collect_vec();
+    let metrics = job.metrics.keys().map(String::as_str).collect_vec();
+    Ok(tasks_csv(tasks.iter().map(row), &parameters, &metrics, &Masker::of_job(job, record))?)
 }
 
 /// Returns all that the tool has found in a single task, or for several tasks where to look.

@@ -5,14 +5,17 @@ use rankwise_exec::{JobRun, JobStatus, wait_for_tasks};
 use super::logs::{self, Selection};
 use super::progress::{progress_bar, status_updater};
 use super::show::{Format, exit_of, show};
+use super::task_order::TaskOrder;
 use crate::exit::Exit;
-use crate::flags::{JsonFlag, RunFlags, task_range};
+use crate::flags::{JsonFlag, MetricCorrections, RunFlags, TaskFlag};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   rankwise status
   rankwise status --wait --json
-  rankwise status lr-sweep --task 7")]
+  rankwise status lr-sweep --task 7
+  rankwise status --sort loss --csv > tasks.csv")]
+#[command(mut_arg("task", |flag| flag.short('t').help("Show only these tasks, such as 7 or 0-3,7")))]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -33,42 +36,62 @@ pub struct Args {
     #[arg(long, value_name = "NUMBER", requires = "log", value_parser = clap::value_parser!(u32).range(1..))]
     attempt: Option<u32>,
 
-    /// Show only this task
-    #[arg(short, long, value_name = "INDEX")]
-    task: Option<usize>,
+    #[command(flatten)]
+    task: TaskFlag,
 
     /// Show every task, however many there are
     #[arg(short, long)]
     all: bool,
 
+    /// Sort by a metric, with the best first, or by a parameter, time or state; -NAME reverses
+    #[arg(long, value_name = "NAME", allow_hyphen_values = true, conflicts_with = "log")]
+    sort: Option<String>,
+
+    #[command(flatten)]
+    metrics: MetricCorrections,
+
     #[command(flatten)]
     json: JsonFlag,
+
+    /// Print comma-separated values, with a row for each task
+    #[arg(long, conflicts_with_all = ["json", "log"])]
+    csv: bool,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let record = if args.wait { args.run.record_to_follow()? } else { args.run.record()? };
-    let run = JobRun::open(record)?;
-    let chosen = task_range(&run, args.task.or_else(|| args.run.array_task(&run)))?;
-    let status = if args.wait {
+    // Only the run's owner can read its variables, whose values the CSV must mask.
+    let mut run = JobRun::open_with_env(record.clone()).or_else(|_| JobRun::open(record))?;
+    let recorded_metrics = args.metrics.apply(&mut run)?;
+    let chosen = args.task.of_run(&run, &args.run)?;
+    let order = args.sort.as_deref().map(|name| TaskOrder::new(name, &run.job)).transpose()?;
+    let mut status = if args.wait {
         let bar = progress_bar(run.job.task_count() as usize);
-        let wanted = chosen.start as u32..chosen.end as u32;
-        let status = wait_for_tasks(&run, wanted, status_updater(&bar))?;
+        let status = wait_for_tasks(&run, &chosen.tasks, status_updater(&bar))?;
         bar.finish_and_clear();
         status
     } else {
         JobStatus::query(&run)?
     };
-    let tasks = &status.tasks[chosen];
-    if args.log {
-        logs::print(
-            &run,
-            tasks,
-            Selection { rank: args.rank, attempt: args.attempt, ..Selection::default() },
-        )?;
-    } else if args.all && !args.json.is_set() {
-        show(&status, tasks, Format::FullTable)?;
-    } else {
-        show(&status, tasks, Format::of_flag(args.json.is_set()))?;
+    status.retake_metrics(&recorded_metrics)?;
+    let mut tasks = status.chosen(&chosen.tasks);
+    if let Some(order) = &order {
+        order.sort(&run.job, tasks.to_mut());
     }
-    Ok(if args.wait { exit_of(tasks) } else { Exit::Success })
+    if args.log {
+        let selection =
+            Selection { rank: args.rank, attempt: args.attempt, ..Selection::default() };
+        logs::print(&run, &tasks, selection)?;
+    } else {
+        let format = match (args.csv, args.json.is_set()) {
+            (true, _) => Format::Csv,
+            (_, true) => Format::Json,
+            _ if args.all => Format::FullTable,
+            _ if order.is_some() => Format::FirstRows,
+            _ if chosen.is_named && tasks.len() == 1 => Format::Details,
+            _ => Format::ShortTable,
+        };
+        show(&status, &tasks, format)?;
+    }
+    Ok(if args.wait { exit_of(&tasks) } else { Exit::Success })
 }

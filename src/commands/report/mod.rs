@@ -18,7 +18,7 @@ use rankwise_record::JobRecord;
 use rankwise_report::{html_page, report_json, report_text, results_csv};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, metric_setting, run_argument};
+use crate::flags::{JsonFlag, MetricCorrections, metric_setting, run_argument};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -41,6 +41,9 @@ pub struct Args {
     /// Compare with this run, and exit 1 if a result is worse beyond the noise
     #[arg(short, long, value_name = "RUN")]
     baseline: Option<PathBuf>,
+
+    #[command(flatten)]
+    metrics: MetricCorrections,
 
     /// Say whether higher or lower is better for a metric, as in loss=lower; may be repeated
     #[arg(long, value_name = "NAME=DIRECTION", value_parser = metric_setting::<Better>)]
@@ -93,7 +96,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     let read = |path: &PathBuf| RunData {
         argument: Some(run_argument(path)),
-        ..load::read(path, job_state)
+        ..load::read(path, |record| job_state(record, &args.metrics))
     };
     let mut runs = paths.iter().chain(&baseline).map(read).collect_vec();
     describe_metrics(args, &mut runs)?;
@@ -144,12 +147,20 @@ fn exit_status(analysis: &Analysis) -> Exit {
 }
 
 /// Opens a job, and asks the scheduler about the tasks that have not ended.
-fn job_state(record: JobRecord) -> Result<JobState, rankwise_exec::Error> {
+fn job_state(
+    record: JobRecord,
+    corrections: &MetricCorrections,
+) -> Result<JobState, rankwise_exec::Error> {
     // Only its owner can read a job's environment, and a report does without it.
     let with_env = JobRun::open_with_env(record.clone());
     let has_env = with_env.is_ok();
-    let run = with_env.or_else(|_| JobRun::open(record))?;
-    let JobStatus { tasks, scheduler_warning, .. } = JobStatus::query(&run)?;
+    let mut run = with_env.or_else(|_| JobRun::open(record))?;
+    let recorded_metrics =
+        corrections.apply(&mut run).map_err(|BadInput(why)| rankwise_exec::Error::Refused(why))?;
+    let mut status = JobStatus::query(&run)?;
+    status.retake_metrics(&recorded_metrics)?;
+    status.read_curves()?;
+    let JobStatus { tasks, scheduler_warning, .. } = status;
     let findings = Vec::from_iter(scheduler_warning);
     Ok(JobState { job: run.job, has_env, tasks, findings })
 }

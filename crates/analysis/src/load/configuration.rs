@@ -6,10 +6,11 @@ use itertools::Itertools;
 use rankwise_jobs::{Job, Metric, Task, Text};
 use rankwise_model::job::Invocation;
 use rankwise_model::run::Header;
+use rankwise_record::JobRecord;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use crate::secrets::Secrets;
+use crate::secrets::{Masker, Secrets};
 use crate::task::configuration::{Configuration, Topic};
 
 const LOADED_MODULES: &str = "LOADEDMODULES";
@@ -101,6 +102,15 @@ pub(super) fn learn_secrets(
     }
     for (_, value) in other_keys(job) {
         secrets.learn(&value);
+    }
+}
+
+impl Masker {
+    /// Returns the masker for text about a job that is shared apart from a report.
+    pub fn of_job(job: &Job, record: &JobRecord) -> Self {
+        let mut secrets = Secrets::default();
+        learn_secrets(job, &record.all_added_envs(), &mut secrets);
+        Self::new(secrets)
     }
 }
 

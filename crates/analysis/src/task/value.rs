@@ -120,14 +120,14 @@ impl MetricValue {
                 key: MetricKey { metric: name.clone(), unit, ..MetricKey::default() },
                 better: Self::direction_of(metric),
                 weak_scaling: metric.weak_scaling,
-                pattern: Some(metric.pattern().to_owned()),
+                pattern: metric.pattern().map(str::to_owned),
                 median: Some(*value),
                 ..Self::default()
             })
         })
     }
 
-    pub(crate) fn direction_of(metric: &Metric) -> Option<Better> {
+    pub fn direction_of(metric: &Metric) -> Option<Better> {
         // Only a rate has a kind of weak scaling.
         metric.better.or(metric.weak_scaling.and(Some(Better::Higher)))
     }

@@ -27,7 +27,7 @@ const WHAT_HAPPENS_NEXT: &str = "The request is recorded: running tasks will sto
 /// Returns once no task is left running. Until then, `on_waiting` is called with each status.
 pub fn cancel(run: &JobRun, mut on_waiting: impl FnMut(&JobStatus)) -> Result<JobStatus<'_>> {
     cancel_pending_tasks(run, &mut on_waiting)?;
-    wait_for_tasks(run, .., |status| {
+    wait_for_tasks(run, &(0..run.job.task_count()).collect(), |status| {
         // A task may have requeued itself just before it was asked to stop.
         let has_new_batch = status.active_batches().iter().any(|batch| !batch.is_cancelled);
         if has_new_batch || status.tasks.iter().any(|task| task.outcome.state == State::Pending) {

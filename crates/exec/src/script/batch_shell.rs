@@ -97,7 +97,7 @@ fn run_unrecorded(mut command: Command, cause: &Error) -> Result<Termination> {
 fn supervise(
     run: &JobRun,
     batch: u32,
-    attempt: ScriptAttempt,
+    mut attempt: ScriptAttempt,
     mut command: Command,
 ) -> Result<Termination> {
     let job = &run.job;
@@ -126,7 +126,8 @@ fn supervise(
     let script_pid = supervisor.command_pid();
     let observers = spec.clone().and_then(|spec| ObserverStarter::start(script_pid, spec).ok());
 
-    let end = supervisor.wait(spec.as_ref().map(|spec| (spec, ScriptPart::Script)))?;
+    let watched = spec.as_ref().map(|spec| (spec, ScriptPart::Script));
+    let end = attempt.metrics.follow_during(|| supervisor.wait(watched))?;
     let ended = attempt.note_end(end);
     if let Some(observers) = observers {
         observers.finish();

@@ -1,4 +1,5 @@
-//! Adds what an attempt's folder says beside its events: its hangs, its failure and its progress.
+//! Adds what an attempt's folder says beside its events: its hangs, its failure, its progress and
+//! the metrics so far.
 
 use jiff::Timestamp;
 use rankwise_jobs::Job;
@@ -15,6 +16,10 @@ pub(super) fn add_diagnosis(
 ) {
     if state == State::Failed {
         summary.failure = folder.failure();
+    }
+    // The numbers of a program that has failed cannot be trusted, unlike those of one that was stopped.
+    if !matches!(state, State::Succeeded | State::Failed) && !job.metrics.is_empty() {
+        summary.metrics = folder.latest_metrics();
     }
     // This spares a sweep of many short tasks a look for a file in each.
     if summary.seconds.is_some_and(|seconds| seconds < HANG_SECONDS) {

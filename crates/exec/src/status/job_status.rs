@@ -1,7 +1,7 @@
 //! Reads the states of a job's tasks. The scheduler is asked only about those that the record leaves
 //! unsettled.
 
-use std::thread;
+use std::borrow::Cow;
 
 use itertools::Itertools;
 use rankwise_jobs::scheduler::{self, Queue};
@@ -11,12 +11,10 @@ use rankwise_model::job::{Batch, Cause, JobOverrides, State, TaskList, TaskStatu
 use super::diagnosis::add_diagnosis;
 use super::history::{self, SharedVersions};
 use super::owner::{self, FinishedJobs};
+use super::readers::for_each_task;
 use super::task_state::{Holder, is_settled, task_state};
 use crate::error::Result;
 use crate::job_run::JobRun;
-
-/// This many threads read the record, which hides a network file system's latency.
-const READERS: usize = 8;
 
 pub struct JobStatus<'a> {
     pub run: &'a JobRun,
@@ -149,29 +147,28 @@ impl<'a> JobStatus<'a> {
     ) -> Result<()> {
         let attempt_counts = self.run.record.attempt_counts(self.tasks.len() as u32)?;
         let versions = SharedVersions::default();
-        let read_chunk = |tasks: &mut [TaskStatus], unsettled: &mut [bool]| {
-            for (task, is_unsettled) in tasks.iter_mut().zip(unsettled).filter(|(_, it)| **it) {
-                let Some(entry) = self.entries[task.index as usize] else {
-                    task.outcome = Cause::NeverAssigned.into();
-                    *is_unsettled = false;
-                    continue;
-                };
-                let batch = &self.batches[entry.batch];
-                task.attempts = attempt_counts[task.index as usize];
-                task.job = batch.job.as_ref().map(|job| scheduler::task_id(job, entry.array_index));
-                let holder = holder_of(batch, entry);
-                *is_unsettled = !read_attempts(self.run, task, batch, holder, &versions)?;
-            }
+        let mut due = self.tasks.iter_mut().zip(unsettled).filter(|(_, it)| **it).collect_vec();
+        for_each_task(&mut due, |(task, is_unsettled)| {
+            let Some(entry) = self.entries[task.index as usize] else {
+                task.outcome = Cause::NeverAssigned.into();
+                **is_unsettled = false;
+                return Ok(());
+            };
+            let batch = &self.batches[entry.batch];
+            task.attempts = attempt_counts[task.index as usize];
+            task.job = batch.job.as_ref().map(|job| scheduler::task_id(job, entry.array_index));
+            let holder = holder_of(batch, entry);
+            **is_unsettled = !read_attempts(self.run, task, batch, holder, &versions)?;
             Ok(())
-        };
-        let chunk_size = self.tasks.len().div_ceil(READERS).max(64);
-        let chunks = self.tasks.chunks_mut(chunk_size).zip(unsettled.chunks_mut(chunk_size));
-        thread::scope(|scope| {
-            let readers = chunks
-                .map(|(tasks, unsettled)| scope.spawn(move || read_chunk(tasks, unsettled)))
-                .collect_vec();
-            readers.into_iter().try_for_each(|it| it.join().expect("a reader does not panic"))
         })
+    }
+
+    /// Returns some of the tasks.
+    pub fn chosen(&self, tasks: &TaskList) -> Cow<'_, [TaskStatus]> {
+        if tasks.len() == self.tasks.len() {
+            return Cow::Borrowed(&self.tasks);
+        }
+        tasks.iter().map(|task| self.tasks[task as usize].clone()).collect()
     }
 
     /// Returns what the last `resume` has changed.

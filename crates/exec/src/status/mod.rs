@@ -3,7 +3,9 @@
 mod diagnosis;
 pub(crate) mod history;
 pub(crate) mod job_status;
+mod metrics;
 pub(crate) mod owner;
+mod readers;
 mod task_state;
 pub(crate) mod unfinished;
 pub(crate) mod wait;

@@ -1,10 +1,9 @@
 //! Waits for a job's tasks to end.
 
-use std::ops::RangeBounds;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rankwise_model::job::{State, TaskStatus};
+use rankwise_model::job::{State, TaskList, TaskStatus};
 
 use super::job_status::JobStatus;
 use crate::error::Result;
@@ -16,17 +15,17 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// Returns once none of the `wanted` tasks is pending or running. Until then, `on_waiting` is called
 /// with each status.
-pub fn wait_for_tasks(
-    run: &JobRun,
-    wanted: impl RangeBounds<u32>,
+pub fn wait_for_tasks<'a>(
+    run: &'a JobRun,
+    wanted: &TaskList,
     mut on_waiting: impl FnMut(&JobStatus),
-) -> Result<JobStatus<'_>> {
+) -> Result<JobStatus<'a>> {
     let mut status = JobStatus::query(run)?;
     let mut pause = SHORTEST_PAUSE;
     let mut has_looked_twice = false;
     loop {
         let is_active =
-            |task: &&TaskStatus| wanted.contains(&task.index) && !task.outcome.state.is_final();
+            |task: &&TaskStatus| wanted.contains(task.index) && !task.outcome.state.is_final();
         let active: Vec<_> = status.tasks.iter().filter(is_active).collect();
         if active.is_empty() {
             // A network file system may show a task's last lines later than Slurm shows its end.

@@ -10,6 +10,9 @@ use crate::{Job, Resources, tool};
 pub(super) fn check(job: &Job, layers: Layers) -> Result<()> {
     check_resources(job, layers)?;
     job.check_node_choice().map_err(|why| layers.main().key("scheduler").error(why))?;
+    if let Err((name, why)) = job.check_metrics() {
+        return Err(layers.merged("metrics", |keys| &keys.metrics)[name].0.error(why));
+    }
     if let Some(tool) = job.tool
         && let Some((key, _)) = layers.last("tool-options", |keys| &keys.tool_options)
     {

@@ -178,6 +178,11 @@ impl TaskList {
         self.0.is_empty()
     }
 
+    pub fn contains(&self, task: u32) -> bool {
+        let range = self.0.partition_point(|&(_, last)| last < task);
+        self.0.get(range).is_some_and(|&(first, _)| first <= task)
+    }
+
     pub fn push(&mut self, task: u32) {
         match self.0.last_mut() {
             Some((_, last)) if *last + 1 == task => *last = task,

@@ -11,3 +11,17 @@ pub struct Curve {
     /// The points as `(x, value)`. The first and the last value are always among them.
     pub points: Vec<(f64, f64)>,
 }
+
+/// An attempt's metrics as far as it has got.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct MetricProgress {
+    /// The value is `None` if the program has printed `nan` or an infinity last.
+    pub values: Vec<(String, Option<f64>)>,
+    pub curves: Vec<(String, Curve)>,
+}
+
+impl MetricProgress {
+    pub fn values_or_nan(&self) -> Vec<(String, f64)> {
+        self.values.iter().map(|(name, value)| (name.clone(), value.unwrap_or(f64::NAN))).collect()
+    }
+}

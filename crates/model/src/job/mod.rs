@@ -19,7 +19,7 @@ pub use batch::{
     SchedulerKind, TaskList, TaskShape,
 };
 pub use code_version::{CodeDifference, CodeVersion, own_outputs};
-pub use curve::Curve;
+pub use curve::{Curve, MetricProgress};
 pub use failure::{Failure, FailureKind, RankExit};
 pub use outcome::{Cause, State, TaskOutcome};
 pub use status::{AttemptSummary, Progress, TaskStatus};

@@ -37,6 +37,15 @@ impl TaskStatus {
         self.latest.as_ref()?.failure.as_ref()
     }
 
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        self.latest.as_ref()?.metric(name)
+    }
+
+    /// Returns the task's time, or for a running task that of its present attempt.
+    pub fn seconds_so_far(&self) -> Option<f64> {
+        self.progress().map(|progress| progress.elapsed_seconds).or(self.latest.as_ref()?.seconds)
+    }
+
     pub fn progress(&self) -> Option<Progress> {
         self.latest.as_ref()?.progress
     }
@@ -49,6 +58,8 @@ pub struct AttemptSummary {
     pub seconds: Option<f64>,
     pub hosts: Vec<String>,
     pub code: Option<Arc<CodeVersion>>,
+    /// These are results only if the task has succeeded. A task that runs or was stopped has its
+    /// latest values, among which one that has diverged is `NaN`.
     pub metrics: Vec<(String, f64)>,
     /// The curve of each metric that took several values. They are read only for a report.
     pub curves: Vec<(String, Curve)>,
@@ -57,6 +68,12 @@ pub struct AttemptSummary {
     pub failure: Option<Failure>,
     /// This is present while the attempt runs.
     pub progress: Option<Progress>,
+}
+
+impl AttemptSummary {
+    pub fn metric(&self, name: &str) -> Option<f64> {
+        self.metrics.iter().find(|(own, _)| own == name).map(|&(_, value)| value)
+    }
 }
 
 /// How a running attempt is getting on. The times count back from the moment of reading.

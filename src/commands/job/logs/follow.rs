@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rankwise_exec::{JobRun, wait_for_tasks};
-use rankwise_model::job::TaskStatus;
+use rankwise_model::job::{TaskList, TaskStatus};
 use rankwise_record::JobRecord;
 
 use super::Selection;
@@ -40,7 +39,7 @@ pub(super) fn follow(
     tasks: &[TaskStatus],
     selection: Selection,
 ) -> anyhow::Result<bool> {
-    let indices = tasks[0].index..=tasks[tasks.len() - 1].index;
+    let indices = tasks.iter().map(|task| task.index).collect();
     let waiting = wait_in_background(run, indices)?;
     let mut out = Headed {
         out: io::BufWriter::new(io::stdout().lock()),
@@ -90,10 +89,10 @@ pub(super) fn follow(
 /// The scheduler can take long to answer, and must not hold up the output.
 fn wait_in_background(
     run: &JobRun,
-    tasks: RangeInclusive<u32>,
+    tasks: TaskList,
 ) -> anyhow::Result<JoinHandle<rankwise_exec::Result<()>>> {
     let run = JobRun::open(JobRecord::open(run.record.directory())?)?;
-    Ok(thread::spawn(move || wait_for_tasks(&run, tasks, |_| ()).map(drop)))
+    Ok(thread::spawn(move || wait_for_tasks(&run, &tasks, |_| ()).map(drop)))
 }
 
 impl Followed {

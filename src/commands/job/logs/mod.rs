@@ -6,14 +6,13 @@ mod reader;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use itertools::Itertools;
 use rankwise_exec::{JobRun, JobStatus};
 use rankwise_jobs::launcher::LauncherSetting;
 use rankwise_model::job::{State, TaskStatus};
 
 use self::reader::LogReader;
 use crate::exit::{BadInput, Exit};
-use crate::flags::{RunFlags, task_range};
+use crate::flags::{RunFlags, TaskFlag};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -22,6 +21,7 @@ use crate::output;
   rankwise logs --failed --tail 20
   rankwise logs lr-sweep --task 7 --rank 2
   rankwise logs 4711_3")]
+#[command(mut_arg("task", |flag| flag.short('t').help("Print only the logs of these tasks, such as 7 or 0-3,7")))]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
@@ -34,9 +34,8 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N")]
     tail: Option<u64>,
 
-    /// Print only this task's log
-    #[arg(short, long, value_name = "INDEX")]
-    task: Option<usize>,
+    #[command(flatten)]
+    task: TaskFlag,
 
     /// Print the log of this attempt, counted from 1 [default: the latest]
     #[arg(long, value_name = "NUMBER", value_parser = clap::value_parser!(u32).range(1..))]
@@ -69,7 +68,7 @@ pub struct Selection {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let record = if args.follow { args.run.record_to_follow()? } else { args.run.record()? };
     let run = JobRun::open(record)?;
-    let chosen = task_range(&run, args.task.or_else(|| args.run.array_task(&run)))?;
+    let chosen = args.task.of_run(&run, &args.run)?.tasks;
     let selection = Selection {
         rank: args.rank,
         attempt: args.attempt,
@@ -77,8 +76,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         has_labels: args.label,
         names_single_task: args.failed && chosen.len() > 1,
     };
-    let query_tasks =
-        || anyhow::Ok(JobStatus::query(&run)?.tasks.drain(chosen.clone()).collect_vec());
+    let query_tasks = || anyhow::Ok(JobStatus::query(&run)?.chosen(&chosen).into_owned());
     let mut tasks = query_tasks()?;
     if args.failed {
         tasks

@@ -7,7 +7,7 @@ use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::Cause;
 use rankwise_record::AttemptFolder;
 
-use super::fingerprint::Fingerprint;
+use crate::fingerprint::Fingerprint;
 
 /// A task's `{checkpoint}` folder as an attempt has found it.
 pub(super) struct Checkpoint {

@@ -24,7 +24,6 @@ use super::checkpoint::Checkpoint;
 use super::exclusion::wait_for_earlier_attempts;
 use super::final_state::{CommandEnd, Facts, final_state, interruption};
 use super::hang_timeout::hangs_again;
-use super::metrics::Metrics;
 use super::monitor::Monitor;
 use super::ranks::{POLL_INTERVAL, Ranks};
 use super::reports::{RankEntries, read_tool_reports};
@@ -38,6 +37,7 @@ use crate::batch::launch::{LaunchFacts, LaunchPlan, RankCommands};
 use crate::batch::output::{Echo, LogWriter};
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
+use crate::metrics::MetricRecorder;
 use crate::node::processes::kill_processes;
 use crate::node::protocol::RequestChannel;
 use crate::status::history;
@@ -70,7 +70,7 @@ struct Attempt<'a> {
     events: Log<AttemptEvent>,
     monitor: Monitor<'a>,
     checkpoint: Checkpoint,
-    metrics: Metrics<'a>,
+    metrics: MetricRecorder<'a>,
     seconds: Option<f64>,
     echo_error: Option<String>,
     findings: Vec<Finding>,
@@ -114,9 +114,9 @@ pub(crate) fn run_attempt(
         folder,
         events,
         checkpoint,
-        metrics: Metrics::before_launch(
+        metrics: MetricRecorder::before_launch(
             context.run,
-            task,
+            task.index,
             number,
             earlier.split_off(first_resumed),
         ),
@@ -221,9 +221,10 @@ impl<'a> Attempt<'a> {
         run.write_templates(self.task.index, &dirs, &self.folder.input())?;
         let RankCommands { launcher, commands, invocation, tells_ranks_apart, facts: launch } =
             RankCommands::new(plan, &dirs, self.folder.path())?;
-        self.metrics.preamble_bytes = log.metadata()?.len();
-        if self.metrics.preamble_bytes > 0 {
-            self.events.append(&AttemptEvent::Preamble(self.metrics.preamble_bytes))?;
+        let preamble_bytes = log.metadata()?.len();
+        self.metrics.log_extent().preamble_bytes = preamble_bytes;
+        if preamble_bytes > 0 {
+            self.events.append(&AttemptEvent::Preamble(preamble_bytes))?;
         }
         let possible_outputs = PossibleOutputs::before_launch(&run.job, invocation.code.as_ref());
         self.events.append(&AttemptEvent::Launched(invocation.into()))?;
@@ -241,7 +242,8 @@ impl<'a> Attempt<'a> {
         };
         let mut ranks =
             Ranks::start(commands, LogWriter::new(log.try_clone()?, spans), echo, launcher)?;
-        let stop = self.monitor.wait(&mut ranks, launcher, &plan.name);
+        let stop =
+            self.metrics.follow_during(|| self.monitor.wait(&mut ranks, launcher, &plan.name));
         let mut facts = Facts { stop, ..Facts::default() };
         self.collect_ranks(ranks, log, &mut facts)?;
         let rewritten = possible_outputs.rewritten();
@@ -273,7 +275,10 @@ impl<'a> Attempt<'a> {
         });
         self.echo_error = output.echo_error;
         match output.unfinished_lines_from.and_then(|start| log.sync_data().map(|()| start)) {
-            Ok(Some(start)) => self.events.append(&AttemptEvent::Unfinished(start))?,
+            Ok(Some(start)) => {
+                self.metrics.log_extent().unfinished_lines_from = Some(start);
+                self.events.append(&AttemptEvent::Unfinished(start))?;
+            }
             Ok(None) => {}
             Err(error) => facts.log_error = Some(error.to_string()),
         }
@@ -325,7 +330,8 @@ impl<'a> Attempt<'a> {
         let Some(cause) = final_state(facts).cause else { return };
         let hang = stacks.open_hang();
         if matches!(cause, Cause::ExitStatus(_) | Cause::KilledBy(_) | Cause::OutOfMemory) {
-            let failure = failure::find(&self.folder, self.metrics.preamble_bytes, launch);
+            let failure =
+                failure::find(&self.folder, self.metrics.log_extent().preamble_bytes, launch);
             // PyTorch's own timeout, of 10 minutes for NCCL, must not cost the task its next attempt.
             let has_given_up =
                 failure.as_ref().is_some_and(|it| it.kind == FailureKind::PeerTimeout);
@@ -452,7 +458,12 @@ impl<'a> Attempt<'a> {
     fn record_end(&mut self, facts: &Facts, is_continued: bool) -> Result<()> {
         let outcome = final_state(facts);
         let has_succeeded = outcome.state == State::Succeeded;
-        let mut results = if has_succeeded { self.metrics.extract() } else { Vec::new() };
+        let mut results = Vec::new();
+        if has_succeeded {
+            results = self.metrics.final_values(self.seconds);
+        } else {
+            self.metrics.record_latest(self.seconds);
+        }
         results.extend(self.findings.drain(..).map(AttemptEvent::Finding));
         results.extend(facts.tool_result.clone().map(AttemptEvent::ToolResult));
         let mut end = Vec::from_iter(is_continued.then_some(AttemptEvent::Continued));

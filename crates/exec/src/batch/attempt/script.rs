@@ -19,7 +19,6 @@ use rankwise_record::{AttemptFolder, Log, Samples};
 use rankwise_supervisor::script::{ScriptEnd, is_full_of_steps};
 
 use super::final_state::{CommandEnd, Facts, final_state};
-use super::metrics::Metrics;
 use super::reports::RankEntries;
 use super::script_failure::{Explanation, FailureSearch};
 use crate::batch::code_version::{CodeVersions, PossibleOutputs, UserCommand, hash_of, key_of};
@@ -27,13 +26,13 @@ use crate::batch::control::Control;
 use crate::batch::launch::LaunchFacts;
 use crate::error::Result;
 use crate::job_run::JobRun;
+use crate::metrics::MetricRecorder;
 
 pub(crate) struct ScriptAttempt<'a> {
     pub folder: AttemptFolder,
     run: &'a JobRun,
     batch: u32,
-    task: u32,
-    number: u32,
+    pub metrics: MetricRecorder<'a>,
     /// The attempt is a batch job, and not a part of `rankwise run`.
     pub is_batch_job: bool,
     events: Log<AttemptEvent>,
@@ -85,8 +84,7 @@ impl<'a> ScriptAttempt<'a> {
             folder,
             run,
             batch,
-            task,
-            number,
+            metrics: MetricRecorder::before_launch(run, task, number, Vec::new()),
             is_batch_job,
             events,
             possible_outputs,
@@ -145,7 +143,7 @@ impl EndedScript<'_> {
     /// Records the findings and the outcome. The log must be complete by now. `running_copy` is the
     /// file from which the script has run.
     pub(crate) fn finish(self, running_copy: &Path) {
-        let Self { attempt, facts, seconds } = self;
+        let Self { mut attempt, facts, seconds } = self;
         let outcome = final_state(&facts);
         let entries = RankEntries::read(&attempt.folder);
         let mut events = Vec::from_iter(entries.findings.into_iter().map(AttemptEvent::Finding));
@@ -161,12 +159,12 @@ impl EndedScript<'_> {
             running_copy,
         };
 
+        if outcome.state != State::Succeeded {
+            attempt.metrics.record_latest(Some(seconds));
+        }
         match outcome.state {
             State::Succeeded => {
-                let task = attempt.run.job.task(attempt.task);
-                let metrics =
-                    Metrics::before_launch(attempt.run, &task, attempt.number, Vec::new());
-                events.extend(metrics.extract());
+                events.extend(attempt.metrics.final_values(Some(seconds)));
                 events.extend(search.failed_step().map(AttemptEvent::Finding));
             }
             State::Failed => {

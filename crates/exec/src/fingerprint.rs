@@ -7,7 +7,7 @@ use std::path::Path;
 
 /// A hash of the names, sizes and change times of the files at a path.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Fingerprint {
+pub(crate) struct Fingerprint {
     files: u64,
     /// The sum of the files' hashes, since a folder lists its files in no fixed order.
     hash: u64,
@@ -15,7 +15,7 @@ pub(super) struct Fingerprint {
 
 impl Fingerprint {
     /// Takes the fingerprint of a file or a folder. A file that cannot be read counts as absent.
-    pub(super) fn of(path: &Path) -> Self {
+    pub(crate) fn of(path: &Path) -> Self {
         let mut fingerprint = Self::default();
         let mut unvisited = Vec::from_iter(path.canonicalize());
         while let Some(path) = unvisited.pop() {
@@ -39,7 +39,7 @@ impl Fingerprint {
         fingerprint
     }
 
-    pub(super) fn is_empty(self) -> bool {
+    pub(crate) fn is_empty(self) -> bool {
         self.files == 0
     }
 }

@@ -1,0 +1,88 @@
+//! Finds a metric's values under a key of JSON objects.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
+use serde_json::{Deserializer, Map, Value};
+
+use super::number::read_number;
+use super::observation::Observation;
+
+/// The first of these keys that stands beside a value gives the axis of its curve.
+const STEP_KEYS: [&str; 6] = ["step", "global_step", "_step", "iteration", "iter", "epoch"];
+
+/// Looks for `key` in the object that a line holds. A rank or a time may stand before the object.
+pub(super) fn observe_line(key: &str, line: &[u8], mut each: impl FnMut(Observation)) {
+    let last_part = key.rsplit('.').next().unwrap_or(key);
+    if memchr::memmem::find(line, last_part.as_bytes()).is_some()
+        && let Some(start) = memchr::memchr(b'{', line)
+        && let Some(Ok(object)) =
+            Deserializer::from_slice(&standard_json(&line[start..])).into_iter().next()
+    {
+        observe_value(&object, key, None, &mut each);
+    }
+}
+
+/// Looks for `key` in a file of one or more documents, which may each have many lines.
+pub(super) fn observe_documents(
+    key: &str,
+    text: &[u8],
+    mut each: impl FnMut(Observation),
+) -> serde_json::Result<()> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    for document in Deserializer::from_slice(&standard_json(text)).into_iter() {
+        observe_value(&document?, key, None, &mut each);
+    }
+    Ok(())
+}
+
+/// Follows a path such as `val.loss` through objects, and into every item of a list.
+fn observe_value(
+    value: &Value,
+    path: &str,
+    step: Option<(&str, f64)>,
+    each: &mut impl FnMut(Observation),
+) {
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                observe_value(item, path, step, each);
+            }
+        }
+        Value::Object(object) => {
+            if let Some((child, rest)) = child_on_path(object, path) {
+                observe_value(child, rest, step_in(object).or(step), each);
+            }
+        }
+        _ if !path.is_empty() => {}
+        Value::String(word) => each(Observation { value: read_number(word), step }),
+        other => each(Observation { value: read_number(&other.to_string()), step }),
+    }
+}
+
+/// Takes the longest start of `path` that is a key, since keys may have dots of their own.
+fn child_on_path<'a>(
+    object: &'a Map<String, Value>,
+    path: &'a str,
+) -> Option<(&'a Value, &'a str)> {
+    let splits = path.rmatch_indices('.').map(|(at, _)| (&path[..at], &path[at + 1..]));
+    [(path, "")].into_iter().chain(splits).find_map(|(key, rest)| Some((object.get(key)?, rest)))
+}
+
+fn step_in(object: &Map<String, Value>) -> Option<(&'static str, f64)> {
+    STEP_KEYS.into_iter().find_map(|key| Some((key, object.get(key)?.as_f64()?)))
+}
+
+/// Rewrites what Python prints and JSON lacks: the `NaN` of `json.dumps`, and the quotes and words of
+/// a printed `dict`. A line with a `NaN` must be read, or an earlier value would stand for the task.
+fn standard_json(text: &[u8]) -> Cow<'_, [u8]> {
+    static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
+        let tokens = r#"(?s-u)"(?:[^"\\]|\\.)*"|'([^'"\\]*)'|(-?\b(?:NaN|nan|Infinity|inf|True|False|None)\b)"#;
+        Regex::new(tokens).expect("the expression is valid")
+    });
+    TOKENS.replace_all(text, |token: &Captures| match token.get(1).or(token.get(2)) {
+        Some(word) => [b"\"", word.as_bytes(), b"\""].concat(),
+        None => token[0].to_vec(),
+    })
+}
