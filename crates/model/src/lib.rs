@@ -10,6 +10,7 @@ pub mod env;
 pub mod finding;
 pub mod hardware;
 pub mod job;
+pub mod live;
 pub mod profile;
 pub mod run;
 pub mod stacks;

@@ -158,6 +158,22 @@ impl ThreadStack {
         innermost_user_frame(&self.frames)
     }
 
+    /// Returns the call without PyTorch's modules, as `all_reduce` for `torch.distributed.all_reduce`.
+    pub fn short_call(&self) -> Option<&str> {
+        self.call.as_deref().map(|call| match call.strip_prefix("torch.") {
+            Some(in_torch) => in_torch.rsplit('.').next().unwrap_or(call),
+            None => call,
+        })
+    }
+
+    /// Writes `ddp.py:25 (time.sleep)`, or as much of that as is known.
+    pub fn position(&self) -> Option<String> {
+        match (self.place().map(Frame::location), self.short_call()) {
+            (Some(place), Some(call)) => Some(format!("{place} ({call})")),
+            (place, call) => place.or(call.map(str::to_owned)),
+        }
+    }
+
     pub fn user_frames(&self) -> impl DoubleEndedIterator<Item = &Frame> {
         self.frames.iter().filter(|frame| frame.origin != Origin::Library)
     }

@@ -27,6 +27,7 @@ mod process;
 mod profiler;
 mod python;
 mod rank;
+mod recent;
 mod recording;
 mod schedule;
 mod session;

@@ -7,6 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rankwise_linux::Process;
+use rankwise_model::live::RankActivity;
 use rankwise_model::profile::{Category, Profile, Step};
 use rankwise_model::stacks::{RankStack, RankState};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -104,6 +105,11 @@ impl Profiler {
     /// Returns where each rank is, or last was. A rank counts as exited only `grace` after its end.
     pub fn stacks(&self, grace: Duration) -> Vec<RankStack> {
         self.for_each_rank(|recording| recording.stack(grace))
+    }
+
+    /// Returns what each running rank has done in its last seconds.
+    pub fn activities(&self) -> Vec<RankActivity> {
+        self.for_each_rank(|recording| recording.activity()).into_iter().flatten().collect()
     }
 
     fn for_each_rank<T>(&self, read: impl Fn(&mut Recording) -> T) -> Vec<T> {

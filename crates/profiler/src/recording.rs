@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use rankwise_linux::host_name;
-use rankwise_model::profile::{Category, Profile, StackTime, ThreadRole};
+use rankwise_model::live::RankActivity;
+use rankwise_model::profile::{Breakdown, Category, Profile, StackTime, ThreadRole};
 use rankwise_model::stacks::{RankStack, RankState, StackGroup};
 
 use crate::classify::Marker;
 use crate::latest::LatestSample;
 use crate::observation::Observation;
+use crate::recent::RecentTime;
 
 const FIRST_PART_SECONDS: f64 = 0.5;
 const MAX_PARTS: usize = 64;
@@ -21,6 +23,7 @@ const MAX_PIDS: usize = 32;
 pub(crate) struct Recording {
     pub profile: Profile,
     started: Instant,
+    recent: RecentTime,
     pub latest: Option<LatestSample>,
     /// The rank's processes at the last scan.
     pub pids: BTreeSet<u32>,
@@ -42,6 +45,7 @@ impl Recording {
         Self {
             profile,
             started: Instant::now(),
+            recent: RecentTime::default(),
             latest: None,
             pids: BTreeSet::new(),
             is_launching: false,
@@ -57,11 +61,9 @@ impl Recording {
         self.profile.core_wait_seconds += seconds * core_wait;
         // A thread that spins for other ranks or for the GPU loses nothing by having no core.
         let lost = if lead.category.is_wait() { 0.0 } else { core_wait };
-        self.add_to_timeline(
-            now,
-            seconds,
-            [(lead.category, 1.0 - lost), (Category::CoreWait, lost)],
-        );
+        let shares = [(lead.category, 1.0 - lost), (Category::CoreWait, lost)];
+        self.add_to_timeline(now, seconds, shares);
+        self.recent.add(now as u64, &Breakdown::from_iter(shares).scaled(seconds));
         self.add_stack(ThreadRole::Lead, lead, seconds);
         if let Some(loader) = lead.inside_loader() {
             self.add_stack(ThreadRole::Loader, &loader, seconds);
@@ -136,6 +138,19 @@ impl Recording {
         }
         let has_used_gpu = self.profile.total().sum_of(&Category::GPU) > 0.0;
         RankStack { group, pids: self.pids.clone(), has_used_gpu }
+    }
+
+    /// Returns what the rank has done lately, unless it has exited or only waits for its launcher.
+    pub(crate) fn activity(&self) -> Option<RankActivity> {
+        if self.ended_at.is_some() || self.is_launching {
+            return None;
+        }
+        Some(RankActivity {
+            rank: self.profile.rank,
+            pids: self.pids.clone(),
+            time: self.recent.until(self.started.elapsed().as_secs()),
+            place: self.latest.as_ref().and_then(|it| it.observation.thread_stack().position()),
+        })
     }
 
     /// Returns the profile as it is stored.

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, at};
 use crate::lines::{self, Log, jsonl_names_in, names_in};
 use crate::writer::require_free_space;
-use crate::{Entries, LogParts, StackFiles};
+use crate::{Entries, LiveFiles, LogParts, StackFiles};
 
 const EVENTS_FILE: &str = "events.jsonl";
 const FAILURE_FILE: &str = "failure.json";
@@ -200,6 +200,7 @@ impl AttemptFolder {
             let _ = fs::remove_file(self.0.join(name));
         }
         let _ = fs::remove_dir_all(self.printed_messages());
+        self.live().remove();
     }
 
     /// Creates the log of events. It holds the command line, so it gets the record's
@@ -264,6 +265,10 @@ impl AttemptFolder {
         if self.leftover_scratch().is_ok_and(|left| left.is_empty()) {
             let _ = fs::remove_dir_all(self.0.join(SCRATCH_FOLDER));
         }
+    }
+
+    pub fn live(&self) -> LiveFiles {
+        LiveFiles::of(&self.0)
     }
 
     pub fn stacks(&self) -> StackFiles {

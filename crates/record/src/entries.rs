@@ -32,10 +32,10 @@ pub enum Samples {
 pub struct Entries<'a>(pub &'a Path);
 
 #[derive(Default)]
-struct Files {
-    entries: Vec<PathBuf>,
-    samples: Vec<PathBuf>,
-    snapshots: Vec<PathBuf>,
+pub(crate) struct Files {
+    pub entries: Vec<PathBuf>,
+    pub samples: Vec<PathBuf>,
+    pub snapshots: Vec<PathBuf>,
 }
 
 /// Reads the run in `directory`, with all its samples.
@@ -46,7 +46,7 @@ pub fn read(directory: &Path) -> Result<Run, Error> {
 }
 
 impl Entries<'_> {
-    fn files(&self) -> Result<Files, Error> {
+    pub(crate) fn files(&self) -> Result<Files, Error> {
         let folder = self.0.join(ENTRIES_FOLDER);
         let mut names = names_in(&folder)?;
         names.sort();

@@ -10,6 +10,7 @@ pub(crate) const ENTRIES_FOLDER: &str = "entries";
 pub(crate) const SAMPLES_EXTENSION: &str = "samples.jsonl";
 pub(crate) const SNAPSHOT_EXTENSION: &str = "profile";
 pub(crate) const STACKS_FOLDER: &str = "stacks";
+pub(crate) const LIVE_FOLDER: &str = "live";
 pub(crate) const HANGS_FILE: &str = "hangs.json";
 
 pub(crate) const JOB_FILE: &str = "job.json";
@@ -22,7 +23,7 @@ pub(crate) const SCRIPT_FILE: &str = "batch-script";
 pub(crate) const SCRIPT_ENV_FILE: &str = "script-env.json";
 pub(crate) const DIFFS_FOLDER: &str = "diffs";
 /// A directory that has one of these names is not free for a new run, since they may be the user's.
-pub(crate) const RESERVED_NAMES: [&str; 11] = [
+pub(crate) const RESERVED_NAMES: [&str; 12] = [
     JOB_FILE,
     SCRIPT_FILE,
     SCRIPT_ENV_FILE,
@@ -33,6 +34,7 @@ pub(crate) const RESERVED_NAMES: [&str; 11] = [
     CHECKPOINTS_FOLDER,
     DIFFS_FOLDER,
     STACKS_FOLDER,
+    LIVE_FOLDER,
     HANGS_FILE,
 ];
 

@@ -6,6 +6,7 @@
 //! entries/HOST-PID.samples.jsonl
 //! entries/HOST-PID.profile  the profiles so far, until the writer ends; renamed into place
 //! stacks/, hangs.json       the stacks of running ranks, and the hangs that were found in them
+//! live/                     what each node's ranks and GPUs are doing, while they run
 //! debug/                    the log of each process, if `RANKWISE_LOG` is set
 //! ```
 //!
@@ -18,10 +19,13 @@ mod diffs;
 mod entries;
 mod env;
 mod error;
+mod exchange;
+mod follow;
 mod header;
 mod job;
 mod layout;
 mod lines;
+mod live;
 mod log_parts;
 mod newer;
 pub mod recorder;
@@ -34,13 +38,16 @@ pub use attempt::AttemptFolder;
 pub use entries::{Entries, Samples, read};
 pub use env::recordable_env;
 pub use error::Error;
+pub use exchange::{RequestNumber, RequestWatch};
+pub use follow::{EntryFollower, FileVersion};
 pub use header::{header, is_run};
 pub use job::JobRecord;
 pub use layout::{DEFAULT_FOLDER, FORMAT};
 pub use lines::Log;
+pub use live::LiveFiles;
 pub use log_parts::LogParts;
 pub use recorder::{RecordedRun, Recorder};
 pub use search::{FoundRun, RunFilter, exact_name, find_run, latest_run_in, runs_in};
-pub use stacks::{NodeAnswer, RequestNumber, RequestWatch, StackFiles};
+pub use stacks::{NodeAnswer, StackFiles};
 pub use surroundings::SearchPath;
 pub use writer::{ATTEMPT_VARIABLE, Location, Writer, find_directory, require_free_space};

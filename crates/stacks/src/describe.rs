@@ -12,16 +12,9 @@ pub fn name_ranks(group: &StackGroup) -> String {
 
 /// Writes `at ddp.py:25 (time.sleep)`, or as much of that as is known.
 pub fn place_and_call(stack: &ThreadStack) -> String {
-    let call = stack.call.as_deref().map(|call| match call.strip_prefix("torch.") {
-        Some(in_torch) => in_torch.rsplit('.').next().unwrap_or(call),
-        None => call,
-    });
-    match (stack.place(), call) {
-        (Some(place), Some(call)) => format!("at {} ({call})", place.location()),
-        (Some(place), None) => format!("at {}", place.location()),
-        (None, Some(call)) => format!("in {call}"),
-        (None, None) => "at an unknown place".to_owned(),
-    }
+    let preposition = if stack.place().is_some() { "at" } else { "in" };
+    let position = stack.position().map(|position| format!("{preposition} {position}"));
+    position.unwrap_or_else(|| "at an unknown place".to_owned())
 }
 
 /// Writes `45 s`, `12 min` or `3.5 h`.

@@ -12,6 +12,8 @@
 mod drain;
 mod error;
 pub mod frames;
+mod lock;
+mod node_leader;
 mod print_once;
 mod protocol;
 mod rank;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rankwise_model::finding::Finding;
+use rankwise_model::live::RankActivity;
 use rankwise_model::profile::Profile;
 use rankwise_model::run::Termination;
 use rankwise_model::stacks::Stacks;
@@ -52,6 +53,8 @@ pub(crate) enum SamplerRequest {
     },
     /// The profiler has seen a call to a GPU end, so that GPU's kernels do finish.
     GpuProgress,
+    /// What the running ranks have done lately.
+    Activities(Vec<RankActivity>),
     /// The profiles so far, which replace the earlier ones.
     Snapshot(Vec<Profile>),
     /// Where the ranks were when they were told to stop, or were killed.

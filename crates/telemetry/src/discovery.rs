@@ -17,6 +17,24 @@ pub fn topology_with_all_gpus(root: &Sysroot) -> Result<Topology, rankwise_topol
     Ok(topology)
 }
 
+/// Returns the GPUs that this process can open, each with the number that `nvidia-smi` or ROCm gives
+/// it. A MIG instance's is `CARD.INSTANCE`.
+pub fn number_gpus(topology: &Topology) -> Vec<(String, Gpu)> {
+    let accessible = Vec::from_iter(topology.gpus.iter().filter(|gpu| gpu.accessible));
+    let cards = accessible.chunk_by(|a, b| a.is_mig() && a.at.pci == b.at.pci);
+    let mut numbered = Vec::new();
+    for (card, instances) in cards.enumerate() {
+        for &gpu in instances {
+            let number = match gpu.part {
+                Some(instance) if gpu.is_mig() => format!("{card}.{instance}"),
+                _ => card.to_string(),
+            };
+            numbered.push((number, gpu.clone()));
+        }
+    }
+    numbered
+}
+
 /// Opens a GPU for reading. The error says why this GPU cannot be sampled.
 pub fn open_sensor(
     gpu: &Gpu,

@@ -84,7 +84,7 @@ fn merge(parts: &[Part]) -> Part {
 
 /// Builds a [`TimeSeries`] with parts of equal length, and merges them in pairs when there are too
 /// many. Time is the sum of the samples' intervals, so a clock that is set back does no harm.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Downsampler {
     pub(crate) total: Accumulator,
     pub(crate) last_taken: Option<Timestamp>,

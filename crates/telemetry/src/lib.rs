@@ -20,7 +20,7 @@ mod series;
 
 pub use activity::gpu_activity;
 pub use clock::SampleClock;
-pub use discovery::{open_sensor, topology_with_all_gpus};
+pub use discovery::{number_gpus, open_sensor, topology_with_all_gpus};
 pub use downsampler::Downsampler;
 pub use health::{Health, Limits, Observation};
 pub use meter::Meter;

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use rankwise_linux::{Process, ProcessOwner, host_name};
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 use rankwise_model::hardware::GpuRef;
+use rankwise_model::live::GpuReading;
 use rankwise_model::run::Entry;
 use rankwise_model::telemetry::Quantity::{self, *};
 use rankwise_model::telemetry::{GpuActivity, GpuFacts, GpuSummary, GpuUser, Sample, Source};
@@ -51,6 +52,8 @@ pub(super) struct SampledGpu {
     requested_at: Option<Instant>,
     unread: Option<(Scope, Reading)>,
     processes: Vec<GpuProcess>,
+    /// The latest value of each quantity. It is empty while the driver gives none.
+    latest: Sample,
     /// What the GPU did up to the last whole sample. One that has stopped answering does no work.
     activity: Option<GpuActivity>,
     may_run_nccl: bool,
@@ -88,6 +91,7 @@ impl SampledGpu {
             requested_at: Some(Instant::now()),
             unread: None,
             processes: Vec::new(),
+            latest: Sample::new(),
             activity: None,
             may_run_nccl: false,
             leadership: Leadership::new(peers, &name.identity()),
@@ -165,6 +169,16 @@ impl SampledGpu {
         })
     }
 
+    pub(super) fn has_process(&self, pid: u32) -> bool {
+        self.processes.iter().any(|process| process.pid == pid)
+    }
+
+    /// Returns the latest values, unless another rank samples the GPU.
+    pub(super) fn live_reading(&self) -> Option<GpuReading> {
+        let (facts, _) = self.opened.as_ref().filter(|_| self.leadership.is_leader())?;
+        Some(GpuReading::new(&self.name.name, self.name.identity(), facts, &self.latest))
+    }
+
     pub(super) fn discard_reading(&mut self) {
         self.unread = None;
     }
@@ -179,6 +193,7 @@ impl SampledGpu {
         let Some((scope, Reading { mut sample, xids, .. })) = self.unread.take() else {
             let finding = self.hang_finding(HANG_TIMEOUT);
             if finding.is_some() {
+                self.latest.clear();
                 self.activity = self.activity.and(Some(GpuActivity::Idle));
             }
             return Vec::from_iter(finding);
@@ -197,11 +212,13 @@ impl SampledGpu {
         let meets_benchmark = newcomers.any(|process| is_own_benchmark(process.pid));
         let mut entries = Vec::new();
         if is_lost {
+            self.latest.clear();
             entries.push(Entry::Finding(
                 self.not_sampled("the driver no longer returns any value for this GPU"),
             ));
             self.activity = self.activity.and(Some(GpuActivity::Idle));
         } else if !is_usage_only {
+            self.latest.extend(&sample);
             self.note_activity(&sample);
             entries.extend(self.series.add(timestamp, seconds, &sample).map(Entry::Samples));
             self.note_processes();

@@ -4,9 +4,11 @@
 mod gpu;
 mod gpu_reader;
 mod leader;
+mod live;
 mod placement;
 mod process_tree;
 mod profiles;
+mod reading;
 mod selection;
 mod step_presence;
 
@@ -19,6 +21,7 @@ use jiff::Timestamp;
 use rankwise_linux::host_name;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::{CpuSet, GpuRef, Topology};
+use rankwise_model::live::{NodeReading, RankActivity};
 use rankwise_model::profile::Profile;
 use rankwise_model::run::{Entry, Node, Termination};
 use rankwise_model::stacks::Stacks;
@@ -32,12 +35,15 @@ use rankwise_telemetry::ProcessTrees;
 
 use self::gpu::SampledGpu;
 use self::gpu_reader::GpuEvent;
+use self::live::LiveService;
 use self::placement::PlacementChecker;
 use self::process_tree::SampledTree;
 use self::profiles::ProfilerState;
+use self::reading::rank_reading;
 use self::selection::{NumberedGpu, Selection, select};
 use self::step_presence::StepPresence;
 use crate::protocol::{SamplerMessage, SamplerRequest, SamplerSettings, Summary};
+use crate::script::ScriptPart;
 
 /// A sample waits this long for a GPU. Twice this must be within the supervisor's summary timeout.
 const GPU_TIMEOUT: Duration = Duration::from_millis(600);
@@ -49,6 +55,7 @@ enum Event {
     /// The thread of the GPU with this number has answered.
     Gpu(String, GpuEvent),
     GpuProgress,
+    Activities(Vec<RankActivity>),
     Profiles(Vec<Profile>),
     LastProfiles(Vec<Profile>),
     Stacks(Stacks),
@@ -129,7 +136,9 @@ pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Res
         peers,
         events,
         inbox,
+        live: recorder.as_ref().and_then(|it| LiveService::start(it.directory()?).ok()),
         recorder,
+        activities: None,
         topology: None,
         gpus: Vec::new(),
         ceded_gpus: Vec::new(),
@@ -147,6 +156,7 @@ fn forward_requests(requests: channel::Receiver<SamplerRequest>, events: &Sender
         match request {
             SamplerRequest::Start { .. } => {}
             SamplerRequest::GpuProgress => _ = events.send(Event::GpuProgress),
+            SamplerRequest::Activities(ranks) => _ = events.send(Event::Activities(ranks)),
             SamplerRequest::Snapshot(profiles) => _ = events.send(Event::Profiles(profiles)),
             SamplerRequest::Stacks(stacks) => _ = events.send(Event::Stacks(stacks)),
             SamplerRequest::Finish(termination, profiles) => {
@@ -173,6 +183,9 @@ struct Sampler<'a> {
     events: Sender<Event>,
     inbox: Receiver<Event>,
     recorder: Option<Recorder<'a>>,
+    live: Option<LiveService>,
+    /// What the profiler has last told of the running ranks.
+    activities: Option<Vec<RankActivity>>,
     /// The topology is known once the GPUs are selected.
     topology: Option<Topology>,
     gpus: Vec<SampledGpu>,
@@ -236,6 +249,7 @@ impl Sampler<'_> {
                         profiler.note_gpu_progress();
                     }
                 }
+                Event::Activities(activities) => self.activities = Some(activities),
                 Event::Profiles(profiles) => self.record_snapshot(self.with_step(profiles)),
                 Event::LastProfiles(profiles) => {
                     let profiles = self.with_step(profiles);
@@ -346,6 +360,29 @@ impl Sampler<'_> {
             let _ = self.messages.send(&SamplerMessage::Gpus(states));
         }
         self.record(entries);
+        if let Some(live) = &self.live {
+            live.update(self.live_reading(), now);
+        }
+    }
+
+    fn live_reading(&self) -> NodeReading {
+        // Without a profiler, which would find the ranks that it starts, the command is one rank.
+        let whole_command = Vec::from_iter(self.command.as_ref().map(|command| RankActivity {
+            rank: self.identity.rank,
+            pids: [command.tree.root].into(),
+            ..RankActivity::default()
+        }));
+        let step = match self.settings.script {
+            Some((_, ScriptPart::Task(step))) => Some(step),
+            _ => None,
+        };
+        let activities = self.activities.as_ref().unwrap_or(&whole_command).iter();
+        NodeReading {
+            ranks: activities.map(|it| rank_reading(it, step, &self.trees, &self.gpus)).collect(),
+            gpus: self.gpus.iter().filter_map(SampledGpu::live_reading).collect(),
+            findings: self.recorder.iter().flat_map(|it| it.run.findings.clone()).collect(),
+            ..NodeReading::default()
+        }
     }
 
     /// Samples the command's processes and those on the GPUs. `elapsed` is `None` once the command
@@ -398,6 +435,9 @@ impl Sampler<'_> {
     }
 
     fn finish(mut self) -> io::Result<()> {
+        if let Some(live) = self.live.take() {
+            live.finish();
+        }
         if self.topology.is_none() {
             let message = "the GPU driver did not list its GPUs in time";
             let advice = "Check whether nvidia-smi works on this node.";

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankwise_linux::Sysroot;
 use rankwise_model::hardware::{Gpu, GpuRef, PciAddress, Topology};
 use rankwise_placement::{LaunchContext, Pool, RankIdentity};
-use rankwise_telemetry::topology_with_all_gpus;
+use rankwise_telemetry::{number_gpus, topology_with_all_gpus};
 
 #[derive(Default)]
 pub(super) struct Selection {
@@ -42,7 +42,8 @@ pub(super) fn select(
 ) -> Result<Selection, String> {
     let topology =
         topology_with_all_gpus(&Sysroot::from_environment()).map_err(|error| error.to_string())?;
-    let mut gpus = number_gpus(&topology);
+    let numbered = number_gpus(&topology).into_iter();
+    let mut gpus = numbered.map(|(number, gpu)| NumberedGpu { number, gpu }).collect_vec();
     let mut unidentified = Vec::new();
     if names.is_empty() {
         let own = Pool::of_launch(&topology, context, identity).gpus;
@@ -65,20 +66,4 @@ fn no_such_gpu(name: &str, gpus: &[NumberedGpu]) -> String {
     }
     let known = gpus.iter().map(|it| format!("{} ({})", it.number, it.gpu.at.pci)).join(", ");
     format!("there is no GPU '{name}' that this process can open. Give --id one of these: {known}")
-}
-
-fn number_gpus(topology: &Topology) -> Vec<NumberedGpu> {
-    let accessible = topology.gpus.iter().filter(|gpu| gpu.accessible).collect_vec();
-    let cards = accessible.chunk_by(|a, b| a.is_mig() && a.at.pci == b.at.pci);
-    let mut numbered = Vec::new();
-    for (card, instances) in cards.enumerate() {
-        for &gpu in instances {
-            let number = match gpu.part {
-                Some(instance) if gpu.is_mig() => format!("{card}.{instance}"),
-                _ => card.to_string(),
-            };
-            numbered.push(NumberedGpu { number, gpu: gpu.clone() });
-        }
-    }
-    numbered
 }

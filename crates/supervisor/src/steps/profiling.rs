@@ -141,6 +141,7 @@ fn report(profiler: &Profiler, sampler: &Sender<SamplerRequest>, ended: &mpsc::R
         if std::mem::replace(&mut gpu_calls, profiler.finished_gpu_calls()) != gpu_calls {
             let _ = sampler.send(&SamplerRequest::GpuProgress);
         }
+        let _ = sampler.send(&SamplerRequest::Activities(profiler.activities()));
         let elapsed = start.elapsed();
         if elapsed >= next_snapshot {
             next_snapshot =

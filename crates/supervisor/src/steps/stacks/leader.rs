@@ -8,17 +8,16 @@ use std::time::{Duration, Instant};
 
 use rankwise_linux::{host_name, network};
 use rankwise_model::stacks::{RankState, StackGroup, Stacks};
-use rankwise_record::{NodeAnswer, RequestNumber, RequestWatch, StackFiles};
+use rankwise_record::{Error, NodeAnswer, RequestNumber, RequestWatch, StackFiles};
 use rankwise_stacks::{merge, unknown_ranks};
 
 use super::hangs::{HangWatch, LatestRequest};
 use super::node::Node;
 use super::{Shared, lock};
+use crate::node_leader::TAKEOVER_DELAY;
 
 /// Each look for a request is one call to the file system.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// Ranks that exit together need not each take the lead and write the node's file again.
-const TAKEOVER_DELAY: Duration = Duration::from_millis(200);
 /// Heartbeats and logs stay far below this, and any transfer between ranks is far above it.
 const BUSY_NETWORK_BYTES_PER_SECOND: f64 = 2e7;
 
@@ -38,11 +37,11 @@ impl<'a> Leader<'a> {
         shared: &'a Arc<Shared>,
         files: &'a StackFiles,
         listener: UnixListener,
-    ) -> Result<Self, String> {
-        let requests = files.watch_requests().map_err(|error| error.to_string())?;
+    ) -> Result<Self, Error> {
+        let requests = files.watch_requests()?;
         // An earlier leader has left the ranks that it knew. Those that still run will replace theirs.
         let earlier = files.answer(&host_name()).unwrap_or_default().stacks;
-        let node = Node::new(listener, all_exited(earlier).groups).map_err(|it| it.to_string())?;
+        let node = Node::new(listener, all_exited(earlier).groups);
         Ok(Self { shared, files, node: node.into(), requests, latest_request: Mutex::default() })
     }
 

@@ -9,16 +9,13 @@ mod hangs;
 mod leader;
 mod node;
 
-use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 pub(crate) use gpus::GpuHistory;
-use rankwise_linux::Rendezvous;
 use rankwise_model::run::Termination;
 use rankwise_model::stacks::{Hang, Stacks};
-use rankwise_process::channel::{Receiver, Sender};
 use rankwise_profiler::Profiler;
 use rankwise_record::StackFiles;
 use rankwise_stacks::merge;
@@ -26,6 +23,8 @@ use rankwise_stacks::merge;
 use self::gpus::with_gpus;
 use self::leader::Leader;
 use self::node::Report;
+use crate::lock::lock;
+use crate::node_leader::follow_until_leader;
 
 /// A command that ends sooner leaves no files for its stacks.
 const START_DELAY: Duration = Duration::from_millis(700);
@@ -125,35 +124,15 @@ impl Shared {
 }
 
 fn serve(shared: &Arc<Shared>, files: &StackFiles, woken: &mpsc::Receiver<()>) {
-    // The ranks of one record may have been given different paths to it.
-    let directory = files.directory().canonicalize().unwrap_or_default();
-    let rendezvous = Rendezvous::named((directory, "stacks"));
-    while shared.termination().is_none() {
-        match rendezvous.try_listen() {
-            Ok(Some(listener)) => {
-                let (_running, exit) = mpsc::channel();
-                *lock(&shared.leader_exit) = Some(exit);
-                let led = Leader::new(shared, files, listener).map(|leader| leader.run(woken));
-                return led.unwrap_or_else(|error| log::debug!("no stacks are served: {error}"));
-            }
-            Ok(None) => match rendezvous.connect() {
-                Ok(leader) if Rendezvous::is_own_user(&leader) => _ = follow(shared, leader),
-                _ => thread::sleep(START_DELAY),
-            },
-            Err(error) => return log::debug!("no stacks are served: {error}"),
+    let has_ended = || shared.termination().is_some();
+    match follow_until_leader(files.directory(), "stacks", has_ended, || shared.report()) {
+        Ok(Some(listener)) => {
+            let (_running, exit) = mpsc::channel();
+            *lock(&shared.leader_exit) = Some(exit);
+            let led = Leader::new(shared, files, listener).map(|leader| leader.run(woken));
+            led.unwrap_or_else(|error| log::debug!("no stacks are served: {error}"));
         }
+        Ok(None) => {}
+        Err(error) => log::debug!("no stacks are served: {error}"),
     }
-}
-
-/// Answers the leader until it has exited.
-fn follow(shared: &Shared, leader: UnixStream) -> std::io::Result<()> {
-    let reports = Sender::new(leader.try_clone()?);
-    for round in Receiver::<u64>::new(leader) {
-        reports.send(&(round, shared.report()))?;
-    }
-    Ok(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

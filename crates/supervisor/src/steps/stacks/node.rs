@@ -1,17 +1,16 @@
 //! Gathers the stacks of a node's ranks from all its supervisors.
 
-use std::io;
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use rankwise_linux::Rendezvous;
 use rankwise_model::stacks::{RankStack, RankState, StackGroup, Stacks};
-use rankwise_process::channel::{Received, Receiver, Sender};
+use rankwise_process::channel::Received;
 use rankwise_stacks::merge;
 use serde::{Deserialize, Serialize};
 
 use super::gpus::{GpuReport, with_gpus};
+use crate::node_leader::FollowerLink;
 
 /// A supervisor that has not answered by then is silent, and must not silence its whole node.
 const FOLLOWER_TIMEOUT: Duration = Duration::from_millis(1200);
@@ -27,31 +26,28 @@ pub(super) struct Report {
 pub(super) struct Node {
     listener: UnixListener,
     followers: Vec<Follower>,
-    /// Counts the questions, so that a late answer is not taken for a new one.
     round: u64,
     /// The ranks of the supervisors that have gone.
     exited: Vec<StackGroup>,
 }
 
 struct Follower {
-    questions: Sender<u64>,
-    answers: Receiver<(u64, Report)>,
+    link: FollowerLink<Report>,
     /// The follower's ranks, without their stacks.
     ranks: Vec<StackGroup>,
     has_gone: bool,
 }
 
 impl Node {
-    pub(super) fn new(listener: UnixListener, exited: Vec<StackGroup>) -> io::Result<Self> {
-        listener.set_nonblocking(true)?;
-        Ok(Self { listener, followers: Vec::new(), round: 0, exited })
+    pub(super) fn new(listener: UnixListener, exited: Vec<StackGroup>) -> Self {
+        Self { listener, followers: Vec::new(), round: 0, exited }
     }
 
     /// Takes in the supervisors that have started, and returns whether there were any.
     pub(super) fn accept_followers(&mut self) -> bool {
         let before = self.followers.len();
-        let streams = self.listener.incoming().map_while(Result::ok);
-        self.followers.extend(streams.filter(Rendezvous::is_own_user).flat_map(Follower::new));
+        let follower = |link| Follower { link, ranks: Vec::new(), has_gone: false };
+        self.followers.extend(FollowerLink::accept(&self.listener).map(follower));
         self.followers.len() > before
     }
 
@@ -63,7 +59,7 @@ impl Node {
     pub(super) fn gather(&mut self, own: Report) -> Stacks {
         self.round += 1;
         for follower in &self.followers {
-            let _ = follower.questions.send(&self.round);
+            follower.link.ask(self.round);
         }
         let deadline = Instant::now() + FOLLOWER_TIMEOUT;
         let mut reports = vec![own];
@@ -90,28 +86,17 @@ impl Node {
 }
 
 impl Follower {
-    fn new(stream: UnixStream) -> io::Result<Self> {
-        // A follower that is stopped reads no questions, and they would fill the socket in the end.
-        stream.set_write_timeout(Some(Duration::from_millis(1)))?;
-        let questions = Sender::new(stream.try_clone()?);
-        Ok(Self { questions, answers: Receiver::new(stream), ranks: Vec::new(), has_gone: false })
-    }
-
     fn receive(&mut self, round: u64, deadline: Instant) -> Option<Report> {
-        loop {
-            match self.answers.receive(deadline.saturating_duration_since(Instant::now())) {
-                Received::Message((answered, report)) if answered == round => {
-                    let bare =
-                        |rank: &RankStack| rank.group.clone().without_stack(rank.group.state);
-                    self.ranks = report.ranks.iter().map(bare).collect();
-                    return Some(report);
-                }
-                Received::Message(_) => {}
-                Received::TimedOut => return None,
-                Received::Closed => {
-                    self.has_gone = true;
-                    return None;
-                }
+        match self.link.receive(round, deadline) {
+            Received::Message(report) => {
+                let bare = |rank: &RankStack| rank.group.clone().without_stack(rank.group.state);
+                self.ranks = report.ranks.iter().map(bare).collect();
+                Some(report)
+            }
+            Received::TimedOut => None,
+            Received::Closed => {
+                self.has_gone = true;
+                None
             }
         }
     }
