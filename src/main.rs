@@ -59,6 +59,8 @@ enum Command {
     Status(job::status::Args),
     /// Print or follow what a job's tasks have printed
     Logs(job::logs::Args),
+    /// Follow a run's tasks, ranks and GPUs live, or this node's GPUs
+    Top(commands::top::Args),
     /// Show at which line each rank of a job or of a watched command is
     Stacks(commands::stacks::Args),
     /// Stop a job's tasks, and keep their output
@@ -83,6 +85,8 @@ enum Command {
     Worker,
     #[command(name = rankwise_supervisor::SAMPLER_COMMAND, hide = true)]
     Sampler,
+    #[command(name = rankwise_top::GPU_HELPER_COMMAND, hide = true)]
+    GpuHelper,
     #[command(name = rankwise_exec::TASK_COMMAND, hide = true)]
     Task(job::hidden::TaskArgs),
     #[command(name = rankwise_exec::SCRIPT_COMMAND, hide = true)]
@@ -170,6 +174,8 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Submit(args) => job::submit::run(&args),
         Command::Status(args) => job::status::run(&args),
         Command::Logs(args) => job::logs::run(&args),
+        Command::Top(args) => commands::top::run(&args),
+        Command::GpuHelper => served(rankwise_top::serve_gpu_helper()),
         Command::Stacks(args) => commands::stacks::run(&args),
         Command::Cancel(args) => job::cancel::run(&args),
         Command::Resume(args) => job::resume::run(&args),

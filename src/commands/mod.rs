@@ -12,6 +12,7 @@ pub mod plan;
 pub mod report;
 pub mod stacks;
 pub mod supervise;
+pub mod top;
 pub mod topo;
 pub mod watch;
 pub mod r#where;

@@ -77,6 +77,20 @@ impl RunFlags {
         Ok(self.choose(is_run, "run")?.directory)
     }
 
+    pub fn is_named(&self) -> bool {
+        self.run.is_some()
+    }
+
+    /// Returns the runs that a command chooses from if none is named, with the latest first.
+    pub fn candidates(&self, is_wanted: RunFilter) -> anyhow::Result<Vec<PathBuf>> {
+        let default = rankwise_record::SearchPath::new(self.run_dir.as_deref()).default;
+        if default.is_file() {
+            // The working directory is inside a run, and this is its header.
+            return Ok(vec![self.directory()?]);
+        }
+        Ok(runs_in(&default, is_wanted)?)
+    }
+
     /// Returns the tasks of `run` that its job id stands for, if it was named by one.
     pub fn tasks_of_job_id(&self, run: &JobRun) -> Option<TaskList> {
         Some(tasks_of_job_id(run, self.job_id()?)).filter(|tasks| !tasks.is_empty())

@@ -172,6 +172,11 @@ impl Process {
             .is_ok_and(|status| status.shdpnd >> (signal - 1) & 1 == 1)
     }
 
+    /// Returns the id of the user whom the process runs as.
+    pub fn user_id(&self) -> Option<u32> {
+        Some(Status::from_file(self.file("status")).ok()?.euid)
+    }
+
     pub fn affinity(&self) -> Option<CpuSet> {
         affinity::of(self.pid).ok()
     }

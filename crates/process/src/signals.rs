@@ -45,6 +45,11 @@ pub fn die_of(signal: i32) -> io::Result<()> {
     low_level::emulate_default_handler(signal)
 }
 
+/// Stops the process until it is continued, as Ctrl-Z would have.
+pub fn suspend() -> io::Result<()> {
+    low_level::emulate_default_handler(SIGTSTP)
+}
+
 /// Takes `signals` in a process that loads drivers. Call this before the process starts a thread.
 ///
 /// Drivers replace signal handlers at any time, and LLVM's handler, which comes with PoCL, ends the

@@ -33,7 +33,7 @@ pub use profile::{folded_stacks, profile_json, profile_line, profile_summary};
 pub use results::results_csv;
 pub use stacks::{StacksDocument, stacks_text};
 pub use table::Table;
-pub use tasks::{gpu_times_table, state_counts, tasks_table};
+pub use tasks::{gpu_times_table, state_counts, task_note, tasks_table};
 pub use tasks_csv::{TaskRow, tasks_csv};
 pub use text::report_text;
 pub use topology::topology_tree;

@@ -40,11 +40,12 @@ pub fn tasks_table<'a>(
     for name in metrics {
         table = table.text(name, |(task, _)| metric(task, name));
     }
-    table = table.note("note", |(task, _)| note(task));
+    table = table.note("note", |(task, _)| task_note(task));
     table.build().without_empty_columns().to_text()
 }
 
-fn note(task: &TaskStatus) -> Option<String> {
+/// Says that a task hangs, or why it has failed or waits.
+pub fn task_note(task: &TaskStatus) -> Option<String> {
     if let Some(seconds) = task.progress().and_then(|progress| progress.hung_seconds) {
         return Some(format!("hangs, with no progress for {}", rounded_duration(seconds)));
     }

@@ -16,7 +16,7 @@ const MAX_MERGED_STACKS: usize = 20_000;
 const WEIGHT_OF_WAITS: f64 = 0.1;
 
 /// The profiles of a task's ranks. Of a user's batch script, these are the ranks of its main step.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct TaskProfile {
     pub ranks: BTreeMap<u32, RankProfile>,
     /// The stacks of all ranks together.
@@ -27,7 +27,7 @@ pub struct TaskProfile {
 }
 
 /// A rank's profile, with its largest places instead of its stacks.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct RankProfile {
     pub profile: Profile,
     pub(super) places: Vec<PlaceTime>,

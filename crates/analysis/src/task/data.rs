@@ -21,7 +21,7 @@ use crate::profile::TaskProfile;
 const TIMELINE_PARTS: usize = 128;
 
 /// The entries of one task. Samples are downsampled as they are added.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct TaskData {
     pub hosts: BTreeMap<String, HostData>,
     pub results: Vec<Measurement>,
@@ -32,7 +32,7 @@ pub struct TaskData {
     pub termination: Option<Termination>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct HostData {
     pub topology: Option<Box<Topology>>,
     pub devices: Vec<DeviceInfo>,
