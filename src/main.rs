@@ -3,12 +3,13 @@
 mod commands;
 mod exit;
 mod flags;
+mod help;
 mod output;
 mod turn;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use rankwise_analysis::{Masker, Secrets};
 use rankwise_exec::Shim;
 use rankwise_process::{debug_log, own_argv, sentinel};
@@ -129,7 +130,8 @@ fn parse_command_line() -> Command {
     }
     let mut argv = Vec::from_iter(std::env::args_os());
     job::script::set_script_arguments_apart(&mut argv, |start| Cli::try_parse_from(start).is_ok());
-    match Cli::try_parse_from(argv) {
+    let matches = help::with_grouped_commands(Cli::command()).try_get_matches_from(argv);
+    match matches.and_then(|mut matches| Cli::from_arg_matches_mut(&mut matches)) {
         Ok(cli) => cli.command,
         Err(error) if error.use_stderr() => {
             rankwise_supervisor::print_once_per_node(&error.to_string(), || _ = error.print());

@@ -52,9 +52,9 @@ fn calls(line: &str) -> Vec<String> {
 fn every_help_has_an_example_and_every_example_is_understood() {
     let help = |command: &str| Ran::of(&mut rankwise("", &format!("{command} --help")));
     let top = help("").stdout;
-    let listed = top.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names =
-        listed.map_while(|line| line.split_whitespace().next()).filter(|&name| name != "help");
+    let groups = top.lines().take_while(|line| *line != "Options:");
+    let names = groups.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
+    assert!(names.clone().count() > 20, "{top}");
     let mut lines = pages().into_iter().flat_map(|(_, lines)| lines).collect_vec();
     for command in names.chain(["", "hpl dat"]) {
         let text = help(command).stdout;

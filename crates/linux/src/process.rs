@@ -160,6 +160,14 @@ impl Process {
         text.split('\0').map(str::to_owned).collect()
     }
 
+    /// Returns the most memory that the process has had resident at any moment since its `exec`.
+    pub fn peak_resident_bytes(&self) -> Option<u64> {
+        let status = fs::read(self.file("status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let size = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(size.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
+    }
+
     /// Returns whether the process has a handler for `signal`.
     pub fn handles(&self, signal: i32) -> bool {
         Status::from_file(self.file("status"))

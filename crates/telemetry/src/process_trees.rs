@@ -29,6 +29,7 @@ struct Member {
     children: Vec<u32>,
     cpus: CpuSet,
     thread_times: HashMap<u32, Duration>,
+    peak_resident_bytes: u64,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -38,6 +39,8 @@ pub struct Usage {
     pub cpus: CpuSet,
     /// The CPU time so far, including that of the members that have exited.
     pub cpu_time: Duration,
+    /// The sum of the members' highest resident sizes, which also has the peaks between two samples.
+    pub peak_resident_mib: f64,
 }
 
 impl ProcessTrees {
@@ -60,6 +63,9 @@ impl ProcessTrees {
                     children: children.iter().map(|child| child.pid).collect(),
                     cpus: tasks.iter().map(|task| &task.affinity).collect(),
                     thread_times: tasks.iter().map(|task| (task.id, task.cpu_time)).collect(),
+                    peak_resident_bytes: process
+                        .peak_resident_bytes()
+                        .unwrap_or(process.resident_bytes),
                     process,
                 };
                 unread.extend(children);
@@ -117,7 +123,8 @@ impl ProcessTrees {
                 100.0 * busiest.max(used / cores(&cpus).max(1) as f64).min(1.0),
             );
         }
-        Usage { sample, cpus, cpu_time: total(&members) }
+        let peak: u64 = members.iter().map(|member| member.peak_resident_bytes).sum();
+        Usage { sample, cpus, cpu_time: total(&members), peak_resident_mib: peak as f64 / MIB }
     }
 }
 

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use rankwise_exec::JobRun;
+use rankwise_model::finding::RunArgument;
 use rankwise_model::job::{TaskList, TaskStatus};
 use rankwise_model::run::Header;
 
 pub enum Run {
     /// A job, of which these `tasks` are shown.
-    Job { run: Box<JobRun>, tasks: TaskList },
+    Job { run: Box<JobRun>, tasks: TaskList, argument: RunArgument },
     /// A run of `rankwise watch`, which is shown as a job with one task.
-    Watched { directory: PathBuf, command: String, started: Timestamp },
+    Watched { directory: PathBuf, command: String, started: Timestamp, argument: RunArgument },
 }
 
 /// Returns whether `rankwise watch` has recorded the run in `directory`.
@@ -21,11 +22,11 @@ pub fn is_watched_run(directory: &Path) -> bool {
 }
 
 impl Run {
-    pub fn watched(directory: PathBuf, header: &Header) -> Self {
+    pub fn watched(directory: PathBuf, header: &Header, argument: RunArgument) -> Self {
         // Without a command, `watch` and its flags are the best name that there is.
         let start = header.command.iter().position(|word| word == "--").map_or(1, |at| at + 1);
         let command = header.command.get(start..).unwrap_or_default().join(" ");
-        Self::Watched { directory, command, started: header.started }
+        Self::Watched { directory, command, started: header.started, argument }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -33,6 +34,11 @@ impl Run {
             Self::Job { run, .. } => &run.job.name,
             Self::Watched { command, .. } => command,
         }
+    }
+
+    pub(crate) fn argument(&self) -> &RunArgument {
+        let (Self::Job { argument, .. } | Self::Watched { argument, .. }) = self;
+        argument
     }
 
     pub(crate) fn directory(&self) -> &Path {

@@ -14,7 +14,7 @@ use rankwise_record::{JobRecord, LiveFiles};
 use rankwise_top::{Run, Screen, Session, is_watched_run};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{RunFlags, TaskFlag};
+use crate::flags::{RunFlags, TaskFlag, run_argument};
 use crate::output;
 
 /// A plain frame is this wide, unless `COLUMNS` says otherwise.
@@ -24,15 +24,13 @@ const PLAIN_PAUSE: Duration = Duration::from_millis(50);
 const MAX_PLAIN_PAUSES: u32 = 600;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Without RUN, it shows the latest run that is running or pending, and else this node.
-Press ? for the keys. Into a pipe or a file, it prints one frame.
-
-Examples:
+#[command(after_help = "Examples:
   rankwise top
   rankwise top lr-sweep --task 7
-  rankwise top --node"
-)]
+  rankwise top --node
+
+Without RUN, it shows the latest run that is running or pending, and else this node.
+Press ? for the keys. Into a pipe or a file, it prints one frame.")]
 #[command(mut_arg("task", |flag| flag.short('t').help("Show only these tasks, such as 7 or 0-3,7")))]
 pub struct Args {
     #[command(flatten)]
@@ -86,10 +84,11 @@ fn latest_active(runs: &[PathBuf]) -> Option<&PathBuf> {
 }
 
 fn open(directory: PathBuf, args: &Args) -> anyhow::Result<Run> {
+    let argument = run_argument(&directory);
     if JobRecord::is_in(&directory) {
         let run = JobRun::open(JobRecord::open(&directory)?)?;
         let tasks = args.task.of_run(&run, &args.run)?.tasks;
-        return Ok(Run::Job { run: run.into(), tasks });
+        return Ok(Run::Job { run: run.into(), tasks, argument });
     }
     let name = directory.display();
     if args.task.names_later_task() {
@@ -103,5 +102,5 @@ fn open(directory: PathBuf, args: &Args) -> anyhow::Result<Run> {
         ))
         .into());
     }
-    Ok(Run::watched(directory, &header))
+    Ok(Run::watched(directory, &header, argument))
 }

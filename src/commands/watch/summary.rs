@@ -5,9 +5,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rankwise_analysis::{Diagnosis, TaskData, load};
-use rankwise_model::finding::{Code, Finding, Severity};
+use rankwise_jobs::shell;
+use rankwise_model::finding::{Code, Finding, RunArgument, Severity};
 use rankwise_model::run::Entry;
 use rankwise_model::stacks::Hang;
+use rankwise_record::{exact_name, is_run};
 use rankwise_stacks::hang_finding;
 use rankwise_supervisor::Summary;
 
@@ -56,8 +58,12 @@ pub fn print_interim(summary: &Summary) {
     }
 }
 
-pub fn print_hang(hang: &Hang) {
-    output::note(hang_finding(hang));
+/// Whoever reads a rank's output may be in another directory than the rank.
+pub fn print_hang(hang: &Hang, recorded_in: &Path) {
+    let run = recorded_in.ancestors().find(|directory| is_run(directory)).unwrap_or(recorded_in);
+    let run = std::path::absolute(exact_name(run)).unwrap_or_else(|_| run.to_owned());
+    let argument = RunArgument::new(shell::quote(&run.to_string_lossy()).into_owned());
+    output::note(hang_finding(hang).naming(&argument));
 }
 
 /// Lets the first rank judge all ranks together. Of the findings, it keeps those that compare ranks.

@@ -192,6 +192,7 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                 rank,
                 cpus,
                 cpu_seconds: seconds.into(),
+                peak_resident_mib: None,
                 time_series: of_tree.summary(),
             }));
             add(Entry::Profile(profile(rank, seconds).into()));

@@ -90,6 +90,9 @@ pub struct TreeSummary {
     /// The CPUs that any of its threads could run on.
     pub cpus: CpuSet,
     pub cpu_seconds: f64,
+    /// The sum of its processes' highest resident sizes, by the kernel's own count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak_resident_mib: Option<f64>,
     #[serde(flatten)]
     pub time_series: TimeSeries,
 }

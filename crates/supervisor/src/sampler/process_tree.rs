@@ -16,6 +16,7 @@ pub(super) struct SampledTree {
     last_sample: Option<Instant>,
     cpus: CpuSet,
     cpu_time: Duration,
+    peak_resident_mib: f64,
 }
 
 impl SampledTree {
@@ -28,6 +29,7 @@ impl SampledTree {
             last_sample: None,
             cpus: CpuSet::default(),
             cpu_time: Duration::ZERO,
+            peak_resident_mib: 0.0,
         }
     }
 
@@ -39,6 +41,7 @@ impl SampledTree {
         has_exited: bool,
     ) -> Option<Entry> {
         self.cpu_time = self.cpu_time.max(usage.cpu_time);
+        self.peak_resident_mib = self.peak_resident_mib.max(usage.peak_resident_mib);
         // The last mask of the running command counts, since a wrapper such as bind narrows it later.
         if !usage.cpus.is_empty() && (!has_exited || self.cpus.is_empty()) {
             self.cpus = usage.cpus;
@@ -54,6 +57,7 @@ impl SampledTree {
             rank: self.rank,
             cpus: self.cpus,
             cpu_seconds: self.cpu_time.as_secs_f64(),
+            peak_resident_mib: Some(self.peak_resident_mib.ceil()).filter(|&peak| peak > 0.0),
             time_series: self.series.summary(),
         };
         window.into_iter().chain([Entry::Processes(summary)])

@@ -142,7 +142,7 @@ impl SamplingPlan {
             script: Some((spec.clone(), part)),
             ..SamplerSettings::default()
         };
-        let profile = ProfileSettings::new(&identity, &context.env, |_| {}).ok();
+        let profile = ProfileSettings::new(&identity, &context.env, |_, _| {}).ok();
         let profile = profile.filter(|_| spec.is_profiled);
         let profile = profile.map(|it| ProfileSettings { kind: part.command_kind(), ..it });
         Some(Self { rank: identity.rank, settings, profile })

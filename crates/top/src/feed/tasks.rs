@@ -39,7 +39,7 @@ pub(crate) struct Tasks {
 
 pub(crate) fn follow_tasks(run: &Run, outlet: &Outlet<Tasks>) {
     match run {
-        Run::Job { run, tasks } => follow_job(run, tasks, outlet),
+        Run::Job { run, tasks, .. } => follow_job(run, tasks, outlet),
         Run::Watched { directory, started, .. } => follow_watched(directory, *started, outlet),
     }
 }

@@ -131,7 +131,7 @@ impl RunView {
         findings.extend(of_ranks);
         drop_symptoms_of_hang(&mut findings);
         findings.sort_by_key(|finding| Reverse(finding.severity));
-        findings
+        findings.into_iter().map(|finding| finding.naming(self.run.argument())).collect()
     }
 }
 

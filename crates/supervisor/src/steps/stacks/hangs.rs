@@ -190,7 +190,7 @@ impl<'a> HangWatch<'a> {
             stacks,
         };
         if is_new {
-            (self.shared.print)(&hang);
+            (self.shared.print)(&hang, self.files.directory());
         }
         hangs.push(hang);
         self.write(&hangs);
@@ -214,7 +214,7 @@ impl<'a> HangWatch<'a> {
         if let Some(hang) = hangs.last_mut().filter(|hang| !hang.has_resumed) {
             hang.has_resumed = true;
             hang.seconds = (resumed_at.unwrap_or_else(Instant::now) - since).as_secs_f64();
-            (self.shared.print)(hang);
+            (self.shared.print)(hang, self.files.directory());
             self.write(&hangs);
         }
     }

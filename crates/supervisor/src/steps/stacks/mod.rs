@@ -9,6 +9,7 @@ mod hangs;
 mod leader;
 mod node;
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -35,8 +36,8 @@ const STOPPING_TIME: Duration = Duration::from_secs(60);
 /// A signal can end a rank this long before its supervisor gets the same signal.
 const SIMULTANEOUS_EXIT: Duration = Duration::from_secs(2);
 
-/// Prints the finding for a hang that has begun or ended.
-pub type HangPrinter = fn(&Hang);
+/// Prints the finding for a hang that has begun or ended, in the directory of a run or an attempt.
+pub type HangPrinter = fn(&Hang, &Path);
 
 pub(crate) struct StackService {
     shared: Arc<Shared>,
