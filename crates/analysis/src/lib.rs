@@ -24,8 +24,9 @@ pub use profile::{Diagnosis, Efficiency, Place, RankProfile, RankTime, TaskProfi
 pub use secrets::{Masker, Secrets};
 pub use statistics::Interval;
 pub use study::{
-    Analysis, Combination, Comparison, ComparisonOutcome, Lead, Ranking, Row, RunData,
-    ScalingCurve, ScalingPoint, Standing, TaskRef, bench_rows, measurement_row,
+    Analysis, BaselineResults, Best, BestTask, Combination, Comparison, ComparisonOutcome, Lead,
+    NodeGroup, Pooled, Provenance, Ranking, Row, RunData, ScalingAxis, ScalingCurve, ScalingPoint,
+    Standing, Sweep, TaskRef, bench_rows, measurement_row,
 };
 pub use task::{Basis, HostData, MetricKey, MetricValue, TaskData, TaskSummary, slow_ranks};
 pub use task_findings::task_findings;

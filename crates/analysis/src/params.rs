@@ -22,16 +22,31 @@ impl Params {
         Self(self.0.iter().filter(|(name, value)| !is_seed(name, value)).cloned().collect())
     }
 
+    pub(crate) fn seed_names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(name, value)| is_seed(name, value)).map(|(name, _)| name.as_str())
+    }
+
     pub fn get(&self, wanted: &str) -> Option<&str> {
         self.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| value.as_str())
     }
 
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(|(name, _)| name.as_str())
     }
 
+    /// Returns the names of the parameters that do not have one value in `all`.
+    pub fn varying<'a>(all: impl Iterator<Item = &'a Self> + Clone) -> Vec<String> {
+        let varies = |name: &&str| !all.clone().map(|params| params.get(name)).all_equal();
+        all.clone().flat_map(Self::names).unique().filter(varies).map(str::to_owned).collect()
+    }
+
+    /// Returns the parameters that have one of these names.
+    pub fn only(&self, names: &[String]) -> Self {
+        Self(self.0.iter().filter(|(name, _)| names.contains(name)).cloned().collect())
+    }
+
     /// Returns the parameters ordered by name, so that two jobs may list them differently.
-    pub(crate) fn sorted(&self) -> Self {
+    pub fn sorted(&self) -> Self {
         Self(self.0.iter().cloned().sorted().collect())
     }
 

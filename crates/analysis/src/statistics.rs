@@ -81,6 +81,11 @@ fn quantile(sorted: &[f64], fraction: f64) -> f64 {
     below + (above - below) * position.fract()
 }
 
+/// Returns the sample standard deviation, which takes two values.
+pub(crate) fn standard_deviation(values: &[f64]) -> Option<f64> {
+    (values.len() > 1).then(|| values.std_dev())
+}
+
 /// A confidence interval for the median.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 pub struct Interval {

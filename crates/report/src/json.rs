@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use rankwise_analysis::{Acceptance, Analysis, Params, Row, RunData, ScalingCurve, TaskSummary};
+use itertools::Itertools;
+use rankwise_analysis::{
+    Acceptance, Analysis, Best, Params, Row, RunData, ScalingCurve, Sweep, TaskSummary,
+};
 use rankwise_model::binding::Binding;
 use rankwise_model::finding::{Finding, Severity};
 use rankwise_model::hardware::GpuRef;
@@ -18,6 +21,8 @@ struct Document<'a> {
     severity: Severity,
     runs: &'a [RunData],
     baseline: Option<&'a str>,
+    best: Option<&'a Best>,
+    sweeps: &'a [Sweep],
     results: &'a [Row],
     scaling: &'a [ScalingCurve],
     acceptance: Option<&'a Acceptance>,
@@ -68,11 +73,15 @@ struct Rank<'a> {
 }
 
 pub fn report_json(analysis: &Analysis) -> impl Serialize {
+    let sweeps =
+        analysis.sweeps.iter().flat_map(|sweep| [sweep.headline(), sweep.lead_sentences()]);
     let mut document = Document {
-        verdict: analysis.summary(),
+        verdict: sweeps.flatten().chain([analysis.summary()]).join(" "),
         severity: analysis.severity(),
         runs: &analysis.runs,
-        baseline: analysis.baseline.as_deref(),
+        baseline: analysis.baseline.as_ref().map(|baseline| baseline.name.as_str()),
+        best: analysis.best(),
+        sweeps: &analysis.sweeps,
         results: &analysis.rows,
         scaling: &analysis.curves,
         acceptance: analysis.acceptance.as_ref(),

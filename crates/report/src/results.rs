@@ -140,9 +140,17 @@ fn confidence_interval(row: &Row) -> Option<String> {
         return None;
     }
     let Interval { low, high, confidence } = row.interval?;
-    // Rounding down never claims more confidence than there is.
-    let percent = (100.0 * confidence + 1e-9).floor();
-    Some(format!("{} to {} ({percent}% confidence)", rate(low), rate(high)))
+    Some(format!(
+        "{} to {} ({}% confidence)",
+        rate(low),
+        rate(high),
+        confidence_percent(confidence)
+    ))
+}
+
+/// Rounds down, which never claims more confidence than there is.
+pub(crate) fn confidence_percent(confidence: f64) -> f64 {
+    (100.0 * confidence + 1e-9).floor()
 }
 
 /// Writes the share of the hardware's limit. A cache's rate has no share of the memory's limit.
@@ -165,7 +173,7 @@ fn parameter_names<'a>(rows: impl Iterator<Item = &'a Row>) -> Vec<&'a str> {
 type CsvCell = fn(&Row) -> Option<String>;
 
 /// The CSV's columns after the parameters. Scripts rely on them: add at the end, and remove none.
-const CSV_COLUMNS: [(&str, CsvCell); 22] = [
+const CSV_COLUMNS: [(&str, CsvCell); 27] = [
     ("device", |row| row.key.device.clone()),
     ("benchmark", |row| row.key.benchmark.clone()),
     ("metric", |row| Some(row.key.metric.clone())),
@@ -188,6 +196,11 @@ const CSV_COLUMNS: [(&str, CsvCell); 22] = [
     ("code_version", |row| Some(row.code_version?.to_string())),
     ("cache", |row| row.in_cache.then(|| IN_CACHE.to_owned())),
     ("throttled", |row| Some(row.throttled.join(", "))),
+    ("mean", |row| Some(row.pooled.mean?.to_string())),
+    ("stdev", |row| Some(row.pooled.stdev?.to_string())),
+    ("mean_of", |row| Some(row.pooled.mean_of.to_string())),
+    ("speedup", |row| Some(row.speedup?.to_string())),
+    ("efficiency", |row| Some(row.efficiency?.to_string())),
 ];
 
 /// Writes the results for a spreadsheet, with every digit, and with secrets masked.

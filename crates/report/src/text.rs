@@ -1,33 +1,32 @@
 //! A report for the terminal.
 
 use itertools::Itertools;
-use rankwise_analysis::Analysis;
+use rankwise_analysis::{Analysis, Params, Row, RunData, Sweep};
 use rankwise_model::counted;
 
 use crate::acceptance::acceptance_text;
-use crate::findings::FindingList;
+use crate::findings::FindingGroup;
 use crate::placement::placement_table;
 use crate::profile::{profile_summary, task_shares_table};
 use crate::results::pooled_results_table;
 use crate::scaling::scaling_table;
+use crate::sweep::{best_task_facts, combinations_table};
 use crate::table::{Table, printable};
 use crate::watch::gpus_table;
 
-const MAX_FINDINGS_PER_CODE: usize = 10;
 const MAX_RESULTS: usize = 200;
+/// The combinations are sorted where there is a best one, so the first few tell the most.
+const MAX_RANKED_COMBINATIONS: usize = 30;
 const MAX_GPUS_OR_RANKS: usize = 32;
 
 pub fn report_text(analysis: &Analysis) -> String {
-    let titles = analysis.runs.iter().map(|run| match &run.command {
-        Some(command) => format!("{}: {command}", run.name),
-        None => run.name.clone(),
-    });
-    let findings = FindingList::new(&analysis.findings, MAX_FINDINGS_PER_CODE);
+    let headings = analysis.runs.iter().flat_map(|run| heading(run, analysis.sweep_of(run)));
+    let findings = FindingGroup::of(&analysis.findings);
     let mut sections = vec![
-        lines(titles.chain([analysis.summary()])),
-        lines(findings.shown.iter().map(ToString::to_string).chain(findings.omissions)),
+        lines(headings.chain([analysis.summary()])),
+        lines(findings.iter().flat_map(FindingGroup::lines)),
         analysis.acceptance.as_ref().map(acceptance_text).unwrap_or_default(),
-        first_rows(pooled_results_table(&analysis.rows), MAX_RESULTS, "--csv"),
+        results(analysis),
         first_rows(scaling_table(&analysis.curves), MAX_RESULTS, "--json"),
     ];
     sections.push(first_rows(task_shares_table(analysis), MAX_GPUS_OR_RANKS, "--json"));
@@ -45,8 +44,55 @@ pub fn report_text(analysis: &Analysis) -> String {
     sections.iter().filter(|section| !section.is_empty()).join("\n")
 }
 
-fn lines(lines: impl Iterator<Item = String>) -> String {
-    lines.map(|line| printable(&line) + "\n").collect()
+/// Names a run, and its best combination and task.
+fn heading(run: &RunData, sweep: Option<&Sweep>) -> Vec<String> {
+    let mut lines = vec![match &run.command {
+        Some(command) => format!("{}: {command}", run.name),
+        None => run.name.clone(),
+    }];
+    if let Some(sweep) = sweep {
+        lines.extend([sweep.headline(), sweep.lead_sentences()].into_iter().flatten());
+        lines.extend(best_task_facts(sweep).iter().map(|fact| fact.join(": ")));
+    }
+    lines
+}
+
+/// Writes the combinations of a sweep, and the rows of results unless they would only repeat them.
+fn results(analysis: &Analysis) -> String {
+    let sweeps = analysis.sweeps.iter().filter(|it| it.best.is_some() || !it.seeds.is_empty());
+    let sweeps = sweeps.collect_vec();
+    let table_of = |sweep: &&Sweep| {
+        let title = if analysis.runs.len() > 1 {
+            lines([format!("{}:", sweep.run)])
+        } else {
+            String::new()
+        };
+        let max_rows = if sweep.best.is_some() { MAX_RANKED_COMBINATIONS } else { MAX_RESULTS };
+        title + &first_rows(combinations_table(sweep, Params::clone), max_rows, "--csv")
+    };
+    let mut tables = sweeps.iter().map(table_of).collect_vec();
+    let is_covered = |row: &Row| sweeps.iter().any(|sweep| covers(sweep, row));
+    if !analysis.rows.iter().all(is_covered) || !sweeps.iter().all(|it| lists_all_combinations(it))
+    {
+        tables.push(first_rows(pooled_results_table(&analysis.rows), MAX_RESULTS, "--csv"));
+    }
+    tables.join("\n")
+}
+
+/// Checks that the sweep's table says all that the row does.
+fn covers(sweep: &Sweep, row: &Row) -> bool {
+    let is_single_value =
+        row.values.len() == 1 && row.key.benchmark.is_none() && row.baseline.is_none();
+    is_single_value && sweep.run == row.run && sweep.rankings.iter().any(|it| it.key == row.key)
+}
+
+/// A combination that lacks the first metric is not in the table.
+fn lists_all_combinations(sweep: &Sweep) -> bool {
+    sweep.rankings.iter().all(|it| it.combinations.len() <= sweep.rankings[0].combinations.len())
+}
+
+fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| printable(&line) + "\n").collect()
 }
 
 /// Writes the start of a table, and names the `flag` that gives the rest.

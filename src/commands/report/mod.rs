@@ -1,5 +1,6 @@
 //! `rankwise report`: what runs measured, and why something was slow.
 
+mod figures;
 mod find;
 mod folded;
 
@@ -10,21 +11,22 @@ use anyhow::Context;
 use find::RunFinder;
 use itertools::Itertools;
 use rankwise_analysis::load::{self, JobState};
-use rankwise_analysis::{Analysis, MetricValue, RunData};
+use rankwise_analysis::{Analysis, MetricValue, RunData, ScalingAxis};
 use rankwise_exec::{JobRun, JobStatus};
 use rankwise_model::bench::{Better, WeakScaling};
 use rankwise_model::finding::{Code, Severity};
 use rankwise_record::JobRecord;
-use rankwise_report::{html_page, report_json, report_text, results_csv};
+use rankwise_report::{html_page, report_json, report_text, results_csv, svg_files};
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, MetricCorrections, metric_setting, run_argument};
+use crate::flags::{JsonFlag, MetricCorrections, metric_setting, named, run_argument};
 use crate::output;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   rankwise report
   rankwise report --html study.html
+  rankwise report --svg figures --axis nodes
   rankwise report --folded > stacks.txt
   rankwise report --baseline 20261230T101500Z
   rankwise report --better perf=higher --weak-scaling perf=flat
@@ -45,7 +47,8 @@ pub struct Args {
     #[command(flatten)]
     metrics: MetricCorrections,
 
-    /// Say whether higher or lower is better for a metric, as in loss=lower; may be repeated
+    /// Say whether higher or lower is better for a metric, as in loss=lower; may be repeated. The
+    /// first such metric decides which combination of a sweep is best
     #[arg(long, value_name = "NAME=DIRECTION", value_parser = metric_setting::<Better>)]
     better: Vec<(String, Better)>,
 
@@ -54,9 +57,17 @@ pub struct Args {
     #[arg(long, value_name = "NAME=KIND", value_parser = metric_setting::<WeakScaling>)]
     weak_scaling: Vec<(String, WeakScaling)>,
 
+    /// What a scaling study counts along its curves [default: what the job has swept]
+    #[arg(long, value_parser = named::<ScalingAxis>())]
+    axis: Option<ScalingAxis>,
+
     /// Also write a self-contained HTML page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+
+    /// Also write each figure as an SVG file into this directory
+    #[arg(long, value_name = "DIR")]
+    svg: Option<PathBuf>,
 
     #[command(flatten)]
     json: JsonFlag,
@@ -94,13 +105,20 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if let Some(page) = &args.html {
         check_overwrite(page)?;
     }
+    if let Some(directory) = &args.svg {
+        figures::check_directory(directory)?;
+    }
     let read = |path: &PathBuf| RunData {
         argument: Some(run_argument(path)),
+        scaling_axis: args.axis,
         ..load::read(path, |record| job_state(record, &args.metrics))
     };
     let mut runs = paths.iter().chain(&baseline).map(read).collect_vec();
     describe_metrics(args, &mut runs)?;
     let baseline = if baseline.is_some() { runs.pop() } else { None };
+    if let Some(axis) = args.axis {
+        check_axis(axis, &runs)?;
+    }
     let analysis = Analysis::new(runs, baseline.as_ref());
 
     print(args, &analysis)?;
@@ -108,6 +126,9 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         fs::write(page, html_page(&analysis, load::task_data)?)
             .with_context(|| format!("cannot write {}", page.display()))?;
         output::note(format_args!("Wrote {}", page.display()));
+    }
+    if let Some(directory) = &args.svg {
+        figures::write(directory, &svg_files(&analysis, load::task_data))?;
     }
     Ok(exit_status(&analysis))
 }
@@ -172,6 +193,13 @@ fn describe_metrics(args: &Args, runs: &mut [RunData]) -> Result<(), BadInput> {
             value.better = Some(*better);
         }
     }
+    if let Some((name, _)) = args.better.first() {
+        for run in runs.iter_mut() {
+            if run.metrics_mut().any(|value| value.key.metric == *name) {
+                run.deciding_metric = Some(name.clone());
+            }
+        }
+    }
     for (name, kind) in &args.weak_scaling {
         for value in values_of(name, runs)? {
             if *value.better.get_or_insert(Better::Higher) == Better::Lower {
@@ -198,6 +226,26 @@ fn values_of<'a>(
         return Err(BadInput(format!("no run has a value of a metric named {name}{hint}")));
     }
     Ok(named)
+}
+
+/// Refuses an `--axis` along which no curve can be drawn.
+fn check_axis(axis: ScalingAxis, runs: &[RunData]) -> Result<(), BadInput> {
+    let studies = runs.iter().filter(|run| run.scaling.is_some()).collect_vec();
+    if studies.is_empty() {
+        return Err(BadInput(
+            "--axis is for a scaling study, which is a job with the key scaling".to_owned(),
+        ));
+    }
+    for run in studies {
+        if run.tasks.iter().filter_map(|task| axis.count_of_task(task)).all_equal() {
+            return Err(BadInput(format!(
+                "--axis {axis} gives no curve, because the tasks of {} that have run do not differ in their number of {}",
+                run.name,
+                axis.title()
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Protects the log in `report --html gpu.log`, where the page's name was forgotten.

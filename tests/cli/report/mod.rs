@@ -10,6 +10,7 @@ mod page;
 mod ranks;
 mod secrets;
 mod studies;
+mod sweeps;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -60,12 +60,12 @@ fn it_fits_a_phone_follows_the_colour_scheme_and_prints() {
                 "verdict warning",
                 "Findings",
                 "Results",
-                "Where ranks ran",
                 "Where the time went",
-                "Where ranks ran",
+                "CPU and memory",
                 "GPUs",
+                "Where ranks ran",
             ];
-            assert_eq!((&frame["parts"], &frame["lines"]), (&serde_json::json!(parts), &45.into()));
+            assert_eq!((&frame["parts"], &frame["lines"]), (&serde_json::json!(parts), &63.into()));
         }
     }
     folder.sh(&format!("{chromium} --print-to-pdf=page.pdf page.html"));

@@ -1,7 +1,9 @@
 //! Reads the tasks of a job.
 
+use std::path::PathBuf;
+
 use itertools::Itertools;
-use rankwise_jobs::Job;
+use rankwise_jobs::{Job, Resources};
 use rankwise_model::finding::Finding;
 use rankwise_model::job::{AttemptSummary, TaskStatus};
 use rankwise_model::run::Header;
@@ -9,10 +11,10 @@ use rankwise_record::{Error, JobRecord, Samples};
 use rankwise_stacks::drop_symptoms_of_hang;
 use rayon::prelude::*;
 
-use super::{configuration, entries};
+use super::{configuration, entries, provenance};
 use crate::code_versions::CodeVersions;
 use crate::params::Params;
-use crate::study::RunData;
+use crate::study::{RunData, first_directed_metric};
 use crate::task::configuration::{Configuration, Topic};
 use crate::task::{MetricValue, TaskData, TaskSummary};
 
@@ -55,6 +57,8 @@ pub(super) fn read(
         keeps_data: tasks.len() <= MAX_TASKS_WITH_DATA,
     };
     run.scaling = job.scaling;
+    run.deciding_metric = first_directed_metric(&job).map(str::to_owned);
+    run.provenance = provenance::of_job(&job, header, &tasks, &run.secrets);
     run.tasks = tasks.par_iter().map(|task| reader.read(task)).collect::<Result<_, _>>()?;
     run.findings = findings;
     run.findings.extend(reader.code_versions.finding());
@@ -77,6 +81,9 @@ impl TaskReader<'_> {
             None => Some(task.resources().rank_count()),
         }
         .filter(|&ranks| ranks > 0);
+        if self.job.script.is_none() {
+            summary.gpus = requested_gpus(&task.resources(), summary.nodes).or(summary.gpus);
+        }
         summary.outcome = status.outcome.clone();
         summary.failure = status.failure().cloned();
         summary.factors.configuration.include(self.configuration.clone());
@@ -96,6 +103,11 @@ impl TaskReader<'_> {
         let samples = if self.keeps_data { Samples::IfFew } else { Samples::Unsummarized };
         let mut summary = TaskSummary::new(entries::read(folder.path(), samples));
         summary.folder = Some(folder.path().to_owned());
+        summary.output = Some(folder.output());
+        let has_files =
+            |folder: &PathBuf| folder.read_dir().is_ok_and(|mut it| it.next().is_some());
+        summary.checkpoint = Some(self.record.checkpoint(status.index)).filter(has_files);
+        summary.curves.clone_from(&attempt.curves);
 
         let has_benchmarks = !summary.values.is_empty() || !summary.node_checks.is_empty();
         summary.values.extend(MetricValue::of_metrics(self.job, &attempt.metrics));
@@ -110,6 +122,10 @@ impl TaskReader<'_> {
         drop_symptoms_of_hang(&mut summary.findings);
         // Ranks that were not watched have recorded no hosts.
         summary.factors.add_hosts(&attempt.hosts);
+        if summary.hardware.is_empty() {
+            summary.hardware = attempt.hosts.iter().map(|host| (host.clone(), None)).collect();
+        }
+        summary.nodes = (!summary.hardware.is_empty()).then_some(summary.hardware.len() as u32);
 
         let invocation = folder.read()?.invocation;
         let task = self.job.task(status.index);
@@ -121,4 +137,13 @@ impl TaskReader<'_> {
         summary.factors.configuration.include(configuration);
         Ok(summary)
     }
+}
+
+/// Returns the number of GPUs that a task on so many `nodes` has asked for, if it has asked for any.
+fn requested_gpus(resources: &Resources, nodes: Option<u32>) -> Option<u32> {
+    let gpus = match resources.gpus_per_rank {
+        Some(per_rank) => per_rank.saturating_mul(resources.rank_count()),
+        None => resources.gpus_per_node?.saturating_mul(nodes?),
+    };
+    (gpus > 0).then_some(gpus)
 }

@@ -5,6 +5,7 @@ mod entries;
 mod foreign;
 mod foreign_rules;
 mod job;
+mod provenance;
 mod single_launch;
 
 use std::error::Error;
@@ -16,7 +17,7 @@ use rankwise_jobs::shell;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_record::JobRecord;
 
-use crate::study::RunData;
+use crate::study::{NodeGroup, RunData};
 
 /// Reads a run directory or another tool's file. What cannot be read becomes a finding.
 ///
@@ -32,6 +33,7 @@ pub fn read<E: Error + 'static>(
     } else {
         foreign::read(path, &mut run).map_err(Box::from)
     };
+    run.provenance.hardware = NodeGroup::of(&run.tasks);
     log::debug!("read {} tasks from {}", run.tasks.len(), run.name);
     if let Err(error) = outcome {
         let advice = match rankwise_record::header(path) {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use rankwise_model::bench::Measurement;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::job::{Curve, State};
 
 use super::baseline::Baseline;
 use super::nodes::judge_nodes;
@@ -14,6 +15,7 @@ use super::rows::{Row, rows};
 use super::run::RunData;
 use super::scaling::{ScalingCurve, ScalingStudy};
 use super::slow_repeats::slow_repeats;
+use super::sweep::{Best, Sweep};
 use crate::acceptance::Acceptance;
 use crate::secrets::{Masker, Secrets};
 use crate::task::TaskSummary;
@@ -21,12 +23,13 @@ use crate::task::TaskSummary;
 /// The results of some runs, and all that follows from them.
 pub struct Analysis {
     pub runs: Vec<RunData>,
-    /// The name of the run that the others are compared with.
-    pub baseline: Option<String>,
+    /// The run that the others are compared with.
+    pub baseline: Option<BaselineResults>,
     /// The outcome of that comparison, in a sentence or two.
     baseline_summary: Option<String>,
     pub rows: Vec<Row>,
     pub curves: Vec<ScalingCurve>,
+    pub sweeps: Vec<Sweep>,
     /// The verdicts on nodes, if any run has tested single nodes.
     pub acceptance: Option<Acceptance>,
     /// The findings, with the most severe first.
@@ -35,6 +38,32 @@ pub struct Analysis {
     pub suspects: Vec<TaskRef>,
     /// Masks the runs' secrets in the formats that are made for sharing.
     pub masker: Arc<Masker>,
+}
+
+/// The results of the baseline that are drawn beside those of the runs.
+pub struct BaselineResults {
+    pub name: String,
+    pub curves: Vec<ScalingCurve>,
+    pub sweep: Option<Sweep>,
+    /// The metrics' curves of its first task that succeeded, if all its tasks are repeats.
+    pub metric_curves: Vec<(String, Curve)>,
+}
+
+impl BaselineResults {
+    fn of(baseline: Baseline) -> Self {
+        let run = baseline.run;
+        let has_one_combination = run.tasks.iter().map(|it| it.params.without_seeds()).all_equal();
+        let example = run.tasks.iter().find(|task| task.outcome.state == State::Succeeded);
+        Self {
+            name: run.name.clone(),
+            curves: ScalingStudy::of(run, &baseline.into_rows()).curves,
+            sweep: Sweep::of(run),
+            metric_curves: match example {
+                Some(task) if has_one_combination => task.curves.clone(),
+                _ => Vec::new(),
+            },
+        }
+    }
 }
 
 /// The position of a run in [`Analysis::runs`], and of a task in that run.
@@ -48,10 +77,11 @@ impl Analysis {
     pub fn new(runs: Vec<RunData>, baseline: Option<&RunData>) -> Self {
         let mut analysis = Self {
             runs: Vec::new(),
-            baseline: baseline.map(|run| run.name.clone()),
+            baseline: None,
             baseline_summary: None,
             rows: Vec::new(),
             curves: Vec::new(),
+            sweeps: Vec::new(),
             acceptance: judge_nodes(&runs),
             findings: Vec::new(),
             suspects: Vec::new(),
@@ -67,6 +97,7 @@ impl Analysis {
             analysis.findings.extend(findings.map(|finding| finding.within(Entity::Baseline)));
             let has_regression = analysis.has(Code::Regression);
             analysis.baseline_summary = Some(baseline.summary(&analysis.rows, has_regression));
+            analysis.baseline = Some(BaselineResults::of(baseline));
         }
         analysis.findings.extend(analysis.acceptance.iter().flat_map(Acceptance::findings));
         analysis.findings.sort_by_key(|finding| Reverse(finding.severity));
@@ -82,9 +113,15 @@ impl Analysis {
             remarks = baseline.omissions(&rows, !suspects.is_empty());
         }
         let scaling = ScalingStudy::of(&run, &rows);
+        scaling.annotate(&mut rows);
         suspects.extend(scaling.suspects);
         suspects.extend(slow_repeats(&run, &rows));
         remarks.extend(scaling.unjudged);
+        let sweep = Sweep::of(&run);
+        // The comparison with a baseline has asked for the missing directions already.
+        if baseline.is_none() {
+            remarks.extend(sweep.as_ref().and_then(Sweep::unjudged));
+        }
 
         let mut findings = Vec::new();
         for Suspect { task, finding } in suspects {
@@ -99,6 +136,7 @@ impl Analysis {
         }
         self.rows.extend(rows);
         self.curves.extend(scaling.curves);
+        self.sweeps.extend(sweep);
         self.runs.push(run);
     }
 
@@ -135,6 +173,15 @@ impl Analysis {
         self.findings.first().map_or(Severity::Info, |finding| finding.severity)
     }
 
+    pub fn sweep_of(&self, run: &RunData) -> Option<&Sweep> {
+        self.sweeps.iter().find(|sweep| sweep.run == run.name)
+    }
+
+    /// Returns the best combination of the first run that has one.
+    pub fn best(&self) -> Option<&Best> {
+        self.sweeps.iter().find_map(|sweep| sweep.best.as_ref())
+    }
+
     /// Sums up the comparison with the baseline, the warnings and errors, and the tasks' states.
     pub fn summary(&self) -> String {
         let mut sentences = Vec::from_iter(self.baseline_summary.clone());
@@ -147,7 +194,7 @@ impl Analysis {
                 count => format!("{code} ({count})"),
             });
             sentences.push(format!("Needs a look: {}.", labels.format(", ")));
-        } else if self.baseline.is_none() {
+        } else if self.baseline.is_none() && self.best().is_none() {
             sentences.push("Nothing stands out.".to_owned());
         }
         let tasks = self.runs.iter().flat_map(|run| &run.tasks).filter(|it| it.index.is_some());

@@ -50,6 +50,10 @@ impl<'a> Baseline<'a> {
         Self { run, rows: rows.map(|row| (Identity::of(&row), row)).collect() }
     }
 
+    pub(super) fn into_rows(self) -> Vec<Row> {
+        self.rows.into_values().collect()
+    }
+
     /// Gives each row that the baseline also has its comparison, and returns the regressions.
     pub(super) fn compare(&self, run: &RunData, rows: &mut [Row]) -> Vec<Suspect> {
         let judged = rows.iter().filter(|row| row.is_headline).count();

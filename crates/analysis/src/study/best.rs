@@ -10,8 +10,9 @@ use statrs::statistics::Statistics;
 
 use super::comparison::MIN_VALUES;
 use crate::code_versions::CodeVersions;
+use crate::format::rate;
 use crate::params::Params;
-use crate::statistics::welch_p_value;
+use crate::statistics::{standard_deviation, welch_p_value};
 use crate::task::{MetricKey, MetricValue};
 
 /// Among equal combinations, noise gives one a clear lead with at most this probability.
@@ -67,6 +68,18 @@ pub struct Combination {
     pub task_count: usize,
     /// How it stands against the best. This is `None` if the metric has no direction.
     pub standing: Option<Standing>,
+    /// Its mean divided by the best one's, if both are positive.
+    pub ratio: Option<f64>,
+    /// The index of its first task, which gives its place in the sweep.
+    #[serde(skip)]
+    pub first_task: u32,
+    /// The number of different seeds among the tasks that have a value. Without seeds it is 1.
+    #[serde(skip)]
+    pub(super) seed_count: usize,
+    /// The values that tell its noise. Repeats of one seed agree far better than seeds do, so where
+    /// there are several seeds, each counts once, with its mean.
+    #[serde(skip)]
+    independent_values: Vec<f64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
@@ -136,18 +149,7 @@ impl Ranking {
             pools.entry(combination).or_default().push(trial);
         }
         let combinations = pools.into_iter().filter_map(|((params, code_version), pool)| {
-            let results = pool.iter().filter_map(|it| Some((it.index, it.result(metric)?)));
-            let (tasks, values): (Vec<_>, Vec<_>) = results.unzip();
-            (!values.is_empty()).then(|| Combination {
-                params,
-                code_version,
-                mean: values.iter().mean(),
-                stdev: (values.len() > 1).then(|| values.iter().std_dev()),
-                values,
-                tasks,
-                task_count: pool.len(),
-                standing: None,
-            })
+            Combination::new(params, code_version, &pool, metric)
         });
         let mut combinations = combinations.collect_vec();
         if combinations.is_empty() {
@@ -156,6 +158,10 @@ impl Ranking {
         if let Some(better) = metric.better {
             combinations.sort_by(|a, b| better.best_first(a.mean, b.mean));
             set_standings(&mut combinations, better, metric.key.jitter());
+            let best = combinations[0].mean;
+            for it in &mut combinations {
+                it.ratio = (best.min(it.mean) > 0.0).then(|| it.mean / best);
+            }
         }
         Some(Self { key: metric.key.clone(), better: metric.better, combinations })
     }
@@ -163,17 +169,17 @@ impl Ranking {
     /// Returns the best combination, unless there is no other to compare it with.
     pub fn best(&self) -> Option<&Combination> {
         self.better?;
-        let has_rivals = !self.combinations.iter().map(|it| &it.params).all_equal();
-        has_rivals.then(|| &self.combinations[0])
+        self.has_rivals().then(|| &self.combinations[0])
     }
 
-    /// Returns the best combination of those that may be as good as the first.
-    pub fn closest_rival(&self) -> Option<&Combination> {
-        self.combinations.iter().skip(1).find(|it| it.standing != Some(Standing::Worse))
+    /// Checks that the combinations differ in their parameters, and not only in their code.
+    pub fn has_rivals(&self) -> bool {
+        !self.combinations.iter().map(|it| &it.params).all_equal()
     }
 
     pub fn lead(&self) -> Lead {
-        match self.closest_rival().and_then(|rival| rival.standing) {
+        let mut rivals = self.combinations.iter().skip(1).filter_map(|rival| rival.standing);
+        match rivals.find(|&standing| standing != Standing::Worse) {
             None => Lead::BeyondNoise,
             Some(Standing::WithinNoise) => Lead::WithinNoise,
             Some(_) => Lead::Inconclusive,
@@ -182,6 +188,61 @@ impl Ranking {
 }
 
 impl Combination {
+    /// Returns `None` if no task in `pool` has a value of the metric.
+    fn new(
+        params: Params,
+        code_version: Option<u32>,
+        pool: &[&Trial],
+        metric: &MetricValue,
+    ) -> Option<Self> {
+        let mut tasks = Vec::new();
+        let mut values = Vec::new();
+        let mut by_seed = IndexMap::<_, Vec<_>>::new();
+        for trial in pool {
+            let Some(value) = trial.result(metric) else { continue };
+            tasks.push(trial.index);
+            values.push(value);
+            by_seed.entry(trial.params).or_default().push(value);
+        }
+        let independent_values = match by_seed.len() {
+            0 => return None,
+            1 => values.clone(),
+            _ => by_seed.values().map(Statistics::mean).collect(),
+        };
+        Some(Self {
+            params,
+            code_version,
+            mean: values.iter().mean(),
+            stdev: standard_deviation(&values),
+            values,
+            tasks,
+            task_count: pool.len(),
+            standing: None,
+            ratio: None,
+            first_task: pool[0].index,
+            seed_count: by_seed.len(),
+            independent_values,
+        })
+    }
+
+    /// Names it by its parameters, and by its code if that has changed.
+    pub fn name(&self) -> String {
+        self.params.subject_of_results(self.code_version).to_string()
+    }
+
+    /// Writes its result as "0.3120 ± 0.0041", with as many decimals in both numbers.
+    pub fn mean_and_stdev(&self) -> String {
+        let mean = rate(self.mean);
+        let Some(stdev) = self.stdev else { return mean };
+        let decimals = mean.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+        let rounds_to_zero = stdev > 0.0 && stdev < 0.5 * 0.1_f64.powi(decimals as i32);
+        if mean.contains('e') || rounds_to_zero {
+            format!("{mean} ± {stdev:.1e}")
+        } else {
+            format!("{mean} ± {stdev:.decimals$}")
+        }
+    }
+
     /// Returns the index and the value of its best task.
     pub fn best_task(&self, better: Better) -> (u32, f64) {
         let results = self.tasks.iter().copied().zip(self.values.iter().copied());
@@ -234,10 +295,10 @@ fn set_standings(combinations: &mut [Combination], better: Better, jitter: f64) 
             first_worse_mean.is_some_and(|mean| better.best_first(mean, its_best).is_le());
         let standing = if is_outclassed {
             Standing::Worse
-        } else if best.values.len().min(rival.values.len()) < MIN_VALUES {
+        } else if best.independent_values.len().min(rival.independent_values.len()) < MIN_VALUES {
             Standing::Inconclusive
         } else if (rival.mean - best.mean).abs() > jitter
-            && welch_p_value(&best.values, &rival.values) < SIGNIFICANCE
+            && welch_p_value(&best.independent_values, &rival.independent_values) < SIGNIFICANCE
         {
             Standing::Worse
         } else {

@@ -4,7 +4,7 @@ use rankwise_model::bench::Better;
 use serde::Serialize;
 use statrs::statistics::Statistics;
 
-use crate::statistics::{means_differ, shortfall, without_outliers};
+use crate::statistics::{Interval, means_differ, shortfall, without_outliers};
 use crate::task::Basis;
 
 /// The noise of a result is known from this many values on.
@@ -48,6 +48,9 @@ pub(super) struct Sample<'a> {
 pub struct Comparison {
     /// The baseline's median.
     pub median: f64,
+    /// The confidence interval of the baseline's median.
+    #[serde(skip)]
+    pub interval: Option<Interval>,
     /// The change of the median, as a fraction of the baseline's.
     pub change: f64,
     pub outcome: ComparisonOutcome,
@@ -74,6 +77,7 @@ impl Comparison {
     ) -> Self {
         let unjudged = Self {
             median: old.median,
+            interval: if old.basis == Basis::Ranks { None } else { Interval::of(old.values) },
             change: shortfall(new.median, old.median, Better::Lower),
             outcome: ComparisonOutcome::Unjudged,
             shortfall: 0.0,

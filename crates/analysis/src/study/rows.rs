@@ -8,12 +8,13 @@ use rankwise_model::bench::{Better, Measurement, Role, WeakScaling, median};
 use rankwise_model::job::State;
 use rankwise_model::run::Run;
 use serde::Serialize;
+use statrs::statistics::Statistics;
 
 use super::comparison::{Comparison, Sample};
 use super::metric_kind::MetricKind;
 use super::run::RunData;
 use crate::params::Params;
-use crate::statistics::Interval;
+use crate::statistics::{Interval, standard_deviation};
 use crate::task::{Basis, MetricKey, MetricValue, TaskData, TaskSummary};
 
 /// One result of a run.
@@ -24,6 +25,8 @@ pub struct Row {
     /// The version of the code, if the run's tasks ran several. Versions are never pooled.
     pub code_version: Option<u32>,
     pub ranks: Option<u32>,
+    pub nodes: Option<u32>,
+    pub gpus: Option<u32>,
     #[serde(flatten)]
     pub key: MetricKey,
     pub size: Option<String>,
@@ -36,6 +39,11 @@ pub struct Row {
     pub repeats: usize,
     pub repeats_with_value: usize,
     pub interval: Option<Interval>,
+    #[serde(flatten)]
+    pub pooled: Pooled,
+    /// This and the efficiency are those of the row's point, if it is on a scaling curve.
+    pub speedup: Option<f64>,
+    pub efficiency: Option<f64>,
     /// The highest minus the lowest value, as a fraction of the median.
     pub spread: Option<f64>,
     pub share_of_limit: Option<f64>,
@@ -58,6 +66,25 @@ pub struct Row {
     /// The positions of the tasks that the row comes from.
     #[serde(skip)]
     pub(super) tasks: Vec<usize>,
+}
+
+/// The mean of a row's values. Rows that differ only in a seed share the mean over all their tasks.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Pooled {
+    pub mean: Option<f64>,
+    pub stdev: Option<f64>,
+    /// The number of values behind the mean.
+    pub mean_of: usize,
+}
+
+impl Pooled {
+    pub fn of(values: &[f64]) -> Self {
+        Self {
+            mean: (!values.is_empty()).then(|| values.mean()),
+            stdev: standard_deviation(values),
+            mean_of: values.len(),
+        }
+    }
 }
 
 /// The tasks that may be pooled, because they had the same parameters and ran the same code.
@@ -109,7 +136,24 @@ pub(super) fn rows(run: &RunData) -> Vec<Row> {
             row.is_headline = false;
         }
     }
+    pool_seeds(&mut rows);
     rows
+}
+
+fn pool_seeds(rows: &mut [Row]) {
+    let by_combination = rows.iter_mut().into_group_map_by(|row| {
+        (row.params.without_seeds(), row.code_version, row.key.clone(), row.size.clone())
+    });
+    for seeds in by_combination.into_values().filter(|seeds| seeds.len() > 1) {
+        let values = seeds.iter().flat_map(|row| match row.basis {
+            Basis::Repeats => &row.values[..],
+            Basis::Ranks | Basis::Passes => row.median.as_slice(),
+        });
+        let pooled = Pooled::of(&values.copied().collect_vec());
+        for row in seeds {
+            row.pooled = pooled;
+        }
+    }
 }
 
 impl Row {
@@ -129,12 +173,17 @@ impl Row {
             params: task.params.clone(),
             code_version: task.code_version,
             ranks: task.ranks,
+            nodes: task.nodes,
+            gpus: task.gpus,
             key: first.key.clone(),
             size: first.size.clone(),
             better: first.better,
             median,
             basis,
             interval: if basis == Basis::Ranks { None } else { Interval::of(&values) },
+            pooled: Pooled::of(&values),
+            speedup: None,
+            efficiency: None,
             spread: median.and_then(|median| spread(&values, median)),
             share_of_limit: median.zip(first.limit).map(|(median, limit)| median / limit),
             values,

@@ -8,6 +8,8 @@ use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, RunArgument, Severity};
 use rankwise_model::job::State;
 
+use super::axis::ScalingAxis;
+use super::provenance::Provenance;
 use crate::failures::{FailedTask, failure_findings};
 use crate::secrets::Secrets;
 use crate::task::{MetricValue, TaskSummary};
@@ -22,7 +24,15 @@ pub struct RunData {
     #[serde(skip)]
     pub argument: Option<RunArgument>,
     pub started: Option<Timestamp>,
+    #[serde(flatten)]
+    pub provenance: Provenance,
     pub scaling: Option<Scaling>,
+    /// What the scaling curves count, if the user has chosen that.
+    #[serde(skip)]
+    pub scaling_axis: Option<ScalingAxis>,
+    /// The name of the job's metric that decides which combination is best.
+    #[serde(skip)]
+    pub deciding_metric: Option<String>,
     #[serde(skip)]
     pub tasks: Vec<TaskSummary>,
     /// The findings that belong to no single task.

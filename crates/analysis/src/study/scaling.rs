@@ -1,5 +1,6 @@
-//! Compares how results grow with the number of ranks against ideal scaling.
+//! Compares how results grow with the number of ranks, nodes or GPUs against ideal scaling.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use indexmap::IndexMap;
@@ -9,6 +10,7 @@ use rankwise_model::counted;
 use rankwise_model::finding::{Code, Finding, Severity};
 use serde::Serialize;
 
+use super::axis::ScalingAxis;
 use super::reference::{Reference, Suspect};
 use super::rows::Row;
 use super::run::RunData;
@@ -20,11 +22,12 @@ use crate::task::{MetricKey, TaskSummary};
 
 const POOR_EFFICIENCY: f64 = 0.7;
 
-/// One metric over the number of ranks.
+/// One metric over the number of ranks, nodes or GPUs.
 #[derive(Debug, Serialize)]
 pub struct ScalingCurve {
     pub run: String,
     pub scaling: Scaling,
+    pub axis: ScalingAxis,
     /// The parameters that are the same along the whole curve.
     pub params: Params,
     pub code_version: Option<u32>,
@@ -42,7 +45,11 @@ impl ScalingCurve {
 /// The result at one number of ranks. A rate that each rank measured for itself is summed over them.
 #[derive(Debug, Serialize)]
 pub struct ScalingPoint {
+    /// Its place on the curve's axis.
+    pub count: u32,
     pub ranks: u32,
+    pub nodes: Option<u32>,
+    pub gpus: Option<u32>,
     pub median: f64,
     pub low: f64,
     pub high: f64,
@@ -51,18 +58,20 @@ pub struct ScalingPoint {
     /// The work done in a second, relative to the first point.
     pub speedup: Option<f64>,
     pub efficiency: Option<f64>,
+    /// The confidence with which `low` and `high` enclose the true median.
+    pub confidence: Option<f64>,
 }
 
 impl ScalingPoint {
     /// Computes the point of `row` on the curve that starts with `first`.
-    fn new(scaling: Scaling, first: &Row, row: &Row) -> Option<Self> {
+    fn new(scaling: Scaling, axis: ScalingAxis, first: &Row, row: &Row) -> Option<Self> {
         let is_rate = row.better == Some(Better::Higher);
         let over_all_ranks = |row: &Row, value: f64| {
             Some(if row.is_per_rank && is_rate { value * f64::from(row.ranks?) } else { value })
         };
         let base = over_all_ranks(first, first.median?)?;
         let median = over_all_ranks(row, row.median?)?;
-        let growth = f64::from(row.ranks?) / f64::from(first.ranks?);
+        let growth = f64::from(axis.count(row)?) / f64::from(axis.count(first)?);
         let ideal = match (scaling, is_rate, row.weak_scaling) {
             (Scaling::Strong, false, _) => Some(base / growth),
             (Scaling::Strong, true, _) | (Scaling::Weak, true, Some(WeakScaling::Linear)) => {
@@ -75,13 +84,17 @@ impl ScalingPoint {
         };
         let efficiency = ideal.map(|ideal| if is_rate { median / ideal } else { ideal / median });
         Some(Self {
+            count: axis.count(row)?,
             ranks: row.ranks?,
+            nodes: row.nodes,
+            gpus: row.gpus,
             median,
             low: row.interval.and_then(|it| over_all_ranks(row, it.low)).unwrap_or(median),
             high: row.interval.and_then(|it| over_all_ranks(row, it.high)).unwrap_or(median),
             ideal,
             speedup: efficiency.map(|efficiency| efficiency * growth),
             efficiency,
+            confidence: row.interval.map(|interval| interval.confidence),
         })
     }
 
@@ -99,6 +112,8 @@ pub(super) struct ScalingStudy {
     pub suspects: Vec<Suspect>,
     /// The findings that ask for what the study needs to know about a metric.
     pub unjudged: Vec<Finding>,
+    /// The position of each point's row, in the order of the curves and of their points.
+    row_positions: Vec<usize>,
 }
 
 /// A point of a curve whose efficiency is poor.
@@ -113,49 +128,68 @@ impl ScalingStudy {
     /// Returns an empty study unless the run's job has `scaling`.
     pub(super) fn of(run: &RunData, rows: &[Row]) -> Self {
         let Some(scaling) = run.scaling else { return Self::default() };
-        let tied = params_tied_to_ranks(&run.tasks);
+        let swept_count = swept_count(&run.tasks);
+        let swept_count = swept_count.as_deref();
+        let tied = params_tied_to_ranks(&run.tasks, swept_count);
         let mut rows_by_curve = IndexMap::<_, Vec<&Row>>::new();
         for row in rows_that_scale(rows) {
             let mut params = row.params.clone();
             params.0.retain(|(name, _)| !tied.contains(&name.as_str()));
             rows_by_curve.entry((params, row.code_version, &row.key)).or_default().push(row);
         }
+        let mut row_positions = Vec::new();
         let mut curves = Vec::new();
         let mut without_curve = Vec::new();
         let mut poor = IndexMap::<_, Vec<_>>::new();
-        for ((params, code_version, key), mut rows) in rows_by_curve {
-            rows.sort_by_key(|row| row.ranks);
-            let first = rows[0];
+        for ((params, code_version, key), on_curve) in rows_by_curve {
+            let axis =
+                run.scaling_axis.unwrap_or_else(|| ScalingAxis::of_sweep(swept_count, &on_curve));
+            let on_curve = along(axis, on_curve);
+            let Some(&first) = on_curve.first() else { continue };
+            if on_curve.iter().map(|row| axis.count(row)).all_equal() {
+                without_curve.push(first);
+                continue;
+            }
             let mut points = Vec::new();
-            for row in rows {
-                let Some(point) = ScalingPoint::new(scaling, first, row) else { continue };
+            for row in on_curve {
+                let Some(point) = ScalingPoint::new(scaling, axis, first, row) else { continue };
                 if let Some(efficiency) = point.poor_efficiency(key) {
                     let poor_point = PoorPoint { efficiency, row, first };
                     poor.entry((&row.params, code_version)).or_default().push(poor_point);
                 }
                 points.push(point);
+                row_positions.push(rows.element_offset(row).expect("it was taken from the rows"));
             }
-            if points.iter().map(|point| point.ranks).all_equal() {
-                without_curve.push(first);
-            } else {
-                let run = run.name.clone();
-                curves.push(ScalingCurve {
-                    run,
-                    scaling,
-                    params,
-                    code_version,
-                    key: key.clone(),
-                    points,
-                });
-            }
+            let run = run.name.clone();
+            let key = key.clone();
+            curves.push(ScalingCurve { run, scaling, axis, params, code_version, key, points });
         }
         let poor = poor.values().filter_map(|points| poor_scaling(run, scaling, points));
         Self {
             suspects: poor.chain(on_no_curve(&without_curve)).collect(),
             unjudged: unjudged(rows, &curves),
             curves,
+            row_positions,
         }
     }
+
+    /// Gives each of the study's `rows` the speed-up and the efficiency of its point.
+    pub(super) fn annotate(&self, rows: &mut [Row]) {
+        let points = self.curves.iter().flat_map(|curve| &curve.points);
+        for (point, &position) in points.zip(&self.row_positions) {
+            rows[position].speedup = point.speedup;
+            rows[position].efficiency = point.efficiency;
+        }
+    }
+}
+
+/// Orders a curve's rows along its axis. Of those on the same number of nodes or GPUs, the one with
+/// the most ranks stays, since the others have left a part of them idle.
+fn along(axis: ScalingAxis, mut rows: Vec<&Row>) -> Vec<&Row> {
+    rows.retain(|row| axis.count(row).is_some());
+    rows.sort_by_key(|row| (axis.count(row), Reverse(row.ranks)));
+    rows.dedup_by(|row, fuller| axis.count(row) == axis.count(fuller) && row.ranks < fuller.ranks);
+    rows
 }
 
 /// Returns the results that more ranks should make faster. Without any, the wall time stands in.
@@ -173,13 +207,17 @@ fn rows_that_scale(rows: &[Row]) -> Vec<&Row> {
     }
 }
 
-/// Returns the swept count of ranks, and the parameters that only follow it, such as a mesh or a size.
-fn params_tied_to_ranks(tasks: &[TaskSummary]) -> Vec<&str> {
-    let names = tasks.iter().flat_map(|task| task.params.names()).unique().collect_vec();
-    let varies = |name: &str| !tasks.iter().map(|task| task.params.get(name)).all_equal();
-    let swept_count = RANK_COUNT_KEYS.iter().find_map(|key| {
-        names.iter().copied().find(|name| name.replace('_', "-") == *key && varies(name))
-    });
+/// Returns the name of the parameter by which the job varies its size.
+fn swept_count(tasks: &[TaskSummary]) -> Option<String> {
+    let varying = Params::varying(tasks.iter().map(|task| &task.params));
+    RANK_COUNT_KEYS
+        .iter()
+        .find_map(|key| varying.iter().find(|name| name.replace('_', "-") == *key))
+        .cloned()
+}
+
+/// Returns the swept count, and the parameters that only follow the ranks, such as a mesh or a size.
+fn params_tied_to_ranks<'a>(tasks: &'a [TaskSummary], swept_count: Option<&str>) -> Vec<&'a str> {
     let follows_ranks = |name: &str| {
         let mut value_by_ranks = HashMap::new();
         tasks.iter().all(|task| {
@@ -187,7 +225,8 @@ fn params_tied_to_ranks(tasks: &[TaskSummary]) -> Vec<&str> {
             value_by_ranks.insert(task.ranks, value).is_none_or(|earlier| earlier == value)
         })
     };
-    names.iter().copied().filter(|&name| Some(name) == swept_count || follows_ranks(name)).collect()
+    let names = tasks.iter().flat_map(|task| task.params.names()).unique();
+    names.filter(|&name| swept_count == Some(name) || follows_ranks(name)).collect()
 }
 
 /// Makes one finding of all poor results with the same parameters.

@@ -3,7 +3,7 @@ use rankwise_model::bench::{Better, Scaling, WeakScaling};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::State;
 
-use super::{Analysis, RunData};
+use super::{Analysis, RunData, ScalingAxis};
 use crate::{MetricKey, MetricValue, Params, TaskData, TaskSummary};
 
 fn rate(value: f64) -> MetricValue {
@@ -105,4 +105,41 @@ fn a_slower_start_is_no_poor_scaling_of_wall_time() {
     };
     assert_eq!(codes(0.2), []);
     assert_eq!(codes(0.3), [Code::PoorScaling]);
+}
+
+/// Returns the axis of a strong-scaling study that has swept `swept`, and each point's count and
+/// efficiency. Each task is its ranks, nodes, GPUs and rate.
+fn scaling_along(
+    chosen: Option<ScalingAxis>,
+    swept: &str,
+    tasks: &[(u32, u32, u32, f64)],
+) -> (ScalingAxis, Vec<(u32, f64)>) {
+    let mut run = job("study", tasks.iter().map(|&(ranks, .., value)| (ranks, rate(value))));
+    for (number, (task, &(_, nodes, gpus, _))) in run.tasks.iter_mut().zip(tasks).enumerate() {
+        task.params = Params(vec![(swept.to_owned(), number.to_string())]);
+        task.nodes = Some(nodes);
+        task.gpus = Some(gpus);
+    }
+    let run = RunData { scaling: Some(Scaling::Strong), scaling_axis: chosen, ..run };
+    let curve = Analysis::new(vec![run], None).curves.remove(0);
+    (curve.axis, curve.points.iter().map(|it| (it.count, it.efficiency.unwrap())).collect())
+}
+
+#[test]
+fn a_scaling_axis_is_what_was_swept_unless_another_is_chosen() {
+    use ScalingAxis::{Gpus, Nodes, Ranks};
+    let full_nodes = [(4, 1, 4, 10.0), (8, 2, 8, 15.0)];
+    assert_eq!(scaling_along(None, "nodes", &full_nodes), (Nodes, vec![(1, 1.0), (2, 0.75)]));
+    assert_eq!(scaling_along(Some(Gpus), "nodes", &full_nodes), (Gpus, vec![(4, 1.0), (8, 0.75)]));
+
+    let one_process = [(1, 1, 1, 10.0), (1, 1, 4, 30.0)];
+    assert_eq!(
+        scaling_along(None, "gpus-per-node", &one_process),
+        (Gpus, vec![(1, 1.0), (4, 0.75)])
+    );
+
+    // A node that is not full is a point among ranks, but not among nodes.
+    let filling = [(1, 1, 1, 10.0), (4, 1, 4, 20.0), (8, 2, 8, 40.0)];
+    assert_eq!(scaling_along(None, "nodes", &filling), (Ranks, vec![(1, 1.0), (4, 0.5), (8, 0.5)]));
+    assert_eq!(scaling_along(Some(Nodes), "ranks", &filling), (Nodes, vec![(1, 1.0), (2, 1.0)]));
 }

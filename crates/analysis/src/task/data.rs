@@ -35,6 +35,7 @@ pub struct TaskData {
 #[derive(Debug, Clone, Default)]
 pub struct HostData {
     pub topology: Option<Box<Topology>>,
+    pub(super) cpu_model: Option<String>,
     pub devices: Vec<DeviceInfo>,
     pub ranks: BTreeMap<u32, ObservedBinding>,
     /// The bindings of a benchmark that ran without ranks.
@@ -42,12 +43,16 @@ pub struct HostData {
     pub gpus: Vec<GpuSummary>,
     /// The mean number of cores that each rank kept busy.
     pub busy_cores: BTreeMap<u32, f64>,
+    /// The CPU time and the memory of each rank's processes over time.
+    pub processes: BTreeMap<u32, TimeSeries>,
     /// The bindings that later ones with the same rank have replaced. They may be another step's.
     pub(super) replaced_ranks: Vec<ObservedBinding>,
     /// The CPU time of the process trees that `busy_cores` is taken from.
     cpu_seconds: BTreeMap<u32, f64>,
     /// The samples of each GPU by its identity, until [`TaskData::finish`] moves them into `gpus`.
     samples: IndexMap<String, Downsampler>,
+    /// The samples of each rank, until they are moved into `processes`.
+    rank_samples: BTreeMap<u32, Downsampler>,
 }
 
 impl TaskData {
@@ -93,6 +98,7 @@ impl TaskData {
                 {
                     host.cpu_seconds.insert(tree.rank, tree.cpu_seconds);
                     host.busy_cores.insert(tree.rank, cores.mean);
+                    host.processes.insert(tree.rank, tree.time_series);
                 }
             }
             Entry::Profile(profile) => self.profile.add(*profile),
@@ -106,10 +112,12 @@ impl TaskData {
 
     pub(crate) fn add_samples(&mut self, window: &Window) {
         let host = self.host(&window.host);
-        if let Source::Gpu(identity) = &window.source {
-            let samples = host.samples.entry(identity.clone());
-            samples.or_insert_with(|| Downsampler::new(TIMELINE_PARTS)).add_window(window);
-        }
+        let new = || Downsampler::new(TIMELINE_PARTS);
+        let samples = match &window.source {
+            Source::Gpu(identity) => host.samples.entry(identity.clone()).or_insert_with(new),
+            Source::Rank(rank) => host.rank_samples.entry(*rank).or_insert_with(new),
+        };
+        samples.add_window(window);
     }
 
     pub(crate) fn host(&mut self, name: &str) -> &mut HostData {
@@ -121,6 +129,13 @@ impl TaskData {
         for (name, host) in &mut self.hosts {
             for (identity, samples) in mem::take(&mut host.samples) {
                 host.apply_samples(name, &identity, samples.time_series());
+            }
+            for (rank, samples) in mem::take(&mut host.rank_samples) {
+                // More samples than the summary has are those of a rank 0 in several steps of a script.
+                let series = samples.time_series();
+                if host.processes.get(&rank).is_none_or(|it| it.samples == series.samples) {
+                    host.processes.insert(rank, series);
+                }
             }
             host.gpus
                 .sort_by_key(|it| (it.gpu.name.len(), it.gpu.name.clone(), it.time_series.until));
@@ -149,6 +164,7 @@ impl TaskData {
 impl HostData {
     fn add_node(&mut self, node: Node) {
         self.topology = self.topology.take().or(node.topology);
+        self.cpu_model = self.cpu_model.take().or(node.cpu_model);
         self.devices.extend(node.devices);
     }
 

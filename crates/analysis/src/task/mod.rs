@@ -5,6 +5,7 @@ pub(crate) mod configuration;
 mod data;
 pub(crate) mod differences;
 pub(crate) mod factors;
+mod hardware;
 mod rank_factors;
 mod slow_ranks;
 mod steps;

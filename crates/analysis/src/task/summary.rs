@@ -1,5 +1,6 @@
 //! A task reduced to what is needed to compare it with others.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::path::PathBuf;
 
@@ -7,10 +8,11 @@ use itertools::Itertools;
 use rankwise_formats::residual_findings;
 use rankwise_model::check::NodeCheck;
 use rankwise_model::finding::{Entity, Finding, Subject};
-use rankwise_model::job::{Failure, State, TaskOutcome};
+use rankwise_model::job::{Curve, Failure, State, TaskOutcome};
 
 use super::data::TaskData;
 use super::factors::Factors;
+use super::hardware;
 use super::rank_factors::RankFactors;
 use super::slow_ranks::slow_ranks;
 use super::value::MetricValue;
@@ -28,15 +30,25 @@ pub struct TaskSummary {
     /// The version of the code that it ran, if the tasks of its job ran several.
     pub code_version: Option<u32>,
     pub ranks: Option<u32>,
+    pub nodes: Option<u32>,
+    /// The number of GPUs on all its nodes, if it had any.
+    pub gpus: Option<u32>,
+    /// The name of each of its nodes, with a description of the node's hardware if that was recorded.
+    pub(crate) hardware: BTreeMap<String, Option<String>>,
     /// How the task ended. Its values count only if it succeeded.
     pub outcome: TaskOutcome,
     pub failure: Option<Failure>,
     pub values: Vec<MetricValue>,
+    /// The course of each metric that took several values, also if the task did not succeed.
+    pub curves: Vec<(String, Curve)>,
     pub findings: Vec<Finding>,
     pub diagnosis: Diagnosis,
     pub(crate) node_checks: Vec<NodeCheck>,
     /// The folder from which `data` can be read again.
     pub folder: Option<PathBuf>,
+    pub output: Option<PathBuf>,
+    /// Its folder for checkpoints, if it has written one.
+    pub checkpoint: Option<PathBuf>,
     /// All that the task recorded. A large job drops it to save memory.
     pub data: Option<Box<TaskData>>,
     pub(crate) factors: Factors,
@@ -50,21 +62,30 @@ impl TaskSummary {
         data.findings.extend(residual_findings(&data.hpl));
         let mut values = MetricValue::of_benchmarks(&data.results);
         values.extend(data.hpl.iter().filter_map(MetricValue::of_hpl));
-        let ranks = data.ranks().count() as u32;
+        let if_any = |count: usize| (count > 0).then_some(count as u32);
+        let gpus = data.gpus().unique_by(|it| (&it.host, it.gpu.identity()));
+        let hardware =
+            data.hosts.iter().map(|(name, host)| (name.clone(), hardware::describe(host)));
         Self {
             index: None,
             launch: None,
             params: Params::default(),
             code_version: None,
-            ranks: (ranks > 0).then_some(ranks),
+            ranks: if_any(data.ranks().count()),
+            nodes: if_any(data.hosts.len()),
+            gpus: if_any(gpus.count()),
+            hardware: hardware.collect(),
             outcome: State::Succeeded.into(),
             failure: None,
             values,
+            curves: Vec::new(),
             diagnosis,
             factors: RankFactors::new(&data).of_task(),
             node_checks: mem::take(&mut data.node_checks),
             findings: mem::take(&mut data.findings).into_iter().unique().collect(),
             folder: None,
+            output: None,
+            checkpoint: None,
             data: Some(data.into()),
         }
     }

@@ -50,6 +50,11 @@ impl MetricKey {
         if self.is_wall_time() { STARTUP_JITTER } else { 0.0 }
     }
 
+    /// Names the metric for a column or an axis, as in "throughput (tokens/s)".
+    pub fn with_unit(&self) -> String {
+        if self.unit.is_empty() { self.to_string() } else { format!("{self} ({})", self.unit) }
+    }
+
     /// Writes a value of this metric with its unit.
     pub fn amount(&self, value: f64) -> String {
         format!("{} {}", rate(value), self.unit).trim_end().to_owned()

@@ -2,29 +2,30 @@
 
 mod flame_graph;
 mod nodes;
-mod plot;
-mod scaling;
 mod time;
-mod timelines;
 
-use std::cmp::Reverse;
 use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use minijinja::{Environment, Value, context, escape_formatter};
-use rankwise_analysis::{Analysis, Diagnosis, RunData, TaskData, TaskRef, TaskSummary};
-use rankwise_model::finding::Severity;
+use rankwise_analysis::{Analysis, Masker, RunData, TaskData};
 
 use crate::acceptance::{acceptance_summary, acceptance_table};
-use crate::findings::FindingList;
+use crate::charts::{Charts, timelines};
+use crate::figure::{Embedded, Figure};
+use crate::findings::FindingGroup;
+use crate::notable::{NotableTask, notable_tasks};
+use crate::provenance;
 use crate::results::pooled_results_table;
 use crate::scaling::scaling_table;
+use crate::sweep::{best_task_facts, combinations_table};
 use crate::watch::gpus_table;
 
-const MAX_FINDINGS_PER_CODE: usize = 25;
+const MAX_CASES_PER_FINDING: usize = 25;
 const MAX_TABLE_ROWS: usize = 5000;
-const MAX_TASK_SECTIONS: usize = 6;
+/// A sweep's figures show all its combinations, so its tables can be short.
+const MAX_SWEEP_ROWS: usize = 200;
 const MAX_GPU_ROWS: usize = 64;
 
 /// Writes the page. `read_task` reads a task's folder again, if the analysis has not kept its data.
@@ -32,30 +33,30 @@ pub fn html_page(
     analysis: &Analysis,
     read_task: impl Fn(&Path) -> TaskData,
 ) -> Result<String, minijinja::Error> {
-    let task_sections = notable_tasks(analysis).filter_map(|position| {
-        let run = &analysis.runs[position.run];
-        let task = &run.tasks[position.task];
-        let title = analysis.task_title(run, task);
-        match &task.data {
-            Some(data) => task_section(&title, &task.diagnosis, data),
-            None => task_section(&title, &task.diagnosis, &read_task(task.folder.as_ref()?)),
-        }
-    });
+    let masker = &*analysis.masker;
     let acceptance = analysis.acceptance.as_ref().map(|acceptance| {
         let table = acceptance_table(acceptance).truncated(MAX_TABLE_ROWS);
         context! { summary => acceptance_summary(acceptance), table }
     });
-    let results = pooled_results_table(&analysis.masked_rows().collect_vec());
+    let findings = FindingGroup::of(&analysis.findings).into_iter();
+    let charts = Charts::of(analysis);
+    let max_results = if analysis.sweeps.is_empty() { MAX_TABLE_ROWS } else { MAX_SWEEP_ROWS };
+    let tasks = notable_tasks(analysis, read_task);
     let content = context! {
-        runs => analysis.runs,
+        runs => analysis.runs.iter().map(|run| run_section(analysis, run)).collect_vec(),
+        baseline => analysis.baseline.as_ref().map(|baseline| &baseline.name),
         severity => analysis.severity(),
         verdict => analysis.summary(),
-        findings => FindingList::new(&analysis.findings, MAX_FINDINGS_PER_CODE),
+        main_figures => embedded(&charts.main, masker),
+        findings => findings.map(|group| group.truncated(MAX_CASES_PER_FINDING)).collect_vec(),
         acceptance,
-        scaling_plots => scaling::plots(&analysis.curves),
         scaling => scaling_table(&analysis.curves).truncated(MAX_TABLE_ROWS),
-        results => results.truncated(MAX_TABLE_ROWS),
-        tasks => task_sections.take(MAX_TASK_SECTIONS).collect_vec(),
+        other_figures => embedded(&charts.others, masker),
+        results => pooled_results_table(&analysis.masked_rows().collect_vec()).truncated(max_results),
+        time => sections(&tasks, |task| time::section(task.diagnosis, &task.data.profile)),
+        processes => sections(&tasks, |task| process_section(&task.data, masker)),
+        gpus => sections(&tasks, |task| gpu_section(&task.data, masker)),
+        placement => placement_sections(&tasks),
         style => Value::from_safe_string(include_str!("page.css").to_owned()),
         version => env!("CARGO_PKG_VERSION"),
     };
@@ -73,40 +74,50 @@ pub fn html_page(
     templates.render_named_str("page.html", include_str!("page.html"), content)
 }
 
-/// Lists the tasks that deserve a section: the suspects, those with warnings, and each run's largest.
-fn notable_tasks(analysis: &Analysis) -> impl Iterator<Item = TaskRef> {
-    let mut with_warnings = Vec::new();
-    let mut largest = Vec::new();
-    for (run, RunData { tasks, .. }) in analysis.runs.iter().enumerate() {
-        let task_ref = |(task, _)| TaskRef { run, task };
-        let tasks = tasks.iter().enumerate();
-        // A launch that is no task of a job is always notable.
-        let notable = tasks.clone().filter(|(_, task)| has_warning(task) || task.index.is_none());
-        with_warnings
-            .extend(notable.unique_by(|(_, task)| (&task.params, task.launch)).map(task_ref));
-        largest.extend(
-            tasks.min_by_key(|(_, task)| (task.has_failed(), Reverse(task.ranks))).map(task_ref),
-        );
-    }
-    let params = |at: &TaskRef| (at.run, &analysis.runs[at.run].tasks[at.task].params);
-    let suspect_params = analysis.suspects.iter().take(MAX_TASK_SECTIONS).map(params).collect_vec();
-    let others = with_warnings.into_iter().chain(largest);
-    let others = others.filter(move |task| !suspect_params.contains(&params(task)));
-    analysis.suspects.iter().copied().chain(others).unique()
+/// Gathers what a run ran, and the verdict and the table of its sweep.
+fn run_section(analysis: &Analysis, run: &RunData) -> Value {
+    let sweep = analysis.sweep_of(run).map(|sweep| {
+        let table = combinations_table(sweep, |params| analysis.masker.params(params));
+        context! {
+            headline => sweep.headline(),
+            lead => sweep.lead_sentences(),
+            facts => best_task_facts(sweep),
+            table => table.truncated(MAX_SWEEP_ROWS),
+        }
+    });
+    context! { title => provenance::title(run), name => run.name, facts => provenance::facts(run), sweep }
 }
 
-fn has_warning(task: &TaskSummary) -> bool {
-    task.findings.iter().any(|finding| finding.severity > Severity::Info)
+fn embedded(figures: &[Figure], masker: &Masker) -> Vec<Embedded> {
+    figures.iter().map(|figure| Embedded::new(figure, masker)).collect()
 }
 
-/// Gathers a task's profile, nodes and GPUs for the template. Returns `None` if it has none of them.
-fn task_section(title: &str, diagnosis: &Diagnosis, data: &TaskData) -> Option<Value> {
-    let nodes = nodes::diagrams(data);
-    let gpu_count = data.gpus().count();
-    let time = time::section(diagnosis, &data.profile);
-    if time.is_none() && nodes.diagrams.is_empty() && gpu_count == 0 {
-        return None;
-    }
-    let gpus = (gpu_count <= MAX_GPU_ROWS).then(|| gpus_table(data.gpus()));
-    Some(context! { title, time, nodes, gpus, timelines => timelines::plots(data) })
+/// Returns the title and the content of each task that has something for a section.
+fn sections(tasks: &[NotableTask], content: impl Fn(&NotableTask) -> Option<Value>) -> Vec<Value> {
+    tasks
+        .iter()
+        .filter_map(|task| Some(context! { title => task.title, content => content(task)? }))
+        .collect()
+}
+
+fn process_section(data: &TaskData, masker: &Masker) -> Option<Value> {
+    let figures = embedded(&timelines::of_processes(data), masker);
+    (!figures.is_empty()).then(|| context! { figures })
+}
+
+fn gpu_section(data: &TaskData, masker: &Masker) -> Option<Value> {
+    let count = data.gpus().count();
+    let table = (count <= MAX_GPU_ROWS).then(|| gpus_table(data.gpus()));
+    (count > 0).then(|| context! { figures => embedded(&timelines::of_gpus(data), masker), table })
+}
+
+/// Draws each placement once, for the first task that had it.
+fn placement_sections(tasks: &[NotableTask]) -> Vec<Value> {
+    let placements =
+        tasks.iter().map(|task| (&task.title, nodes::diagrams(&task.data))).collect_vec();
+    let drawn = placements.iter().filter(|(_, nodes)| !nodes.diagrams.is_empty());
+    drawn
+        .unique_by(|(_, nodes)| nodes)
+        .map(|(title, content)| context! { title, content })
+        .collect()
 }

@@ -10,19 +10,19 @@ use rankwise_model::hardware::{Attachment, CpuSet, GpuRef, NumaNode, Topology, r
 use rankwise_model::run::DeviceBinding;
 use serde::Serialize;
 
-use super::plot::colour_class;
+use crate::figure::colour_class;
 
 /// Up to this many nodes each get their own diagram, even if they have the same layout.
 const MAX_UNGROUPED_NODES: usize = 8;
 const MAX_DIAGRAMS: usize = 24;
 
-#[derive(Serialize)]
+#[derive(PartialEq, Eq, Hash, Serialize)]
 pub(super) struct NodeDiagrams {
     pub diagrams: Vec<Diagram>,
     omitted_nodes: usize,
 }
 
-#[derive(Serialize)]
+#[derive(PartialEq, Eq, Hash, Serialize)]
 pub(super) struct Diagram {
     host: String,
     domains: Vec<Domain>,
@@ -31,7 +31,7 @@ pub(super) struct Diagram {
 }
 
 /// A NUMA node, and what is attached to it.
-#[derive(Serialize)]
+#[derive(PartialEq, Eq, Hash, Serialize)]
 struct Domain {
     name: String,
     cores: Vec<Resource>,
@@ -39,7 +39,7 @@ struct Domain {
 }
 
 /// A core, a GPU or a NIC, with the ranks that may use it.
-#[derive(Serialize)]
+#[derive(PartialEq, Eq, Hash, Serialize)]
 struct Resource {
     name: String,
     tooltip: String,

@@ -100,6 +100,12 @@ fn a_lead_must_be_beyond_the_noise_of_every_rival() {
     assert_eq!(lead(&[best, behind, &[5.0, 300.0, 1e4], &[7.0]]), Lead::BeyondNoise);
 }
 
+#[test]
+fn repeats_of_the_same_seeds_do_not_make_a_lead_clearer() {
+    let repeated = (0..10).flat_map(|_| sweep(&[[1.0, 1.1, 1.2], [1.1, 1.2, 1.3]]));
+    assert_eq!(rank(&repeated.collect_vec()).lead(), Lead::WithinNoise);
+}
+
 /// Returns the share of simulated sweeps that have a lead beyond the noise. `draw` turns a
 /// combination's number and a standard normal value into a loss.
 fn share_of_clear_leads(combinations: usize, seeds: usize, draw: fn(usize, f64) -> f64) -> f64 {

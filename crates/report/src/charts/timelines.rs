@@ -1,15 +1,13 @@
-//! Plots of GPUs over time. However many there are, a band spans all samples, so no spike is lost.
+//! Plots of GPUs and ranks over time. However many there are, a band spans all samples, so no spike is lost.
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use rankwise_analysis::TaskData;
 use rankwise_model::telemetry::Quantity::{self, *};
-use rankwise_model::telemetry::{GpuSummary, MinMeanMax, TimeSeries};
+use rankwise_model::telemetry::{MinMeanMax, TimeSeries};
 
-use super::plot::{Axis, Plot, Point, colour_class};
+use crate::figure::{Axis, COLOURS, Figure, Point, Series, Style};
 
-/// With more GPUs than this, only their mean and the two extreme GPUs get a line.
-const MAX_LINES: usize = 8;
 const BAND_COLUMNS: usize = 256;
 
 /// A quantity that gets a plot.
@@ -21,33 +19,66 @@ struct Plotted {
     divisor: f64,
 }
 
-const PLOTTED: [Plotted; 5] = [
-    Plotted { quantity: BusyPct, title: "Utilization", unit: "%", divisor: 1.0 },
-    Plotted { quantity: PowerW, title: "Power", unit: "W", divisor: 1.0 },
-    Plotted { quantity: ClockMhz, title: "Clock", unit: "MHz", divisor: 1.0 },
-    Plotted { quantity: TemperatureC, title: "Temperature", unit: "°C", divisor: 1.0 },
-    Plotted { quantity: MemoryUsedMib, title: "Memory", unit: "GiB", divisor: 1024.0 },
+const OF_GPUS: [Plotted; 5] = [
+    Plotted { quantity: BusyPct, title: "GPU utilization", unit: "%", divisor: 1.0 },
+    Plotted { quantity: PowerW, title: "GPU power", unit: "W", divisor: 1.0 },
+    Plotted { quantity: ClockMhz, title: "GPU clock", unit: "MHz", divisor: 1.0 },
+    Plotted { quantity: TemperatureC, title: "GPU temperature", unit: "°C", divisor: 1.0 },
+    Plotted { quantity: MemoryUsedMib, title: "GPU memory", unit: "GiB", divisor: 1024.0 },
 ];
+const CPU_USE: Plotted =
+    Plotted { quantity: CpuCores, title: "CPU use", unit: "cores", divisor: 1.0 };
+const MEMORY_USE: Plotted =
+    Plotted { quantity: ResidentMib, title: "Resident memory", unit: "MiB", divisor: 1.0 };
 
-pub(super) fn plots(data: &TaskData) -> Vec<Plot> {
-    let gpus = data.gpus().filter(|gpu| gpu.time_series.seconds > 0.0).collect_vec();
-    let times =
-        gpus.iter().flat_map(|gpu| [start_time(&gpu.time_series), end_time(&gpu.time_series)]);
+/// A GPU or a rank, with its samples.
+struct Source<'a> {
+    name: String,
+    series: &'a TimeSeries,
+}
+
+pub(crate) fn of_gpus(data: &TaskData) -> Vec<Figure> {
+    let gpus = data.gpus().map(|gpu| Source {
+        // Another tool's log names no host.
+        name: format!("{} GPU {}", gpu.host, gpu.gpu.name).trim_start().to_owned(),
+        series: &gpu.time_series,
+    });
+    figures(&OF_GPUS, gpus.collect(), "GPUs")
+}
+
+/// Plots the CPU time and the memory of each rank's processes.
+pub(crate) fn of_processes(data: &TaskData) -> Vec<Figure> {
+    let trees =
+        data.hosts.values().flat_map(|host| &host.processes).sorted_by_key(|(rank, _)| *rank);
+    let ranks =
+        trees.map(|(rank, series)| Source { name: format!("rank {rank}"), series }).collect_vec();
+    let mut sizes = ranks.iter().filter_map(|rank| rank.series.values.get(&ResidentMib));
+    let memory = match sizes.any(|mib| mib.max >= 2048.0) {
+        true => Plotted { unit: "GiB", divisor: 1024.0, ..MEMORY_USE },
+        false => MEMORY_USE,
+    };
+    figures(&[CPU_USE, memory], ranks, "ranks")
+}
+
+/// `kind` is the plural noun for the sources.
+fn figures(plotted: &[Plotted], mut sources: Vec<Source>, kind: &str) -> Vec<Figure> {
+    sources.retain(|source| source.series.seconds > 0.0);
+    let times = sources.iter().flat_map(|it| [start_time(it.series), end_time(it.series)]);
     let Some((start, end)) = times.minmax().into_option() else { return Vec::new() };
     let seconds = end - start;
-    let plot_of = |plotted: &Plotted| {
-        let tracks = gpus.iter().filter_map(|&gpu| {
+    let figure_of = |plotted: &Plotted| {
+        let tracks = sources.iter().filter_map(|source| {
             Some(Track {
-                gpu,
-                overall: *gpu.time_series.values.get(&plotted.quantity)?,
-                bins: gpu.time_series.trends.get(&plotted.quantity)?,
-                start: (start_time(&gpu.time_series) - start) / seconds,
-                length: gpu.time_series.seconds / seconds,
+                source,
+                overall: *source.series.values.get(&plotted.quantity)?,
+                bins: source.series.trends.get(&plotted.quantity)?,
+                start: (start_time(source.series) - start) / seconds,
+                length: source.series.seconds / seconds,
             })
         });
-        plot(plotted, &tracks.collect_vec(), seconds)
+        figure(plotted, &tracks.collect_vec(), seconds, kind)
     };
-    PLOTTED.iter().filter_map(plot_of).collect()
+    plotted.iter().filter_map(figure_of).collect()
 }
 
 fn start_time(series: &TimeSeries) -> f64 {
@@ -60,9 +91,9 @@ fn end_time(series: &TimeSeries) -> f64 {
     series.until.map_or(series.seconds, since_epoch)
 }
 
-/// One quantity of one GPU. Its times are fractions of the plot's width.
+/// One quantity of one source. Its times are fractions of the plot's width.
 struct Track<'a> {
-    gpu: &'a GpuSummary,
+    source: &'a Source<'a>,
     overall: MinMeanMax,
     bins: &'a [Option<MinMeanMax>],
     start: f64,
@@ -71,19 +102,17 @@ struct Track<'a> {
 
 impl Track<'_> {
     fn bin_start(&self, bin: usize) -> f64 {
-        let TimeSeries { part_seconds, seconds, .. } = self.gpu.time_series;
+        let TimeSeries { part_seconds, seconds, .. } = *self.source.series;
         let width = part_seconds.map_or(1.0 / self.bins.len() as f64, |part| part / seconds);
         self.start + self.length * (bin as f64 * width).min(1.0)
     }
-
-    fn name(&self) -> String {
-        // Another tool's log names no host.
-        format!("{} GPU {}", self.gpu.host, self.gpu.gpu.name).trim_start().to_owned()
-    }
 }
 
-/// Returns `None` if no GPU reports the quantity.
-fn plot(plotted: &Plotted, tracks: &[Track], seconds: f64) -> Option<Plot> {
+/// Returns `None` if no source reports the quantity, or if there is a single step to draw.
+fn figure(plotted: &Plotted, tracks: &[Track], seconds: f64, kind: &str) -> Option<Figure> {
+    if tracks.iter().all(|track| track.bins.len() < 2) {
+        return None;
+    }
     let &Plotted { quantity, title, unit, divisor } = plotted;
     let extremes = |key: fn(&MinMeanMax) -> f64| {
         tracks.iter().minmax_by(|a, b| key(&a.overall).total_cmp(&key(&b.overall))).into_option()
@@ -96,38 +125,43 @@ fn plot(plotted: &Plotted, tracks: &[Track], seconds: f64) -> Option<Plot> {
         _ => ("h", seconds / 3600.0),
     };
     let top = if quantity == BusyPct { 100.0 } else { highest.overall.max / divisor };
-    let time_axis = Axis::from_zero(time_unit, span).ending_at(span);
-    let mut plot = Plot::new(title.to_owned(), time_axis, Axis::from_zero(unit, top));
-    let mut add_line = |class: &str, legend: String, segments: Vec<Vec<Point>>| {
+    let mut series = Vec::new();
+    let mut add = |style, legend: String, segments: Vec<Vec<Point>>| {
         let in_units = |points: Vec<Point>| {
             points.into_iter().map(|(time, value)| (time * span, value / divisor)).collect()
         };
-        plot.add_line(class, Some(legend), segments.into_iter().map(in_units));
+        series.push(Series::lines(style, segments.into_iter().map(in_units)).named(legend));
     };
 
     let band = band(tracks);
-    add_line("band", "range of all samples".to_owned(), segments(&band, band_outline));
+    add(Style::Band(None), "range of all samples".to_owned(), segments(&band, band_outline));
     let mut lines = tracks.iter().map(|track| (track, "")).collect_vec();
-    if tracks.len() > MAX_LINES {
-        add_line("mean", format!("mean of {} GPUs", tracks.len()), segments(&band, band_mean));
+    if tracks.len() > COLOURS.len() {
+        add(Style::Mean, format!("mean of {} {kind}", tracks.len()), segments(&band, band_mean));
         let (low, high) = extremes(|overall| overall.mean)?;
         lines = vec![(low, "lowest mean: "), (high, "highest mean: ")];
     }
     for (number, (track, prefix)) in lines.into_iter().enumerate() {
         let line =
             segments(track.bins, |bins| steps(bins, |bin| track.bin_start(bin), |it| it.mean));
-        add_line(&colour_class(number), format!("{prefix}{}", track.name()), line);
+        add(Style::Measured(number), format!("{prefix}{}", track.source.name), line);
     }
 
     let describe = |track: &Track, value: f64| {
-        format!("{} {unit} ({})", (10.0 * value / divisor).round() / 10.0, track.name())
+        format!("{} {unit} ({})", (10.0 * value / divisor).round() / 10.0, track.source.name)
     };
-    plot.caption = Some(format!(
-        "Highest {}, lowest {}",
-        describe(highest, highest.overall.max),
-        describe(lowest, lowest.overall.min)
-    ));
-    Some(plot)
+    Some(Figure {
+        name: title.to_owned(),
+        title: title.to_owned(),
+        x: Axis::from_zero(&format!("time ({time_unit})"), span).between(0.0, span),
+        y: Axis::from_zero(&format!("{title} ({unit})"), top),
+        series,
+        note: format!(
+            "Highest {}, lowest {}.",
+            describe(highest, highest.overall.max),
+            describe(lowest, lowest.overall.min)
+        ),
+    })
 }
 
 /// Merges all tracks into [`BAND_COLUMNS`] bins. A bin that no track covers is `None`.
