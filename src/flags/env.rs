@@ -44,15 +44,28 @@ pub fn recordable_argv() -> Vec<String> {
     without_env_values(own_argv())
 }
 
-fn without_env_values(mut argv: Vec<String>) -> Vec<String> {
+/// Makes recorded arguments valid again, even if their variables are not set here.
+pub fn with_empty_env_values(argv: Vec<String>) -> Vec<String> {
+    replace_env_values(argv, "=")
+}
+
+fn without_env_values(argv: Vec<String>) -> Vec<String> {
+    replace_env_values(argv, "")
+}
+
+/// Puts `replacement` after the name of each variable, in place of its `=VALUE`.
+fn replace_env_values(mut argv: Vec<String>, replacement: &str) -> Vec<String> {
     let mut follows_flag = false;
     for argument in argv.iter_mut().take_while(|argument| *argument != "--") {
         let joined = argument.strip_prefix(FLAG).and_then(|rest| rest.strip_prefix('='));
         let variable = if follows_flag { Some(argument.as_str()) } else { joined };
         let value = variable.and_then(|variable| variable.split_once('='));
         let value_length = value.map_or(0, |(_, value)| value.len() + "=".len());
+        let is_variable = variable.is_some();
         follows_flag = argument == FLAG;
-        argument.truncate(argument.len() - value_length);
+        if is_variable {
+            argument.replace_range(argument.len() - value_length.., replacement);
+        }
     }
     argv
 }

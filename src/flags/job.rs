@@ -18,7 +18,7 @@ use rankwise_record::Location;
 
 use super::metrics::MetricFlags;
 use super::sweep::SweepFlag;
-use super::{BindingFlags, EnvFlags, NodeChoiceFlags, ResourceFlags, SiteFlags, named};
+use super::{BindingFlags, EnvFlags, NodeChoiceFlags, ResourceFlags, SiteFlags, TaskFlag, named};
 use crate::exit::BadInput;
 use crate::output;
 
@@ -27,6 +27,7 @@ const SWEEP_HEADING: &str = "Tasks";
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").args(["file", "command"]).multiple(true).required(true))]
+#[command(mut_arg("task", |flag| flag.help("Start only these tasks, such as 7 or 0-3,7; resume starts the others").help_heading(SWEEP_HEADING)))]
 pub struct JobFlags {
     /// A job file, which rankwise init writes, or a batch script with its arguments
     #[arg(value_name = "JOB")]
@@ -110,6 +111,9 @@ pub struct JobFlags {
     #[arg(long, value_name = "N", help_heading = SWEEP_HEADING)]
     at_once: Option<NonZeroU32>,
 
+    #[command(flatten)]
+    pub task: TaskFlag,
+
     /// Copy this file or directory to {input} on every node's scratch; may be repeated
     #[arg(long, value_name = "PATH", help_heading = SWEEP_HEADING)]
     input: Vec<String>,
@@ -148,6 +152,15 @@ fn sbatch_arguments(text: &str) -> Result<SbatchArguments, &'static str> {
 impl JobFlags {
     pub fn location(&self) -> Location {
         self.run_dir.clone().map(Location::In).unwrap_or_default()
+    }
+
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
+    }
+
+    /// Returns the names of the variables that `--env` sets.
+    pub fn variable_names(&self) -> impl Iterator<Item = &String> {
+        self.env.variables().iter().map(|(name, _)| name)
     }
 
     /// Returns the job's file if it is a batch script.

@@ -19,7 +19,7 @@ use std::str::FromStr;
 
 pub use binding::BindingFlags;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-pub use env::{EnvFlags, recordable_argv};
+pub use env::{EnvFlags, recordable_argv, with_empty_env_values};
 pub use format::{FormatFlags, JsonFlag, OutputFormat};
 pub use job::{JobFlags, check_bind, only_for_job_files, resolve};
 pub use metrics::{MetricCorrections, metric_setting};
@@ -31,7 +31,7 @@ pub use run::{RunFlags, note_jobs_still_going};
 pub use run_search::{choose, choose_run, not_found, paths_for, run_argument};
 pub use site::{SiteFlags, site_file};
 use strum::VariantNames;
-pub use task::TaskFlag;
+pub use task::{TaskChoice, TaskFlag};
 
 /// One of an enum's names, which the help and the errors then list.
 pub fn named<T>() -> impl TypedValueParser<Value = T>

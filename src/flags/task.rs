@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use rankwise_exec::JobRun;
+use rankwise_exec::{JobRun, Submission};
 use rankwise_jobs::Job;
 use rankwise_model::job::TaskList;
 
@@ -39,6 +39,14 @@ pub struct TaskChoice {
     pub tasks: TaskList,
     /// The user has named the tasks, and has not left the choice to the command.
     pub is_named: bool,
+}
+
+impl TaskChoice {
+    /// Records which tasks of a new run are left out, and returns the number of its first real batch.
+    pub fn leave_out_others(&self, run: &JobRun) -> rankwise_exec::Result<u32> {
+        let others = (0..run.job.task_count()).filter(|&task| !self.tasks.contains(task));
+        Submission::leave_out(run, 0, others.collect())
+    }
 }
 
 impl TaskFlag {

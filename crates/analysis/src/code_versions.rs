@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::ranges;
-use rankwise_model::job::{CodeDifference, CodeVersion, TaskStatus, own_outputs};
+use rankwise_model::job::{CodeDifference, CodeVersion, JobEdits, TaskStatus, own_outputs};
 
 use crate::format::first_few;
 
@@ -22,6 +22,7 @@ struct Version<'a> {
     /// The files that differ from the first content seen at their paths. A sweep over programs
     /// names other paths in each task, and is still one version.
     changed_files: Vec<CodeDifference<'a>>,
+    job_edits: Option<&'a JobEdits>,
     /// Earlier attempts of the task ran other code, and may have contributed to its results.
     is_mixed: bool,
 }
@@ -50,6 +51,7 @@ impl<'a> CodeVersions<'a> {
             let version = Version {
                 checkout: checkouts.index_of(code),
                 changed_files: changed_files(code, &checkouts.outputs, &mut first_hashes),
+                job_edits: latest.job_edits.as_ref(),
                 is_mixed: latest.findings.iter().any(|finding| finding.code == Code::CodeChanged),
             };
             tasks_by_version.entry(version).or_default().push(index);
@@ -111,6 +113,11 @@ impl<'a> CodeVersions<'a> {
         differences
             .retain(|it| !matches!(it, CodeDifference::Edit { path } if has_other_content(path)));
         differences.extend(&version.changed_files);
+        let mut differences = differences.iter().map(ToString::to_string).collect_vec();
+        let first_edits = self.tasks_by_version.first().and_then(|(first, _)| first.job_edits);
+        if let Some(edits) = version.job_edits.filter(|&edits| Some(edits) != first_edits) {
+            differences.extend(edits.keys.iter().map(|key| format!("the job's {key}")));
+        }
         let mut text = String::new();
         if version.is_mixed {
             text += " after attempts with other code";

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rankwise_jobs::container::check_mountable;
 use rankwise_jobs::{Job, TaskDirs, Text};
-use rankwise_model::job::JobOverrides;
+use rankwise_model::job::{Batch, JobOverrides};
 use rankwise_process::{debug_log, own_program};
 use rankwise_record::{AttemptFolder, JobRecord, Location};
 use rankwise_staging::ScratchDir;
@@ -25,9 +25,10 @@ pub struct JobRun {
 
 impl JobRun {
     /// Creates the record and freezes the job in it, so that later edits of its files change no task.
-    pub fn create(location: &Location, job: Job, argv: Vec<String>) -> Result<Self> {
+    pub fn create(location: &Location, mut job: Job, argv: Vec<String>) -> Result<Self> {
         let (Location::Under(path) | Location::In(path) | Location::Attempt(path)) = location;
         Self::check_directory(&std::path::absolute(path)?, &job)?;
+        job.started_in = std::env::current_dir().ok().filter(|it| it.to_str().is_some());
         let header = rankwise_record::recorder::header(argv, None);
         Ok(Self {
             record: JobRecord::create(location, &header, &job, &job.env, &job.read_from)?,
@@ -63,22 +64,53 @@ impl JobRun {
         Ok(())
     }
 
-    /// Opens a job for reading, without its `[env]`, which only the run's owner can read.
+    /// Opens a job for reading, without its `[env]`, which only the run's owner can read. Each task is
+    /// described as it has last run.
     pub fn open(record: JobRecord) -> Result<Self> {
-        Ok(Self { job: record.job()?, record })
+        let mut job = read_revisions(&record, record.latest_revision())?;
+        if job.revision_number() > 0 {
+            let mut revision_of_task = vec![u32::MAX; job.task_count() as usize];
+            for Batch { header, .. } in record.batches()? {
+                for task in header.tasks.iter().take_while(|&task| task < job.task_count()) {
+                    revision_of_task[task as usize] = header.revision;
+                }
+            }
+            job.describe_tasks_as_run(&revision_of_task);
+        }
+        Ok(Self { record, job })
     }
 
-    /// Opens a job in order to run its tasks, and moves the debug log into its record.
-    pub fn open_to_run(record: JobRecord) -> Result<Self> {
-        debug_log::write_into(record.directory());
-        Self::open_with_env(record)
-    }
-
-    /// Opens a job with its `[env]`, and writes nothing.
+    /// Opens a job for reading, with its `[env]`.
     pub fn open_with_env(record: JobRecord) -> Result<Self> {
         let mut run = Self::open(record)?;
-        run.job.env = run.record.env()?;
+        run.job.env = run.record.env(run.job.revision_number())?;
         Ok(run)
+    }
+
+    /// Opens a revision of a job in order to run its tasks, and moves the debug log into its record.
+    pub fn open_to_run(record: JobRecord, revision: u32) -> Result<Self> {
+        debug_log::write_into(record.directory());
+        let mut job = read_revisions(&record, revision)?;
+        job.env = record.env(revision)?;
+        Ok(Self { record, job })
+    }
+
+    /// Opens the revision that this batch runs.
+    pub fn open_batch(record: JobRecord, batch: u32) -> Result<Self> {
+        let revision = record.batch(batch)?.map_or(0, |batch| batch.header.revision);
+        Self::open_to_run(record, revision)
+    }
+
+    /// Opens the revision that this attempt runs.
+    pub fn open_attempt(record: JobRecord, task: u32, attempt: u32) -> Result<Self> {
+        let batch = record.attempt(task, attempt).read()?.start.map_or(0, |start| start.batch);
+        Self::open_batch(record, batch)
+    }
+
+    /// Freezes the job in the record, as the revision that later commands open.
+    /// `env` is its own, without the variables that a resume adds.
+    pub fn store_revision(&self, env: &Variables) -> Result<()> {
+        Ok(self.record.add_revision(self.job.revision_number(), &self.job, env)?)
     }
 
     /// Changes the job as a `resume` has asked, for this process only.
@@ -153,6 +185,16 @@ impl JobRun {
         }
         Ok(())
     }
+}
+
+/// Reads a revision of the job, together with those before it.
+fn read_revisions(record: &JobRecord, latest: u32) -> Result<Job> {
+    (1..=latest).try_fold(record.job()?, |previous, number| {
+        let damaged = |why| {
+            Error::Refused(format!("{} is damaged: {why}", record.revision_file(number).display()))
+        };
+        record.revision::<Job>(number)?.following(previous).map_err(damaged)
+    })
 }
 
 /// Whoever may read a script may run it.

@@ -12,6 +12,7 @@
 //! has the other way of a job, for a user's own batch script.
 
 mod batch;
+mod chain;
 mod error;
 mod fingerprint;
 mod job_run;

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
-use rankwise_model::job::{JobOverrides, SchedulerKind, Tool};
+use rankwise_model::job::{JobEdits, JobOverrides, SchedulerKind, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Container, INNER_PATH};
@@ -100,6 +100,37 @@ pub struct Job {
     pub stage: Option<Stage>,
     #[serde(deserialize_with = "crate::stored::metrics")]
     pub metrics: IndexMap<String, Metric>,
+    /// The directory in which `run` or `submit` was typed, from which the paths in its flags start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_in: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<EarlierRun>,
+    /// A run in `after` has yet to succeed, so this process submits its jobs held.
+    #[serde(skip)]
+    pub is_held: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) revision: Option<Revision>,
+}
+
+/// A run that must succeed before any task of another starts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EarlierRun {
+    pub name: String,
+    pub directory: PathBuf,
+}
+
+/// What `resume --update` adds to a job that takes the place of an earlier one in the same run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Revision {
+    pub number: u32,
+    /// For each task of the run, its position in this revision's sweep, if that has the task.
+    pub positions: Vec<Option<u32>>,
+    pub edits: Option<JobEdits>,
+    #[serde(skip)]
+    pub previous: Option<Box<Job>>,
+    /// For each task, the number of the revision under which it last ran, if that is to be shown.
+    #[serde(skip)]
+    pub ran_under: Vec<u32>,
 }
 
 /// The keys in which `$VAR` is expanded. There are none in a job that release 0.1.0 has frozen.
@@ -126,7 +157,7 @@ impl Job {
     }
 
     pub fn task_count(&self) -> u32 {
-        self.sweep.len() as u32
+        self.revision.as_ref().map_or(self.sweep.len() as u32, |it| it.positions.len() as u32)
     }
 
     pub fn repeats(&self) -> u32 {
@@ -222,6 +253,11 @@ impl Job {
     }
 
     pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
-        self.sweep.names().unique()
+        self.revisions().flat_map(|job| job.sweep.names()).unique()
+    }
+
+    /// Returns this job and the revisions before it, the latest first.
+    pub(crate) fn revisions(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |job| job.revision.as_ref()?.previous.as_deref())
     }
 }

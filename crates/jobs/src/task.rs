@@ -37,14 +37,33 @@ pub struct TaskDirs {
 }
 
 impl Job {
+    /// Returns a task as this job has it, or as the earlier revision does under which it has run.
     pub fn task(&self, index: u32) -> Task<'_> {
-        let (repeat, params) = self.sweep.at(index);
+        let Some(revision) = &self.revision else { return self.task_at(index, index) };
+        let ran_earlier =
+            revision.ran_under.get(index as usize).is_some_and(|&it| it < revision.number);
+        match (revision.positions[index as usize], &revision.previous) {
+            (Some(position), _) if !ran_earlier => self.task_at(index, position),
+            (_, previous) => {
+                previous.as_ref().expect("a revision is opened with the one before").task(index)
+            }
+        }
+    }
+
+    pub(crate) fn task_at(&self, index: u32, position: u32) -> Task<'_> {
+        let (repeat, params) = self.sweep.at(position);
         Task { job: self, index, repeat, params }
     }
 
     /// Returns the tasks of the first repeat. The others differ from these only in their numbers.
     pub fn distinct_tasks(&self) -> impl Iterator<Item = Task<'_>> {
-        (0..self.task_count() / self.repeats()).map(|index| self.task(index))
+        let combinations = self.sweep.len() as u32 / self.repeats();
+        let position =
+            |index| self.revision.as_ref().map_or(Some(index), |it| it.positions[index as usize]);
+        let in_first_repeat =
+            move |index| Some((index, position(index).filter(|&it| it < combinations)?));
+        let tasks = (0..self.task_count()).filter_map(in_first_repeat).take(combinations as usize);
+        tasks.map(|(index, position)| self.task_at(index, position))
     }
 
     /// Returns at least one task for each distinct set of resources.
@@ -70,21 +89,21 @@ impl Job {
 
     /// Returns the arguments of `setup`, whose placeholders are the same for all tasks.
     pub fn setup_argv(&self, dirs: &TaskDirs) -> Vec<Expandable> {
-        let task = self.task(0);
+        let task = self.task_at(0, 0);
         let render = |text| task.render_expandable(text, dirs, self.expanded.setup);
         self.setup.iter().filter_map(render).collect()
     }
 
     /// Returns those variables of `env` that are the same for all tasks, by their outer names.
     pub fn env_for_all(&self, dirs: &TaskDirs) -> Vec<(&str, Expandable)> {
-        let task = self.task(0);
+        let task = self.task_at(0, 0);
         let common = self.env.iter().filter(|(_, text)| self.is_same_for_all(text));
         common.filter_map(|(name, text)| task.env_entry(name, text, dirs)).collect()
     }
 
     /// Renders a text, or returns `None` if it differs from task to task.
     pub fn render_for_all(&self, text: &Text, dirs: &TaskDirs) -> Option<String> {
-        self.is_same_for_all(text).then(|| self.task(0).render(text, dirs))
+        self.is_same_for_all(text).then(|| self.task_at(0, 0).render(text, dirs))
     }
 
     fn is_same_for_all(&self, text: &Text) -> bool {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use rankwise_model::job::{Attempt, Batch, BatchEvent, BatchHeader};
+use rankwise_model::job::{Attempt, Batch, BatchEvent, BatchHeader, TaskList};
 use rankwise_model::run::Header;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,13 +15,16 @@ use crate::error::{Error, at};
 use crate::header::header;
 use crate::layout::{
     BATCHES_FOLDER, CHECKPOINTS_FOLDER, ENTRIES_FOLDER, ENV_FILE, HEADER_FILE, JOB_FILE,
-    RESERVED_NAMES, SCRIPT_ENV_FILE, SCRIPT_FILE, SETUP_LOG, TASKS_FOLDER,
+    LATEST_OUTPUT_FOLDER, RESERVED_NAMES, SCRIPT_ENV_FILE, SCRIPT_FILE, SETUP_LOG, TASKS_FOLDER,
 };
 use crate::lines::{self, Log, names_in};
 use crate::writer::{Location, find_directory};
 use crate::{AttemptFolder, access};
 
 const ADDED_ENV_PREFIX: &str = "env-";
+/// This folder among the batches has a file for each run that waits for this one. It exists from the
+/// start, since NFS caches that a name is missing.
+const WAITING_RUNS_FOLDER: &str = "batches/waiting-runs";
 
 #[derive(Debug, Clone)]
 pub struct JobRecord {
@@ -41,7 +44,7 @@ impl JobRecord {
         let record = Self::at(&find_directory(location, header)?)?;
         let mask = access::mask(&record.directory, read_from).map_err(at(&record.directory))?;
         log::debug!("the record's files may have the mode {mask:o}");
-        for folder in [BATCHES_FOLDER, TASKS_FOLDER].map(|name| record.directory.join(name)) {
+        for folder in [WAITING_RUNS_FOLDER, TASKS_FOLDER].map(|name| record.directory.join(name)) {
             DirBuilder::new().recursive(true).mode(mask).create(&folder).map_err(at(&folder))?;
         }
         record.write_json(ENV_FILE, 0o666 & access::OWNER, env)?;
@@ -74,6 +77,14 @@ impl JobRecord {
         let _ = fs::remove_dir(&self.directory);
     }
 
+    /// Returns whether this process's user has started the run.
+    pub fn is_own(&self) -> bool {
+        self.directory
+            .join(JOB_FILE)
+            .metadata()
+            .is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
+    }
+
     pub fn directory(&self) -> &Path {
         &self.directory
     }
@@ -99,8 +110,41 @@ impl JobRecord {
         self.read_json(JOB_FILE)
     }
 
-    pub fn env<T: DeserializeOwned>(&self) -> Result<T, Error> {
-        self.read_json(ENV_FILE)
+    /// Stores a revision of the job, which `resume --update` has made. The job itself is revision 0.
+    pub fn add_revision(
+        &self,
+        number: u32,
+        job: &impl Serialize,
+        env: &impl Serialize,
+    ) -> Result<(), Error> {
+        let path = self.revision_file(number);
+        if path.exists() {
+            return Err(at(&path)(io::Error::from(io::ErrorKind::AlreadyExists)));
+        }
+        self.write_json(&env_name(number), 0o666 & access::OWNER, env)?;
+        self.write_json(&revision_name(number), self.mode()?, job)
+    }
+
+    pub fn latest_revision(&self) -> u32 {
+        (1..).take_while(|&number| self.revision_file(number).exists()).last().unwrap_or(0)
+    }
+
+    pub fn revision_file(&self, number: u32) -> PathBuf {
+        self.directory.join(revision_name(number))
+    }
+
+    pub fn revision<T: DeserializeOwned>(&self, number: u32) -> Result<T, Error> {
+        self.read_json(&revision_name(number))
+    }
+
+    pub fn env<T: DeserializeOwned>(&self, revision: u32) -> Result<T, Error> {
+        self.read_json(&env_name(revision))
+    }
+
+    /// Returns whether whoever can read this record could also read all of `files`.
+    pub fn is_as_private_as(&self, files: &[PathBuf]) -> Result<bool, Error> {
+        let mask = access::mask(&self.directory, files).map_err(at(&self.directory))?;
+        Ok(self.mode()? & 0o044 & !mask == 0)
     }
 
     /// Stores variables that a `resume` adds, where only the owner can read them. Returns their name.
@@ -114,11 +158,12 @@ impl JobRecord {
         self.read_json(&format!("{BATCHES_FOLDER}/{name}"))
     }
 
-    /// Returns the variables of all resumes, as far as this user may read them.
+    /// Returns the variables of all resumes and revisions, as far as this user may read them.
     pub fn all_added_envs<T: DeserializeOwned>(&self) -> Vec<T> {
         let names = names_in(&self.directory.join(BATCHES_FOLDER)).unwrap_or_default();
         let names = names.iter().filter(|name| name.starts_with(ADDED_ENV_PREFIX));
-        names.filter_map(|name| self.added_env(name).ok()).collect()
+        let added = names.filter_map(|name| self.added_env(name).ok());
+        added.chain(self.env(0).ok()).collect()
     }
 
     fn write_json(&self, name: &str, mode: u32, content: &impl Serialize) -> Result<(), Error> {
@@ -211,6 +256,59 @@ impl JobRecord {
         self.batch_file(batch, "cancel").exists()
     }
 
+    /// Asks for some tasks of a batch to be stopped.
+    pub fn request_cancel_of(&self, batch: u32, tasks: &TaskList) -> Result<(), Error> {
+        let folder = self.batch_file(batch, "cancelled");
+        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        let name = format!("{BATCHES_FOLDER}/{batch}.cancelled/{}.json", unique_name());
+        self.write_json(&name, 0o666, tasks)
+    }
+
+    /// Returns the tasks of each such request.
+    pub fn cancelled_tasks(&self, batch: u32) -> Vec<TaskList> {
+        self.read_all_in(&format!("{BATCHES_FOLDER}/{batch}.cancelled"))
+    }
+
+    /// Returns whether the task is to be stopped, alone or with its batch.
+    pub fn is_task_cancelled(&self, batch: u32, task: u32) -> bool {
+        self.is_cancelled(batch)
+            || self.cancelled_tasks(batch).iter().any(|tasks| tasks.contains(task))
+    }
+
+    /// Records that the run in `directory` waits for this one.
+    pub fn add_waiting_run(&self, directory: &Path) -> Result<(), Error> {
+        if self.waiting_runs().iter().any(|known| known == directory) {
+            return Ok(());
+        }
+        let folder = self.directory.join(WAITING_RUNS_FOLDER);
+        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        self.write_json(&format!("{WAITING_RUNS_FOLDER}/{}.json", unique_name()), 0o666, &directory)
+    }
+
+    pub fn waiting_runs(&self) -> Vec<PathBuf> {
+        self.read_all_in(WAITING_RUNS_FOLDER)
+    }
+
+    pub fn mark_released(&self, batch: u32) -> Result<(), Error> {
+        let path = self.batch_file(batch, "released");
+        File::create(&path).map(drop).map_err(at(&path))
+    }
+
+    /// Reads the files of a folder to which any process may add one.
+    fn read_all_in<T: DeserializeOwned>(&self, folder: &str) -> Vec<T> {
+        let names = names_in(&self.directory.join(folder)).unwrap_or_default();
+        let finished = names.iter().filter(|name| !name.starts_with('.'));
+        finished.filter_map(|name| self.read_json(&format!("{folder}/{name}")).ok()).collect()
+    }
+
+    /// Reads all batches, the oldest first.
+    pub fn batches(&self) -> Result<Vec<Batch>, Error> {
+        self.batch_numbers()?
+            .into_iter()
+            .filter_map(|number| self.batch(number).transpose())
+            .collect()
+    }
+
     /// Reads a batch. The result is `None` if its owner died before it had written the first line.
     pub fn batch(&self, number: u32) -> Result<Option<Batch>, Error> {
         let path = self.batch_file(number, "jsonl");
@@ -221,11 +319,13 @@ impl JobRecord {
             (None, BatchEvent::Opened(header)) => {
                 batch = Some(Batch {
                     number,
+                    is_released: header.is_held && self.batch_file(number, "released").exists(),
                     header: *header,
                     is_set_up: false,
                     job: None,
                     closed: None,
                     is_cancelled: self.is_cancelled(number),
+                    cancelled_tasks: self.cancelled_tasks(number),
                     heartbeat: Timestamp::try_from(modified).unwrap_or_default(),
                 });
             }
@@ -268,6 +368,33 @@ impl JobRecord {
         unreachable!("there is no last number")
     }
 
+    /// Returns the path that always names the output of the task's latest attempt.
+    pub fn latest_output(&self, task: u32) -> PathBuf {
+        self.directory.join(format!("{LATEST_OUTPUT_FOLDER}/{task}"))
+    }
+
+    /// Points that path to this attempt. The link is relative, so the run can be moved.
+    pub fn link_latest_output(&self, task: u32, attempt: u32) -> Result<(), Error> {
+        let link = self.latest_output(task);
+        let draft = link.with_file_name(format!(".{task}.{attempt}"));
+        let target =
+            AttemptFolder::at(format!("../{TASKS_FOLDER}/{task}.{attempt}").into()).output();
+        let folder = self.directory.join(LATEST_OUTPUT_FOLDER);
+        fs::create_dir_all(folder)
+            .and_then(|()| std::os::unix::fs::symlink(target, &draft))
+            .and_then(|()| fs::rename(&draft, &link))
+            .map_err(at(&link))
+    }
+
+    /// Moves the task's checkpoint out of the way, as that of this earlier attempt.
+    pub fn set_checkpoint_aside(&self, task: u32, attempt: u32) -> Result<(), Error> {
+        let path = self.checkpoint(task);
+        match fs::rename(&path, path.with_extension(attempt.to_string())) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            moved => moved.map_err(at(&path)),
+        }
+    }
+
     /// Reads the first `count` attempts at a task.
     pub fn attempts(&self, task: u32, count: u32) -> Result<Vec<Attempt>, Error> {
         (1..=count).map(|number| self.attempt(task, number).read()).collect()
@@ -286,4 +413,24 @@ impl JobRecord {
         }
         Ok(counts)
     }
+}
+
+fn revision_name(number: u32) -> String {
+    if number == 0 {
+        JOB_FILE.to_owned()
+    } else {
+        format!("{BATCHES_FOLDER}/revision-{number}.json")
+    }
+}
+
+fn env_name(revision: u32) -> String {
+    if revision == 0 {
+        ENV_FILE.to_owned()
+    } else {
+        format!("{BATCHES_FOLDER}/{ADDED_ENV_PREFIX}revision-{revision}.json")
+    }
+}
+
+fn unique_name() -> String {
+    format!("{}-{}", Timestamp::now().as_nanosecond(), std::process::id())
 }

@@ -19,11 +19,12 @@ pub(crate) const SETUP_LOG: &str = "setup.log";
 pub(crate) const BATCHES_FOLDER: &str = "batches";
 pub(crate) const TASKS_FOLDER: &str = "tasks";
 pub(crate) const CHECKPOINTS_FOLDER: &str = "checkpoints";
+pub(crate) const LATEST_OUTPUT_FOLDER: &str = "latest-output";
 pub(crate) const SCRIPT_FILE: &str = "batch-script";
 pub(crate) const SCRIPT_ENV_FILE: &str = "script-env.json";
 pub(crate) const DIFFS_FOLDER: &str = "diffs";
 /// A directory that has one of these names is not free for a new run, since they may be the user's.
-pub(crate) const RESERVED_NAMES: [&str; 12] = [
+pub(crate) const RESERVED_NAMES: [&str; 13] = [
     JOB_FILE,
     SCRIPT_FILE,
     SCRIPT_ENV_FILE,
@@ -32,6 +33,7 @@ pub(crate) const RESERVED_NAMES: [&str; 12] = [
     BATCHES_FOLDER,
     TASKS_FOLDER,
     CHECKPOINTS_FOLDER,
+    LATEST_OUTPUT_FOLDER,
     DIFFS_FOLDER,
     STACKS_FOLDER,
     LIVE_FOLDER,

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use rankwise_exec::{JobRun, KILL_DELAY, StopPhase, cancel, stop_phases};
 use rankwise_model::hardware::ranges;
+use rankwise_model::job::TaskList;
 
 use super::progress::{progress_bar, status_updater};
 use super::show::{Format, show};
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JsonFlag, RunFlags, run_argument};
+use crate::flags::{JsonFlag, RunFlags, TaskFlag, run_argument};
 use crate::output;
 
 /// Most tasks stop sooner than this, and then nothing needs explaining.
@@ -21,11 +22,15 @@ const MAX_LISTED_TASKS: usize = 8;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   rankwise cancel
-  rankwise cancel lr-sweep
+  rankwise cancel lr-sweep --task 3
   rankwise cancel 4711")]
+#[command(mut_arg("task", |flag| flag.help("Stop only these tasks, such as 7 or 0-3,7")))]
 pub struct Args {
     #[command(flatten)]
     run: RunFlags,
+
+    #[command(flatten)]
+    task: TaskFlag,
 
     #[command(flatten)]
     json: JsonFlag,
@@ -33,9 +38,11 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let run = JobRun::open(args.run.record_to_stop()?)?;
-    if args.run.tasks_of_job_id(&run).is_some_and(|it| it.len() < run.job.task_count() as usize) {
+    let chosen = args.task.of_run(&run, &args.run)?;
+    let is_part = |tasks: TaskList| tasks.len() < run.job.task_count() as usize;
+    if !chosen.is_named && args.run.tasks_of_job_id(&run).is_some_and(is_part) {
         return Err(BadInput(format!(
-            "that job is only a part of a run. To stop all of it, run: rankwise cancel {}",
+            "that job is only a part of a run. Choose its tasks with --task, or stop all of the run with: rankwise cancel {}",
             run_argument(run.record.directory())
         ))
         .into());
@@ -44,12 +51,12 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let mut update_bar = status_updater(&bar);
     let start = Instant::now();
     let mut last_note: Option<(Vec<StopPhase>, Instant)> = None;
-    let cancelled = cancel(&run, |status| {
+    let cancelled = cancel(&run, &chosen.tasks, |status| {
         update_bar(status);
         if start.elapsed() < FIRST_NOTE_AFTER {
             return;
         }
-        let groups = stop_phases(status);
+        let groups = stop_phases(status, &chosen.tasks);
         let phases = groups.iter().map(|&(phase, _)| phase).collect_vec();
         let is_known = last_note.as_ref().is_some_and(|(noted, at)| {
             phases.iter().all(|phase| noted.contains(phase)) && at.elapsed() < REPEAT_NOTE_AFTER
@@ -62,7 +69,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     });
     bar.finish_and_clear();
     let status = cancelled?;
-    show(&status, &status.tasks, Format::of_flag(args.json.is_set()))?;
+    show(&status, &status.chosen(&chosen.tasks), Format::of_flag(args.json.is_set()))?;
     Ok(Exit::Success)
 }
 

@@ -40,6 +40,8 @@ struct Task<'a> {
     /// The output folder. For a pending task, this and `log` are the paths that it will get.
     output: PathBuf,
     log: PathBuf,
+    /// The path that names the output of the latest attempt, whichever that will be.
+    latest_output: Option<PathBuf>,
     code: Option<&'a CodeVersion>,
     metrics: IndexMap<&'a str, f64>,
     tool: Option<&'a ToolResult>,
@@ -49,16 +51,22 @@ struct Task<'a> {
 
 impl<'a> Document<'a> {
     pub fn new(status: &'a JobStatus, tasks: &'a [TaskStatus]) -> Self {
-        let mut findings = Vec::from_iter(status.scheduler_warning.clone());
-        findings.extend(rankwise_analysis::task_findings(tasks));
         let argument = run_argument(status.run.record.directory());
         Self {
             name: &status.run.job.name,
             run_dir: status.run.record.directory(),
-            findings: naming(&argument, &findings),
+            findings: findings(status, tasks),
             tasks: (status.run, argument, tasks),
         }
     }
+}
+
+/// Returns the findings about the run and about `tasks`, with advice that names the run.
+pub fn findings(status: &JobStatus, tasks: &[TaskStatus]) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(status.scheduler_warning.clone());
+    findings.extend(status.blockage());
+    findings.extend(rankwise_analysis::task_findings(tasks));
+    naming(&run_argument(status.run.record.directory()), &findings)
 }
 
 fn naming(run: &RunArgument, findings: &[Finding]) -> Vec<Finding> {
@@ -90,6 +98,7 @@ fn serialize_tasks<'a, S: Serializer>(
             hung_seconds: status.progress().and_then(|progress| progress.hung_seconds),
             output: run.output_of(&folder),
             log: folder.log(),
+            latest_output: run.job.script.is_none().then(|| run.record.latest_output(status.index)),
             code: latest.and_then(|latest| latest.code.as_deref()),
             metrics: latest
                 .iter()

@@ -1,7 +1,7 @@
 //! The hidden subcommands that batch scripts, attempts and salloc run.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rankwise_exec::{
     FinishedAttempt, JobRun, RequestChannel, enter_allocation, run_queued_task, run_script,
@@ -48,10 +48,6 @@ pub struct StagingAgentArgs {
     channel: RequestChannel,
 }
 
-fn open(directory: &Path) -> rankwise_exec::Result<JobRun> {
-    JobRun::open_to_run(JobRecord::open(directory)?)
-}
-
 /// Runs a batch job's task. The output goes to the scheduler's log, and the status is the job's.
 pub fn task(args: &TaskArgs) -> anyhow::Result<Exit> {
     let print_end = |attempt: &FinishedAttempt| {
@@ -61,7 +57,7 @@ pub fn task(args: &TaskArgs) -> anyhow::Result<Exit> {
             output::note(format_args!("Its scratch directory was kept: {host}:{}", path.display()));
         }
     };
-    let run = open(&args.run)?;
+    let run = JobRun::open_batch(JobRecord::open(&args.run)?, args.batch)?;
     // SAFETY: no thread has been started yet.
     match unsafe { run_queued_task(run, args.batch, args.position, print_end) }? {
         Some(attempt) => Ok(Exit::of_outcome(&attempt.outcome)),
@@ -81,7 +77,8 @@ pub fn step_task(StepTaskArgs { spec, command }: &StepTaskArgs) -> anyhow::Resul
 }
 
 pub fn staging_agent(args: &StagingAgentArgs) -> anyhow::Result<Exit> {
-    run_staging_agent(open(&args.run), args.task, args.attempt, &args.name, args.channel)?;
+    let open = || JobRun::open_attempt(JobRecord::open(&args.run)?, args.task, args.attempt);
+    run_staging_agent(open(), args.task, args.attempt, &args.name, args.channel)?;
     Ok(Exit::Success)
 }
 

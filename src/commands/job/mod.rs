@@ -1,7 +1,9 @@
 //! The commands that run jobs and follow them.
 
+mod after;
 pub mod cancel;
 mod document;
+mod edited_job;
 pub mod hidden;
 pub mod init;
 pub mod logs;

@@ -5,8 +5,10 @@ use std::io::IsTerminal;
 use indicatif::ProgressBar;
 use rankwise_analysis::{Diagnosis, TaskData, task_findings};
 use rankwise_exec::{FinishedAttempt, JobRun, JobStatus, LocalScheduler, RunEvent, Submission};
+use rankwise_jobs::Layer;
+use rankwise_model::counted;
 use rankwise_model::finding::Code;
-use rankwise_model::job::{Failure, FailureKind, State, TaskList};
+use rankwise_model::job::{Failure, FailureKind, State, TaskStatus};
 use rankwise_record::{JobRecord, Samples};
 use rankwise_report::{profile_summary, watch_summary};
 use rankwise_stacks::hang_finding;
@@ -14,7 +16,9 @@ use rankwise_stacks::hang_finding;
 use super::progress::progress_bar;
 use super::show::{Format, describe_attempt, exit_of, show, tool_results};
 use crate::exit::Exit;
-use crate::flags::{JobFlags, JsonFlag, NodeChoiceFlags, recordable_argv, resolve, run_argument};
+use crate::flags::{
+    JobFlags, JsonFlag, NodeChoiceFlags, TaskChoice, recordable_argv, resolve, run_argument,
+};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -32,46 +36,57 @@ pub struct Args {
     json: JsonFlag,
 
     #[command(flatten)]
-    job: JobFlags,
+    pub(super) job: JobFlags,
+}
+
+impl Args {
+    pub(super) fn layers(&self) -> anyhow::Result<Vec<Layer>> {
+        self.job.layers(None, &NodeChoiceFlags::default())
+    }
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if let Some(file) = args.job.script() {
         return super::script::run_here(file, &args.job, args.json.is_set());
     }
-    let layers = args.job.layers(None, &NodeChoiceFlags::default())?;
+    let layers = args.layers()?;
     let mut described = resolve(&layers)?;
+    let chosen = args.job.task.of_job(&described.job)?;
     let scheduler = LocalScheduler::new(&mut described.job)?;
     scheduler.check(&described.job)?;
     let run = JobRun::create(&args.job.location(), described.job.clone(), recordable_argv())?;
-    let tasks = (0..run.job.task_count()).collect();
-    let mut submission = LocalScheduler::open(&run, 0, &tasks)?;
+    let mut submission = LocalScheduler::open(&run, chosen.leave_out_others(&run)?, &chosen.tasks)?;
     submission.set_up()?;
     if !run.job.setup.is_empty() {
         described.check_files().map_err(|problem| submission.abort(problem))?;
     }
-    run_tasks(&run, &scheduler, submission, &tasks, args.json.is_set())
+    run_tasks(&run, &scheduler, submission, &chosen, args.json.is_set())
 }
 
-/// Runs the tasks and prints how they have ended. With a job of one task, rankwise acts as a wrapper:
+/// Runs the tasks and prints how they have ended. With a job of one task, or with one that is named, rankwise acts as a wrapper:
 /// it passes the command's streams through, and exits with the command's status.
 pub fn run_tasks(
     run: &JobRun,
     scheduler: &LocalScheduler,
     submission: Submission,
-    tasks: &TaskList,
+    chosen: &TaskChoice,
     json: bool,
 ) -> anyhow::Result<Exit> {
     for shortage in &scheduler.shortages {
         output::note(shortage);
     }
     let directory = run.record.directory();
-    let is_single = run.job.task_count() == 1;
+    let tasks = &chosen.tasks;
+    let is_single = run.job.task_count() == 1 || chosen.is_named && tasks.len() == 1;
     let is_wrapper = is_single && !json;
     let bar = if is_single {
         ProgressBar::hidden()
     } else {
-        output::note(format_args!("Running {} tasks in {}", tasks.len(), directory.display()));
+        output::note(format_args!(
+            "Running {} in {}",
+            counted(tasks.len(), "task"),
+            directory.display()
+        ));
         progress_bar(tasks.len())
     };
     let mut last_attempt = None;
@@ -111,9 +126,10 @@ pub fn run_tasks(
         directory.display()
     );
     let status = JobStatus::query(run)?;
+    let shown = if chosen.is_named { status.chosen(tasks) } else { status.tasks.as_slice().into() };
     match &last_attempt {
-        Some(attempt) if is_wrapper => print_summary(&status, attempt),
-        _ => show(&status, &status.tasks, Format::of_flag(json))?,
+        Some(attempt) if is_wrapper => print_summary(&status, &shown, attempt),
+        _ => show(&status, &shown, Format::of_flag(json))?,
     }
     Ok(match (result?, last_attempt) {
         (Some(signal), _) => Exit::Signal(signal),
@@ -122,7 +138,7 @@ pub fn run_tasks(
             exit => exit,
         },
         _ if has_failure => Exit::Failure,
-        _ => exit_of(&status.tasks),
+        _ => exit_of(&shown),
     })
 }
 
@@ -140,14 +156,14 @@ const ATTEMPT_FINDINGS: [Code; 9] = [
 ];
 
 /// Prints the GPUs' summary, the profile, the findings and the metrics of a single task on standard error.
-fn print_summary(status: &JobStatus, attempt: &FinishedAttempt) {
+fn print_summary(status: &JobStatus, tasks: &[TaskStatus], attempt: &FinishedAttempt) {
     let mut data = TaskData::default();
     let _ = attempt.folder.entries().read(Samples::None, |entry| data.add(entry));
     data.finish();
     let gpus = Vec::from_iter(data.gpus().cloned());
     output::note_lines(&watch_summary(None, &gpus, std::io::stderr().is_terminal()));
     output::note_lines(&profile_summary(&Diagnosis::of(&data)));
-    for finding in task_findings(&status.tasks) {
+    for finding in task_findings(tasks) {
         let was_withheld = status.run.job.is_profiled() && finding.code.waits_for_profile();
         // The ranks of a user's batch script print nothing.
         let is_script = status.run.job.script.is_some();
@@ -155,12 +171,12 @@ fn print_summary(status: &JobStatus, attempt: &FinishedAttempt) {
             output::note(finding.naming(&run_argument(status.run.record.directory())));
         }
     }
-    let latest = status.tasks[0].latest.as_deref();
+    let latest = tasks[0].latest.as_deref();
     for (name, value) in latest.iter().flat_map(|latest| &latest.metrics) {
         // Debug gives an exponent where plain digits would be too many.
         output::note(format_args!("{name} = {}", format!("{value:?}").trim_end_matches(".0")));
     }
-    output::note_lines(&tool_results(status.run, &status.tasks));
+    output::note_lines(&tool_results(status.run, tasks));
     let seconds = latest.and_then(|latest| latest.seconds);
     let time = seconds.map(|seconds| format!(", after {seconds:.3} s")).unwrap_or_default();
     output::note(format_args!("Recorded in {}{time}", status.run.record.directory().display()));

@@ -6,15 +6,16 @@ use std::path::Path;
 use rankwise_exec::{InheritedVariables, JobRun, JobStatus, LocalScheduler, ScriptSubmission};
 use rankwise_jobs::sbatch::{Refusal, read_script};
 use rankwise_jobs::scheduler::user_script::ScriptRequest;
-use rankwise_jobs::{Job, UserScript, is_batch_script, shell};
+use rankwise_jobs::{EarlierRun, Job, UserScript, is_batch_script, shell};
 use rankwise_model::counted;
 use rankwise_model::job::TaskList;
 use serde_json::json;
 
+use super::after::note_wait;
 use super::show::{Format, show};
 use crate::commands::lint;
 use crate::exit::{BadInput, Exit};
-use crate::flags::{JobFlags, NodeChoiceFlags, recordable_argv};
+use crate::flags::{JobFlags, NodeChoiceFlags, TaskChoice, recordable_argv};
 use crate::output;
 
 /// After the script, one of these is more likely meant for rankwise than for the script.
@@ -25,7 +26,7 @@ struct ScriptJob {
     text: Vec<u8>,
     job: Job,
     script: UserScript,
-    tasks: TaskList,
+    chosen: TaskChoice,
 }
 
 /// As with sbatch, all words after a batch script are its own. This puts `--` before them.
@@ -50,8 +51,8 @@ impl ScriptJob {
         let job = flags.script_job(file, &text, nodes);
         let job = job.inspect_err(|_| lint::note_findings(file, &text, &[]))?;
         let script = job.script.clone().expect("the job was made of a script");
-        let tasks = (0..job.task_count()).collect();
-        let new = Self { text, job, script, tasks };
+        let chosen = flags.task.of_job(&job)?;
+        let new = Self { text, job, script, chosen };
         lint::note_findings(file, &new.text, &new.request().options());
         if let Some(flag) = new.script.arguments.iter().find(|it| OWN_FLAGS.contains(&it.as_str()))
         {
@@ -64,8 +65,8 @@ impl ScriptJob {
     }
 
     fn request(&self) -> ScriptRequest<'_> {
-        let Self { text, job, script, tasks } = self;
-        ScriptRequest { job, script, text, tasks }
+        let Self { text, job, script, chosen } = self;
+        ScriptRequest { job, script, text, tasks: &chosen.tasks }
     }
 
     fn record(&self, flags: &JobFlags) -> anyhow::Result<JobRun> {
@@ -80,14 +81,16 @@ pub fn preview(
     file: &Path,
     flags: &JobFlags,
     nodes: &NodeChoiceFlags,
+    after: Vec<EarlierRun>,
     json: bool,
 ) -> anyhow::Result<Exit> {
-    let new = ScriptJob::read(file, flags, nodes)?;
+    let mut new = ScriptJob::read(file, flags, nodes)?;
+    new.job.is_held = !after.is_empty();
     let argv = new.request().argv(&new.script.file);
     if json {
         let scripts = [String::from_utf8_lossy(&new.text)];
         output::print_json(
-            &json!({"tasks": new.tasks.len(), "scripts": scripts, "command": argv}),
+            &json!({"tasks": new.chosen.tasks.len(), "scripts": scripts, "command": argv}),
         )?;
     } else {
         output::print(&format!("{}\n", shell::join(&argv)))?;
@@ -99,12 +102,18 @@ pub fn submit_new(
     file: &Path,
     flags: &JobFlags,
     nodes: &NodeChoiceFlags,
+    after: Vec<EarlierRun>,
     json: bool,
 ) -> anyhow::Result<Exit> {
-    let new = ScriptJob::read(file, flags, nodes)?;
-    let run = new.record(flags)?;
-    match ScriptSubmission::new(&run, &new.script, 0, &new.tasks) {
-        Ok(submission) if submission.job().is_some() => report(&run, submission, &new.tasks, json),
+    let mut new = ScriptJob::read(file, flags, nodes)?;
+    new.job.after = after;
+    let mut run = new.record(flags)?;
+    run.hold_until_ready()?;
+    let batch = new.chosen.leave_out_others(&run)?;
+    match ScriptSubmission::new(&run, &new.script, batch, &new.chosen.tasks) {
+        Ok(submission) if submission.job().is_some() => {
+            report(&run, submission, &new.chosen.tasks, json)
+        }
         // A run that has no job would only hide the earlier ones from `status`.
         unqueued => {
             run.record.discard();
@@ -163,6 +172,7 @@ fn report(
         output::print(&format!("Submitted {} as job {}\n", counted(tasks.len(), "task"), job.id))?;
         output::note(format_args!("Recorded in {}", run.record.directory().display()));
     }
+    note_wait(run)?;
     Ok(Exit::Status(submission.wait()?.code().unwrap_or(1) as u8))
 }
 
@@ -186,6 +196,7 @@ pub fn run_here(file: &Path, flags: &JobFlags, json: bool) -> anyhow::Result<Exi
     }
     let scheduler = LocalScheduler::new(&mut new.job)?;
     let run = new.record(flags)?;
-    let submission = LocalScheduler::open(&run, 0, &new.tasks)?;
-    super::run::run_tasks(&run, &scheduler, submission, &new.tasks, json)
+    let submission =
+        LocalScheduler::open(&run, new.chosen.leave_out_others(&run)?, &new.chosen.tasks)?;
+    super::run::run_tasks(&run, &scheduler, submission, &new.chosen, json)
 }

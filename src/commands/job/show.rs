@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 use jiff::tz::TimeZone;
-use rankwise_analysis::{Masker, Params, task_findings};
+use rankwise_analysis::{Masker, Params};
 use rankwise_exec::{FinishedAttempt, JobRun, JobStatus};
 use rankwise_jobs::Job;
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::{Failure, State, TaskStatus};
 use rankwise_report::{Table, TaskRow, gpu_times_table, state_counts, tasks_csv, tasks_table};
 
-use super::document::Document;
+use super::document::{Document, findings};
 use crate::exit::Exit;
 use crate::flags::run_argument;
 use crate::output;
@@ -64,8 +64,8 @@ pub fn show(status: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
     text += &tool_results(status.run, tasks);
     text += &format!("Tasks of the job \"{}\": {}.\n", job.name, state_counts(tasks));
     output::print(&format!("{text}Recorded in {}\n", record.directory().display()))?;
-    for finding in status.scheduler_warning.iter().chain(&task_findings(tasks)) {
-        output::note(finding.clone().naming(&run));
+    for finding in findings(status, tasks) {
+        output::note(finding);
     }
     Ok(())
 }
@@ -172,9 +172,5 @@ pub fn describe_attempt(attempt: &FinishedAttempt, failure: Option<&Failure>) ->
 }
 
 pub fn exit_of(tasks: &[TaskStatus]) -> Exit {
-    if tasks.iter().all(|task| task.outcome.state == State::Succeeded) {
-        Exit::Success
-    } else {
-        Exit::Failure
-    }
+    if tasks.iter().all(TaskStatus::is_done) { Exit::Success } else { Exit::Failure }
 }

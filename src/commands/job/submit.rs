@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use rankwise_exec::{JobRun, JobStatus, Submission, SubmitEvent, Submitter};
-use rankwise_jobs::{Job, shell};
+use rankwise_jobs::{Job, Layer, shell};
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::TaskList;
 use rankwise_record::Location;
 use serde_json::json;
 
+use super::after::{AfterFlag, note_wait};
 use super::script;
 use super::show::{Format, show};
 use crate::exit::Exit;
@@ -24,6 +25,7 @@ use crate::output;
 #[command(after_help = "Examples:
   rankwise submit job.toml && rankwise status --wait
   rankwise submit --dry-run job.toml
+  rankwise submit --after preprocess train.toml
   rankwise submit --time 2h job.sh input.dat
   rankwise submit --each-node 'gpu[01-64]' -- rankwise check
   rankwise submit -n 8 -g 1 -t 2h -- ./app --out {output}")]
@@ -40,34 +42,47 @@ pub struct Args {
     each_node: Option<HostList>,
 
     #[command(flatten)]
-    job: JobFlags,
+    after: AfterFlag,
+
+    #[command(flatten)]
+    pub(super) job: JobFlags,
 
     #[command(flatten)]
     nodes: NodeChoiceFlags,
 }
 
+impl Args {
+    pub(super) fn layers(&self) -> anyhow::Result<Vec<Layer>> {
+        self.job.layers(self.each_node.as_ref(), &self.nodes)
+    }
+}
+
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let after = args.after.runs()?;
     if let Some(file) = args.job.script() {
         if args.each_node.is_some() {
             return Err(only_for_job_files("--each-node", file).into());
         }
         let action = if args.dry_run { script::preview } else { script::submit_new };
-        return action(file, &args.job, &args.nodes, args.json.is_set());
+        return action(file, &args.job, &args.nodes, after, args.json.is_set());
     }
-    let layers = args.job.layers(args.each_node.as_ref(), &args.nodes)?;
+    let layers = args.layers()?;
     let mut described = resolve(&layers)?;
-    let tasks = (0..described.job.task_count()).collect();
+    described.job.after = after;
+    let chosen = args.job.task.of_job(&described.job)?;
+    let tasks = &chosen.tasks;
     // The run gets its name only when it is recorded.
     let directory = std::path::absolute(match args.job.location() {
         Location::Under(folder) => folder.join("RUN"),
         Location::In(directory) | Location::Attempt(directory) => directory,
     })?;
     if args.dry_run {
-        return preview(args, &mut described.job, &tasks, &directory);
+        return preview(args, &mut described.job, tasks, &directory);
     }
-    let submitter = Submitter::check_new(&mut described.job, &tasks, &directory)?;
-    let run = JobRun::create(&args.job.location(), described.job.clone(), recordable_argv())?;
-    let mut submission = submitter.open(&run, 0)?;
+    let submitter = Submitter::check_new(&mut described.job, tasks, &directory)?;
+    let mut run = JobRun::create(&args.job.location(), described.job.clone(), recordable_argv())?;
+    run.hold_until_ready()?;
+    let mut submission = submitter.open(&run, chosen.leave_out_others(&run)?)?;
     submission.set_up()?;
     if !run.job.setup.is_empty() {
         described.check_files().map_err(|problem| submission.abort(problem))?;
@@ -77,6 +92,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
 fn preview(args: &Args, job: &mut Job, tasks: &TaskList, directory: &Path) -> anyhow::Result<Exit> {
     let submitter = Submitter::preview(job, tasks)?;
+    job.is_held = !job.after.is_empty();
     output::notes(submitter.notes());
     let scripts = submitter.scripts(job, directory);
     if args.json.is_set() {
@@ -127,5 +143,6 @@ pub fn submit(
         has_queued,
         "nothing was submitted, since none of the nodes could take its task"
     );
+    note_wait(run)?;
     printed.map(|()| Exit::Success)
 }

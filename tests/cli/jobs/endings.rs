@@ -71,7 +71,7 @@ fn a_command_that_exits_0_when_asked_to_stop_has_not_succeeded() {
         ("kill -INT $!", "130", "rankwise was stopped by SIGINT"),
         ("kill -TERM $!", "143", "rankwise was stopped by SIGTERM"),
         ("kill -HUP $!", "129", "rankwise was stopped by SIGHUP"),
-        ("rankwise cancel >/dev/null", "1", "the run was stopped with rankwise cancel"),
+        ("rankwise cancel >/dev/null", "1", "the task was stopped with rankwise cancel"),
     ] {
         let project = stuck();
         assert_eq!(project.ok(&format!("{START}; {stop}; wait $!; echo $?")), status);

@@ -43,7 +43,7 @@ fn a_sweep_in_hydras_syntax_has_hydras_tasks() {
     let project = Project::here("");
     let ran =
         project.sh("rankwise run --json -s 'l=[1,2],[3,4]' -s 's=range(0,2)' -- echo {l} {s}");
-    let tasks = [("[1,2]", 0), ("[1,2]", 1), ("[3,4]", 0), ("[3,4]", 1)];
+    let tasks = [([1, 2], 0), ([1, 2], 1), ([3, 4], 0), ([3, 4], 1)];
     assert_eq!(ran.column("tasks", "params"), tasks.map(|(l, s)| json!({"l": l, "s": s})));
 }
 
@@ -118,14 +118,12 @@ fn a_running_task_shows_its_latest_values_and_keeps_them_when_it_is_stopped() {
     project.program(
         "train",
         r#"echo '{"step": 1}' > "$2/state.json"; printf "loss=0.5\nloss=$1\nloss=0.1"
-        until [ -e go ]; do sleep 0.1; done; echo '{"step": 2}' > "$2/state.json"; touch rewritten$1; sleep 600"#,
+        await test -e go; echo '{"step": 2}' > "$2/state.json"; touch rewritten$1; sleep 600"#,
     );
-    let ran = project.sh(
-        "rankwise run job.toml --run-dir r > /dev/null 2>&1 &
-        until [ \"$(rankwise status r --csv 2> /dev/null | grep -cE 'running,[^,]*,(0.25|NaN),1,')\" = 2 ]; do sleep 0.2; done
+    let ran = project.sh("rankwise run job.toml --run-dir r > /dev/null 2>&1 &
+        await 'rankwise status r --csv | grep -cE \"running,[^,]*,(0.25|NaN),1,\" | grep 2' 
         rankwise status r >&2; touch go
-        until [ -e rewritten0.25 -a -e rewrittennan ]; do sleep 0.1; done; rankwise cancel r --json",
-    );
+        await test -e rewritten0.25 -a -e rewrittennan; rankwise cancel r --json");
     let values = [json!({"loss": 0.25, "step": 2.0}), json!({"loss": null, "step": 2.0})];
     assert_eq!(ran.column("tasks", "metrics"), values, "{ran:?}");
     assert!(ran.stderr.contains("stop it with: rankwise cancel r --task 1"), "{ran:?}");

@@ -2,6 +2,7 @@
 
 mod attempts;
 mod background;
+mod chains;
 mod code_version;
 mod containers;
 mod endings;
@@ -13,6 +14,7 @@ mod metrics;
 mod notice;
 mod output_dir;
 mod pbs;
+mod revisions;
 mod scheduler;
 mod scripts;
 mod secrets;
@@ -23,6 +25,7 @@ mod slurm;
 mod slurm_endings;
 mod slurm_ranks;
 mod staging;
+mod steering;
 mod stored;
 mod streams;
 mod sweeps;

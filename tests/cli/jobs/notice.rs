@@ -65,7 +65,7 @@ fn a_worker_that_goes_on_is_stopped_at_the_limit_and_a_failure_gets_no_further_a
 fn whoever_stops_a_task_its_workers_save_first_and_it_has_not_succeeded() {
     for (stop, reason) in [
         ("kill -USR2 $!", "the command exited after a SIGUSR2 that rankwise did not send"),
-        ("rankwise cancel", "the run was stopped with rankwise cancel"),
+        ("rankwise cancel", "the task was stopped with rankwise cancel"),
     ] {
         let project =
             Project::here("command = 'outer {checkpoint}'\nsignal = 'USR2'\nattempts = 2");

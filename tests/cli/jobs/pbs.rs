@@ -4,9 +4,9 @@ use super::Project;
 use super::scheduler::transcript;
 
 /// `launcher` names the Cray launcher to put on the path, if any.
-fn with_pbs(job: &str, launcher: Option<&str>) -> Project<'static> {
+pub(super) fn with_pbs(job: &str, launcher: Option<&str>) -> Project<'static> {
     let project = Project::here(job);
-    for name in ["qsub", "qstat", "qdel", "pbsnodes"] {
+    for name in ["qsub", "qstat", "qdel", "qrls", "pbsnodes"] {
         project.stand_in("pbs", name);
     }
     if let Some(name) = launcher {

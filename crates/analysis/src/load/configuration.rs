@@ -19,7 +19,7 @@ const LOADED_MODULES: &str = "LOADEDMODULES";
 const JOB_IDS: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID"];
 
 /// The keys of a job that have a topic of their own, or that cannot change a result.
-const KEYS_LEFT_OUT: [&str; 12] = [
+const KEYS_LEFT_OUT: [&str; 15] = [
     "name",
     "command",
     "script",
@@ -32,6 +32,9 @@ const KEYS_LEFT_OUT: [&str; 12] = [
     "resources",
     "metrics",
     "array-size",
+    "started-in",
+    "after",
+    "revision",
 ];
 
 /// Describes a run that is no job, such as one of `bench` or `watch`.

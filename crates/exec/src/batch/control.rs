@@ -5,10 +5,11 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use rankwise_jobs::scheduler::{JobState, OwnJob, retry};
-use rankwise_model::job::Cause;
+use rankwise_model::job::{Cause, TaskList};
 use rankwise_process::signals::{
     self, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2, SIGXFSZ, SignalHistory,
 };
+use rankwise_record::JobRecord;
 
 use super::allocation_end::{AllocationEnd, Query};
 
@@ -23,6 +24,8 @@ pub(crate) struct Control {
     stop: OnceLock<Cause>,
     /// The cause for which no more tasks start, while running tasks go on.
     drain: OnceLock<Cause>,
+    /// The tasks that are stopped while the others go on.
+    cancelled_tasks: Mutex<Vec<TaskList>>,
     allocation_end: Mutex<AllocationEnd>,
 }
 
@@ -36,6 +39,7 @@ impl Control {
             signals: SignalHistory::catch(&[&[SIGINT, SIGTERM], &FORWARDED, &hangup[..]].concat())?,
             stop: OnceLock::new(),
             drain: OnceLock::new(),
+            cancelled_tasks: Mutex::default(),
             allocation_end: Mutex::default(),
         })
     }
@@ -71,6 +75,25 @@ impl Control {
     pub(crate) fn stop_cause(&self) -> Option<Cause> {
         let interrupted = |signal| Cause::Interrupted(signals::name(signal));
         self.stop.get().cloned().or_else(|| self.terminating_signal().map(interrupted))
+    }
+
+    /// Stops what `rankwise cancel` has asked to be stopped in this batch.
+    pub(crate) fn read_cancel_requests(&self, record: &JobRecord, batch: u32) {
+        if record.is_cancelled(batch) {
+            self.stop(Cause::CancelCommand);
+        }
+        let tasks = record.cancelled_tasks(batch);
+        *self.cancelled_tasks.lock().unwrap_or_else(PoisonError::into_inner) = tasks;
+    }
+
+    pub(crate) fn is_cancelled(&self, task: u32) -> bool {
+        let lists = self.cancelled_tasks.lock().unwrap_or_else(PoisonError::into_inner);
+        lists.iter().any(|tasks| tasks.contains(task))
+    }
+
+    /// Returns why this task must stop, if it must.
+    pub(crate) fn stop_cause_of(&self, task: u32) -> Option<Cause> {
+        self.stop_cause().or_else(|| self.is_cancelled(task).then_some(Cause::CancelCommand))
     }
 
     /// Lets the running tasks go on, and starts no more.

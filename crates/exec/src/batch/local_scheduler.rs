@@ -9,7 +9,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use rankwise_jobs::{Job, Resources};
 use rankwise_model::finding::Finding;
-use rankwise_model::job::{Cause, TaskList};
+use rankwise_model::job::TaskList;
 use rankwise_model::stacks::Hang;
 
 use super::attempt::{FinishedAttempt, run_attempt};
@@ -128,11 +128,11 @@ pub(crate) fn run_tasks(
     let mut is_stopping = false;
     thread::scope(|scope| {
         loop {
-            if run.record.is_cancelled(*batch) {
-                control.stop(Cause::CancelCommand);
-            }
+            control.read_cancel_requests(&run.record, *batch);
+            continued_tasks.retain(|task: &PendingTask| !control.is_cancelled(task.index));
             while running < max_running && control.drain_cause().is_none() && record_error.is_none()
             {
+                while new_tasks.next_if(|task| control.is_cancelled(task.index)).is_some() {}
                 let Some(&task) = continued_tasks.front().or(new_tasks.peek()) else { break };
                 let Some(taken) = slots.take(task.request) else { break };
                 if continued_tasks.pop_front().is_none() {

@@ -48,9 +48,13 @@ pub unsafe fn run_queued_task(
         unsafe { EnvChanges(header.thread_counts.clone()).apply_to_own_process() };
     }
     let earlier: Vec<_> = run.record.attempt_folders(index).map(|it| it.read()).try_collect()?;
-    // A scheduler may requeue a job after its task has succeeded.
-    let last_end = earlier.last().and_then(|attempt| attempt.end.as_ref());
-    if last_end.is_some_and(|end| end.outcome.state == State::Succeeded) {
+    // A scheduler may requeue a job after its task has succeeded. A success before this batch was opened
+    // is one that the user wants to replace.
+    let is_recent = |attempt: &&Attempt| {
+        attempt.is_in_or_after(&batch) || attempt.end.as_ref().is_some_and(|end| end.at > header.at)
+    };
+    let last = earlier.last().filter(is_recent);
+    if last.is_some_and(Attempt::has_succeeded) {
         return Ok(None);
     }
     check_task_is_ours(&run.record, &batch, index, &earlier)?;
@@ -83,7 +87,7 @@ pub unsafe fn run_queued_task(
         if let Some(attempt) = finished.as_ref().filter(|attempt| attempt.is_continued) {
             requeue(&run, job, batch_number, task)
                 .map_err(|error| record_failed_requeue(attempt, &error))?;
-        } else if run.record.is_cancelled(batch_number)
+        } else if run.record.is_task_cancelled(batch_number, index)
             && finished.as_ref().is_none_or(|attempt| attempt.outcome.state == State::Cancelled)
         {
             // The output is safe now, so the scheduler may show the job as cancelled too.
@@ -140,8 +144,7 @@ fn check_task_is_ours(
     // An administrator, or the scheduler itself, can requeue a job that has ended.
     if !earlier.is_empty() {
         for number in record.batch_numbers()?.into_iter().filter(|&number| number > batch.number) {
-            if record.batch(number)?.is_some_and(|later| later.header.tasks.iter().contains(&task))
-            {
+            if record.batch(number)?.is_some_and(|later| later.header.tasks.contains(task)) {
                 return refuse("another job has taken it over");
             }
         }

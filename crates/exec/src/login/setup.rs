@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rankwise_jobs::environment::ShellEnv;
 use rankwise_jobs::{Job, TaskDirs, shell};
 use rankwise_model::env::Env;
-use rankwise_model::job::BatchEvent;
+use rankwise_model::job::{Batch, BatchEvent};
 use rankwise_process::{Child, OnDrop};
 use rankwise_supervisor::spec::DEFAULT_VARIABLES;
 
@@ -21,7 +21,9 @@ use crate::job_run::JobRun;
 /// standard error and to the record.
 pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
     let JobRun { record, job } = run;
-    let was_set_up = |batch| matches!(record.batch(batch), Ok(Some(batch)) if batch.is_set_up);
+    let is_same_setup = |batch: &Batch| job.revision(batch.header.revision).setup == job.setup;
+    let was_set_up =
+        |batch| matches!(record.batch(batch), Ok(Some(it)) if it.is_set_up && is_same_setup(&it));
     if job.setup.is_empty() || (0..batch).any(was_set_up) {
         return Ok(());
     }

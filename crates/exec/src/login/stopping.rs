@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rankwise_jobs::Job;
-use rankwise_model::job::{Attempt, State, TaskStatus};
+use rankwise_model::job::{Attempt, State, TaskList, TaskStatus};
 
 use crate::status::job_status::JobStatus;
 
@@ -26,9 +26,12 @@ pub enum StopPhase {
     LeavingQueue,
 }
 
-/// Groups the tasks that have not ended by what they are doing.
-pub fn stop_phases(status: &JobStatus) -> Vec<(StopPhase, Vec<u32>)> {
-    let active = status.tasks.iter().filter(|task| !task.outcome.state.is_final());
+/// Groups the chosen tasks that have not ended by what they are doing.
+pub fn stop_phases(status: &JobStatus, chosen: &TaskList) -> Vec<(StopPhase, Vec<u32>)> {
+    let active = status
+        .tasks
+        .iter()
+        .filter(|task| !task.outcome.state.is_final() && chosen.contains(task.index));
     let phases = active.map(|task| {
         let is_running = task.outcome.state == State::Running;
         let read = || status.run.record.attempt(task.index, task.attempt()).read().ok();

@@ -60,6 +60,8 @@ impl<'a> Submission<'a> {
                 used_attempts,
                 overrides: run.job.overrides().clone(),
                 thread_counts: thread_counts.clone(),
+                revision: run.job.revision_number(),
+                is_held: run.job.is_held && shape.is_some(),
             };
             match run.record.open_batch(submission.batches.end, header) {
                 Ok(()) => submission.batches.end += 1,
@@ -70,6 +72,24 @@ impl<'a> Submission<'a> {
         let batches = submission.batches.clone();
         submission.heartbeat =
             Some(Heartbeat::start(&run.record, batches, owner::HEARTBEAT_INTERVAL)?);
+        Ok(submission)
+    }
+
+    /// Records that `--task` has left these tasks out, as the batch with this number. Returns the number
+    /// of the next batch.
+    pub fn leave_out(run: &'a JobRun, batch: u32, tasks: TaskList) -> Result<u32> {
+        if tasks.is_empty() {
+            return Ok(batch);
+        }
+        Self::open(run, batch, [NewBatch { tasks, ..NewBatch::default() }])?
+            .close("--task left it out");
+        Ok(batch + 1)
+    }
+
+    /// Opens a batch without tasks, by which a process that only revises the job excludes other resumes.
+    pub fn without_tasks(run: &'a JobRun, batch: u32) -> Result<Self> {
+        let mut submission = Self::open(run, batch, [NewBatch::default()])?;
+        submission.close("it has no tasks");
         Ok(submission)
     }
 

@@ -134,7 +134,14 @@ impl Submitter {
     ///
     /// If the scheduler refuses an array, as at a limit on queued jobs, the earlier ones stay queued and
     /// `resume` submits the rest. But an array for one named node is only skipped.
-    pub fn submit(
+    pub fn submit(&self, submission: Submission, on_event: impl FnMut(SubmitEvent)) -> Result<()> {
+        let run = submission.run;
+        let queued = self.queue_arrays(submission, on_event);
+        // The runs that this one waits for may have succeeded meanwhile.
+        queued.and(run.release_if_ready().map(drop))
+    }
+
+    fn queue_arrays(
         &self,
         mut submission: Submission,
         mut on_event: impl FnMut(SubmitEvent),

@@ -9,4 +9,4 @@ mod recorder;
 mod retake;
 
 pub(crate) use recorder::MetricRecorder;
-pub(crate) use retake::{differ, retake};
+pub(crate) use retake::{differ, retake_task};

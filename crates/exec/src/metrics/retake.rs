@@ -3,11 +3,13 @@
 use indexmap::IndexMap;
 use rankwise_jobs::{Metric, Reading, Readings};
 use rankwise_model::finding::{Code, Entity, Subject};
-use rankwise_model::job::{Attempt, AttemptSummary, State};
+use rankwise_model::job::{Attempt, AttemptSummary, State, TaskStatus};
 
 use super::output::{Completeness, LogExtent, TaskOutput, was_written_during};
 use super::recorder::progress;
+use crate::error::Result;
 use crate::job_run::JobRun;
+use crate::status::history::last_fresh_start;
 
 type Metrics = IndexMap<String, Metric>;
 
@@ -22,25 +24,30 @@ pub(crate) fn differ(recorded: &Metrics, wanted: &Metrics) -> bool {
         || wanted.iter().any(|(name, metric)| !is_recorded(recorded, name, metric))
 }
 
-/// Replaces the `recorded` metrics in `summary` with the job's present ones. `attempts` has the task's
-/// latest attempt, which has this `number`, after those that it has resumed.
-pub(crate) fn retake(
-    run: &JobRun,
-    task: u32,
-    number: u32,
-    mut attempts: Vec<Attempt>,
-    recorded: &Metrics,
-    summary: &mut AttemptSummary,
-) {
-    let Some(latest) = attempts.pop() else { return };
-    let folder = run.record.attempt(task, number);
+/// Replaces the task's `recorded` metrics with the job's present ones.
+pub(crate) fn retake_task(run: &JobRun, task: &mut TaskStatus, recorded: &Metrics) -> Result<()> {
+    let Some(summary) = &mut task.latest else { return Ok(()) };
+    let mut attempts = run.record.attempts(task.index, task.attempts)?;
+    attempts.drain(..last_fresh_start(&run.job, &attempts));
+    let Some(latest) = attempts.pop() else { return Ok(()) };
     let output = TaskOutput {
         run,
-        task: run.job.task(task),
-        number,
+        task: run.job.task(task.index),
+        number: task.attempts,
         latest: LogExtent::of(&latest),
         resumed: attempts,
     };
+    retake(&output, &latest, recorded, summary);
+    if task.outcome.state == State::Failed {
+        summary.metrics.clear();
+    }
+    Ok(())
+}
+
+fn retake(output: &TaskOutput, latest: &Attempt, recorded: &Metrics, summary: &mut AttemptSummary) {
+    let run = output.run;
+    let task = output.task.index;
+    let folder = run.record.attempt(task, output.number);
     // A file outside the task's own folders may have been written by another task since.
     let own_folders =
         [folder.path().to_owned(), run.output_of(&folder), run.record.checkpoint(task)];
@@ -48,18 +55,19 @@ pub(crate) fn retake(
         let path = output.latest_path(metric);
         !own_folders.iter().any(|own| path.starts_with(own))
             && path.exists()
-            && !was_written_during(&latest, &path)
+            && !was_written_during(latest, &path)
             && !output.was_written_by_resumed_attempt(metric)
     };
     let (kept, changed): (Metrics, Metrics) =
         run.job.metrics.clone().into_iter().partition(|(name, metric)| {
             !metric.is_computed() && is_recorded(recorded, name, metric)
         });
-    let has_succeeded =
-        latest.end.as_ref().is_some_and(|end| end.outcome.state == State::Succeeded);
+    let has_succeeded = latest.has_succeeded();
     let completeness = if has_succeeded { Completeness::Complete } else { Completeness::Partial };
 
-    summary.curves = folder.curves();
+    if summary.curves.is_empty() {
+        summary.curves = folder.curves();
+    }
     let mut readings = output.read_all(&changed, completeness, is_stale);
     readings.extend(recorded_readings(&kept, summary));
     let seconds = summary.seconds.or(summary.progress.map(|it| it.elapsed_seconds));

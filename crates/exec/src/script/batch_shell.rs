@@ -32,7 +32,9 @@ pub fn run_script(
     file: &Path,
     arguments: &[OsString],
 ) -> Result<Termination> {
-    let run = JobRecord::open(directory).map_err(Error::from).and_then(JobRun::open_to_run);
+    let run = JobRecord::open(directory)
+        .map_err(Error::from)
+        .and_then(|record| JobRun::open_batch(record, batch));
     let script = match (restore_script(file), &run) {
         (Ok(()), _) => file.to_owned(),
         (Err(_), Ok(run)) => run.record.user_script(),
@@ -43,7 +45,7 @@ pub fn run_script(
 
     let found = run.and_then(|run| find_task(run, batch, &mut command));
     let (run, task) = match found {
-        Ok((run, _)) if run.record.is_cancelled(batch) => {
+        Ok((run, task)) if run.record.is_task_cancelled(batch, task) => {
             return Ok(Termination { signal: Some(SIGTERM), ..Termination::exited(0) });
         }
         Ok(found) => found,

@@ -60,8 +60,12 @@ pub(crate) fn run_here(
         echoes_output,
     };
     for task in tasks.iter() {
+        local.control.read_cancel_requests(&run.record, local.batch);
         if local.control.stop_cause().is_some() {
             break;
+        }
+        if local.control.is_cancelled(task) {
+            continue;
         }
         let attempt = local.run_task(task, on_event).map_err(|error| submission.abort(error))?;
         on_event(RunEvent::Finished(attempt.into()));
@@ -130,9 +134,7 @@ impl LocalScript<'_> {
             }
             if record_polled_at.elapsed() >= RECORD_POLL_INTERVAL {
                 record_polled_at = Instant::now();
-                if record.is_cancelled(self.batch) {
-                    self.control.stop(Cause::CancelCommand);
-                }
+                self.control.read_cancel_requests(record, self.batch);
                 let hang = folder.hangs_of_all_steps().pop().filter(|hang| !hang.has_resumed);
                 let was_shown = std::mem::replace(&mut has_shown_hang, hang.is_some());
                 if let Some(hang) = hang.filter(|_| !was_shown) {
@@ -140,7 +142,7 @@ impl LocalScript<'_> {
                 }
             }
             match stopped_at {
-                None if self.control.stop_cause().is_some() => {
+                None if self.control.stop_cause_of(task).is_some() => {
                     on_event(RunEvent::Stopping);
                     shell.signal_group(SIGTERM);
                     stopped_at = Some(Instant::now());
@@ -154,7 +156,7 @@ impl LocalScript<'_> {
 
         let attempt = folder.read()?;
         let recorded = attempt.end.or(attempt.exit).map(|end| end.outcome);
-        let unrecorded = || self.control.stop_cause().unwrap_or(Cause::RankwiseDied).into();
+        let unrecorded = || self.control.stop_cause_of(task).unwrap_or(Cause::RankwiseDied).into();
         Ok(FinishedAttempt {
             task,
             outcome: recorded.unwrap_or_else(unrecorded),

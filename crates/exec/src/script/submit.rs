@@ -41,6 +41,8 @@ impl ScriptSubmission {
         if sbatch.job.is_none() {
             submission.close("sbatch has not queued its job");
         }
+        // The runs that this one waits for may have succeeded meanwhile.
+        run.release_if_ready()?;
         Ok(Self(sbatch))
     }
 

@@ -128,6 +128,7 @@ pub(crate) fn summarize(
         // A task that was killed before its last line has no results, though they may be on record.
         metrics: if end.is_some() { metrics.into_iter().collect() } else { Vec::new() },
         curves: Vec::new(),
+        job_edits: None,
         tool_result,
         findings: lost_work.chain(code_changed).chain(left_out).chain(findings).collect(),
         failure: None,

@@ -2,6 +2,7 @@
 //! unsettled.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rankwise_jobs::scheduler::{self, Queue};
@@ -15,6 +16,7 @@ use super::readers::for_each_task;
 use super::task_state::{Holder, is_settled, task_state};
 use crate::error::Result;
 use crate::job_run::JobRun;
+use crate::metrics;
 
 pub struct JobStatus<'a> {
     pub run: &'a JobRun,
@@ -71,7 +73,13 @@ impl<'a> JobStatus<'a> {
     fn read_batches(&mut self) -> Result<()> {
         let record = &self.run.record;
         let numbers = record.batch_numbers()?;
-        self.next_batch = numbers.last().map_or(0, |last| last + 1);
+        let next_batch = numbers.last().map_or(0, |last| last + 1);
+        if std::mem::replace(&mut self.next_batch, next_batch) != next_batch {
+            // The new batch may run a task again that has succeeded.
+            for task in &mut self.tasks {
+                task.outcome = State::Pending.into();
+            }
+        }
         self.batches =
             numbers.iter().filter_map(|&number| record.batch(number).transpose()).try_collect()?;
         self.entries = vec![None; self.tasks.len()];
@@ -178,22 +186,59 @@ impl<'a> JobStatus<'a> {
     }
 
     /// Returns the tasks that have ended without success.
-    pub fn tasks_to_resume(&self) -> TaskList {
+    pub fn tasks_without_success(&self) -> TaskList {
         let is_due = |state: State| state.is_final() && state != State::Succeeded;
         self.tasks.iter().filter(|task| is_due(task.outcome.state)).map(|task| task.index).collect()
     }
 
     /// Returns whether the latest batch was meant for a scheduler.
     pub fn was_submitted(&self) -> bool {
-        self.batches.last().is_some_and(|batch| batch.header.shape.is_some())
+        let latest = self.batches.iter().rfind(|batch| !batch.header.tasks.is_empty());
+        latest.is_some_and(|batch| batch.header.shape.is_some())
     }
 
     /// Returns the batches that have a pending or running task, the oldest first.
     pub(crate) fn active_batches(&self) -> Vec<&Batch> {
-        let active = self.tasks.iter().filter(|task| !task.outcome.state.is_final());
-        let indices = active.filter_map(|task| Some(self.entries[task.index as usize]?.batch));
-        indices.unique().sorted().map(|index| &self.batches[index]).collect()
+        self.active_tasks(|_| true).into_iter().map(|active| active.batch).collect()
     }
+
+    /// Groups the chosen tasks that are pending or running by their batches, the oldest first.
+    pub(crate) fn active_tasks(&self, is_chosen: impl Fn(u32) -> bool) -> Vec<ActiveTasks<'_>> {
+        let mut groups = BTreeMap::new();
+        for task in
+            self.tasks.iter().filter(|it| !it.outcome.state.is_final() && is_chosen(it.index))
+        {
+            let Some(entry) = self.entries[task.index as usize] else { continue };
+            let batch = &self.batches[entry.batch];
+            let group = groups.entry(entry.batch).or_insert_with(|| ActiveTasks {
+                batch,
+                tasks: TaskList::default(),
+                array_indices: Vec::new(),
+            });
+            group.tasks.push(task.index);
+            group.array_indices.push(entry.array_index);
+        }
+        groups.into_values().collect()
+    }
+}
+
+/// Some tasks of one batch that are pending or running.
+pub(crate) struct ActiveTasks<'a> {
+    pub batch: &'a Batch,
+    pub tasks: TaskList,
+    pub array_indices: Vec<u32>,
+}
+
+/// Notes which revision of the job the task has run, and gives it the metrics of the latest.
+fn add_revision(run: &JobRun, task: &mut TaskStatus, revision: u32) -> Result<()> {
+    let ran = run.job.revision(revision);
+    if let Some(summary) = &mut task.latest {
+        summary.job_edits = ran.edits().cloned();
+    }
+    if revision < run.job.revision_number() && metrics::differ(&ran.metrics, &run.job.metrics) {
+        metrics::retake_task(run, task, &ran.metrics)?;
+    }
+    Ok(())
 }
 
 /// Updates `task` from its attempts, and returns whether the record alone settles its state.
@@ -207,7 +252,7 @@ fn read_attempts(
     let attempts = run.record.attempts(task.index, task.attempts)?;
     let latest = attempts.last().filter(|attempt| attempt.is_in_or_after(batch));
     let is_settled = is_settled(batch, latest);
-    task.outcome = task_state(batch, latest, holder);
+    task.outcome = task_state(batch, task.index, latest, holder);
     // A script runs even on a node that cannot reach its record.
     if run.job.script.is_some() && task.outcome.cause == Some(Cause::JobEndedBeforeStart) {
         task.outcome = Cause::ScriptNotRecorded.into();
@@ -222,7 +267,11 @@ fn read_attempts(
     }
     task.latest = None;
     if task.outcome.state == State::Pending {
-        let queued = task.outcome.cause.take();
+        let mut queued = task.outcome.cause.take();
+        if batch.is_held() {
+            queued =
+                Some(Cause::WaitsForRuns(run.job.after.iter().map(|it| it.name.clone()).collect()));
+        }
         task.outcome.cause =
             history::requeued(&run.job, batch, &attempts, queued.as_ref()).or(queued);
     } else if let Some(latest) = latest {
@@ -231,6 +280,16 @@ fn read_attempts(
         if let Some(summary) = &mut task.latest {
             let folder = run.record.attempt(task.index, task.attempts);
             add_diagnosis(&run.job, summary, &folder, task.outcome.state, is_running);
+        }
+        add_revision(run, task, batch.header.revision)?;
+    }
+    if run.job.has_dropped(task.index)
+        && task.outcome.state.is_final()
+        && let Some(cause) = task.outcome.cause.take()
+    {
+        task.outcome.cause = Some(Cause::Dropped(cause.into()));
+        if let Some(summary) = &mut task.latest {
+            summary.failure = None;
         }
     }
     Ok(is_settled)

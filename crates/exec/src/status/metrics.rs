@@ -2,9 +2,7 @@
 
 use indexmap::IndexMap;
 use rankwise_jobs::Metric;
-use rankwise_model::job::{State, TaskStatus};
 
-use super::history::last_fresh_start;
 use super::job_status::JobStatus;
 use super::readers::for_each_task;
 use crate::error::Result;
@@ -21,7 +19,7 @@ impl JobStatus<'_> {
         if !metrics::differ(recorded, &run.job.metrics) {
             return Ok(());
         }
-        for_each_task(&mut self.tasks, |task| retake(run, task, recorded))
+        for_each_task(&mut self.tasks, |task| metrics::retake_task(run, task, recorded))
     }
 
     pub fn read_curves(&mut self) -> Result<()> {
@@ -39,20 +37,4 @@ impl JobStatus<'_> {
             Ok(())
         })
     }
-}
-
-pub(super) fn retake(
-    run: &JobRun,
-    task: &mut TaskStatus,
-    recorded: &IndexMap<String, Metric>,
-) -> Result<()> {
-    if let Some(summary) = &mut task.latest {
-        let mut attempts = run.record.attempts(task.index, task.attempts)?;
-        attempts.drain(..last_fresh_start(&run.job, &attempts));
-        metrics::retake(run, task.index, task.attempts, attempts, recorded, summary);
-        if task.outcome.state == State::Failed {
-            summary.metrics.clear();
-        }
-    }
-    Ok(())
 }

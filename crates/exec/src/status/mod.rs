@@ -1,5 +1,6 @@
 //! Works out the states of a job's tasks. Any process may ask, since the answer comes from the record.
 
+mod blockage;
 mod diagnosis;
 pub(crate) mod history;
 pub(crate) mod job_status;

@@ -23,8 +23,22 @@ pub(crate) fn is_settled(batch: &Batch, attempt: Option<&Attempt>) -> bool {
 }
 
 /// Returns the current state of a task. `attempt` is its latest attempt in `batch`.
-pub(crate) fn task_state(batch: &Batch, attempt: Option<&Attempt>, holder: Holder) -> TaskOutcome {
+pub(crate) fn task_state(
+    batch: &Batch,
+    task: u32,
+    attempt: Option<&Attempt>,
+    holder: Holder,
+) -> TaskOutcome {
     let end = attempt.and_then(|attempt| attempt.end.as_ref()).map(|end| end.outcome.clone());
+    let is_cancelled = batch.has_cancelled(task);
+    // A process that goes on with its other tasks starts no attempt of this one.
+    let is_passed_over =
+        is_cancelled && !batch.is_cancelled && (attempt.is_none() || end.is_some());
+    let holder = if is_passed_over && matches!(holder, Holder::LiveProcess) {
+        Holder::DeadProcess
+    } else {
+        holder
+    };
     match (holder, end) {
         (_, Some(end)) if is_settled(batch, attempt) => end,
         (Holder::Job(JobState::Pending(Some(reason))), _) => Cause::Queued(reason.clone()).into(),
@@ -41,7 +55,8 @@ pub(crate) fn task_state(batch: &Batch, attempt: Option<&Attempt>, holder: Holde
         },
         (Holder::Job(JobState::Finished(_)) | Holder::ForgottenJob | Holder::DeadProcess, _) => {
             match attempt {
-                Some(attempt) => state_of_abandoned_attempt(batch, attempt, holder),
+                Some(attempt) => state_of_abandoned_attempt(attempt, holder, is_cancelled),
+                None if is_cancelled => Cause::CancelCommand.into(),
                 None => cause_of_no_attempt(batch, holder).into(),
             }
         }
@@ -49,7 +64,11 @@ pub(crate) fn task_state(batch: &Batch, attempt: Option<&Attempt>, holder: Holde
 }
 
 /// Returns the state of a task whose holder has gone without settling it.
-fn state_of_abandoned_attempt(batch: &Batch, attempt: &Attempt, holder: Holder) -> TaskOutcome {
+fn state_of_abandoned_attempt(
+    attempt: &Attempt,
+    holder: Holder,
+    is_cancelled: bool,
+) -> TaskOutcome {
     let Some(recorded) = attempt.end.as_ref().or(attempt.exit.as_ref()) else {
         return match holder {
             Holder::Job(JobState::Finished(Some(cause))) => cause.clone().into(),
@@ -58,7 +77,7 @@ fn state_of_abandoned_attempt(batch: &Batch, attempt: &Attempt, holder: Holder) 
         };
     };
     let recorded = recorded.outcome.clone();
-    if batch.is_cancelled && (recorded.state == State::Cancelled || attempt.is_continued) {
+    if is_cancelled && (recorded.state == State::Cancelled || attempt.is_continued) {
         return recorded.with_cause(Cause::CancelCommand);
     }
     match (recorded.state, holder) {
@@ -77,7 +96,6 @@ fn state_of_abandoned_attempt(batch: &Batch, attempt: &Attempt, holder: Holder) 
 /// Returns why a task has no attempt, although its holder has gone.
 fn cause_of_no_attempt(batch: &Batch, holder: Holder) -> Cause {
     match (holder, &batch.closed) {
-        _ if batch.is_cancelled => Cause::CancelCommand,
         (Holder::Job(JobState::Finished(Some(cause))), _) => cause.clone(),
         (_, Some(reason)) => Cause::NotStarted(reason.clone()),
         (Holder::Job(_), None) => Cause::JobEndedBeforeStart,
@@ -106,6 +124,8 @@ mod tests {
             job: case.starts_with("job").then(QueuedJob::default),
             closed: None,
             is_cancelled: false,
+            cancelled_tasks: Vec::new(),
+            is_released: false,
             heartbeat: Timestamp::UNIX_EPOCH,
         };
         let end = |outcome| Some(AttemptEnd { at: Timestamp::UNIX_EPOCH, outcome, seconds: None });
@@ -146,7 +166,7 @@ mod tests {
         };
         let attempt = if record.starts_with("no attempt") { None } else { Some(&attempt) };
         let settled = if is_settled(&batch, attempt) { " [by the record alone]" } else { "" };
-        format!("{case:<45} {}{settled}", task_state(&batch, attempt, holder))
+        format!("{case:<45} {}{settled}", task_state(&batch, 0, attempt, holder))
     }
 
     #[test]

@@ -13,7 +13,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 /// Slurm's manual asks not to call `squeue` in a tight loop, so the pauses grow up to this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// Returns once none of the `wanted` tasks is pending or running. Until then, `on_waiting` is called
+/// Returns once none of the `wanted` tasks is pending or running, or they can never start. Until then, `on_waiting` is called
 /// with each status.
 pub fn wait_for_tasks<'a>(
     run: &'a JobRun,
@@ -34,6 +34,13 @@ pub fn wait_for_tasks<'a>(
                 return Ok(status);
             }
             has_looked_twice = true;
+        }
+        if status.waits_for_runs() {
+            if status.blockage().is_some() {
+                return Ok(status);
+            }
+            // The task that should have released the run may not have reached the scheduler.
+            let _ = run.release_if_ready();
         }
         on_waiting(&status);
         pause = sleep_unless_ended(run, &active, pause);

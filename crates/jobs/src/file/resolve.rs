@@ -128,6 +128,10 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         container,
         command,
         script: None,
+        started_in: None,
+        after: Vec::new(),
+        is_held: false,
+        revision: None,
         on_off_flags: resolver.sweep.on_off_flags(),
         sweep: resolver.sweep,
     };

@@ -71,6 +71,9 @@ pub trait Scheduler: Sync {
 
     fn cancel(&self, jobs: &[&QueuedJob], mode: CancelMode) -> Result<()>;
 
+    /// Lets a job start that was submitted held.
+    fn release(&self, job: &QueuedJob) -> Result<()>;
+
     // Running jobs
 
     /// Reads what the environment says about its job. Returns `None` outside this scheduler's jobs.

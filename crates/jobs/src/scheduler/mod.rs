@@ -32,7 +32,7 @@ pub use job_id::JobId;
 pub use node::{Node, PartitionGpus};
 pub use overview::{NameKind, NameVerdict, Overview, SiteSetting};
 pub use queue::{CancelMode, JobState, Queue};
-pub use registry::{choose, of, on_path, query_jobs, task_id, user_directive};
+pub use registry::{choose, element_of, of, on_path, query_jobs, task_id, user_directive};
 pub use script::BatchScript;
 pub use slurm::limits::{Limits, NodeSize, PartitionLimits};
 pub(crate) use slurm::steps;

@@ -38,6 +38,11 @@ pub fn task_id(job: &QueuedJob, index: u32) -> String {
     if job.is_array { of(job.scheduler).array_element_id(&job.id, index) } else { job.id.clone() }
 }
 
+/// Returns the task at this index of a job as a job of its own, which can be cancelled alone.
+pub fn element_of(job: &QueuedJob, index: u32) -> QueuedJob {
+    QueuedJob { id: task_id(job, index), is_array: false, ..job.clone() }
+}
+
 /// Reads one entry of a job file's `scheduler.options`, and refuses an option that rankwise sets.
 pub fn user_directive(
     text: &str,

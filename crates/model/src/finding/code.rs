@@ -109,6 +109,7 @@ pub enum Code {
     NameClash,
     ScratchKept,
     NotRequeued,
+    BlockedByRun,
     SchedulerSilent,
     LeftRunning,
     BackgroundFailed,

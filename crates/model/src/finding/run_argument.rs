@@ -29,7 +29,8 @@ impl RunArgument {
         for part in parts {
             let end = part.find(|c: char| !c.is_ascii_lowercase()).unwrap_or(part.len());
             let (command, rest) = part.split_at(end);
-            let has_argument = [" --help", " RUN"].iter().any(|word| rest.starts_with(word));
+            let has_argument =
+                [" --help", " RUN", " /", " '/"].iter().any(|word| rest.starts_with(word));
             named += &if COMMANDS_WITH_RUN.contains(&command) && !has_argument {
                 // A full stop that touched the name would be pasted with it.
                 let rest = if rest == "." { "" } else { rest };

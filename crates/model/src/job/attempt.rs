@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::Batch;
 use super::code_version::CodeVersion;
-use super::outcome::TaskOutcome;
+use super::outcome::{State, TaskOutcome};
 use super::tool::ToolResult;
 use crate::finding::Finding;
 
@@ -124,6 +124,10 @@ impl Attempt {
     /// Returns how long the command ran, if it has started and its end is on record.
     pub fn seconds(&self) -> Option<f64> {
         self.end.as_ref().or(self.exit.as_ref())?.seconds
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.end.as_ref().is_some_and(|end| end.outcome.state == State::Succeeded)
     }
 
     /// Returns whether the attempt was started for `batch` or for a later one.

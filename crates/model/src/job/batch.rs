@@ -42,6 +42,12 @@ pub struct BatchHeader {
     /// `None` stands for a variable that was not set.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub thread_counts: BTreeMap<String, Option<String>>,
+    /// The revision of the job that the tasks run.
+    #[serde(default)]
+    pub revision: u32,
+    /// The scheduler holds the job until the runs that this one comes after have succeeded.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_held: bool,
 }
 
 /// What a `resume` has changed for all of its tasks. An empty name or list takes back the job's own.
@@ -210,12 +216,29 @@ pub struct Batch {
     pub job: Option<QueuedJob>,
     /// The reason why the owner starts no more tasks.
     pub closed: Option<String>,
+    /// `cancel` has stopped the whole batch.
     pub is_cancelled: bool,
+    /// For each `cancel`, the tasks that it has found unfinished and has stopped.
+    pub cancelled_tasks: Vec<TaskList>,
+    /// The job was held, and has been released.
+    pub is_released: bool,
     /// The time of the owner's last heartbeat.
     pub heartbeat: Timestamp,
 }
 
 impl Batch {
+    /// Returns whether `cancel` has stopped this task. Release 0.1.0 did not list the tasks.
+    pub fn has_cancelled(&self, task: u32) -> bool {
+        match &self.cancelled_tasks[..] {
+            [] => self.is_cancelled,
+            lists => lists.iter().any(|tasks| tasks.contains(task)),
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.header.is_held && !self.is_released && !self.is_cancelled
+    }
+
     pub fn add(&mut self, event: BatchEvent) {
         match event {
             BatchEvent::Opened(header) => self.header = *header,

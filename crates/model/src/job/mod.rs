@@ -22,6 +22,6 @@ pub use code_version::{CodeDifference, CodeVersion, own_outputs};
 pub use curve::{Curve, MetricProgress};
 pub use failure::{Failure, FailureKind, RankExit};
 pub use outcome::{Cause, State, TaskOutcome};
-pub use status::{AttemptSummary, Progress, TaskStatus};
+pub use status::{AttemptSummary, JobEdits, Progress, TaskStatus};
 pub use tool::{GpuTime, Tool, ToolResult, ToolVerdict};
 pub use units::{Memory, TimeLimit, parse_clock_time};

@@ -143,6 +143,11 @@ pub enum Cause {
         scheduler_reason: Option<String>,
     },
 
+    /// The task's job is held until the runs with these names have succeeded.
+    WaitsForRuns(Vec<String>),
+
+    /// The task has ended for this cause, and a later revision of the job no longer has it.
+    Dropped(Box<Cause>),
     /// A cause that was read from a record, which has the state beside it.
     Recorded(String),
 }
@@ -183,7 +188,8 @@ impl Cause {
             | Self::JobVanished
             | Self::ScriptNotRecorded
             | Self::CopyInterrupted => State::Lost,
-            Self::Queued(_) | Self::Requeued { .. } => State::Pending,
+            Self::Queued(_) | Self::Requeued { .. } | Self::WaitsForRuns(_) => State::Pending,
+            Self::Dropped(cause) => cause.state(),
         }
     }
 
@@ -252,7 +258,11 @@ impl fmt::Display for Cause {
                 let reason = scheduler_reason.as_ref().map(|reason| format!(" ({reason})"));
                 write!(f, "{after}, attempt {attempt}{of} is queued{}", reason.unwrap_or_default())
             }
-            Self::CancelCommand => write!(f, "the run was stopped with rankwise cancel"),
+            Self::WaitsForRuns(names) => {
+                write!(f, "the task waits for {} to succeed", names.join(" and "))
+            }
+            Self::Dropped(cause) => write!(f, "the job file no longer has this task; {cause}"),
+            Self::CancelCommand => write!(f, "the task was stopped with rankwise cancel"),
             Self::Interrupted(signal) => write!(f, "rankwise was stopped by {signal}"),
             Self::ExternalSignal(signal) => {
                 write!(f, "the command exited after a {signal} that rankwise did not send")

@@ -1,14 +1,16 @@
 //! A task as `status` and `report` show it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::attempt::Scratch;
 use super::code_version::CodeVersion;
 use super::curve::Curve;
 use super::failure::Failure;
-use super::outcome::TaskOutcome;
+use super::outcome::{Cause, State, TaskOutcome};
 use super::tool::ToolResult;
 use crate::finding::Finding;
 
@@ -31,6 +33,12 @@ impl TaskStatus {
     pub fn attempt(&self) -> u32 {
         let is_to_come = self.latest.is_none() && !self.outcome.state.is_final();
         (self.attempts + u32::from(is_to_come)).max(1)
+    }
+
+    /// Returns whether the task has succeeded, or need not, since the job file no longer has it.
+    pub fn is_done(&self) -> bool {
+        self.outcome.state == State::Succeeded
+            || matches!(self.outcome.cause, Some(Cause::Dropped(_)))
     }
 
     pub fn failure(&self) -> Option<&Failure> {
@@ -58,6 +66,7 @@ pub struct AttemptSummary {
     pub seconds: Option<f64>,
     pub hosts: Vec<String>,
     pub code: Option<Arc<CodeVersion>>,
+    pub job_edits: Option<JobEdits>,
     /// These are results only if the task has succeeded. A task that runs or was stopped has its
     /// latest values, among which one that has diverged is `NaN`.
     pub metrics: Vec<(String, f64)>,
@@ -74,6 +83,14 @@ impl AttemptSummary {
     pub fn metric(&self, name: &str) -> Option<f64> {
         self.metrics.iter().find(|(own, _)| own == name).map(|&(_, value)| value)
     }
+}
+
+/// The edits to a job, since its run began, that can change a task's results.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JobEdits {
+    /// The revision that has made the last of them.
+    pub revision: u32,
+    pub keys: BTreeSet<String>,
 }
 
 /// How a running attempt is getting on. The times count back from the moment of reading.

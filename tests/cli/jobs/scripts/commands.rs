@@ -50,7 +50,7 @@ fn cancel_runs_the_scripts_trap_and_takes_pending_elements_out_of_the_queue() {
         project.ok("rankwise cancel");
         project.assert_states("cancelled cancelled");
         let task = project.task();
-        assert_eq!(task.text("reason"), "the run was stopped with rankwise cancel");
+        assert_eq!(task.text("reason"), "the task was stopped with rankwise cancel");
         assert_eq!(project.slurms_state(&task), "CANCELLED");
         assert_has_lines(&task.log(), &["saved"]);
         assert_eq!(project.sh("rankwise stacks --json").column("groups", "ranks"), [json!([0, 1])]);

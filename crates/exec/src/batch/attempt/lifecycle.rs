@@ -90,8 +90,13 @@ pub(crate) fn run_attempt(
     let events = folder.create_events(mode)?;
     let mut earlier = record.attempts(task.index, number - 1)?;
     let exclusion = wait_for_earlier_attempts(context, task.index, &earlier);
+    // A task that is run again after its success would otherwise find its work done.
+    let is_rerun = earlier.last().is_some_and(|it| it.has_succeeded());
+    if is_rerun {
+        record.set_checkpoint_aside(task.index, number - 1)?;
+    }
     let checkpoint = Checkpoint::before_launch(record.checkpoint(task.index));
-    let from_checkpoint = number > 1 && history::resumes(job, checkpoint.has_files());
+    let from_checkpoint = number > 1 && !is_rerun && history::resumes(job, checkpoint.has_files());
     let first_resumed =
         if from_checkpoint { history::last_fresh_start(job, &earlier) } else { earlier.len() };
     log::debug!("attempt {number} of task {} starts on {:?}", task.index, resources.hosts);
@@ -110,7 +115,7 @@ pub(crate) fn run_attempt(
         follows_hang: pending.used_attempts > 0 && earlier.last().is_some_and(|it| it.was_hung),
         is_hung: false,
         failure: None,
-        monitor: Monitor::new(context, folder.clone(), pending.limit),
+        monitor: Monitor::new(context, task.index, folder.clone(), pending.limit),
         folder,
         events,
         checkpoint,
@@ -140,6 +145,10 @@ impl<'a> Attempt<'a> {
     fn run(&mut self) -> Result<Facts> {
         let run = self.context.run;
         files::create_folders(run, self.task.index, &self.folder)?;
+        if let Err(error) = run.record.link_latest_output(self.task.index, self.number) {
+            // Some file systems have no links.
+            log::debug!("no path names the latest output: {error}");
+        }
         if run.job.checkpoint_signal.is_some() {
             self.monitor.requests = Some(self.folder.create_control_requests()?);
         }
@@ -394,7 +403,7 @@ impl<'a> Attempt<'a> {
             let _ = self.events.append(&exited).and_then(|()| self.events.sync());
         }
         if was_signalled {
-            facts.signal_origin = if run.record.is_cancelled(*batch) {
+            facts.signal_origin = if run.record.is_task_cancelled(*batch, self.task.index) {
                 Some(control.stop(Cause::CancelCommand))
             } else {
                 control.query_job_end()
@@ -410,10 +419,14 @@ impl<'a> Attempt<'a> {
         }
         facts.record_error = self.record_end(&facts, is_continued).err().map(|it| it.to_string());
         log::debug!("attempt {} of task {} has ended: {facts:?}", self.number, self.task.index);
+        let outcome = final_state(&facts);
+        if outcome.state == State::Succeeded {
+            run.release_waiting_runs();
+        }
         FinishedAttempt {
             task: self.task.index,
             folder: self.folder,
-            outcome: final_state(&facts),
+            outcome,
             failure: self.failure,
             kept_scratch,
             is_continued,
@@ -452,7 +465,7 @@ impl<'a> Attempt<'a> {
         outcome.cause.as_ref().is_some_and(Cause::deserves_another_attempt)
             && !self.is_last
             && (*is_batch_job || control.drain_cause().is_none())
-            && !run.record.is_cancelled(*batch)
+            && !run.record.is_task_cancelled(*batch, self.task.index)
     }
 
     fn record_end(&mut self, facts: &Facts, is_continued: bool) -> Result<()> {

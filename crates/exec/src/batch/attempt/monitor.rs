@@ -20,6 +20,7 @@ use crate::node::processes::{has_processes, kill_processes};
 pub(super) struct Monitor<'a> {
     job: &'a Job,
     control: &'a Control,
+    task: u32,
     folder: AttemptFolder,
     pub deadline: Deadline,
     hang_timeout: Option<HangTimeout>,
@@ -32,6 +33,7 @@ pub(super) struct Monitor<'a> {
 impl<'a> Monitor<'a> {
     pub(super) fn new(
         context: &'a Context,
+        task: u32,
         folder: AttemptFolder,
         limit: Option<Duration>,
     ) -> Self {
@@ -42,6 +44,7 @@ impl<'a> Monitor<'a> {
         Self {
             job,
             control: &context.control,
+            task,
             folder,
             deadline,
             hang_timeout,
@@ -66,7 +69,7 @@ impl<'a> Monitor<'a> {
             Some(Action::StartNoMoreTasks(cause)) => control.drain(cause),
             None => {}
         }
-        control.stop_cause().or_else(|| self.hang_timeout.as_mut()?.check())
+        control.stop_cause_of(self.task).or_else(|| self.hang_timeout.as_mut()?.check())
     }
 
     /// Returns the time until the ranks must be stopped.

@@ -32,6 +32,7 @@ pub(crate) struct ScriptAttempt<'a> {
     pub folder: AttemptFolder,
     run: &'a JobRun,
     batch: u32,
+    task: u32,
     pub metrics: MetricRecorder<'a>,
     /// The attempt is a batch job, and not a part of `rankwise run`.
     pub is_batch_job: bool,
@@ -84,6 +85,7 @@ impl<'a> ScriptAttempt<'a> {
             folder,
             run,
             batch,
+            task,
             metrics: MetricRecorder::before_launch(run, task, number, Vec::new()),
             is_batch_job,
             events,
@@ -122,7 +124,7 @@ impl<'a> ScriptAttempt<'a> {
         let control = Control::new(OwnJob::find(&self.launch.env));
         facts.job_end = control.ok().and_then(|control| control.query_job_end());
         let is_stopped = was_told_to_stop || facts.job_end.is_some();
-        if is_stopped && self.run.record.is_cancelled(self.batch) {
+        if is_stopped && self.run.record.is_task_cancelled(self.batch, self.task) {
             facts.stop = Some(Cause::CancelCommand);
         } else if was_told_to_stop && !self.is_batch_job && facts.job_end.is_none() {
             facts.stop = Some(interrupted);
@@ -188,8 +190,12 @@ impl EndedScript<'_> {
 
         let rewritten = attempt.possible_outputs.rewritten();
         events.extend((!rewritten.is_empty()).then_some(AttemptEvent::Rewritten(rewritten)));
+        let has_succeeded = outcome.state == State::Succeeded;
         events.push(AttemptEvent::Ended(attempt_end(outcome, seconds)));
         attempt.append(events);
+        if has_succeeded {
+            attempt.run.release_waiting_runs();
+        }
     }
 }
 

@@ -126,6 +126,10 @@ impl Scheduler for Pbs {
         queue::cancel(jobs, mode)
     }
 
+    fn release(&self, job: &QueuedJob) -> Result<()> {
+        super::client::run(Command::new("qrls").arg(&job.id)).map(drop)
+    }
+
     fn job_env(&self, env: &Env) -> Option<JobVariables> {
         let id = env.get("PBS_JOBID").filter(|id| is_job_id(id))?;
         Some(JobVariables {

@@ -1,4 +1,4 @@
-//! Cancels and signals Slurm's jobs, with scancel.
+//! Cancels, signals and releases Slurm's jobs.
 
 use itertools::Itertools;
 use rankwise_model::job::QueuedJob;
@@ -7,7 +7,7 @@ use super::call::Call;
 use super::env::is_federated;
 use super::queue::query;
 use crate::scheduler::client::run;
-use crate::scheduler::{CancelMode, JobState, Queue, Result};
+use crate::scheduler::{CancelMode, Error, JobState, Queue, Result};
 
 pub(super) fn cancel(jobs: &[&QueuedJob], mode: CancelMode) -> Result<()> {
     const SIGNAL: [&str; 2] = ["--batch", "--signal=TERM"];
@@ -16,19 +16,49 @@ pub(super) fn cancel(jobs: &[&QueuedJob], mode: CancelMode) -> Result<()> {
         CancelMode::PendingOnly => ("PENDING", &[]),
         CancelMode::Graceful => ("RUNNING", &SIGNAL),
     };
-    // scancel would judge a job that a sibling runs by its revoked copy, which counts as pending.
-    let (mut federated, plain): (Vec<_>, Vec<_>) =
-        jobs.iter().partition(|job| !job.is_array && is_federated(&job.id));
+    let (unfiltered, plain): (Vec<_>, Vec<_>) =
+        jobs.iter().partition(|job| misleads_state_filter(job));
     let of_plain = scancel(&plain, &[options, &[&format!("--state={state}")]].concat());
-
+    let elements = unfiltered.iter().map(|job| array_and_index(job)).collect_vec();
     let mut queue = Queue::default();
-    let answer = query(&federated.iter().map(|&job| (job, 0)).collect_vec(), &mut queue);
-    federated.retain(|job| match queue.state(job, 0) {
-        Some(JobState::Pending(_)) => state == "PENDING",
-        Some(JobState::Running) => state == "RUNNING",
-        _ => false,
+    let answer =
+        query(&elements.iter().map(|(job, index)| (job, *index)).collect_vec(), &mut queue);
+    let in_state = unfiltered.into_iter().zip(&elements).filter(|(_, (job, index))| {
+        match queue.state(job, *index) {
+            Some(JobState::Pending(_)) => state == "PENDING",
+            Some(JobState::Running) => state == "RUNNING",
+            _ => false,
+        }
     });
-    scancel(&federated, options).and(answer).and(of_plain)
+    scancel(&in_state.map(|(job, _)| job).collect_vec(), options).and(answer).and(of_plain)
+}
+
+/// scancel's `--state` would judge a job that a sibling cluster runs by its revoked copy, which counts as
+/// pending. Given one element of an array, Slurm 22.05 would cancel all the pending ones.
+fn misleads_state_filter(job: &QueuedJob) -> bool {
+    !job.is_array && (is_federated(&job.id) || job.id.contains('_'))
+}
+
+fn array_and_index(job: &QueuedJob) -> (QueuedJob, u32) {
+    match job.id.split_once('_').map(|(id, index)| (id, index.parse())) {
+        Some((id, Ok(index))) => {
+            (QueuedJob { id: id.to_owned(), is_array: true, ..job.clone() }, index)
+        }
+        _ => (job.clone(), 0),
+    }
+}
+
+pub(super) fn release(job: &QueuedJob) -> Result<()> {
+    // Slurm releases the rest of an array, and complains about the elements that have been cancelled.
+    let is_about_ended_job =
+        |line: &String| ["already finished", "Invalid job id"].iter().any(|it| line.contains(it));
+    for call in Call::all(&[job]) {
+        match run(call.command("scontrol").arg("release").args(&call.ids)) {
+            Err(Error::Failed(lines)) if lines.iter().any(is_about_ended_job) => {}
+            answer => drop(answer?),
+        }
+    }
+    Ok(())
 }
 
 fn scancel(jobs: &[&QueuedJob], options: &[&str]) -> Result<()> {

@@ -118,6 +118,10 @@ impl Scheduler for Slurm {
         cancel::cancel(jobs, mode)
     }
 
+    fn release(&self, job: &QueuedJob) -> Result<()> {
+        cancel::release(job)
+    }
+
     fn job_env(&self, env: &Env) -> Option<JobVariables> {
         env::job_env(env)
     }

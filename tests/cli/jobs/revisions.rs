@@ -1,0 +1,137 @@
+//! `resume --update`: a run whose job file is edited.
+
+use serde_json::json;
+
+use super::Project;
+use crate::cluster::Cluster;
+
+#[test]
+fn a_sweep_is_extended_and_only_its_new_tasks_run() {
+    let job = |values: &str| {
+        format!(
+            "command = ['sh', '-c', 'echo {{lr}} {{n}} $TOKEN >> runs']\nrepeats = 2\nsweep.lr = {values}"
+        )
+    };
+    let project = Project::here("");
+    project.write("sub/job.toml", &job("[1, 2]"));
+    project.ok("TOKEN=abc rankwise run sub/job.toml --sweep n=7 --env TOKEN; rm sub/runs");
+    project.write("sub/job.toml", &format!("# a comment\n{}", job("[1, 2]")));
+    assert!(!project.sh("rankwise resume").stderr.contains("has changed"));
+
+    project.write("sub/job.toml", &job("[3, 2, 1]"));
+    let note = project.sh("rankwise resume").stderr;
+    assert!(note.contains("sub/job.toml has changed in its sweep, which adds 2 tasks. The tasks run the job as it was"), "{note}");
+    assert!(!project.path("sub/runs").exists());
+
+    // The flags still hold, wherever the resume is typed.
+    project.ok("cd sub; rankwise resume --update");
+    assert_eq!(project.read("sub/runs"), "3 7 abc\n3 7 abc\n");
+    let tasks = project.sh("rankwise status --json");
+    assert_eq!(
+        tasks.column("tasks", "params"),
+        [1, 2, 1, 2, 3, 3].map(|lr| json!({"lr": lr, "n": 7}))
+    );
+    assert_eq!(tasks.column("tasks", "repeat"), [0, 0, 1, 1, 0, 1]);
+    assert_eq!(tasks.json()["findings"], json!([]));
+    assert!(!project.sh("rankwise resume").stderr.contains("has changed"));
+}
+
+#[test]
+fn a_value_that_has_failed_is_replaced_and_can_come_back() {
+    let job = |values: &str| {
+        format!("command = 'test {{batch}} -lt 200 -o -e big'\nsweep.batch = {values}")
+    };
+    let project = Project::here(&job("[64, 256]"));
+    assert_eq!(project.sh("rankwise run job.toml").code, Some(1));
+    let ran = project
+        .write("job.toml", &job("[64, 128]"))
+        .sh("rankwise resume --update && rankwise status --wait");
+    assert!(ran.code == Some(0) && ran.stderr.contains("adds 1 task and drops 1 task"), "{ran:?}");
+    project.assert_states("succeeded failed succeeded");
+    assert!(ran.stdout.contains("the job file no longer has this task"), "{ran:?}");
+    assert!(project.sh("rankwise resume").stderr.contains("Nothing to resume"));
+    assert_eq!(project.sh("rankwise resume --task 1").code, Some(2));
+
+    project.write("job.toml", &job("[256]")).ok("touch big; rankwise resume --update");
+    assert_eq!(project.sh("rankwise status --json").column("tasks", "attempts"), [1, 2, 1]);
+    project.assert_states("succeeded succeeded succeeded");
+}
+
+#[test]
+fn results_of_another_command_are_not_pooled_and_keep_their_ranks() {
+    let job = |rest: &str| {
+        format!("repeats = 2\nlauncher = 'direct'\nmetrics.v = {{ pattern = 'v=(.+)' }}\n{rest}")
+    };
+    let project = Project::here(&job("command = ['sh', '-c', 'echo v=1; exit {repeat}']"));
+    project.sh("rankwise run job.toml");
+    project.write("job.toml", &job("command = 'echo v=5'\nresources.ranks = 2"));
+    let ran = project.sh("rankwise resume --update");
+    assert!(
+        ran.stderr.contains("task 1 ran version 2, which differs in the job's command"),
+        "{ran:?}"
+    );
+    let report = project.sh("rankwise report --json").json();
+    let results = report["results"].as_array().unwrap().iter().filter(|it| it["metric"] == "v");
+    let results: Vec<_> = results.map(|it| json!([it["median"], it["ranks"]])).collect();
+    assert_eq!(results, [json!([1.0, 1]), json!([5.0, 2])]);
+}
+
+#[test]
+fn a_corrected_metric_is_taken_from_the_logs_without_running_anything() {
+    let job = |pattern: &str| {
+        format!("command = 'echo rate 12'\nmetrics.v = {{ pattern = '{pattern}' }}")
+    };
+    let project = Project::here(&job("speed (.+)"));
+    project.ok("rankwise run job.toml");
+    project.write("job.toml", &job("rate (.+)")).ok("rankwise resume --update");
+    let task = project.task().0;
+    assert_eq!(
+        [&task["metrics"], &task["attempts"], &task["findings"]],
+        [&json!({"v": 12.0}), &json!(1), &json!([])]
+    );
+}
+
+#[test]
+fn an_update_that_cannot_be_taken_leaves_the_run_as_it_was() {
+    let project = Project::here("command = 'false'");
+    project.sh("rankwise run job.toml --run-dir r; rankwise run --run-dir plain -- false");
+    for (edit, run, error) in [
+        ("echo 'comand = 1' > job.toml", "r", "job.toml:1"),
+        ("echo 'command = \"true\"' > job.toml; chmod 600 job.toml", "r", "fewer users may read"),
+        ("true", "plain", "started from a job file"),
+    ] {
+        let ran = project.sh(&format!("chmod 755 . ..; {edit}; rankwise resume {run} --update"));
+        assert!(ran.code == Some(2) && ran.stderr.contains(error), "{ran:?}");
+        assert_eq!(
+            project.sh(&format!("rankwise status {run} --json")).column("tasks", "attempts"),
+            [1]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn queued_tasks_keep_their_job_and_an_edit_replaces_an_earlier_resumes_limit() {
+    let job = |word: &str, values: &str, time: &str| {
+        format!(
+            "command = 'work {{n}} {word}'\nsweep.n = {values}\nresources.time = '{time}'\nscheduler.options = '--hold'"
+        )
+    };
+    Cluster::with_cgroups(|cluster| {
+        let project = Project::on(cluster, &job("old", "[1, 2]", "5m"));
+        project.program("work", "echo $*");
+        project.ok("rankwise submit job.toml; rankwise cancel --task 1; rankwise resume --time 6m");
+        let ran = project
+            .write("job.toml", &job("new", "[0, 1, 2]", "7m"))
+            .sh("rankwise resume --update");
+        assert!(
+            ran.stderr.contains("still have the job as it was")
+                && ran.stderr.contains("--task 0-1"),
+            "{ran:?}"
+        );
+        assert_eq!(project.ok("squeue -h -S i -o %l"), "5:00\n6:00\n7:00");
+        project.ok("scontrol release $(squeue -h -o %F | paste -sd,); rankwise status --wait");
+        let logs: Vec<_> = project.tasks().iter().flat_map(|task| task.sorted_log()).collect();
+        assert_eq!(logs, ["1 old", "2 old", "0 new"]);
+    });
+}
