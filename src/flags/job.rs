@@ -55,6 +55,10 @@ pub struct JobFlags {
     #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true, value_parser = sbatch_arguments)]
     sbatch: Vec<SbatchArguments>,
 
+    /// Run all tasks from a copy of the code as it is now, whatever is edited later
+    #[arg(long)]
+    snapshot: bool,
+
     /// Run each rank in this container image
     #[arg(long, value_name = "IMAGE")]
     image: Option<String>,
@@ -189,6 +193,7 @@ impl JobFlags {
     /// Returns a flag that says how the ranks are started, which a batch script says itself.
     fn first_flag_of_job_files(&self) -> Option<&'static str> {
         let flags = [
+            ("--snapshot", self.snapshot),
             ("--image", self.image.is_some()),
             ("--tool", self.tool.is_some()),
             ("--launcher", self.launcher.is_some()),
@@ -253,6 +258,7 @@ impl JobFlags {
             name: self.name.clone(),
             command: self.file.is_none().then(|| Either::Long(scalars(&self.command))),
             env: self.env.keys(),
+            snapshot: self.snapshot.then_some(true),
             launcher: self.launcher,
             bind: self.no_bind.then_some(Either::Short(BindSetting::Switch(false))),
             watch: self.no_watch.then_some(false),

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use rankwise_jobs::{Memory, Resources, TimeLimit};
+use rankwise_jobs::{GpuAmount, Memory, Resources, TimeLimit};
 use rankwise_model::job::JobOverrides;
 
 const HEADING: &str = "Resources of each task";
@@ -26,9 +26,9 @@ pub struct ResourceFlags {
     #[arg(short, long, value_name = "N")]
     cores_per_rank: Option<NonZeroU32>,
 
-    /// GPUs for each rank
+    /// GPUs for each rank; with a fraction such as 0.5, ranks share a GPU
     #[arg(short, long, value_name = "N")]
-    gpus_per_rank: Option<u32>,
+    gpus_per_rank: Option<GpuAmount>,
 
     /// GPUs that the ranks of a node share
     #[arg(long, value_name = "N", conflicts_with = "gpus_per_rank")]

@@ -91,7 +91,7 @@ pub(crate) fn modules(file: Option<&Path>) -> Diagnosis {
     if modules.is_empty() {
         return Diagnosis::default();
     }
-    Diagnosis::of([match ShellEnv::load(&job, &modules, &|| false) {
+    Diagnosis::of([match ShellEnv::load(&job, &TaskDirs::default(), &modules, &|| false) {
         Ok(_) => Dependency::ok(NAME, modules.join(" ")),
         Err(error) => Dependency::new(NAME, Status::Broken, error.reason)
             .with_advice("every task fails before its command starts", "module avail"),

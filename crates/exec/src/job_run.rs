@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rankwise_jobs::container::check_mountable;
-use rankwise_jobs::{Job, TaskDirs, Text};
+use rankwise_jobs::{Job, SnapshotPaths, TaskDirs, Text};
 use rankwise_model::job::{Batch, JobOverrides};
 use rankwise_process::{debug_log, own_program};
 use rankwise_record::{AttemptFolder, JobRecord, Location};
@@ -30,10 +30,12 @@ impl JobRun {
         Self::check_directory(&std::path::absolute(path)?, &job)?;
         job.started_in = std::env::current_dir().ok().filter(|it| it.to_str().is_some());
         let header = rankwise_record::recorder::header(argv, None);
-        Ok(Self {
-            record: JobRecord::create(location, &header, &job, &job.env, &job.read_from)?,
-            job,
-        })
+        let record = JobRecord::create(location, &header, &job, &job.env, &job.read_from)?;
+        if job.snapshot.is_some() {
+            // A new job has the number of the first snapshot already.
+            record.reserve_code_folder()?;
+        }
+        Ok(Self { record, job })
     }
 
     /// Freezes the user's batch script in the record.
@@ -140,7 +142,11 @@ impl JobRun {
     /// Returns the values of the placeholders that are the same for all tasks.
     pub(crate) fn dirs(&self) -> TaskDirs {
         let name = self.record.directory().file_name().unwrap_or_default();
-        TaskDirs { run: name.to_string_lossy().into_owned(), ..TaskDirs::default() }
+        TaskDirs {
+            run: name.to_string_lossy().into_owned(),
+            snapshot: snapshot_of(&self.record, &self.job),
+            ..TaskDirs::default()
+        }
     }
 
     /// Returns the folder in which an attempt's output ends up. For a user's batch script, this is the
@@ -195,6 +201,10 @@ fn read_revisions(record: &JobRecord, latest: u32) -> Result<Job> {
         };
         record.revision::<Job>(number)?.following(previous).map_err(damaged)
     })
+}
+
+pub(crate) fn snapshot_of(record: &JobRecord, job: &Job) -> Option<SnapshotPaths> {
+    job.snapshot.as_ref().map(|it| it.in_folder(record.code_folder(it.number).path))
 }
 
 /// Whoever may read a script may run it.

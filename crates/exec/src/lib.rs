@@ -21,6 +21,7 @@ mod metrics;
 mod node;
 mod runs;
 mod script;
+mod snapshot;
 mod status;
 mod subcommands;
 
@@ -44,6 +45,7 @@ pub use script::observer::{observe_task, run_observer};
 pub use script::shim::Shim;
 pub use script::step_task::run_step_task;
 pub use script::submit::ScriptSubmission;
+pub use snapshot::{note_on_written_files, reserve_snapshot};
 pub use status::job_status::JobStatus;
 pub use status::unfinished::unfinished_jobs;
 pub use status::wait::wait_for_tasks;

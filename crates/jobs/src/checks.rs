@@ -7,8 +7,13 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use rankwise_model::job::JobOverrides;
 
-use crate::launcher::LauncherSetting;
+use crate::launcher::{LauncherSetting, srun};
+use crate::resources::GpuAmount;
+use crate::scheduler;
 use crate::{Job, Resources, Task, TaskDirs, Text};
+
+/// srun is asked about at most this many different sets of options.
+const MAX_LAUNCHER_TRIALS: usize = 100;
 
 impl Job {
     /// Changes resources and nodes for all tasks, whatever the job and its sweep say.
@@ -43,6 +48,16 @@ impl Job {
             }
         }
         resources.check()?;
+        if self.launcher == LauncherSetting::Torch
+            && resources.rank_count() > 1
+            && matches!(resources.gpus_per_rank, Some(GpuAmount::SharedBy(_)))
+        {
+            return Err(
+                "launcher = \"torch\" needs a GPU for each rank, since NCCL refuses ranks \
+                        that share one. Set gpus-per-rank = 1."
+                    .to_owned(),
+            );
+        }
         match resources.nodes {
             Some(nodes) if nodes.get() > 1 && self.launcher == LauncherSetting::Direct => {
                 Err(format!(
@@ -52,6 +67,38 @@ impl Job {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses tasks that each want a part of a GPU from a scheduler. They would all get a whole one.
+    pub fn check_gpus_are_whole(&self) -> Result<(), String> {
+        if self.representatives().any(|task| task.resources().part_of_gpu().is_none()) {
+            return Ok(());
+        }
+        Err("each task asks for a part of a GPU, but the scheduler gives whole ones to a job and to \
+             its steps. Set gpus-per-rank = 1. Or let the tasks share the GPUs of one node, as in: \
+             rankwise submit -g 1 -c 8 -- rankwise run job.toml"
+            .to_owned())
+    }
+
+    /// Asks srun about the options that differ between tasks, if it is srun that will get them.
+    pub fn check_swept_launcher_options(&self) -> Result<(), String> {
+        let uses_srun = scheduler::choose(self.scheduler).info().has_steps
+            && self.launcher != LauncherSetting::Mpirun;
+        if self.swept_launch.launcher_options.is_empty() || !uses_srun {
+            return Ok(());
+        }
+        let all =
+            self.distinct_tasks().map(|task| (task.launcher_options(&TaskDirs::default()), task));
+        let distinct = all.unique_by(|(options, _)| options.clone());
+        for (options, task) in distinct.take(MAX_LAUNCHER_TRIALS) {
+            if let Some(why) = srun::objection_to(&options) {
+                return Err(format!(
+                    "the launcher's options of task {} are wrong: {why}",
+                    task.index
+                ));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a metric whose file is the same for several tasks. If those run side by side, each

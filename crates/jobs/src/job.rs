@@ -18,8 +18,8 @@ use crate::launcher::LauncherSetting;
 use crate::scheduler::Directive;
 use crate::sweep::{Sweep, SweptLaunch};
 use crate::{
-    Background, CheckpointSignal, Expandable, Metric, NodeChoice, Resources, SampleInterval, Text,
-    TimeLimit, UserScript,
+    Background, CheckpointSignal, Expandable, Metric, NodeChoice, Resources, SampleInterval,
+    Snapshot, Text, TimeLimit, UserScript,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -35,6 +35,9 @@ pub struct Job {
     pub script: Option<UserScript>,
     pub setup: Vec<Text>,
     pub workdir: Text,
+    /// The copy of the code from which the tasks run. `here` then has no links in it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Snapshot>,
     /// The directory that holds the attempts' outputs, unless the record does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_dir: Option<PathBuf>,
@@ -232,12 +235,17 @@ impl Job {
 
     /// Returns whether any text that a task renders has this placeholder.
     pub fn mentions(&self, placeholder: &str) -> bool {
+        self.texts().any(|text| self.has_placeholder(text, placeholder))
+    }
+
+    /// Returns all texts that a task renders.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &Text> {
         let inputs = self.stage.iter().flat_map(|stage| &stage.inputs);
         let files = self.metrics.values().filter_map(|metric| metric.file.as_ref());
         let lists = self.command.iter().chain(&self.modules).chain([&self.workdir]).chain(inputs);
         let texts = lists.chain(self.env.values()).chain(self.templates.values()).chain(files);
         let texts = texts.chain(self.container.iter().flat_map(Container::texts));
-        texts.chain(self.swept_launch.texts()).any(|text| self.has_placeholder(text, placeholder))
+        texts.chain(self.swept_launch.texts())
     }
 
     pub(crate) fn has_placeholder(&self, text: &Text, placeholder: &str) -> bool {

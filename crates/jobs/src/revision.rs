@@ -16,7 +16,9 @@ use crate::{Job, MAX_TASKS, Task};
 /// The keys of a stored job that the job file does not set.
 const BOOKKEEPING: [&str; 5] = ["name", "frozen-files", "started-in", "after", "revision"];
 /// A task gives the same results whatever these are.
-const WITHOUT_EFFECT_ON_RESULTS: [&str; 20] = [
+const WITHOUT_EFFECT_ON_RESULTS: [&str; 21] = [
+    // The tasks' recorded versions tell whether the code differs.
+    "snapshot",
     "sweep",
     "on-off-flags",
     "metrics",
@@ -83,6 +85,10 @@ impl Job {
         {
             // These were found out when the run began.
             edited.set_gpus_per_node(gpus, self.resources.nodes.map(u32::from));
+        }
+        if let (Some(own), Some(new)) = (&self.snapshot, &mut edited.snapshot) {
+            // It is up to the caller to reserve another.
+            new.number = own.number;
         }
         let positions = self.positions_in(&edited);
         if positions.len() > MAX_TASKS as usize {

@@ -10,7 +10,7 @@ use rankwise_model::job::TaskShape;
 use crate::launcher::LauncherSetting;
 use crate::sweep::Binding;
 use crate::text::{SPREAD, without_spread};
-use crate::{Expandable, Job, Resources, Text, Value};
+use crate::{Expandable, Job, Resources, SnapshotPaths, Text, Value};
 
 /// These have one value for the whole run.
 pub(crate) const RUN_PLACEHOLDERS: [&str; 2] = ["here", "run"];
@@ -34,6 +34,15 @@ pub struct TaskDirs {
     pub input: Option<PathBuf>,
     pub output: Option<PathBuf>,
     pub checkpoint: Option<PathBuf>,
+    /// Without this, paths lead to the user's own files, also in a job that has a snapshot.
+    pub snapshot: Option<SnapshotPaths>,
+}
+
+impl TaskDirs {
+    /// Returns the path under which a task finds one of the user's files.
+    pub fn place_of(&self, original: &Path) -> PathBuf {
+        self.snapshot.as_ref().map_or_else(|| original.to_owned(), |it| it.place_of(original))
+    }
 }
 
 impl Job {
@@ -140,7 +149,7 @@ impl<'a> Task<'a> {
     fn placeholder<'b>(&'b self, name: &str, dirs: &'b TaskDirs) -> Option<Cow<'b, str>> {
         let number = |number: u32| Some(Cow::Owned(number.to_string()));
         match name {
-            "here" => Some(self.job.here.to_string_lossy()),
+            "here" => Some(dirs.place_of(&self.job.here).to_string_lossy().into_owned().into()),
             "run" => Some(dirs.run.as_str().into()),
             "index" => number(self.index),
             "repeat" => number(self.repeat),
@@ -281,9 +290,13 @@ impl<'a> Task<'a> {
         self.try_render(text, dirs).unwrap_or_else(|| text.to_string())
     }
 
-    /// Renders a text as an absolute path.
+    /// Renders a text as an absolute path. What a snapshot lacks is looked for, or created, among the
+    /// user's own files.
     pub fn path(&self, text: &Text, dirs: &TaskDirs) -> PathBuf {
-        self.job.here.join(self.render(text, dirs)).components().collect()
+        let path: PathBuf =
+            dirs.place_of(&self.job.here).join(self.render(text, dirs)).components().collect();
+        let original = dirs.snapshot.as_ref().and_then(|snapshot| snapshot.original_of(&path));
+        original.filter(|_| !path.exists()).unwrap_or(path)
     }
 }
 

@@ -131,6 +131,7 @@ fn cases_are_read_as_people_and_spreadsheets_save_them() {
         "\u{feff}lr,batch_size,note\r\n0.001,32,\"a, b\"\r\n1.5,64,",
         "lr,batch_size,note\r0.001,32,\"a, b\"\r1.5,64,\r",
         "sep=;\nlr;batch size;note\n0,001;32;a, b\n1,5;64;\n",
+        "```csv\nLR,Batch Size,NOTE\n０．００１,32,\"a, b\"\n1.5,64,\n```\n",
         "lr\tbatch_size\tnote\n0.001\t32\ta, b\n1.5\t64\t\n",
         "Runs of May,,,\n,,,\n lr , batch_size,note,\n0.001, 32,\"a, b\",\n\n# 3,8,c\n1.5,64,,\n,,,\n",
         ",lr,batch_size,note\n0,0.001,32,\"a, b\"\n1,1.5,64,\n",
@@ -145,7 +146,7 @@ fn cases_are_read_as_people_and_spreadsheets_save_them() {
 #[test]
 fn a_column_sets_the_resource_of_its_name_and_an_empty_cell_keeps_the_default() {
     let lines = "command = 'app'\ncases = 'cases.csv'\nresources.ranks = 2";
-    let job = job_with_cases(lines, "size,Ranks\n1,8\n2,\n").unwrap();
+    let job = job_with_cases(lines, "size,Ranks\n1,8.0\n2,\n").unwrap();
     assert_eq!([0, 1].map(|index| job.task(index).resources().rank_count()), [8, 2]);
 }
 
@@ -168,6 +169,8 @@ fn a_mistake_in_the_cases_is_refused_with_its_line() {
         "lr,batch_size,note\n1,\"1,024\",a\n",
         "lr;batch_size;note\n0,1;32;a\n",
         "lr,ranks\n1,0\n",
+        "lr,batch_size,note\n(0.5),32,a\n",
+        "note,lr,batch_size\na,1,32\nTotal,1,32\n",
     ] {
         transcript += &format!("{csv:?}\n{}\n\n", job_with_cases(USES_CASES, csv).unwrap_err());
     }

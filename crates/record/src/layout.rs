@@ -22,9 +22,10 @@ pub(crate) const CHECKPOINTS_FOLDER: &str = "checkpoints";
 pub(crate) const LATEST_OUTPUT_FOLDER: &str = "latest-output";
 pub(crate) const SCRIPT_FILE: &str = "batch-script";
 pub(crate) const SCRIPT_ENV_FILE: &str = "script-env.json";
+pub(crate) const CODE_FOLDER: &str = "code";
 pub(crate) const DIFFS_FOLDER: &str = "diffs";
 /// A directory that has one of these names is not free for a new run, since they may be the user's.
-pub(crate) const RESERVED_NAMES: [&str; 13] = [
+pub(crate) const RESERVED_NAMES: [&str; 14] = [
     JOB_FILE,
     SCRIPT_FILE,
     SCRIPT_ENV_FILE,
@@ -34,6 +35,7 @@ pub(crate) const RESERVED_NAMES: [&str; 13] = [
     TASKS_FOLDER,
     CHECKPOINTS_FOLDER,
     LATEST_OUTPUT_FOLDER,
+    CODE_FOLDER,
     DIFFS_FOLDER,
     STACKS_FOLDER,
     LIVE_FOLDER,

@@ -15,6 +15,7 @@
 
 mod access;
 mod attempt;
+mod code;
 mod diffs;
 mod entries;
 mod env;
@@ -35,6 +36,7 @@ mod surroundings;
 mod writer;
 
 pub use attempt::AttemptFolder;
+pub use code::CodeFolder;
 pub use entries::{Entries, Samples, read};
 pub use env::recordable_env;
 pub use error::Error;

@@ -21,6 +21,8 @@ use crate::{Baseline, Interrupt, Result};
 pub struct Inputs<'a> {
     folder: PathBuf,
     excluded: Vec<PathBuf>,
+    /// A tree in which links stand in for files and directories.
+    snapshot: Option<PathBuf>,
     interrupt: &'a Interrupt,
     /// The digest of each copy, by its path.
     digests: Mutex<HashMap<PathBuf, Digest>>,
@@ -45,10 +47,16 @@ impl<'a> Inputs<'a> {
         Ok(Self {
             folder: folder.canonicalize().map_err(at(folder))?,
             excluded: excluded.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            snapshot: None,
             interrupt,
             digests: Mutex::default(),
             linked: Mutex::default(),
         })
+    }
+
+    /// Has the absolute links in a snapshot of code copied as the originals that they stand for.
+    pub fn with_snapshot(self, snapshot: Option<&Path>) -> Self {
+        Self { snapshot: snapshot.and_then(|folder| folder.canonicalize().ok()), ..self }
     }
 
     /// Copies a file or a tree.
@@ -87,10 +95,19 @@ impl<'a> Inputs<'a> {
         entries.par_chunks(16).try_for_each(|entries| {
             let mut folders = Vec::new();
             for entry in entries {
-                let original = entry.path();
+                let mut original = entry.path();
                 let copy = to.join(entry.file_name());
                 self.interrupt.check().map_err(at(&original))?;
-                let kind = entry.file_type().map_err(at(&original))?;
+                let mut kind = entry.file_type().map_err(at(&original))?;
+                if kind.is_symlink()
+                    && self.snapshot.as_ref().is_some_and(|folder| original.starts_with(folder))
+                    && let Some(target) = original.read_link().ok().filter(|it| it.is_absolute())
+                    && let Ok(metadata) = target.symlink_metadata()
+                    && !metadata.is_symlink()
+                {
+                    kind = metadata.file_type();
+                    original = target;
+                }
                 if kind.is_file() {
                     self.copy_file(&original, copy, ALL_PERMISSIONS)?;
                 } else if kind.is_symlink() {
@@ -100,9 +117,10 @@ impl<'a> Inputs<'a> {
                     folders.push((original, copy));
                 }
             }
-            folders
-                .par_iter()
-                .try_for_each(|(from, to)| self.copy_tree(root, from, to, ALL_PERMISSIONS))
+            folders.par_iter().try_for_each(|(from, to)| {
+                let root = if from.starts_with(root) { root } else { from };
+                self.copy_tree(root, from, to, ALL_PERMISSIONS)
+            })
         })
     }
 

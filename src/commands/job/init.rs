@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rankwise_convert::{Paths, translate};
 use rankwise_jobs::sbatch::read_script;
-use rankwise_jobs::{Layer, STARTER, schema, shell};
+use rankwise_jobs::{Layer, STARTER, repository_around, schema, shell};
 use rankwise_lint::Script;
 use rankwise_model::counted;
 use rankwise_model::env::Env;
@@ -46,7 +46,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         Some(script) => write_translation(script, &args.file)?,
         None => {
             let shown = name.to_string().replace(char::is_control, " ");
-            write_new(&args.file, &STARTER.replace("job.toml", &shown))?;
+            let mut text = STARTER.replace("job.toml", &shown);
+            if repository_around(&std::path::absolute(&args.file)?).is_some() {
+                text = text.replace("# snapshot = true", "snapshot = true  ");
+            }
+            write_new(&args.file, &text)?;
             output::note(format_args!("Wrote {name}. To try it, run: rankwise run {name}"));
         }
     }

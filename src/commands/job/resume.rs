@@ -1,7 +1,7 @@
 //! `rankwise resume`: runs the tasks that have ended without success, or that an edit of the job
 //! file has added.
 
-use rankwise_exec::{JobRun, JobStatus, LocalScheduler, Submission, Submitter};
+use rankwise_exec::{JobRun, JobStatus, LocalScheduler, Submission, Submitter, reserve_snapshot};
 use rankwise_jobs::{JobChanges, ResolvedJob};
 use rankwise_model::hardware::ranges;
 use rankwise_model::job::{JobOverrides, TaskList};
@@ -33,7 +33,7 @@ pub struct Args {
     #[command(flatten)]
     task: TaskFlag,
 
-    /// Take the job file as it is now, and also run the tasks that it adds
+    /// Take the job file and any snapshot's code as they are now, and also run the tasks that are new
     #[arg(long)]
     update: bool,
 
@@ -81,6 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         output::note("The runs that this one waits for have succeeded, so its jobs are released.");
     }
     let before = Before::read(&run)?;
+    let had_snapshot = run.job.snapshot.is_some();
     let edited = args.update.then(|| EditedJob::read(&run)).transpose()?;
     let update = match &edited {
         Some(edited) => Update::apply(edited, &mut run, &before)?,
@@ -90,7 +91,11 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         }
     };
     let chosen = choose_tasks(args, &run, &before, update.as_ref())?;
+    if update.is_some() && !(chosen.tasks.is_empty() && had_snapshot) {
+        reserve_snapshot(&run.record, &mut run.job)?;
+    }
     if chosen.tasks.is_empty() {
+        let update = update.filter(|update| !update.changes.keys.is_empty());
         return resume_nothing(args, run, before, update.as_ref());
     }
     let submits = args.submit || before.was_submitted && !args.here;
@@ -119,7 +124,8 @@ impl Before {
 }
 
 impl<'a> Update<'a> {
-    /// Gives the run its edited job, for this process only. Returns `None` if nothing has changed.
+    /// Gives the run its edited job, for this process only. Returns `None` if nothing has changed,
+    /// and there is no snapshot to take again.
     fn apply(
         edited: &'a EditedJob,
         run: &mut JobRun,
@@ -127,16 +133,19 @@ impl<'a> Update<'a> {
     ) -> anyhow::Result<Option<Self>> {
         let (resolved, changes) = edited.revise(run, resolve)?;
         let job = &resolved.job;
-        if changes.keys.is_empty() {
-            output::note(format_args!("{} has not changed.", edited.file.display()));
-            return Ok(None);
-        }
         if !run.record.is_as_private_as(&job.read_from)? {
             let message = "the job now has a file that fewer users may read than this run, so its record would \
                            show that file to them. Start a new run.";
             return Err(BadInput(message.to_owned()).into());
         }
-        output::note(format_args!("{}.", edited.describe(&changes)));
+        if changes.keys.is_empty() {
+            output::note(format_args!("{} has not changed.", edited.file.display()));
+            if job.snapshot.is_none() {
+                return Ok(None);
+            }
+        } else {
+            output::note(format_args!("{}.", edited.describe(&changes)));
+        }
         let stay_as_they_are = before
             .unfinished
             .iter()
@@ -290,7 +299,7 @@ fn prepare<'a>(
     if let Some(update) = update {
         update.store(run, &mut submission)?;
     }
-    submission.set_up()?;
+    output::notes(&submission.set_up()?);
     if let Some(update) = update.filter(|_| !run.job.setup.is_empty()) {
         update.resolved.check_files().map_err(|problem| submission.abort(problem))?;
     }

@@ -4,7 +4,9 @@ use std::io::IsTerminal;
 
 use indicatif::ProgressBar;
 use rankwise_analysis::{Diagnosis, TaskData, task_findings};
-use rankwise_exec::{FinishedAttempt, JobRun, JobStatus, LocalScheduler, RunEvent, Submission};
+use rankwise_exec::{
+    FinishedAttempt, JobRun, JobStatus, LocalScheduler, RunEvent, Submission, note_on_written_files,
+};
 use rankwise_jobs::Layer;
 use rankwise_model::counted;
 use rankwise_model::finding::Code;
@@ -56,7 +58,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     scheduler.check(&described.job)?;
     let run = JobRun::create(&args.job.location(), described.job.clone(), recordable_argv())?;
     let mut submission = LocalScheduler::open(&run, chosen.leave_out_others(&run)?, &chosen.tasks)?;
-    submission.set_up()?;
+    output::notes(&submission.set_up()?);
     if !run.job.setup.is_empty() {
         described.check_files().map_err(|problem| submission.abort(problem))?;
     }
@@ -177,6 +179,7 @@ fn print_summary(status: &JobStatus, tasks: &[TaskStatus], attempt: &FinishedAtt
         output::note(format_args!("{name} = {}", format!("{value:?}").trim_end_matches(".0")));
     }
     output::note_lines(&tool_results(status.run, tasks));
+    output::notes(note_on_written_files(status.run).as_slice());
     let seconds = latest.and_then(|latest| latest.seconds);
     let time = seconds.map(|seconds| format!(", after {seconds:.3} s")).unwrap_or_default();
     output::note(format_args!("Recorded in {}{time}", status.run.record.directory().display()));

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use jiff::tz::TimeZone;
 use rankwise_analysis::{Masker, Params};
-use rankwise_exec::{FinishedAttempt, JobRun, JobStatus};
+use rankwise_exec::{FinishedAttempt, JobRun, JobStatus, note_on_written_files};
 use rankwise_jobs::Job;
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::{Failure, State, TaskStatus};
@@ -67,6 +67,7 @@ pub fn show(status: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
     for finding in findings(status, tasks) {
         output::note(finding);
     }
+    output::notes(note_on_written_files(status.run).as_slice());
     Ok(())
 }
 

@@ -83,7 +83,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let mut run = JobRun::create(&args.job.location(), described.job.clone(), recordable_argv())?;
     run.hold_until_ready()?;
     let mut submission = submitter.open(&run, chosen.leave_out_others(&run)?)?;
-    submission.set_up()?;
+    output::notes(&submission.set_up()?);
     if !run.job.setup.is_empty() {
         described.check_files().map_err(|problem| submission.abort(problem))?;
     }

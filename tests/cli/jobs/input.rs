@@ -84,6 +84,8 @@ fn bad_job_files_are_refused_with_file_line_and_fix() {
         "[resources]\ntime = '01:00'",
         "[resources]\ntime = 30",
         "resources.memory = '32'",
+        "resources.gpus-per-rank = 0.75",
+        "launcher = 'torch'\nresources = { ranks = 2, gpus-per-rank = 0.5 }",
         "resources.partition = ''",
         "[resources]\nranks = 2\nnodes = 3",
         "sweep.ranks = [2, 8]\nresources = { nodes = 2, ranks-per-node = 2 }",
@@ -191,7 +193,7 @@ fn the_file_that_init_writes_runs_and_every_key_in_its_comments_is_real() {
             .is_string()
     );
 
-    project.ok(r"sed -Ei 's/^# (\[|[A-Za-z_-]+ =)/\1/' new.toml; touch env.sh input.deck data");
+    project.ok(r"sed -Ei 's/^# (\[|[A-Za-z_-]+ =)/\1/' new.toml; touch env.sh input.deck data; printf 'a\n1\n' > cases.csv");
     assert!(project.ok("rankwise submit --dry-run new.toml").contains("#SBATCH --gres=gpu:4\n"));
 }
 

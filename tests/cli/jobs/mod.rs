@@ -24,6 +24,7 @@ mod sites;
 mod slurm;
 mod slurm_endings;
 mod slurm_ranks;
+mod snapshot;
 mod staging;
 mod steering;
 mod stored;

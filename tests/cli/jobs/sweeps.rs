@@ -56,5 +56,35 @@ fn swept_bindings_and_launcher_options_put_the_ranks_on_different_cores() {
         project.program("show", SHOW_CPUS).ok("rankwise submit job.toml; rankwise status --wait");
         let cpus: Vec<_> = project.tasks().iter().map(|task| task.sorted_log().join(" ")).collect();
         assert_eq!(cpus, ["0:0 1:1", "0:1 1:0", "0:1 1:0", "0:0,1 1:0,1"]);
+
+        let ran = project.sh("sed -i s/=none/=nothing/ job.toml; rankwise submit job.toml");
+        assert!(ran.stderr.contains("task 3 are wrong: srun: error: unrecognized"), "{ran:?}");
+        assert_eq!(ran.code, Some(2));
+    });
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn ranks_and_tasks_with_half_a_gpu_share_one() {
+    Cluster::with_cgroups(|cluster| {
+        let project = Project::on(
+            cluster,
+            "command = 'meet {index}'\nrepeats = 2\nresources.gpus-per-rank = 0.5",
+        );
+        let meet = "touch here$1; await test -e here0 -a -e here1; echo gpu=$CUDA_VISIBLE_DEVICES";
+        project.program("meet", meet);
+        let refused = project.sh("rankwise submit job.toml");
+        assert!(refused.stderr.contains("-- rankwise run job.toml"), "{refused:?}");
+
+        project.ok(
+            "rankwise submit --run-dir outer -g 1 -c 2 -- rankwise run --run-dir inner job.toml
+                    rankwise status outer --wait",
+        );
+        assert_eq!(project.ok("cat inner/tasks/*.1/log | grep gpu="), "gpu=0\ngpu=0");
+
+        let script = project.ok("rankwise submit --dry-run -n 2 job.toml");
+        assert!(script.contains("--gres=gpu:1\n"), "{script}");
+        project.ok("rankwise submit --run-dir ranks -n 2 job.toml; rankwise status ranks --wait");
+        assert_eq!(project.ok("grep ^gpu= ranks/tasks/0.1/log"), "gpu=0\ngpu=0");
     });
 }

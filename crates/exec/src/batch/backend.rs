@@ -13,7 +13,7 @@ use rankwise_model::job::TaskShape;
 use rankwise_placement::{EnvChanges, LaunchContext, MAX_LOCAL_RANKS};
 
 use super::machine::{self, Machine};
-use super::resource_request::{ResourceRequest, Sharing};
+use super::resource_request::{GpuPart, ResourceRequest, Sharing};
 use super::slots::{Slot, Slots};
 use crate::error::{Error, Result};
 
@@ -140,7 +140,7 @@ impl Backend {
             "a task needs {ranks} x ({} cores, {} GPUs) for its ranks, spread evenly{}, but job {} has \
              {}{}. Ask for less, or use a larger allocation.",
             resources.cores_per_rank.map_or(1, u32::from),
-            resources.gpus_per_rank.unwrap_or(0),
+            resources.gpus_per_rank.map_or("0".to_owned(), |each| each.to_string()),
             wanted_nodes.map(|nodes| format!(" over {nodes} nodes")).unwrap_or_default(),
             allocation.job_id,
             self.describe_nodes(),
@@ -148,7 +148,7 @@ impl Backend {
         )))
     }
 
-    /// Returns what a task of this `shape` asks for. See [`ResourceRequest::new`].
+    /// Returns what a task of this `shape` asks for. See [`ResourceRequest::completed`].
     pub(crate) fn request(
         &self,
         job: &Job,
@@ -173,7 +173,11 @@ impl Backend {
             Self::Allocation(it) if it.scheduler.can_share_nodes => Sharing::SameNodes,
             Self::Allocation(_) => Sharing::OtherNodes,
         };
-        ResourceRequest::new(shape, sharing, self.min_capacity(), sweep_ranks_per_node)
+        // Job steps cannot divide a GPU.
+        let is_here = matches!(self, Self::Machine(_));
+        let gpu_part = resources.part_of_gpu().filter(|_| is_here).map(GpuPart::of);
+        ResourceRequest { shape, sharing, gpu_part }
+            .completed(self.min_capacity(), sweep_ranks_per_node)
     }
 
     /// Returns a warning if this machine is smaller than a task.

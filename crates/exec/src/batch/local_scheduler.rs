@@ -56,6 +56,10 @@ impl LocalScheduler {
         let kinds = job.representatives().map(|task| task.resources()).unique().collect_vec();
         let max_ranks = kinds.iter().map(Resources::rank_count).max().unwrap_or(1);
         let backend = Backend::find(job, max_ranks)?;
+        if backend.allocation().is_some() {
+            job.check_gpus_are_whole().map_err(Error::Refused)?;
+            job.check_swept_launcher_options().map_err(Error::Refused)?;
+        }
         let mut shapes = HashMap::new();
         for resources in &kinds {
             shapes.insert(resources, backend.shape(resources)?);

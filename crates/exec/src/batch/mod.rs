@@ -3,7 +3,7 @@
 mod allocation_end;
 pub(crate) mod attempt;
 mod backend;
-mod code_version;
+pub(crate) mod code_version;
 mod context;
 pub(crate) mod control;
 mod launch;

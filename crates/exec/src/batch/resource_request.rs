@@ -7,6 +7,20 @@ use rankwise_model::job::TaskShape;
 pub(crate) struct ResourceRequest {
     pub shape: TaskShape,
     pub sharing: Sharing,
+    /// The part of its one GPU that the task needs, if other tasks may have the rest.
+    pub gpu_part: Option<GpuPart>,
+}
+
+/// A part of a GPU in millionths, rounded down so that three thirds fit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct GpuPart(pub u32);
+
+impl GpuPart {
+    pub(super) const WHOLE: Self = Self(1_000_000);
+
+    pub(super) fn of(fraction: f64) -> Self {
+        Self((fraction * f64::from(Self::WHOLE.0)) as u32)
+    }
 }
 
 /// The places where other tasks may run at the same time as a task.
@@ -20,17 +34,17 @@ pub(crate) enum Sharing {
 
 impl ResourceRequest {
     pub(crate) fn alone(shape: TaskShape) -> Self {
-        Self { shape, sharing: Sharing::Nowhere }
+        Self { shape, sharing: Sharing::Nowhere, gpu_part: None }
     }
 
     /// Chooses the cores and GPUs that the job leaves open, for nodes with at least this `capacity`.
     /// In a sweep over ranks, `sweep_ranks_per_node` is the most that any task puts on one node.
-    pub(super) fn new(
-        mut shape: TaskShape,
-        mut sharing: Sharing,
+    pub(super) fn completed(
+        self,
         Capacity { cores, gpus }: Capacity,
         sweep_ranks_per_node: Option<u32>,
     ) -> Self {
+        let Self { mut shape, mut sharing, gpu_part } = self;
         if let Some(ranks) = sweep_ranks_per_node {
             // The tasks' times are compared, so they run alone unless the job gives their cores.
             if shape.cores_per_rank.is_none() {
@@ -43,17 +57,18 @@ impl ResourceRequest {
             }
         } else if sharing != Sharing::Nowhere
             && let Some(own_gpus) = shape.gpus_per_node
-            && (1..gpus).contains(&own_gpus)
+            && ((1..gpus).contains(&own_gpus) || gpu_part.is_some() && gpus > 0)
         {
             // A task with a part of a node's GPUs gets the same part of its cores.
-            let cores_per_rank = cores * own_gpus / gpus / shape.ranks_per_node;
+            let sharers = gpu_part.map_or(1, |part| GpuPart::WHOLE.0 / part.0);
+            let cores_per_rank = cores * own_gpus / gpus / sharers / shape.ranks_per_node;
             shape.cores_per_rank.get_or_insert(cores_per_rank.max(1));
         }
         let takes_all_gpus = shape.gpus_per_node.is_none() && gpus > 0;
         if shape.cores_per_rank.is_none() || takes_all_gpus {
             sharing = Sharing::Nowhere;
         }
-        Self { shape, sharing }
+        Self { shape, sharing, gpu_part }
     }
 
     pub(crate) fn runs_alone(&self) -> bool {
@@ -87,7 +102,8 @@ mod tests {
             (json!({"cores-per-rank": 1, "ranks": 2}), 0, SameNodes, Some(8)),
         ] {
             let shape = serde_json::from_value::<Resources>(resources.clone()).unwrap().shape_on(1);
-            let request = ResourceRequest::new(shape, sharing, Capacity { cores: 32, gpus }, sweep);
+            let request = ResourceRequest { shape, sharing, gpu_part: None }
+                .completed(Capacity { cores: 32, gpus }, sweep);
             let count = |count: Option<u32>| count.map_or("all".to_owned(), |it| it.to_string());
             let sweep = sweep.map(|ranks| format!(", in a sweep up to {ranks} ranks"));
             table += &format!(

@@ -2,9 +2,8 @@
 
 use itertools::Itertools;
 use rankwise_jobs::Capacity;
-use rankwise_model::job::TaskShape;
 
-use super::resource_request::{ResourceRequest, Sharing};
+use super::resource_request::{GpuPart, ResourceRequest, Sharing};
 
 /// A task's part of one node, as indices. `None` stands for all cores or all GPUs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -12,6 +11,8 @@ pub(crate) struct Slot {
     pub node: usize,
     pub cores: Option<Vec<usize>>,
     pub gpus: Option<Vec<usize>>,
+    /// The task's part of each of those GPUs.
+    gpu_part: GpuPart,
 }
 
 pub(crate) struct Slots {
@@ -40,7 +41,7 @@ impl Slots {
             .filter(|&node| {
                 request.sharing == Sharing::SameNodes || self.taken_on(node).count() == 0
             })
-            .filter_map(|node| self.free_slot(node, request.shape))
+            .filter_map(|node| self.free_slot(node, request))
             .take(wanted)
             .collect_vec();
         let fits = slots.len() == wanted;
@@ -48,7 +49,9 @@ impl Slots {
             if !is_idle {
                 return None;
             }
-            slots = (0..wanted).map(|node| Slot { node, cores: None, gpus: None }).collect();
+            slots = (0..wanted)
+                .map(|node| Slot { node, cores: None, gpus: None, gpu_part: GpuPart::WHOLE })
+                .collect();
         }
         self.is_exclusive = request.runs_alone() || !fits;
         self.taken.extend(slots.iter().cloned());
@@ -63,23 +66,37 @@ impl Slots {
         self.taken.iter().filter(move |slot| slot.node == node)
     }
 
-    fn free_slot(&self, node: usize, shape: TaskShape) -> Option<Slot> {
+    fn free_slot(&self, node: usize, request: ResourceRequest) -> Option<Slot> {
+        let shape = request.shape;
+        let gpu_part = request.gpu_part.unwrap_or(GpuPart::WHOLE);
         let capacity = self.nodes[node];
         let first = |all: Vec<usize>, count: u32| all.get(..count as usize).map(<[_]>::to_vec);
-        let free_gpus = unused(capacity.gpus, self.taken_on(node).flat_map(|slot| &slot.gpus));
+        let free_gpus = self.gpus_with_room(node, gpu_part);
         let gpus = match shape.gpus_per_node {
             Some(count) => Some(first(free_gpus, count)?),
             None => None,
         };
         let Some(cores_per_rank) = shape.cores_per_rank else {
             let fits = capacity.cores >= shape.ranks_per_node;
-            return fits.then_some(Slot { node, cores: None, gpus });
+            return fits.then_some(Slot { node, cores: None, gpus, gpu_part });
         };
         let mut free_cores =
             unused(capacity.cores, self.taken_on(node).flat_map(|slot| &slot.cores));
         self.sort_by_nearness(&mut free_cores, gpus.as_deref().unwrap_or_default());
         let cores = first(free_cores, cores_per_rank.saturating_mul(shape.ranks_per_node))?;
-        Some(Slot { node, cores: Some(cores), gpus })
+        Some(Slot { node, cores: Some(cores), gpus, gpu_part })
+    }
+
+    /// Returns the GPUs of which this `part` is free, the least used first.
+    fn gpus_with_room(&self, node: usize, part: GpuPart) -> Vec<usize> {
+        let mut used = vec![0; self.nodes[node].gpus as usize];
+        for slot in self.taken_on(node) {
+            for &gpu in slot.gpus.iter().flatten() {
+                used[gpu] += slot.gpu_part.0;
+            }
+        }
+        let with_room = used.iter().positions(|used| used + part.0 <= GpuPart::WHOLE.0);
+        with_room.sorted_by_key(|&gpu| used[gpu]).collect()
     }
 
     /// Puts each GPU's nearest free core first, then each one's second, and so on.
@@ -107,6 +124,8 @@ fn unused<'a>(count: u32, used: impl Iterator<Item = &'a Vec<usize>>) -> Vec<usi
 
 #[cfg(test)]
 mod tests {
+    use rankwise_model::job::TaskShape;
+
     use super::*;
 
     fn request(ranks: u32, nodes: u32, cores: u32, gpus: u32) -> ResourceRequest {
@@ -118,7 +137,7 @@ mod tests {
             gpus_per_rank: Some(gpus),
             gpus_per_node: Some(gpus * ranks / nodes),
         };
-        ResourceRequest { shape, sharing: Sharing::SameNodes }
+        ResourceRequest { shape, sharing: Sharing::SameNodes, gpu_part: None }
     }
 
     #[test]
@@ -126,11 +145,23 @@ mod tests {
         let near = vec![vec![4, 5], vec![2, 3], vec![0, 1]];
         let mut slots = Slots::new(vec![Capacity { cores: 6, gpus: 3 }], near);
         let first = slots.take(request(2, 1, 1, 1)).unwrap();
-        assert_eq!(first, [Slot { node: 0, cores: Some(vec![2, 4]), gpus: Some(vec![0, 1]) }]);
+        assert_eq!([&first[0].cores, &first[0].gpus], [&Some(vec![2, 4]), &Some(vec![0, 1])]);
         assert_eq!(slots.take(request(1, 1, 2, 1)).unwrap()[0].cores, Some(vec![0, 1]));
         assert_eq!(slots.take(request(1, 1, 1, 1)), None);
         slots.release(&first);
         assert_eq!(slots.take(request(1, 1, 1, 1)).unwrap()[0].gpus, Some(vec![0]));
+    }
+
+    #[test]
+    fn parts_of_gpus_are_spread_until_each_gpu_is_full() {
+        let mut slots = Slots::new(vec![Capacity { cores: 9, gpus: 2 }], Vec::new());
+        let third =
+            ResourceRequest { gpu_part: Some(GpuPart::of(1.0 / 3.0)), ..request(1, 1, 1, 1) };
+        let taken = std::iter::from_fn(|| slots.take(third)).flatten().collect_vec();
+        let gpus = taken.iter().flat_map(|slot| slot.gpus.clone().unwrap()).collect_vec();
+        assert_eq!(gpus, [0, 1, 0, 1, 0, 1]);
+        slots.release(&taken[..4]);
+        assert_eq!(slots.take(request(1, 1, 1, 1)), None);
     }
 
     #[test]

@@ -69,6 +69,7 @@ pub(super) fn can_spread_further(array: &JobArray) -> bool {
 }
 
 pub(super) fn read_cluster(job: &Job, request: RequestKind) -> Result<Cluster> {
+    job.check_gpus_are_whole().map_err(Error::Refused)?;
     scheduler::choose(job.scheduler).cluster(job, request).map_err(|error| match error {
         scheduler::Error::Missing(_) => {
             Error::Refused(format!("{error}. To run a job on this machine, use rankwise run."))

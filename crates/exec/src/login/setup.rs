@@ -16,6 +16,7 @@ use rankwise_supervisor::spec::DEFAULT_VARIABLES;
 use crate::batch::output::{Echo, LogWriter, OutputCapture, Stream, Writer};
 use crate::error::{Error, Result, at_path};
 use crate::job_run::JobRun;
+use crate::snapshot;
 
 /// Runs the setup for `batch`, unless it has succeeded for an earlier batch. Its output goes to
 /// standard error and to the record.
@@ -24,10 +25,11 @@ pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
     let is_same_setup = |batch: &Batch| job.revision(batch.header.revision).setup == job.setup;
     let was_set_up =
         |batch| matches!(record.batch(batch), Ok(Some(it)) if it.is_set_up && is_same_setup(&it));
-    if job.setup.is_empty() || (0..batch).any(was_set_up) {
+    if job.setup.is_empty() || (0..batch).any(was_set_up) && !snapshot::is_due(run) {
         return Ok(());
     }
-    let dirs = run.dirs();
+    // The setup builds among the user's own files, from which a snapshot is then taken.
+    let dirs = TaskDirs { snapshot: None, ..run.dirs() };
     let is_cancelled = || record.is_cancelled(batch);
     let mut command = setup_command(job, &dirs, &is_cancelled)?;
 
@@ -57,7 +59,7 @@ pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
 fn setup_command(job: &Job, dirs: &TaskDirs, is_cancelled: &dyn Fn() -> bool) -> Result<Command> {
     let render = |text| job.render_for_all(text, dirs);
     let modules = job.modules.iter().filter_map(render).collect_vec();
-    let shell_env = ShellEnv::load(job, &modules, is_cancelled).map_err(|failure| {
+    let shell_env = ShellEnv::load(job, dirs, &modules, is_cancelled).map_err(|failure| {
         let _ = io::stderr().write_all(&failure.shell_output);
         Error::Failed(failure.reason)
     })?;

@@ -82,7 +82,7 @@ pub fn enter_allocation(argv: &[String]) -> Result<Command> {
 
 fn requested_gpus(job: &Job) -> Option<u32> {
     let resources = job.task(0).resources();
-    resources.gpus_per_rank.or(resources.gpus_per_node)
+    resources.gpus_per_rank.map(|each| each.visible()).or(resources.gpus_per_node)
 }
 
 /// Moves a job without a partition to the one that has GPUs, if the default partition has none.

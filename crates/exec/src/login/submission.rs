@@ -12,6 +12,7 @@ use rankwise_placement::THREAD_COUNTS;
 use super::setup::run_setup;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
+use crate::snapshot;
 use crate::status::owner::{self, Heartbeat};
 
 /// A claim on some tasks. While it exists, its heartbeat shows other hosts that they are not lost.
@@ -114,8 +115,10 @@ impl<'a> Submission<'a> {
         error
     }
 
-    /// Runs the job's `setup` command here, unless it has succeeded before.
-    pub fn set_up(&mut self) -> Result<()> {
-        run_setup(self.run, self.batches.start).map_err(|error| self.abort(error))
+    /// Runs the job's `setup` command here, unless it has succeeded before, and then takes its
+    /// snapshot. Returns sentences for the user about that.
+    pub fn set_up(&mut self) -> Result<Vec<String>> {
+        let notes = run_setup(self.run, self.batches.start).and_then(|()| snapshot::take(self.run));
+        notes.map_err(|error| self.abort(error))
     }
 }

@@ -55,10 +55,16 @@ pub(super) fn take_all_gpus(job: &mut Job, cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
+fn check_new_job(job: &Job) -> Result<()> {
+    job.check_metric_files_differ().map_err(Error::Refused)?;
+    job.check_gpus_are_whole().map_err(Error::Refused)?;
+    job.check_swept_launcher_options().map_err(Error::Refused)
+}
+
 impl Submitter {
     /// Prepares a new job for a dry run, which works on a machine without a scheduler too.
     pub fn preview(job: &mut Job, tasks: &TaskList) -> Result<Self> {
-        job.check_metric_files_differ().map_err(Error::Refused)?;
+        check_new_job(job)?;
         let Ok(cluster) = scheduler::choose(job.scheduler).cluster(job, RequestKind::Batch) else {
             let layout = Layout::new(job, tasks, Cluster::unreachable(job));
             return Ok(Self { layout, used_attempts: 0 });
@@ -73,7 +79,7 @@ impl Submitter {
 
     /// Completes a new job, and prepares its tasks as [`Self::check`] does.
     pub fn check_new(job: &mut Job, tasks: &TaskList, run_dir: &Path) -> Result<Self> {
-        job.check_metric_files_differ().map_err(Error::Refused)?;
+        check_new_job(job)?;
         let cluster = read_cluster(job, RequestKind::Batch)?;
         take_all_gpus(job, &cluster)?;
         Self::check_on(cluster, Trial { job, tasks, run_dir })

@@ -169,7 +169,8 @@ impl StagingAgent<'_> {
         // An input such as "." may hold the scratch directory itself, and the results of all runs.
         let runs = record.directory().parent().filter(|parent| parent.ends_with(DEFAULT_FOLDER));
         let excluded = [scratch, runs.unwrap_or(record.directory())];
-        let inputs = Inputs::new(&input, &excluded, &self.interrupts.stage_in)?;
+        let inputs = Inputs::new(&input, &excluded, &self.interrupts.stage_in)?
+            .with_snapshot(dirs.snapshot.as_ref().map(|it| &*it.folder));
         for text in &stage.inputs {
             let original = task.path(text, &dirs);
             let is_public = record.is_readable_by_all_readers(&original);

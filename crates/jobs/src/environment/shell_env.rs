@@ -13,7 +13,7 @@ use rankwise_process::{output, output_unless, own_program};
 use super::dump::{Dump, ENVIRONMENT_COMMAND, ProcessSettings};
 use super::script::load_script;
 use super::transcript::Transcript;
-use crate::{Job, shell};
+use crate::{Job, TaskDirs, shell};
 
 /// The variables, resource limits and umask that a shell would hand to a command.
 #[derive(Default)]
@@ -41,6 +41,7 @@ impl ShellEnv {
     /// Runs the job's `source` files and loads `modules`, on top of this process's environment.
     pub fn load(
         job: &Job,
+        dirs: &TaskDirs,
         modules: &[String],
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<Self, LoadError> {
@@ -48,15 +49,19 @@ impl ShellEnv {
             return Ok(Self::current());
         }
         log::debug!("loading the files {:?} and the modules {modules:?}", job.source);
-        let script = load_script(&job.source, modules, &[own_program(), ENVIRONMENT_COMMAND]);
+        let copy_of = |file| dirs.snapshot.as_ref()?.copy_of(file);
+        let files = job.source.iter().map(|file| copy_of(file).unwrap_or_else(|| file.clone()));
+        let here = dirs.place_of(&job.here);
+        let script =
+            load_script(&files.collect::<Vec<_>>(), modules, &[own_program(), ENVIRONMENT_COMMAND]);
         let mut bash = Command::new("bash");
-        bash.args(["-c", &script]).current_dir(&job.here);
+        bash.args(["-c", &script]).current_dir(&here);
         let output = output_unless(&mut bash, is_cancelled).map_err(|error| LoadError {
-            reason: format!("cannot run bash in {}: {error}", job.here.display()),
+            reason: format!("cannot run bash in {}: {error}", here.display()),
             shell_output: Vec::new(),
         })?;
         let mut transcript =
-            Transcript::parse(&output.stderr, |file, line| read_line(&job.here.join(file), line));
+            Transcript::parse(&output.stderr, |file, line| read_line(&here.join(file), line));
         let (stdout, dump) = Dump::split_off(&output.stdout);
         if dump.is_none() || !transcript.failed_commands.is_empty() {
             transcript.text = [stdout, &transcript.text].concat();

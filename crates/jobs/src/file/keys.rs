@@ -34,6 +34,9 @@ pub struct JobFile {
     pub setup: Option<CommandLine>,
     /// The directory in which the command runs. Default: this file's directory.
     pub workdir: Option<String>,
+    /// true copies the code into the run's record when it is submitted, and runs all tasks from
+    /// there. Data is linked, not copied.
+    pub snapshot: Option<bool>,
     /// The directory in which each attempt gets its {output}, as RUN/TASK.ATTEMPT. Default: the
     /// run's record.
     pub output_dir: Option<String>,

@@ -131,7 +131,9 @@ fn cases(layers: Layers) -> Result<Cases> {
     let mut cases = Cases::default();
     let (key, rows) = match layers.last("cases", |keys| &keys.cases) {
         None => return Ok(cases),
-        Some((key, Either::Short(file))) => return cases_file::read(&key, file),
+        Some((key, Either::Short(file))) => {
+            return cases_file::read(&key, file, &|name| command_has_placeholder(layers, name));
+        }
         Some((key, Either::Long(rows))) => (key, rows),
     };
     if rows.is_empty() {
@@ -147,6 +149,17 @@ fn cases(layers: Layers) -> Result<Cases> {
         key.check_count(cases.names(), "different names", "Use the same names in all rows.")?;
     }
     Ok(cases)
+}
+
+fn command_has_placeholder(layers: Layers, name: &str) -> bool {
+    let placeholder = format!("{{{name}}}");
+    match layers.last("command", |keys| &keys.command) {
+        Some((_, Either::Short(line))) => line.contains(&placeholder),
+        Some((_, Either::Long(words))) => words.iter().any(
+            |word| matches!(word, Scalar::Value(word) if word.as_str().contains(&placeholder)),
+        ),
+        None => false,
+    }
 }
 
 fn add_rows(cases: &mut Cases, key: &Key, rows: &[IndexMap<String, Tree>]) -> Result<()> {

@@ -90,6 +90,7 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
             Some((key, path)) => resolver.path(&key, path, Scope::Attempt)?,
             None => Text::new("."),
         },
+        snapshot: None,
         output_dir: resolver.output_dir()?,
         modules: resolver.modules()?,
         env: resolver.env()?,
@@ -136,6 +137,9 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         sweep: resolver.sweep,
     };
     launch::apply_sweep(&mut job, layers, check_bind)?;
+    if let Some((key, true)) = layers.last("snapshot", |keys| &keys.snapshot) {
+        job.add_snapshot().map_err(|why| key.error(why))?;
+    }
     conflicts::check(&job, layers)?;
     log::debug!("the job has {} tasks, and was read from {frozen_files:?}", job.task_count());
     Ok(ResolvedJob { job, required })

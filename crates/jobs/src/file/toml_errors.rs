@@ -68,6 +68,7 @@ fn explain_mismatch(key: &str, found: &str, expected: &str) -> String {
         "a string" => "a string in quotes",
         "a nonzero u32" => "a whole number of at least 1",
         "u32" | "u64" => "a whole number",
+        "f64" => "a number",
         "a boolean" => "true or false",
         "a sequence" => "a list",
         table if table == "a map" || table.starts_with("struct ") => "a table",

@@ -9,6 +9,7 @@ use rankwise_model::job::TaskShape;
 
 use super::srun_env::is_step_option;
 use crate::scheduler::Allocation;
+pub(crate) use crate::scheduler::steps::objection_to;
 use crate::scheduler::steps::srun_prints;
 pub use crate::scheduler::steps::{signal_step, stop_own_step, stop_step};
 

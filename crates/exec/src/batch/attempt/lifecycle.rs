@@ -235,7 +235,7 @@ impl<'a> Attempt<'a> {
         if preamble_bytes > 0 {
             self.events.append(&AttemptEvent::Preamble(preamble_bytes))?;
         }
-        let possible_outputs = PossibleOutputs::before_launch(&run.job, invocation.code.as_ref());
+        let possible_outputs = PossibleOutputs::before_launch(run, invocation.code.as_ref());
         self.events.append(&AttemptEvent::Launched(invocation.into()))?;
         if control.job.is_some() {
             // Other hosts see that the task is running only after this.

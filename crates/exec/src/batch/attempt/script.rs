@@ -70,7 +70,7 @@ impl<'a> ScriptAttempt<'a> {
 
         let workdir = std::env::current_dir().unwrap_or_else(|_| job.here.clone());
         let code = code_version(run, &workdir);
-        let possible_outputs = PossibleOutputs::before_launch(job, Some(&code));
+        let possible_outputs = PossibleOutputs::before_launch(run, Some(&code));
         let command = job.command.iter().map(|it| job.task(task).render(it, &run.dirs())).collect();
         let invocation = Invocation { command, environment: BTreeMap::new(), code: Some(code) };
         events.append(&AttemptEvent::Launched(invocation.into()))?;

@@ -8,12 +8,14 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use rankwise_jobs::environment::ShellEnv;
+use rankwise_jobs::repository_around;
 use rankwise_model::job::CodeVersion;
 use rankwise_process::output_within;
 
@@ -26,24 +28,24 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// A checkout that changes while it is being read is read again, up to this often in all.
 const MAX_READS: usize = 3;
 /// Keeps a command line well below the kernel's limit.
-const PATHS_AT_ONCE: usize = 1000;
+pub(crate) const PATHS_AT_ONCE: usize = 1000;
 /// These would point git at another repository, as they do inside a hook.
 const REDIRECTING_VARIABLES: [&str; 4] =
     ["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"];
 
-pub(super) struct Repository {
+pub(crate) struct Repository {
     root: PathBuf,
     /// The directory with `HEAD` and the index.
-    git_dir: PathBuf,
+    pub git_dir: PathBuf,
     /// The directory with the branches. It differs from `git_dir` in a linked worktree.
-    common_dir: PathBuf,
+    pub common_dir: PathBuf,
 }
 
 impl Repository {
     /// Finds the repository that holds `folder`.
-    pub(super) fn around(folder: &Path) -> Option<Self> {
+    pub(crate) fn around(folder: &Path) -> Option<Self> {
         let folder = folder.canonicalize().ok()?;
-        let root = folder.ancestors().find(|root| root.join(".git").exists())?;
+        let root = repository_around(&folder)?;
         let dot_git = root.join(".git");
         let git_dir = match read_line(&dot_git) {
             Some(link) => root.join(link.strip_prefix("gitdir: ")?),
@@ -100,9 +102,9 @@ pub(super) struct Diff {
     pub text: Vec<u8>,
 }
 
-/// The latest snapshot of each repository, by its root.
+/// The latest reading of each repository, by its root.
 #[derive(Default)]
-pub(super) struct Checkouts(Mutex<HashMap<PathBuf, Snapshot>>);
+pub(super) struct Checkouts(Mutex<HashMap<PathBuf, Reading>>);
 
 impl Checkouts {
     /// Returns the repository's checkout. The `ignored` files do not count as sources, and must be
@@ -113,35 +115,35 @@ impl Checkouts {
         ignored: &[PathBuf],
         environment: &ShellEnv,
     ) -> Arc<Checkout> {
-        let mut snapshots = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(snapshot) = snapshots.get(&repository.root)
-            && snapshot.is_settled
-            && snapshot.stamps.are_current()
+        let mut readings = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(reading) = readings.get(&repository.root)
+            && reading.is_settled
+            && reading.stamps.are_current()
         {
-            return Arc::clone(&snapshot.checkout);
+            return Arc::clone(&reading.checkout);
         }
         let git = Git { repository, ignored, environment, deadline: Instant::now() + TIMEOUT };
-        let mut snapshot = Snapshot::take(&git);
+        let mut reading = Reading::take(&git);
         for _ in 1..MAX_READS {
-            if snapshot.stamps.are_current() {
+            if reading.stamps.are_current() {
                 break;
             }
-            snapshot = Snapshot::take(&git);
+            reading = Reading::take(&git);
         }
-        let checkout = Arc::clone(&snapshot.checkout);
-        snapshots.insert(repository.root.clone(), snapshot);
+        let checkout = Arc::clone(&reading.checkout);
+        readings.insert(repository.root.clone(), reading);
         checkout
     }
 }
 
-struct Snapshot {
+struct Reading {
     checkout: Arc<Checkout>,
     stamps: Stamps,
     /// Every later edit is sure to show in the stamps.
     is_settled: bool,
 }
 
-impl Snapshot {
+impl Reading {
     /// Reads the checkout. Each file is stamped before git reads it, so that an edit in between is
     /// noticed.
     fn take(git: &Git) -> Self {
@@ -259,15 +261,8 @@ impl Git<'_> {
     }
 
     fn run(&self, arguments: &[&str], paths: &[&Path]) -> Option<Vec<u8>> {
-        // A file system monitor would be left running as a daemon.
-        let mut git = self.environment.command(&["git", "-c", "core.fsmonitor="]);
-        git.arg("--literal-pathspecs").args(arguments).args(paths);
-        git.current_dir(&self.repository.root);
-        // A partial clone would otherwise download the objects that it lacks.
-        git.env("GIT_NO_LAZY_FETCH", "1");
-        for name in REDIRECTING_VARIABLES {
-            git.env_remove(name);
-        }
+        let mut git = git_command(self.environment, &self.repository.root);
+        git.args(arguments).args(paths);
         let output =
             output_within(&mut git, self.deadline.checked_duration_since(Instant::now())?).ok()?;
         if !output.status.success() {
@@ -278,8 +273,21 @@ impl Git<'_> {
     }
 }
 
+/// Prepares a call of git in the repository at `root`, to which the caller adds the arguments.
+pub(crate) fn git_command(environment: &ShellEnv, root: &Path) -> Command {
+    // A file system monitor would be left running as a daemon.
+    let mut git = environment.command(&["git", "-c", "core.fsmonitor=", "--literal-pathspecs"]);
+    git.current_dir(root);
+    // A partial clone would otherwise download the objects that it lacks.
+    git.env("GIT_NO_LAZY_FETCH", "1");
+    for name in REDIRECTING_VARIABLES {
+        git.env_remove(name);
+    }
+    git
+}
+
 /// Splits the output of a command that was given `-z`.
-fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
 
@@ -289,6 +297,6 @@ fn tree_entry(record: &[u8]) -> Option<(&Path, &str)> {
     Some((path_of(path), str::from_utf8(fields).ok()?.rsplit(' ').next()?))
 }
 
-fn path_of(bytes: &[u8]) -> &Path {
+pub(crate) fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }

@@ -39,6 +39,10 @@ pub(super) fn open_regular(path: &Path) -> Option<File> {
     if path.is_file() { File::open(path).ok() } else { None }
 }
 
+pub(crate) fn is_elf(file: &Path) -> bool {
+    starts_with(file, ELF_MAGIC)
+}
+
 pub(super) fn starts_with(path: &Path, magic: &[u8]) -> bool {
     let mut start = vec![0; magic.len()];
     open_regular(path).is_some_and(|file| file.read_exact_at(&mut start, 0).is_ok())

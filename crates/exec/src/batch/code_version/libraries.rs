@@ -15,8 +15,8 @@ const LDD_TIMEOUT: Duration = Duration::from_secs(10);
 const SEARCH_PATH: &str = "LD_LIBRARY_PATH";
 /// The first page of an ELF file holds the sizes of its segments and its build ID.
 const ELF_HEADERS: u64 = 4096;
-/// conda and Spack keep these folders in the prefix of what they install.
-const INSTALLATION_MARKS: [&str; 2] = ["conda-meta", ".spack"];
+/// conda, Spack and virtual environments keep one of these in the prefix of what they install.
+const INSTALLATION_MARKS: [&str; 3] = ["conda-meta", ".spack", "pyvenv.cfg"];
 
 pub(super) struct Library {
     pub soname: String,
@@ -25,19 +25,18 @@ pub(super) struct Library {
     pub version: String,
 }
 
-impl Library {
-    /// Returns whether the library lies in the project's folder, and so is a part of the user's own
-    /// program.
-    pub(super) fn is_built_in(&self, project: &Path) -> bool {
-        let Ok(inside) = self.file.strip_prefix(project) else { return false };
-        // A job may be run from `/`, or from a home with gigabytes of installed libraries.
-        let is_installation = |folder: &Path| {
-            folder.ends_with("site-packages")
-                || INSTALLATION_MARKS.iter().any(|mark| project.join(folder).join(mark).exists())
-        };
-        let mut folders = inside.ancestors().skip(1).filter(|folder| *folder != "");
-        project.parent().is_some() && !folders.any(is_installation)
-    }
+/// Returns whether a library lies in the project's folder, and so is a part of the user's own program.
+pub(super) fn is_built_in(library: &Path, project: &Path) -> bool {
+    let Ok(inside) = library.strip_prefix(project) else { return false };
+    // A job may be run from `/`, or from a home with gigabytes of installed libraries.
+    let mut folders = inside.ancestors().skip(1).filter(|folder| *folder != "");
+    project.parent().is_some() && !folders.any(|folder| is_installation(&project.join(folder)))
+}
+
+/// Recognizes a directory into which a package manager installs.
+pub(crate) fn is_installation(folder: &Path) -> bool {
+    folder.ends_with("site-packages")
+        || INSTALLATION_MARKS.iter().any(|mark| folder.join(mark).exists())
 }
 
 /// A library that a program needs, and the file that the loader finds for it.

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use rankwise_jobs::environment::ShellEnv;
-use rankwise_jobs::{Job, TaskDirs, Text};
+use rankwise_jobs::{Job, SnapshotPaths, TaskDirs, Text};
 use rankwise_model::env::Env;
 use rankwise_model::job::CodeVersion;
 use rankwise_record::JobRecord;
@@ -24,12 +24,16 @@ use rankwise_staging::ScratchDir;
 
 pub(crate) use self::command::NamedFiles;
 use self::command::SearchPaths;
-use self::git::{Checkout, Checkouts, Repository};
+use self::git::{Checkout, Checkouts};
+pub(crate) use self::git::{PATHS_AT_ONCE, Repository, git_command, path_of, records};
 use self::hashes::FileHashes;
-pub(crate) use self::hashes::hash_of;
-use self::libraries::Libraries;
+pub(crate) use self::hashes::{hash_of, is_elf};
+pub(crate) use self::libraries::is_installation;
+use self::libraries::{Libraries, is_built_in};
 pub(crate) use self::outputs::PossibleOutputs;
 use self::sources::is_program_text;
+pub(crate) use self::sources::is_source;
+use crate::job_run::snapshot_of;
 
 /// The name of an attempt's directory on scratch starts with this.
 const SCRATCH_PREFIX: &str = "rankwise-";
@@ -51,11 +55,50 @@ pub(crate) struct UserCommand<'a> {
 impl UserCommand<'_> {
     /// Returns the files that `arguments` name, when they run where this command does.
     pub(crate) fn files_named_by(&self, arguments: &[String]) -> NamedFiles {
-        let paths = SearchPaths {
-            programs: self.variables.get("PATH"),
-            python_modules: self.variables.get("PYTHONPATH"),
-        };
-        NamedFiles::of(arguments, self.workdir, paths, self.variables)
+        NamedFiles::in_env(arguments, self.workdir, self.variables)
+    }
+}
+
+impl NamedFiles {
+    /// Returns the files that `arguments` name, when they run in `workdir` with these variables.
+    pub(crate) fn in_env(arguments: &[String], workdir: &Path, env: &Env) -> Self {
+        let paths =
+            SearchPaths { programs: env.get("PATH"), python_modules: env.get("PYTHONPATH") };
+        Self::of(arguments, workdir, paths, env)
+    }
+}
+
+/// The places of a job's files. A copy in a snapshot goes by the name of its original, so that the
+/// versions of different snapshots and runs can be compared.
+struct JobFiles<'a> {
+    record: &'a JobRecord,
+    job: &'a Job,
+    snapshot: Option<SnapshotPaths>,
+}
+
+impl JobFiles<'_> {
+    fn original_of(&self, file: &Path) -> PathBuf {
+        let original = self.snapshot.as_ref().and_then(|snapshot| {
+            // Git and the loader give paths without links.
+            let real = || {
+                Some(SnapshotPaths {
+                    folder: snapshot.folder.canonicalize().ok()?,
+                    ..snapshot.clone()
+                })
+            };
+            snapshot.original_of(file).or_else(|| real()?.original_of(file))
+        });
+        original.unwrap_or_else(|| file.to_owned())
+    }
+
+    fn key_of(&self, file: &Path) -> String {
+        key_of(&self.original_of(file), &self.job.here)
+    }
+
+    /// Returns the files that the run has frozen, by the paths under which git would find them.
+    fn frozen(&self) -> Vec<PathBuf> {
+        let copy = |file: &PathBuf| self.snapshot.as_ref()?.copy_of(file)?.canonicalize().ok();
+        self.job.frozen_files.iter().map(|file| copy(file).unwrap_or(file.clone())).collect()
     }
 }
 
@@ -74,7 +117,8 @@ impl CodeVersions {
         job: &Job,
         command: &UserCommand,
     ) -> CodeVersion {
-        let named = named_files(job, command);
+        let job_files = JobFiles { record, job, snapshot: snapshot_of(record, job) };
+        let named = named_files(&job_files, command);
         let mut version = CodeVersion::default();
 
         let mut files = named.programs.iter().chain(&named.scripts).cloned().collect::<Vec<_>>();
@@ -84,19 +128,19 @@ impl CodeVersions {
         if job.container.is_none() {
             for program in &named.programs {
                 for library in self.libraries.of(program, command.environment, command.variables) {
-                    if library.is_built_in(&job.here) {
+                    if is_built_in(&job_files.original_of(&library.file), &job.here) {
                         files.push(library.file);
                     }
                     version.libraries.insert(library.soname, library.version);
                 }
             }
         }
-        version.files = self.hash_files(record, job, &files);
-        add_settings(&mut version, record, job, &named);
+        version.files = self.hash_files(&job_files, &files);
+        add_settings(&mut version, &job_files, &named);
 
-        if let Some(repository) = find_repository(job, command.workdir, &named) {
-            let checkout = self.checkouts.of(&repository, &job.frozen_files, command.environment);
-            add_uncommitted(&mut version, job, &checkout, &named);
+        if let Some(repository) = find_repository(&job_files, command.workdir, &named) {
+            let checkout = self.checkouts.of(&repository, &job_files.frozen(), command.environment);
+            add_uncommitted(&mut version, &job_files, &checkout, &named);
             version.commit = checkout.commit.clone();
             version.sources = checkout.sources.clone();
             if let Some(diff) = &checkout.diff {
@@ -111,14 +155,9 @@ impl CodeVersions {
     }
 
     /// Hashes the files, under keys that are the same for all attempts wherever their scratch is.
-    fn hash_files(
-        &self,
-        record: &JobRecord,
-        job: &Job,
-        files: &[PathBuf],
-    ) -> BTreeMap<String, String> {
-        let entry = |file: &PathBuf| match Origin::of(file, record, job) {
-            Origin::User => Some((key_of(file, &job.here), self.hashes.of(file)?)),
+    fn hash_files(&self, job_files: &JobFiles, files: &[PathBuf]) -> BTreeMap<String, String> {
+        let entry = |file: &PathBuf| match Origin::of(file, job_files) {
+            Origin::User => Some((job_files.key_of(file), self.hashes.of(file)?)),
             Origin::StagedInput(name) => {
                 Some((format!("{{input}}/{}", name.display()), self.hashes.of(file)?))
             }
@@ -137,12 +176,12 @@ pub(crate) fn key_of(file: &Path, job_folder: &Path) -> String {
 }
 
 /// Records which of the settings that the command names are missing, and which it may write itself.
-fn add_settings(version: &mut CodeVersion, record: &JobRecord, job: &Job, named: &NamedFiles) {
+fn add_settings(version: &mut CodeVersion, job_files: &JobFiles, named: &NamedFiles) {
     for file in &named.settings {
-        if !matches!(Origin::of(file, record, job), Origin::User) {
+        if !matches!(Origin::of(file, job_files), Origin::User) {
             continue;
         }
-        let key = key_of(file, &job.here);
+        let key = job_files.key_of(file);
         // A task that ran without the file did not run the same as one that had it.
         if !file.exists() {
             version.files.insert(key.clone(), CodeVersion::MISSING.to_owned());
@@ -154,7 +193,12 @@ fn add_settings(version: &mut CodeVersion, record: &JobRecord, job: &Job, named:
 }
 
 /// Records the files that have uncommitted changes, and which of them the command may write itself.
-fn add_uncommitted(version: &mut CodeVersion, job: &Job, checkout: &Checkout, named: &NamedFiles) {
+fn add_uncommitted(
+    version: &mut CodeVersion,
+    job_files: &JobFiles,
+    checkout: &Checkout,
+    named: &NamedFiles,
+) {
     if checkout.sources.is_none() || checkout.uncommitted.len() > MAX_UNCOMMITTED_FILES {
         return;
     }
@@ -162,10 +206,10 @@ fn add_uncommitted(version: &mut CodeVersion, job: &Job, checkout: &Checkout, na
     let resolved = |file: &PathBuf| file.canonicalize().unwrap_or_else(|_| file.clone());
     let is_among =
         |files: &[PathBuf], file: &PathBuf| files.iter().any(|other| resolved(other) == *file);
-    let job_folder = resolved(&job.here);
+    let job_folder = resolved(&job_files.job.here);
     let mut uncommitted = BTreeMap::new();
     for (file, hash) in &checkout.uncommitted {
-        let key = key_of(file, &job_folder);
+        let key = key_of(&job_files.original_of(file), &job_folder);
         // A source file without an extension is an executable script.
         let is_settings = !is_program_text(file) && file.extension().is_some();
         if is_among(&named.outputs, file) || is_settings && !is_among(&named.first_inputs, file) {
@@ -188,7 +232,11 @@ enum Origin<'a> {
 }
 
 impl<'a> Origin<'a> {
-    fn of(file: &'a Path, record: &JobRecord, job: &'a Job) -> Self {
+    fn of(file: &'a Path, job_files: &JobFiles<'a>) -> Self {
+        let JobFiles { record, job, .. } = *job_files;
+        if job_files.original_of(file) != file {
+            return Self::User;
+        }
         let is_scratch = |folder: &Path| {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
             job.stage.is_some() && name.starts_with(SCRATCH_PREFIX)
@@ -219,7 +267,8 @@ impl<'a> Origin<'a> {
     }
 }
 
-fn named_files(job: &Job, command: &UserCommand) -> NamedFiles {
+fn named_files(job_files: &JobFiles, command: &UserCommand) -> NamedFiles {
+    let job = job_files.job;
     let in_container = job.container.is_some();
     let mut named = command.files_named_by(command.arguments);
     if named.programs.is_empty() {
@@ -227,8 +276,9 @@ fn named_files(job: &Job, command: &UserCommand) -> NamedFiles {
     }
     if in_container {
         // Other paths may be the image's, and name a different file on the host.
-        let is_shared =
-            |file: &PathBuf| file.starts_with(&job.here) || file.starts_with(command.workdir);
+        let is_shared = |file: &PathBuf| {
+            job_files.original_of(file).starts_with(&job.here) || file.starts_with(command.workdir)
+        };
         named.programs.retain(is_shared);
         named.scripts.retain(is_shared);
         named.settings.retain(is_shared);
@@ -245,7 +295,13 @@ fn image_file(job: &Job) -> Option<PathBuf> {
 
 /// Finds the repository of the working directory, or else of the job file, a script or an input
 /// deck.
-fn find_repository(job: &Job, workdir: &Path, named: &NamedFiles) -> Option<Repository> {
+fn find_repository(job_files: &JobFiles, workdir: &Path, named: &NamedFiles) -> Option<Repository> {
+    if let Some(snapshot) = &job_files.snapshot {
+        // A repository further up is not the snapshot's, but merely holds the record.
+        let root = snapshot.place_of(&snapshot.project);
+        return Repository::around(&root).filter(|_| root.join(".git").exists());
+    }
+    let job = job_files.job;
     // A directory that is made for each task holds results, not code.
     let workdir = (!job.makes_workdir()).then_some(workdir);
     let scripts = named.scripts.iter().chain(named.settings.iter().filter(|file| file.exists()));

@@ -6,11 +6,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use rankwise_jobs::Job;
 use rankwise_model::job::CodeVersion;
 
 use super::hashes::open_regular;
 use super::stamp::Stamp;
+use crate::job_run::JobRun;
 
 pub(crate) struct PossibleOutputs(Vec<WatchedFile>);
 
@@ -22,9 +22,9 @@ struct WatchedFile {
 }
 
 impl PossibleOutputs {
-    pub(crate) fn before_launch(job: &Job, code: Option<&CodeVersion>) -> Self {
+    pub(crate) fn before_launch(run: &JobRun, code: Option<&CodeVersion>) -> Self {
         let watch = |key: &String| {
-            let path = job.here.join(key);
+            let path = run.dirs().place_of(&run.job.here.join(key));
             WatchedFile { key: key.clone(), at_launch: fresh_stamp(&path), path }
         };
         Self(code.iter().flat_map(|code| &code.possible_outputs).map(watch).collect())

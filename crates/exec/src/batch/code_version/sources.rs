@@ -71,7 +71,7 @@ pub(super) fn is_script(path: &Path) -> bool {
 }
 
 /// Returns whether a tracked file is code. `path` is relative to the root of the repository.
-pub(super) fn is_source(path: &Path, is_executable: bool) -> bool {
+pub(crate) fn is_source(path: &Path, is_executable: bool) -> bool {
     let extension = extension(path);
     if is_program_text(path) {
         true

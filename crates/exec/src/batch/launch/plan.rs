@@ -39,7 +39,12 @@ impl<'a> LaunchPlan<'a> {
         let modules = task.job.modules.iter().map(|name| task.render(name, &dirs)).collect_vec();
         let finder = context.launch_cache.by_modules.get_or_compute(modules.clone(), || {
             let is_cancelled = || context.control.stop_cause().is_some();
-            Ok(Arc::new(LauncherFinder::new(ShellEnv::load(task.job, &modules, &is_cancelled)?)))
+            Ok(Arc::new(LauncherFinder::new(ShellEnv::load(
+                task.job,
+                &dirs,
+                &modules,
+                &is_cancelled,
+            )?)))
         })?;
         Ok(Self {
             context,

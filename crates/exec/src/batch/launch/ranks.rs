@@ -25,6 +25,7 @@ use super::{own_launcher, rank_spec};
 use crate::batch::code_version::UserCommand;
 use crate::batch::output::Writer;
 use crate::error::{Error, Result, at_path};
+use crate::snapshot;
 
 /// Without these variables, enroot mounts no GPU driver into an image that does not ask for one. They
 /// replace the image's own, so they name all capabilities that work on a node without a display.
@@ -112,6 +113,22 @@ impl RankCommands {
     }
 }
 
+/// Returns the job's `[env]`. With a snapshot, that also keeps the search paths out of the project.
+fn job_env(plan: &LaunchPlan, dirs: &TaskDirs, argv: &[Expandable], workdir: &Path) -> JobEnv {
+    let job = plan.task.job;
+    let inherited = plan.shell_env().to_env();
+    let mut variables = plan.task.env(dirs);
+    let env = JobEnv::new(&variables, &inherited);
+    let Some(paths) = &dirs.snapshot else { return env };
+    let program = argv.first().and_then(|program| program.expand(&env.expected).ok());
+    let program = program.filter(|_| job.container.is_none()).map(|program| workdir.join(program));
+    for (name, value) in snapshot::redirect_search_paths(paths, &env.expected, program.as_deref()) {
+        variables.retain(|&(other, _)| other != name);
+        variables.push((name, Expandable::literal(&value)));
+    }
+    JobEnv::new(&variables, &inherited)
+}
+
 /// The task's command, with the attempt's placeholders filled in.
 struct Builder<'a> {
     plan: &'a LaunchPlan<'a>,
@@ -132,6 +149,9 @@ impl<'a> Builder<'a> {
     /// Fills in the placeholders, and creates the working directory if that is the task's own.
     fn new(plan: &'a LaunchPlan, dirs: &TaskDirs, attempt_dir: &'a Path) -> Result<Self> {
         let task = plan.task;
+        if let Some(paths) = &dirs.snapshot {
+            snapshot::enter(plan.context.run, paths)?;
+        }
         let workdir = task.path(&task.job.workdir, dirs);
         let staged_output = dirs.output.iter().filter(|_| task.job.stages_output());
         let mut staged = dirs.input.iter().chain(staged_output);
@@ -146,7 +166,7 @@ impl<'a> Builder<'a> {
         if is_on_host && argv.first() == Some(&Expandable::literal("rankwise")) {
             argv[0] = Expandable::literal(own_program());
         }
-        let env = JobEnv::new(&task.env(dirs), &plan.shell_env().to_env());
+        let env = job_env(plan, dirs, &argv, &workdir);
         let expand = |text: &Expandable| text.expand(&env.expected).unwrap_or(text.to_string());
         let expected_argv = argv.iter().map(expand).collect_vec();
         let program = match expected_argv.first() {

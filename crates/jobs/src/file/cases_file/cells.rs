@@ -15,6 +15,9 @@ static GROUPED_DIGITS: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^-?[1-9]\d{0,2}([,'’ \u{a0}\u{202f}]\d{3})+([.,]\d+)?$"));
 static GROUPED_BY_POINTS: LazyLock<Regex> =
     LazyLock::new(|| regex(r"^-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?$"));
+/// Accountants write -0.25 as `(0.25)` or `0.25-`.
+static ACCOUNTING_NEGATIVE: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"^(\(\d+([.,]\d+)?\)|\d+([.,]\d+)?-)$"));
 const SPREADSHEET_ERRORS: [&str; 7] =
     ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?", "#NUM!", "#NULL!"];
 
@@ -61,9 +64,20 @@ pub(super) fn value(cell: &str, comma: Comma) -> Result<Value, String> {
     } else if comma == Comma::Ambiguous && WITH_COMMA.is_match(cell) {
         let number = cell.replace(',', ".");
         Err(format!("{cell} may be one number or two. For one, write {number}. {}", keep_as_text()))
+    } else if ACCOUNTING_NEGATIVE.is_match(cell) {
+        let number = cell.trim_matches(['(', ')', '-']);
+        Err(format!("{cell} may be a negative number. If so, write -{number}. {}", keep_as_text()))
     } else {
-        // Typeset documents have a minus sign of their own.
-        let number = cell.strip_prefix('−').filter(|rest| is_number(rest));
-        Ok(number.map_or_else(|| Value::guess(cell), |number| Value::guess(&format!("-{number}"))))
+        let number = (!cell.is_ascii()).then(|| cell.chars().map(to_ascii).collect::<String>());
+        Ok(Value::guess(number.as_deref().filter(|it| is_number(it)).unwrap_or(cell)))
+    }
+}
+
+/// Replaces the minus sign of typeset documents, and the wide characters of East Asian keyboards.
+fn to_ascii(character: char) -> char {
+    match character {
+        '−' => '-',
+        '！'..='～' => char::from((character as u32 - '！' as u32) as u8 + b'!'),
+        other => other,
     }
 }

@@ -30,7 +30,8 @@ struct Column {
     may_be_empty: bool,
 }
 
-pub(super) fn read(key: &Key, written: &str) -> Result<Cases> {
+/// Reads the file that is `written` at `key`. `is_used` tells whether the command has a placeholder.
+pub(super) fn read(key: &Key, written: &str, is_used: &dyn Fn(&str) -> bool) -> Result<Cases> {
     let path = key.path_to(written);
     if path.extension().is_some_and(|own| SPREADSHEET_EXTENSIONS.iter().any(|other| own == *other))
     {
@@ -41,7 +42,7 @@ pub(super) fn read(key: &Key, written: &str) -> Result<Cases> {
     })?;
     let text = text.replace('\r', "\n");
     let file = path.display().to_string();
-    let cases = parse(&file, Table::find(&text))?;
+    let cases = parse(&file, Table::find(&text), is_used)?;
     if cases.is_empty() {
         return Err(JobError::new(
             file,
@@ -52,13 +53,13 @@ pub(super) fn read(key: &Key, written: &str) -> Result<Cases> {
     Ok(cases)
 }
 
-fn parse(file: &str, table: Table) -> Result<Cases> {
+fn parse(file: &str, table: Table, is_used: &dyn Fn(&str) -> bool) -> Result<Cases> {
     let location = |row: &Row| format!("{file}:{}", row.line());
     let mut cases = Cases::default();
     let Some(header) = table.rows().next() else { return Ok(cases) };
     // Files that were joined with `cat` repeat their header.
     let rows = || table.rows().filter(|row| !row.cells.iter().eq(&header.cells));
-    let names = names(&header).map_err(|why| JobError::new(location(&header), why))?;
+    let names = names(&header, is_used).map_err(|why| JobError::new(location(&header), why))?;
 
     let mut has_text = vec![false; names.len()];
     let mut comma = if table.delimiter == b',' { Comma::Text } else { Comma::Ambiguous };
@@ -109,7 +110,10 @@ impl Column {
 }
 
 /// Returns the name of each column, up to the last that has one.
-fn names(header: &Row) -> std::result::Result<Vec<Option<String>>, String> {
+fn names(
+    header: &Row,
+    is_used: &dyn Fn(&str) -> bool,
+) -> std::result::Result<Vec<Option<String>>, String> {
     let width =
         header.cells.iter().positions(|cell| !cell.is_empty()).last().map_or(0, |at| at + 1);
     if width > MAX_COLUMNS {
@@ -127,7 +131,7 @@ fn names(header: &Row) -> std::result::Result<Vec<Option<String>>, String> {
                  line such as lr,batch above it."
             ));
         }
-        let name = name_of(heading);
+        let name = name_of(heading, is_used);
         parameter_names::check(&name)?;
         if !seen.insert(name.clone()) {
             return Err(format!("two columns are named {name}. Rename one."));
@@ -137,12 +141,17 @@ fn names(header: &Row) -> std::result::Result<Vec<Option<String>>, String> {
     header.cells.iter().take(width).map(name).collect()
 }
 
-/// Turns `Batch size (MB)` into `Batch_size_MB`. A resource is recognised in any case.
-fn name_of(heading: &str) -> String {
+/// Turns `Batch size (MB)` into `Batch_size_MB`. A resource, or a name that the command uses in
+/// lower case, is recognised in any case.
+fn name_of(heading: &str, is_used: &dyn Fn(&str) -> bool) -> String {
     let words = heading.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c));
     let name = words.map(|word| word.trim_matches('.')).filter(|word| !word.is_empty()).join("_");
-    if Resources::is_key(&name.to_lowercase()) {
-        name.to_lowercase()
+    let lower_case = name.to_lowercase();
+    if lower_case != name
+        && !is_used(&name)
+        && (Resources::is_key(&lower_case) || is_used(&lower_case))
+    {
+        lower_case
     } else if is_dotted_name(&name) {
         name
     } else {
@@ -161,6 +170,13 @@ fn values(
                     and single quotes around a value."
             .to_owned());
     }
+    let first = row.cells.iter().find(|cell| !cell.is_empty()).unwrap_or_default();
+    if row.is_last && ["total", "totals", "grand total"].contains(&&*first.to_lowercase()) {
+        return Err(format!(
+            "this line seems to be a sum, not a case. Remove it, or write '{first}' with single \
+             quotes."
+        ));
+    }
     let (found, expected) = (row.cells.len(), columns.len());
     if found < expected || row.cells.iter().skip(expected).any(|cell| !cell.is_empty()) {
         let fix = if found < expected {
@@ -175,7 +191,9 @@ fn values(
         match &column.name {
             _ if column.lacks_value(cell) => {}
             Some(name) => {
-                let value = cells::value(cell, comma)?;
+                // pandas writes the whole numbers of a column with empty cells as 4.0.
+                let count = cell.strip_suffix(".0").filter(|_| Resources::is_key(name));
+                let value = cells::value(count.unwrap_or(cell), comma)?;
                 Resources::default().set(name, value.as_str())?;
                 values.push((name.clone(), value));
             }

@@ -20,6 +20,7 @@ pub(super) struct Row<'a> {
     pub cells: StringRecord,
     /// The row as it is written, with its quotes.
     pub text: &'a str,
+    pub is_last: bool,
     /// All of the file up to the row.
     before: &'a str,
 }
@@ -40,13 +41,13 @@ impl<'a> Table<'a> {
     /// Returns the header and the rows below it. Titles, which fill one cell, are left out above a
     /// header that fills several.
     pub(super) fn rows(self) -> impl Iterator<Item = Row<'a>> {
-        let top = self.filled_rows().take(ROWS_TO_INSPECT).enumerate();
-        let first_wide = top.filter(|(_, row)| row.filled_cells() > 1).next();
+        let mut top = self.filled_rows().take(ROWS_TO_INSPECT).enumerate();
+        let first_wide = top.find(|(_, row)| row.filled_cells() > 1);
         let header = first_wide.filter(|(_, row)| row.has_only_words());
         self.filled_rows().skip(header.map_or(0, |(position, _)| position))
     }
 
-    /// Returns the rows that are neither empty, a comment, nor Excel's note on the delimiter.
+    /// Returns the rows that are not empty, a comment, Markdown's fence or Excel's note on the delimiter.
     fn filled_rows(self) -> impl Iterator<Item = Row<'a>> {
         let mut reader = ReaderBuilder::new()
             .delimiter(self.delimiter)
@@ -54,6 +55,8 @@ impl<'a> Table<'a> {
             .flexible(true)
             .trim(Trim::All)
             .from_reader(self.text.as_bytes());
+        let is_filler = |c: char| c.is_whitespace() || c == char::from(self.delimiter);
+        let last_filled = self.text.trim_end_matches(is_filler).len();
         let all = std::iter::from_fn(move || {
             let mut cells = StringRecord::new();
             // Text in memory gives no error, since rows may differ in length.
@@ -61,10 +64,12 @@ impl<'a> Table<'a> {
             let start = cells.position().map_or(0, Position::byte) as usize;
             let end = reader.position().byte() as usize;
             let text = self.text[start..end].trim_start_matches('\n');
-            Some(Row { cells, text, before: &self.text[..end - text.len()] })
+            let is_last = end >= last_filled;
+            Some(Row { cells, text, is_last, before: &self.text[..end - text.len()] })
         });
         all.filter(|row| {
-            let is_note = row.text.trim_start_matches('"').starts_with("sep=");
+            let is_note =
+                row.text.trim_start_matches('"').starts_with("sep=") || row.text.starts_with("```");
             // A quote that is left open takes all later rows with it, and must be reported.
             let is_comment = row.text.starts_with("# ") && !row.has_open_quote();
             row.filled_cells() > 0 && !is_note && !is_comment

@@ -63,6 +63,21 @@ pub(crate) fn default_mpi_plugin() -> Result<Option<&'static str>> {
     Ok(Config::local()?.get("MpiDefault"))
 }
 
+/// Returns what srun says if it cannot read these options. Its other complaints do not count, since
+/// the trial lacks the job's account, partition and sizes.
+pub(crate) fn objection_to(options: &[String]) -> Option<String> {
+    const SIGNS: [&str; 6] = [
+        "unrecognized",
+        "invalid option",
+        "Invalid --",
+        "missing list",
+        "requires an",
+        "ambiguous",
+    ];
+    let text = all_output(command("srun").arg("--test-only").args(options)).ok()?;
+    text.lines().find(|line| SIGNS.iter().any(|sign| line.contains(sign))).map(str::to_owned)
+}
+
 /// Tells whether `srun OPTION` prints `word`. Some releases print on standard error.
 pub(crate) fn srun_prints(option: &str, word: &str) -> bool {
     let text = all_output(command("srun").arg(option)).unwrap_or_default();

@@ -1,5 +1,7 @@
 //! The resources that a task asks for, and their layout on nodes of a given size.
 
+mod gpu_amount;
+
 use std::convert::Infallible;
 use std::num::{NonZeroU32, ParseIntError};
 use std::str::{FromStr, ParseBoolError};
@@ -9,6 +11,7 @@ use rankwise_model::job::{JobOverrides, TaskShape};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::gpu_amount::GpuAmount;
 use crate::{Memory, TimeLimit};
 
 const MAX_COUNT: u32 = 1 << 24;
@@ -26,7 +29,7 @@ macro_rules! resources {
             /// Returns these resources, with those of `base` where these are not set.
             pub(crate) fn over(self, mut base: Self) -> Self {
                 // The two ways to count GPUs replace each other.
-                if self.gpus_per_rank.or(self.gpus_per_node).is_some() {
+                if self.gpus_per_rank.is_some() || self.gpus_per_node.is_some() {
                     base.gpus_per_rank = None;
                     base.gpus_per_node = None;
                 }
@@ -68,8 +71,9 @@ resources! {
     ranks_per_node: NonZeroU32,
     /// The physical cores of each rank. Default: the scheduler's, and under `run` all cores.
     cores_per_rank: NonZeroU32,
-    /// The GPUs of each rank. Default: none from a scheduler, and under `run` all GPUs.
-    gpus_per_rank: u32,
+    /// The GPUs of each rank. With a fraction such as 0.5, ranks share a GPU. Default: none from a
+    /// scheduler, and under `run` all GPUs.
+    gpus_per_rank: GpuAmount,
     /// The GPUs that the ranks of a node share. It replaces gpus-per-rank.
     gpus_per_node: u32,
     /// The type of the GPUs as the scheduler names it, such as "h100".
@@ -143,6 +147,12 @@ impl Resources {
         self.exclusive == Some(true)
     }
 
+    /// Returns the part of a GPU that all ranks together use, if that is less than a whole one.
+    pub fn part_of_gpu(&self) -> Option<f64> {
+        let Some(GpuAmount::SharedBy(sharers)) = self.gpus_per_rank else { return None };
+        (self.rank_count() < sharers).then(|| f64::from(self.rank_count()) / f64::from(sharers))
+    }
+
     /// Tells whether the number of nodes follows from their size.
     pub fn leaves_packing_open(&self) -> bool {
         self.nodes.is_none() && self.ranks_per_node.is_none()
@@ -152,7 +162,8 @@ impl Resources {
         let ranks = self.rank_count();
         let nodes = or_one(self.nodes);
         let max_per_node = self.ranks_per_node.map_or(u32::MAX, NonZeroU32::get);
-        let counts = [ranks, or_one(self.cores_per_rank), self.gpus_per_rank.unwrap_or(0)];
+        let counts =
+            [ranks, or_one(self.cores_per_rank), self.gpus_per_rank.map_or(0, GpuAmount::visible)];
         if counts.iter().any(|&count| count > MAX_COUNT) {
             return Err(format!("a task can have at most {MAX_COUNT} ranks, cores or GPUs."));
         }
@@ -229,21 +240,21 @@ impl Resources {
         match (self.ranks.or(self.ranks_per_node), self.gpus_per_node.and_then(NonZeroU32::new)) {
             (None, Some(gpus)) => {
                 self.ranks_per_node = Some(gpus);
-                self.gpus_per_rank = Some(1);
+                self.gpus_per_rank = Some(GpuAmount::Whole(1));
                 self.gpus_per_node = None;
             }
             (Some(_), _) if self.gpus_per_node.is_none() => {
-                self.gpus_per_rank = self.gpus_per_rank.or(Some(1));
+                self.gpus_per_rank = self.gpus_per_rank.or(Some(GpuAmount::Whole(1)));
             }
             _ => {}
         }
         self
     }
 
-    /// Returns how many ranks fit on a node, each with cores and GPUs of its own.
+    /// Returns how many ranks fit on a node, each with the cores and GPUs that it asks for.
     pub fn ranks_on(&self, node: Capacity) -> u32 {
         let by_cores = node.cores / or_one(self.cores_per_rank);
-        match self.gpus_per_rank.and_then(|each| node.gpus.checked_div(each)) {
+        match self.gpus_per_rank.and_then(|each| each.ranks_on(node.gpus)) {
             Some(by_gpus) => by_cores.min(by_gpus),
             None if node.gpus < self.gpus_per_node.unwrap_or(0) => 0,
             None => by_cores,
@@ -266,7 +277,7 @@ impl Resources {
             nodes,
             ranks_per_node,
             cores_per_rank: self.cores_per_rank.map(NonZeroU32::get),
-            gpus_per_rank: self.gpus_per_rank,
+            gpus_per_rank: self.gpus_per_rank.map(GpuAmount::visible),
             gpus_per_node: self.gpus_per_node.or(for_ranks),
         }
     }
