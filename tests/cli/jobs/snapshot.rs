@@ -114,6 +114,14 @@ fn without_git_the_jobs_directory_is_frozen_and_an_absolute_path_gets_a_warning(
 }
 
 #[test]
+fn a_new_snapshot_still_has_what_the_tasks_wrote_into_the_one_before() {
+    let project = Project::here(JOB);
+    project.write("main.sh", "mkdir saved; echo 7 > saved/step; false").sh("rankwise run job.toml");
+    project.write("main.sh", "cat saved/step");
+    assert_eq!(project.ok("rankwise resume --update"), "7");
+}
+
+#[test]
 #[ignore = "needs git"]
 fn init_asks_for_a_snapshot_only_inside_a_repository() {
     let project = Project::here("");

@@ -9,6 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+use rankwise_record::CodeFolder;
 
 use super::plan::is_left_out;
 use crate::error::{Result, at_path};
@@ -24,27 +25,29 @@ pub(super) fn write(snapshot: &Path, manifest: &Path) -> Result<()> {
 
 /// Tells the user where the files are that tasks have written by a relative path, if there are any.
 pub fn note_on_written_files(run: &JobRun) -> Option<String> {
-    let mut written = Vec::new();
-    for code in run.record.code_folders().iter().rev() {
-        let Ok(manifest) = fs::read_to_string(code.manifest()) else { continue };
-        let as_taken: HashSet<_> = manifest.lines().collect();
-        let changed = files_in(&code.path).filter(|(_, line)| !as_taken.contains(line.as_str()));
-        written.extend(changed.map(|(file, _)| file).take(MAX_NAMED_FILES + 1).sorted());
-    }
-    let first = written.first()?;
-    let named = written.iter().take(MAX_NAMED_FILES).collect_vec();
-    let folder =
-        first.ancestors().skip(1).find(|it| named.iter().all(|file| file.starts_with(it)))?;
-    Some(format!(
-        "The tasks wrote {}{} into the snapshot, and not into your directory. Look in {}",
-        named
-            .iter()
-            .filter_map(|file| file.strip_prefix(folder).ok())
-            .map(Path::display)
-            .join(", "),
-        if written.len() > MAX_NAMED_FILES { " and more" } else { "" },
-        folder.display()
-    ))
+    let note = |code: &CodeFolder| {
+        let written = written_files(code).take(MAX_NAMED_FILES + 1).sorted().collect_vec();
+        let named = written.iter().take(MAX_NAMED_FILES);
+        let holds_all = |folder: &&Path| written.iter().all(|file| file.starts_with(folder));
+        let folder = written.first()?.ancestors().skip(1).find(holds_all)?;
+        Some(format!(
+            "The tasks wrote {}{} into the snapshot, and not into your directory. Look in {}",
+            named.filter_map(|file| file.strip_prefix(folder).ok()).map(Path::display).join(", "),
+            if written.len() > MAX_NAMED_FILES { " and more" } else { "" },
+            folder.display()
+        ))
+    };
+    let mut notes = run.record.code_folders().iter().filter_map(note).collect_vec();
+    let latest = notes.pop()?;
+    let earlier = if notes.is_empty() { "" } else { ", and in the earlier snapshots beside it" };
+    Some(latest + earlier)
+}
+
+/// Returns the files that are new or have changed since the snapshot was taken.
+pub(super) fn written_files(code: &CodeFolder) -> impl Iterator<Item = PathBuf> {
+    let manifest = fs::read_to_string(code.manifest()).unwrap_or_default();
+    let as_taken: HashSet<_> = manifest.lines().map(str::to_owned).collect();
+    files_in(&code.path).filter(move |(_, line)| !as_taken.contains(line)).map(|(file, _)| file)
 }
 
 /// Returns each regular file with its line in the manifest. Links are not followed.

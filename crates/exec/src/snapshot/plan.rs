@@ -16,7 +16,8 @@ use crate::error::{Error, Result, at_path};
 
 const MAX_ENTRIES: usize = 50_000;
 const MAX_MIB: u64 = 1024;
-/// Of a larger directory outside the project, only what the job mentions is linked.
+/// Of a larger directory outside the project, only what the job mentions is linked. A larger one that
+/// git ignores stays one link, even if the command names a file in it.
 const MAX_NEIGHBOURS: usize = 1000;
 /// The snapshot gets its own of these.
 const LEFT_OUT: [&str; 2] = [".git", "__pycache__"];
@@ -53,8 +54,14 @@ pub(super) fn plan(
 ) -> Result<Plan> {
     let record_path = record.directory().canonicalize().map_err(at_path(record.directory()))?;
     let in_project = |path: &PathBuf| own_file(paths, path).filter(|_| !record.owns(path));
+    let is_among_data = |file: &Path| {
+        let folders = file.ancestors().skip(1).take_while(|&folder| folder != paths.project);
+        folders.filter(|&folder| !inventory.code_folders.contains(folder)).any(|folder| {
+            fs::read_dir(folder).is_ok_and(|mut entries| entries.nth(MAX_NEIGHBOURS).is_some())
+        })
+    };
     let named = references.programs.iter().chain(&references.scripts).filter_map(in_project);
-    let named: HashSet<_> = named.filter(|file| file.is_file()).collect();
+    let named: HashSet<_> = named.filter(|file| file.is_file() && !is_among_data(file)).collect();
     // From a working directory that was a link, `..` would lead to the user's own files.
     let workdirs = references.workdirs.iter().filter_map(in_project).collect_vec();
     let ends = named.iter().filter_map(|file| file.parent());

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use rankwise_jobs::{Job, SnapshotPaths};
 use rankwise_model::counted;
-use rankwise_record::JobRecord;
+use rankwise_record::{CodeFolder, JobRecord};
 
 use super::inventory::Inventory;
 use super::plan::{Entry, Plan, own_file, plan};
@@ -65,14 +65,17 @@ pub(crate) fn take(run: &JobRun) -> Result<Vec<String>> {
     if paths.project.join(".git").exists() {
         git::make_working_tree(&paths.project, &draft.place_of(&paths.project), &linked)?;
     }
+    for earlier in run.record.code_folders().iter().rev() {
+        link_to_written_files(earlier, &draft.folder);
+    }
     manifest::write(&draft.folder, &code.manifest())?;
     fs::rename(&draft.folder, &code.path).map_err(at_path(&code.path))?;
 
     let copies = plan.values().filter(|entry| matches!(entry, Entry::Copy { .. }));
     let note = format!(
-        "The tasks run in a snapshot of {} ({:.1} MB): {}",
+        "The tasks run in a snapshot of {} ({} kB): {}",
         counted(copies.count(), "file"),
-        plan.values().map(Entry::bytes).sum::<u64>() as f64 / 1e6,
+        plan.values().map(Entry::bytes).sum::<u64>().div_ceil(1000),
         here.display()
     );
     Ok([note].into_iter().chain(warning_of_live_code(run, &paths)).collect())
@@ -88,6 +91,21 @@ fn create(original: &Path, entry: Entry, plan: &Plan, draft: &SnapshotPaths) -> 
             Err(_) if File::open(original).is_err() => symlink(original, place),
             result => result,
         },
+    }
+}
+
+/// A task that goes on in a new snapshot must find the checkpoints that it wrote by a relative path.
+fn link_to_written_files(earlier: &CodeFolder, draft: &Path) {
+    for file in manifest::written_files(earlier) {
+        let Ok(name) = file.strip_prefix(&earlier.path) else { continue };
+        // Below a link, the path would be in the user's own directory.
+        let is_folder =
+            |name: &&Path| draft.join(name).symlink_metadata().is_ok_and(|it| it.is_dir());
+        let mut from_top = name.ancestors().collect_vec().into_iter().rev();
+        if let Some(first_missing) = from_top.find(|name| !is_folder(name)) {
+            // This fails, as it should, where the new snapshot has a file of its own.
+            let _ = symlink(earlier.path.join(first_missing), draft.join(first_missing));
+        }
     }
 }
 
@@ -123,7 +141,7 @@ fn warning_of_live_code(run: &JobRun, paths: &SnapshotPaths) -> Option<String> {
     let live = live.filter_map(|file| file.canonicalize().ok());
     let live = live.filter(|file| !file.ancestors().any(is_installation)).unique().collect_vec();
     let fix = if live.first()?.starts_with(&paths.project) {
-        "Write a path that is relative to the job's directory, or one that starts with {here}."
+        "Write a path that is relative or starts with {here}, and keep code apart from large data."
     } else {
         "A snapshot holds only the files of the job's own repository or directory."
     };

@@ -103,9 +103,10 @@ impl Sweep {
 
     /// Returns every value with its parameter's name.
     pub(crate) fn values(&self) -> impl Iterator<Item = (&str, Value)> {
-        let of_axes = self.axes.iter().flat_map(|(name, axis)| {
-            (0..axis.len()).map(move |position| (name.as_str(), axis.at(position)))
-        });
+        let of_axes = self
+            .axes
+            .iter()
+            .flat_map(|(name, axis)| axis.values().map(move |value| (name.as_str(), value)));
         of_axes.chain(self.cases.cells()).chain(self.samples.cells())
     }
 
@@ -121,8 +122,16 @@ impl Sweep {
     /// is it safe to leave an empty argument out: after `--suffix`, that would shift the others.
     pub(crate) fn on_off_flags(&self) -> BTreeSet<String> {
         let mut has_only_options = IndexMap::new();
-        for (name, value) in self.values().filter(|(_, value)| !value.is_empty()) {
-            *has_only_options.entry(name).or_insert(true) &= value.is_option();
+        for (name, value) in self.cases.cells().chain(self.samples.cells()) {
+            if !value.is_empty() {
+                *has_only_options.entry(name).or_insert(true) &= value.is_option();
+            }
+        }
+        for (name, axis) in &self.axes {
+            // This ends at the first number, so a long range costs nothing.
+            let mut filled = axis.values().filter(|value| !value.is_empty()).peekable();
+            has_only_options
+                .insert(name, filled.peek().is_some() && filled.all(|it| it.is_option()));
         }
         let flags = has_only_options.into_iter().filter(|&(_, is_flag)| is_flag);
         flags.map(|(name, _)| name.to_owned()).collect()
@@ -152,6 +161,10 @@ impl Axis {
             Self::List(values) => values.len() as u64,
             Self::Ranges(ranges) => ranges.iter().map(Range::len).fold(0, u64::saturating_add),
         }
+    }
+
+    fn values(&self) -> impl Iterator<Item = Value> {
+        (0..self.len()).map(|position| self.at(position))
     }
 
     pub(crate) fn at(&self, mut position: u64) -> Value {

@@ -19,6 +19,7 @@ use crate::text::is_dotted_name;
 use crate::{MAX_TASKS, Resources, Value};
 
 const MAX_COLUMNS: usize = 1000;
+const MAX_LINE_KIB: usize = 128;
 /// The record has each cell together with its column's name, and every task reads it.
 const MAX_RECORDED_MIB: usize = 256;
 const SPREADSHEET_EXTENSIONS: [&str; 4] = ["xlsx", "xls", "ods", "numbers"];
@@ -42,6 +43,10 @@ pub(super) fn read(key: &Key, written: &str, is_used: &dyn Fn(&str) -> bool) -> 
     })?;
     let text = text.replace('\r', "\n");
     let file = path.display().to_string();
+    if let Some(position) = text.lines().position(|line| line.len() > MAX_LINE_KIB << 10) {
+        let message = format!("a line can have at most {MAX_LINE_KIB} KiB. Shorten it.");
+        return Err(JobError::new(format!("{file}:{}", position + 1), message));
+    }
     let cases = parse(&file, Table::find(&text), is_used)?;
     if cases.is_empty() {
         return Err(JobError::new(
