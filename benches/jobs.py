@@ -139,6 +139,10 @@ class Bench:
             "submit --dry-run": lambda tasks: ["submit", "--dry-run", f"{tasks}.toml"],
             "status": lambda tasks: ["status", runs[tasks]],
             "status --all": lambda tasks: ["status", "--all", runs[tasks]],
+            "status --sort loss --csv": lambda tasks: [
+                *("status", "--sort", "loss", "--csv"),
+                runs[tasks],
+            ],
             "status --json": lambda tasks: ["status", "--json", runs[tasks]],
         }
         print("| Command | 10,000 tasks | 100,000 tasks | Target |\n|---|--:|--:|---|")

@@ -167,7 +167,8 @@ fn a_real_hpl_runs_what_was_written_and_its_failure_is_not_lost() {
     assert!(
         ran.code == Some(1)
             && ran.stderr.contains("1 of 1 results FAILED")
-            && ran.stdout.contains("WRONG"),
+            && ran.stdout.contains("WRONG")
+            && ran.stdout.lines().count() < 10,
         "{ran:?}"
     );
     assert_eq!(run(1, "").code, Some(2));

@@ -68,8 +68,7 @@ impl Hpl {
         let mut output_file = None;
         if let Some(DatFile { dat, bytes }) = input {
             // Netlib's HPL and HPCC read a file of a fixed name in their working directory, on rank 0.
-            let name = self.binary.file_name().unwrap_or_default();
-            let (input_name, output_name) = if name.as_encoded_bytes().starts_with(b"hpcc") {
+            let (input_name, output_name) = if self.is_hpcc() {
                 ("hpccinf.txt", Some("hpccoutf.txt"))
             } else {
                 ("HPL.dat", dat.output_file.as_deref())
@@ -102,10 +101,20 @@ impl Hpl {
             // A file outside the new folder may be left over from an earlier run.
             let modified = file.metadata().and_then(|metadata| metadata.modified());
             if path.starts_with(&folder) || modified.is_ok_and(|modified| modified >= start) {
-                record_results(file, &mut [echo], &mut recorder);
+                let mut sink = io::sink();
+                // HPL is a few of the hundreds of lines that HPCC writes.
+                let copy: &mut dyn Write = if self.is_hpcc() { &mut sink } else { &mut *echo };
+                record_results(file, &mut [copy], &mut recorder);
+                if self.is_hpcc() {
+                    let _ = writeln!(echo, "HPCC's own output is in {}", path.display());
+                }
             }
         }
         Ok(end_run(recorder, input.map(|input| &input.dat), termination, env))
+    }
+
+    fn is_hpcc(&self) -> bool {
+        self.binary.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"hpcc")
     }
 
     /// Builds HPL's command. It runs under `watch`, except in a task of a job, which decides that itself.
