@@ -69,7 +69,10 @@ fn candidates(analysis: &Analysis) -> impl Iterator<Item = TaskRef> {
     let suspect_params = analysis.suspects.iter().take(MAX_TASKS).map(params).collect_vec();
     let others = with_warnings.into_iter().chain(largest);
     let others = others.filter(move |task| !suspect_params.contains(&params(task)));
-    best_tasks.into_iter().chain(analysis.suspects.iter().copied()).chain(others).unique()
+    // The first is shown unfolded, and the largest task has the most to show.
+    let suspects = analysis.suspects.iter().copied().take(MAX_TASKS);
+    let suspects = suspects.sorted_by_key(|at| Reverse(analysis.runs[at.run].tasks[at.task].ranks));
+    best_tasks.into_iter().chain(suspects).chain(others).unique()
 }
 
 fn has_warning(task: &TaskSummary) -> bool {

@@ -62,7 +62,7 @@ impl ScalingAxis {
         if is_meaningful { axis } else { Self::Ranks }
     }
 
-    fn noun(self) -> &'static str {
+    pub fn noun(self) -> &'static str {
         match self {
             Self::Ranks => "rank",
             Self::Nodes => "node",

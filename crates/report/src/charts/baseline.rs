@@ -30,8 +30,8 @@ pub(super) fn figure(analysis: &Analysis) -> Option<Figure> {
         old.push(mark(row, baseline, place + OFFSET, baseline.median, baseline.interval));
     }
     let series = vec![
-        Series::marks(Style::Baseline(1), old).named("baseline".to_owned()),
         Series::marks(Style::Measured(0), new).named("this run".to_owned()),
+        Series::marks(Style::Baseline(1), old).named("baseline".to_owned()),
     ];
     let percentages = series.iter().flat_map(Series::points).map(|(percent, _)| percent);
     let x = Axis::of_results("% of the baseline's median", percentages);

@@ -68,31 +68,36 @@ fn figure(analysis: &Analysis, run: &RunData, metric: &str, groups: &[Group]) ->
     let (named, others) = groups.split_at(groups.len().min(MAX_NAMED));
     let step = named.first()?.1[0].axis.as_deref();
 
+    let baseline = analysis.baseline.as_ref().and_then(|it| curve_of(&it.metric_curves, metric));
     let mut bands = Vec::new();
     let mut lines = Vec::new();
     for (number, (group, curves)) in named.iter().enumerate() {
-        let line = if let Some((mean, outline)) = mean_and_band(curves) {
+        // A task that did not succeed counts in no mean.
+        let has_succeeded = group.tasks.iter().all(|task| task.outcome.state == State::Succeeded);
+        let line = if has_succeeded && let Some((mean, outline)) = mean_and_band(curves) {
             bands.push(Series::lines(Style::Band(Some(number)), [outline]));
             Series::lines(Style::Measured(number), [mean])
         } else {
             let curves = curves.iter().take(MAX_CURVES_PER_COMBINATION);
             Series::lines(Style::Measured(number), curves.map(|curve| curve.points.clone()))
         };
-        lines.push(line.named(group.legend()));
+        lines.push(line.named(group.legend().or(baseline.map(|_| "this run".to_owned()))));
     }
-    let baseline = analysis.baseline.as_ref().and_then(|it| curve_of(&it.metric_curves, metric));
     let baseline = baseline.map(|curve| curve.points.clone());
-    lines.push(Series::lines(Style::Baseline(7), baseline).named("baseline".to_owned()));
+    lines.push(
+        Series::lines(Style::Baseline(7), baseline).named("one task of the baseline".to_owned()),
+    );
 
     // The named curves set the range of the values, so that one that has diverged cannot flatten them.
     let values = lines.iter().flat_map(Series::points).map(|(_, value)| value);
-    let y = Axis::of_results(&key_of(run, metric).with_unit(), values);
+    let band_top = bands.iter().flat_map(Series::points).map(|(_, value)| value).reduce(f64::max);
+    let y = Axis::of_results(&key_of(run, metric).with_unit(), values.chain(band_top));
     let note = if bands.is_empty() {
         "Each line is one task."
     } else {
         "A line with a band is the mean of a combination's tasks, ± one standard deviation."
     };
-    let series = [background(others)].into_iter().chain(bands).chain(lines).collect_vec();
+    let series = lines.into_iter().chain(bands).chain([background(others)]).collect_vec();
     let (first, last) =
         series.iter().flat_map(Series::points).map(|(x, _)| x).minmax().into_option()?;
     let x = Axis::linear(step.unwrap_or("values printed"), first, last).between(first, last);

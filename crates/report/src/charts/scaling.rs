@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 use itertools::Itertools;
-use rankwise_analysis::{Analysis, ScalingCurve, ScalingPoint};
+use rankwise_analysis::format::percent;
+use rankwise_analysis::{Analysis, ScalingAxis, ScalingCurve, ScalingPoint};
 use rankwise_model::bench::Scaling;
 
 use super::{MAX_FIGURES, MetricFigures, label};
@@ -54,7 +55,15 @@ impl Group<'_> {
         let mut series = self.series(|point| point.speedup, false);
         series.push(self.ideal(|first, it| Some(f64::from(it.count) / f64::from(first.count))));
         let y = self.y_axis("speed-up", &series);
-        Some(self.figure("speedup", format!("{key}, speed-up"), y, series, self.reference()))
+        let last =
+            self.at_last_point(|point| Some(format!("The speed-up is {:.2}", point.speedup?)));
+        Some(self.figure(
+            "speedup",
+            format!("{key}, speed-up"),
+            y,
+            series,
+            last + &self.reference(),
+        ))
     }
 
     /// Returns `None` if no curve has an ideal.
@@ -64,7 +73,9 @@ impl Group<'_> {
         series.push(self.ideal(|_, _| Some(100.0)));
         let y = Axis::from_zero("parallel efficiency (%)", highest.max(100.0));
         let title = format!("{}, efficiency", self.curves[0].key);
-        Some(self.figure("efficiency", title, y, series, self.reference()))
+        let last =
+            self.at_last_point(|it| Some(format!("The efficiency is {}", percent(it.efficiency?))));
+        Some(self.figure("efficiency", title, y, series, last + &self.reference()))
     }
 
     fn figure(
@@ -76,7 +87,26 @@ impl Group<'_> {
         note: String,
     ) -> Figure {
         let name = format!("{} {kind}", self.curves[0].key);
+        let note = note + &self.ranks_per_unit().unwrap_or_default();
         Figure { name, title, x: self.x_axis(), y, series, note }
+    }
+
+    /// Says how many ranks each node or GPU had, if that is the same for all points.
+    fn ranks_per_unit(&self) -> Option<String> {
+        let axis = self.curves[0].axis;
+        let shares =
+            self.points().map(|it| it.ranks.is_multiple_of(it.count).then(|| it.ranks / it.count));
+        let ranks = shares.dedup().exactly_one().ok()??;
+        (axis != ScalingAxis::Ranks)
+            .then(|| format!(" Each {} had {}.", axis.noun(), ScalingAxis::Ranks.amount(ranks)))
+    }
+
+    /// Gives the speed-up or the efficiency at the end of the curve, if there is only one.
+    fn at_last_point(&self, describe: fn(&ScalingPoint) -> Option<String>) -> String {
+        let [curve] = self.curves else { return String::new() };
+        let sentence =
+            |last| Some(format!("{} on {}. ", describe(last)?, curve.axis.amount(last.count)));
+        curve.points.last().and_then(sentence).unwrap_or_default()
     }
 
     /// Says what a speed-up and an efficiency are relative to.
@@ -84,9 +114,12 @@ impl Group<'_> {
         let whose = if self.all_curves().count() > 1 { "each curve's own" } else { "the" };
         match self.all_curves().map(|curve| curve.points[0].count).all_equal_value() {
             Ok(count) => {
-                format!("Relative to {whose} result on {}.", self.curves[0].axis.amount(count))
+                format!(
+                    "Values are relative to {whose} result on {}.",
+                    self.curves[0].axis.amount(count)
+                )
             }
-            Err(_) => "Relative to the first point of each curve.".to_owned(),
+            Err(_) => "Values are relative to the first point of each curve.".to_owned(),
         }
     }
 
@@ -131,7 +164,7 @@ impl Group<'_> {
                 baselines.push(draw(Style::Baseline(number), old).named(legend));
             }
         }
-        baselines.into_iter().chain(measured).collect()
+        measured.into_iter().chain(baselines).collect()
     }
 
     /// Draws each curve's ideal. `height` gets the curve's first point and the present one.
@@ -175,7 +208,7 @@ impl Group<'_> {
 fn tooltip(curve: &ScalingCurve, point: &ScalingPoint) -> String {
     let mut text =
         format!("{}: {}", curve.axis.amount(point.count), curve.key.amount(point.median));
-    text.extend(efficiency_pct(point).map(|percent| format!(", {percent:.0}% efficiency")));
+    text.extend(efficiency_pct(point).map(|it| format!(", {it:.0}% efficiency")));
     text
 }
 

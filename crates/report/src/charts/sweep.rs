@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::f64::consts::GOLDEN_RATIO;
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
@@ -135,7 +136,7 @@ impl<'a> Chart<'a> {
             baselines.push(baseline.named(is_first.then(|| "baseline".to_owned())));
         }
         let ring = self.best_ring(lines.values().flatten(), |mark| mark);
-        let series = baselines.into_iter().chain(measured).chain(ring).collect();
+        let series = measured.into_iter().chain(baselines).chain(ring).collect();
         Some(self.figure(name, positions.axis, self.value_axis(&self.entries), series))
     }
 
@@ -170,7 +171,12 @@ impl<'a> Chart<'a> {
             return None;
         }
         let positions = Positions::of_categories(name, values);
-        let series = self.points(&placed(&positions), Mark::transposed);
+        // The many points of one category are spread across its row, so that they do not hide each other.
+        let mut placed = placed(&positions);
+        for (position, entry) in &mut placed {
+            *position += 0.6 * ((f64::from(entry.result.first_task) * GOLDEN_RATIO).fract() - 0.5);
+        }
+        let series = self.points(&placed, Mark::transposed);
         Some(self.figure(name, results, positions.axis, series))
     }
 
@@ -209,7 +215,7 @@ impl<'a> Chart<'a> {
         let baseline = Series::marks(Style::Baseline(1), baseline_marks(placed).map(orient));
         let legend = (!baseline.is_empty()).then(|| "this run".to_owned());
         let measured = Series::marks(Style::Measured(0), marks(placed).map(orient));
-        let mut series = vec![baseline.named("baseline".to_owned()), measured.named(legend)];
+        let mut series = vec![measured.named(legend), baseline.named("baseline".to_owned())];
         series.extend(self.best_ring(placed, orient));
         series
     }
@@ -268,14 +274,11 @@ impl<'a> Chart<'a> {
         {
             results.retain(|result| result.mean <= DIVERGED * median);
         }
-        // An error bar that reaches below zero must not cost positive results their logarithmic axis.
+        // An error bar that reaches towards zero must not stretch a logarithmic axis.
         let is_positive = results.iter().all(|result| result.mean > 0.0);
-        let ends = results.iter().flat_map(|it| {
-            let stdev = it.stdev.unwrap_or(0.0);
-            [
-                if is_positive && stdev >= it.mean { it.mean } else { it.mean - stdev },
-                it.mean + stdev,
-            ]
+        let ends = results.iter().flat_map(|Combination { mean, stdev, .. }| {
+            let [low, high] = [-1.0, 1.0].map(|sign| mean + sign * stdev.unwrap_or(0.0));
+            [if is_positive { low.max(mean / 4.0) } else { low }, high]
         });
         Axis::of_results(&self.ranking.key.with_unit(), ends)
     }

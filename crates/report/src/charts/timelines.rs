@@ -134,7 +134,6 @@ fn figure(plotted: &Plotted, tracks: &[Track], seconds: f64, kind: &str) -> Opti
     };
 
     let band = band(tracks);
-    add(Style::Band(None), "range of all samples".to_owned(), segments(&band, band_outline));
     let mut lines = tracks.iter().map(|track| (track, "")).collect_vec();
     if tracks.len() > COLOURS.len() {
         add(Style::Mean, format!("mean of {} {kind}", tracks.len()), segments(&band, band_mean));
@@ -146,9 +145,11 @@ fn figure(plotted: &Plotted, tracks: &[Track], seconds: f64, kind: &str) -> Opti
             segments(track.bins, |bins| steps(bins, |bin| track.bin_start(bin), |it| it.mean));
         add(Style::Measured(number), format!("{prefix}{}", track.source.name), line);
     }
+    add(Style::Band(None), "range of all samples".to_owned(), segments(&band, band_outline));
 
     let describe = |track: &Track, value: f64| {
-        format!("{} {unit} ({})", (10.0 * value / divisor).round() / 10.0, track.source.name)
+        let steps = if value / divisor < 10.0 { 100.0 } else { 10.0 };
+        format!("{} {unit} ({})", (steps * value / divisor).round() / steps, track.source.name)
     };
     Some(Figure {
         name: title.to_owned(),

@@ -21,7 +21,7 @@ pub(crate) struct Figure {
     pub title: String,
     pub x: Axis,
     pub y: Axis,
-    /// They are drawn in this order, so the last lies on top.
+    /// The legend lists them in this order, and of those with one style the first lies on top.
     pub series: Vec<Series>,
     /// Says what the marks and intervals stand for.
     pub note: String,

@@ -15,6 +15,7 @@ const DATA_HEIGHT: f64 = 210.0;
 const CATEGORY_HEIGHT: f64 = 26.0;
 const MAX_LABEL_CHARS: usize = 44;
 pub(super) const SWATCH_WIDTH: f64 = 30.0;
+const CROSS: &str = "m-3.5-3.5l7 7m0-7l-7 7";
 /// Round ends make a line of a single point visible.
 const ROUND_LINES: &str = r#"stroke-linecap="round" stroke-linejoin="round""#;
 
@@ -35,7 +36,7 @@ impl<'a> Plot<'a> {
         let widest = y_labels.iter().map(|label| width_of(label, FONT_SIZE)).fold(24.0, f64::max);
         let left = (widest + if figure.y.title.is_empty() { 10.0 } else { 28.0 }).ceil();
         let height = match figure.y.has_categories() {
-            true => (CATEGORY_HEIGHT * y_labels.len() as f64).max(DATA_HEIGHT / 2.0),
+            true => (CATEGORY_HEIGHT * y_labels.len() as f64).max(DATA_HEIGHT * 2.0 / 3.0),
             false => DATA_HEIGHT,
         };
         let right = (WIDTH - RIGHT_MARGIN).max(left + MIN_DATA_WIDTH);
@@ -48,21 +49,27 @@ impl<'a> Plot<'a> {
 
     /// Returns the figure's note, with a warning if an axis leaves values out.
     pub(super) fn note(&self) -> String {
-        let Figure { x, y, series, note, .. } = self.figure;
-        let lines = series.iter().filter(|it| !matches!(it.style, Style::Band(_)));
-        let lines = lines.flat_map(|it| it.lines.iter().flatten().copied());
-        let mut points = series.iter().flat_map(|it| &it.marks).map(|mark| mark.at).chain(lines);
-        if points.all(|point| x.includes(point.0) && y.includes(point.1)) {
-            note.clone()
-        } else {
+        let Figure { series, note, .. } = self.figure;
+        let mut marks = series.iter().flat_map(|series| &series.marks);
+        let mut points = series.iter().filter(|it| !it.is_cloud()).flat_map(Series::points);
+        if marks.any(|mark| !self.includes(mark.at)) {
+            format!("{note} A cross stands for a value beyond the axis.")
+        } else if points.any(|point| !self.includes(point)) {
             format!("{note} Values beyond the axis are drawn at its edge.")
+        } else {
+            note.clone()
         }
+    }
+
+    fn includes(&self, (x, y): Point) -> bool {
+        self.figure.x.includes(x) && self.figure.y.includes(y)
     }
 
     pub(super) fn draw(&self, svg: &mut Svg) {
         self.draw_axes(svg);
+        let drawn = self.figure.series.iter().filter(|series| !series.is_empty());
         svg.group(ROUND_LINES, |svg| {
-            for series in self.figure.series.iter().filter(|series| !series.is_empty()) {
+            for series in drawn.rev().sorted_by_key(|series| series.style.layer()) {
                 svg.group(&series.style.group(), |svg| self.draw_series(svg, series));
             }
         });
@@ -103,11 +110,14 @@ impl<'a> Plot<'a> {
         let Series { style, lines, marks, .. } = series;
         let line = |points: &Vec<Point>| polyline(points.iter().map(|&it| self.pixel(it))) + "h0";
         svg.path(&style.line(!marks.is_empty()), &lines.iter().map(line).join(""));
+        let (marks, beyond): (Vec<_>, Vec<_>) = marks.iter().partition(|it| self.includes(it.at));
+        let crosses = beyond.iter().map(|it| polyline([self.pixel(it.at).map(f64::round)]) + CROSS);
+        svg.path(r#"stroke-width="1.4""#, &crosses.unique().join(""));
         if series.is_cloud() {
             // Dots that are less than two pixels apart look like one.
             let cell = |mark: &Mark| self.pixel(mark.at).map(|it| 2 * (it / 2.0).round() as i32);
             let dots =
-                marks.iter().map(cell).unique().map(|[x, y]| format!("M{x} {y}h.1")).join("");
+                marks.into_iter().map(cell).unique().map(|[x, y]| format!("M{x} {y}h.1")).join("");
             let opacity = if matches!(style, Style::Baseline(_)) { 0.25 } else { 0.65 };
             svg.path(&format!(r#"stroke-width="4.5" opacity="{opacity}""#), &dots);
         } else if !marks.is_empty() {

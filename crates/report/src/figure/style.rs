@@ -10,13 +10,13 @@ pub(super) const INK: &str = "#1b1f24";
 pub(super) const SOFT: &str = "#57606a";
 pub(super) const RULE: &str = "#d8dce1";
 
-/// Paths that start at a mark's centre: a circle, a square, a triangle, a diamond, and so on.
+/// Paths that start at a mark's centre: a circle, a triangle, a square, a diamond, and so on.
 const SHAPES: [&str; 8] = [
     "m-3.6 0a3.6 3.6 0 1 0 7.2 0a3.6 3.6 0 1 0-7.2 0",
-    "m-3.2-3.2h6.4v6.4h-6.4z",
-    "m0-4.4l4.2 7.2h-8.4z",
-    "m0-4.6l4.2 4.6-4.2 4.6-4.2-4.6z",
-    "m0 4.4l4.2-7.2h-8.4z",
+    "m0-5.2l4.8 8.2h-9.6z",
+    "m-3.5-3.5h7v7h-7z",
+    "m0-5.2l4.4 5.2-4.4 5.2-4.4-5.2z",
+    "m0 5.2l4.8-8.2h-9.6z",
     "m-1.2-4h2.4v2.8h2.8v2.4h-2.8v2.8h-2.4v-2.8h-2.8v-2.4h2.8z",
     "m-4.4 0l7.2 4.2v-8.4z",
     "m4.4 0l-7.2 4.2v-8.4z",
@@ -60,6 +60,17 @@ impl Style {
         match self {
             Self::Mean | Self::Best => INK,
             _ => self.number().map_or(SOFT, |number| COLOURS[number]),
+        }
+    }
+
+    /// Series in a higher layer are drawn over those in a lower one.
+    pub(super) fn layer(self) -> u8 {
+        match self {
+            Self::Background => 0,
+            Self::Band(_) => 1,
+            Self::Ideal | Self::Baseline(_) | Self::Mean => 2,
+            Self::Measured(_) => 3,
+            Self::Best => 4,
         }
     }
 
