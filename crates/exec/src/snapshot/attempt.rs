@@ -53,9 +53,9 @@ pub(crate) fn enter(run: &JobRun, paths: &SnapshotPaths) -> Result<()> {
 }
 
 fn is_data(paths: &SnapshotPaths, path: &Path, metadata: &fs::Metadata) -> bool {
-    let is_package = path.join("__init__.py").exists();
-    !(is_left_out(path) || is_of_runs(path) || is_package)
-        && !is_code(&paths.project, path, metadata, false)
+    let is_new_code =
+        path.join("__init__.py").exists() || is_code(&paths.project, path, metadata, false);
+    !(is_left_out(path) || is_of_runs(path) || is_new_code)
 }
 
 /// Returns new values for the search paths in `env` that would lead to the project's own code.
