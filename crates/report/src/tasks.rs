@@ -53,9 +53,16 @@ pub fn task_note(task: &TaskStatus) -> Option<String> {
     failure.or_else(|| task.outcome.cause.as_ref().map(ToString::to_string))
 }
 
-/// Writes a task's metric with every digit that the program printed.
+/// Writes a task's metric with the digits that the program has chosen to print. A float that was
+/// printed whole, or that a formula has computed, is rounded.
 fn metric(task: &TaskStatus, wanted: &str) -> Option<String> {
-    let value = task.metric(wanted)?;
+    const DIGITS_OF_WHOLE_FLOAT: usize = 15;
+    let mut value = task.metric(wanted)?;
+    let digits =
+        format!("{value:e}").chars().take_while(|&c| c != 'e').filter(char::is_ascii_digit).count();
+    if digits >= DIGITS_OF_WHOLE_FLOAT && value.fract() != 0.0 {
+        value = format!("{value:.6e}").parse().ok()?;
+    }
     let is_moderate = value == 0.0 || (1e-5..1e15).contains(&value.abs());
     Some(if is_moderate { value.to_string() } else { format!("{value:e}") })
 }

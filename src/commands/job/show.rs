@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 use jiff::tz::TimeZone;
-use rankwise_analysis::{Masker, Params};
+use rankwise_analysis::{Masker, MetricValue, Params, Ranking};
 use rankwise_exec::{FinishedAttempt, JobRun, JobStatus, note_on_written_files};
 use rankwise_jobs::Job;
+use rankwise_model::counted;
 use rankwise_model::hardware::HostList;
 use rankwise_model::job::{Failure, State, TaskStatus};
 use rankwise_report::{Table, TaskRow, gpu_times_table, state_counts, tasks_csv, tasks_table};
@@ -62,6 +63,9 @@ pub fn show(status: &JobStatus, tasks: &[TaskStatus], format: Format) -> anyhow:
         text.extend(tasks.iter().map(|task| details(status.run, task)));
     }
     text += &tool_results(status.run, tasks);
+    if tasks.len() == status.tasks.len() {
+        text.extend(best_so_far(status));
+    }
     text += &format!("Tasks of the job \"{}\": {}.\n", job.name, state_counts(tasks));
     output::print(&format!("{text}Recorded in {}\n", record.directory().display()))?;
     for finding in findings(status, tasks) {
@@ -93,6 +97,31 @@ fn table(job: &Job, tasks: &[&TaskStatus]) -> String {
     };
     let metrics = job.metrics.keys().map(String::as_str).collect_vec();
     tasks_table(tasks.iter().copied(), &parameters, &metrics, values)
+}
+
+/// Names the leading combination by the job's own metric. `report` says whether its lead is certain.
+fn best_so_far(status: &JobStatus) -> Option<String> {
+    let JobRun { job, record } = status.run;
+    job.metrics.values().find_map(MetricValue::direction_of)?;
+    let ranking = Ranking::of_job(job, &status.tasks)?;
+    let best = ranking.best()?;
+    let is_over = status.tasks.iter().all(|task| task.outcome.state.is_final());
+    let (task, _) = best.best_task(ranking.better?);
+    let files = if job.mentions("checkpoint") {
+        record.checkpoint(task)
+    } else {
+        status.run.output_of(&record.attempt(task, status.tasks[task as usize].attempt()))
+    };
+    let line = format!(
+        "Best{}: {}, with {} {} in {}. The files of task {task} are in {}",
+        if is_over { "" } else { " so far" },
+        best.name(),
+        ranking.key,
+        best.mean_and_stdev(),
+        counted(best.values.len(), "task"),
+        files.display()
+    );
+    Some(Table::list([[line]]).to_text())
 }
 
 fn details(run: &JobRun, task: &TaskStatus) -> String {

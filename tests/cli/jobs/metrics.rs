@@ -170,6 +170,11 @@ fn status_sorts_and_writes_a_row_for_each_task_without_secrets_or_formulas() {
         [order("--sort -loss"), order("--sort state"), order("--task 2,0")],
         ["210", "210", "02"]
     );
+    let table = project.ok("rankwise status");
+    assert!(
+        table.contains("state=10, with loss 0.1000 in 1 task. The files of task 1 are in"),
+        "{table}"
+    );
     let refused = project.sh("rankwise status --sort los");
     assert!(refused.stderr.contains("Choose one of loss, k, state, time"), "{refused:?}");
 }
