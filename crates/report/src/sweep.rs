@@ -1,6 +1,7 @@
 //! The best task of a sweep, and the table of its combinations.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use itertools::Itertools;
 use rankwise_analysis::format::rate;
@@ -22,9 +23,18 @@ pub(crate) fn best_task_facts(sweep: &Sweep) -> Vec<[String; 2]> {
         result += &format!(", with {} {}", best.key, best.key.amount(task.value));
     }
     let paths = [("Output", &task.output), ("Checkpoint", &task.checkpoint)].into_iter();
-    let paths =
-        paths.filter_map(|(name, path)| Some([name.into(), path.as_ref()?.display().to_string()]));
+    let paths = paths
+        .filter_map(|(name, path)| Some([name.into(), within_run(path.as_ref()?, &sweep.run)]));
     [["Best task".to_owned(), result]].into_iter().chain(paths).collect()
+}
+
+/// Writes a path from the run's name on, which is shorter and keeps a home directory off the page.
+fn within_run(path: &Path, run: &str) -> String {
+    let directory = path.ancestors().find(|ancestor| ancestor.ends_with(run));
+    match directory.and_then(|directory| path.strip_prefix(directory).ok()) {
+        Some(inside) => Path::new(run).join(inside).display().to_string(),
+        None => path.display().to_string(),
+    }
 }
 
 /// Makes a row for each combination, in the order of the first metric, and a column for each metric.

@@ -51,7 +51,9 @@ impl<'a> Plot<'a> {
     pub(super) fn note(&self) -> String {
         let Figure { series, note, .. } = self.figure;
         let mut marks = series.iter().flat_map(|series| &series.marks);
-        let mut points = series.iter().filter(|it| !it.is_cloud()).flat_map(Series::points);
+        let detailed =
+            series.iter().filter(|it| !it.is_cloud() && !matches!(it.style, Style::Band(_)));
+        let mut points = detailed.flat_map(Series::points);
         if marks.any(|mark| !self.includes(mark.at)) {
             format!("{note} A cross stands for a value beyond the axis.")
         } else if points.any(|point| !self.includes(point)) {
