@@ -10,8 +10,6 @@ use crate::finding::Finding;
 use crate::profile::Breakdown;
 use crate::telemetry::{GpuFacts, Quantity, Sample};
 
-/// A rank's recent breakdown covers this many seconds.
-pub const RECENT_SECONDS: u64 = 10;
 /// A node that nobody asks writes a reading this often.
 pub const UNASKED_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -39,9 +37,9 @@ pub struct RankReading {
     pub resident_mib: Option<f64>,
     /// The [`GpuReading::identity`] of each GPU that the rank uses.
     pub gpus: Vec<String>,
-    /// The seconds in each category, which are all 0 for a rank that is not profiled.
+    /// The recent seconds in each category, which are all 0 for a rank that is not profiled.
     pub time: Breakdown,
-    /// Where the latest sample has found the rank, such as `train.py:48 (all_reduce)`.
+    /// A place at which the rank spends its largest category, such as `train.py:48 (all_reduce)`.
     pub place: Option<String>,
     /// The rank's sampler has not answered, so these values are old.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -76,7 +74,7 @@ pub struct GpuReading {
 pub struct RankActivity {
     pub rank: u32,
     pub pids: BTreeSet<u32>,
-    /// The seconds in each category, of the last [`RECENT_SECONDS`].
+    /// How the last ten or more seconds divide into the categories.
     pub time: Breakdown,
     pub place: Option<String>,
 }

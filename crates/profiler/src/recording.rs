@@ -24,6 +24,8 @@ pub(crate) struct Recording {
     pub profile: Profile,
     started: Instant,
     recent: RecentTime,
+    /// Where a sample in the largest recent category has found the rank, and in which second.
+    typical_place: Option<(u64, Option<String>)>,
     pub latest: Option<LatestSample>,
     /// The rank's processes at the last scan.
     pub pids: BTreeSet<u32>,
@@ -46,6 +48,7 @@ impl Recording {
             profile,
             started: Instant::now(),
             recent: RecentTime::default(),
+            typical_place: None,
             latest: None,
             pids: BTreeSet::new(),
             is_launching: false,
@@ -64,6 +67,7 @@ impl Recording {
         let shares = [(lead.category, 1.0 - lost), (Category::CoreWait, lost)];
         self.add_to_timeline(now, seconds, shares);
         self.recent.add(now as u64, &Breakdown::from_iter(shares).scaled(seconds));
+        self.note_typical_place(lead, now as u64);
         self.add_stack(ThreadRole::Lead, lead, seconds);
         if let Some(loader) = lead.inside_loader() {
             self.add_stack(ThreadRole::Loader, &loader, seconds);
@@ -72,6 +76,14 @@ impl Recording {
         if self.profile.pids.len() < MAX_PIDS / 2 || is_on_gpu && self.profile.pids.len() < MAX_PIDS
         {
             self.profile.pids.insert(pid);
+        }
+    }
+
+    /// The latest sample alone may have met the rank where it hardly ever is.
+    fn note_typical_place(&mut self, lead: &Observation, second: u64) {
+        let is_due = self.typical_place.as_ref().is_none_or(|&(noted, _)| noted < second);
+        if is_due && lead.has_stack() && self.recent.is_largest(lead.category, second) {
+            self.typical_place = Some((second, lead.thread_stack().position()));
         }
     }
 
@@ -149,7 +161,7 @@ impl Recording {
             rank: self.profile.rank,
             pids: self.pids.clone(),
             time: self.recent.until(self.started.elapsed().as_secs()),
-            place: self.latest.as_ref().and_then(|it| it.observation.thread_stack().position()),
+            place: self.typical_place.clone().and_then(|(_, place)| place),
         })
     }
 
