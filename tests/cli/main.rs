@@ -12,6 +12,7 @@ mod placement;
 mod profile;
 mod report;
 mod supervisor;
+mod top;
 mod watch;
 
 use std::process::{Command, Output};

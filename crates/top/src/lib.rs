@@ -13,6 +13,8 @@ mod draw;
 mod feed;
 mod run;
 mod session;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use draw::Palette;

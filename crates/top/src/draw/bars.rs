@@ -2,7 +2,7 @@
 
 use rankwise_analysis::format::whole_percent;
 use rankwise_model::profile::{Breakdown, Category};
-use ratatui::style::{Color, Stylize};
+use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::style::{self, FAINT, Palette};
@@ -11,7 +11,7 @@ use super::style::{self, FAINT, Palette};
 const FILLED: &str = "▇";
 const EMPTY: &str = "▁";
 const SHORTEST_BAR: usize = 3;
-/// A smaller share is within the noise of ten seconds' samples.
+/// A smaller share is within the noise of the recent samples.
 const SMALLEST_NAMED_SHARE: f64 = 0.025;
 
 /// Returns a bar for `share`, and then `figure`. The bar is left out where there is no room for it.
@@ -50,7 +50,11 @@ pub(super) fn largest_categories(time: &Breakdown, width: usize) -> Line<'static
     for (category, share) in time.shares().largest_first() {
         let first = line.spans.is_empty();
         let figure = Span::from(format!("{:>4} ", whole_percent(share)));
-        let name = category.to_string().fg(style::of_category(category));
+        let name = match category {
+            // Its grey is too faint for text.
+            Category::OtherWait => Span::from(category.to_string()),
+            _ => category.to_string().fg(style::of_category(category)),
+        };
         if !first
             && (share < SMALLEST_NAMED_SHARE
                 || line.width() + figure.width() + name.width() > width)
@@ -62,6 +66,23 @@ pub(super) fn largest_categories(time: &Breakdown, width: usize) -> Line<'static
     line
 }
 
+/// Cuts a line off at `width`, and then marks that, since the start of a number is another number.
+pub(super) fn clipped(line: Line<'_>, width: usize) -> Line<'_> {
+    if line.width() <= width {
+        return line;
+    }
+    let mut room = width.saturating_sub(1);
+    let mut start = Line::default().style(line.style);
+    for grapheme in line.styled_graphemes(Style::new()) {
+        let span = Span::styled(grapheme.symbol.to_owned(), grapheme.style);
+        let Some(rest) = room.checked_sub(span.width()) else { break };
+        room = rest;
+        start.push_span(span);
+    }
+    start.push_span("…");
+    start
+}
+
 /// Writes a size in at most eight characters.
 pub(super) fn memory(mib: f64) -> String {
     match mib {
@@ -69,6 +90,12 @@ pub(super) fn memory(mib: f64) -> String {
         ..102_348.0 => format!("{:.1} GiB", mib / 1024.0),
         _ => format!("{:.0} GiB", mib / 1024.0),
     }
+}
+
+/// Writes `60.0/79.6 GiB`.
+pub(super) fn memory_of_total(used_mib: f64, total_mib: f64) -> String {
+    let figure = |gib: f64| format!("{gib:.*}", usize::from(gib < 99.95));
+    format!("{}/{} GiB", figure(used_mib / 1024.0), figure(total_mib / 1024.0))
 }
 
 /// Writes `4:07` or `12:04:07`.

@@ -25,15 +25,19 @@ const HELP: [(&str, &str); 9] = [
     ("q", "quit"),
 ];
 
-pub(super) fn draw_header(summary: Line, clock: Time, area: Rect, buffer: &mut Buffer) {
+/// The parts of the `summary` that do not fit are left out whole.
+pub(super) fn draw_header(mut summary: Line, clock: Time, area: Rect, buffer: &mut Buffer) {
     let clock = clock.strftime(" %H:%M:%S").to_string();
-    let name = Span::styled(" rankwise top ", ACCENT.reversed());
+    let name = Span::styled(" rankwise top ", ACCENT);
     let widths = [name.width() + 1, clock.len()].map(|width| Constraint::Length(width as u16));
     let layout = Layout::horizontal([widths[0], Constraint::Fill(1), widths[1]]);
     let [left, middle, right] = area.layout(&layout);
     name.render(left, buffer);
+    while summary.spans.len() > 1 && summary.width() > middle.width.into() {
+        summary.spans.pop();
+    }
     summary.render(middle, buffer);
-    clock.render(right, buffer);
+    Line::from(clock).render(right, buffer);
 }
 
 /// Returns the keys that have an effect now, as far as they fit.

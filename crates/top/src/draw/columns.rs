@@ -7,8 +7,12 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Row, Table, Widget};
 
+use super::bars::clipped;
+
 /// From this width on, columns are two spaces apart.
 const WIDE_TABLE: u16 = 110;
+/// The elastic columns get this much room before any column of a low priority is shown.
+const ROOM_BEFORE_LOW_PRIORITY: usize = 40;
 
 /// The order in which columns are given room.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,7 +97,7 @@ pub(super) fn draw_table<R>(
         shown.iter().map(|(column, _)| Line::raw(&column.title).alignment(column.alignment));
     let rows = rows.iter().map(|(row, style)| {
         let cells = shown.iter().map(|&(column, width)| {
-            let mut cell = (column.cell)(row, width).unwrap_or_default();
+            let mut cell = clipped((column.cell)(row, width).unwrap_or_default(), width);
             // A row's own colour, as of a silent rank, takes the place of its cells' colours.
             if style.fg.is_some() {
                 cell.style.fg = None;
@@ -121,15 +125,22 @@ fn fit<'c, 'a, R>(
     for (position, column) in columns.iter().enumerate().sorted_by_key(|(_, it)| it.priority) {
         if let Some((least, most)) = column.measure(rows)
             && let Some(rest) = room.checked_sub(least + gap)
+            && (column.priority < Priority::Low || rest >= ROOM_BEFORE_LOW_PRIORITY)
         {
             room = rest;
             chosen.push((position, least, most));
         }
     }
-    while room > 0 && chosen.iter().any(|(_, width, most)| width < most) {
-        for (_, width, _) in chosen.iter_mut().filter(|(_, width, most)| width < most).take(room) {
-            *width += 1;
-            room -= 1;
+    // A column without a limit takes what the others leave.
+    for is_unlimited in [false, true] {
+        let can_grow = |&(_, width, most): &(usize, usize, usize)| {
+            width < most && is_unlimited == (most == usize::MAX)
+        };
+        while room > 0 && chosen.iter().any(can_grow) {
+            for (_, width, _) in chosen.iter_mut().filter(|it| can_grow(it)).take(room) {
+                *width += 1;
+                room -= 1;
+            }
         }
     }
     chosen.into_iter().sorted().map(|(position, width, _)| (&columns[position], width)).collect()

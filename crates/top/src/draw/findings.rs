@@ -47,7 +47,7 @@ fn lines(run: &RunView, findings: &[Finding], width: u16) -> Vec<Line<'static>> 
     }
     if run.task.is_too_large_to_judge {
         let hint = "To have the profiles of this many ranks judged, run: rankwise report";
-        lines.push(Line::styled(hint, FAINT));
+        lines.push(Line::styled(run.run.argument().add_to(hint), FAINT));
     } else if lines.is_empty() {
         let has_ended = run.chosen().is_some_and(|task| task.outcome.state.is_final());
         lines.push(Line::styled(if has_ended { "None." } else { "None so far." }, FAINT));

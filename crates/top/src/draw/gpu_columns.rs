@@ -5,7 +5,7 @@ use rankwise_model::live::GpuReading;
 use rankwise_model::telemetry::Quantity;
 use ratatui::text::Span;
 
-use super::bars::{gauge, memory};
+use super::bars::{gauge, memory, memory_of_total};
 use super::columns::{Column, Priority};
 use super::style::{self, WARNING};
 
@@ -26,12 +26,12 @@ pub(super) fn gpu_columns<'a, R: 'a>(
         let gpu = gpu_of(row)?;
         Some(format!("{:.0}/{:.0}%", gpu.sm_active_pct?, gpu.tensor_active_pct?))
     };
-    let memory_width = if has_limits { 17 } else { 8 };
+    let memory_width = if has_limits { 13 } else { 8 };
     let used_memory = move |row: &R, width| {
         let gpu = gpu_of(row)?;
         let used = gpu.memory_used_mib?;
         let figure = match gpu.memory_mib.filter(|_| has_limits) {
-            Some(total) => format!("{}/{}", memory(used), memory(total)),
+            Some(total) => memory_of_total(used, total),
             None => memory(used),
         };
         let share = gpu.memory_share().unwrap_or(0.0);

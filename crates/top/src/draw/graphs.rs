@@ -1,14 +1,17 @@
 //! Graphs of the time since `top` began to look, with the newest value on the right.
 
+use std::time::Duration;
+
 use rankwise_analysis::format::whole_percent;
 use rankwise_model::live::GpuReading;
 use rankwise_model::profile::Breakdown;
+use rankwise_stacks::rounded_duration;
 use ratatui::layout::{Constraint, Layout, Margin, Rect, Spacing};
 use ratatui::style::{Color, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{RenderDirection, Sparkline, SparklineBar, Widget};
 
-use super::bars::{cells_of, largest_categories, memory};
+use super::bars::{cells_of, largest_categories, memory_of_total};
 use super::panels::{Canvas, titled_block};
 use super::style::{self, ACCENT};
 
@@ -43,7 +46,7 @@ impl Graph {
     pub(super) fn of_gpus(means: &[Option<&GpuReading>]) -> [Self; 2] {
         let busy = means.iter().map(|&gpu| Some(gpu?.busy_pct? / 100.0));
         let used = means.first().and_then(|&gpu| gpu?.memory_used_mib.zip(gpu?.memory_mib));
-        let figure = used.map(|(used, total)| format!("{} of {}", memory(used), memory(total)));
+        let figure = used.map(|(used, total)| memory_of_total(used, total));
         let memory = Self::Shares {
             name: "GPU memory",
             figure: figure.unwrap_or_default(),
@@ -54,8 +57,9 @@ impl Graph {
     }
 }
 
-/// Draws as many of the graphs side by side as have room, the first ones first.
-pub(super) fn draw(graphs: &[Graph], canvas: &mut Canvas, area: Rect) {
+/// Draws as many of the graphs side by side as have room, the first ones first. Their values are
+/// an `interval` apart.
+pub(super) fn draw(graphs: &[Graph], interval: Duration, canvas: &mut Canvas, area: Rect) {
     let count = graphs.len().min((area.width / NARROWEST_GRAPH).max(1).into());
     let layout = Layout::horizontal(vec![Constraint::Fill(1); count]).spacing(Spacing::Overlap(1));
     for (graph, &area) in graphs.iter().zip(layout.split(area).iter()) {
@@ -75,7 +79,11 @@ pub(super) fn draw(graphs: &[Graph], canvas: &mut Canvas, area: Rect) {
             }
         }
         title.push_span(" ");
-        titled_block(title).render(area, canvas.buffer);
+        let span =
+            format!(" {} ", rounded_duration(interval.as_secs_f64() * f64::from(inside.width)));
+        let has_room = title.width() + span.len() < inside.width.into();
+        let span = Line::from(if has_room { span } else { String::new() }).right_aligned();
+        titled_block(title).title(span).render(area, canvas.buffer);
     }
 }
 

@@ -1,10 +1,11 @@
 //! The panel of the end of the chosen task's log.
 
 use ratatui::layout::Rect;
-use ratatui::text::{Span, Text};
+use ratatui::text::{Line, Span, Text};
 use ratatui::widgets::Widget;
 
-use super::panels::{Canvas, Need, inside};
+use super::bars::clipped;
+use super::panels::{Canvas, Need, inner_width, inside};
 use super::style::{FAINT, WARNING};
 use crate::view::{Panel, TaskView};
 
@@ -29,7 +30,10 @@ pub(super) fn draw(task: &mut TaskView, canvas: &mut Canvas, area: Rect) {
         _ if lines.is_empty() => canvas.message(area, "No output.", FAINT),
         _ => {
             let shown = &lines[lines.len() - from_end.end..lines.len() - from_end.start];
-            Text::from_iter(shown.iter().map(String::as_str)).render(inside(area), canvas.buffer);
+            Text::from_iter(
+                shown.iter().map(|line| clipped(Line::raw(line), inner_width(area.width))),
+            )
+            .render(inside(area), canvas.buffer);
         }
     }
 }

@@ -7,13 +7,13 @@ use ratatui::layout::Rect;
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use super::bars::memory;
+use super::bars::{memory, memory_of_total};
 use super::columns::{Column, Priority, draw_table};
 use super::gpu_columns::{gpu_columns, throttling};
 use super::graphs::{self, Graph};
 use super::panels::{Canvas, Need, Part, inner_width, inside, position_remark};
 use super::style::{self, ALARM, FAINT};
-use crate::feed::{GpuProcessUsage, GpuUsage};
+use crate::feed::{GpuProcessUsage, GpuUsage, SAMPLE_INTERVAL};
 use crate::view::{NodeView, Panel};
 
 const MIB: f64 = (1 << 20) as f64;
@@ -32,7 +32,7 @@ pub(super) fn summary(node: &NodeView) -> Line<'static> {
 fn host_memory(node: &NodeView) -> Option<String> {
     let use_of_memory = node.usage.memory?;
     let [used, total] = [use_of_memory.used_bytes, use_of_memory.total_bytes];
-    Some(format!("{} of {}", memory(used as f64 / MIB), memory(total as f64 / MIB)))
+    Some(memory_of_total(used as f64 / MIB, total as f64 / MIB))
 }
 
 pub(super) fn needs(node: &NodeView, width: u16) -> Vec<Need> {
@@ -53,10 +53,12 @@ pub(super) fn draw(node: &mut NodeView, canvas: &mut Canvas, area: Rect) {
         match part {
             Part::Panel(Panel::Gpus) => draw_gpus(node, canvas, area),
             Part::Panel(_) => draw_processes(node, canvas, area),
-            Part::Graphs(HOST_GRAPHS) => graphs::draw(&host_graphs(node), canvas, area),
+            Part::Graphs(HOST_GRAPHS) => {
+                graphs::draw(&host_graphs(node), SAMPLE_INTERVAL, canvas, area)
+            }
             Part::Graphs(_) => {
                 let means = node.history.newest_first().map(|means| means.gpu.as_ref());
-                graphs::draw(&Graph::of_gpus(&means.collect_vec()), canvas, area);
+                graphs::draw(&Graph::of_gpus(&means.collect_vec()), SAMPLE_INTERVAL, canvas, area);
             }
         }
     }

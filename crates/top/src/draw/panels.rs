@@ -133,8 +133,7 @@ impl Canvas<'_> {
         let style = if self.focus == Some(panel) { ACCENT.reversed() } else { ACCENT };
         let mut title = Line::from(Span::styled(format!(" {name} "), style));
         if !details.is_empty() {
-            let gap = if self.focus == Some(panel) { " " } else { "" };
-            title.push_span(format!("{gap}{details} "));
+            title.push_span(format!(" {details} "));
         }
         let remarks = remarks.into_iter().flat_map(|remark| [" ".into(), remark, " ".into()]);
         let remarks = Line::from_iter(remarks).right_aligned().fg(Color::Reset);

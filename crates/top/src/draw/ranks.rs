@@ -6,7 +6,7 @@ use rankwise_analysis::format::whole_percent;
 use rankwise_model::counted;
 use rankwise_model::hardware::short_host;
 use rankwise_model::job::State;
-use rankwise_model::live::{RECENT_SECONDS, UNASKED_INTERVAL};
+use rankwise_model::live::UNASKED_INTERVAL;
 use rankwise_model::profile::Breakdown;
 use rankwise_stacks::rounded_duration;
 use ratatui::layout::Rect;
@@ -43,10 +43,7 @@ fn heading_lines(task: &TaskView) -> usize {
 }
 
 pub(super) fn draw(run: &mut RunView, canvas: &mut Canvas, area: Rect) {
-    let name = match run.chosen().filter(|_| run.run.task_count() > 1) {
-        Some(task) => format!("Ranks of task {}", task.index),
-        None => "Ranks".to_owned(),
-    };
+    let name = run.chosen().map_or("Task".to_owned(), |task| format!("Task {}", task.index));
     let length = run.task.rows().len();
     if length == 0 {
         canvas.frame(area, Panel::Ranks, &name, String::new(), Vec::new());
@@ -66,13 +63,19 @@ pub(super) fn draw(run: &mut RunView, canvas: &mut Canvas, area: Rect) {
         Presence::Exited => (row, FAINT),
     });
     let rows = Vec::from_iter(means.into_iter().chain(rows));
-    let is_whole_run = task.nodes.as_ref().is_some_and(|nodes| nodes.pace == Pace::WholeRun);
-    draw_table(
-        &columns(canvas.palette, canvas.now, is_whole_run),
-        &rows,
-        inside(area),
-        canvas.buffer,
-    );
+    let columns = columns(canvas.palette, canvas.now, &period(task));
+    draw_table(&columns, &rows, inside(area), canvas.buffer);
+}
+
+/// Says what time the breakdowns cover, in steps that keep the title still.
+fn period(task: &TaskView) -> String {
+    if task.nodes.as_ref().is_some_and(|nodes| nodes.pace == Pace::WholeRun) {
+        return "time".to_owned();
+    }
+    match &task.means.rank {
+        Some(mean) => format!("last {} s", (mean.time.total() / 5.0).round().max(1.0) * 5.0),
+        None => "time".to_owned(),
+    }
 }
 
 fn why_no_ranks(run: &RunView) -> String {
@@ -97,7 +100,7 @@ fn details(task: &TaskView) -> String {
         RankOrder::LeastGpuUtilization => ", least utilization first",
         RankOrder::MostGpuMemory => ", most GPU memory first",
     };
-    format!("{ranks} on {}{order}", counted(nodes.len(), "node"))
+    format!("{} on {}{order}", counted(ranks, "rank"), counted(nodes.len(), "node"))
 }
 
 /// Gives the age of the oldest reading, and counts the nodes that are left out of it for their silence.
@@ -120,7 +123,7 @@ fn freshness(task: &TaskView, now: Instant) -> Vec<Span<'static>> {
     remarks
 }
 
-fn columns<'a>(palette: Palette, now: Instant, is_whole_run: bool) -> Vec<Column<'a, RankRow<'a>>> {
+fn columns<'a>(palette: Palette, now: Instant, period: &str) -> Vec<Column<'a, RankRow<'a>>> {
     use Priority::*;
     let rank = |row: &RankRow| match (row.node, row.rank) {
         (None, _) => Some("mean".to_owned()),
@@ -138,7 +141,6 @@ fn columns<'a>(palette: Palette, now: Instant, is_whole_run: bool) -> Vec<Column
     };
     let cpu = |row: &RankRow| Some(format!("{:>4}", whole_percent(row.rank?.cpu_cores?)));
     let resident = |row: &RankRow| Some(format!("{:>8}", memory(row.rank?.resident_mib?)));
-    let period = if is_whole_run { "time".to_owned() } else { format!("last {RECENT_SECONDS} s") };
 
     let mut columns = vec![
         Column::number("step", High, |row: &RankRow| Some(row.rank?.step?.to_string())),
@@ -151,13 +153,13 @@ fn columns<'a>(palette: Palette, now: Instant, is_whole_run: bool) -> Vec<Column
     columns.extend([
         Column::number("CPU", Essential, cpu),
         Column::number("memory", Low, resident),
-        Column::elastic(&period, High, (9, 2 * BAR_WIDTH), move |row, width| {
+        Column::elastic(period, High, (9, 2 * BAR_WIDTH), move |row, width| {
             Some(time_bar(time_of(row)?, palette, width))
         }),
-        Column::elastic("", Essential, (15, 44), |row, width| {
+        Column::elastic("", Essential, (15, 32), |row, width| {
             Some(largest_categories(time_of(row)?, width))
         }),
-        Column::prose("now at", Medium, (20, usize::MAX), |row: &RankRow| row.rank?.place.clone()),
+        Column::prose("place", Medium, (24, usize::MAX), |row: &RankRow| row.rank?.place.clone()),
     ]);
     columns
 }

@@ -45,7 +45,10 @@ pub(super) fn draw(run: &mut RunView, canvas: &mut Canvas, area: Rect) {
             Part::Panel(Panel::Ranks) => ranks::draw(run, canvas, area),
             Part::Panel(Panel::Findings) => findings::draw(run, canvas, area),
             Part::Panel(_) => log::draw(&mut run.task, canvas, area),
-            Part::Graphs(_) => graphs::draw(&graphs_of(&run.task), canvas, area),
+            Part::Graphs(_) => {
+                let interval = run.task.nodes.as_ref().map(|nodes| nodes.interval);
+                graphs::draw(&graphs_of(&run.task), interval.unwrap_or_default(), canvas, area);
+            }
         }
     }
 }
@@ -60,9 +63,11 @@ fn graphs_of(task: &TaskView) -> Vec<Graph> {
 
     let scale = cores.iter().flatten().fold(1.0, |peak: f64, cores| peak.max((cores - 0.1).ceil()));
     let figure = cores.first().copied().flatten().map(whole_percent).unwrap_or_default();
+    let of_scale =
+        if scale > 1.0 { format!(" of {}", whole_percent(scale)) } else { String::new() };
     let mut graphs = vec![Graph::Shares {
         name: "CPU",
-        figure: format!("{figure} of {}", whole_percent(scale)),
+        figure: figure + &of_scale,
         shares: cores.iter().map(|cores| cores.map(|cores| cores / scale)).collect(),
         colour: |_| Color::Cyan,
     }];

@@ -20,6 +20,7 @@ use crate::view::{Panel, RunView, TaskOrder, is_hung};
 const ENOUGH_TASKS: usize = 4;
 /// More tasks are shown only when the panel is zoomed, since the other panels need the room.
 const MOST_TASKS: usize = 24;
+const LONGEST_METRIC: usize = 8;
 const LONGEST_VALUE: usize = 24;
 
 pub(super) fn need(run: &RunView) -> Need {
@@ -111,7 +112,9 @@ fn parameter_columns<'a>(JobRun { job, .. }: &'a JobRun) -> Vec<Column<'a, &'a T
     job.parameter_names().map(column).chain([repeat]).collect()
 }
 
-/// A count keeps all its digits, and any other value four.
+/// Keeps the digits that the program has printed, unless they are many. A count keeps all.
 fn metric_text(value: f64) -> String {
-    if value.fract() == 0.0 && value.abs() < 1e15 { value.to_string() } else { rate(value) }
+    let exact = value.to_string();
+    let is_count = value.fract() == 0.0 && value.abs() < 1e15;
+    if is_count || exact.len() <= LONGEST_METRIC { exact } else { rate(value) }
 }

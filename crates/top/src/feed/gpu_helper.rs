@@ -9,12 +9,12 @@ use rankwise_model::live::GpuReading;
 use rankwise_model::telemetry::Quantity;
 use rankwise_process::channel::Sender;
 use rankwise_process::{HELPER_NAME, Parent, set_process_name};
-use rankwise_telemetry::{number_gpus, open_sensor, topology_with_all_gpus};
+use rankwise_telemetry::{GpuProcess, number_gpus, open_sensor, topology_with_all_gpus};
 use serde::{Deserialize, Serialize};
 
 /// The subcommand under which the binary must call [`serve_gpu_helper`].
 pub const GPU_HELPER_COMMAND: &str = "top-sampler";
-pub(super) const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
+pub(crate) const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A GPU is named by its position in [`GpuMessage::Listed`].
 #[derive(Serialize, Deserialize)]
@@ -34,9 +34,15 @@ pub(super) enum GpuMessage {
     },
     Read {
         position: usize,
-        reading: GpuReading,
-        processes: Vec<(u32, Option<f64>)>,
+        reading: Box<GpuReading>,
+        processes: Vec<ProcessOnGpu>,
     },
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct ProcessOnGpu {
+    pub pid: u32,
+    pub memory_mib: Option<f64>,
 }
 
 /// Sends readings until the parent has gone.
@@ -85,9 +91,11 @@ fn read_one(
     messages.send(&GpuMessage::Opened { driver: facts.driver.clone() })?;
     loop {
         let identity = gpu.named(number).identity();
-        let reading = GpuReading::new(number, identity, &facts, &sensor.sample(false));
+        let reading = GpuReading::new(number, identity, &facts, &sensor.sample(false)).into();
         let processes = sensor.processes().unwrap_or_default().into_iter();
-        let processes = processes.map(|process| (process.pid, process.memory_mib)).collect();
+        let processes = processes
+            .map(|GpuProcess { pid, memory_mib }| ProcessOnGpu { pid, memory_mib })
+            .collect();
         messages.send(&GpuMessage::Read { position, reading, processes })?;
         thread::sleep(SAMPLE_INTERVAL);
     }

@@ -12,6 +12,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 use std::{io, thread};
 
+pub(crate) use gpu_helper::SAMPLE_INTERVAL;
 pub use gpu_helper::{GPU_HELPER_COMMAND, serve_gpu_helper};
 pub(crate) use judgement::{Judgement, judge_ended_task, judge_running_task};
 pub(crate) use log::{LogTail, follow_log};

@@ -25,6 +25,8 @@ const SILENCE: Duration = Duration::from_secs(8);
 pub(crate) struct Nodes {
     pub states: Vec<NodeState>,
     pub pace: Pace,
+    /// The time from one reading of the nodes to the next.
+    pub interval: Duration,
     /// Some node has been asked, and has neither answered yet nor been found silent.
     pub awaits_answers: bool,
 }
@@ -70,8 +72,7 @@ pub(crate) fn follow_nodes(folder: &AttemptFolder, outlet: &Outlet<Nodes>) {
     let mut interval = ANSWER_TIME;
     while outlet.is_wanted_after(ANSWER_TIME) {
         outlet.send(reader.read(interval));
-        interval = INTERVAL_PER_NODE * reader.nodes.len() as u32;
-        interval = interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+        interval = reader.interval();
         if !outlet.is_wanted_after(interval - ANSWER_TIME) {
             return;
         }
@@ -101,6 +102,10 @@ impl NodeReader {
         Self { files, nodes: BTreeMap::new(), pace: Pace::Asked, last_read: None }
     }
 
+    fn interval(&self) -> Duration {
+        (INTERVAL_PER_NODE * self.nodes.len() as u32).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
+    }
+
     fn request(&mut self) {
         self.pace = match self.files.request().map_err(|error| error.kind()) {
             // There is nobody to ask before the first node has started.
@@ -127,6 +132,7 @@ impl NodeReader {
         Nodes {
             states: self.nodes.values().map(|node| node.state.clone()).collect(),
             pace: self.pace,
+            interval: self.interval(),
             awaits_answers: self.pace == Pace::Asked && self.nodes.values().any(is_awaited),
         }
     }

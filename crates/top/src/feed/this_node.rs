@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use rankwise_linux::{CpuTicks, MemoryUse, Process};
 use rankwise_model::live::GpuReading;
 use rankwise_process::channel::Received;
@@ -10,7 +11,7 @@ use rankwise_process::{Helper, OnDrop, helper_command};
 use uzers::{Users, UsersCache};
 
 use super::Outlet;
-use super::gpu_helper::{GPU_HELPER_COMMAND, GpuMessage, SAMPLE_INTERVAL};
+use super::gpu_helper::{GPU_HELPER_COMMAND, GpuMessage, ProcessOnGpu, SAMPLE_INTERVAL};
 
 /// The first frame comes after this time, which is enough to measure the CPUs' load.
 const FIRST_INTERVAL: Duration = Duration::from_millis(300);
@@ -72,8 +73,8 @@ struct GpuFollower {
     helper: Option<Helper<(), GpuMessage>>,
     started: Instant,
     known: NodeUsage,
-    /// For each GPU, when it has last answered, and its processes then with their memory.
-    answers: Vec<(Instant, Vec<(u32, Option<f64>)>)>,
+    /// For each GPU, when it has last answered, and its processes then.
+    answers: Vec<(Instant, Vec<ProcessOnGpu>)>,
 }
 
 impl GpuFollower {
@@ -104,10 +105,12 @@ impl GpuFollower {
                 let seconds = answered_at.elapsed().as_secs();
                 gpu.problem.get_or_insert_with(|| format!("no answer for {seconds} s"));
             }
-            usage.processes.extend(processes.iter().map(|&(pid, gpu_memory_mib)| {
-                let gpu = gpu.reading.number.clone();
-                GpuProcessUsage { gpu, pid, gpu_memory_mib, ..GpuProcessUsage::default() }
-            }));
+            usage.processes.extend(processes.iter().sorted_by_key(|process| process.pid).map(
+                |&ProcessOnGpu { pid, memory_mib: gpu_memory_mib }| {
+                    let gpu = gpu.reading.number.clone();
+                    GpuProcessUsage { gpu, pid, gpu_memory_mib, ..GpuProcessUsage::default() }
+                },
+            ));
         }
         usage
     }
@@ -127,7 +130,7 @@ impl GpuFollower {
                 gpus[position].problem = Some(cause);
             }
             (GpuMessage::Read { position, reading, processes }, Some(gpus)) => {
-                gpus[position].reading = reading;
+                gpus[position].reading = *reading;
                 gpus[position].sample_count += 1;
                 self.answers[position] = (Instant::now(), processes);
             }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use rankwise_analysis::{HostData, TaskData};
 use rankwise_model::live::{GpuReading, NodeReading, RankReading};
-use rankwise_model::profile::Profile;
+use rankwise_model::profile::{Profile, Step};
 use rankwise_model::telemetry::{GpuSummary, Quantity};
 
 use super::nodes::{NodeState, Nodes, Pace, Presence};
@@ -19,7 +19,12 @@ pub(super) fn nodes(data: &TaskData) -> Nodes {
         presence: Presence::Reporting,
         age: (Duration::ZERO, Instant::now()),
     });
-    Nodes { states: states.collect(), pace: Pace::WholeRun, awaits_answers: false }
+    Nodes {
+        states: states.collect(),
+        pace: Pace::WholeRun,
+        interval: Duration::ZERO,
+        awaits_answers: false,
+    }
 }
 
 fn node_reading(host: &HostData, profiles: &[&Profile]) -> NodeReading {
@@ -29,7 +34,8 @@ fn node_reading(host: &HostData, profiles: &[&Profile]) -> NodeReading {
             host.gpus.len() == 1 || gpu.processes.iter().any(|process| is_own(&process.pid))
         };
         // The CPU time of ranks that one command has started is recorded only as a whole.
-        let has_own_tree = host.busy_cores.len() >= profiles.len();
+        let is_of_script = matches!(profile.and_then(|it| it.step), Some(Step::Launch(_)));
+        let has_own_tree = !is_of_script && host.busy_cores.len() >= profiles.len();
         RankReading {
             rank,
             cpu_cores: host.busy_cores.get(&rank).copied().filter(|_| has_own_tree),

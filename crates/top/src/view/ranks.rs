@@ -133,10 +133,11 @@ impl Means {
         let ranks = reporting().flat_map(|node| &node.reading.ranks);
         let ranks = ranks.filter(|rank| !rank.is_silent).collect_vec();
         let shares = ranks.iter().map(|rank| rank.time.shares()).collect_vec();
+        let seconds = mean(&ranks, |rank| Some(rank.time.total()).filter(|&total| total > 0.0));
         let rank = (!ranks.is_empty()).then(|| RankReading {
             cpu_cores: mean(&ranks, |rank| rank.cpu_cores),
             resident_mib: mean(&ranks, |rank| rank.resident_mib),
-            time: shares.iter().sum::<Breakdown>().shares(),
+            time: shares.iter().sum::<Breakdown>().shares().scaled(seconds.unwrap_or(0.0)),
             ..RankReading::default()
         });
         Self { rank, gpu: mean_gpu(&reporting().flat_map(|it| &it.reading.gpus).collect_vec()) }

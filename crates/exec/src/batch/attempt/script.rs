@@ -186,6 +186,7 @@ impl EndedScript<'_> {
             let _ = attempt.folder.entries().merge_files();
         }
         attempt.folder.stacks().remove_answers();
+        attempt.folder.live().remove();
         attempt.folder.remove_step_folders();
 
         let rewritten = attempt.possible_outputs.rewritten();
