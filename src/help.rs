@@ -38,7 +38,6 @@ mod tests {
         let cli = crate::Cli::command();
         let public = cli.get_subcommands().filter(|it| !it.is_hide_set()).map(Command::get_name);
         let grouped = GROUPS.iter().flat_map(|(_, names)| *names).copied();
-        let grouped = grouped.filter(|name| cli.find_subcommand(name).is_some());
         assert_eq!(public.sorted().collect_vec(), grouped.sorted().collect_vec());
     }
 }

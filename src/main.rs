@@ -56,6 +56,10 @@ enum Command {
     Run(Box<job::run::Args>),
     /// Submit a job or a sweep to Slurm or PBS, or a batch script to Slurm
     Submit(Box<job::submit::Args>),
+    /// Show the runs of this project, with their states, best results and costs
+    List(commands::list::Args),
+    /// Delete runs that have ended, to free space
+    Clean(commands::clean::Args),
     /// Show the state of a job's tasks and why they failed, or wait for them
     Status(job::status::Args),
     /// Print or follow what a job's tasks have printed
@@ -174,6 +178,8 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Lint(args) => commands::lint::run(&args),
         Command::Run(args) => job::run::run(&args),
         Command::Submit(args) => job::submit::run(&args),
+        Command::List(args) => commands::list::run(&args),
+        Command::Clean(args) => commands::clean::run(&args),
         Command::Status(args) => job::status::run(&args),
         Command::Logs(args) => job::logs::run(&args),
         Command::Top(args) => commands::top::run(&args),

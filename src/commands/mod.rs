@@ -3,11 +3,13 @@
 pub mod bench;
 pub mod bind;
 pub mod check;
+pub mod clean;
 pub mod doctor;
 pub mod generate;
 pub mod hpl;
 pub mod job;
 pub mod lint;
+pub mod list;
 pub mod plan;
 pub mod report;
 pub mod stacks;

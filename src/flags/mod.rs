@@ -28,7 +28,9 @@ pub use node_choice::NodeChoiceFlags;
 pub use rank::RankFlags;
 pub use resources::{LimitFlags, ResourceFlags};
 pub use run::{RunFlags, note_jobs_still_going};
-pub use run_search::{choose, choose_run, not_found, paths_for, run_argument};
+pub use run_search::{
+    RunNamer, all_runs_called, choose, choose_run, not_found, paths_for, run_argument,
+};
 pub use site::{SiteFlags, site_file};
 use strum::VariantNames;
 pub use task::{TaskChoice, TaskFlag};

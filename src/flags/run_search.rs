@@ -64,6 +64,28 @@ pub fn choose(
     Ok(None)
 }
 
+/// Returns every run that `name` could mean, for a command that must not take just the latest.
+pub fn all_runs_called(name: &Path, run_dir: Option<&Path>) -> anyhow::Result<Vec<PathBuf>> {
+    let search = SearchPath::new(run_dir);
+    for path in paths_for(name, run_dir, &search) {
+        let mut runs = runs_in(&path, is_run)?;
+        if runs.is_empty() {
+            runs.extend(find_run(&path, is_run)?.map(|found| found.directory));
+        }
+        if !runs.is_empty() {
+            return Ok(runs);
+        }
+    }
+    let label = name.to_string_lossy();
+    match choose(Some(name), run_dir, is_run)?.map(|choice| choice.basis) {
+        Some(_) if JobId::parse(&label).is_some_and(|id| id.array_index.is_some()) => {
+            Err(BadInput(format!("{label} is only one task. Name its whole run.")).into())
+        }
+        Some(Basis::LatestOf(runs)) => Ok(runs),
+        _ => Err(not_found(Some(name), run_dir, "run").into()),
+    }
+}
+
 /// Returns the paths that `name` may stand for, in the order in which they are tried.
 pub fn paths_for(name: &Path, run_dir: Option<&Path>, search: &SearchPath) -> Vec<PathBuf> {
     let mut paths = search.folders.iter().map(|folder| folder.join(name)).collect_vec();

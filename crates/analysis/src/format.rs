@@ -34,6 +34,15 @@ pub fn whole_percent(share: f64) -> String {
     format!("{:.0}%", 100.0 * share)
 }
 
+/// Writes node-, core- or GPU-hours with three significant digits, and at most four decimals.
+pub fn hours(count: f64) -> String {
+    match count {
+        ..=0.0 => "0".to_owned(),
+        ..0.0001 => "<0.0001".to_owned(),
+        _ => format!("{count:.*}", (2.0 - count.log10().floor()).clamp(0.0, 4.0) as usize),
+    }
+}
+
 pub fn duration(seconds: f64) -> String {
     rankwise_model::duration_text(seconds, 1)
 }

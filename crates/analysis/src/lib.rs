@@ -6,6 +6,7 @@
 
 mod acceptance;
 mod code_versions;
+pub mod cost;
 mod failures;
 pub mod format;
 pub mod load;
@@ -16,6 +17,7 @@ mod statistics;
 mod study;
 mod task;
 mod task_findings;
+mod usage;
 
 pub use acceptance::{Acceptance, NodeVerdict, PartVerdict, Verdict};
 pub use code_versions::CodeVersions;

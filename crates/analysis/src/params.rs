@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_jobs::Task;
 use rankwise_model::finding::{Entity, Subject};
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The names and values of a task's parameters, which make one point of a sweep.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
@@ -77,6 +78,12 @@ fn is_seed(name: &str, value: &str) -> bool {
 impl fmt::Display for Params {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.entity().fmt(f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Params {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(IndexMap::<String, String>::deserialize(deserializer)?.into_iter().collect()))
     }
 }
 

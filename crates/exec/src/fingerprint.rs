@@ -5,12 +5,16 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use jiff::Timestamp;
+
 /// A hash of the names, sizes and change times of the files at a path.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Fingerprint {
     files: u64,
     /// The sum of the files' hashes, since a folder lists its files in no fixed order.
     hash: u64,
+    /// When the latest of the files was changed.
+    pub changed: Option<Timestamp>,
 }
 
 impl Fingerprint {
@@ -33,6 +37,8 @@ impl Fingerprint {
             let mut hasher = DefaultHasher::new();
             (path, metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
                 .hash(&mut hasher);
+            let changed = Timestamp::new(metadata.ctime(), metadata.ctime_nsec() as i32).ok();
+            fingerprint.changed = fingerprint.changed.max(changed);
             fingerprint.files += 1;
             fingerprint.hash = fingerprint.hash.wrapping_add(hasher.finish());
         }

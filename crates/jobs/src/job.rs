@@ -192,6 +192,12 @@ impl Job {
         self.checkpoint_signal.map_or(1, |signal| signal.attempts)
     }
 
+    /// Returns whether a task's next attempt resumes the work of the earlier ones. A job that has a
+    /// checkpoint signal and no `{checkpoint}` is assumed to save its work somewhere else.
+    pub fn resumes(&self, has_checkpoint: bool) -> bool {
+        if self.mentions("checkpoint") { has_checkpoint } else { self.checkpoint_signal.is_some() }
+    }
+
     pub fn overrides(&self) -> &JobOverrides {
         &self.overrides
     }

@@ -38,7 +38,10 @@ pub use background::Background;
 pub use cache::Cache;
 pub use checkpoint_signal::{CheckpointSignal, Signal};
 pub use expandable::{Expandable, UnsetVariable};
-pub use file::{JobError, Layer, ResolvedJob, STARTER, keys, nearest, read_text, resolve, schema};
+pub use file::{
+    JobError, Layer, ResolvedJob, STARTER, keys, name_of_command, nearest, read_text, resolve,
+    schema,
+};
 pub use job::{EarlierRun, Job, Stage};
 pub use metric::{Metric, Reading, Readings, Series, Take};
 pub use node_choice::NodeChoice;

@@ -28,6 +28,13 @@ pub struct Header {
     pub launch: Option<String>,
 }
 
+impl Header {
+    /// Returns the subcommand that has started the run, such as `watch`.
+    pub fn subcommand(&self) -> Option<&str> {
+        self.command.get(1).map(String::as_str)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub host: String,

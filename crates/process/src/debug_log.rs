@@ -21,6 +21,12 @@ const DIRECTORY_VARIABLE: &str = "RANKWISE_LOG_RUN";
 /// The folder of the logs, in the run directory.
 pub const FOLDER: &str = "debug";
 
+/// Returns whether a file in that folder is named like a log: `HOST-PID-COMMAND.log`.
+pub fn is_log_name(name: &str) -> bool {
+    let parts: Vec<_> = name.strip_suffix(".log").unwrap_or_default().split('-').collect();
+    matches!(&parts[..], [_, between @ .., _] if between.iter().any(|it| it.parse::<u32>().is_ok()))
+}
+
 static LOGGER: OnceLock<Logger> = OnceLock::new();
 
 /// Hides the secrets in a line.

@@ -18,7 +18,8 @@ use crate::lines::{self, Log, jsonl_names_in, names_in};
 use crate::writer::require_free_space;
 use crate::{Entries, LiveFiles, LogParts, StackFiles};
 
-const EVENTS_FILE: &str = "events.jsonl";
+pub(crate) const LOG_FILE: &str = "log";
+pub(crate) const EVENTS_FILE: &str = "events.jsonl";
 const FAILURE_FILE: &str = "failure.json";
 const METRICS_FILE: &str = "metrics.jsonl";
 const LOG_SPANS_FILE: &str = "log-ranks.jsonl";
@@ -78,9 +79,14 @@ impl AttemptFolder {
         self.0.join("input")
     }
 
+    /// Returns the folder of what the command has created or changed under a staged `{input}`.
+    pub fn changed_input(&self) -> PathBuf {
+        self.0.join("changed-input")
+    }
+
     /// Returns the file that holds the command's stdout and stderr.
     pub fn log(&self) -> PathBuf {
-        self.0.join("log")
+        self.0.join(LOG_FILE)
     }
 
     /// Returns when the log was last written, unless it is empty. Opening it makes NFS look anew.

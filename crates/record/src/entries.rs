@@ -67,6 +67,17 @@ impl Entries<'_> {
         Ok(files)
     }
 
+    /// Returns the file of each process that has recorded here.
+    pub fn writers(&self) -> Vec<PathBuf> {
+        self.files().unwrap_or_default().entries
+    }
+
+    /// Returns whether one of those files was written on this host.
+    pub fn is_of_this_host(writer: &Path) -> bool {
+        let host = writer.file_name().and_then(|name| Some(name.to_str()?.rsplit_once('-')?.0));
+        host == Some(&rankwise_linux::host_name().replace('/', "_"))
+    }
+
     pub fn file_count(&self) -> usize {
         self.0.join(ENTRIES_FOLDER).read_dir().map_or(0, Iterator::count)
     }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, at};
 use crate::lines::names_in;
 
-const REQUESTS_FILE: &str = "requests";
+pub(crate) const REQUESTS_FILE: &str = "requests";
 const ANSWER_EXTENSION: &str = ".json";
 
 #[derive(Debug, Clone)]

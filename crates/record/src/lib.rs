@@ -14,6 +14,7 @@
 //! There are no locks, and whatever was written before a `kill -9` can be read.
 
 mod access;
+mod activity;
 mod attempt;
 mod code;
 mod diffs;
@@ -30,11 +31,14 @@ mod live;
 mod log_parts;
 mod newer;
 pub mod recorder;
+mod removal;
 mod search;
 mod stacks;
+mod summary_cache;
 mod surroundings;
 mod writer;
 
+pub use activity::Activity;
 pub use attempt::AttemptFolder;
 pub use code::CodeFolder;
 pub use entries::{Entries, Samples, read};
@@ -49,7 +53,9 @@ pub use lines::Log;
 pub use live::LiveFiles;
 pub use log_parts::LogParts;
 pub use recorder::{RecordedRun, Recorder};
+pub use removal::{JobParts, RecordFiles};
 pub use search::{FoundRun, RunFilter, exact_name, find_run, latest_run_in, runs_in};
 pub use stacks::{NodeAnswer, StackFiles};
+pub use summary_cache::SummaryCache;
 pub use surroundings::SearchPath;
 pub use writer::{ATTEMPT_VARIABLE, Location, Writer, find_directory, require_free_space};

@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 use crate::error::Error;
 use crate::header::is_run;
-use crate::layout::{FORMAT, HEADER_FILE, is_part_of_record};
+use crate::layout::{DEFAULT_FOLDER, FORMAT, HEADER_FILE, is_part_of_record};
 use crate::lines::names_in;
 
 /// Says whether the run in a directory is of the kind that a command works on.
@@ -55,7 +55,12 @@ pub fn runs_in(folder: &Path, is_wanted: RunFilter) -> Result<Vec<PathBuf>, Erro
     let mut runs = runs_directly_in(folder)?;
     // A run under `folder` may have been used as a `--run-dir` again. One that cannot be listed is
     // another user's.
-    let later = runs.iter().flat_map(|run| runs_directly_in(run).unwrap_or_default());
+    let mut parents = runs.clone();
+    if folder.ends_with(DEFAULT_FOLDER) {
+        // The first run of such a directory may have been deleted.
+        parents = names_in(folder)?.iter().map(|name| folder.join(name)).collect();
+    }
+    let later = parents.iter().flat_map(|run| runs_directly_in(run).unwrap_or_default());
     runs.extend(later.collect::<Vec<_>>());
     if is_run(folder) {
         runs.push(folder.to_owned());

@@ -141,6 +141,11 @@ pub fn find_directory(location: &Location, header: &Header) -> Result<PathBuf, E
     Ok(directory)
 }
 
+/// Returns the name of a run's directory, unless `--run-dir` has chosen it.
+pub(crate) fn default_name(header: &Header) -> String {
+    header.launch.clone().unwrap_or(header.started.strftime("%Y%m%dT%H%M%SZ").to_string())
+}
+
 /// Returns the first directory that is free, or that a rank of the same launch has claimed.
 fn claim_or_join(location: &Location, header: &Header) -> Result<PathBuf, Error> {
     let (first_choice, parent) = match location {
@@ -151,8 +156,7 @@ fn claim_or_join(location: &Location, header: &Header) -> Result<PathBuf, Error>
             return fs::create_dir_all(&entries).map(|()| folder.clone()).map_err(at(&entries));
         }
     };
-    let stamp =
-        header.launch.clone().unwrap_or(header.started.strftime("%Y%m%dT%H%M%SZ").to_string());
+    let stamp = default_name(header);
     let named =
         (1u64..).map(|n| parent.join(if n == 1 { stamp.clone() } else { format!("{stamp}-{n}") }));
     for directory in first_choice.into_iter().chain(named) {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use rankwise_analysis::cost::CostReport;
 use rankwise_analysis::{
     Acceptance, Analysis, Best, Params, Row, RunData, ScalingCurve, Sweep, TaskSummary,
 };
@@ -23,6 +24,7 @@ struct Document<'a> {
     baseline: Option<&'a str>,
     best: Option<&'a Best>,
     sweeps: &'a [Sweep],
+    cost: &'a CostReport,
     results: &'a [Row],
     scaling: &'a [ScalingCurve],
     acceptance: Option<&'a Acceptance>,
@@ -82,6 +84,7 @@ pub fn report_json(analysis: &Analysis) -> impl Serialize {
         baseline: analysis.baseline.as_ref().map(|baseline| baseline.name.as_str()),
         best: analysis.best(),
         sweeps: &analysis.sweeps,
+        cost: &analysis.cost,
         results: &analysis.rows,
         scaling: &analysis.curves,
         acceptance: analysis.acceptance.as_ref(),

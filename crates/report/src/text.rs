@@ -5,6 +5,7 @@ use rankwise_analysis::{Analysis, Params, Row, RunData, Sweep};
 use rankwise_model::counted;
 
 use crate::acceptance::acceptance_text;
+use crate::cost::{cost_table, next_request_advice, point_costs_table};
 use crate::findings::FindingGroup;
 use crate::placement::placement_table;
 use crate::profile::{profile_summary, task_shares_table};
@@ -17,6 +18,7 @@ use crate::watch::gpus_table;
 const MAX_RESULTS: usize = 200;
 /// The combinations are sorted where there is a best one, so the first few tell the most.
 const MAX_RANKED_COMBINATIONS: usize = 30;
+const MAX_POINT_COSTS: usize = 16;
 const MAX_GPUS_OR_RANKS: usize = 32;
 
 pub fn report_text(analysis: &Analysis) -> String {
@@ -41,6 +43,15 @@ pub fn report_text(analysis: &Analysis) -> String {
             sections.push(first_rows(ranks, MAX_GPUS_OR_RANKS, "--json"));
         }
     }
+    sections.push(first_rows(
+        point_costs_table(&analysis.cost.points, Params::clone),
+        MAX_POINT_COSTS,
+        "--json",
+    ));
+    sections.push(
+        cost_table(&analysis.cost.total).to_text()
+            + &lines(next_request_advice(&analysis.cost).into_iter()),
+    );
     sections.iter().filter(|section| !section.is_empty()).join("\n")
 }
 

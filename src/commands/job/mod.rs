@@ -7,6 +7,7 @@ mod edited_job;
 pub mod hidden;
 pub mod init;
 pub mod logs;
+mod most_cost;
 mod progress;
 pub mod resume;
 pub mod run;

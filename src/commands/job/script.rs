@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use rankwise_exec::{InheritedVariables, JobRun, JobStatus, LocalScheduler, ScriptSubmission};
+use rankwise_exec::{
+    InheritedVariables, JobRun, JobStatus, LocalScheduler, MostCost, ScriptSubmission,
+};
 use rankwise_jobs::sbatch::{Refusal, read_script};
 use rankwise_jobs::scheduler::user_script::ScriptRequest;
 use rankwise_jobs::{EarlierRun, Job, UserScript, is_batch_script, shell};
@@ -12,6 +14,7 @@ use rankwise_model::job::TaskList;
 use serde_json::json;
 
 use super::after::note_wait;
+use super::most_cost::{most_cost_json, most_cost_text};
 use super::show::{Format, show};
 use crate::commands::lint;
 use crate::exit::{BadInput, Exit};
@@ -87,13 +90,15 @@ pub fn preview(
     let mut new = ScriptJob::read(file, flags, nodes)?;
     new.job.is_held = !after.is_empty();
     let argv = new.request().argv(&new.script.file);
+    let cost = MostCost::of_script(&new.request());
     if json {
         let scripts = [String::from_utf8_lossy(&new.text)];
         output::print_json(
-            &json!({"tasks": new.chosen.tasks.len(), "scripts": scripts, "command": argv}),
+            &json!({"tasks": new.chosen.tasks.len(), "scripts": scripts, "command": argv, "cost": most_cost_json(&cost)}),
         )?;
     } else {
         output::print(&format!("{}\n", shell::join(&argv)))?;
+        output::note(most_cost_text(&cost));
     }
     Ok(Exit::Success)
 }

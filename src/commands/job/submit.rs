@@ -10,6 +10,7 @@ use rankwise_record::Location;
 use serde_json::json;
 
 use super::after::{AfterFlag, note_wait};
+use super::most_cost::{most_cost_json, most_cost_text};
 use super::script;
 use super::show::{Format, show};
 use crate::exit::Exit;
@@ -30,7 +31,7 @@ use crate::output;
   rankwise submit --each-node 'gpu[01-64]' -- rankwise check
   rankwise submit -n 8 -g 1 -t 2h -- ./app --out {output}")]
 pub struct Args {
-    /// Print the batch scripts, without submitting or recording anything
+    /// Print the batch scripts and the most that they can cost, without submitting or recording anything
     #[arg(long)]
     dry_run: bool,
 
@@ -95,10 +96,14 @@ fn preview(args: &Args, job: &mut Job, tasks: &TaskList, directory: &Path) -> an
     job.is_held = !job.after.is_empty();
     output::notes(submitter.notes());
     let scripts = submitter.scripts(job, directory);
+    let cost = submitter.most_cost(job);
     if args.json.is_set() {
-        output::print_json(&json!({"tasks": tasks.len(), "scripts": scripts}))?;
+        output::print_json(
+            &json!({"tasks": tasks.len(), "scripts": scripts, "cost": most_cost_json(&cost)}),
+        )?;
     } else {
         output::print(&scripts.join("\n"))?;
+        output::note(most_cost_text(&cost));
     }
     Ok(Exit::Success)
 }

@@ -3,13 +3,16 @@
 mod attempts;
 mod background;
 mod chains;
+mod clean;
 mod code_version;
 mod containers;
+mod cost;
 mod endings;
 mod examples;
 mod here;
 mod input;
 mod large_files;
+mod list;
 mod metrics;
 mod notice;
 mod output_dir;

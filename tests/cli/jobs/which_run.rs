@@ -109,11 +109,11 @@ fn a_name_stands_for_its_latest_run_from_anywhere_in_the_project() {
     let project = Project::here("");
     project.ok("mkdir -p src/deep; touch train
         for word in old new; do rankwise run --name train -- echo $word; done
-        rankwise run --name other -- echo other; rankwise watch -- true");
+        rankwise run --name other -- echo other; rankwise watch -- uname");
     for place in [".", "src/deep", "rankwise-runs"] {
         assert_eq!(project.ok(&format!("cd {place}; rankwise logs train")), "new");
         assert_eq!(project.ok(&format!("cd {place}; rankwise logs")), "other");
-        for name in ["train", "train --baseline other", "watch"] {
+        for name in ["train", "train --baseline other", "uname"] {
             let ran = project.sh(&format!("cd {place}; rankwise report {name} --json"));
             assert!(!ran.stdout.contains("unreadable") && ran.stdout.contains("runs"), "{ran:?}");
         }
@@ -125,16 +125,16 @@ fn a_name_stands_for_its_latest_run_from_anywhere_in_the_project() {
     );
     assert_eq!(project.ok(&format!("{first}; rankwise logs train")), "new");
 
-    let errors = project.sh("for name in trian nothing 4711 watch; do rankwise status $name; done
+    let errors = project.sh("for name in trian nothing 4711 uname; do rankwise status $name; done
         rankwise report trian; mkdir src/.git; cd src/deep; rankwise status train");
     insta::assert_snapshot!(
         errors
             .stderr
             .split_inclusive('\n')
-            .filter(|it| !it.starts_with("error: watch"))
+            .filter(|it| !it.starts_with("error: uname"))
             .collect::<String>()
     );
-    assert!(errors.stderr.contains("error: watch holds no job, but a run of watch"), "{errors:?}");
+    assert!(errors.stderr.contains("error: uname holds no job, but a run of watch"), "{errors:?}");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use rankwise_record::{Error, JobRecord, Samples};
 use rankwise_stacks::drop_symptoms_of_hang;
 use rayon::prelude::*;
 
+use super::cost::CostReader;
 use super::{configuration, entries, provenance};
 use crate::code_versions::CodeVersions;
 use crate::params::Params;
@@ -60,6 +61,18 @@ pub(super) fn read(
     run.deciding_metric = first_directed_metric(&job).map(str::to_owned);
     run.provenance = provenance::of_job(&job, header, &tasks, &run.secrets);
     run.tasks = tasks.par_iter().map(|task| reader.read(task)).collect::<Result<_, _>>()?;
+    let costs = CostReader::new(record, &job);
+    let cost_of = |(status, summary): (&TaskStatus, &TaskSummary)| {
+        costs.read(status, |attempt| {
+            let folder = record.attempt(status.index, attempt);
+            if summary.folder.as_deref() == Some(folder.path()) {
+                summary.usage
+            } else {
+                entries::read(folder.path(), Samples::Unsummarized).usage()
+            }
+        })
+    };
+    run.costs = tasks.par_iter().zip(&run.tasks).map(cost_of).collect::<Result<_, _>>()?;
     run.findings = findings;
     run.findings.extend(reader.code_versions.finding());
     Ok(())

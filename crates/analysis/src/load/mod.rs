@@ -1,10 +1,12 @@
 //! Reads runs, and other tools' files, into [`RunData`].
 
 mod configuration;
+mod cost;
 mod entries;
 mod foreign;
 mod foreign_rules;
 mod job;
+mod overview;
 mod provenance;
 mod single_launch;
 
@@ -13,6 +15,7 @@ use std::path::Path;
 
 pub use entries::task_data;
 pub use job::JobState;
+pub use overview::{BestResult, Overview};
 use rankwise_jobs::shell;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_record::JobRecord;
@@ -66,7 +69,10 @@ fn read_run<E: Error + 'static>(
             let record = JobRecord::open(directory)?;
             job::read(&record, &header, job_state(record.clone())?, run)?;
         } else {
-            run.tasks.push(single_launch::read(directory, &header));
+            let task = single_launch::read(directory, &header);
+            run.costs
+                .extend(task.data.as_ref().map(|data| cost::of_launch(directory, &header, data)));
+            run.tasks.push(task);
         }
         Ok(())
     };

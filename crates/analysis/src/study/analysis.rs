@@ -17,12 +17,14 @@ use super::scaling::{ScalingCurve, ScalingStudy};
 use super::slow_repeats::slow_repeats;
 use super::sweep::{Best, Sweep};
 use crate::acceptance::Acceptance;
+use crate::cost::CostReport;
 use crate::secrets::{Masker, Secrets};
 use crate::task::TaskSummary;
 
 /// The results of some runs, and all that follows from them.
 pub struct Analysis {
     pub runs: Vec<RunData>,
+    pub cost: CostReport,
     /// The run that the others are compared with.
     pub baseline: Option<BaselineResults>,
     /// The outcome of that comparison, in a sentence or two.
@@ -83,6 +85,7 @@ impl Analysis {
             curves: Vec::new(),
             sweeps: Vec::new(),
             acceptance: judge_nodes(&runs),
+            cost: CostReport::of(&runs.iter().map(|run| (&*run.name, &*run.costs)).collect_vec()),
             findings: Vec::new(),
             suspects: Vec::new(),
             masker: Arc::new(masker(runs.iter().chain(baseline))),

@@ -10,6 +10,7 @@ use rankwise_model::job::State;
 
 use super::axis::ScalingAxis;
 use super::provenance::Provenance;
+use crate::cost::TaskCost;
 use crate::failures::{FailedTask, failure_findings};
 use crate::secrets::Secrets;
 use crate::task::{MetricValue, TaskSummary};
@@ -35,6 +36,8 @@ pub struct RunData {
     pub deciding_metric: Option<String>,
     #[serde(skip)]
     pub tasks: Vec<TaskSummary>,
+    #[serde(skip)]
+    pub costs: Vec<TaskCost>,
     /// The findings that belong to no single task.
     #[serde(skip)]
     pub findings: Vec<Finding>,

@@ -16,6 +16,7 @@ use rankwise_telemetry::Downsampler;
 
 use super::steps::{drop_idle_gpus_that_other_steps_use, keep_bindings_of_main_step};
 use crate::profile::TaskProfile;
+use crate::usage::{HostUsage, Usage};
 
 /// A timeline that is drawn from samples has at most this many parts.
 const TIMELINE_PARTS: usize = 128;
@@ -43,6 +44,7 @@ pub struct HostData {
     pub gpus: Vec<GpuSummary>,
     /// The mean number of cores that each rank kept busy.
     pub busy_cores: BTreeMap<u32, f64>,
+    pub(crate) usage: HostUsage,
     /// The CPU time and the memory of each rank's processes over time.
     pub processes: BTreeMap<u32, TimeSeries>,
     /// The bindings that later ones with the same rank have replaced. They may be another step's.
@@ -92,6 +94,7 @@ impl TaskData {
             Entry::Gpu(gpu) => self.host(&gpu.host).gpus.push(*gpu),
             Entry::Processes(tree) => {
                 let host = self.host(&tree.host);
+                host.usage.add_tree(&tree);
                 // Each step of a batch script has a rank 0, and the busiest stands for them all.
                 if let Some(cores) = tree.time_series.values.get(&Quantity::CpuCores)
                     && host.cpu_seconds.get(&tree.rank) <= Some(&tree.cpu_seconds)
@@ -112,6 +115,7 @@ impl TaskData {
 
     pub(crate) fn add_samples(&mut self, window: &Window) {
         let host = self.host(&window.host);
+        host.usage.add_window(window);
         let new = || Downsampler::new(TIMELINE_PARTS);
         let samples = match &window.source {
             Source::Gpu(identity) => host.samples.entry(identity.clone()).or_insert_with(new),
@@ -144,6 +148,10 @@ impl TaskData {
             keep_bindings_of_main_step(self);
         }
         drop_idle_gpus_that_other_steps_use(self);
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage::of_hosts(self.hosts.values().map(|host| (&host.usage, &host.gpus[..])))
     }
 
     pub fn gpus(&self) -> impl Iterator<Item = &GpuSummary> + Clone {

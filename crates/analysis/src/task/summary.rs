@@ -18,6 +18,7 @@ use super::slow_ranks::slow_ranks;
 use super::value::MetricValue;
 use crate::params::Params;
 use crate::profile::Diagnosis;
+use crate::usage::Usage;
 
 /// The values and findings of one task, and the factors under which it ran.
 #[derive(Debug)]
@@ -43,6 +44,7 @@ pub struct TaskSummary {
     pub curves: Vec<(String, Curve)>,
     pub findings: Vec<Finding>,
     pub diagnosis: Diagnosis,
+    pub(crate) usage: Usage,
     pub(crate) node_checks: Vec<NodeCheck>,
     /// The folder from which `data` can be read again.
     pub folder: Option<PathBuf>,
@@ -80,6 +82,7 @@ impl TaskSummary {
             values,
             curves: Vec::new(),
             diagnosis,
+            usage: data.usage(),
             factors: RankFactors::new(&data).of_task(),
             node_checks: mem::take(&mut data.node_checks),
             findings: mem::take(&mut data.findings).into_iter().unique().collect(),

@@ -9,7 +9,7 @@ use rankwise_jobs::{Capacity, Job, Resources};
 use rankwise_linux::{host_name, process_env};
 use rankwise_model::finding::Finding;
 use rankwise_model::hardware::CpuSet;
-use rankwise_model::job::TaskShape;
+use rankwise_model::job::{Footprint, TaskShape};
 use rankwise_placement::{EnvChanges, LaunchContext, MAX_LOCAL_RANKS};
 
 use super::machine::{self, Machine};
@@ -30,6 +30,7 @@ pub(crate) enum Backend {
 pub(crate) struct AssignedResources {
     pub request: ResourceRequest,
     pub hosts: Vec<String>,
+    pub footprint: Footprint,
     /// The task's CPUs on this machine. In an allocation, the launcher chooses cores and GPUs.
     pub cpus: Option<CpuSet>,
     pub env_changes: EnvChanges,
@@ -199,14 +200,27 @@ impl Backend {
         request
     }
 
+    fn footprint(&self, request: &ResourceRequest, slots: &[Slot]) -> Footprint {
+        let nodes = self.nodes();
+        let count =
+            |taken: &Option<Vec<usize>>, all| taken.as_ref().map_or(all, |it| it.len() as u32);
+        let of_slot = |Slot { node, cores, gpus, .. }: &Slot| {
+            Footprint::uniform(1, count(cores, nodes[*node].cores), count(gpus, nodes[*node].gpus))
+        };
+        let whole: Footprint = slots.iter().map(of_slot).sum();
+        Footprint { gpus: whole.gpus * request.gpu_part.map_or(1.0, GpuPart::fraction), ..whole }
+    }
+
     /// Turns the slots that a task has taken into hosts, CPUs and GPUs.
     pub(crate) fn assign(&self, mut request: ResourceRequest, slots: &[Slot]) -> AssignedResources {
+        let footprint = self.footprint(&request, slots);
         match self {
             Self::Machine(machine) => {
                 let Slot { cores, gpus, .. } = &slots[0];
                 AssignedResources {
                     request,
                     hosts: vec![host_name()],
+                    footprint,
                     cpus: cores.as_ref().map(|cores| machine.cpus_of(cores)),
                     env_changes: gpus.as_ref().map(|it| machine.show_only(it)).unwrap_or_default(),
                 }
@@ -218,6 +232,7 @@ impl Backend {
                 AssignedResources {
                     request,
                     hosts: nodes.map(|(name, _)| name.clone()).collect(),
+                    footprint,
                     cpus: None,
                     env_changes: EnvChanges::default(),
                 }

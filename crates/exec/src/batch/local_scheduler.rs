@@ -19,6 +19,7 @@ use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 use crate::login::submission::{NewBatch, Submission};
+use crate::runs::listing::summarize_if_ended;
 use crate::script::here::run_here;
 
 /// The record is checked this often for a request from `rankwise cancel`.
@@ -111,6 +112,7 @@ impl LocalScheduler {
         let result = run_tasks(&context, pending, on_event);
         let cause = context.control.drain_cause();
         submission.close(&cause.map_or("the run ended".to_owned(), |cause| cause.to_string()));
+        summarize_if_ended(run);
         result.map(|()| context.control.terminating_signal())
     }
 }

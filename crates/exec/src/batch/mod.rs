@@ -6,6 +6,7 @@ mod backend;
 pub(crate) mod code_version;
 mod context;
 pub(crate) mod control;
+pub(crate) mod grant;
 mod launch;
 pub(crate) mod local_scheduler;
 mod machine;

@@ -18,6 +18,7 @@ use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
 use crate::login::submit::Submitter;
+use crate::runs::listing::summarize_if_ended;
 use crate::status::owner;
 
 /// A `submit` that has shown no heartbeat for this long has been interrupted.
@@ -94,6 +95,7 @@ pub unsafe fn run_queued_task(
             let _ = job.cancel();
         }
     }
+    summarize_if_ended(&run);
     let stopped = || Error::Failed(format!("task {index} was stopped before it started"));
     finished.ok_or_else(stopped).map(Some)
 }

@@ -18,6 +18,10 @@ pub(crate) struct GpuPart(pub u32);
 impl GpuPart {
     pub(super) const WHOLE: Self = Self(1_000_000);
 
+    pub(super) fn fraction(self) -> f64 {
+        f64::from(self.0) / f64::from(Self::WHOLE.0)
+    }
+
     pub(super) fn of(fraction: f64) -> Self {
         Self((fraction * f64::from(Self::WHOLE.0)) as u32)
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod cancel;
 mod layout;
+pub(crate) mod most_cost;
 mod script;
 mod setup;
 pub(crate) mod shell;

@@ -12,6 +12,7 @@ use rankwise_model::job::{BatchEvent, QueuedJob, TaskList};
 use rankwise_record::JobRecord;
 
 use super::layout::{Layout, read_cluster};
+use super::most_cost::MostCost;
 use super::script::batch_script;
 use super::submission::{NewBatch, Submission};
 use super::trial::Trial;
@@ -100,6 +101,10 @@ impl Submitter {
     /// Returns sentences for the user about what had to be assumed or found out.
     pub fn notes(&self) -> &[String] {
         &self.layout.notes
+    }
+
+    pub fn most_cost(&self, job: &Job) -> MostCost {
+        MostCost::of_arrays(job, &self.layout.arrays, &self.layout.cluster)
     }
 
     /// Marks the tasks as having used this many of their attempts already.

@@ -25,8 +25,6 @@ use crate::error::{Error, Result, at_path};
 use crate::job_run::JobRun;
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
-/// This folder of the attempt gets what the program has created or changed under a staged `{input}`.
-const CHANGED_INPUT_FOLDER: &str = "changed-input";
 /// The estimate of the last copy assumes that scratch is read at this many bytes a second.
 const READ_RATE: f64 = 1e9;
 
@@ -187,7 +185,7 @@ impl StagingAgent<'_> {
 
     /// Copies what the program writes while the ranks run, and once more when they have ended.
     fn copy_back(&self, scratch: &ScratchDir, stage: &Stage, baseline: Baseline) -> CopyResult {
-        let saved_in = self.folder.path().join(CHANGED_INPUT_FOLDER);
+        let saved_in = self.folder.changed_input();
         let destinations = Destinations {
             output: stage.output.then(|| self.run.output_of(&self.folder)),
             changed_input: saved_in.clone(),

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rankwise_jobs::name_of_command;
 use rankwise_model::run::Header;
 use rankwise_record::JobRecord;
 use serde::Deserialize;
@@ -20,7 +21,8 @@ pub fn name_of_run(directory: &Path) -> Option<String> {
     }
 }
 
-/// A run that is no job is named after its subcommand, such as `bench`.
+/// A run that is no job is named after the command that it wraps, or else after its subcommand.
 pub(crate) fn name_of_launch(header: &Header) -> String {
-    header.command.get(1).cloned().unwrap_or_default()
+    let arguments = header.command.iter().skip(1).map(String::as_str);
+    name_of_command(&Vec::from_iter(["rankwise"].into_iter().chain(arguments))).unwrap_or_default()
 }

@@ -9,6 +9,7 @@ use std::process::Command;
 
 use rankwise_jobs::sbatch::wrapper;
 use rankwise_linux::process_env;
+use rankwise_model::job::AttemptEvent;
 use rankwise_model::run::Termination;
 use rankwise_process::signals::SIGTERM;
 use rankwise_record::JobRecord;
@@ -21,8 +22,10 @@ use super::shim::ShimFolder;
 use super::step_task::failed_start;
 use super::submit::wrapper_file;
 use crate::batch::attempt::ScriptAttempt;
+use crate::batch::grant;
 use crate::error::{Error, Result, at_path};
 use crate::job_run::JobRun;
+use crate::runs::listing::summarize_if_ended;
 
 /// Runs `file`, which is the user's script or its wrapper, for a batch of the run in `directory`.
 /// Returns how the script has ended.
@@ -51,8 +54,15 @@ pub fn run_script(
         Ok(found) => found,
         Err(error) => return run_unrecorded(command, &error),
     };
+    // The scheduler's answer must not count towards the script's own time.
+    let grant = grant::of_script(&run.record, batch);
     match ScriptAttempt::begin(&run, batch, task) {
-        Ok(attempt) => supervise(&run, batch, attempt, command),
+        Ok(attempt) => {
+            if let (Some(grant), Ok(events)) = (grant, attempt.folder.reopen_events()) {
+                let _ = events.append(&AttemptEvent::Granted(grant));
+            }
+            supervise(&run, batch, attempt, command)
+        }
         Err(error) => run_unrecorded(command, &error),
     }
 }
@@ -138,5 +148,6 @@ fn supervise(
         copying.finish();
     }
     ended.finish(&program);
+    summarize_if_ended(run);
     Ok(end.termination)
 }

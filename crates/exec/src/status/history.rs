@@ -10,17 +10,11 @@ use rankwise_model::job::{
     Attempt, AttemptSummary, Batch, Cause, CodeDifference, CodeVersion, State,
 };
 
-/// Returns whether the task's next attempt resumes the work of the earlier ones. A job that has a
-/// checkpoint signal and no `{checkpoint}` is assumed to save its work somewhere else.
-pub(crate) fn resumes(job: &Job, has_checkpoint: bool) -> bool {
-    if job.mentions("checkpoint") { has_checkpoint } else { job.checkpoint_signal.is_some() }
-}
-
 /// Returns the position of the latest attempt that did not resume from a checkpoint.
 pub(crate) fn last_fresh_start(job: &Job, attempts: &[Attempt]) -> usize {
     let starts_afresh = |attempt: &Attempt| {
         let recorded = attempt.start.as_ref().and_then(|start| start.from_checkpoint);
-        !recorded.unwrap_or_else(|| resumes(job, true))
+        !recorded.unwrap_or_else(|| job.resumes(true))
     };
     attempts.iter().rposition(starts_afresh).unwrap_or(0)
 }

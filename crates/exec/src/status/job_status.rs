@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rankwise_jobs::scheduler::{self, Queue};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::job::{Batch, Cause, JobOverrides, State, TaskList, TaskStatus};
+use rankwise_model::job::{Batch, Cause, JobOverrides, QueuedJob, State, TaskList, TaskStatus};
 
 use super::diagnosis::add_diagnosis;
 use super::history::{self, SharedVersions};
@@ -38,8 +38,23 @@ struct BatchEntry {
     array_index: u32,
 }
 
+/// The tasks whose states the record alone does not tell.
+pub(super) struct Unsettled {
+    /// For each task of the job, whether it is one of them.
+    tasks: Vec<bool>,
+    entries: Vec<BatchEntry>,
+    /// For each batch, whether a process is still running or submitting it.
+    has_live_owner: Vec<bool>,
+}
+
 impl<'a> JobStatus<'a> {
     pub fn query(run: &'a JobRun) -> Result<Self> {
+        let mut status = Self::unread(run);
+        status.refresh()?;
+        Ok(status)
+    }
+
+    fn unread(run: &'a JobRun) -> Self {
         let pending = |index| TaskStatus {
             index,
             outcome: State::Pending.into(),
@@ -50,10 +65,7 @@ impl<'a> JobStatus<'a> {
         };
         let tasks = (0..run.job.task_count()).map(pending).collect();
         let (batches, entries) = Default::default();
-        let mut status =
-            Self { run, tasks, scheduler_warning: None, next_batch: 0, batches, entries };
-        status.refresh()?;
-        Ok(status)
+        Self { run, tasks, scheduler_warning: None, next_batch: 0, batches, entries }
     }
 
     /// Reads the tasks again, except for those that have succeeded.
@@ -94,22 +106,63 @@ impl<'a> JobStatus<'a> {
     }
 
     fn update_tasks(&mut self) -> Result<()> {
-        self.scheduler_warning = None;
-        let mut unsettled =
+        let unsettled = self.read_record(&FinishedJobs::default())?;
+        let queue = scheduler::query_jobs(&self.queued_tasks(&unsettled).collect_vec());
+        self.settle(unsettled, &queue)
+    }
+
+    /// Reads a job as far as its record tells. [`Self::settle`] completes it.
+    pub(super) fn read_without_scheduler(run: &'a JobRun) -> Result<(Self, Unsettled)> {
+        let mut status = Self::unread(run);
+        status.read_batches()?;
+        // The scheduler is not asked about an owner's allocation either, so its heartbeat decides.
+        let finished_jobs = FinishedJobs::default();
+        for job in status.batches.iter().filter_map(|batch| batch.header.owner.job.clone()) {
+            finished_jobs.get_or_compute(job, || false);
+        }
+        let unsettled = status.read_record(&finished_jobs)?;
+        Ok((status, unsettled))
+    }
+
+    /// Returns `None` if it would take the scheduler, or a look at a process, to tell a task's state.
+    pub(crate) fn if_settled_on_record(run: &'a JobRun) -> Result<Option<Self>> {
+        let (status, unsettled) = Self::read_without_scheduler(run)?;
+        Ok(unsettled.entries.is_empty().then_some(status))
+    }
+
+    fn read_record(&mut self, finished_jobs: &FinishedJobs) -> Result<Unsettled> {
+        let mut tasks =
             self.tasks.iter().map(|task| task.outcome.state != State::Succeeded).collect_vec();
-        self.read_tasks(&mut unsettled, &|_, _| Holder::Unknown)?;
-        let entries =
-            self.entries.iter().zip(&unsettled).filter(|(_, is_unsettled)| **is_unsettled);
+        self.read_tasks(&mut tasks, &|_, _| Holder::Unknown)?;
+        let entries = self.entries.iter().zip(&tasks).filter(|(_, is_unsettled)| **is_unsettled);
         let entries = entries.filter_map(|(entry, _)| *entry).collect_vec();
+        let mut has_live_owner = vec![false; self.batches.len()];
+        for index in entries.iter().map(|entry| entry.batch).unique() {
+            has_live_owner[index] = self.has_live_owner(&self.batches[index], finished_jobs);
+        }
+        Ok(Unsettled { tasks, entries, has_live_owner })
+    }
+
+    /// Returns the jobs and the array indices that the scheduler must be asked about.
+    pub(super) fn queued_tasks(
+        &self,
+        unsettled: &Unsettled,
+    ) -> impl Iterator<Item = (&QueuedJob, u32)> {
+        let job_of = |it: &BatchEntry| Some((self.batches[it.batch].job.as_ref()?, it.array_index));
+        unsettled.entries.iter().filter_map(job_of)
+    }
+
+    pub(super) fn settle(
+        &mut self,
+        unsettled: Unsettled,
+        answer: &scheduler::Result<Queue>,
+    ) -> Result<()> {
+        let Unsettled { tasks: mut unsettled, entries, has_live_owner } = unsettled;
+        self.scheduler_warning = answer.as_ref().err().map(scheduler_silent);
         if entries.is_empty() {
             return Ok(());
         }
-        let mut has_live_owner = vec![false; self.batches.len()];
-        let finished_jobs = FinishedJobs::default();
-        for index in entries.iter().map(|entry| entry.batch).unique() {
-            has_live_owner[index] = self.has_live_owner(&self.batches[index], &finished_jobs);
-        }
-        let queue = self.query_scheduler(&entries);
+        let queue = answer.as_ref().ok();
         // The record is read again, since a task may have ended before its holder was found gone.
         self.read_tasks(&mut unsettled, &|batch, entry| match (&batch.job, &queue) {
             (Some(job), Some(queue)) => {
@@ -129,22 +182,6 @@ impl<'a> JobStatus<'a> {
         batch.job.is_none()
             && batch.closed.is_none()
             && (owner::is_alive(batch, finished_jobs) || is_queued_by_now())
-    }
-
-    fn query_scheduler(&mut self, entries: &[BatchEntry]) -> Option<Queue> {
-        let job_of = |it: &BatchEntry| Some((self.batches[it.batch].job.as_ref()?, it.array_index));
-        let queue = scheduler::query_jobs(&entries.iter().filter_map(job_of).collect_vec());
-        if let Err(error) = &queue {
-            self.scheduler_warning = Some(Finding::new(
-                Severity::Warning,
-                Code::SchedulerSilent,
-                Entity::Scheduler,
-                error,
-                "The states come from the record alone, so a task that is shown as running or \
-                 pending may have ended. Try again later.",
-            ));
-        }
-        queue.ok()
     }
 
     /// Reads the tasks that are marked `unsettled`, and unmarks those that the record settles.
@@ -227,6 +264,12 @@ pub(crate) struct ActiveTasks<'a> {
     pub batch: &'a Batch,
     pub tasks: TaskList,
     pub array_indices: Vec<u32>,
+}
+
+fn scheduler_silent(error: &scheduler::Error) -> Finding {
+    let advice = "The states come from the record alone, so a task that is shown as running or \
+                  pending may have ended. Try again later.";
+    Finding::new(Severity::Warning, Code::SchedulerSilent, Entity::Scheduler, error, advice)
 }
 
 /// Notes which revision of the job the task has run, and gives it the metrics of the latest.

@@ -4,6 +4,7 @@ mod blockage;
 mod diagnosis;
 pub(crate) mod history;
 pub(crate) mod job_status;
+pub(crate) mod many;
 mod metrics;
 pub(crate) mod owner;
 mod readers;

@@ -37,7 +37,7 @@ const SCRIPT_EXTENSIONS: &[&str] = &["py", "sh", "bash", "R", "jl", "pl", "rb", 
 const SHELL_PREPARATIONS: &[&str] = &["cd", "source", ".", "export", "set", "module", "mkdir"];
 
 /// Returns `None` if the command has no word that could be a name.
-pub(crate) fn of_command(argv: &[&str]) -> Option<String> {
+pub fn of_command(argv: &[&str]) -> Option<String> {
     let (program, arguments) = argv.split_first()?;
     let name = file_name(program);
     let inner = if name == "rankwise" {

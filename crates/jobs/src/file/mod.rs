@@ -24,6 +24,7 @@ mod text_file;
 mod toml_errors;
 mod tree;
 
+pub use default_name::of_command as name_of_command;
 pub use error::{JobError, nearest};
 pub use keys::schema;
 pub use layer::Layer;

@@ -1,5 +1,8 @@
 //! The nodes of a running job, and what its scheduler can do with them.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use rankwise_model::job::SchedulerKind;
 
 use crate::Capacity;
@@ -35,6 +38,17 @@ pub struct Allocation {
     pub other_gres: Vec<Gres>,
     /// The job is heterogeneous, and `nodes` has only its first component.
     pub has_more_components: bool,
+    pub terms: Terms,
+}
+
+/// The start and the limits of a running job, as far as its scheduler tells them.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Terms {
+    /// The start by this host's clock. It can be late by up to two seconds, and is never early.
+    pub started: Option<Timestamp>,
+    pub limit: Option<Duration>,
+    /// The most memory that the job has on any node.
+    pub memory_mib: Option<u64>,
 }
 
 impl Allocation {
@@ -50,6 +64,7 @@ impl Allocation {
             has_smt: false,
             other_gres: Vec::new(),
             has_more_components: false,
+            terms: Terms::default(),
         }
     }
 }

@@ -163,6 +163,15 @@ impl Cluster {
         Ok(counts.get(position).copied().unwrap_or(0))
     }
 
+    /// Returns the most cores and the most GPUs of any node that a task may get.
+    pub(super) fn largest_node(&self, resources: &Resources) -> Option<Capacity> {
+        let sizes = self.eligible_nodes(resources).into_iter().map(|node| node.capacity(None));
+        sizes.reduce(|one, other| Capacity {
+            cores: one.cores.max(other.cores),
+            gpus: one.gpus.max(other.gpus),
+        })
+    }
+
     pub fn partitions_with_gpus(&self) -> Vec<&str> {
         let with_gpus = self.nodes.values().filter(|node| node.gpu_count() > 0);
         let partitions = with_gpus.flat_map(|node| &node.partitions).unique();

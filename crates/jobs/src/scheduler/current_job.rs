@@ -38,6 +38,16 @@ impl OwnJob {
         Some(Allocation::new(self.scheduler.info(), &self.id, nodes))
     }
 
+    /// Asks for the nodes of each component of the job. Returns `None` if the scheduler does not
+    /// answer. One without job steps is not asked, since it would have to list the whole cluster.
+    pub fn components(&self) -> Option<Vec<Allocation>> {
+        if !self.scheduler.info().has_steps {
+            return None;
+        }
+        let ids = std::iter::once(&self.id).chain(&self.env.later_components);
+        ids.map(|id| self.scheduler.allocation(id, None).ok()).collect()
+    }
+
     /// Cancels this job, and no other element of its array.
     pub fn cancel(&self) -> Result<()> {
         let job = QueuedJob { id: self.env.element_id.clone(), ..QueuedJob::default() };

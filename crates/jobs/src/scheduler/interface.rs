@@ -102,6 +102,8 @@ pub enum RequestKind {
     Interactive,
     /// A batch job for which a trial has found no suitable nodes.
     RefusedBatch,
+    /// A batch job whose cost depends on the size of its nodes.
+    Estimate,
 }
 
 impl RequestKind {
@@ -144,4 +146,6 @@ pub struct JobVariables {
     pub is_single_local_node: bool,
     /// A file that lists the job's nodes, if they can be used while the scheduler does not answer.
     pub node_file: Option<PathBuf>,
+    /// The ids of a heterogeneous job's components after the first.
+    pub later_components: Vec<String>,
 }

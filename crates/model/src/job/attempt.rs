@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::batch::Batch;
 use super::code_version::CodeVersion;
+use super::cost::Grant;
 use super::outcome::{State, TaskOutcome};
 use super::tool::ToolResult;
 use crate::finding::Finding;
@@ -17,6 +18,9 @@ use crate::finding::Finding;
 #[serde(rename_all = "lowercase")]
 pub enum AttemptEvent {
     Started(AttemptStart),
+    Granted(Grant),
+    /// The attempt resumes from a checkpoint that was last written at this time.
+    Resumed(Timestamp),
     Launched(Box<Invocation>),
     /// The log had this many bytes when the command started.
     Preamble(u64),
@@ -108,6 +112,10 @@ pub struct Scratch {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Attempt {
     pub start: Option<AttemptStart>,
+    /// When the checkpoint that it resumes from was last written.
+    pub checkpoint_saved: Option<Timestamp>,
+    /// Release 0.1.0 did not record this, and it is also missing if the scheduler did not answer.
+    pub grant: Option<Grant>,
     pub invocation: Option<Box<Invocation>>,
     pub preamble_bytes: u64,
     pub unfinished_lines_from: Option<u64>,
@@ -138,6 +146,8 @@ impl Attempt {
     pub fn add(&mut self, event: AttemptEvent) {
         match event {
             AttemptEvent::Started(start) => self.start = Some(start),
+            AttemptEvent::Granted(grant) => self.grant = Some(grant),
+            AttemptEvent::Resumed(saved) => self.checkpoint_saved = Some(saved),
             AttemptEvent::Launched(invocation) => self.invocation = Some(invocation),
             AttemptEvent::Preamble(bytes) => self.preamble_bytes = bytes,
             AttemptEvent::Unfinished(start) => self.unfinished_lines_from = Some(start),

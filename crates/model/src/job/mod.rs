@@ -3,6 +3,7 @@
 mod attempt;
 mod batch;
 mod code_version;
+mod cost;
 mod curve;
 mod failure;
 mod outcome;
@@ -19,6 +20,7 @@ pub use batch::{
     SchedulerKind, TaskList, TaskShape,
 };
 pub use code_version::{CodeDifference, CodeVersion, own_outputs};
+pub use cost::{Footprint, Grant, Hours};
 pub use curve::{Curve, MetricProgress};
 pub use failure::{Failure, FailureKind, RankExit};
 pub use outcome::{Cause, State, TaskOutcome};

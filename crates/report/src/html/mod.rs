@@ -13,6 +13,7 @@ use rankwise_analysis::{Analysis, Masker, RunData, TaskData};
 
 use crate::acceptance::{acceptance_summary, acceptance_table};
 use crate::charts::{Charts, timelines};
+use crate::cost::{cost_table, next_request_advice, point_costs_table};
 use crate::figure::{Embedded, Figure};
 use crate::findings::FindingGroup;
 use crate::notable::{NotableTask, notable_tasks};
@@ -53,6 +54,11 @@ pub fn html_page(
         scaling => scaling_table(&analysis.curves).truncated(MAX_TABLE_ROWS),
         other_figures => embedded(&charts.others, masker),
         results => pooled_results_table(&analysis.masked_rows().collect_vec()).truncated(max_results),
+        cost => context! {
+            table => cost_table(&analysis.cost.total),
+            advice => next_request_advice(&analysis.cost),
+            points => point_costs_table(&analysis.cost.points, |params| masker.params(params)).truncated(MAX_SWEEP_ROWS),
+        },
         time => sections(&tasks, |task| time::section(task.diagnosis, &task.data.profile)),
         processes => sections(&tasks, |task| process_section(&task.data, masker)),
         gpus => sections(&tasks, |task| gpu_section(&task.data, masker)),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use rankwise_jobs::{Job, Signal};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::Cause;
@@ -22,6 +23,11 @@ impl Checkpoint {
 
     pub(super) fn has_files(&self) -> bool {
         !self.before.is_empty()
+    }
+
+    /// Returns when an earlier attempt last wrote to it.
+    pub(super) fn saved(&self) -> Option<Timestamp> {
+        self.before.changed
     }
 
     pub(super) fn has_changed(&self) -> bool {

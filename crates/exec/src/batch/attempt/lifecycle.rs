@@ -33,6 +33,7 @@ use super::{failure, files};
 use crate::batch::backend::AssignedResources;
 use crate::batch::code_version::PossibleOutputs;
 use crate::batch::context::{Context, PendingTask};
+use crate::batch::grant;
 use crate::batch::launch::{LaunchFacts, LaunchPlan, RankCommands};
 use crate::batch::output::{Echo, LogWriter};
 use crate::error::{Error, Result};
@@ -96,7 +97,7 @@ pub(crate) fn run_attempt(
         record.set_checkpoint_aside(task.index, number - 1)?;
     }
     let checkpoint = Checkpoint::before_launch(record.checkpoint(task.index));
-    let from_checkpoint = number > 1 && !is_rerun && history::resumes(job, checkpoint.has_files());
+    let from_checkpoint = number > 1 && !is_rerun && job.resumes(checkpoint.has_files());
     let first_resumed =
         if from_checkpoint { history::last_fresh_start(job, &earlier) } else { earlier.len() };
     log::debug!("attempt {number} of task {} starts on {:?}", task.index, resources.hosts);
@@ -106,6 +107,15 @@ pub(crate) fn run_attempt(
         hosts: resources.hosts.clone(),
         from_checkpoint: Some(from_checkpoint),
     }))?;
+    let grant = if context.is_batch_job {
+        grant::of_own_job(context.backend.allocation())
+    } else {
+        Some(grant::of_own_choice(resources.footprint, pending.limit))
+    };
+    let resumed = checkpoint.saved().filter(|_| from_checkpoint).map(AttemptEvent::Resumed);
+    for event in grant.map(AttemptEvent::Granted).into_iter().chain(resumed) {
+        events.append(&event)?;
+    }
     let mut attempt = Attempt {
         context,
         task,

@@ -138,6 +138,7 @@ impl Scheduler for Pbs {
             // On a Cray, the batch script may run on a service node.
             is_single_local_node: false,
             node_file: env.get("PBS_NODEFILE").map(PathBuf::from),
+            later_components: Vec::new(),
         })
     }
 

@@ -1,14 +1,19 @@
 //! Reads the nodes of a running Slurm job.
 
+use std::time::Duration;
+
 use itertools::Itertools;
+use jiff::Timestamp;
 use rankwise_linux::process_env;
 use rankwise_model::hardware::CpuSet;
+use rankwise_model::job::parse_clock_time;
 
 use super::env::{command, command_for_running_job};
 use super::gres::{self, gpu_count};
+use super::scontrol::Entry;
 use crate::Capacity;
 use crate::scheduler::client::{run, run_ignoring};
-use crate::scheduler::{Allocation, Error, Gres, Result, SchedulerInfo, retry};
+use crate::scheduler::{Allocation, Error, Gres, Result, SchedulerInfo, Terms, retry};
 
 /// Under `PrivateData=nodes`, scontrol prints this and fails, but still lists the job. Its `CPU_IDs`
 /// then number cores and not threads.
@@ -27,6 +32,7 @@ pub(super) fn read(scheduler: &'static SchedulerInfo, job_id: &str) -> Result<Al
     let listing = retry(|| {
         run_ignoring(command_for_running_job("scontrol").args(show_job), &[NODES_HIDDEN])
     })?;
+    let terms = parse_terms(&listing, job_id, Timestamp::now());
     let groups = parse_node_groups(&listing, job_id);
     let mut nodes = Vec::new();
     for group in &groups {
@@ -47,6 +53,7 @@ pub(super) fn read(scheduler: &'static SchedulerInfo, job_id: &str) -> Result<Al
     }
     Ok(Allocation {
         has_smt: threads != Some(1),
+        terms,
         other_gres: gres_on_all_nodes(&groups),
         has_more_components: process_env().has("SLURM_HET_SIZE"),
         ..Allocation::new(scheduler, job_id, nodes)
@@ -75,18 +82,38 @@ fn gres_on_all_nodes(groups: &[NodeGroup]) -> Vec<Gres> {
     common.unwrap_or_default()
 }
 
-/// Reads lines such as `Nodes=n[1-2] CPU_IDs=0-7 Mem=0 GRES=gpu:a100:2(IDX:0,2)`. For the id of an
-/// array's last element, scontrol lists the other elements too.
-fn parse_node_groups<'a>(listing: &'a str, job_id: &str) -> Vec<NodeGroup<'a>> {
+/// For the id of an array's last element, scontrol lists the other elements too.
+fn lines_of_job<'a>(listing: &'a str, job_id: &str) -> impl Iterator<Item = &'a str> + Clone {
     let heading = format!("JobId={job_id} ");
-    let lines = listing.lines().skip_while(|line| !line.starts_with(&heading)).skip(1);
+    let lines = listing.lines().skip_while(move |line| !line.starts_with(&heading)).skip(1);
+    lines.take_while(|line| !line.starts_with("JobId="))
+}
+
+fn parse_terms(listing: &str, job_id: &str, now: Timestamp) -> Terms {
+    let values_of =
+        |name| lines_of_job(listing, job_id).filter_map(move |it| Entry(it).field(name));
+    let seconds = |name| values_of(name).next().and_then(parse_clock_time).map(u64::from);
+    // RunTime is the difference of two times in whole seconds, so it can be a second too long.
+    let elapsed = seconds("RunTime").map(|it| Duration::from_secs(it.saturating_sub(1)));
+    Terms {
+        started: elapsed.and_then(|elapsed| now.checked_sub(elapsed).ok()),
+        limit: seconds("TimeLimit").map(Duration::from_secs),
+        memory_mib: values_of("Mem")
+            .filter_map(|size| size.parse().ok())
+            .filter(|&it| it > 0)
+            .max(),
+    }
+}
+
+/// Reads lines such as `Nodes=n[1-2] CPU_IDs=0-7 Mem=0 GRES=gpu:a100:2(IDX:0,2)`.
+fn parse_node_groups<'a>(listing: &'a str, job_id: &str) -> Vec<NodeGroup<'a>> {
     let parse = |line: &'a str| {
         let (hostlist, rest) = line.trim().strip_prefix("Nodes=")?.split_once(" CPU_IDs=")?;
         let cpus: CpuSet = rest.split(' ').next()?.parse().ok()?;
         let gres = rest.split_once("GRES=").map_or("", |(_, gres)| gres);
         Some(NodeGroup { hostlist, cpus: cpus.len() as u32, gres })
     };
-    lines.take_while(|line| !line.starts_with("JobId=")).filter_map(parse).collect()
+    lines_of_job(listing, job_id).filter_map(parse).collect()
 }
 
 #[cfg(test)]

@@ -140,6 +140,10 @@ pub(super) fn job_env(env: &Env) -> Option<JobVariables> {
         is_single_local_node: env.has("SLURMD_NODENAME")
             && env.parse("SLURM_JOB_NUM_NODES") == Some(1),
         node_file: None,
+        later_components: (1..)
+            .map_while(|group| env.get(&format!("SLURM_JOB_ID_HET_GROUP_{group}")))
+            .map(str::to_owned)
+            .collect(),
     })
 }
 

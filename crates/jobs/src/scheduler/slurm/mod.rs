@@ -21,6 +21,7 @@ use std::process::Command;
 use std::time::Duration;
 
 pub use env::{granted_memory, has_granted_gpus, is_compute_node, is_deleted_with_job};
+pub(super) use options::argument;
 use rankwise_linux::process_env;
 use rankwise_model::env::Env;
 use rankwise_model::job::{QueuedJob, SchedulerKind};

@@ -214,7 +214,7 @@ fn log_pattern(script: &BatchScript) -> String {
 }
 
 /// Formats an option for the command line.
-pub(super) fn argument(Directive { name, value }: &Directive) -> String {
+pub(crate) fn argument(Directive { name, value }: &Directive) -> String {
     match value {
         Some(value) if name.starts_with("--") => format!("{name}={value}"),
         Some(value) => format!("{name}{value}"),
