@@ -155,7 +155,7 @@ impl TaskReader<'_> {
 /// Returns the number of GPUs that a task on so many `nodes` has asked for, if it has asked for any.
 fn requested_gpus(resources: &Resources, nodes: Option<u32>) -> Option<u32> {
     let gpus = match resources.gpus_per_rank {
-        Some(per_rank) => per_rank.saturating_mul(resources.rank_count()),
+        Some(per_rank) => per_rank.for_ranks(resources.rank_count()),
         None => resources.gpus_per_node?.saturating_mul(nodes?),
     };
     (gpus > 0).then_some(gpus)

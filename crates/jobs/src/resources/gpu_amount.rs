@@ -20,11 +20,11 @@ pub enum GpuAmount {
 impl GpuAmount {
     /// Returns the number of GPUs that a rank sees.
     pub fn visible(self) -> u32 {
-        self.saturating_mul(1)
+        self.for_ranks(1)
     }
 
     /// Returns the whole GPUs that this many ranks need.
-    pub fn saturating_mul(self, ranks: u32) -> u32 {
+    pub fn for_ranks(self, ranks: u32) -> u32 {
         match self {
             Self::Whole(each) => each.saturating_mul(ranks),
             Self::SharedBy(sharers) => ranks.div_ceil(sharers),

@@ -271,7 +271,7 @@ impl Resources {
 
     pub fn shape_on(&self, nodes: u32) -> TaskShape {
         let ranks_per_node = self.rank_count().div_ceil(nodes);
-        let for_ranks = self.gpus_per_rank.map(|each| each.saturating_mul(ranks_per_node));
+        let for_ranks = self.gpus_per_rank.map(|each| each.for_ranks(ranks_per_node));
         TaskShape {
             ranks: self.rank_count(),
             nodes,
