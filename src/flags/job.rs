@@ -309,6 +309,14 @@ pub fn resolve(layers: &[Layer]) -> anyhow::Result<ResolvedJob<'_>> {
              {{{name}}} into the command, or remove it from the sweep."
         ));
     }
+    for (name, metric) in &resolved.job.metrics {
+        if let Some(group) = metric.step_taken_as_value().filter(|group| !name.contains(group)) {
+            output::note(format_args!(
+                "warning: the metric {name} is its pattern's first group, which is named {group}. To take \
+                 another group, write that as (?<value>...)."
+            ));
+        }
+    }
     Ok(resolved)
 }
 

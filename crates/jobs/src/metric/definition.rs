@@ -68,6 +68,11 @@ impl Metric {
         self.pattern.as_ref().map(Pattern::as_str)
     }
 
+    /// Returns the name of the pattern's first group, if it seems to be meant as the curve's axis.
+    pub fn step_taken_as_value(&self) -> Option<&'static str> {
+        self.pattern.as_ref()?.compile().step_taken_as_value()
+    }
+
     pub fn is_computed(&self) -> bool {
         self.formula.is_some()
     }

@@ -7,10 +7,7 @@ use regex::bytes::{Captures, Regex};
 use serde_json::{Deserializer, Map, Value};
 
 use super::number::read_number;
-use super::observation::Observation;
-
-/// The first of these keys that stands beside a value gives the axis of its curve.
-const STEP_KEYS: [&str; 6] = ["step", "global_step", "_step", "iteration", "iter", "epoch"];
+use super::observation::{Observation, STEP_NAMES};
 
 /// Looks for `key` in the object that a line holds. A rank or a time may stand before the object.
 pub(super) fn observe_line(key: &str, line: &[u8], mut each: impl FnMut(Observation)) {
@@ -71,7 +68,7 @@ fn child_on_path<'a>(
 }
 
 fn step_in(object: &Map<String, Value>) -> Option<(&'static str, f64)> {
-    STEP_KEYS.into_iter().find_map(|key| Some((key, object.get(key)?.as_f64()?)))
+    STEP_NAMES.into_iter().find_map(|key| Some((key, object.get(key)?.as_f64()?)))
 }
 
 /// Rewrites what Python prints and JSON lacks: the `NaN` of `json.dumps`, and the quotes and words of

@@ -7,7 +7,7 @@ use regex::bytes::{Captures, Match, Regex};
 use serde_with::{DeserializeFromStr, SerializeDisplay};
 
 use super::number::read_number;
-use super::observation::Observation;
+use super::observation::{Observation, STEP_NAMES};
 use crate::plain_lines::Line;
 
 /// A group with this name holds the value. Another named group then counts the steps.
@@ -73,6 +73,13 @@ pub(super) struct Matcher {
 }
 
 impl Matcher {
+    /// Returns the name of the group that is taken for the value, if that name is one of a step count.
+    pub(super) fn step_taken_as_value(&self) -> Option<&'static str> {
+        let first = self.regex.capture_names().nth(1)??;
+        let has_other_group = self.regex.captures_len() > 2;
+        STEP_NAMES.into_iter().find(|&name| name == first && has_other_group && !self.names_value)
+    }
+
     pub(super) fn observe(&self, line: &Line, mut each: impl FnMut(Observation)) {
         // Most lines do not match, and finding that out is faster than looking for groups.
         if !self.regex.is_match(line.text) {

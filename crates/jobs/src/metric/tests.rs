@@ -70,6 +70,15 @@ fn a_named_group_beside_the_value_is_the_axis_of_the_curve() {
 }
 
 #[test]
+fn a_step_that_would_be_taken_for_the_value_is_noticed() {
+    let noticed = |pattern| metric(pattern, Take::Last).step_taken_as_value();
+    assert_eq!(noticed(r"(?<step>\d+) loss=(\S+)"), Some("step"));
+    for right in [r"(?<step>\d+) (?<value>\S+)", r"(?<step>\d+)", r"(\S+) at (?<step>\d+)"] {
+        assert_eq!(noticed(right), None, "{right}");
+    }
+}
+
+#[test]
 fn a_key_is_found_in_lines_of_json_and_of_python() {
     let log = br#"starting {with braces} and a loss
 {"step": 1, "val": {"loss": 4}, "note": "it's 'NaN'"}
