@@ -6,12 +6,21 @@
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::error::{Error, at};
 use crate::layout::CODE_FOLDER;
 use crate::lines::names_in;
 use crate::{JobRecord, access};
+
+/// The run's directory may be one that git does not ignore.
+const IGNORE_FILE: &str = ".gitignore";
+const IGNORE_ALL: &str = "*\n";
+
+/// Recognizes the file that keeps the snapshots out of git, as opposed to one of the user's.
+pub(crate) fn is_own_ignore_file(path: &Path) -> bool {
+    path.ends_with(IGNORE_FILE) && fs::read_to_string(path).is_ok_and(|text| text == IGNORE_ALL)
+}
 
 /// The places of one snapshot in the record.
 pub struct CodeFolder {
@@ -37,8 +46,10 @@ impl JobRecord {
     pub fn reserve_code_folder(&self) -> Result<u32, Error> {
         let all = self.directory().join(CODE_FOLDER);
         DirBuilder::new().recursive(true).mode(access::OWNER).create(&all).map_err(at(&all))?;
-        // The run's directory may be one that git does not ignore.
-        fs::write(all.join(".gitignore"), "*\n").map_err(at(&all))?;
+        let ignore_file = all.join(IGNORE_FILE);
+        if !ignore_file.exists() {
+            fs::write(&ignore_file, IGNORE_ALL).map_err(at(&ignore_file))?;
+        }
         for number in 1.. {
             let folder = self.code_folder(number);
             if folder.path.exists() || folder.manifest().exists() {

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use rankwise_model::run::Header;
 use rankwise_process::debug_log;
 
+use crate::code::is_own_ignore_file;
 use crate::error::{Error, at};
 use crate::exchange::REQUESTS_FILE;
 use crate::layout::*;
@@ -109,7 +110,9 @@ fn own_paths(directory: &Path, name: &str, job: Option<JobParts>) -> Vec<PathBuf
         (LATEST_OUTPUT_FOLDER, Some(_)) => {
             children(&|name| is_numbered(name) && path.join(name).is_symlink())
         }
-        (CODE_FOLDER, Some(job)) => children(&|name| job.has_snapshot && is_numbered(name)),
+        (CODE_FOLDER, Some(job)) => children(&|name| {
+            job.has_snapshot && (is_numbered(name) || is_own_ignore_file(&path.join(name)))
+        }),
         (DIFFS_FOLDER, Some(_)) => {
             children(&|name| name.strip_suffix(".diff").is_some_and(is_hash))
         }

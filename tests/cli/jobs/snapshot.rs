@@ -122,6 +122,18 @@ fn a_new_snapshot_still_has_what_the_tasks_wrote_into_the_one_before() {
 }
 
 #[test]
+fn clean_spares_a_run_with_results_in_its_snapshot_and_all_that_a_snapshot_links_to() {
+    let project = Project::here("");
+    project.write("data/x", "x1");
+    project.sh(
+        "rankwise run --snapshot -- false; rankwise run --snapshot -- sh -c 'touch saved; false'",
+    );
+    assert_eq!(project.ok("rankwise clean --yes >/dev/null; ls -d rankwise-runs/2* | wc -l"), "1");
+    project.ok("test -e rankwise-runs/2*/code/1/*/saved");
+    assert_eq!(project.read("data/x"), "x1");
+}
+
+#[test]
 #[ignore = "needs git"]
 fn init_asks_for_a_snapshot_only_inside_a_repository() {
     let project = Project::here("");

@@ -12,6 +12,7 @@ use rankwise_record::{JobParts, JobRecord, RecordFiles, SummaryCache, runs_in};
 use super::listing::{ListedRun, RunContent, Source, list_runs};
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
+use crate::snapshot::note_on_written_files;
 use crate::status::many::cluster_of;
 use crate::status::unfinished::unfinished_jobs;
 
@@ -49,7 +50,8 @@ pub fn is_false_start(run: &ListedRun) -> bool {
         overview.tasks.keys().all(|it| matches!(it, State::Failed | State::Cancelled));
     has_only_failed
         && overview.longest_seconds < MAX_FALSE_START_SECONDS
-        && open_job(&run.directory).is_ok_and(|run| has_saved_nothing(&run))
+        && open_job(&run.directory)
+            .is_ok_and(|run| has_saved_nothing(&run) && note_on_written_files(&run).is_none())
 }
 
 fn has_saved_nothing(JobRun { record, job }: &JobRun) -> bool {
