@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use rankwise_model::profile::Profile;
 use rankwise_model::telemetry::{GpuSummary, Quantity, Source, TreeSummary, Window};
 
 /// A rank that keeps this share of its CPUs busy might use more if it had them.
 const SATURATED_SHARE: f64 = 0.75;
+
+/// A rank that waits for a core for this share of its time has competed with other work.
+const CONTENDED_SHARE: f64 = 0.1;
 
 /// The use of one host by an attempt's ranks.
 #[derive(Debug, Clone, Default)]
@@ -14,6 +18,7 @@ pub(crate) struct HostUsage {
     ranks: BTreeMap<u32, RankUsage>,
     /// The peaks of each process tree that has ended, or `None` for one that ended unmeasured.
     peaks: Vec<Option<Peaks>>,
+    has_waited_for_cores: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -27,7 +32,7 @@ struct RankUsage {
 pub(crate) struct Peaks {
     pub memory_mib: f64,
     pub busy_cores: f64,
-    /// A rank has been held back by the CPUs that it was bound to.
+    /// A rank has been held back by the CPUs that it was bound to, or by other work on them.
     pub is_saturated: bool,
 }
 
@@ -40,6 +45,11 @@ impl HostUsage {
             let is_saturated = busy_cores >= SATURATED_SHARE * tree.cpus.len() as f64;
             Peaks { memory_mib, busy_cores, is_saturated }
         }));
+    }
+
+    pub(crate) fn add_profile(&mut self, profile: &Profile) {
+        self.has_waited_for_cores |=
+            profile.core_wait_seconds > CONTENDED_SHARE * profile.total().total();
     }
 
     pub(crate) fn add_window(&mut self, window: &Window) {
@@ -61,7 +71,8 @@ impl HostUsage {
         if self.ranks.values().any(|rank| rank.summarized_cpu_seconds.is_none()) {
             return None;
         }
-        combine(self.peaks.iter().copied(), |one, other| one + other)
+        let peaks = combine(self.peaks.iter().copied(), |one, other| one + other)?;
+        Some(Peaks { is_saturated: peaks.is_saturated || self.has_waited_for_cores, ..peaks })
     }
 }
 

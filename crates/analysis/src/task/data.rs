@@ -104,7 +104,12 @@ impl TaskData {
                     host.processes.insert(tree.rank, tree.time_series);
                 }
             }
-            Entry::Profile(profile) => self.profile.add(*profile),
+            Entry::Profile(profile) => {
+                if let Some(host) = self.hosts.get_mut(&profile.host) {
+                    host.usage.add_profile(&profile);
+                }
+                self.profile.add(*profile);
+            }
             Entry::Stacks(_) | Entry::Exit(_) => {}
             Entry::Finding(finding) => self.findings.push(finding),
             Entry::End(end) => {
