@@ -49,8 +49,7 @@ pub fn report_text(analysis: &Analysis) -> String {
         "--json",
     ));
     sections.push(
-        cost_table(&analysis.cost.total).to_text()
-            + &lines(next_request_advice(&analysis.cost).into_iter()),
+        cost_table(&analysis.cost.total).to_text() + &lines(next_request_advice(&analysis.cost)),
     );
     sections.iter().filter(|section| !section.is_empty()).join("\n")
 }
