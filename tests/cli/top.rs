@@ -1,10 +1,16 @@
 //! `rankwise top` on real runs, whose GPUs are a stand-in's.
 
-use crate::Ran;
+use std::thread;
+
+use rankwise_exec::{JobRun, JobStatus};
+use rankwise_model::job::State::{Pending, Running, Succeeded};
+use rankwise_record::JobRecord;
+
 use crate::cluster::Cluster;
 use crate::jobs::Project;
 use crate::profile::assert_has_lines;
 use crate::watch::Node;
+use crate::{Ran, eventually};
 
 /// Shell code that stops the background run through its file `stop`, however the script ends.
 const STOP_AT_EXIT: &str = "trap 'touch stop; wait' EXIT";
@@ -101,5 +107,29 @@ fn a_batch_scripts_ranks_are_shown_on_all_nodes() {
             await 'rankwise top | grep \"4 ranks on 2 nodes\"'
             touch stop; rankwise status --wait");
         assert_eq!(project.ok("find . -name live"), "");
+    });
+}
+
+/// The scheduler is not asked in between, so the record alone must show what changes.
+#[test]
+fn the_record_alone_shows_a_task_end_and_the_next_one_start() {
+    let project = Project::here(
+        "command = ['sh', '-c', 'until [ -e go{step} -o -e stop ]; do sleep 0.1; done']
+        at-once = 1
+        sweep.step = [0, 1]",
+    );
+    thread::scope(|scope| {
+        let running = scope.spawn(|| project.sh("rankwise run job.toml --run-dir run"));
+        let record = eventually(|| JobRecord::open(&project.path("run")).ok());
+        let run = eventually(|| JobRun::open(record.clone()).ok());
+        let mut status = JobStatus::query(&run).unwrap();
+        for (expected, next) in [([Running, Pending], "go0"), ([Succeeded, Running], "stop")] {
+            eventually(|| {
+                status.refresh_from_record().unwrap();
+                status.tasks.iter().map(|task| task.outcome.state).eq(expected).then_some(())
+            });
+            project.write(next, "");
+        }
+        assert_eq!(running.join().unwrap().code, Some(0));
     });
 }

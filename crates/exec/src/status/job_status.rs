@@ -69,9 +69,16 @@ impl<'a> JobStatus<'a> {
     }
 
     /// Reads the tasks again, except for those that have succeeded.
-    pub(crate) fn refresh(&mut self) -> Result<()> {
+    pub fn refresh(&mut self) -> Result<()> {
         loop {
+            let known_batches = self.next_batch;
             self.read_batches()?;
+            if self.next_batch != known_batches {
+                // The new batch may run a task again that has succeeded.
+                for task in &mut self.tasks {
+                    task.outcome = State::Pending.into();
+                }
+            }
             self.update_tasks()?;
             // A task whose job was found finished may have submitted its next attempt meanwhile.
             if self.run.job.attempts() == 1
@@ -82,16 +89,29 @@ impl<'a> JobStatus<'a> {
         }
     }
 
+    /// Reads again only the tasks that run, have begun an attempt or were resumed, and asks no
+    /// scheduler. So a task that has been killed outright still runs until the next [`Self::refresh`].
+    pub fn refresh_from_record(&mut self) -> Result<()> {
+        let first_new_batch = self.batches.last().map_or(0, |batch| batch.number + 1);
+        if self.run.record.batch_numbers()?.last() >= Some(&first_new_batch) {
+            self.read_batches()?;
+        }
+        let attempt_counts = self.run.record.attempt_counts(self.tasks.len() as u32)?;
+        let may_have_changed = |(task, entry): (&TaskStatus, &Option<BatchEntry>)| {
+            task.outcome.state == State::Running && task.latest.is_some()
+                // An attempt has its folder a moment before its first event.
+                || task.outcome == State::Pending.into() && task.attempts > 0
+                || task.attempts != attempt_counts[task.index as usize]
+                || entry.is_some_and(|it| self.batches[it.batch].number >= first_new_batch)
+        };
+        let mut due = self.tasks.iter().zip(&self.entries).map(may_have_changed).collect_vec();
+        self.read_tasks(&mut due, &|_, _| Holder::Unknown)
+    }
+
     fn read_batches(&mut self) -> Result<()> {
         let record = &self.run.record;
         let numbers = record.batch_numbers()?;
-        let next_batch = numbers.last().map_or(0, |last| last + 1);
-        if std::mem::replace(&mut self.next_batch, next_batch) != next_batch {
-            // The new batch may run a task again that has succeeded.
-            for task in &mut self.tasks {
-                task.outcome = State::Pending.into();
-            }
-        }
+        self.next_batch = numbers.last().map_or(0, |last| last + 1);
         self.batches =
             numbers.iter().filter_map(|&number| record.batch(number).transpose()).try_collect()?;
         self.entries = vec![None; self.tasks.len()];

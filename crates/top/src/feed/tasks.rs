@@ -73,13 +73,13 @@ fn follow_job(run: &JobRun, shown: &TaskList, outlet: &Outlet<Tasks>) {
         }
         let started = Instant::now();
         error = if !is_end_confirmed && asked_scheduler_at.elapsed() >= scheduler_pause {
-            let refreshed = JobStatus::query(run).map(|it| status = it);
+            let refreshed = status.refresh();
             asked_scheduler_at = Instant::now();
             scheduler_pause = (scheduler_pause * 3 / 2).min(LONGEST_SCHEDULER_PAUSE);
             is_end_confirmed = has_ended(&status);
             refreshed.err()
         } else {
-            continue;
+            status.refresh_from_record().err()
         };
         if error.is_none() {
             read_at = started;
