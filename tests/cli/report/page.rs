@@ -60,6 +60,7 @@ fn it_fits_a_phone_follows_the_colour_scheme_and_prints() {
                 "verdict warning",
                 "Findings",
                 "Results",
+                "Cost",
                 "Where the time went",
                 "CPU and memory",
                 "GPUs",
