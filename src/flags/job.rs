@@ -162,6 +162,11 @@ impl JobFlags {
         self.file.as_deref()
     }
 
+    /// Names the site file, unless `--site` does.
+    pub fn set_default_site(&mut self, file: PathBuf) {
+        self.site.site.get_or_insert(file);
+    }
+
     /// Returns the names of the variables that `--env` sets.
     pub fn variable_names(&self) -> impl Iterator<Item = &String> {
         self.env.variables().iter().map(|(name, _)| name)

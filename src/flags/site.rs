@@ -10,7 +10,7 @@ pub struct SiteFlags {
     /// A file with the cluster's defaults for job-file keys [default: $RANKWISE_SITE, or
     /// ~/.config/rankwise/site.toml if it exists]
     #[arg(long, value_name = "FILE")]
-    site: Option<PathBuf>,
+    pub(super) site: Option<PathBuf>,
 
     /// Load this environment module; may be repeated
     #[arg(short, long, value_name = "NAME")]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Params(pub Vec<(String, String)>);
 
 impl Params {
-    pub(crate) fn of_task(task: &Task) -> Self {
+    pub fn of_task(task: &Task) -> Self {
         let params = task.params.iter();
         Self(params.map(|(name, value)| ((*name).to_owned(), value.to_string())).collect())
     }

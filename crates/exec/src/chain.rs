@@ -4,7 +4,9 @@
 //! run is submitted held, and leaves its name with the earlier runs. Whichever task completes the last
 //! of them releases it. Both sides write before they look at the other, so one of them sees both.
 
-use rankwise_jobs::{EarlierRun, scheduler};
+use itertools::Itertools;
+use rankwise_jobs::scheduler;
+use rankwise_model::job::{Batch, EarlierRun};
 use rankwise_record::JobRecord;
 
 use crate::error::{Error, Result};
@@ -18,7 +20,7 @@ impl JobRun {
             let record = JobRecord::open(&earlier.directory)?;
             if !has_succeeded(&record)? {
                 record.add_waiting_run(self.record.directory())?;
-                self.job.is_held = true;
+                self.job.held_for.push(earlier.clone());
             }
         }
         Ok(())
@@ -30,20 +32,32 @@ impl JobRun {
             return Ok(false);
         }
         let batches = self.record.batches()?;
-        let held = batches.iter().filter(|batch| batch.is_held());
-        let held: Vec<_> =
-            held.filter_map(|batch| Some((batch.number, batch.job.as_ref()?))).collect();
-        if held.is_empty() || !self.job.after.iter().all(is_complete) {
-            return Ok(false);
+        let held = batches.iter().filter(|batch| batch.is_held()).collect_vec();
+        let awaited = held.iter().flat_map(|batch| &batch.header.held_for).unique();
+        let complete =
+            awaited.filter(|earlier| self.has_awaited_run_succeeded(earlier)).collect_vec();
+        let mut has_released = false;
+        for batch in held {
+            if let Some(job) = &batch.job
+                && batch.header.held_for.iter().all(|it| complete.contains(&it))
+            {
+                let scheduler = scheduler::of(job.scheduler);
+                scheduler::retry(|| scheduler.release(job)).map_err(|error| {
+                    Error::Failed(format!("job {} could not be released: {error}", job.id))
+                })?;
+                self.record.mark_released(batch.number)?;
+                has_released = true;
+            }
         }
-        for (number, job) in held {
-            let scheduler = scheduler::of(job.scheduler);
-            scheduler::retry(|| scheduler.release(job)).map_err(|error| {
-                Error::Failed(format!("job {} could not be released: {error}", job.id))
-            })?;
-            self.record.mark_released(number)?;
-        }
-        Ok(true)
+        Ok(has_released)
+    }
+
+    /// Returns whether `earlier` has succeeded. It may be a new run in the directory of one that was
+    /// deleted, so this run leaves its name there again.
+    fn has_awaited_run_succeeded(&self, earlier: &EarlierRun) -> bool {
+        let Ok(record) = JobRecord::open(&earlier.directory) else { return false };
+        let _ = record.add_waiting_run(self.record.directory());
+        has_succeeded(&record).unwrap_or(false)
     }
 
     /// Releases the runs that wait for this one, if it has succeeded by now. They can also release
@@ -57,13 +71,9 @@ impl JobRun {
     }
 }
 
-fn is_complete(run: &EarlierRun) -> bool {
-    JobRecord::open(&run.directory).is_ok_and(|record| has_succeeded(&record).unwrap_or(false))
-}
-
 /// Returns whether every task that the job still has has succeeded, and is not about to run again. The
 /// record alone tells that.
-fn has_succeeded(record: &JobRecord) -> Result<bool> {
+pub(crate) fn has_succeeded(record: &JobRecord) -> Result<bool> {
     let job = JobRun::open(record.clone())?.job;
     let attempt_counts = record.attempt_counts(job.task_count())?;
     let batches = record.batches()?;
@@ -71,7 +81,9 @@ fn has_succeeded(record: &JobRecord) -> Result<bool> {
     for task in (0..job.task_count()).rev().filter(|&task| !job.has_dropped(task)) {
         let latest = record.attempt(task, attempt_counts[task as usize]).read()?;
         let batch = batches.iter().rfind(|batch| batch.header.tasks.contains(task));
-        let is_current = batch.is_some_and(|batch| latest.is_in_or_after(batch));
+        let was_given_up = |batch: &Batch| batch.has_cancelled(task) || batch.closed.is_some();
+        let is_current =
+            batch.is_some_and(|batch| latest.is_in_or_after(batch) || was_given_up(batch));
         if !is_current || !latest.has_succeeded() {
             return Ok(false);
         }

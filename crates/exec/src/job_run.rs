@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rankwise_jobs::container::check_mountable;
-use rankwise_jobs::{Job, SnapshotPaths, TaskDirs, Text};
+use rankwise_jobs::{Job, JobChanges, SnapshotPaths, TaskDirs, Text};
 use rankwise_model::job::{Batch, JobOverrides};
 use rankwise_process::{debug_log, own_program};
 use rankwise_record::{AttemptFolder, JobRecord, Location};
@@ -137,6 +137,17 @@ impl JobRun {
         }
         let env_file = Some(self.record.add_env(&all)?);
         self.apply_overrides(JobOverrides { env_file, ..JobOverrides::default() })
+    }
+
+    /// Takes back what `earlier` resumes have set, where the job file has been edited since.
+    pub fn supersede(&self, earlier: JobOverrides, changes: &JobChanges) -> Result<JobOverrides> {
+        let mut overrides = changes.supersede(earlier);
+        if let Some(name) = overrides.env_file.as_ref().filter(|_| !changes.variables.is_empty()) {
+            let mut added: Variables = self.record.added_env(name)?;
+            added.retain(|name, _| !changes.variables.contains(name));
+            overrides.env_file = Some(self.record.add_env(&added)?);
+        }
+        Ok(overrides)
     }
 
     /// Returns the values of the placeholders that are the same for all tasks.

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rankwise_model::bench::Scaling;
 use rankwise_model::check::NODE_NAME;
-use rankwise_model::job::{JobEdits, JobOverrides, SchedulerKind, Tool};
+use rankwise_model::job::{EarlierRun, JobEdits, JobOverrides, SchedulerKind, Tool};
 use serde::{Deserialize, Serialize};
 
 use crate::container::{Container, INNER_PATH};
@@ -108,18 +108,20 @@ pub struct Job {
     pub started_in: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub after: Vec<EarlierRun>,
-    /// A run in `after` has yet to succeed, so this process submits its jobs held.
+    /// The runs in `after` that have yet to succeed. If there are any, this process submits its jobs held.
     #[serde(skip)]
-    pub is_held: bool,
+    pub held_for: Vec<EarlierRun>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) found_gpus: Option<FoundGpus>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) revision: Option<Revision>,
 }
 
-/// A run that must succeed before any task of another starts.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct EarlierRun {
-    pub name: String,
-    pub directory: PathBuf,
+/// The job file has not given the number of GPUs in `resources`, which was found on the nodes.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct FoundGpus {
+    /// The number of nodes was found too.
+    pub with_nodes: bool,
 }
 
 /// What `resume --update` adds to a job that takes the place of an earlier one in the same run.
@@ -211,8 +213,26 @@ impl Job {
     /// Sets the GPUs of a job that leaves them open, before it is frozen. `default_nodes` applies
     /// unless the job gives the number of nodes itself.
     pub fn set_gpus_per_node(&mut self, gpus: u32, default_nodes: Option<u32>) {
+        let with_nodes = self.resources.nodes.is_none() && default_nodes.is_some();
+        self.found_gpus.get_or_insert(FoundGpus { with_nodes });
         self.resources.gpus_per_node = (gpus > 0).then_some(gpus);
         self.resources.nodes = self.resources.nodes.or(default_nodes.and_then(NonZeroU32::new));
+    }
+
+    pub fn has_found_gpus(&self) -> bool {
+        self.found_gpus.is_some()
+    }
+
+    /// Leaves the GPUs open again, so that they are counted where the tasks run next.
+    pub fn forget_found_gpus(&mut self) {
+        if let Some(FoundGpus { with_nodes }) = self.found_gpus.take() {
+            self.resources.gpus_per_node = None;
+            self.resources.nodes = self.resources.nodes.filter(|_| !with_nodes);
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        !self.held_for.is_empty()
     }
 
     pub fn names_nodes(&self) -> bool {

@@ -42,7 +42,7 @@ pub use file::{
     JobError, Layer, ResolvedJob, STARTER, keys, name_of_command, nearest, read_text, resolve,
     schema,
 };
-pub use job::{EarlierRun, Job, Stage};
+pub use job::{Job, Stage};
 pub use metric::{Metric, Reading, Readings, Series, Take};
 pub use node_choice::NodeChoice;
 pub use rankwise_model::job::{Memory, TimeLimit};

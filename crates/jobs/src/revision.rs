@@ -14,7 +14,8 @@ use crate::sweep::too_many_tasks;
 use crate::{Job, MAX_TASKS, Task};
 
 /// The keys of a stored job that the job file does not set.
-const BOOKKEEPING: [&str; 5] = ["name", "frozen-files", "started-in", "after", "revision"];
+const BOOKKEEPING: [&str; 7] =
+    ["name", "expanded", "found-gpus", "frozen-files", "started-in", "after", "revision"];
 /// A task gives the same results whatever these are.
 const WITHOUT_EFFECT_ON_RESULTS: [&str; 21] = [
     // The tasks' recorded versions tell whether the code differs.
@@ -46,6 +47,8 @@ const WITHOUT_EFFECT_ON_RESULTS: [&str; 21] = [
 pub struct JobChanges {
     /// The keys that differ, such as `command` or `resources.time`.
     pub keys: BTreeSet<String>,
+    /// The variables of `[env]` that have a new value.
+    pub variables: BTreeSet<String>,
     pub added_tasks: TaskList,
     pub dropped_tasks: TaskList,
 }
@@ -80,11 +83,9 @@ impl JobChanges {
 impl Job {
     /// Returns `edited` as the next revision of this job, and what it changes.
     pub fn revised_by(&self, mut edited: Self) -> Result<(Self, JobChanges), String> {
-        if edited.takes_all_gpus()
-            && let Some(gpus) = self.resources.gpus_per_node
-        {
-            // These were found out when the run began.
-            edited.set_gpus_per_node(gpus, self.resources.nodes.map(u32::from));
+        if let Some(found) = self.found_gpus.filter(|_| edited.takes_all_gpus()) {
+            let nodes = self.resources.nodes.filter(|_| found.with_nodes).map(u32::from);
+            edited.set_gpus_per_node(self.resources.gpus_per_node.unwrap_or(0), nodes);
         }
         if let (Some(own), Some(new)) = (&self.snapshot, &mut edited.snapshot) {
             // It is up to the caller to reserve another.
@@ -99,6 +100,12 @@ impl Job {
         let had = |index: u32| index < self.task_count() && !self.has_dropped(index);
         let changes = JobChanges {
             keys: self.keys_that_differ(&edited),
+            variables: edited
+                .env
+                .iter()
+                .filter(|&(name, value)| self.env.get(name) != Some(value))
+                .map(|(name, _)| name.clone())
+                .collect(),
             added_tasks: (self.task_count()..positions.len() as u32).collect(),
             dropped_tasks: indices().filter(|&index| had(index) && !is_kept(index)).collect(),
         };
@@ -115,6 +122,11 @@ impl Job {
         let revision = Some(Revision { number, positions, edits, previous, ran_under: Vec::new() });
         let Self { name, started_in, after, .. } = self.clone();
         Ok((Self { name, started_in, after, revision, ..edited }, changes))
+    }
+
+    /// Returns this job as its own next revision.
+    pub fn revised_unchanged(&self) -> Result<(Self, JobChanges), String> {
+        self.revised_by(Self { revision: None, ..self.clone() })
     }
 
     /// Returns the position in `edited` of each of this job's tasks, and then those of the new tasks.

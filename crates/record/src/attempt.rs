@@ -11,9 +11,11 @@ use rankwise_model::job::{
     ScratchEvent,
 };
 use rankwise_model::stacks::Hang;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, at};
+use crate::exchange::replace;
 use crate::lines::{self, Log, jsonl_names_in, names_in};
 use crate::writer::require_free_space;
 use crate::{Entries, LiveFiles, LogParts, StackFiles};
@@ -135,6 +137,19 @@ impl AttemptFolder {
 
     pub fn curves(&self) -> Vec<(String, Curve)> {
         self.line_of_metrics(1).unwrap_or_default()
+    }
+
+    /// Keeps the metrics under other definitions than the attempt's own, which `key` stands for.
+    pub fn write_retaken_metrics(&self, key: &str, metrics: &impl Serialize) -> Result<(), Error> {
+        replace(&self.retaken_metrics_file(key), metrics)
+    }
+
+    pub fn retaken_metrics<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        serde_json::from_slice(&fs::read(self.retaken_metrics_file(key)).ok()?).ok()
+    }
+
+    fn retaken_metrics_file(&self, key: &str) -> PathBuf {
+        self.0.join(format!("metrics-{key}.json"))
     }
 
     fn line_of_metrics<T: DeserializeOwned>(&self, position: usize) -> Option<T> {

@@ -319,7 +319,8 @@ impl JobRecord {
             (None, BatchEvent::Opened(header)) => {
                 batch = Some(Batch {
                     number,
-                    is_released: header.is_held && self.batch_file(number, "released").exists(),
+                    is_released: !header.held_for.is_empty()
+                        && self.batch_file(number, "released").exists(),
                     header: *header,
                     is_set_up: false,
                     job: None,

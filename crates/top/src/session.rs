@@ -48,6 +48,11 @@ impl Session {
         Ok(Self { view, tasks: tasks.transpose()?, task: None, this_node: None })
     }
 
+    /// Returns the screen to start on again, if the run must be opened anew since its job has changed.
+    pub fn screen_to_reopen(&self) -> Option<Screen> {
+        self.view.run.as_ref()?.tasks.as_ref()?.is_revised.then_some(self.view.screen)
+    }
+
     pub fn act(&mut self, action: Action) {
         self.view.act(action);
     }

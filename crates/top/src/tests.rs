@@ -49,7 +49,7 @@ impl Scene {
             task(4, Cause::Queued("Resources".to_owned()).into(), None),
             task(5, State::Pending.into(), None),
         ];
-        run.update(Tasks { statuses, problem: None, read_at: now });
+        run.update(Tasks { statuses, problem: None, read_at: now, is_revised: false });
         for _ in 0..5 {
             let states = (0..3).map(|number| node(number, now)).collect();
             let interval = Duration::from_secs(2);

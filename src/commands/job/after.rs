@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rankwise_exec::{JobRun, JobStatus};
-use rankwise_jobs::EarlierRun;
+use rankwise_model::job::EarlierRun;
 use rankwise_record::JobRecord;
 
 use crate::exit::BadInput;
@@ -39,10 +39,10 @@ fn find(name: &Path) -> anyhow::Result<EarlierRun> {
 
 /// Says what the tasks that have just been submitted wait for.
 pub fn note_wait(run: &JobRun) -> anyhow::Result<()> {
-    if !run.job.is_held {
+    if !run.job.is_held() {
         return Ok(());
     }
-    for EarlierRun { name, directory } in &run.job.after {
+    for EarlierRun { name, directory } in &run.job.held_for {
         output::note(format_args!(
             "The tasks are held until {name} ({}) has succeeded.",
             run_argument(directory)

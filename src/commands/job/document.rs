@@ -64,7 +64,7 @@ impl<'a> Document<'a> {
 /// Returns the findings about the run and about `tasks`, with advice that names the run.
 pub fn findings(status: &JobStatus, tasks: &[TaskStatus]) -> Vec<Finding> {
     let mut findings = Vec::from_iter(status.scheduler_warning.clone());
-    findings.extend(status.blockage());
+    findings.extend(status.blockage().or_else(|| status.missed_release()));
     findings.extend(rankwise_analysis::task_findings(tasks));
     naming(&run_argument(status.run.record.directory()), &findings)
 }

@@ -7,7 +7,8 @@ use anyhow::Context;
 use clap::Parser;
 use itertools::Itertools;
 use rankwise_exec::JobRun;
-use rankwise_jobs::{JobChanges, Layer, ResolvedJob};
+use rankwise_jobs::keys::{JobFile, Scalar};
+use rankwise_jobs::{JobChanges, Layer, ResolvedJob, Value};
 use rankwise_model::counted;
 
 use super::{run, submit};
@@ -23,10 +24,10 @@ enum FirstCommand {
 }
 
 impl FirstCommand {
-    fn flags(&self) -> &JobFlags {
+    fn flags(&mut self) -> &mut JobFlags {
         match self {
-            Self::Run(args) => &args.job,
-            Self::Submit(args) => &args.job,
+            Self::Run(args) => &mut args.job,
+            Self::Submit(args) => &mut args.job,
         }
     }
 
@@ -43,24 +44,30 @@ pub struct EditedJob {
     /// The file as the user has named it.
     pub file: PathBuf,
     layers: Vec<Layer>,
-    /// The variables of `--env`, whose values only the run's private files have.
-    variable_names: Vec<String>,
 }
 
 impl EditedJob {
     pub fn read(run: &JobRun) -> anyhow::Result<Self> {
-        let argv = rankwise_record::header(run.record.directory())?.command;
-        let command = FirstCommand::try_parse_from(with_empty_env_values(argv)).ok();
-        let has_file = |command: &FirstCommand| command.flags().file().is_some();
-        let Some(command) = command.filter(|it| has_file(it) && run.job.script.is_none()) else {
+        let header = rankwise_record::header(run.record.directory())?;
+        let command = FirstCommand::try_parse_from(with_empty_env_values(header.command)).ok();
+        let mut command = command.filter(|_| run.job.script.is_none());
+        let file = command.as_mut().and_then(|it| it.flags().file().map(PathBuf::from));
+        let Some((mut command, file)) = command.zip(file) else {
             let message = "--update needs a run that was started from a job file. To run another command or \
                            batch script, start a new run.";
             return Err(BadInput(message.to_owned()).into());
         };
-        let file = command.flags().file().map(PathBuf::from).unwrap_or_default();
-        let layers = in_start_directory(run, || command.layers())?;
-        let variable_names = command.flags().variable_names().cloned().collect();
-        Ok(Self { file, layers, variable_names })
+        if let Some(site) = header.environment.get("RANKWISE_SITE").filter(|it| !it.is_empty()) {
+            command.flags().set_default_site(site.into());
+        }
+        let mut layers = in_start_directory(run, || command.layers())?;
+        // Only the run's private files have the values of --env.
+        let stored = |name: &String| {
+            Some((name.clone(), Scalar::Value(Value::Text(run.job.env.get(name)?.to_string()))))
+        };
+        let env = command.flags().variable_names().filter_map(stored).collect();
+        layers.push(Layer::of_flags(JobFile { env, ..JobFile::default() }, run.job.here.clone()));
+        Ok(Self { file, layers })
     }
 
     /// Checks the job with `resolve`, and makes it the run's next revision.
@@ -75,8 +82,6 @@ impl EditedJob {
                 resolved.job.read_from.iter().map(std::path::absolute).try_collect()?;
             Ok(resolved)
         })?;
-        let from_flags = run.job.env.iter().filter(|(name, _)| self.variable_names.contains(name));
-        resolved.job.env.extend(from_flags.map(|(name, value)| (name.clone(), value.clone())));
         let changes;
         (resolved.job, changes) = run.job.revised_by(resolved.job).map_err(BadInput)?;
         Ok((resolved, changes))
@@ -93,8 +98,19 @@ impl EditedJob {
         format!(
             "{} has changed in its {}{which}{effects}",
             self.file.display(),
-            changes.keys.iter().join(", ")
+            changes.keys.iter().map(|key| in_job_file(key)).unique().join(", ")
         )
+    }
+}
+
+/// Returns what the job file calls a key of the stored job.
+fn in_job_file(key: &str) -> &str {
+    match key {
+        "notice" => "signal, notice or attempts",
+        "node-choice" | "scheduler-options" | "array-size" | "cpus-per-core" => "scheduler",
+        "on-off-flags" => "sweep",
+        "swept-launch" => "bind or launcher-options",
+        other => other,
     }
 }
 

@@ -17,3 +17,4 @@ mod show;
 pub mod status;
 pub mod submit;
 mod task_order;
+mod update;

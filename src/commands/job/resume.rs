@@ -2,17 +2,16 @@
 //! file has added.
 
 use rankwise_exec::{JobRun, JobStatus, LocalScheduler, Submission, Submitter, reserve_snapshot};
-use rankwise_jobs::{JobChanges, ResolvedJob};
 use rankwise_model::hardware::ranges;
 use rankwise_model::job::{JobOverrides, TaskList};
 
 use super::edited_job::{EditedJob, note_edits};
 use super::script;
 use super::show::{Format, show};
+use super::update::Update;
 use crate::exit::{BadInput, Exit};
 use crate::flags::{
-    EnvFlags, JsonFlag, LimitFlags, NodeChoiceFlags, RunFlags, TaskChoice, TaskFlag, resolve,
-    run_argument,
+    EnvFlags, JsonFlag, LimitFlags, NodeChoiceFlags, RunFlags, TaskChoice, TaskFlag, run_argument,
 };
 use crate::output;
 
@@ -67,12 +66,6 @@ struct Before {
     overrides: JobOverrides,
 }
 
-/// A revision of the job that has yet to be stored.
-struct Update<'a> {
-    resolved: ResolvedJob<'a>,
-    changes: JobChanges,
-}
-
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let record = args.run.record()?;
     let revision = record.latest_revision();
@@ -83,8 +76,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let before = Before::read(&run)?;
     let had_snapshot = run.job.snapshot.is_some();
     let edited = args.update.then(|| EditedJob::read(&run)).transpose()?;
-    let update = match &edited {
-        Some(edited) => Update::apply(edited, &mut run, &before)?,
+    let mut update = match &edited {
+        Some(edited) => Update::of_edits(edited, &mut run, &before.unfinished)?,
         None => {
             note_edits(&run);
             None
@@ -99,6 +92,13 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         return resume_nothing(args, run, before, update.as_ref());
     }
     let submits = args.submit || before.was_submitted && !args.here;
+    if submits && !before.was_submitted && run.job.has_found_gpus() {
+        // The job takes all GPUs of its nodes, which are no longer those of this machine.
+        if update.is_none() {
+            update = Some(Update::without_edits(&mut run)?);
+        }
+        run.job.forget_found_gpus();
+    }
     apply_flags(args, &mut run, &before, update.as_ref(), submits)?;
     start(args, run, &chosen, before.next_batch, update.as_ref(), submits)
 }
@@ -120,51 +120,6 @@ impl Before {
             was_submitted: status.was_submitted(),
             overrides: status.overrides(),
         })
-    }
-}
-
-impl<'a> Update<'a> {
-    /// Gives the run its edited job, for this process only. Returns `None` if nothing has changed,
-    /// and there is no snapshot to take again.
-    fn apply(
-        edited: &'a EditedJob,
-        run: &mut JobRun,
-        before: &Before,
-    ) -> anyhow::Result<Option<Self>> {
-        let (resolved, changes) = edited.revise(run, resolve)?;
-        let job = &resolved.job;
-        if !run.record.is_as_private_as(&job.read_from)? {
-            let message = "the job now has a file that fewer users may read than this run, so its record would \
-                           show that file to them. Start a new run.";
-            return Err(BadInput(message.to_owned()).into());
-        }
-        if changes.keys.is_empty() {
-            output::note(format_args!("{} has not changed.", edited.file.display()));
-            if job.snapshot.is_none() {
-                return Ok(None);
-            }
-        } else {
-            output::note(format_args!("{}.", edited.describe(&changes)));
-        }
-        let stay_as_they_are = before
-            .unfinished
-            .iter()
-            .filter(|&task| changes.affect_results() || job.has_dropped(task));
-        let outdated = ranges(stay_as_they_are);
-        if !outdated.is_empty() {
-            output::note(format_args!(
-                "warning: the tasks that are queued or running still have the job as it was. To stop them, run: \
-                 rankwise cancel {} --task {outdated}",
-                run_argument(run.record.directory())
-            ));
-        }
-        run.job = job.clone();
-        Ok(Some(Self { resolved, changes }))
-    }
-
-    /// Stores the revision, once a batch of this process keeps other resumes from doing the same.
-    fn store(&self, run: &JobRun, submission: &mut Submission) -> anyhow::Result<()> {
-        Ok(run.store_revision(&self.resolved.job.env).map_err(|error| submission.abort(error))?)
     }
 }
 
@@ -203,8 +158,10 @@ fn resume_nothing(
     update: Option<&Update>,
 ) -> anyhow::Result<Exit> {
     if let Some(update) = update {
-        run.apply_overrides(update.changes.supersede(before.overrides))?;
+        run.apply_overrides(run.supersede(before.overrides, &update.changes)?)?;
         update.store(&run, &mut Submission::without_tasks(&run, before.next_batch)?)?;
+        // The last task that had failed may just have been dropped.
+        run.release_waiting_runs();
     }
     output::note("Nothing to resume: no task has ended without success.");
     let status = JobStatus::query(&run)?;
@@ -229,7 +186,7 @@ fn apply_flags(
     }
     let earlier = before.overrides.clone();
     let earlier = match update {
-        Some(update) => update.changes.supersede(earlier),
+        Some(update) => run.supersede(earlier, &update.changes)?,
         None => earlier,
     };
     let excluded = earlier.exclude.clone().unwrap_or(run.job.node_choice().exclude);
@@ -250,10 +207,13 @@ fn start(
     let json = args.json.is_set();
     let tasks = &chosen.tasks;
     // A trial of a held job would say less about the job.
-    let submitter =
-        (submits && run.job.script.is_none()).then(|| Submitter::check(&run, tasks)).transpose()?;
+    let submitter = match update {
+        _ if !submits || run.job.script.is_some() => None,
+        Some(_) => Some(Submitter::check_new(&mut run.job, tasks, run.record.directory())?),
+        None => Some(Submitter::check(&run, tasks)?),
+    };
     run.hold_until_ready()?;
-    if run.job.is_held && !submits {
+    if run.job.is_held() && !submits {
         let message = "this run comes after another that has yet to succeed, so its tasks cannot run here now.";
         return Err(BadInput(message.to_owned()).into());
     }
@@ -264,9 +224,6 @@ fn start(
         }
     }
     if let Some(submitter) = submitter {
-        if update.is_some() {
-            run.job.check_metric_files_differ().map_err(BadInput)?;
-        }
         let batch = leave_out_added_tasks(&run, batch, tasks, update)?;
         let submission = prepare(&run, submitter.open(&run, batch)?, update)?;
         return super::submit::submit(&run, &submitter, submission, json);
@@ -298,10 +255,14 @@ fn prepare<'a>(
 ) -> anyhow::Result<Submission<'a>> {
     if let Some(update) = update {
         update.store(run, &mut submission)?;
+        if update.changes.keys.contains("metrics") {
+            // This stores the new values of the earlier tasks, so that no later command waits for that.
+            let _ = JobStatus::query(run);
+        }
     }
     output::notes(&submission.set_up()?);
     if let Some(update) = update.filter(|_| !run.job.setup.is_empty()) {
-        update.resolved.check_files().map_err(|problem| submission.abort(problem))?;
+        update.check_files().map_err(|problem| submission.abort(problem))?;
     }
     Ok(submission)
 }

@@ -8,9 +8,9 @@ use rankwise_exec::{
 };
 use rankwise_jobs::sbatch::{Refusal, read_script};
 use rankwise_jobs::scheduler::user_script::ScriptRequest;
-use rankwise_jobs::{EarlierRun, Job, UserScript, is_batch_script, shell};
+use rankwise_jobs::{Job, UserScript, is_batch_script, shell};
 use rankwise_model::counted;
-use rankwise_model::job::TaskList;
+use rankwise_model::job::{EarlierRun, TaskList};
 use serde_json::json;
 
 use super::after::note_wait;
@@ -88,7 +88,7 @@ pub fn preview(
     json: bool,
 ) -> anyhow::Result<Exit> {
     let mut new = ScriptJob::read(file, flags, nodes)?;
-    new.job.is_held = !after.is_empty();
+    new.job.held_for = after;
     let argv = new.request().argv(&new.script.file);
     let cost = MostCost::of_script(&new.request());
     if json {

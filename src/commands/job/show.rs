@@ -152,12 +152,7 @@ fn csv<'a>(run: &JobRun, tasks: &'a [TaskStatus]) -> anyhow::Result<String> {
         let folder = record.attempt(status.index, status.attempt());
         TaskRow {
             status,
-            params: Params(
-                task.params
-                    .iter()
-                    .map(|(name, value)| ((*name).to_owned(), value.to_string()))
-                    .collect(),
-            ),
+            params: Params::of_task(&task),
             repeat: task.repeat,
             output: run.output_of(&folder),
             log: folder.log(),

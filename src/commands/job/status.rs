@@ -1,6 +1,7 @@
 //! `rankwise status`: shows the states of a job's tasks.
 
 use rankwise_exec::{JobRun, JobStatus, wait_for_tasks};
+use rankwise_record::JobRecord;
 
 use super::logs::{self, Selection};
 use super::progress::{progress_bar, status_updater};
@@ -60,6 +61,10 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let record = if args.wait { args.run.record_to_follow()? } else { args.run.record()? };
+    show_run(args, record)
+}
+
+fn show_run(args: &Args, record: JobRecord) -> anyhow::Result<Exit> {
     // Only the run's owner can read its variables, whose values the CSV must mask.
     let mut run = JobRun::open_with_env(record.clone()).or_else(|_| JobRun::open(record))?;
     let recorded_metrics = args.metrics.apply(&mut run)?;
@@ -69,6 +74,10 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         let bar = progress_bar(run.job.task_count() as usize);
         let status = wait_for_tasks(&run, &chosen.tasks, status_updater(&bar))?;
         bar.finish_and_clear();
+        if run.record.latest_revision() > run.job.revision_number() {
+            // A `resume --update` may have added tasks meanwhile.
+            return show_run(args, run.record.clone());
+        }
         status
     } else {
         JobStatus::query(&run)?

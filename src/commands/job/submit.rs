@@ -93,7 +93,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
 
 fn preview(args: &Args, job: &mut Job, tasks: &TaskList, directory: &Path) -> anyhow::Result<Exit> {
     let submitter = Submitter::preview(job, tasks)?;
-    job.is_held = !job.after.is_empty();
+    job.held_for = job.after.clone();
     output::notes(submitter.notes());
     let scripts = submitter.scripts(job, directory);
     let cost = submitter.most_cost(job);

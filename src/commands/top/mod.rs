@@ -44,10 +44,13 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let (directory, screen) = choose(args)?;
-    let run = directory.map(|directory| open(directory, args)).transpose()?;
-    let mut session = Session::start(run, screen)?;
+    let start = |screen| {
+        let run = directory.clone().map(|directory| open(directory, args)).transpose()?;
+        Ok(Session::start(run, screen)?)
+    };
+    let mut session = start(screen)?;
     if io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb") {
-        return Ok(terminal::show(&mut session)?);
+        return terminal::show(session, start);
     }
     for _ in 0..MAX_PLAIN_PAUSES {
         session.update()?;

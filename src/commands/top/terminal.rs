@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{panic, process, thread};
 
 use rankwise_process::signals::{self, SIGTSTP, SignalQueue, TERMINATING};
-use rankwise_top::{Palette, Session};
+use rankwise_top::{Palette, Screen, Session};
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::cursor::Show;
@@ -50,7 +50,11 @@ fn restore() {
     let _ = execute!(io::stdout(), LeaveAlternateScreen, Show);
 }
 
-pub(super) fn show(session: &mut Session) -> io::Result<Exit> {
+/// `open` starts a session on a screen.
+pub(super) fn show(
+    mut session: Session,
+    open: impl Fn(Screen) -> anyhow::Result<Session>,
+) -> anyhow::Result<Exit> {
     let signals =
         SignalQueue::catch(&signals::unless_ignored([&TERMINATING[..], &[SIGTSTP]].concat()))?;
     let print_panic = panic::take_hook();
@@ -67,6 +71,9 @@ pub(super) fn show(session: &mut Session) -> io::Result<Exit> {
     let events = read_events()?;
     let mut drawn_at: Option<Instant> = None;
     loop {
+        if let Some(shown) = session.screen_to_reopen() {
+            session = open(shown)?;
+        }
         if session.update()? || drawn_at.is_none_or(|at| at.elapsed() >= REDRAW_INTERVAL) {
             screen.0.draw(|frame| session.draw(frame.buffer_mut(), palette))?;
             drawn_at = Some(Instant::now());

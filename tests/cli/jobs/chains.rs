@@ -66,3 +66,23 @@ fn a_run_whose_earlier_run_was_deleted_says_how_to_go_on() {
     );
     project.ok("rankwise cancel b; rankwise resume b; rankwise status b --wait");
 }
+
+#[test]
+fn a_run_is_released_when_the_failed_task_is_dropped() {
+    let project = with_pbs("command = 'test {n} = 1'\nsweep.n = [1, 2]", Some("mpiexec"));
+    project.sh(
+        "rankwise run job.toml --run-dir a; rankwise submit --after a --run-dir b -- touch done",
+    );
+    project.ok("sed -i 's/, 2//' job.toml; rankwise resume a --update; await test -e done");
+}
+
+#[test]
+fn a_run_is_not_held_for_one_that_is_deleted_or_made_anew() {
+    let project = with_pbs("command = 'test -e mended'", Some("mpiexec"));
+    project.sh("rankwise run --run-dir a -- true; rankwise run job.toml --run-dir b
+        rankwise submit --after a --after b --run-dir c -- touch done
+        rm -r a b; touch mended; rankwise run job.toml --run-dir b");
+    let note = project.sh("rankwise status c").stderr;
+    assert!(note.contains("If they stay held, run: rankwise resume c"), "{note}");
+    project.ok("rankwise resume c; await test -e done");
+}

@@ -83,7 +83,9 @@ fn a_corrected_metric_is_taken_from_the_logs_without_running_anything() {
     };
     let project = Project::here(&job("speed (.+)"));
     project.ok("rankwise run job.toml");
-    project.write("job.toml", &job("rate (.+)")).ok("rankwise resume --update");
+    project
+        .write("job.toml", &job("rate (.+)"))
+        .ok("rankwise resume --update; rm rankwise-runs/*/tasks/0.1/log");
     let task = project.task().0;
     assert_eq!(
         [&task["metrics"], &task["attempts"], &task["findings"]],
@@ -133,5 +135,102 @@ fn queued_tasks_keep_their_job_and_an_edit_replaces_an_earlier_resumes_limit() {
         project.ok("scontrol release $(squeue -h -o %F | paste -sd,); rankwise status --wait");
         let logs: Vec<_> = project.tasks().iter().flat_map(|task| task.sorted_log()).collect();
         assert_eq!(logs, ["1 old", "2 old", "0 new"]);
+    });
+}
+
+#[test]
+fn an_update_has_the_variables_and_the_site_file_of_the_first_command() {
+    let job = |level| {
+        format!(
+            "command = ['sh', '-c', 'echo $OUT $SITE $LEVEL; exit 1']\nenv = {{ OUT = '$BASE/results', LEVEL = '{level}' }}"
+        )
+    };
+    let project = Project::here(&job(1));
+    project.write("site.toml", "env.SITE = 'cluster'");
+    project.sh("RANKWISE_SITE=site.toml rankwise run --env BASE=/data job.toml");
+    let ran = project.sh("rankwise resume --update --env LEVEL=2");
+    assert!(
+        ran.stdout == "/data/results cluster 2\n" && ran.stderr.contains("has not changed"),
+        "{ran:?}"
+    );
+    let ran = project.write("job.toml", &job(3)).sh("rankwise resume --update");
+    assert_eq!(ran.stdout, "/data/results cluster 3\n");
+}
+
+#[test]
+fn a_checkpoint_of_another_command_is_pointed_out() {
+    let job = |model| format!("command = 'train {model} {{checkpoint}}'");
+    let project = Project::here(&job("small"));
+    project.program("train", r#"touch "$2/state"; [ $1 = big ]"#).sh("rankwise run job.toml");
+    let ran = project.write("job.toml", &job("big")).sh("rankwise resume --update");
+    assert!(
+        ran.stderr.contains("checkpoint that was written before an edit to the job's command"),
+        "{ran:?}"
+    );
+}
+
+#[test]
+fn a_setup_that_is_changed_back_runs_again() {
+    let project = Project::here("");
+    for (step, build) in [1, 2, 1, 1].into_iter().enumerate() {
+        let job = format!(
+            "command = 'true'\nrepeats = {}\nsetup = ['sh', '-c', 'echo {build} >> built']",
+            step + 1
+        );
+        project.write("job.toml", &job).ok(if step == 0 {
+            "rankwise run job.toml"
+        } else {
+            "rankwise resume --update"
+        });
+    }
+    assert_eq!(project.read("built"), "1\n2\n1\n");
+}
+
+#[test]
+fn a_result_outlasts_an_edit_to_both_the_command_and_its_metric() {
+    let job = |word, repeats| {
+        format!(
+            "command = 'echo {word} {repeats}'\nrepeats = {repeats}\nmetrics.v.pattern = '{word} (.+)'"
+        )
+    };
+    let project = Project::here(&job("speed", 1));
+    project.ok("rankwise run job.toml");
+    let ran = project.write("job.toml", &job("rate", 2)).sh("rankwise resume --update --json");
+    assert_eq!(ran.column("tasks", "metrics"), [json!({"v": 1.0}), json!({"v": 2.0})]);
+    assert!(!ran.stdout.contains("missing-metric"), "{ran:?}");
+}
+
+#[test]
+fn status_also_waits_for_the_tasks_that_are_added_meanwhile() {
+    let job = |repeats| format!("command = 'work {{index}}'\nrepeats = {repeats}");
+    let project = Project::here(&job(1));
+    project
+        .write("more.toml", &job(2))
+        .program("work", "touch started$1; await test -e go$1; exit $1");
+    let ran = project.sh("rankwise run job.toml --run-dir r & await test -e started0
+        rankwise status r --wait & waiter=$!; sleep 0.5
+        cp more.toml job.toml; rankwise resume r --update & await test -e started1
+        touch go0; await 'rankwise status r --task 0 | grep succeeded'; touch go1; wait $waiter");
+    assert_eq!(ran.code, Some(1), "{ran:?}");
+}
+
+#[test]
+#[ignore = "needs Slurm"]
+fn a_torch_job_that_was_tried_here_gets_the_gpus_of_the_cluster() {
+    Cluster::plain(|cluster| {
+        let project = Project::on(
+            cluster,
+            "command = 'printenv WORLD_SIZE'\nlauncher = 'torch'\nrepeats = 2\nscheduler.options = ['--hold', '--overcommit']",
+        );
+        assert_eq!(project.ok("rankwise run job.toml --task 0 --run-dir r"), "1");
+        let ran = project.sh("rankwise resume r --submit");
+        let script = project.ok("cat r/batches/*.sh; rankwise cancel r");
+        assert!(script.contains("--gres=gpu:4"), "{script}\n{ran:?}");
+        assert!(
+            project
+                .sh("rankwise resume r --update; rankwise cancel r")
+                .stderr
+                .contains("has not changed")
+        );
     });
 }

@@ -116,3 +116,13 @@ fn a_task_that_has_succeeded_runs_again_from_its_start() {
 fn a_task_that_has_succeeded_is_submitted_again() {
     Cluster::plain(|cluster| repeat_a_success(&Project::on(cluster, CHECKPOINTING), "submit"));
 }
+
+#[test]
+fn a_result_stands_if_its_repetition_never_begins() {
+    let project = with_pbs("command = 'echo 5'\nmetrics.v.pattern = '(.+)'", Some("mpiexec"));
+    project.ok(
+        "rankwise run job.toml; touch hold; rankwise resume --task 0 --submit; rankwise cancel",
+    );
+    let task = project.task();
+    assert_eq!((task.text("state"), &task.0["metrics"]["v"]), ("succeeded", &5.0.into()));
+}

@@ -19,7 +19,7 @@ const LOADED_MODULES: &str = "LOADEDMODULES";
 const JOB_IDS: [&str; 3] = ["SLURM_JOB_ID", "SLURM_STEP_ID", "PBS_JOBID"];
 
 /// The keys of a job that have a topic of their own, or that cannot change a result.
-const KEYS_LEFT_OUT: [&str; 17] = [
+const KEYS_LEFT_OUT: [&str; 18] = [
     "name",
     "command",
     "script",
@@ -33,6 +33,7 @@ const KEYS_LEFT_OUT: [&str; 17] = [
     "metrics",
     "array-size",
     "started-in",
+    "found-gpus",
     "snapshot",
     "on-off-flags",
     "after",

@@ -22,10 +22,7 @@ use crate::snapshot;
 /// standard error and to the record.
 pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
     let JobRun { record, job } = run;
-    let is_same_setup = |batch: &Batch| job.revision(batch.header.revision).setup == job.setup;
-    let was_set_up =
-        |batch| matches!(record.batch(batch), Ok(Some(it)) if it.is_set_up && is_same_setup(&it));
-    if job.setup.is_empty() || (0..batch).any(was_set_up) && !snapshot::is_due(run) {
+    if job.setup.is_empty() || is_set_up(run, batch) && !snapshot::is_due(run) {
         return Ok(());
     }
     // The setup builds among the user's own files, from which a snapshot is then taken.
@@ -53,6 +50,13 @@ pub(super) fn run_setup(run: &JobRun, batch: u32) -> Result<()> {
             Err(Error::Failed(format!("the setup command `{shown}` cannot run: {error}")))
         }
     }
+}
+
+/// Returns whether the job's setup has succeeded before this batch, and no other has been tried since.
+fn is_set_up(JobRun { record, job }: &JobRun, batch: u32) -> bool {
+    let earlier = (0..batch).rev().filter_map(|number| record.batch(number).ok()?);
+    let has_same_setup = |batch: &Batch| job.revision(batch.header.revision).setup == job.setup;
+    earlier.take_while(has_same_setup).any(|batch| batch.is_set_up)
 }
 
 /// Builds the command with the modules, variables and working directory that all tasks share.

@@ -62,7 +62,7 @@ impl<'a> Submission<'a> {
                 overrides: run.job.overrides().clone(),
                 thread_counts: thread_counts.clone(),
                 revision: run.job.revision_number(),
-                is_held: run.job.is_held && shape.is_some(),
+                held_for: if shape.is_some() { run.job.held_for.clone() } else { Vec::new() },
             };
             match run.record.open_batch(submission.batches.end, header) {
                 Ok(()) => submission.batches.end += 1,

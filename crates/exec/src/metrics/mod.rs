@@ -9,4 +9,4 @@ mod recorder;
 mod retake;
 
 pub(crate) use recorder::MetricRecorder;
-pub(crate) use retake::{differ, retake_task};
+pub(crate) use retake::{bring_up_to_date, differ, retake_task};

@@ -1,9 +1,12 @@
 //! Takes a task's metrics again from its output, after their definitions have changed.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use indexmap::IndexMap;
-use rankwise_jobs::{Metric, Reading, Readings};
-use rankwise_model::finding::{Code, Entity, Subject};
-use rankwise_model::job::{Attempt, AttemptSummary, State, TaskStatus};
+use rankwise_jobs::{Job, Metric, Reading, Readings};
+use rankwise_model::finding::{Code, Entity, Finding, Subject};
+use rankwise_model::job::{Attempt, AttemptSummary, Curve, MetricProgress, State, TaskStatus};
+use serde::{Deserialize, Serialize};
 
 use super::output::{Completeness, LogExtent, TaskOutput, was_written_during};
 use super::recorder::progress;
@@ -22,6 +25,67 @@ fn is_recorded(recorded: &Metrics, name: &str, metric: &Metric) -> bool {
 pub(crate) fn differ(recorded: &Metrics, wanted: &Metrics) -> bool {
     recorded.len() != wanted.len()
         || wanted.iter().any(|(name, metric)| !is_recorded(recorded, name, metric))
+}
+
+/// What an attempt that has ended has under other definitions of the metrics.
+#[derive(Serialize, Deserialize)]
+struct Retaken {
+    /// A value that has diverged is `None`.
+    values: Vec<(String, Option<f64>)>,
+    curves: Vec<(String, Curve)>,
+    findings: Vec<Finding>,
+}
+
+/// Gives a task that has run an earlier revision of the job the metrics of the latest. They are kept
+/// in the record, so that its output is read only once.
+pub(crate) fn bring_up_to_date(run: &JobRun, task: &mut TaskStatus, ran: &Job) -> Result<()> {
+    let folder = run.record.attempt(task.index, task.attempts);
+    let mut hasher = DefaultHasher::new();
+    serde_json::to_string(&run.job.metrics).unwrap_or_default().hash(&mut hasher);
+    let key = format!("{:016x}", hasher.finish());
+    let has_ended = task.outcome.state.is_final();
+    let Some(summary) = &mut task.latest else { return Ok(()) };
+    if has_ended && let Some(Retaken { values, curves, findings }) = folder.retaken_metrics(&key) {
+        summary.metrics = MetricProgress { values, curves: Vec::new() }.values_or_nan();
+        summary.curves = curves;
+        summary.findings.retain(|it| it.code != Code::MissingMetric);
+        summary.findings.extend(findings);
+        return Ok(());
+    }
+    let before = summary.metrics.clone();
+    retake_task(run, task, &ran.metrics)?;
+    let Some(summary) = &mut task.latest else { return Ok(()) };
+    if ran.edits() != run.job.edits() {
+        keep_values_of_other_program(run, summary, before);
+    }
+    if has_ended {
+        let values =
+            summary.metrics.iter().map(|(name, it)| (name.clone(), it.is_finite().then_some(*it)));
+        let findings = summary.findings.iter().filter(|it| it.code == Code::MissingMetric);
+        let retaken = Retaken {
+            values: values.collect(),
+            curves: summary.curves.clone(),
+            findings: findings.cloned().collect(),
+        };
+        // Someone who may only read the run takes the values again next time.
+        let _ = folder.write_retaken_metrics(&key, &retaken);
+    }
+    Ok(())
+}
+
+/// A metric that was edited together with the command may not fit what the earlier command has written.
+fn keep_values_of_other_program(
+    run: &JobRun,
+    summary: &mut AttemptSummary,
+    before: Vec<(String, f64)>,
+) {
+    for (name, value) in before {
+        if run.job.metrics.contains_key(&name) && summary.metric(&name).is_none() {
+            let subject = Subject::from(Entity::Metric(name.clone()));
+            summary.findings.retain(|it| it.code != Code::MissingMetric || it.subject != subject);
+            summary.metrics.push((name, value));
+        }
+    }
 }
 
 /// Replaces the task's `recorded` metrics with the job's present ones.

@@ -1,12 +1,14 @@
 //! Finds out why a run that waits for others will never start by itself.
 
-use rankwise_jobs::{EarlierRun, shell};
+use itertools::Itertools;
+use rankwise_jobs::shell;
 use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::job::Cause;
+use rankwise_model::job::{Cause, EarlierRun};
 use rankwise_record::{JobRecord, exact_name};
 
 use super::job_status::JobStatus;
+use crate::chain::has_succeeded;
 use crate::job_run::JobRun;
 
 impl JobStatus<'_> {
@@ -16,7 +18,29 @@ impl JobStatus<'_> {
 
     /// Returns a finding if the tasks wait for a run that cannot succeed without a `resume`.
     pub fn blockage(&self) -> Option<Finding> {
-        if self.waits_for_runs() { self.run.job.after.iter().find_map(blockage_by) } else { None }
+        if !self.waits_for_runs() {
+            return None;
+        }
+        let held = self.active_batches().into_iter().filter(|batch| batch.is_held());
+        held.flat_map(|batch| &batch.header.held_for).unique().find_map(blockage_by)
+    }
+
+    /// Returns a finding if no task of the awaited runs is left to release this one.
+    pub fn missed_release(&self) -> Option<Finding> {
+        let own = self.run.record.directory();
+        let held = self.active_batches().into_iter().filter(|batch| batch.is_held());
+        let mut awaited = held.flat_map(|batch| &batch.header.held_for).unique().peekable();
+        awaited.peek()?;
+        let records: Vec<_> =
+            awaited.map(|it| JobRecord::open(&it.directory).ok()).collect::<Option<_>>()?;
+        let is_unknown_there =
+            |record: &JobRecord| !record.waiting_runs().iter().any(|it| it == own);
+        let is_missed = records.iter().any(is_unknown_there)
+            || records.iter().all(|it| has_succeeded(it).unwrap_or(false));
+        is_missed.then(|| {
+            let message = "the tasks are held, and no task of the runs that they wait for may be left to release them";
+            Finding::new(Severity::Info, Code::BlockedByRun, Entity::ThisJob, message, "If they stay held, run: rankwise resume")
+        })
     }
 }
 

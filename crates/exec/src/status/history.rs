@@ -7,7 +7,7 @@ use itertools::Itertools;
 use rankwise_jobs::Job;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{
-    Attempt, AttemptSummary, Batch, Cause, CodeDifference, CodeVersion, State,
+    Attempt, AttemptSummary, Batch, Cause, CodeDifference, CodeVersion, JobEdits, State,
 };
 
 /// Returns the position of the latest attempt that did not resume from a checkpoint.
@@ -40,6 +40,24 @@ fn code_changed(attempts: &[Attempt], first: usize) -> Option<Finding> {
         let advice = "The task's metrics and time cover both versions.";
         Some(Finding::new(Severity::Warning, Code::CodeChanged, Entity::Attempt(later), message, advice))
     })
+}
+
+/// Returns a finding if the job was edited between the attempts from `first` on.
+fn job_changed<'a>(
+    attempts: &[Attempt],
+    first: usize,
+    edits_of: impl Fn(&Attempt) -> Option<&'a JobEdits>,
+) -> Option<Finding> {
+    let edits =
+        edits_of(attempts.last()?).filter(|&latest| edits_of(&attempts[first]) != Some(latest))?;
+    let message = format!(
+        "the task resumed from a checkpoint that was written before an edit to the job's {}",
+        edits.keys.iter().join(", ")
+    );
+    let advice = "The task's metrics and time cover both versions. To run it from its start, let it end, empty its folder \
+                  in the run's checkpoints/, and resume it with --task.";
+    let subject = Entity::Attempt(attempts.len() as u32);
+    Some(Finding::new(Severity::Warning, Code::CodeChanged, subject, message, advice))
 }
 
 /// Returns a finding if the results leave out the attempts before `first`, although a program with
@@ -100,14 +118,17 @@ impl SharedVersions {
 }
 
 /// Summarizes the last of a task's `attempts`, together with those that it resumed from.
-pub(crate) fn summarize(
+pub(crate) fn summarize<'a>(
     job: &Job,
     mut attempts: Vec<Attempt>,
     versions: &SharedVersions,
+    edits_of: impl Fn(&Attempt) -> Option<&'a JobEdits>,
 ) -> Option<AttemptSummary> {
     let first = last_fresh_start(job, &attempts);
     let seconds = total_seconds(&attempts[first..]);
-    let code_changed = code_changed(&attempts, first);
+    let code_changed =
+        code_changed(&attempts, first).or_else(|| job_changed(&attempts, first, &edits_of));
+    let job_edits = edits_of(attempts.last()?).cloned();
     let left_out = attempts_left_out(job, &attempts, first);
     let Attempt { start, invocation, end, metrics, tool_result, findings, .. } = attempts.pop()?;
     // A later success must not hide that allocation hours were lost.
@@ -122,7 +143,7 @@ pub(crate) fn summarize(
         // A task that was killed before its last line has no results, though they may be on record.
         metrics: if end.is_some() { metrics.into_iter().collect() } else { Vec::new() },
         curves: Vec::new(),
-        job_edits: None,
+        job_edits,
         tool_result,
         findings: lost_work.chain(code_changed).chain(left_out).chain(findings).collect(),
         failure: None,

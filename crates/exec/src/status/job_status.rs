@@ -9,14 +9,12 @@ use rankwise_jobs::scheduler::{self, Queue};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{Batch, Cause, JobOverrides, QueuedJob, State, TaskList, TaskStatus};
 
-use super::diagnosis::add_diagnosis;
-use super::history::{self, SharedVersions};
 use super::owner::{self, FinishedJobs};
 use super::readers::for_each_task;
-use super::task_state::{Holder, is_settled, task_state};
+use super::task_reader::TaskReader;
+use super::task_state::Holder;
 use crate::error::Result;
 use crate::job_run::JobRun;
-use crate::metrics;
 
 pub struct JobStatus<'a> {
     pub run: &'a JobRun,
@@ -211,7 +209,7 @@ impl<'a> JobStatus<'a> {
         holder_of: &(dyn Fn(&Batch, BatchEntry) -> Holder<'h> + Sync),
     ) -> Result<()> {
         let attempt_counts = self.run.record.attempt_counts(self.tasks.len() as u32)?;
-        let versions = SharedVersions::default();
+        let reader = TaskReader::new(self.run, &self.batches);
         let mut due = self.tasks.iter_mut().zip(unsettled).filter(|(_, it)| **it).collect_vec();
         for_each_task(&mut due, |(task, is_unsettled)| {
             let Some(entry) = self.entries[task.index as usize] else {
@@ -223,7 +221,7 @@ impl<'a> JobStatus<'a> {
             task.attempts = attempt_counts[task.index as usize];
             task.job = batch.job.as_ref().map(|job| scheduler::task_id(job, entry.array_index));
             let holder = holder_of(batch, entry);
-            **is_unsettled = !read_attempts(self.run, task, batch, holder, &versions)?;
+            **is_unsettled = !reader.read(task, batch, holder)?;
             Ok(())
         })
     }
@@ -290,70 +288,4 @@ fn scheduler_silent(error: &scheduler::Error) -> Finding {
     let advice = "The states come from the record alone, so a task that is shown as running or \
                   pending may have ended. Try again later.";
     Finding::new(Severity::Warning, Code::SchedulerSilent, Entity::Scheduler, error, advice)
-}
-
-/// Notes which revision of the job the task has run, and gives it the metrics of the latest.
-fn add_revision(run: &JobRun, task: &mut TaskStatus, revision: u32) -> Result<()> {
-    let ran = run.job.revision(revision);
-    if let Some(summary) = &mut task.latest {
-        summary.job_edits = ran.edits().cloned();
-    }
-    if revision < run.job.revision_number() && metrics::differ(&ran.metrics, &run.job.metrics) {
-        metrics::retake_task(run, task, &ran.metrics)?;
-    }
-    Ok(())
-}
-
-/// Updates `task` from its attempts, and returns whether the record alone settles its state.
-fn read_attempts(
-    run: &JobRun,
-    task: &mut TaskStatus,
-    batch: &Batch,
-    holder: Holder,
-    versions: &SharedVersions,
-) -> Result<bool> {
-    let attempts = run.record.attempts(task.index, task.attempts)?;
-    let latest = attempts.last().filter(|attempt| attempt.is_in_or_after(batch));
-    let is_settled = is_settled(batch, latest);
-    task.outcome = task_state(batch, task.index, latest, holder);
-    // A script runs even on a node that cannot reach its record.
-    if run.job.script.is_some() && task.outcome.cause == Some(Cause::JobEndedBeforeStart) {
-        task.outcome = Cause::ScriptNotRecorded.into();
-    }
-    task.kept_scratch.clear();
-    if run.job.stage.is_some() {
-        let is_running =
-            task.outcome.state == State::Running && latest.is_some_and(|it| it.end.is_none());
-        for number in 1..=task.attempts - u32::from(is_running) {
-            task.kept_scratch.extend(run.record.attempt(task.index, number).leftover_scratch()?);
-        }
-    }
-    task.latest = None;
-    if task.outcome.state == State::Pending {
-        let mut queued = task.outcome.cause.take();
-        if batch.is_held() {
-            queued =
-                Some(Cause::WaitsForRuns(run.job.after.iter().map(|it| it.name.clone()).collect()));
-        }
-        task.outcome.cause =
-            history::requeued(&run.job, batch, &attempts, queued.as_ref()).or(queued);
-    } else if let Some(latest) = latest {
-        let is_running = task.outcome.state == State::Running && latest.end.is_none();
-        task.latest = history::summarize(&run.job, attempts, versions).map(Box::new);
-        if let Some(summary) = &mut task.latest {
-            let folder = run.record.attempt(task.index, task.attempts);
-            add_diagnosis(&run.job, summary, &folder, task.outcome.state, is_running);
-        }
-        add_revision(run, task, batch.header.revision)?;
-    }
-    if run.job.has_dropped(task.index)
-        && task.outcome.state.is_final()
-        && let Some(cause) = task.outcome.cause.take()
-    {
-        task.outcome.cause = Some(Cause::Dropped(cause.into()));
-        if let Some(summary) = &mut task.latest {
-            summary.failure = None;
-        }
-    }
-    Ok(is_settled)
 }

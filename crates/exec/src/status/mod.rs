@@ -8,6 +8,7 @@ pub(crate) mod many;
 mod metrics;
 pub(crate) mod owner;
 mod readers;
+mod task_reader;
 mod task_state;
 pub(crate) mod unfinished;
 pub(crate) mod wait;

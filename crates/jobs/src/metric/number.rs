@@ -11,6 +11,16 @@ pub(super) struct NotANumber {
     pub has_diverged: bool,
 }
 
+impl NotANumber {
+    pub(super) fn in_unreadable_line() -> Self {
+        Self {
+            word: "a value".to_owned(),
+            problem: NumberError::UnreadableLine,
+            has_diverged: false,
+        }
+    }
+}
+
 pub(super) fn read_number(word: &str) -> Result<f64, NotANumber> {
     parse_number(word).map_err(|problem| NotANumber {
         word: quoted(word),
@@ -39,6 +49,8 @@ enum NumberError {
     NotFinite,
     #[error("in which the comma may be a decimal comma, or separate thousands or values")]
     AmbiguousComma,
+    #[error("but its line is not valid JSON; a pattern can read it")]
+    UnreadableLine,
 }
 
 /// Reads a number as programs print it: before punctuation or a percent sign, with commas between

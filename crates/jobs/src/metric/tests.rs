@@ -104,6 +104,28 @@ fn a_json_line_with_nan_or_null_is_not_passed_over() {
 }
 
 #[test]
+fn no_line_that_python_prints_leaves_an_earlier_value_in_place() {
+    let after_good_line = |line: &str| {
+        let log = format!("{{'loss': 0.9}}\n{line}\n");
+        reading(&metric("json:loss", Take::Last), log.as_bytes())
+    };
+    for line in [
+        "{'loss': 0.5, 'lr': np.float64(1e-05)}",
+        "{'loss': tensor(0.5000, device='cuda:0', grad_fn=<NllLossBackward0>)}",
+        "{train.py:12} INFO {'loss': 0.5}",
+    ] {
+        assert_eq!(after_good_line(line).value, Ok(0.5), "{line}");
+    }
+    assert!(after_good_line("{'loss': np.float32(nan)}").has_diverged);
+    for line in
+        ["{'loss': 0.5, 'shape': (3, 4)}", "{'loss': 0.5, 'by_class': {0: 0.1}}", r#"{"loss": 0."#]
+    {
+        assert!(after_good_line(line).value.unwrap_err().contains("not valid JSON"), "{line}");
+    }
+    assert_eq!(after_good_line("{'val_loss': 0.5, 'shape': (3, 4)}").value, Ok(0.9));
+}
+
+#[test]
 fn a_json_file_may_have_any_layout_and_lists() {
     let mut metric = metric("json:history.loss", Take::Min);
     metric.file = Some(Text::new("state.json"));

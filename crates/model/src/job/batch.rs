@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -45,9 +46,16 @@ pub struct BatchHeader {
     /// The revision of the job that the tasks run.
     #[serde(default)]
     pub revision: u32,
-    /// The scheduler holds the job until the runs that this one comes after have succeeded.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_held: bool,
+    /// The scheduler holds the job until these runs have succeeded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub held_for: Vec<EarlierRun>,
+}
+
+/// A run that must succeed before any task of another starts.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct EarlierRun {
+    pub name: String,
+    pub directory: PathBuf,
 }
 
 /// What a `resume` has changed for all of its tasks. An empty name or list takes back the job's own.
@@ -236,7 +244,7 @@ impl Batch {
     }
 
     pub fn is_held(&self) -> bool {
-        self.header.is_held && !self.is_released && !self.is_cancelled
+        !self.header.held_for.is_empty() && !self.is_released && !self.is_cancelled
     }
 
     pub fn add(&mut self, event: BatchEvent) {

@@ -16,7 +16,7 @@ pub use attempt::{
     ScratchEvent,
 };
 pub use batch::{
-    Batch, BatchEvent, BatchHeader, BatchOwner, JobOverrides, ProcessStart, QueuedJob,
+    Batch, BatchEvent, BatchHeader, BatchOwner, EarlierRun, JobOverrides, ProcessStart, QueuedJob,
     SchedulerKind, TaskList, TaskShape,
 };
 pub use code_version::{CodeDifference, CodeVersion, own_outputs};

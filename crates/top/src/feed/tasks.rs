@@ -35,6 +35,8 @@ pub(crate) struct Tasks {
     /// Why the states are uncertain or old.
     pub problem: Option<Finding>,
     pub read_at: Instant,
+    /// `resume --update` has changed the job since it was opened.
+    pub is_revised: bool,
 }
 
 pub(crate) fn follow_tasks(run: &Run, outlet: &Outlet<Tasks>) {
@@ -50,7 +52,12 @@ fn follow_job(run: &JobRun, shown: &TaskList, outlet: &Outlet<Tasks>) {
         Ok(status) => status,
         Err(error) => {
             let problem = Some(unreadable(&error));
-            return outlet.send(Tasks { statuses: Vec::new(), problem, read_at });
+            return outlet.send(Tasks {
+                statuses: Vec::new(),
+                problem,
+                read_at,
+                is_revised: false,
+            });
         }
     };
     let mut asked_scheduler_at = read_at;
@@ -59,7 +66,13 @@ fn follow_job(run: &JobRun, shown: &TaskList, outlet: &Outlet<Tasks>) {
     let mut error = None;
     loop {
         let problem = error.as_ref().map(unreadable).or(status.scheduler_warning.clone());
-        outlet.send(Tasks { statuses: status.chosen(shown).into_owned(), problem, read_at });
+        let is_revised = run.record.latest_revision() > run.job.revision_number();
+        outlet.send(Tasks {
+            statuses: status.chosen(shown).into_owned(),
+            problem,
+            read_at,
+            is_revised,
+        });
 
         let is_running = |task: &&TaskStatus| task.outcome.state == State::Running;
         let running = status.tasks.iter().filter(is_running).count();
@@ -113,7 +126,7 @@ fn follow_watched(directory: &Path, started: Timestamp, outlet: &Outlet<Tasks>) 
             None => State::Running.into(),
         };
         let status = watched_status(directory, started, outcome, termination);
-        outlet.send(Tasks { statuses: vec![status], problem: None, read_at });
+        outlet.send(Tasks { statuses: vec![status], problem: None, read_at, is_revised: false });
         let pause = if is_lost { LOST_PAUSE } else { 2 * SHORTEST_PAUSE };
         if termination.is_some() || !outlet.is_wanted_after(pause) {
             return;

@@ -71,7 +71,7 @@ pub(super) fn for_batch_job(script: &BatchScript) -> Vec<Directive> {
         ("-o", Some(format!("{}/", log_dir.display()))),
     ]);
     let job = script.job;
-    let hold = Vec::from_iter(job.is_held.then(|| Directive::flag("-h")));
+    let hold = Vec::from_iter(job.is_held().then(|| Directive::flag("-h")));
     [for_task(job, script.array), batch_options, hold, job.scheduler_options.clone()].concat()
 }
 

@@ -94,7 +94,7 @@ pub(super) fn for_sbatch(script: &BatchScript) -> Vec<Directive> {
         // Some sites make NONE the default, and the task would then lose an activated environment.
         ("--export", (!user_exports).then(|| "ALL".to_owned())),
     ]));
-    options.extend(script.job.is_held.then(|| Directive::flag("--hold")));
+    options.extend(script.job.is_held().then(|| Directive::flag("--hold")));
     if script.job.attempts() > 1 {
         options.push(Directive::flag("--requeue"));
     }

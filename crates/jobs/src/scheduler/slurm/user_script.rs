@@ -40,7 +40,7 @@ impl ScriptRequest<'_> {
         let mut options =
             Directive::list([("--array", array), ("--job-name", script.name.clone())]);
         options.extend(overriding_script(job, script.directives(text).options()));
-        options.extend(job.is_held.then(|| Directive::flag("--hold")));
+        options.extend(job.is_held().then(|| Directive::flag("--hold")));
         // The last of two options counts, and those of a resume must win.
         let given = script.sbatch_options.iter().filter(|it| !it.starts_with("--array="));
         given.cloned().chain(options.iter().map(argument)).collect()
