@@ -220,8 +220,11 @@ fn a_torch_job_that_was_tried_here_gets_the_gpus_of_the_cluster() {
     Cluster::plain(|cluster| {
         let project = Project::on(
             cluster,
-            "command = 'printenv WORLD_SIZE'\nlauncher = 'torch'\nrepeats = 2\nscheduler.options = ['--hold', '--overcommit']",
+            "command = 'printenv WORLD_SIZE'\nlauncher = 'torch'\nrepeats = 2",
         );
+        // The nodes have fewer cores than GPUs, so Slurm gets a smaller job in this one's place.
+        let smaller = "PATH=${PATH#*:} exec sbatch --parsable --hold --wrap true";
+        project.program("sbatch", &format!("[[ $* = *--test-only* ]] || {smaller}"));
         assert_eq!(project.ok("rankwise run job.toml --task 0 --run-dir r"), "1");
         let ran = project.sh("rankwise resume r --submit");
         let script = project.ok("cat r/batches/*.sh; rankwise cancel r");
