@@ -7,7 +7,7 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use rankwise_analysis::format::{bytes, first_few};
 use rankwise_exec::{
-    Deletion, ListedRun, Source, is_false_start, last_start, list_runs, plan_deletions,
+    Deletion, ListedRun, Source, is_false_start, is_idle_since, list_runs, plan_deletions,
 };
 use rankwise_jobs::TimeLimit;
 use rankwise_model::counted;
@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(value_name = "RUN")]
     runs: Vec<PathBuf>,
 
-    /// Delete the runs that were started longer ago than this, such as 30d, with their results
+    /// Delete the runs that ended longer ago than this, such as 30d, with their results
     #[arg(long, value_name = "AGE")]
     older_than: Option<TimeLimit>,
 
@@ -101,7 +101,8 @@ impl Args {
             .unique_by(|run| (run.is_symlink(), run.canonicalize().ok()))
             .collect_vec();
         if let Some(age) = self.older_than {
-            candidates.retain(|run| is_older(run, age));
+            let moment = Timestamp::now().checked_sub(age.duration()).unwrap_or(Timestamp::MIN);
+            candidates.retain(|run| is_idle_since(run, moment));
         } else if self.runs.is_empty() {
             let runs = list_runs(&candidates, Source::CacheOrRecord).runs.into_iter();
             candidates =
@@ -109,12 +110,6 @@ impl Args {
         }
         Ok(candidates)
     }
-}
-
-/// A `resume` makes a run new again.
-fn is_older(run: &Path, age: TimeLimit) -> bool {
-    let age_of = |start| Timestamp::now().duration_since(start).as_secs_f64();
-    last_start(run).is_some_and(|start| age_of(start) > age.duration().as_secs_f64())
 }
 
 impl Cleaner {

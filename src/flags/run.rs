@@ -8,7 +8,9 @@ use rankwise_jobs::scheduler::JobId;
 use rankwise_model::job::TaskList;
 use rankwise_record::{JobRecord, RunFilter, is_run, runs_in};
 
-use super::run_search::{Basis, Choice, choose, not_found, run_argument};
+use super::run_search::{
+    Basis, Choice, ambiguous, choose, namesakes_of_directory, not_found, run_argument,
+};
 use crate::exit::BadInput;
 use crate::output;
 
@@ -67,6 +69,16 @@ impl RunFlags {
             return Err(
                 BadInput(format!("{}. Name the run that you mean.", describe(going))).into()
             );
+        }
+        if let (Basis::Directory, Some(name)) = (&choice.basis, &self.run) {
+            let others = namesakes_of_directory(
+                name,
+                self.run_dir.as_deref(),
+                std::slice::from_ref(&choice.directory),
+            )?;
+            if let Some(other) = unfinished_among(&others).first() {
+                return Err(ambiguous(name, other.record.directory()).into());
+            }
         }
         refuse_if_overtaken(&choice)?;
         Ok(record)

@@ -73,6 +73,9 @@ pub fn all_runs_called(name: &Path, run_dir: Option<&Path>) -> anyhow::Result<Ve
             runs.extend(find_run(&path, is_run)?.map(|found| found.directory));
         }
         if !runs.is_empty() {
+            if let Some(other) = namesakes_of_directory(name, run_dir, &runs)?.first() {
+                return Err(ambiguous(name, other).into());
+            }
             return Ok(runs);
         }
     }
@@ -84,6 +87,27 @@ pub fn all_runs_called(name: &Path, run_dir: Option<&Path>) -> anyhow::Result<Ve
         Some(Basis::LatestOf(runs)) => Ok(runs),
         _ => Err(not_found(Some(name), run_dir, "run").into()),
     }
+}
+
+/// Returns the other runs that are called `name`, which has been taken as the directory of the `found` ones.
+pub(super) fn namesakes_of_directory(
+    name: &Path,
+    run_dir: Option<&Path>,
+    found: &[PathBuf],
+) -> anyhow::Result<Vec<PathBuf>> {
+    let folder = SearchPath::new(run_dir).nearest_folder().to_owned();
+    let mut namesakes = runs_called(&name.to_string_lossy(), &folder, is_run)?;
+    namesakes
+        .retain(|run| !found.iter().any(|it| it.canonicalize().ok() == run.canonicalize().ok()));
+    Ok(namesakes)
+}
+
+pub(super) fn ambiguous(name: &Path, other: &Path) -> BadInput {
+    let name = name.display();
+    BadInput(format!(
+        "{name} is both a directory and the name of another run. Write ./{name} or {}.",
+        run_argument(other)
+    ))
 }
 
 /// Returns the paths that `name` may stand for, in the order in which they are tried.

@@ -38,7 +38,7 @@ pub use login::submission::Submission;
 pub use login::submit::{SubmitEvent, Submitter};
 pub use node::protocol::RequestChannel;
 pub use node::staging_agent::run_staging_agent;
-pub use runs::cleaning::{Deletion, Protection, is_false_start, last_start, plan_deletions};
+pub use runs::cleaning::{Deletion, Protection, is_false_start, is_idle_since, plan_deletions};
 pub use runs::listing::{ListedRun, Listing, RunContent, Source, list_runs};
 pub use runs::lookup::{runs_called, tasks_of_job_id};
 pub use runs::name::name_of_run;

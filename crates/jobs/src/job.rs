@@ -291,7 +291,7 @@ impl Job {
     }
 
     /// Returns this job and the revisions before it, the latest first.
-    pub(crate) fn revisions(&self) -> impl Iterator<Item = &Self> {
+    pub fn revisions(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |job| job.revision.as_ref()?.previous.as_deref())
     }
 }

@@ -176,3 +176,24 @@ fn a_mistake_in_the_cases_is_refused_with_its_line() {
     }
     insta::assert_snapshot!(transcript);
 }
+
+#[test]
+fn only_a_long_option_or_a_spread_value_gives_no_argument_when_it_is_empty() {
+    let arguments =
+        |command| arguments(&job(&format!("command = '{command}'\nsweep.c = ['-O3', '']")));
+    assert_eq!(arguments("app --cflags {c} out"), ["--cflags|-O3|out", "--cflags||out"]);
+    assert_eq!(arguments("cc {c...} out"), ["-O3|out", "out"]);
+}
+
+#[test]
+fn no_value_of_a_single_column_is_lost() {
+    let job =
+        job_with_cases("command = 'app {x}'\ncases = 'cases.csv'", "x\nx\n\"\"\ny\n").unwrap();
+    assert_eq!(arguments(&job), ["x", "", "y"]);
+}
+
+#[test]
+fn a_parameter_named_bind_that_the_job_uses_is_the_programs_own() {
+    let job = job("command = 'app {bind}'\nsweep.bind = [true, false]");
+    assert!(job.distinct_tasks().all(|task| task.binds_ranks()));
+}

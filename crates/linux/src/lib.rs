@@ -25,7 +25,9 @@ pub use cpu_model::cpu_model;
 pub use files::{entries, field, read_cache_bytes, read_cpus, read_text, read_value};
 pub use load::{CpuTicks, MemoryUse};
 pub use mounts::Mount;
-pub use process::{Process, ProcessOwner, Thread, loaded_library, process_env};
+pub use process::{
+    Process, ProcessOwner, Thread, loaded_library, peak_mib_of_largest_child, process_env,
+};
 pub use rendezvous::Rendezvous;
 pub use sysroot::Sysroot;
 pub use system::{give_up_controlling_terminal, host_name, page_bytes, umask};

@@ -299,6 +299,23 @@ impl Process {
     }
 }
 
+/// Returns the peak resident memory of the largest descendant that has ended. One child that has not
+/// been reaped counts too, with its own descendants.
+pub fn peak_mib_of_largest_child() -> f64 {
+    let options = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: these structures hold only numbers, and the calls write nothing else. Only the system
+    // call itself, and not libc's `waitid`, gives a child's usage without reaping it.
+    let usages = unsafe {
+        let [mut reaped, mut unreaped]: [libc::rusage; 2] = std::mem::zeroed();
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut reaped);
+        libc::syscall(libc::SYS_waitid, libc::P_ALL, 0, &raw mut info, options, &raw mut unreaped);
+        [reaped, unreaped]
+    };
+    // Linux counts this field in KiB.
+    usages[0].ru_maxrss.max(usages[1].ru_maxrss) as f64 / 1024.0
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::Read;

@@ -71,6 +71,19 @@ impl RecordFiles {
         bytes
     }
 
+    /// Returns the other runs among them, which a task or a user has started there.
+    pub fn runs_inside(&self) -> Vec<PathBuf> {
+        let mut runs = Vec::new();
+        for path in &self.paths {
+            walk(path, &mut |path, _| {
+                let folder =
+                    path.parent().filter(|&it| path.ends_with(HEADER_FILE) && it != self.directory);
+                runs.extend(folder.map(Path::to_owned));
+            });
+        }
+        runs
+    }
+
     /// Deletes them, and then the folders that this has emptied.
     pub fn remove(self) -> Result<(), Error> {
         for path in &self.paths {
@@ -105,7 +118,15 @@ fn own_paths(directory: &Path, name: &str, job: Option<JobParts>) -> Vec<PathBuf
         (SETUP_LOG, Some(job)) => whole_if(job.has_setup),
         (SCRIPT_FILE | SCRIPT_ENV_FILE, Some(job)) => whole_if(job.is_script),
         (CHECKPOINTS_FOLDER, Some(job)) => {
-            children(&|name| name.parse().is_ok_and(|task: u32| task < job.checkpoints))
+            let is_task = |text: &str| text.parse().is_ok_and(|task: u32| task < job.checkpoints);
+            // The checkpoint of a task that was repeated is named like its attempt.
+            let is_attempt = |name: &str| directory.join(TASKS_FOLDER).join(name).is_dir();
+            children(&|name| {
+                is_task(name)
+                    || name
+                        .split_once('.')
+                        .is_some_and(|(task, _)| is_task(task) && is_attempt(name))
+            })
         }
         (LATEST_OUTPUT_FOLDER, Some(_)) => {
             children(&|name| is_numbered(name) && path.join(name).is_symlink())

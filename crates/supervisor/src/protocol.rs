@@ -59,6 +59,8 @@ pub(crate) enum SamplerRequest {
     Snapshot(Vec<Profile>),
     /// Where the ranks were when they were told to stop, or were killed.
     Stacks(Stacks),
+    /// The peak memory of the largest process that has ended, in MiB. It may have lived between two samples.
+    LargestProcess(f64),
     Finish(Termination, Vec<Profile>),
 }
 

@@ -102,3 +102,34 @@ fn the_users_own_files_and_the_targets_of_links_stay() {
     );
     project.ok("rankwise status mine; rankwise status linked");
 }
+
+#[test]
+fn a_run_that_has_ever_had_a_result_is_no_false_start() {
+    let project = Project::here("name = 'dropped'\ncommand = 'test {x} = 1'\nsweep.x = [1]");
+    project.write("job.sh", "#!/bin/sh\necho GFLOPS 123; false\n");
+    project.sh(r#"rankwise run job.toml; sed -i 's/\[1\]/[2]/' job.toml; rankwise resume --update
+        rankwise run --name again -- sh -c 'mkdir once && touch "$0/model"' {checkpoint}; rankwise resume --task 0
+        rankwise run --metric 'loss=loss (.+)' -- sh -c 'echo loss 0.3; false'
+        rankwise run job.sh"#);
+    assert!(project.sh("rankwise clean --yes").stderr.contains("nothing to delete"));
+    assert!(project.ok("rankwise list").contains("1 succeeded, 1 failed"));
+    assert_eq!(project.ok("rankwise clean again --yes >&2; ls rankwise-runs | wc -l"), "3");
+}
+
+#[test]
+fn neither_a_run_inside_another_nor_a_namesake_of_a_directory_is_harmed() {
+    let project = Project::here("");
+    project.program("work", "touch ~/started$1; await test -e ~/go");
+    let ran = project.sh(
+        "rankwise run --name old --run-dir lj -- true
+        (cd lj/tasks/0.1/output; rankwise run -- work 1) & rankwise run --name lj -- work 2 &
+        await test -e started1 -a -e started2
+        for command in 'cancel lj' 'clean lj --yes' 'clean ./lj --yes'; do rankwise $command; echo $?; done
+        touch go; wait",
+    );
+    assert_eq!(ran.stdout, "2\n2\n1\n", "{ran:?}");
+    assert!(
+        ran.stderr.contains("Write ./lj or") && ran.stderr.contains("hold another run"),
+        "{ran:?}"
+    );
+}

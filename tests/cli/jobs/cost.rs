@@ -157,3 +157,13 @@ fn a_job_costs_whole_cores_and_the_time_of_its_prolog() {
         );
     });
 }
+
+#[test]
+fn the_peak_memory_includes_a_process_that_lives_between_two_samples() {
+    let project = Project::here(
+        "command = ['sh', '-c', 'sleep 0.3; dd if=/dev/zero of=/dev/null bs=100M count=1; sleep 0.1']",
+    );
+    let peak = project
+        .ok(r#"rankwise run job.toml --run-dir r; grep -rhoP 'peak_resident_mib":\K\d+' r/tasks"#);
+    assert!((100..200).contains(&peak.parse::<u32>().unwrap()), "{peak}");
+}

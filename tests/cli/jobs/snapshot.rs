@@ -163,3 +163,27 @@ fn an_edit_after_submission_reaches_no_queued_task() {
         assert!(!project.sh("rankwise report").stdout.contains("code-changed"));
     });
 }
+
+#[test]
+#[ignore = "needs git"]
+fn a_new_snapshot_has_the_tasks_checkpoints_and_later_data_but_not_their_builds() {
+    let main = "cat state ck.pt; ls app lib 2> /dev/null | xargs
+        echo 100 | tee state > new; mv new ck.pt; install /dev/null app; false";
+    let project = Project::here(JOB);
+    project.write("state", "0\n");
+    let project = repository(project, main);
+    project
+        .write("ck.pt", "0\n")
+        .ok("echo '*.pt' >> .gitignore; touch -d '1 hour ago' state ck.pt");
+    assert_eq!(project.sh("rankwise run job.toml").stdout, "0\n0\nlib: step.sh\n");
+    let ran = project.write("lib/late.pt", "").sh("rankwise resume");
+    assert_eq!(ran.stdout, "100\n100\napp lib: late.pt step.sh\n");
+    assert_eq!(project.sh("rankwise resume --update").stdout, "100\n100\nlib: late.pt step.sh\n");
+
+    let ran = project.write("state", "7\n").sh("rankwise resume --update");
+    assert!(
+        ran.stdout.starts_with("7\n100\n") && ran.stderr.contains("find your own files"),
+        "{ran:?}"
+    );
+    assert_eq!(project.read("ck.pt"), "0\n");
+}

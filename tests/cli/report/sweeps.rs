@@ -56,7 +56,7 @@ fn the_best_combination_is_pooled_over_its_seeds_and_leads_to_its_files() {
     let report = folder.report("r");
     let best = &report.json()["best"];
     assert_eq!((&best["params"], &best["metric"]), (&json!({"lr": "1"}), &json!("loss")));
-    assert_eq!((&best["count"], &best["lead"]), (&json!(3), &json!("beyond-noise")));
+    assert_eq!((&best["count"], &best["lead"]), (&json!(3), &json!("inconclusive")));
     for (field, expected) in [("value", 1.1), ("stdev", 0.1)] {
         assert!((best[field].as_f64().unwrap() - expected).abs() < 1e-9, "{best}");
     }
@@ -65,7 +65,8 @@ fn the_best_combination_is_pooled_over_its_seeds_and_leads_to_its_files() {
 
     let text = folder.sh("rankwise report r").stdout;
     let verdict = "Best: lr=1, with loss 1.100 ± 0.100 (from 3 of its 4 tasks).\n\
-                   Next is lr=2, with 2.150 ± 0.129 (1.955 times as much). The lead is beyond the noise.\n\
+                   Next is lr=2, with 2.150 ± 0.129 (1.955 times as much). The lead is uncertain, since 1 task \
+                   of the best combination ended without a value.\n\
                    Best task: 8 (seed=0), with loss 1.000\n";
     assert!(text.contains(verdict), "{text}");
 
@@ -77,6 +78,7 @@ fn the_best_combination_is_pooled_over_its_seeds_and_leads_to_its_files() {
 
     let by_accuracy = &folder.report("r --better accuracy=higher").json()["best"];
     assert_eq!((&by_accuracy["params"], &by_accuracy["value"]), (&json!({"lr": "4"}), &json!(4.0)));
+    assert_eq!(by_accuracy["lead"], "beyond-noise");
 }
 
 #[test]

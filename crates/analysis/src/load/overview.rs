@@ -50,6 +50,9 @@ impl BestResult {
     }
 }
 
+/// SIGHUP, SIGINT and SIGTERM ask a program to stop. Any other signal is a crash.
+const STOP_SIGNALS: [i32; 3] = [1, 2, 15];
+
 impl Overview {
     /// Reads the attempts' events, and none of the ranks' entries.
     pub fn of_job(record: &JobRecord, job: &Job, tasks: &[TaskStatus]) -> Result<Self, Error> {
@@ -58,7 +61,11 @@ impl Overview {
             tasks.iter().map(|task| reader.read(task, |_| Usage::default())).try_collect()?;
         let states = tasks
             .iter()
-            .filter(|task| !job.has_dropped(task.index))
+            .filter(|task| {
+                !job.has_dropped(task.index)
+                    || !task.is_done()
+                    || task.outcome.state == State::Succeeded
+            })
             .counts_by(|task| task.outcome.state);
         Ok(Self::new(states.into_iter().collect(), best_of_job(job, tasks), &costs))
     }
@@ -71,7 +78,9 @@ impl Overview {
         let has_error = data.findings.iter().any(|finding| finding.severity == Severity::Error);
         let state = match data.termination {
             None => State::Running,
-            Some(end) if end.signal.is_some() => State::Cancelled,
+            Some(end) if end.signal.is_some_and(|it| STOP_SIGNALS.contains(&it)) => {
+                State::Cancelled
+            }
             Some(end) if !end.is_clean() || has_error && !is_watched_command => State::Failed,
             Some(_) => State::Succeeded,
         };

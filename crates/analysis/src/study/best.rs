@@ -76,6 +76,12 @@ pub struct Combination {
     /// The number of different seeds among the tasks that have a value. Without seeds it is 1.
     #[serde(skip)]
     pub(super) seed_count: usize,
+    /// The number of its tasks that have ended without a value.
+    #[serde(skip)]
+    pub(super) lost_count: usize,
+    /// It takes this many decimals to tell the best result from the next.
+    #[serde(skip)]
+    min_decimals: usize,
     /// The values that tell its noise. Repeats of one seed agree far better than seeds do, so where
     /// there are several seeds, each counts once, with its mean.
     #[serde(skip)]
@@ -89,7 +95,7 @@ pub enum Standing {
     Best,
     /// Noise may explain why it is behind the best.
     WithinNoise,
-    /// It or the best has too few values to estimate the noise.
+    /// It or the best has too few values to estimate the noise, or the best has lost more of its tasks.
     Inconclusive,
     /// It is behind the best by more than the noise.
     Worse,
@@ -159,7 +165,10 @@ impl Ranking {
             combinations.sort_by(|a, b| better.best_first(a.mean, b.mean));
             set_standings(&mut combinations, better, metric.key.jitter());
             let best = combinations[0].mean;
+            let min_decimals =
+                combinations.get(1).map_or(0, |next| decimals_to_tell_apart(best, next.mean));
             for it in &mut combinations {
+                it.min_decimals = min_decimals;
                 it.ratio = (best.min(it.mean) > 0.0).then(|| it.mean / best);
             }
         }
@@ -204,16 +213,22 @@ impl Combination {
             values.push(value);
             by_seed.entry(trial.params).or_default().push(value);
         }
-        let independent_values = match by_seed.len() {
-            0 => return None,
-            1 => values.clone(),
-            _ => by_seed.values().map(Statistics::mean).collect(),
+        if values.is_empty() {
+            return None;
+        }
+        let independent_values = if pool.iter().map(|trial| trial.params).all_equal() {
+            values.clone()
+        } else {
+            by_seed.values().map(Statistics::mean).collect()
         };
+        let ended = pool.iter().filter(|trial| trial.state.is_final()).count();
         Some(Self {
             params,
             code_version,
             mean: values.iter().mean(),
             stdev: standard_deviation(&values),
+            lost_count: ended.saturating_sub(values.len()),
+            min_decimals: 0,
             values,
             tasks,
             task_count: pool.len(),
@@ -232,9 +247,12 @@ impl Combination {
 
     /// Writes its result as "0.3120 ± 0.0041", with as many decimals in both numbers.
     pub fn mean_and_stdev(&self) -> String {
-        let mean = rate(self.mean);
+        let mut mean = rate(self.mean);
+        if !mean.contains('e') && decimals_in(&mean) < self.min_decimals {
+            mean = format!("{:.*}", self.min_decimals, self.mean);
+        }
         let Some(stdev) = self.stdev else { return mean };
-        let decimals = mean.split_once('.').map_or(0, |(_, decimals)| decimals.len());
+        let decimals = decimals_in(&mean);
         let rounds_to_zero = stdev > 0.0 && stdev < 0.5 * 0.1_f64.powi(decimals as i32);
         if mean.contains('e') || rounds_to_zero {
             format!("{mean} ± {stdev:.1e}")
@@ -248,6 +266,17 @@ impl Combination {
         let results = self.tasks.iter().copied().zip(self.values.iter().copied());
         results.min_by(|a, b| better.best_first(a.1, b.1)).expect("a combination has a value")
     }
+}
+
+fn decimals_in(number: &str) -> usize {
+    number.split_once('.').map_or(0, |(_, decimals)| decimals.len())
+}
+
+fn decimals_to_tell_apart(a: f64, b: f64) -> usize {
+    const MAX_DECIMALS: usize = 9;
+    (0..=MAX_DECIMALS)
+        .find(|&decimals| format!("{a:.decimals$}") != format!("{b:.decimals$}"))
+        .unwrap_or(0)
 }
 
 /// Returns the name of the job's first metric that has a direction.
@@ -295,9 +324,14 @@ fn set_standings(combinations: &mut [Combination], better: Better, jitter: f64) 
             first_worse_mean.is_some_and(|mean| better.best_first(mean, its_best).is_le());
         let standing = if is_outclassed {
             Standing::Worse
-        } else if best.independent_values.len().min(rival.independent_values.len()) < MIN_VALUES {
+        } else if best.independent_values.len().min(rival.independent_values.len()) < MIN_VALUES
+            // The tasks that have diverged or failed would probably have been its worst.
+            || best.lost_count > rival.lost_count
+        {
             Standing::Inconclusive
         } else if (rival.mean - best.mean).abs() > jitter
+            // With uneven repeats, the seeds' means can have another order than the tasks' do.
+            && better.best_first(best.independent_values.iter().mean(), rival.independent_values.iter().mean()).is_lt()
             && welch_p_value(&best.independent_values, &rival.independent_values) < SIGNIFICANCE
         {
             Standing::Worse

@@ -128,9 +128,10 @@ impl Sweep {
     pub fn lead_sentences(&self) -> Option<String> {
         let Best { key, lead, .. } = self.best.as_ref()?;
         let ranking = &self.rankings[0];
+        let best = &ranking.combinations[0];
         let next = &ranking.combinations[1];
         let ratio = match next.ratio {
-            _ if next.mean == ranking.combinations[0].mean => " (the same)".to_owned(),
+            _ if next.mean == best.mean => " (the same)".to_owned(),
             Some(ratio) => format!(" ({} times as much)", rate(ratio)),
             None => String::new(),
         };
@@ -142,6 +143,10 @@ impl Sweep {
                 let rivals = counted(count, "other combination");
                 format!("The lead is within the noise: {rivals} may be as good.")
             }
+            Lead::Inconclusive if best.lost_count > next.lost_count => format!(
+                "The lead is uncertain, since {} of the best combination ended without a value.",
+                counted(best.lost_count, "task")
+            ),
             Lead::Inconclusive => format!(
                 "There are too few values to tell the lead from noise: that takes {MIN_VALUES} \
                  seeds or repeats of each combination."

@@ -30,6 +30,8 @@ pub enum Protection {
     Unreadable(String),
     #[error("it is behind a link")]
     Linked,
+    #[error("its files hold another run that has not ended, {}", .0.display())]
+    HoldsRun(PathBuf),
     #[error("a run that has not ended comes after it")]
     Awaited,
 }
@@ -44,16 +46,22 @@ pub struct Deletion {
 }
 
 /// Returns whether the run is a job that failed or was cancelled early, and has left nothing but logs.
+/// A batch script has no `{output}`, so its log may be all that it was run for.
 pub fn is_false_start(run: &ListedRun) -> bool {
     let Ok(RunContent { is_job: true, overview, .. }) = &run.content else { return false };
     let has_only_failed =
         overview.tasks.keys().all(|it| matches!(it, State::Failed | State::Cancelled));
     has_only_failed
+        && overview.best.is_none()
         && overview.longest_seconds < MAX_FALSE_START_SECONDS
-        && open_job(&run.directory)
-            .is_ok_and(|run| has_saved_nothing(&run) && note_on_written_files(&run).is_none())
+        && open_job(&run.directory).is_ok_and(|run| {
+            run.job.script.is_none()
+                && has_saved_nothing(&run)
+                && note_on_written_files(&run).is_none()
+        })
 }
 
+/// Looks at every attempt, since a task that has succeeded may have been repeated, or dropped from the job.
 fn has_saved_nothing(JobRun { record, job }: &JobRun) -> bool {
     let is_empty = |folder: PathBuf| match folder.read_dir() {
         Ok(mut files) => files.next().is_none(),
@@ -65,17 +73,24 @@ fn has_saved_nothing(JobRun { record, job }: &JobRun) -> bool {
                 [attempt.output(), attempt.reports(), attempt.changed_input()]
                     .into_iter()
                     .all(is_empty)
+                    && attempt.read().is_ok_and(|events| !events.has_succeeded())
+                    && attempt.latest_metrics().is_empty()
                     && attempt.leftover_scratch().is_ok_and(|kept| kept.is_empty())
             })
     })
 }
 
-/// Returns when the run was started, or last resumed.
-pub fn last_start(directory: &Path) -> Option<Timestamp> {
-    let started = rankwise_record::header(directory).ok()?.started;
-    let batches =
-        JobRecord::open(directory).and_then(|record| record.batches()).unwrap_or_default();
-    batches.iter().map(|batch| batch.header.at).chain([started]).max()
+/// Returns whether the run has neither been started or resumed, nor had a task end, since that moment.
+pub fn is_idle_since(directory: &Path, moment: Timestamp) -> bool {
+    if !rankwise_record::header(directory).is_ok_and(|header| header.started < moment) {
+        return false;
+    }
+    let Ok(JobRun { record, job }) = open_job(directory) else { return true };
+    let latest_attempts =
+        (0..job.task_count()).filter_map(|task| record.attempt_folders(task).last());
+    let ends = latest_attempts.filter_map(|folder| Some(folder.read().ok()?.end?.at));
+    let starts = record.batches().unwrap_or_default().into_iter().map(|batch| batch.header.at);
+    starts.chain(ends).all(|at| at < moment)
 }
 
 /// Looks at each run afresh. `folder` is the project's folder of runs.
@@ -97,9 +112,23 @@ pub fn plan_deletions(
             }
             _ => {}
         }
-        Deletion::new(directory, content).map_err(|error| Protection::Unreadable(error.to_string()))
+        let deletion = Deletion::new(directory, content)
+            .map_err(|error| Protection::Unreadable(error.to_string()))?;
+        match unfinished_run_among(&deletion.files.runs_inside()) {
+            Some(inner) => Err(Protection::HoldsRun(inner)),
+            None => Ok(deletion),
+        }
     };
     list_runs(directories, Source::Record).runs.into_iter().map(plan).collect()
+}
+
+fn unfinished_run_among(directories: &[PathBuf]) -> Option<PathBuf> {
+    if directories.is_empty() {
+        return None;
+    }
+    let may_go_on = |content: &RunContent| content.state().is_none_or(|state| !state.is_final());
+    let mut runs = list_runs(directories, Source::Record).runs.into_iter();
+    runs.find(|run| run.content.as_ref().is_ok_and(may_go_on)).map(|run| run.directory)
 }
 
 /// A link in a folder of runs may lead to a colleague's run, or to an archive. The folder of runs may
@@ -162,10 +191,14 @@ impl Deletion {
     fn new(directory: PathBuf, content: RunContent) -> Result<Self> {
         let job = content.is_job.then(|| open_job(&directory)).transpose()?;
         let parts = job.as_ref().map(|JobRun { job, .. }| JobParts {
-            has_setup: !job.setup.is_empty(),
+            has_setup: job.revisions().any(|it| !it.setup.is_empty()),
             is_script: job.script.is_some(),
-            has_snapshot: job.snapshot.is_some(),
-            checkpoints: if job.mentions("checkpoint") { job.task_count() } else { 0 },
+            has_snapshot: job.revisions().any(|it| it.snapshot.is_some()),
+            checkpoints: if job.revisions().any(|it| it.mentions("checkpoint")) {
+                job.task_count()
+            } else {
+                0
+            },
         });
         let outputs = job.and_then(|run| run.job.outputs_of_run(run.record.directory()));
         Ok(Self {

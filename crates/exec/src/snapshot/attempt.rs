@@ -1,5 +1,6 @@
 //! Prepares an attempt to run in its job's snapshot.
 
+use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
@@ -28,28 +29,37 @@ pub(super) fn check_exists(paths: &SnapshotPaths) -> Result<()> {
     )))
 }
 
-/// Checks the snapshot, and links to the data that has appeared beside the job since it was taken,
+/// Checks the snapshot, and links to the data that has appeared in the project since it was taken,
 /// as it does when an earlier job of a pipeline ends.
 pub(crate) fn enter(run: &JobRun, paths: &SnapshotPaths) -> Result<()> {
     check_exists(paths)?;
     let record = run.record.directory().canonicalize().unwrap_or_default();
-    let folders = run.job.here.ancestors().take_while(|folder| folder.starts_with(&paths.project));
-    // A directory that is the record's own gains only the record's files.
-    for folder in folders.filter(|&folder| folder != record) {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+    let mut folders = vec![paths.project.clone()];
+    while let Some(folder) = folders.pop() {
+        let mirrored = entries_of(&paths.place_of(&folder))
+            .filter_map(|it| Some((it.file_name(), it.file_type().ok()?)));
+        let mirrored: HashMap<_, _> = mirrored.collect();
+        for entry in entries_of(&folder) {
             let original = entry.path();
-            let place = paths.place_of(&original);
-            if place.symlink_metadata().is_err()
-                && let Ok(metadata) = entry.metadata()
-                && is_data(paths, &original, &metadata)
-                && !record.starts_with(&original)
-            {
-                // Another task may have been faster.
-                let _ = symlink(&original, place);
+            match mirrored.get(&entry.file_name()) {
+                Some(kind) if kind.is_dir() && !is_left_out(&original) => folders.push(original),
+                // A directory that is the record's own gains only the record's files.
+                None if folder != record
+                    && !record.starts_with(&original)
+                    && entry.metadata().is_ok_and(|it| is_data(paths, &original, &it)) =>
+                {
+                    // Another task may have been faster.
+                    let _ = symlink(&original, paths.place_of(&original));
+                }
+                _ => {}
             }
         }
     }
     Ok(())
+}
+
+fn entries_of(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
 fn is_data(paths: &SnapshotPaths, path: &Path, metadata: &fs::Metadata) -> bool {

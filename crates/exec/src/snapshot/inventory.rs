@@ -137,12 +137,10 @@ impl Inventory {
 
     /// Returns whether a file in a directory with code is copied.
     pub(super) fn is_copied(&self, file: &Path, metadata: &Metadata) -> bool {
-        let is_object =
-            file.extension().is_some_and(|own| OBJECT_EXTENSIONS.iter().any(|it| own == *it));
         let is_ignored = !self.tracked.contains(file) && !self.untracked.contains(file);
         self.is_code(file, metadata)
             || metadata.is_file()
-                && (is_object || !is_ignored && metadata.len() <= MAX_SMALL_FILE_BYTES)
+                && (is_object(file) || !is_ignored && metadata.len() <= MAX_SMALL_FILE_BYTES)
     }
 }
 
@@ -153,6 +151,14 @@ pub(super) fn is_code(project: &Path, file: &Path, metadata: &Metadata, is_track
     metadata.is_file()
         && (has_name_of_source && (is_tracked || metadata.len() <= MAX_SOURCE_BYTES)
             || (is_executable || is_library) && is_elf(file))
+}
+
+fn is_object(file: &Path) -> bool {
+    file.extension().is_some_and(|own| OBJECT_EXTENSIONS.iter().any(|it| own == *it))
+}
+
+pub(super) fn is_build_product(file: &Path) -> bool {
+    is_object(file) || file.metadata().is_ok_and(|it| it.mode() & 0o111 != 0) || is_elf(file)
 }
 
 /// Recognizes a run's record, and the default folder for them.

@@ -6,6 +6,7 @@
 //! asks git for the code's version gets that of the snapshot.
 
 mod attempt;
+mod carry_over;
 mod editable;
 mod git;
 mod inventory;

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use rankwise_jobs::{Job, SnapshotPaths};
 use rankwise_model::counted;
-use rankwise_record::{CodeFolder, JobRecord};
+use rankwise_record::JobRecord;
 
 use super::inventory::Inventory;
 use super::plan::{Entry, Plan, own_file, plan};
 use super::references::References;
-use super::{git, manifest};
+use super::{carry_over, git, manifest};
 use crate::batch::code_version::is_installation;
 use crate::error::{Result, at_path};
 use crate::job_run::JobRun;
@@ -65,9 +65,7 @@ pub(crate) fn take(run: &JobRun) -> Result<Vec<String>> {
     if paths.project.join(".git").exists() {
         git::make_working_tree(&paths.project, &draft.place_of(&paths.project), &linked)?;
     }
-    for earlier in run.record.code_folders().iter().rev() {
-        link_to_written_files(earlier, &draft.folder);
-    }
+    let left_behind = carry_over::written_files(&run.record.code_folders(), &draft);
     manifest::write(&draft.folder, &code.manifest())?;
     fs::rename(&draft.folder, &code.path).map_err(at_path(&code.path))?;
 
@@ -78,7 +76,11 @@ pub(crate) fn take(run: &JobRun) -> Result<Vec<String>> {
         plan.values().map(Entry::bytes).sum::<u64>().div_ceil(1000),
         here.display()
     );
-    Ok([note].into_iter().chain(warning_of_live_code(run, &paths)).collect())
+    Ok([note]
+        .into_iter()
+        .chain(warning_of_live_code(run, &paths))
+        .chain(warning_of_files(&left_behind))
+        .collect())
 }
 
 fn create(original: &Path, entry: Entry, plan: &Plan, draft: &SnapshotPaths) -> io::Result<()> {
@@ -91,21 +93,6 @@ fn create(original: &Path, entry: Entry, plan: &Plan, draft: &SnapshotPaths) -> 
             Err(_) if File::open(original).is_err() => symlink(original, place),
             result => result,
         },
-    }
-}
-
-/// A task that goes on in a new snapshot must find the checkpoints that it wrote by a relative path.
-fn link_to_written_files(earlier: &CodeFolder, draft: &Path) {
-    for file in manifest::written_files(earlier) {
-        let Ok(name) = file.strip_prefix(&earlier.path) else { continue };
-        // Below a link, the path would be in the user's own directory.
-        let is_folder =
-            |name: &&Path| draft.join(name).symlink_metadata().is_ok_and(|it| it.is_dir());
-        let mut from_top = name.ancestors().collect_vec().into_iter().rev();
-        if let Some(first_missing) = from_top.find(|name| !is_folder(name)) {
-            // This fails, as it should, where the new snapshot has a file of its own.
-            let _ = symlink(earlier.path.join(first_missing), draft.join(first_missing));
-        }
     }
 }
 
@@ -149,5 +136,14 @@ fn warning_of_live_code(run: &JobRun, paths: &SnapshotPaths) -> Option<String> {
         "warning: the command uses {} from outside the snapshot, so a later edit will reach the \
          tasks that have not started. {fix}",
         live.iter().take(MAX_NAMED_FILES).map(|file| file.display()).join(", ")
+    ))
+}
+
+fn warning_of_files(left_behind: &[PathBuf]) -> Option<String> {
+    left_behind.first()?;
+    Some(format!(
+        "warning: the tasks now find your own files in place of some that they wrote into an earlier snapshot: {}{}",
+        left_behind.iter().take(MAX_NAMED_FILES).map(|file| file.display()).join(", "),
+        if left_behind.len() > MAX_NAMED_FILES { " and more" } else { "" }
     ))
 }

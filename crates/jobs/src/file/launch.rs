@@ -16,7 +16,7 @@ use super::layers::Layers;
 use super::resolver::Resolver;
 use super::scope::Scope;
 use crate::launcher::LauncherSetting;
-use crate::sweep::{Binding, SweptLaunch};
+use crate::sweep::SweptLaunch;
 use crate::{Job, Task, TaskDirs, Text};
 
 /// Says what is wrong with flags for `bind`, whose parser is not in this crate.
@@ -177,7 +177,7 @@ fn key_of_parameter<'a>(layers: Layers<'a>, name: &str) -> Key<'a> {
 /// Recognizes a parameter that only happens to be called `bind`, as in `mpirun --bind-to {bind}`.
 fn is_programs_own(job: &Job, name: &str) -> bool {
     let mut values = job.sweep.values().filter(|(own, _)| *own == name);
-    job.mentions(name) && values.any(|(_, value)| Binding::parse(value.as_str()).is_err())
+    job.mentions(name) && !values.any(|(_, value)| value.is_option())
 }
 
 fn check_bindings(job: &Job, check: &CheckBind) -> std::result::Result<(), String> {

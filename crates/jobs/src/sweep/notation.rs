@@ -209,6 +209,13 @@ fn ends_of(text: &str, separator: &str) -> Option<(Decimal, Decimal)> {
 /// Returns the values of `FIRST-LAST:STEP`, or `None` if the item is no such ascending range. Only
 /// whole numbers can do without a step.
 fn span(item: &str) -> Result<Option<Vec<Value>>, String> {
+    // Whole numbers keep their leading zeros.
+    if item.starts_with('0')
+        && let Ok(axis) = Axis::parse_ranges(item)
+        && axis.len() <= MAX_TASKS.into()
+    {
+        return Ok(Some(axis.values().collect()));
+    }
     let (ends, step) = item.split_once(':').map_or((item, None), |(ends, step)| (ends, Some(step)));
     let Some((first, last)) = ends_of(ends, "-") else { return Ok(None) };
     let step = match step {

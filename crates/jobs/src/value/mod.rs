@@ -71,16 +71,19 @@ impl Value {
         }
     }
 
-    /// Returns whether the value is an option of a program, such as `--amp`, or a list that starts
-    /// with one.
+    /// Returns whether the value is a long option such as `--amp`, or a list that starts with any option.
+    /// A word such as `-O3` may just as well be the value of the option before it.
     pub(crate) fn is_option(&self) -> bool {
+        let follows = |dashes: &str, text: &str| {
+            text.strip_prefix(dashes).is_some_and(|name| name.starts_with(char::is_alphabetic))
+        };
         match self {
-            Self::Text(text) => {
-                text.starts_with('-')
-                    && text.trim_start_matches('-').starts_with(char::is_alphabetic)
-            }
+            Self::Text(text) => follows("--", text),
             Self::Literal(_) => false,
-            Self::List(_) => self.items().first().is_some_and(Self::is_option),
+            Self::List(_) => self
+                .items()
+                .first()
+                .is_some_and(|first| first.is_option() || follows("-", first.as_str())),
         }
     }
 

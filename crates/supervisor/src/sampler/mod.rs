@@ -58,6 +58,7 @@ enum Event {
     Activities(Vec<RankActivity>),
     Profiles(Vec<Profile>),
     LastProfiles(Vec<Profile>),
+    LargestProcess(f64),
     Stacks(Stacks),
     Stop(StopReason),
 }
@@ -159,6 +160,7 @@ fn forward_requests(requests: channel::Receiver<SamplerRequest>, events: &Sender
             SamplerRequest::Activities(ranks) => _ = events.send(Event::Activities(ranks)),
             SamplerRequest::Snapshot(profiles) => _ = events.send(Event::Profiles(profiles)),
             SamplerRequest::Stacks(stacks) => _ = events.send(Event::Stacks(stacks)),
+            SamplerRequest::LargestProcess(mib) => _ = events.send(Event::LargestProcess(mib)),
             SamplerRequest::Finish(termination, profiles) => {
                 let _ = events.send(Event::LastProfiles(profiles));
                 stop = StopReason::Finished(termination);
@@ -254,6 +256,11 @@ impl Sampler<'_> {
                 Event::LastProfiles(profiles) => {
                     let profiles = self.with_step(profiles);
                     self.record(profiles.into_iter().map(|profile| Entry::Profile(profile.into())));
+                }
+                Event::LargestProcess(mib) => {
+                    if let Some(command) = &mut self.command {
+                        command.tree.raise_peak_memory(mib);
+                    }
                 }
                 Event::Stacks(stacks) => self.record([Entry::Stacks(stacks)]),
                 Event::Stop(reason) => self.stop = Some(reason),

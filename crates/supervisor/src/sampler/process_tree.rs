@@ -50,6 +50,10 @@ impl SampledTree {
         self.series.add(timestamp, seconds, &usage.sample).map(Entry::Samples)
     }
 
+    pub(super) fn raise_peak_memory(&mut self, mib: f64) {
+        self.peak_resident_mib = self.peak_resident_mib.max(mib);
+    }
+
     pub(super) fn finish(mut self) -> impl Iterator<Item = Entry> {
         let window = self.series.close_window().map(Entry::Samples);
         let summary = TreeSummary {

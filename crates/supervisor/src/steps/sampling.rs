@@ -181,8 +181,11 @@ impl Sampling {
         let profiles = self.profiling.map(|it| it.finish(termination)).unwrap_or_default();
         // The profiles can fill the socket, and a sampler that is stopped does not empty it.
         let requests = self.requests.clone();
-        let _ = thread::Builder::new()
-            .spawn(move || requests.send(&SamplerRequest::Finish(termination, profiles)));
+        let _ = thread::Builder::new().spawn(move || {
+            let _ = requests
+                .send(&SamplerRequest::LargestProcess(rankwise_linux::peak_mib_of_largest_child()));
+            requests.send(&SamplerRequest::Finish(termination, profiles))
+        });
         if self.received.recv_timeout(SUMMARY_TIMEOUT) == Err(RecvTimeoutError::Timeout) {
             log::debug!("the sampler sent no summary within {SUMMARY_TIMEOUT:?}");
         }

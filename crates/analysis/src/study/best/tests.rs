@@ -141,3 +141,30 @@ fn a_lead_of_four_standard_deviations_is_found_with_five_seeds() {
     let loss = |combination, noise| if combination == 0 { noise - 4.0 } else { noise };
     assert!(share_of_clear_leads(10, 5, loss) > 0.9);
 }
+
+#[test]
+fn a_combination_that_mostly_diverges_has_no_certain_lead() {
+    let mut tasks = sweep(&[[0.11, 0.12, 0.13, 0.0, 0.0], [0.23, 0.24, 0.25, 0.24, 0.24]]);
+    for task in &mut tasks[3..5] {
+        task.values.remove(0);
+    }
+    assert_eq!(rank(&tasks).lead(), Lead::Inconclusive);
+}
+
+#[test]
+fn the_repeats_of_the_one_seed_that_has_worked_count_once() {
+    let mut tasks = sweep(&[[0.5; 4], [0.6; 4]]);
+    for (position, task) in tasks.iter_mut().enumerate() {
+        let has_worked = position % 4 < 3;
+        task.params.0[1].1 = u8::from(has_worked).to_string();
+        task.state = if has_worked { State::Succeeded } else { State::Failed };
+    }
+    assert_eq!(rank(&tasks).lead(), Lead::Inconclusive);
+}
+
+#[test]
+fn the_best_and_the_next_are_written_with_the_digits_in_which_they_differ() {
+    let ranking = rank(&sweep(&[[-1234.57], [-1234.56]]));
+    let written = ranking.combinations.iter().map(Combination::mean_and_stdev).collect_vec();
+    assert_eq!(written, ["-1234.57", "-1234.56"]);
+}

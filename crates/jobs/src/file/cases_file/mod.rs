@@ -62,8 +62,13 @@ fn parse(file: &str, table: Table, is_used: &dyn Fn(&str) -> bool) -> Result<Cas
     let location = |row: &Row| format!("{file}:{}", row.line());
     let mut cases = Cases::default();
     let Some(header) = table.rows().next() else { return Ok(cases) };
-    // Files that were joined with `cat` repeat their header.
-    let rows = || table.rows().filter(|row| !row.cells.iter().eq(&header.cells));
+    // Files that were joined with `cat` repeat their header. In a single column, it may be a value.
+    let rows = || {
+        table
+            .rows()
+            .skip(1)
+            .filter(|row| header.cells.len() == 1 || !row.cells.iter().eq(&header.cells))
+    };
     let names = names(&header, is_used).map_err(|why| JobError::new(location(&header), why))?;
 
     let mut has_text = vec![false; names.len()];

@@ -72,7 +72,9 @@ impl<'a> Table<'a> {
                 row.text.trim_start_matches('"').starts_with("sep=") || row.text.starts_with("```");
             // A quote that is left open takes all later rows with it, and must be reported.
             let is_comment = row.text.starts_with("# ") && !row.has_open_quote();
-            row.filled_cells() > 0 && !is_note && !is_comment
+            // This is how Python writes a row whose only cell is empty.
+            let is_empty_value = row.text.trim_end() == "\"\"";
+            (row.filled_cells() > 0 || is_empty_value) && !is_note && !is_comment
         })
     }
 }
