@@ -176,7 +176,7 @@ fn at_the_time_limit_output_is_back_and_exiting_0_is_no_success() {
         plain.assert_states("timed-out");
         assert_eq!(
             (plain.slurms_state(&plain.task()), plain.task().0["metrics"].to_string()),
-            ("TIMEOUT".into(), "{}".into())
+            ("TIMEOUT".into(), r#"{"x":1.0}"#.into())
         );
     });
 }
