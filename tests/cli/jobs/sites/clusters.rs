@@ -49,8 +49,9 @@ fn a_job_that_a_sibling_has_started_is_running_and_can_be_cancelled() {
              await \"scontrol show federation | grep 'Sibling.*Recv:Yes/Yes'\"
              scontrol update nodename=n1 state=drain reason=full",
         );
-        // Saving takes longer than KillWait, so a plain scancel would cut it off.
-        project.program("work", "trap 'sleep 7; echo saved; exit' TERM; echo $SLURM_CLUSTER_NAME >started$1; [ -e go ] || { sleep 600 & wait; }");
+        // Saving takes longer than KillWait, so a plain scancel would cut it off. Slurm signals one
+        // process after another, so the script must not end when its `sleep` is the first.
+        project.program("work", "trap 'sleep 7; echo saved; exit' TERM; echo $SLURM_CLUSTER_NAME >started$1; until [ -e go ]; do sleep 600 & wait; done");
         project.ok("rankwise submit job.toml; await test -s started0 -a -s started1");
         assert_eq!(project.ok("cat started?"), "other\nother");
         project.assert_states("running running");
