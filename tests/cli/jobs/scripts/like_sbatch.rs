@@ -5,7 +5,8 @@ use crate::jobs::Project;
 use crate::profile::assert_has_lines;
 
 /// `outcome SUBMITTER` submits `job.sh`, waits for it, and prints its exit status and its files, without
-/// the numbers that differ between any two jobs. Slurm's backfill turns an unlimited time into a year.
+/// the numbers that differ between any two jobs. Slurm's backfill turns an unlimited time into a year,
+/// and srun reports a delay whenever the controller has not yet seen the end of the step before.
 const OUTCOME: &str = r#"
 outcome() {
     rm -rf out; mkdir out
@@ -13,7 +14,7 @@ outcome() {
     await '[ -z "$(squeue -h -j $job)" ]'
     scontrol show job $job | grep -Eo '\b(JobName|JobState|ExitCode|NumNodes|NumTasks|TimeLimit)=\S*' | sort |
         sed s/365-00:00:00/UNLIMITED/
-    grep -r '' out | sort -s -t: -k1,1 | sed -E "
+    grep -r '' out | grep -Ev 'srun: .*[Ss]tep (creat|completed in)' | sort -s -t: -k1,1 | sed -E "
         s/$(seq -s '|' $job $((job + 5)))/JOB/g
         s/((_PID|_PORT|_TIME)=)[0-9]+/\1N/; s/20..-..-..T[0-9:.]*/TIME/; s|:PATH=/proc/[0-9]+/fd/[0-9]+:|:PATH=|"
 }"#;
