@@ -20,7 +20,7 @@ pub fn read(file: &Path) -> Result<Expectations, BadInput> {
     let text = rankwise_jobs::read_text(file).map_err(|error| invalid(&error))?;
     let expected: Expectations = toml::from_str(&text).map_err(|error| invalid(&error))?;
     let Shares { memory_bus, fma_units, link, siblings } = expected.shares;
-    for share in [memory_bus, fma_units, link, siblings] {
+    for share in [memory_bus, fma_units, link, Some(siblings)].into_iter().flatten() {
         if !(0.0..=1.0).contains(&share) {
             return Err(invalid(&format!(
                 "{share} is not a valid share. Write a fraction from 0 to 1, such as 0.9"

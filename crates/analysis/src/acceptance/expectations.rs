@@ -27,6 +27,7 @@ pub(super) fn from_nodes(nodes: &[NodeVerdict]) -> Option<Expectations> {
         gpu: minimum_rates(nodes, PartKind::Gpu, shares.siblings),
         cpu: minimum_rates(nodes, PartKind::Cpu, shares.siblings),
         shares,
+        ..Expectations::default()
     })
 }
 

@@ -73,18 +73,20 @@ fn peer_median_name(kind: PartKind) -> &'static str {
     match kind {
         PartKind::Gpu => "the median of the other GPUs of this model",
         PartKind::Cpu => "the median of the other nodes with this CPU",
-        PartKind::Task => "the median of the other nodes",
+        _ => "the median of the other nodes",
     }
 }
 
 fn of_hardware(metric: CheckMetric, rating: &Rating, shares: Shares) -> Option<Requirement> {
     let (fraction, name) = match metric {
-        CheckMetric::Bandwidth => (shares.memory_bus, "the peak of its memory bus"),
+        CheckMetric::Bandwidth => (shares.memory_bus.unwrap_or(0.75), "the peak of its memory bus"),
         CheckMetric::FmaF32 | CheckMetric::FmaF64 => {
-            (shares.fma_units, "the peak of its FMA units")
+            (shares.fma_units.unwrap_or(0.5), "the peak of its FMA units")
         }
-        CheckMetric::Download | CheckMetric::Readback => (shares.link, "the peak of its PCIe link"),
-        CheckMetric::Burn | CheckMetric::Hpl => return None,
+        CheckMetric::Download | CheckMetric::Readback => {
+            (shares.link.unwrap_or(0.5), "the peak of its PCIe link")
+        }
+        _ => return None,
     };
     Some(Requirement { reference: rating.limit?, fraction, name })
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use itertools::Itertools;
+use rankwise_model::bench::Role;
 use rankwise_model::check::{CheckMetric, NODE_NAME, NodeCheck, Part, PartKind, Rating};
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::job::State;
@@ -83,7 +84,7 @@ fn as_part(task: &TaskSummary) -> Part {
 }
 
 fn best_hpl(values: &[MetricValue]) -> Option<Rating> {
-    let of_hpl = values.iter().filter(|value| value.role == CheckMetric::Hpl.role());
+    let of_hpl = values.iter().filter(|value| value.role == Role::Hpl);
     let ratings = of_hpl
         .filter_map(|it| Some(Rating { value: it.median?, metric: it.size.clone()?, limit: None }));
     ratings.max_by(|a, b| a.value.total_cmp(&b.value))

@@ -165,6 +165,7 @@ impl DeviceTest {
             ras: ras_state,
             findings: findings.unique_by(|finding| (finding.code, finding.severity)).collect(),
             untested,
+            ..Part::default()
         }
     }
 

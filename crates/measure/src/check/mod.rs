@@ -58,7 +58,13 @@ pub fn run(
         parts.push(cpu.finish());
     }
     let host = node_name(context, identity);
-    Ok(NodeCheck { host, parts, inventory, expected: request.expected.clone() })
+    Ok(NodeCheck {
+        host,
+        parts,
+        inventory,
+        expected: request.expected.clone(),
+        ..NodeCheck::default()
+    })
 }
 
 fn in_parallel(tests: &mut [DeviceTest], work: impl Fn(&mut DeviceTest) + Sync) {

@@ -196,5 +196,6 @@ fn node_inventory(topology: &Topology, cpu: &DeviceInfo, tested_gpus: usize) -> 
             .collect(),
         ports_up: up.len() as u32,
         fabric_gbit_per_s: up.iter().filter_map(|(_, port)| port.gbit_per_s).sum(),
+        ..NodeInventory::default()
     }
 }

@@ -24,6 +24,13 @@ pub enum Unit {
     #[serde(rename = "us")]
     #[strum(to_string = "us")]
     Microseconds,
+    /// Reads or writes per second.
+    #[serde(rename = "IOPS")]
+    #[strum(to_string = "IOPS")]
+    Iops,
+    #[serde(rename = "files/s")]
+    #[strum(to_string = "files/s")]
+    FilesPerS,
 }
 
 #[derive(

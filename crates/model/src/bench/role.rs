@@ -12,6 +12,8 @@ pub enum Role {
     Exchange,
     /// A copy from one GPU to another.
     PeerCopy,
+    /// An all-reduce over the GPUs of one node.
+    NodeAllReduce,
     /// A message or a collective between ranks.
     Network,
     /// A copy from pinned host memory to the device.
@@ -26,6 +28,11 @@ pub enum Role {
     MemoryTest,
     /// The sustained load of `check`.
     Burn,
+    SequentialWrite,
+    SequentialRead,
+    RandomWrite,
+    RandomRead,
+    FileCreation,
     /// A result of HPL or HPL-MxP.
     Hpl,
     /// A result that no reader treats specially.

@@ -1,0 +1,87 @@
+//! The results for one part of a node.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::ras::RasState;
+use super::rating::{CheckMetric, Rating};
+use crate::finding::Finding;
+use crate::telemetry::Conditions;
+
+/// The kinds of part, in the order in which they are shown.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum PartKind {
+    #[default]
+    Gpu,
+    /// The CPU together with the host's memory.
+    Cpu,
+    /// The links between the node's GPUs, taken together.
+    Interconnect,
+    /// An InfiniBand or RoCE port.
+    Port,
+    /// The node's connection to the other nodes.
+    Network,
+    /// The file system under one directory.
+    Storage,
+    /// The operating system: its log, its processes and its mounts.
+    System,
+    /// The whole node, as seen through a job's task.
+    Task,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Part {
+    pub kind: PartKind,
+    /// The name in the table, which for a GPU is its PCI address if it has one.
+    pub name: String,
+    pub uuid: Option<String>,
+    pub model: String,
+    /// The number of multiprocessors, cores or GPUs. Parts are compared if it and their model are equal.
+    pub units: u32,
+    /// The version of a network adapter's firmware.
+    pub firmware: Option<String>,
+    pub ratings: BTreeMap<CheckMetric, Rating>,
+    /// The amount of memory that has passed the pattern test.
+    pub tested_memory: Option<String>,
+    /// The memory keeps its ECC bits among the data, as GDDR does, which costs bandwidth.
+    pub has_inline_ecc: bool,
+    pub during_burn: Option<Conditions>,
+    #[serde(rename = "service")]
+    pub ras: RasState,
+    /// The error counters, by the names that the driver's documentation gives them.
+    pub error_counts: BTreeMap<String, ErrorCount>,
+    /// Any error among the findings makes the part fail.
+    pub findings: Vec<Finding>,
+    /// The reason why not all tests have run. Such a part cannot pass.
+    pub untested: Option<String>,
+    /// The checks that this machine does not offer to this user. The part can pass without them,
+    /// and its verdict names them.
+    pub untested_checks: Vec<UntestedCheck>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ErrorCount {
+    /// The counter's value at the end of the test.
+    pub total: u64,
+    /// The errors during the test.
+    pub new: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct UntestedCheck {
+    /// A short name, such as "past Xids".
+    pub name: String,
+    /// A clause that gives the reason, such as "only root may read the kernel log".
+    pub reason: String,
+}
+
+impl UntestedCheck {
+    pub fn new(name: impl Into<String>, reason: impl ToString) -> Self {
+        Self { name: name.into(), reason: reason.to_string() }
+    }
+}
