@@ -12,6 +12,7 @@ mod mounts;
 pub mod network;
 pub mod oom;
 pub mod orphan;
+mod pcie;
 mod process;
 mod rendezvous;
 pub mod scheduling;
@@ -25,6 +26,7 @@ pub use cpu_model::cpu_model;
 pub use files::{entries, field, read_cache_bytes, read_cpus, read_text, read_value};
 pub use load::{CpuTicks, MemoryUse};
 pub use mounts::Mount;
+pub use pcie::{best_pcie_link, pcie_path};
 pub use process::{
     Process, ProcessOwner, Thread, loaded_library, peak_mib_of_largest_child, process_env,
 };

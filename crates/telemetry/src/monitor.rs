@@ -1,21 +1,29 @@
 //! Follows the health of a GPU while `check` tests it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
 use std::time::{Duration, Instant};
 
-use rankwise_linux::Sysroot;
-use rankwise_model::check::RasState;
+use rankwise_linux::{Sysroot, best_pcie_link};
+use rankwise_model::check::{ErrorCount, RasState, UntestedCheck};
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
-use rankwise_model::hardware::Gpu;
+use rankwise_model::hardware::{Gpu, PcieLink, Vendor};
 use rankwise_model::telemetry::Quantity::{self, *};
+use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use crate::clock::SampleClock;
 use crate::discovery::open_sensor;
+use crate::error_counters::{CounterGrowth, ErrorCounter};
 use crate::health::{Health, Limits, Observation};
-use crate::sensor::Sensor;
+use crate::pcie_samples::PcieSamples;
+use crate::sensor::{Diagnosis, Sensor};
 use crate::sensor_thread::SensorThread;
+use crate::xid::Xid;
 
 const INTERVAL: Duration = Duration::from_millis(250);
+/// The most samples that the end waits for, to tell a fault from a flicker.
+const CONFIRMING_SAMPLES: u32 = 2;
 const QUANTITIES: [Quantity; 8] = [
     BusyPct,
     PowerW,
@@ -27,115 +35,234 @@ const QUANTITIES: [Quantity; 8] = [
     EccUncorrected,
 ];
 
-/// The findings have no subject, since they are stored with the GPU's other results.
+/// Whether other processes compute on a GPU.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum GpuUsage {
+    Free,
+    /// The pids never include that of this process.
+    InUse(Vec<u32>),
+    /// The text is a clause that says why the driver did not tell.
+    Unknown(String),
+}
+
+/// What a GPU's sensors and its driver have shown.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct GpuHealth {
+    pub ras: RasState,
+    /// An error makes the GPU fail. The findings have no subject, since their part names the GPU.
+    pub findings: Vec<Finding>,
+    pub error_counts: BTreeMap<String, ErrorCount>,
+    /// The reason why the GPU cannot pass, although nothing may have been found.
+    pub untested: Option<String>,
+    pub untested_checks: Vec<UntestedCheck>,
+}
+
+/// Samples a GPU from `start` to `finish`. It loads nothing, and the two may follow each other at once.
 pub struct Monitor {
-    thread: SensorThread<Reader>,
+    thread: SensorThread<Result<Reader, String>>,
     /// The findings come as they arise, so that a later hang loses none.
     findings: Receiver<Finding>,
+    vendor: Vendor,
     timeout: Duration,
-    /// Whether a process was computing on the GPU at the start, or why the driver did not tell.
-    was_in_use: Result<bool, RecvTimeoutError>,
+    usage_at_start: Result<GpuUsage, RecvTimeoutError>,
 }
 
 impl Monitor {
     /// Returns when the driver has answered, or has not within `timeout`.
     pub fn start(gpu: Gpu, limits: Limits, timeout: Duration) -> Self {
+        let vendor = gpu.vendor;
         let (sender, findings) = mpsc::channel();
-        let thread = SensorThread::spawn(move || Reader::open(&gpu, limits, sender));
-        let was_in_use = thread
-            .call(timeout, |reader| reader.sensor.processes().is_some_and(|all| !all.is_empty()));
-        thread.repeat(INTERVAL, |reader| reader.sample(false));
-        Self { thread, findings, timeout, was_in_use }
+        let thread = SensorThread::spawn(move || Some(Reader::open(&gpu, limits, sender)));
+        let usage_at_start = thread.call(timeout, |reader| match reader {
+            Ok(reader) => reader.usage_at_start.clone(),
+            Err(cause) => GpuUsage::Unknown(cause.clone()),
+        });
+        thread.repeat(INTERVAL, |reader| {
+            if let Ok(reader) = reader {
+                reader.sample(false);
+            }
+        });
+        Self { thread, findings, vendor, timeout, usage_at_start }
     }
 
-    pub fn was_in_use(&self) -> bool {
-        self.was_in_use == Ok(true)
+    /// Returns whether other processes were computing on the GPU at the start.
+    pub fn usage(&self) -> GpuUsage {
+        let unanswered = |_| GpuUsage::Unknown("the GPU's driver did not answer".to_owned());
+        self.usage_at_start.clone().unwrap_or_else(unanswered)
     }
 
-    pub fn finish(self) -> (RasState, Vec<Finding>) {
-        let state = self.was_in_use.and_then(|_| self.thread.call(self.timeout, Reader::finish));
-        let mut findings: Vec<_> = self.findings.try_iter().collect();
-        if matches!(state, Err(RecvTimeoutError::Timeout)) {
+    pub fn finish(self) -> GpuHealth {
+        let timeout = self.timeout + INTERVAL * CONFIRMING_SAMPLES;
+        let answer = self.usage_at_start.and_then(|_| {
+            self.thread.call(timeout, |reader| match reader {
+                Ok(reader) => reader.finish(),
+                Err(cause) => GpuHealth { untested: Some(cause.clone()), ..GpuHealth::default() },
+            })
+        });
+        let mut health = answer.unwrap_or_else(|error| unanswered(error, self.timeout));
+        // rankwise reads no sensors of Intel's GPUs, so those can pass without samples.
+        if self.vendor == Vendor::Intel {
+            let sensors = health.untested.take().map(|cause| UntestedCheck::new("sensors", cause));
+            health.untested_checks.extend(sensors);
+        }
+        health.findings.extend(self.findings.try_iter());
+        health
+    }
+}
+
+fn unanswered(error: RecvTimeoutError, timeout: Duration) -> GpuHealth {
+    match error {
+        RecvTimeoutError::Timeout => {
             let message =
-                format!("the GPU's driver did not answer for {} s", self.timeout.as_secs());
+                format!("the GPU's driver did not answer for {} s", timeout.as_secs_f64());
             let advice = "The GPU needs a reset (nvidia-smi --gpu-reset), or the node a reboot.";
-            findings.push(Finding::new(
+            let finding = Finding::new(
                 Severity::Error,
                 Code::DeviceHung,
                 Subject::default(),
                 message,
                 advice,
-            ));
+            );
+            GpuHealth { findings: vec![finding], ..GpuHealth::default() }
         }
-        (state.unwrap_or_default(), findings)
+        RecvTimeoutError::Disconnected => GpuHealth {
+            untested: Some("the reading of its sensors has crashed".to_owned()),
+            ..GpuHealth::default()
+        },
     }
 }
 
 struct Reader {
     sensor: Box<dyn Sensor>,
+    facts: GpuFacts,
+    limits: Limits,
     health: Health,
     clock: SampleClock,
     findings: Sender<Finding>,
-    power_limit_w: Option<f64>,
-    earlier_uncorrected_errors: Option<u64>,
+    started: Instant,
+    usage_at_start: GpuUsage,
+    first_sample: Sample,
+    first_counters: Vec<ErrorCounter>,
+    host_link: Option<PcieLink>,
+    pcie: PcieSamples,
+    /// Whose program has raised these is known only at the end.
+    program_xids: BTreeSet<Xid>,
 }
 
 impl Reader {
-    fn open(gpu: &Gpu, limits: Limits, findings: Sender<Finding>) -> Option<Self> {
+    fn open(gpu: &Gpu, limits: Limits, findings: Sender<Finding>) -> Result<Self, String> {
+        let root = Sysroot::from_environment();
         let quantities =
             QUANTITIES.into_iter().chain(Quantity::THROTTLE_CAUSES.map(|(cause, _)| cause));
-        let mut sensor = match open_sensor(gpu, quantities.collect(), &Sysroot::from_environment())
-        {
-            Ok(sensor) => sensor,
-            Err(cause) => {
-                let advice = "The GPU's PCIe link, throttling and error counts are not judged.";
-                let _ = findings.send(Finding::new(
-                    Severity::Warning,
-                    Code::NotSampled,
-                    Subject::default(),
-                    cause,
-                    advice,
-                ));
-                return None;
-            }
-        };
+        let sensor = open_sensor(gpu, quantities.collect(), &root)?;
+        Ok(Self::new(sensor, best_pcie_link(&root, gpu.at.pci), limits, findings))
+    }
+
+    fn new(
+        mut sensor: Box<dyn Sensor>,
+        host_link: Option<PcieLink>,
+        limits: Limits,
+        findings: Sender<Finding>,
+    ) -> Self {
         let facts = sensor.facts();
-        let sample = sensor.sample(false);
         let mut reader = Self {
-            sensor,
-            power_limit_w: facts.power_limit_w,
-            earlier_uncorrected_errors: sample.get(&EccUncorrected).map(|&count| count as u64),
-            health: Health::new(Subject::default(), facts, limits),
+            health: Health::for_acceptance(facts.clone(), limits),
             clock: SampleClock::new(INTERVAL),
+            started: Instant::now(),
+            usage_at_start: usage(&*sensor),
+            first_sample: sensor.sample(false),
+            first_counters: sensor.error_counters(),
+            pcie: PcieSamples::default(),
+            program_xids: BTreeSet::new(),
+            sensor,
+            facts,
+            limits,
             findings,
+            host_link,
         };
-        reader.health.judge_only_hardware();
-        reader.observe(Observation { sample, ..Observation::default() });
-        Some(reader)
+        reader.observe(reader.first_sample.clone());
+        reader
     }
 
     fn sample(&mut self, is_last: bool) {
         let sample = self.sensor.sample(is_last);
-        let xids = self.sensor.xids();
-        self.observe(Observation { sample, xids, ..Observation::default() });
+        self.observe(sample);
     }
 
-    fn observe(&mut self, observation: Observation) {
+    fn observe(&mut self, sample: Sample) {
         let seconds = self.clock.advance(Instant::now());
-        for finding in self.health.observe(&Observation { seconds, ..observation }) {
-            let _ = self.findings.send(finding);
+        self.pcie.add(&sample);
+        let (of_programs, xids): (Vec<_>, _) =
+            self.sensor.xids().into_iter().partition(|&xid| Xid(xid).is_caused_by_program());
+        self.program_xids.extend(of_programs.into_iter().map(Xid));
+        let observation = Observation { seconds, sample, xids, ..Observation::default() };
+        for finding in self.health.observe(&observation) {
+            let _ = self.findings.send(for_acceptance(finding));
         }
     }
 
-    fn finish(&mut self) -> RasState {
+    fn finish(&mut self) -> GpuHealth {
         self.sample(true);
-        for finding in self.health.conclude() {
-            let _ = self.findings.send(finding);
+        for _ in 0..CONFIRMING_SAMPLES {
+            if self.health.is_undecided() {
+                thread::sleep(INTERVAL);
+                self.sample(true);
+            }
         }
-        RasState {
-            power_limit_w: self.power_limit_w,
-            uncorrected_errors: self.earlier_uncorrected_errors,
+        let seconds = self.started.elapsed().as_secs_f64();
+        let growth =
+            CounterGrowth::between(&self.first_counters, &self.sensor.error_counters(), seconds);
+        let Diagnosis { mut findings, untested_checks } = self.sensor.diagnose();
+        findings.extend(self.health.conclude().into_iter().map(for_acceptance));
+        findings.extend(growth.findings);
+        findings.extend(self.program_xid_findings());
+        let ras = RasState {
+            power_limit_w: self.facts.power_limit_w,
+            uncorrected_errors: self.first_sample.get(&EccUncorrected).map(|&count| count as u64),
+            pcie: self.pcie.state(&self.facts, self.host_link, &self.limits),
             ..self.sensor.ras_state()
+        };
+        let untested =
+            self.first_sample.is_empty().then(|| "none of its sensors can be read".to_owned());
+        GpuHealth { ras, findings, error_counts: growth.counts, untested, untested_checks }
+    }
+
+    /// A fault in one of the test's own kernels is the GPU's, whereas other programs have bugs.
+    fn program_xid_findings(&self) -> Vec<Finding> {
+        if self.program_xids.is_empty() {
+            return Vec::new();
         }
+        let was_alone =
+            self.usage_at_start == GpuUsage::Free && usage(&*self.sensor) == GpuUsage::Free;
+        let finding = |xid: &Xid| {
+            let finding = xid.finding(Subject::default());
+            if was_alone {
+                let advice = "No other program was on the GPU. Test it again, and report the node if this comes back.";
+                Finding { advice: advice.to_owned(), ..finding }
+            } else {
+                let advice = "Another program may have been on the GPU, and this is usually that program's doing.";
+                Finding { severity: Severity::Warning, advice: advice.to_owned(), ..finding }
+            }
+        };
+        self.program_xids.iter().map(finding).collect()
+    }
+}
+
+fn usage(sensor: &dyn Sensor) -> GpuUsage {
+    let Some(processes) = sensor.processes() else {
+        return GpuUsage::Unknown("the driver does not list the GPU's processes".to_owned());
+    };
+    let pids = processes.iter().map(|process| process.pid);
+    let others: Vec<_> = pids.filter(|&pid| pid != std::process::id()).collect();
+    if others.is_empty() { GpuUsage::Free } else { GpuUsage::InUse(others) }
+}
+
+/// A job can live with a slowdown, but a node must not be accepted with one.
+fn for_acceptance(finding: Finding) -> Finding {
+    match finding.code {
+        Code::ThermalSlowdown | Code::HardwareSlowdown => {
+            Finding { severity: Severity::Error, ..finding }
+        }
+        _ => finding,
     }
 }

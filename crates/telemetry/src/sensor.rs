@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use rankwise_model::check::RasState;
+use rankwise_model::check::{RasState, UntestedCheck};
+use rankwise_model::finding::Finding;
 use rankwise_model::telemetry::Quantity::{self, *};
 use rankwise_model::telemetry::{GpuFacts, Sample};
+
+use crate::error_counters::ErrorCounter;
 
 /// The quantities that a sensor reads. Each costs a call into the driver.
 pub type Quantities = BTreeSet<Quantity>;
@@ -64,10 +67,28 @@ pub trait Sensor {
         RasState::default()
     }
 
+    /// Reads the error counters that this GPU has. It is called only at the start and at the end.
+    fn error_counters(&self) -> Vec<ErrorCounter> {
+        Vec::new()
+    }
+
+    /// Asks the driver for the faults that it knows of. It loads nothing, and is quick.
+    fn diagnose(&self) -> Diagnosis {
+        Diagnosis::default()
+    }
+
     /// Returns the power at this moment, for a GPU whose samples have an average.
     fn instant_power_w(&self) -> Option<f64> {
         None
     }
+}
+
+/// What a driver knows of a GPU's faults, and what it does not tell.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Diagnosis {
+    /// The findings have no subject. An error makes the GPU fail `check`.
+    pub findings: Vec<Finding>,
+    pub untested_checks: Vec<UntestedCheck>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

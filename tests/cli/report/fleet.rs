@@ -183,6 +183,7 @@ pub fn write(directory: &Path, nodes: u32, seconds: u32, ends: bool) {
                     time_series: of_gpu.summary(),
                     energy_j: None,
                     throttled_s: BTreeMap::new(),
+                    error_counts: Default::default(),
                     processes: Vec::new(),
                 }
                 .into(),

@@ -77,6 +77,7 @@ fn gpu(rank: u32, busy: &[(usize, f64)], sm_active_while_busy: f64) -> Entry {
         time_series,
         energy_j: None,
         throttled_s: BTreeMap::new(),
+        error_counts: Default::default(),
         processes: vec![GpuUser { pid: rank, program: None, peak_memory_mib: None }],
     }))
 }

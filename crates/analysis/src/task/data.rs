@@ -227,6 +227,7 @@ impl HostData {
             facts: GpuFacts { model, ..GpuFacts::default() },
             energy_j: None,
             throttled_s: series.throttled_seconds(),
+            error_counts: Default::default(),
             processes: Vec::new(),
             time_series: series,
         }

@@ -8,11 +8,11 @@ use rankwise_model::bench::{Measurement, Role};
 use rankwise_model::binding::MemoryPolicy;
 use rankwise_model::check::{CheckMetric, Part, PartKind, Rating};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::hardware::{CpuSet, DeviceId, DeviceInfo, Gpu, Topology, Vendor};
+use rankwise_model::hardware::{CpuSet, DeviceId, DeviceInfo, Gpu, Topology};
 use rankwise_placement::binding_near_gpu;
 use rankwise_process::stop::Stop;
 use rankwise_record::Recorder;
-use rankwise_telemetry::Monitor;
+use rankwise_telemetry::{GpuUsage, Monitor};
 
 use super::request::CheckRequest;
 use crate::memory::host_memory;
@@ -94,7 +94,7 @@ impl DeviceTest {
     /// Returns whether another process computes on the GPU. Such a GPU is not tested: the test would
     /// take that process's memory, and the process would spoil the rates.
     fn is_in_use(&self) -> bool {
-        self.monitor.as_ref().is_some_and(Monitor::was_in_use)
+        self.monitor.as_ref().is_some_and(|monitor| matches!(monitor.usage(), GpuUsage::InUse(_)))
     }
 
     pub(super) fn run(
@@ -140,15 +140,11 @@ impl DeviceTest {
     }
 
     pub(super) fn finish(mut self) -> Part {
-        let mut untested = self.why_incomplete();
-        let (ras_state, mut findings) =
-            self.monitor.take().map(Monitor::finish).unwrap_or_default();
-        // rankwise reads no sensors of Intel's GPUs, so those can pass without samples.
-        let has_sensors = self.gpu.as_ref().is_some_and(|gpu| gpu.vendor != Vendor::Intel);
-        if untested.is_none() && has_sensors {
-            let not_sampled = findings.iter().find(|finding| finding.code == Code::NotSampled);
-            untested = not_sampled.map(|finding| finding.message.clone());
-        }
+        let incomplete = self.why_incomplete();
+        let health = self.monitor.take().map(Monitor::finish).unwrap_or_default();
+        let mut findings = health.findings;
+        // A benchmark warns of the slowdowns for which the monitor fails the GPU.
+        self.findings.retain(|own| findings.iter().all(|it| it.code != own.code));
         findings.append(&mut self.findings);
         let findings = findings.into_iter().map(for_part);
         let verified = |role| self.results.iter().find(|it| it.role == role && it.verified);
@@ -162,9 +158,11 @@ impl DeviceTest {
             ratings: RATED.iter().filter_map(rating).collect(),
             tested_memory: verified(Role::MemoryTest).map(|result| result.size.clone()),
             during_burn: verified(Role::Burn).and_then(|result| result.conditions.clone()),
-            ras: ras_state,
+            ras: health.ras,
+            error_counts: health.error_counts,
             findings: findings.unique_by(|finding| (finding.code, finding.severity)).collect(),
-            untested,
+            untested: incomplete.or(health.untested),
+            untested_checks: health.untested_checks,
             ..Part::default()
         }
     }
@@ -203,8 +201,6 @@ impl DeviceTest {
 /// Adapts a finding to the part that holds it, which names the device already.
 fn for_part(finding: Finding) -> Finding {
     let severity = match finding.code {
-        // A job can live with these, but a node must not be accepted with them.
-        Code::ThermalSlowdown | Code::HardwareSlowdown | Code::SlowLink => Severity::Error,
         // A lack of memory is no fault of the device.
         Code::DoesNotFit => Severity::Warning,
         _ => finding.severity,

@@ -10,6 +10,6 @@ mod stage;
 pub use expectations::{Expectations, Shares};
 pub use node_check::{NODE_NAME, NodeCheck, NodeInventory};
 pub use part::{ErrorCount, Part, PartKind, UntestedCheck};
-pub use ras::{NvLinks, RasState, Repair};
+pub use ras::{NvLinks, PcieState, RasState, Repair};
 pub use rating::{CheckMetric, Rating};
 pub use stage::{CheckMode, Stage, TestPlan};

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::hardware::PcieLink;
+
 /// A GPU's settings and its state of reliability, availability and serviceability (RAS).
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,6 +17,24 @@ pub struct RasState {
     pub uncorrected_errors: Option<u64>,
     pub repair: Option<Repair>,
     pub nvlinks: Option<NvLinks>,
+    /// The card is in MIG mode, in which the driver reports its NVLinks as down.
+    pub is_mig_enabled: bool,
+    /// It is missing if the GPU does not reach the host over PCIe, or does not report its link.
+    pub pcie: Option<PcieState>,
+}
+
+/// A GPU's link to the host, as it was seen during a test.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PcieState {
+    /// The link that most samples under load had. Without any load, it is the best that was seen.
+    pub seen: PcieLink,
+    /// An idle link slows down to save power, so only a link under load can be too slow.
+    pub was_under_load: bool,
+    /// The best link that the card and the visible ports above it allow.
+    pub capability: PcieLink,
+    /// The host's ports or the user confirm the capability. A virtual machine hides the ports, and
+    /// its host may be older or narrower than the card.
+    pub is_capability_confirmed: bool,
 }
 
 /// The counts of a GPU's NVLinks. Records have them as `[up, total]`.

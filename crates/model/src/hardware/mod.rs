@@ -6,6 +6,7 @@ mod gpu;
 mod host_list;
 mod nic;
 mod pci;
+mod pcie_link;
 mod topology;
 
 pub use cpu_set::{CpuSet, NodeSet, ranges};
@@ -14,4 +15,5 @@ pub use gpu::{Gpu, GpuRef, Vendor};
 pub use host_list::{HostList, is_same_host, short_host};
 pub use nic::{Fabric, Nic, Port};
 pub use pci::{Attachment, PciAddress};
+pub use pcie_link::PcieLink;
 pub use topology::{Allowed, Core, Distance, L3Group, Locality, NumaNode, Socket, Topology};

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::check::ErrorCount;
 use crate::hardware::{CpuSet, GpuRef};
 use crate::telemetry::{MinMeanMax, Quantity};
 
@@ -72,6 +73,9 @@ pub struct GpuSummary {
     /// The seconds of throttling, for each cause that the GPU reports.
     pub throttled_s: BTreeMap<Quantity, f64>,
     pub processes: Vec<GpuUser>,
+    /// The error counters that grew while the GPU was watched.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub error_counts: BTreeMap<String, ErrorCount>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

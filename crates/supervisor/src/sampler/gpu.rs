@@ -290,6 +290,7 @@ impl SampledGpu {
             facts: facts.clone(),
             energy_j: if time_series.samples > 1 { counted.or(over_time(PowerW)) } else { None },
             throttled_s: time_series.throttled_seconds(),
+            error_counts: Default::default(),
             processes: self.users.values().cloned().collect(),
             time_series,
         })

@@ -1,14 +1,11 @@
 //! Errors that the driver reports, and other users' processes.
 
 use itertools::Itertools;
-use rankwise_model::finding::{Code, Finding, Severity, Subject};
+use rankwise_model::finding::{Code, Severity};
 use rankwise_model::telemetry::Quantity::{self, EccCorrected, EccUncorrected};
 
 use super::persistence::{Outcome, Persistence};
 use super::rule::{Rule, RuleInput};
-
-const FAULTY_CARD: &str =
-    "Do not trust this run's results. Exclude the node from your jobs, and report it.";
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
@@ -16,7 +13,7 @@ pub(super) const RULES: &[Rule] = &[
         severity: Severity::Error,
         test: |input| new_errors(input, EccUncorrected, "could not be corrected"),
         persistence: Persistence::Samples(1),
-        advice: FAULTY_CARD,
+        advice: "Do not trust this run's results. Exclude the node from your jobs, and report it.",
     },
     Rule {
         code: Code::EccErrors,
@@ -45,35 +42,4 @@ fn foreign_process(input: &RuleInput) -> Option<Outcome> {
     Outcome::of(!pids.is_empty(), || {
         format!("another user's process was on the GPU (pid {})", pids.iter().join(", "))
     })
-}
-
-pub(super) fn xid_finding(subject: &Subject, xid: u64) -> Finding {
-    let (severity, meaning, advice) = match xid {
-        13 | 31 | 43 => (
-            Severity::Error,
-            ", a fault in a kernel",
-            "This is usually the program's bug: run it under compute-sanitizer.",
-        ),
-        45 => (
-            Severity::Warning,
-            ", the clean-up after a killed process",
-            "Look for the error that came before it.",
-        ),
-        48 | 64 | 94 | 95 => (Severity::Error, ", a memory error", FAULTY_CARD),
-        63 | 92 => (Severity::Warning, ", a sign of ageing memory", "Report the node."),
-        74 => (Severity::Error, ", an NVLink error", FAULTY_CARD),
-        79 => (Severity::Error, ": the GPU has fallen off the bus", FAULTY_CARD),
-        _ => (
-            Severity::Error,
-            "",
-            "Look the number up in NVIDIA's Xid catalog, and report the node.",
-        ),
-    };
-    Finding::new(
-        severity,
-        Code::XidError,
-        subject.clone(),
-        format!("the driver reported Xid {xid}{meaning}"),
-        advice,
-    )
 }

@@ -1,7 +1,7 @@
 //! GPUs that cannot give what they should. A card at its power cap is doing just that.
 
 use rankwise_model::finding::Code;
-use rankwise_model::finding::Severity::Warning;
+use rankwise_model::finding::Severity::{Error, Warning};
 use rankwise_model::telemetry::Quantity::{
     self, ClockMhz, LinkGeneration, LinkWidth, PowerBrake, PowerW, TemperatureC,
 };
@@ -12,6 +12,8 @@ use super::rule::{Rule, RuleInput};
 
 const COOLING: &str =
     "The GPU's cooling is failing. Exclude the node from your jobs, and report it.";
+const POWER_SUPPLY: &str =
+    "That points at the power supply or the board. Exclude the node from your jobs, and report it.";
 const THRESHOLD: &str = "The limit comes from a GPU_*_WARNING variable. If other nodes stay within it, report the node.";
 
 pub(super) const RULES: &[Rule] = &[
@@ -25,10 +27,17 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         code: Code::HardwareSlowdown,
         severity: Warning,
-        test: hardware,
-        // The flag is also up for a moment while clocks change.
+        test: power_brake,
         persistence: Persistence::Samples(2),
-        advice: "That points at the power supply or the board. Exclude the node from your jobs, and report it.",
+        advice: POWER_SUPPLY,
+    },
+    Rule {
+        code: Code::HardwareSlowdown,
+        severity: Warning,
+        test: unexplained_slowdown,
+        // The flag is also up for a moment whenever the clocks change.
+        persistence: Persistence::Unbroken(0.5),
+        advice: POWER_SUPPLY,
     },
     Rule {
         code: Code::HotGpu,
@@ -61,6 +70,15 @@ pub(super) const RULES: &[Rule] = &[
     },
 ];
 
+/// The rule by which a GPU fails `check`, whatever limit the user has set for a warning.
+pub(super) static CRITICAL_TEMPERATURE: Rule = Rule {
+    code: Code::HotGpu,
+    severity: Error,
+    test: |input| reaches_temperature(input, input.facts.slowdown_temperature_c?),
+    persistence: Persistence::Samples(2),
+    advice: COOLING,
+};
+
 fn thermal(input: &RuleInput) -> Option<Outcome> {
     // Some cards give this reason whenever they rest.
     if input.now(Quantity::BusyPct) == Some(0.0) {
@@ -74,14 +92,18 @@ fn thermal(input: &RuleInput) -> Option<Outcome> {
     })
 }
 
-fn hardware(input: &RuleInput) -> Option<Outcome> {
-    // The hardware's flag is also up when heat is the reason.
-    let is_unexplained = input.now(Quantity::HardwareSlowdown)? > 0.0
-        && input.now(Quantity::ThermalSlowdown) != Some(1.0);
-    let is_braked = input.now(PowerBrake) > Some(0.0);
-    Outcome::of(is_braked || is_unexplained, || {
-        let cause = if is_braked { "the power brake" } else { "the hardware" };
-        format!("{cause} has cut the GPU's clock{}", state(&input.observation.sample))
+fn power_brake(input: &RuleInput) -> Option<Outcome> {
+    Outcome::of(input.now(PowerBrake)? > 0.0, || {
+        format!("the power brake has cut the GPU's clock{}", state(&input.observation.sample))
+    })
+}
+
+fn unexplained_slowdown(input: &RuleInput) -> Option<Outcome> {
+    // The hardware's flag is also up when heat or the power brake is the reason.
+    let has_reason =
+        [Quantity::ThermalSlowdown, PowerBrake].iter().any(|&cause| input.now(cause) > Some(0.0));
+    Outcome::of(input.now(Quantity::HardwareSlowdown)? > 0.0 && !has_reason, || {
+        format!("the hardware has cut the GPU's clock{}", state(&input.observation.sample))
     })
 }
 
@@ -91,7 +113,10 @@ fn state(sample: &Sample) -> String {
 }
 
 fn hot(input: &RuleInput) -> Option<Outcome> {
-    let limit = input.limits.temperature_c.or(input.facts.slowdown_temperature_c)?;
+    reaches_temperature(input, input.limits.temperature_c.or(input.facts.slowdown_temperature_c)?)
+}
+
+fn reaches_temperature(input: &RuleInput, limit: f64) -> Option<Outcome> {
     let celsius = input.now(TemperatureC)?;
     Outcome::of(celsius >= limit, || {
         format!("the GPU is at {celsius:.0} C, and the limit is {limit:.0} C")

@@ -9,8 +9,8 @@ pub struct Limits {
     pub(super) temperature_c: Option<f64>,
     pub(super) clock_mhz: Option<f64>,
     pub(super) power_w: Option<f64>,
-    pub(super) link_generation: Option<f64>,
-    pub(super) link_width: Option<f64>,
+    pub(crate) link_generation: Option<f64>,
+    pub(crate) link_width: Option<f64>,
 }
 
 impl Limits {

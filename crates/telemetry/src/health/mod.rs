@@ -15,11 +15,14 @@ mod usage;
 use std::collections::BTreeSet;
 
 pub use limits::Limits;
-use persistence::{History, Persistence};
+use persistence::{History, MIN_SAMPLES, Persistence};
 use rankwise_model::finding::{Code, Finding, Subject};
 use rankwise_model::telemetry::{Conditions, GpuFacts, Sample};
 pub use rule::Observation;
+pub(crate) use rule::is_under_load;
 use rule::{Rule, RuleInput};
+
+use crate::xid::Xid;
 
 pub struct Health {
     subject: Subject,
@@ -52,6 +55,26 @@ impl Health {
         self.open.retain(|(rule, _)| usage::RULES.iter().all(|usage| usage.code != rule.code));
     }
 
+    /// Returns the rules by which `check` accepts a GPU. Its link is judged later, with its siblings'.
+    pub(crate) fn for_acceptance(facts: GpuFacts, limits: Limits) -> Self {
+        let mut health = Self::new(Subject::default(), facts, limits);
+        health.judge_only_hardware();
+        // Without the user's own limit, the warning would only repeat the error.
+        let warns_of_heat = limits.temperature_c.is_some();
+        health.open.retain(|(rule, _)| match rule.code {
+            Code::SlowLink => false,
+            Code::HotGpu => warns_of_heat,
+            _ => true,
+        });
+        health.open.push((&hardware::CRITICAL_TEMPERATURE, History::default()));
+        health
+    }
+
+    /// Returns whether the last observation had a fault that a few more would confirm or clear.
+    pub(crate) fn is_undecided(&self) -> bool {
+        self.open.iter().any(|(rule, history)| rule.persistence.is_undecided(history))
+    }
+
     /// Judges one observation, and returns the findings that cannot wait for the end.
     pub fn observe(&mut self, observation: &Observation) -> Vec<Finding> {
         for (&quantity, &value) in &observation.sample {
@@ -72,7 +95,7 @@ impl Health {
             .xids
             .iter()
             .filter(|&&xid| !observation.is_usage_only && self.xids.insert(xid));
-        findings.extend(new_xids.map(|&xid| events::xid_finding(&self.subject, xid)));
+        findings.extend(new_xids.map(|&xid| Xid(xid).finding(self.subject.clone())));
         findings
     }
 
@@ -90,11 +113,11 @@ impl Health {
             .iter()
             .map(|(&cause, &share)| (cause, f64::from(is_lasting(share))));
         let observation = Observation {
-            seconds: conditions.seconds,
+            seconds: conditions.seconds / MIN_SAMPLES as f64,
             sample: sample.collect(),
             ..Observation::default()
         };
-        [health.observe(&observation), health.observe(&observation)].concat()
+        (0..MIN_SAMPLES).flat_map(|_| health.observe(&observation)).collect()
     }
 
     fn raise(&mut self, is_due: fn(Persistence, &History) -> bool) -> Vec<Finding> {

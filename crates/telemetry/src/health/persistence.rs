@@ -16,6 +16,8 @@ impl Outcome {
 pub(super) enum Persistence {
     /// The fault has been seen in this many samples.
     Samples(u64),
+    /// The fault lasts this many seconds without a break. Brief returns of it do not add up.
+    Unbroken(f64),
     /// The fault lasts this many seconds without a break, or at the end has filled half of the time.
     Sustained(f64),
     /// The fault has never been absent, for at least this many seconds.
@@ -23,7 +25,7 @@ pub(super) enum Persistence {
 }
 
 /// Fewer samples could be one event, which the driver's averages smear over two samples.
-const MIN_SAMPLES: u64 = 3;
+pub(super) const MIN_SAMPLES: u64 = 3;
 const MIN_SECONDS: f64 = 2.0;
 
 #[derive(Default)]
@@ -71,14 +73,18 @@ impl Persistence {
     pub(super) fn is_met(self, history: &History) -> bool {
         match self {
             Self::Samples(samples) => history.faulty.samples >= samples,
-            Self::Sustained(seconds) => history.streak.reaches(seconds),
+            Self::Unbroken(seconds) | Self::Sustained(seconds) => history.streak.reaches(seconds),
             Self::Throughout(_) => false,
         }
     }
 
+    pub(super) fn is_undecided(self, history: &History) -> bool {
+        matches!(self, Self::Samples(_) | Self::Unbroken(_)) && history.streak.samples > 0
+    }
+
     pub(super) fn is_met_at_end(self, history: &History) -> bool {
         match self {
-            Self::Samples(_) => false,
+            Self::Samples(_) | Self::Unbroken(_) => false,
             Self::Sustained(_) => {
                 history.faulty.reaches(MIN_SECONDS.max(history.all_seconds / 2.0))
             }
@@ -88,7 +94,7 @@ impl Persistence {
 
     pub(super) fn message(self, History { description, faulty, .. }: &History) -> String {
         match self {
-            Self::Samples(_) => description.clone(),
+            Self::Samples(_) | Self::Unbroken(_) => description.clone(),
             Self::Sustained(_) => format!("for {:.0} s, {description}", faulty.seconds),
             Self::Throughout(_) => {
                 format!("in the {:.0} s that the GPU was watched, {description}", faulty.seconds)

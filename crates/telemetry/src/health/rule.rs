@@ -44,8 +44,12 @@ impl RuleInput<'_> {
 
     /// Returns `Some` only while the GPU is known to work, for the rules that excuse an idle GPU.
     pub(super) fn under_load(&self) -> Option<()> {
-        (self.now(Quantity::BusyPct)? >= 50.0).then_some(())
+        is_under_load(&self.observation.sample).then_some(())
     }
+}
+
+pub(crate) fn is_under_load(sample: &Sample) -> bool {
+    sample.get(&Quantity::BusyPct).is_some_and(|&percent| percent >= 50.0)
 }
 
 pub(super) struct Rule {
