@@ -5,6 +5,7 @@ mod bench;
 mod cluster;
 mod doctor;
 mod faults;
+mod gpus;
 mod jobs;
 mod lint;
 mod manual;

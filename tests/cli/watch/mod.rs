@@ -7,6 +7,7 @@ mod ranks;
 mod rows;
 
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -22,6 +23,11 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap().keep();
     build_stand_in("nvml", &folder, "libnvidia-ml.so.1");
     folder
+});
+
+static CUDA_LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
+    build_stand_in("gpus/lib", &LIBRARY, "gpus.so");
+    LIBRARY.join("gpus.so")
 });
 
 /// A working directory that also describes the GPUs. A command can append to `gpu0` and so on.
@@ -40,19 +46,33 @@ impl Node {
         node
     }
 
+    /// CUDA, NVRTC and NCCL know these GPUs too. `stand-ins/gpus/node.rs` has the lines that they read.
+    pub fn with_cuda_gpus(changes: &[&str]) -> Self {
+        let node = Self::with_gpus(changes);
+        for library in ["libcuda.so", "libnvrtc.so", "libnccl.so.2"] {
+            symlink(&*CUDA_LIBRARY, node.path().join(library)).unwrap();
+        }
+        node
+    }
+
+    fn library_path(&self) -> String {
+        format!("{}:{}", LIBRARY.display(), self.path().display())
+    }
+
     pub fn path(&self) -> &Path {
         self.0.path()
     }
 
     /// Returns the shell code that gives a command this node's GPUs.
     pub fn exports(&self) -> String {
-        let [library, node] = [&LIBRARY, self.path()].map(Path::display);
+        let library = self.library_path();
+        let node = self.path().display();
         format!("export LD_LIBRARY_PATH={library} STAND_IN_NVML={node} RANKWISE_SYSROOT={node}")
     }
 
     pub fn rankwise(&self, variables: &str, arguments: &str) -> Command {
         let mut command = rankwise(variables, arguments);
-        command.current_dir(self.path()).env("LD_LIBRARY_PATH", &*LIBRARY);
+        command.current_dir(self.path()).env("LD_LIBRARY_PATH", self.library_path());
         command.env("STAND_IN_NVML", self.path()).env("RANKWISE_SYSROOT", self.path());
         command
     }
