@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use rankwise_model::hardware::HostList;
 use rankwise_model::job::{Attempt, Batch, BatchEvent, BatchHeader, TaskList};
 use rankwise_model::run::Header;
 use serde::Serialize;
@@ -25,6 +26,8 @@ const ADDED_ENV_PREFIX: &str = "env-";
 /// This folder among the batches has a file for each run that waits for this one. It exists from the
 /// start, since NFS caches that a name is missing.
 const WAITING_RUNS_FOLDER: &str = "batches/waiting-runs";
+/// This folder among the batches has a file for each preflight check that nodes have failed.
+const FAILED_NODES_FOLDER: &str = "batches/failed-nodes";
 
 #[derive(Debug, Clone)]
 pub struct JobRecord {
@@ -287,6 +290,22 @@ impl JobRecord {
 
     pub fn waiting_runs(&self) -> Vec<PathBuf> {
         self.read_all_in(WAITING_RUNS_FOLDER)
+    }
+
+    /// Records that these nodes have failed a preflight check.
+    pub fn add_failed_nodes(&self, nodes: &HostList) -> Result<(), Error> {
+        let latest_batch = self.batch_numbers()?.last().copied().unwrap_or(0);
+        let folder = self.directory.join(FAILED_NODES_FOLDER);
+        fs::create_dir_all(&folder).map_err(at(&folder))?;
+        let name = format!("{FAILED_NODES_FOLDER}/{}.json", unique_name());
+        self.write_json(&name, 0o666, &(latest_batch, nodes))
+    }
+
+    /// Returns the nodes that have failed a preflight check since this batch was opened.
+    pub fn nodes_failed_since(&self, batch: u32) -> HostList {
+        let failures: Vec<(u32, HostList)> = self.read_all_in(FAILED_NODES_FOLDER);
+        let recent = failures.into_iter().filter(|&(latest_batch, _)| latest_batch >= batch);
+        recent.flat_map(|(_, nodes)| nodes.0).collect()
     }
 
     pub fn mark_released(&self, batch: u32) -> Result<(), Error> {

@@ -59,6 +59,7 @@ impl<'a> Submission<'a> {
                 shape,
                 limit_s,
                 used_attempts,
+                failed_preflights: 0,
                 overrides: run.job.overrides().clone(),
                 thread_counts: thread_counts.clone(),
                 revision: run.job.revision_number(),

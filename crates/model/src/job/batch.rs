@@ -37,6 +37,10 @@ pub struct BatchHeader {
     /// The number of attempts that the task has used, if this batch only continues it.
     #[serde(default)]
     pub used_attempts: u32,
+    /// The number of preflight checks in a row that the task has failed, if this batch only moves it
+    /// to other nodes.
+    #[serde(default)]
+    pub failed_preflights: u32,
     #[serde(default, rename = "amendments")]
     pub overrides: JobOverrides,
     /// The thread counts in the user's environment, which a site's prolog may overwrite in a batch job.
@@ -49,6 +53,13 @@ pub struct BatchHeader {
     /// The scheduler holds the job until these runs have succeeded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub held_for: Vec<EarlierRun>,
+}
+
+impl BatchHeader {
+    /// Returns whether a task has queued itself as this batch, and no user has.
+    pub fn is_continuation(&self) -> bool {
+        self.used_attempts > 0 || self.failed_preflights > 0
+    }
 }
 
 /// A run that must succeed before any task of another starts.

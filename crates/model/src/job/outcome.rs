@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::batch::SchedulerKind;
+use crate::hardware::HostList;
 
 /// The state of a task. Scripts rely on these names.
 #[derive(
@@ -88,6 +89,8 @@ pub enum Cause {
     RecordRemoved,
     EndNotRecorded(String),
     JobEndedBeforeStart,
+    /// These nodes have failed the check before the command, which was therefore not run.
+    FailedPreflight(HostList),
 
     // Timed out
     TimeLimit(Duration),
@@ -165,6 +168,7 @@ impl Cause {
             | Self::RecordRemoved
             | Self::EndNotRecorded(_)
             | Self::JobEndedBeforeStart
+            | Self::FailedPreflight(_)
             | Self::Recorded(_) => State::Failed,
             Self::TimeLimit(_)
             | Self::TimeLimitNotice(_)
@@ -227,6 +231,7 @@ impl fmt::Display for Cause {
             Self::JobEndedBeforeStart => {
                 write!(f, "the job ended before it started the task")
             }
+            Self::FailedPreflight(nodes) => write!(f, "{nodes} failed the preflight check"),
             Self::TimeLimit(limit) => {
                 write!(f, "the task reached its time limit of {:#}", whole_seconds(limit))
             }
