@@ -14,6 +14,8 @@ pub enum Scope {
     Divisible,
     BetweenRanks,
     BetweenGpus,
+    /// A file system. Each rank measures it once, whatever devices it has.
+    Storage,
 }
 
 pub struct Benchmark {

@@ -4,7 +4,7 @@ use rankwise_compute::Program;
 
 use crate::{
     Benchmark, bfs, bus, fft, flops, gemm, launch, linpack, md, md5, memory, network, peer, random,
-    reduction, scan, sort, spmv, stencil2d, stream, stress, transpose, triad,
+    reduction, scan, sort, spmv, stencil2d, storage, stream, stress, transpose, triad,
 };
 
 impl Benchmark {
@@ -21,6 +21,8 @@ impl Benchmark {
         gemm::BENCHMARK,
     ];
 
+    pub const STORAGE: Self = storage::BENCHMARK;
+
     const OPTIONAL: &[Self] = &[
         memory::BENCHMARK,
         launch::BENCHMARK,
@@ -34,6 +36,7 @@ impl Benchmark {
         md::BENCHMARK,
         md5::BENCHMARK,
         linpack::BENCHMARK,
+        Self::STORAGE,
     ];
     const STRESS_TESTS: &[Self] = &[stress::pattern::BENCHMARK, stress::burn::BENCHMARK];
 

@@ -24,6 +24,10 @@ pub(crate) enum Failure {
     BadPicture { path: PathBuf, problem: String, advice: &'static str },
     #[error("{problem}")]
     BadFile { path: PathBuf, problem: String, advice: &'static str },
+    #[error("{problem}")]
+    NoRoom { path: PathBuf, problem: String },
+    #[error("{problem}")]
+    StorageFailed { path: PathBuf, problem: String },
     #[error("the graph has no edge at vertex {vertex}")]
     BadSourceVertex { vertex: u32, vertices: usize },
     /// The problem cannot be divided among the ranks.
@@ -71,6 +75,16 @@ impl Failure {
             }
             Self::BadPicture { advice, .. } => (Severity::Error, Code::BadPicture, *advice),
             Self::BadFile { advice, .. } => (Severity::Error, Code::UnreadableFile, *advice),
+            Self::NoRoom { .. } => (
+                Severity::Error,
+                Code::DoesNotFit,
+                "Free some space or quota, or choose another directory.",
+            ),
+            Self::StorageFailed { .. } => (
+                Severity::Error,
+                Code::StorageFailed,
+                "Look for errors of the disk or the file system's client with dmesg.",
+            ),
             Self::BadSourceVertex { vertices, .. } => (
                 Severity::Error,
                 Code::UnreadableFile,
@@ -99,7 +113,10 @@ impl Failure {
     fn subject(&self, device: DeviceId, benchmark: &str, part: &str) -> Subject {
         let mut entities = vec![Entity::Device(device)];
         match self {
-            Self::BadPicture { path, .. } | Self::BadFile { path, .. } => {
+            Self::BadPicture { path, .. }
+            | Self::BadFile { path, .. }
+            | Self::NoRoom { path, .. }
+            | Self::StorageFailed { path, .. } => {
                 return Entity::File { path: path.display().to_string(), line: None }.into();
             }
             Self::NoF64 | Self::Device(Error::MissingLibrary { .. }) => {}

@@ -38,6 +38,7 @@ mod scan;
 mod sort;
 mod spmv;
 mod stencil2d;
+mod storage;
 mod stream;
 mod stress;
 mod transpose;
@@ -48,5 +49,7 @@ pub use benchmark::{Benchmark, Scope};
 pub use catalog::programs;
 pub use event::Event;
 pub use fault::{Fault, StressFault};
-pub use settings::{PictureFiles, Settings, ShocSize, StencilSettings, StressSettings, Weights};
+pub use settings::{
+    PictureFiles, Settings, ShocSize, StencilSettings, StorageSettings, StressSettings, Weights,
+};
 pub use shape::Shape;

@@ -1,7 +1,9 @@
 //! What a user can choose about a measurement.
 
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
 use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -36,6 +38,7 @@ pub struct Settings {
     pub wrong_values_listed: usize,
     pub stencil: StencilSettings,
     pub stress: StressSettings,
+    pub storage: Option<StorageSettings>,
     pub picture: Option<PictureFiles>,
     /// A Matrix Market file for `spmv`.
     pub matrix: Option<OsString>,
@@ -105,6 +108,31 @@ pub struct StressSettings {
     /// The most bytes that the pattern test may use.
     pub memory: Option<u64>,
     pub fault: Option<StressFault>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StorageSettings {
+    directory: OsString,
+    folder_name: String,
+    /// The size of the test file. The default depends on the speed and the free space.
+    pub(crate) file_bytes: Option<u64>,
+}
+
+impl StorageSettings {
+    /// Chooses a random name for the private folder, without touching `directory`.
+    pub fn new(directory: &Path, file_bytes: Option<u64>) -> Self {
+        let folder_name = format!("rankwise-storage-{:016x}", RandomState::new().hash_one(()));
+        Self { directory: directory.into(), folder_name, file_bytes }
+    }
+
+    pub fn directory(&self) -> &Path {
+        Path::new(&self.directory)
+    }
+
+    /// Returns the private folder, which is all that the benchmark touches.
+    pub fn folder(&self) -> PathBuf {
+        self.directory().join(&self.folder_name)
+    }
 }
 
 /// The files that `transpose` reads and writes. The paths are `OsString`s because serde refuses a

@@ -41,6 +41,10 @@ impl TimingPlan {
         }
     }
 
+    pub(crate) fn max_passes(self) -> u64 {
+        self.passes.into()
+    }
+
     /// Returns the fastest of `count` methods, where `clock(method, runs)` times that many runs.
     ///
     /// Each method has run at least once on return, so no later pass pays for loading its code.

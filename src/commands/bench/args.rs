@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use rankwise_benchmarks::{
-    Benchmark, Fault, PictureFiles, Settings, Shape, ShocSize, StencilSettings, Weights,
+    Benchmark, Fault, PictureFiles, Settings, Shape, ShocSize, StencilSettings, StorageSettings,
+    Weights,
 };
 use rankwise_model::bench::{Precision, Scaling};
+use rankwise_model::job::Memory;
 
 use crate::flags::{FormatFlags, OutputFormat, named};
 
@@ -19,6 +21,7 @@ use crate::flags::{FormatFlags, OutputFormat, named};
   rankwise bench stencil2d -s 4 --num-iters 1000
   rankwise bench --all -s 4 --format shoc
   srun -N 4 --ntasks-per-node 4 rankwise bench stream network
+  rankwise bench storage --path /scratch
   rankwise bench transpose --input in.jpg --output out.png")]
 pub struct Args {
     /// The benchmarks to run; SHOC's program names work too [default: those from stream to gemm below]
@@ -29,7 +32,7 @@ pub struct Args {
     #[arg(short, long = "device", value_name = "DEVICE", value_delimiter = ',')]
     pub devices: Vec<String>,
 
-    /// Run every benchmark
+    /// Run every benchmark; storage also needs --path
     #[arg(long, conflicts_with = "benchmarks")]
     pub all: bool,
 
@@ -138,6 +141,14 @@ pub struct Args {
     )]
     source_vertex: u32,
 
+    /// Measure the storage under this directory, in a private folder that is then removed
+    #[arg(long, value_name = "DIR", help_heading = "storage")]
+    pub path: Option<PathBuf>,
+
+    /// Size of the test file, such as 64G [default: up to 4G, as time and free space allow]
+    #[arg(long, value_name = "SIZE", value_parser = file_size, requires = "path", help_heading = "storage")]
+    file_size: Option<u64>,
+
     #[command(flatten)]
     pub stencil: StencilArgs,
 }
@@ -241,6 +252,7 @@ impl Args {
                 mesh: stencil.msize,
                 sweeps_per_exchange: stencil.iters_per_exchange.and_then(NonZeroU32::new),
             },
+            storage: self.path.as_deref().map(|path| StorageSettings::new(path, self.file_size)),
             picture: self.input.clone().map(|input| PictureFiles {
                 input: input.into(),
                 output: self.output.clone().map(Into::into),
@@ -269,6 +281,11 @@ struct CustomSize(Option<Shape>);
 
 fn custom_size(text: &str) -> anyhow::Result<CustomSize> {
     Ok(CustomSize((text != "0,0").then(|| text.parse()).transpose()?))
+}
+
+fn file_size(text: &str) -> Result<u64, &'static str> {
+    let bytes = text.parse().ok().and_then(Memory::bytes).filter(|&bytes| bytes <= 1 << 40);
+    bytes.ok_or("give a size from 1M to 1T, such as 500M or 64G")
 }
 
 fn tile(text: &str) -> Result<Shape, &'static str> {

@@ -13,7 +13,7 @@ use devices::Choice;
 use indicatif::{ProgressBar, ProgressStyle};
 use itertools::Itertools;
 use rankwise_analysis::{TaskData, slow_ranks};
-use rankwise_benchmarks::Benchmark;
+use rankwise_benchmarks::{Benchmark, Scope};
 use rankwise_formats::{shoc_table, shoc_table_of_ranks};
 use rankwise_linux::{host_name, memory_policy};
 use rankwise_measure::bench::{self, BenchRequest, Progress};
@@ -61,7 +61,12 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     }
     let signals = StopSignals::take_over()?;
     let workers = WorkerConfig::new(Duration::from_secs(args.timeout));
-    let choice = devices::choose(&args.devices, local_rank);
+    // The storage alone needs no GPU, so no driver is loaded.
+    let needs_no_gpu = args.devices.is_empty()
+        && !args.benchmarks.is_empty()
+        && args.benchmarks.iter().all(|it| is_storage(it));
+    let device_names = if needs_no_gpu { &[DeviceId::Cpu.to_string()][..] } else { &args.devices };
+    let choice = devices::choose(device_names, local_rank);
     if let (Err(error), Some(mpi)) = (&choice, &mpi) {
         // The other ranks would wait for this one in MPI_Init.
         output::note(format_args!("error: {} rank {}: {error}", host_name(), mpi.rank()));
@@ -93,7 +98,8 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     Ok(Exit::of_run(&recorded.run))
 }
 
-/// Refuses an input file whose benchmark will not run, so that it is not silently ignored.
+/// Refuses an input file whose benchmark will not run, so that it is not silently ignored, and
+/// the storage benchmark without its directory.
 fn check_input_files(args: &Args) -> Result<(), BadInput> {
     for (flag, file, name) in [
         ("input", &args.input, "transpose"),
@@ -110,7 +116,16 @@ fn check_input_files(args: &Args) -> Result<(), BadInput> {
             )));
         }
     }
+    if args.path.is_none() && args.benchmarks.iter().any(|it| is_storage(it)) {
+        let message =
+            "the storage benchmark needs a directory. Run: rankwise bench storage --path DIR";
+        return Err(BadInput(message.to_owned()));
+    }
     Ok(())
+}
+
+fn is_storage(benchmark: &Benchmark) -> bool {
+    benchmark.scope == Scope::Storage
 }
 
 fn skipped_on_cpu() -> Finding {

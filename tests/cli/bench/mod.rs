@@ -6,6 +6,7 @@ mod ranks;
 mod results;
 mod shoc;
 mod signals;
+mod storage;
 
 use std::path::Path;
 use std::process::Command;

@@ -38,7 +38,7 @@ impl Busy {
                 .is_ok_and(|run| !run.results.is_empty())
                 .then_some(())
         });
-        let worker = eventually(|| child_of(parent.id()));
+        let worker = eventually(|| worker_of(parent.id()));
         // The worker announces the next benchmark right after its result.
         thread::sleep(Duration::from_millis(500));
         Self { folder, parent, worker }
@@ -56,11 +56,13 @@ fn status(pid: Pid) -> String {
     fs::read_to_string(format!("/proc/{}/status", pid.as_raw_pid())).unwrap_or_default()
 }
 
-fn child_of(parent: u32) -> Option<Pid> {
+/// Finds the worker among the children of `parent`.
+pub(super) fn worker_of(parent: u32) -> Option<Pid> {
     let mut pids = fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| Pid::from_raw(entry.ok()?.file_name().to_str()?.parse().ok()?));
-    pids.find(|&pid| status(pid).contains(&format!("PPid:\t{parent}\n")))
+    let marks = [format!("PPid:\t{parent}\n"), "Name:\trankwise\n".to_owned()];
+    pids.find(|&pid| marks.iter().all(|mark| status(pid).contains(mark)))
 }
 
 fn is_running(pid: Pid) -> bool {

@@ -1,6 +1,6 @@
 //! The one path from a problem to a result: choose, warm up, time, check, and only then report.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rankwise_compute::Device;
 use rankwise_model::bench::{Measurement, Rate, Unit};
@@ -148,6 +148,26 @@ impl<D: Device> Harness<'_, D> {
         Ok(())
     }
 
+    /// Runs passes that time themselves, while the other ranks run theirs. Each call of `pass`
+    /// returns the time of one run.
+    pub(crate) fn time_own_passes(
+        &self,
+        part: &str,
+        mut pass: impl FnMut() -> Result<Duration>,
+    ) -> Result<Passes> {
+        self.align_ranks();
+        (self.report)(Event::PassesBegin);
+        let mut times = Vec::new();
+        TimingPlan::new(self.settings).time_passes(|| {
+            self.heartbeat(part);
+            let start = Instant::now();
+            times.push(pass()?);
+            Ok(start.elapsed())
+        })?;
+        (self.report)(Event::PassesEnd);
+        Ok(Passes { times, runs: 1 })
+    }
+
     /// Reports the passes of a benchmark that has timed and checked them itself.
     pub(crate) fn report_passes(
         &self,
@@ -207,8 +227,8 @@ impl<D: Device> Harness<'_, D> {
     ) -> Result<()> {
         let device = self.device.info();
         let devices = whole_team.map_or(1, Team::device_count);
-        let in_cache =
-            matches!(metric.work, Work::Memory(bytes) if stays_in_cache(device, bytes / devices));
+        let in_cache = metric.in_cache
+            || matches!(metric.work, Work::Memory(bytes) if stays_in_cache(device, bytes / devices));
         let (amount, unit, limit) = match metric.work {
             Work::Memory(bytes) if in_cache => (bytes as f64, Unit::GbPerS, None),
             Work::Memory(bytes) => (bytes as f64, Unit::GbPerS, device.limits.memory_gb_per_s),
@@ -219,11 +239,17 @@ impl<D: Device> Harness<'_, D> {
             Work::Flops(count) => (count, Unit::GflopPerS, None),
             Work::Bytes(bytes) => (bytes, Unit::GbPerS, None),
             Work::Items(count) => (count, Unit::BillionsPerS, None),
+            Work::Requests(count) => (count, Unit::Iops, None),
+            Work::Files(count) => (count, Unit::FilesPerS, None),
             Work::Time(count) => (count.into(), Unit::Microseconds, None),
         };
         let rate = passes.map(|&Passes { ref times, runs }| {
             let per_second = times.iter().map(|time| amount * f64::from(runs) / time.as_secs_f64());
-            let in_unit = |rate| if unit == Unit::Microseconds { 1e6 / rate } else { rate / 1e9 };
+            let in_unit = |rate| match unit {
+                Unit::Microseconds => 1e6 / rate,
+                Unit::Iops | Unit::FilesPerS => rate,
+                Unit::GbPerS | Unit::GflopPerS | Unit::BillionsPerS => rate / 1e9,
+            };
             Rate::from_passes(per_second.map(in_unit).collect(), runs)
                 .ok_or(Failure::unsupported("a pass is too short for the device's timer"))
         });

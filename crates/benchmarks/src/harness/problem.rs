@@ -79,6 +79,8 @@ pub(crate) struct Metric {
     pub role: Role,
     pub size: String,
     pub work: Work,
+    /// The benchmark knows that a cache has served the work.
+    pub in_cache: bool,
     pub shoc: Vec<ShocMetric>,
 }
 
@@ -96,6 +98,7 @@ impl Metric {
             role: Role::Other,
             size: size.to_string(),
             work,
+            in_cache: false,
             shoc: Vec::new(),
         }
     }
@@ -163,6 +166,9 @@ pub(crate) enum Work {
     Bytes(f64),
     /// Pairs, edges or keys.
     Items(f64),
+    /// Reads or writes of a file.
+    Requests(f64),
+    Files(f64),
     /// A number of operations. The result is the time that one of them takes.
     Time(u32),
 }

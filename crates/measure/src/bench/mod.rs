@@ -3,7 +3,7 @@
 mod request;
 
 use jiff::Timestamp;
-use rankwise_benchmarks::Assignment;
+use rankwise_benchmarks::{Assignment, Benchmark};
 use rankwise_linux::{Sysroot, affinity};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::DeviceId;
@@ -47,7 +47,10 @@ pub fn run(
     for device in &request.devices {
         let benchmarks = request.benchmarks_on(device.id);
         let count = benchmarks.len();
-        let settings = request.settings.clone();
+        let mut settings = request.settings.clone();
+        if !benchmarks.iter().any(|name| name == Benchmark::STORAGE.name) {
+            settings.storage = None;
+        }
         let worker = WorkerRequest {
             assignment: Assignment {
                 host: host.clone(),

@@ -31,12 +31,19 @@ impl BenchRequest {
             Scope::Device | Scope::Divisible => benchmark.runs_on(device),
             Scope::BetweenRanks => self.mpi.is_some(),
             Scope::BetweenGpus => matches!(device, DeviceId::Cuda(_)) && self.cuda_gpus > 1,
+            Scope::Storage => false,
         };
-        let chosen = match &self.benchmarks[..] {
+        let mut chosen: Vec<_> = match &self.benchmarks[..] {
             [] if self.all => Benchmark::listed().filter(suits).collect(),
             [] => Benchmark::DEFAULT.iter().filter(suits).collect(),
             named => named.to_vec(),
         };
+        // The storage is measured once, and last, so that a file system that hangs costs nothing else.
+        chosen.retain(|benchmark| benchmark.scope != Scope::Storage);
+        if self.settings.storage.is_some() && self.devices.last().is_some_and(|it| it.id == device)
+        {
+            chosen.push(&Benchmark::STORAGE);
+        }
         chosen.iter().map(|benchmark| benchmark.name.to_owned()).collect()
     }
 }

@@ -8,7 +8,7 @@ use rankwise_linux::{CoreTimes, Sysroot, affinity, memory_policy};
 use rankwise_model::bench::Measurement;
 use rankwise_model::binding::{Binding, MemoryMode, ObservedBinding};
 use rankwise_model::finding::{Entity, Finding};
-use rankwise_model::hardware::GpuRef;
+use rankwise_model::hardware::{DeviceId, GpuRef};
 use rankwise_model::run::{DeviceBinding, Entry};
 use rankwise_model::telemetry::Conditions;
 use rankwise_mpi::World;
@@ -182,8 +182,12 @@ impl PassMonitor {
 
     /// Adds what was seen during the latest passes to `result`, and returns findings of throttling.
     fn annotate(&self, result: &mut Measurement) -> Vec<Finding> {
-        result.conditions.clone_from(&self.conditions);
         result.core_wait = self.core_wait;
+        // A GPU's worker also measures the host's network and storage.
+        if result.device == DeviceId::Cpu {
+            return Vec::new();
+        }
+        result.conditions.clone_from(&self.conditions);
         let Some(conditions) = &self.conditions else { return Vec::new() };
         let subject = [Entity::Device(result.device), Entity::Benchmark(result.benchmark.clone())];
         Health::of_benchmark(&subject.into(), conditions)

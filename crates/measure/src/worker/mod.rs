@@ -3,6 +3,7 @@
 
 mod child;
 mod gather;
+mod janitor;
 mod parent;
 mod protocol;
 

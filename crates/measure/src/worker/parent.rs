@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use rankwise_benchmarks::Event;
+use rankwise_benchmarks::{Benchmark, Event};
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 use rankwise_model::run::Entry;
 use rankwise_process::channel::Received;
@@ -15,6 +15,7 @@ use rankwise_process::stop::{self, Stop};
 use rankwise_process::{Helper, OnDrop, WORKER_COMMAND, helper_command};
 use rankwise_record::Recorder;
 
+use super::janitor::Janitor;
 use super::protocol::{Message, WorkerRequest};
 
 /// The interval at which the parent checks for a request to stop.
@@ -68,12 +69,35 @@ enum Activity {
 /// were not begun, except under MPI, where all ranks are ended. `on_progress` gets the number of
 /// finished benchmarks and the current activity.
 pub(crate) fn measure_device(
-    mut request: WorkerRequest,
+    request: WorkerRequest,
     config: &WorkerConfig,
     recorder: &mut Recorder,
     stop: &Stop,
     on_progress: &dyn Fn(usize, &str),
 ) {
+    // Without a shell there is no janitor, and only a worker that is killed leaves its folder.
+    let storage = request.assignment.settings.storage.as_ref();
+    let janitor = storage.and_then(|storage| Janitor::start(storage.folder()).ok());
+    let mpi_rank = request.mpi.as_ref().map(|mpi| mpi.rank.clone());
+    let ending = run_workers(request, config, recorder, stop, on_progress);
+    if let Some(warning) = janitor.and_then(Janitor::finish) {
+        recorder.add(Entry::Finding(warning));
+    }
+    if let (Err(RankLost), Some(rank)) = (ending, mpi_rank) {
+        rank.abort_all(1);
+    }
+}
+
+/// A worker has failed that the other ranks' workers would wait for.
+struct RankLost;
+
+fn run_workers(
+    mut request: WorkerRequest,
+    config: &WorkerConfig,
+    recorder: &mut Recorder,
+    stop: &Stop,
+    on_progress: &dyn Fn(usize, &str),
+) -> Result<(), RankLost> {
     // Under MPI, a finding that does not go through rank 0 must name its own rank.
     let own_rank: Subject = match &request.mpi {
         Some(mpi) => {
@@ -115,21 +139,23 @@ pub(crate) fn measure_device(
             && let Some(signal) = status.signal()
             && stop::SIGNALS.contains(&signal)
         {
-            return stop.request(signal);
+            stop.request(signal);
+            break;
         }
-        let Some(failure) = failure(&end, activity, &request, config.timeout) else { return };
+        let Some(failure) = failure(&end, activity, &request, config.timeout) else { break };
         if !has_reported_failure {
             recorder.add(Entry::Finding(failure.within(own_rank.clone())));
         }
-        if let Some(mpi) = &request.mpi {
-            return mpi.rank.abort_all(1);
+        if request.mpi.is_some() {
+            return Err(RankLost);
         }
         if matches!(end, Ok(WorkerEnd::Hung)) || begun == 0 {
-            return;
+            break;
         }
         request.assignment.benchmarks.drain(..begun);
         done_before += begun;
     }
+    Ok(())
 }
 
 /// Explains the end of a worker, unless it succeeded or was stopped.
@@ -139,7 +165,14 @@ fn failure(
     request: &WorkerRequest,
     timeout: Duration,
 ) -> Option<Finding> {
-    let mut entities = vec![Entity::Device(request.assignment.device.id)];
+    let is_in_storage = matches!(&activity, Activity::Measuring { benchmark, .. } if benchmark == Benchmark::STORAGE.name);
+    let storage = request.assignment.settings.storage.as_ref().filter(|_| is_in_storage);
+    let mut entities = vec![match storage {
+        Some(storage) => {
+            Entity::File { path: storage.directory().display().to_string(), line: None }
+        }
+        None => Entity::Device(request.assignment.device.id),
+    }];
     let mut when = String::new();
     match activity {
         Activity::Measuring { benchmark, part } => {
@@ -158,6 +191,11 @@ fn failure(
             Code::DeviceFailed,
             format!("the process that measured this device died{when} ({status})"),
             "After SIGKILL, give the job more memory. After another signal, look for driver errors in dmesg.",
+        ),
+        Ok(WorkerEnd::Hung) if storage.is_some() => (
+            Code::StorageFailed,
+            format!("the file system did not respond for {} s", timeout.as_secs()),
+            "If it can be that slow, raise --timeout. Otherwise, look for errors of the disk or the file system's client with dmesg.",
         ),
         Ok(WorkerEnd::Hung) if request.mpi.is_some() => (
             Code::DeviceHung,

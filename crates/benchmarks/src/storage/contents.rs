@@ -1,0 +1,160 @@
+//! What the test file should hold.
+//!
+//! A page is a copy of one from a pool of random data, so it does not compress. The first word of each
+//! sector is replaced by a stamp that depends on the run, the position and the pass. So no two sectors
+//! are equal, and one that is stale or misplaced shows, at the cost of one store in 512 bytes.
+
+use crate::failure::{Failure, Result};
+use crate::random::split_mix;
+
+pub(super) const PAGE_BYTES: usize = 4096;
+const PAGE_WORDS: usize = PAGE_BYTES / size_of::<u64>();
+const SECTOR_WORDS: usize = 512 / size_of::<u64>();
+
+/// What is compared of the data that has been read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Coverage {
+    /// Only the stamps, which is cheap enough for a timed pass.
+    Stamps,
+    EveryByte,
+}
+
+/// The last write of a page.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    pool_page: u16,
+    pass: u16,
+}
+
+#[derive(Default)]
+pub(super) struct Contents {
+    key: u64,
+    pass: u16,
+    pages: Vec<Origin>,
+    max_examples: usize,
+    wrong_pages: usize,
+    examples: Vec<String>,
+}
+
+impl Contents {
+    pub(super) fn new(key: u64, max_examples: usize) -> Self {
+        Self { key, max_examples, ..Self::default() }
+    }
+
+    pub(super) fn fill_pool(&self, pool: &mut [u64]) {
+        for (word, index) in pool.iter_mut().zip(0..) {
+            *word = split_mix(!self.key, index);
+        }
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        (self.pages.len() * PAGE_BYTES) as u64
+    }
+
+    pub(super) fn grow_to(&mut self, bytes: u64) {
+        self.pages.resize(bytes as usize / PAGE_BYTES, Origin::default());
+    }
+
+    /// Gives the writes from now on stamps that differ from the earlier ones.
+    pub(super) fn begin_pass(&mut self) {
+        self.pass = self.pass.wrapping_add(1);
+    }
+
+    /// Stamps a `block` of the pool, which begins at its byte `pool_offset`, for a write at `offset`.
+    pub(super) fn stamp(&mut self, block: &mut [u64], pool_offset: usize, offset: u64) {
+        for (index, words) in block.chunks_exact_mut(PAGE_WORDS).enumerate() {
+            let page = offset as usize / PAGE_BYTES + index;
+            let pool_page = (pool_offset / PAGE_BYTES + index) as u16;
+            self.pages[page] = Origin { pool_page, pass: self.pass };
+            let first = self.first_stamp(page);
+            for (word, sector) in words.iter_mut().step_by(SECTOR_WORDS).zip(0..) {
+                *word = first ^ sector;
+            }
+        }
+    }
+
+    fn first_stamp(&self, page: usize) -> u64 {
+        split_mix(self.key, (page as u64) << 16 | u64::from(self.pages[page].pass))
+    }
+
+    /// Compares a `block` that has been read at `offset`, and notes what is wrong.
+    pub(super) fn compare(&mut self, block: &[u64], offset: u64, pool: &[u64], coverage: Coverage) {
+        for (words, page) in block.chunks_exact(PAGE_WORDS).zip(offset as usize / PAGE_BYTES..) {
+            let first = self.first_stamp(page);
+            let source =
+                &pool[usize::from(self.pages[page].pool_page) * PAGE_WORDS..][..PAGE_WORDS];
+            let sectors = words.chunks_exact(SECTOR_WORDS).zip(source.chunks_exact(SECTOR_WORDS));
+            let is_correct = sectors.zip(0..).all(|((found, source), sector)| {
+                found[0] == first ^ sector
+                    && (coverage == Coverage::Stamps || found[1..] == source[1..])
+            });
+            if !is_correct {
+                self.note_wrong(page, words, source);
+            }
+        }
+    }
+
+    #[cold]
+    fn note_wrong(&mut self, page: usize, found: &[u64], source: &[u64]) {
+        self.wrong_pages += 1;
+        let first = self.first_stamp(page);
+        let expected = |word: usize| match word % SECTOR_WORDS {
+            0 => first ^ (word / SECTOR_WORDS) as u64,
+            _ => source[word],
+        };
+        if self.examples.len() < self.max_examples
+            && let Some(word) = (0..PAGE_WORDS).find(|&word| found[word] != expected(word))
+        {
+            let offset = page * PAGE_BYTES + word * size_of::<u64>();
+            self.examples.push(format!(
+                "the word at byte {offset} is {:#018x} instead of {:#018x}",
+                found[word],
+                expected(word)
+            ));
+        }
+    }
+
+    /// Fails if anything was wrong since the last call. `file` names the file in the message.
+    pub(super) fn take_verdict(&mut self, file: &str) -> Result<()> {
+        let examples = std::mem::take(&mut self.examples);
+        let pages = match std::mem::take(&mut self.wrong_pages) {
+            0 => return Ok(()),
+            count => rankwise_model::counted(count, "page"),
+        };
+        let summary =
+            format!("{file} gave back different data than was written in {pages} of 4 KiB");
+        Err(Failure::WrongResult([vec![summary], examples].concat().join("; ")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stale_or_misplaced_sector_shows_in_its_stamp_and_any_other_bit_in_a_full_comparison() {
+        let mut contents = Contents::new(7, 0);
+        let mut pool = vec![0; PAGE_WORDS];
+        contents.fill_pool(&mut pool);
+        contents.grow_to(2 * PAGE_BYTES as u64);
+        let [stale, neighbour, correct] = [0, PAGE_BYTES as u64, 0].map(|offset| {
+            contents.begin_pass();
+            contents.stamp(&mut pool, 0, offset);
+            pool.clone()
+        });
+        let last_sector = PAGE_WORDS - SECTOR_WORDS;
+        let torn = [&correct[..last_sector], &stale[last_sector..]].concat();
+        let mut flipped = correct.clone();
+        flipped[PAGE_WORDS - 1] ^= 1 << 63;
+
+        let mut passes = |block: &Vec<u64>| {
+            [Coverage::Stamps, Coverage::EveryByte].map(|coverage| {
+                contents.compare(block, 0, &pool, coverage);
+                contents.take_verdict("").is_ok()
+            })
+        };
+        assert_eq!(passes(&correct), [true, true]);
+        assert_eq!(passes(&flipped), [true, false]);
+        assert_eq!([&stale, &neighbour, &torn].map(passes), [[false, false]; 3]);
+    }
+}
