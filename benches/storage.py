@@ -8,6 +8,7 @@ It needs fio, and a file system with O_DIRECT. A missed target exits 1.
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -34,7 +35,9 @@ PATTERNS = {
 def fio(folder: str, options: str) -> Any:
     """Runs one job, and returns the statistics of the direction in which it has worked."""
     command = ["fio", "--name=test", "--output-format=json", *options.split()]
-    job = json.loads(subprocess.check_output(command, cwd=folder))["jobs"][0]
+    # rankwise's buffers are in huge pages, and this puts fio's there too, from glibc 2.35 on.
+    env = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+    job = json.loads(subprocess.check_output(command, cwd=folder, env=env))["jobs"][0]
     return max(job["read"], job["write"], key=lambda direction: direction["total_ios"])
 
 

@@ -12,7 +12,7 @@ use crate::{Ran, rankwise};
 
 /// What shows that a command needs a GPU, a larger machine, minutes, or the reader's own files.
 const CANNOT_RUN: &str = "cuda:0|--tool|nvidia-smi|--format dmon|rankwise check|bench --all|-s 4|-N 16|\
-    per-node=4|per-node 4|--cpu-affinity|srun rankwise hpl|--dat HPL|--matrix|--graph|RUN|NODE|hpl.out|gpu_log";
+    per-node=4|per-node 4|--cpu-affinity|srun rankwise hpl|--dat HPL|--matrix|--graph|--path /|RUN|NODE|hpl.out|gpu_log";
 
 fn can_run(line: &str) -> bool {
     line != "rankwise watch" && !CANNOT_RUN.split('|').any(|sign| line.contains(sign))
