@@ -88,6 +88,12 @@ enum Command {
     Probe { which: rankwise_doctor::Probe, site_file: Option<std::path::PathBuf> },
     #[command(name = rankwise_process::WORKER_COMMAND, hide = true)]
     Worker,
+    #[command(name = rankwise_measure::check::GUARD_COMMAND, hide = true)]
+    CheckGuard,
+    #[command(name = rankwise_measure::check::LISTING_COMMAND, hide = true)]
+    CheckListing,
+    #[command(name = rankwise_measure::check::NETWORK_COMMAND, hide = true)]
+    CheckNetwork,
     #[command(name = rankwise_supervisor::SAMPLER_COMMAND, hide = true)]
     Sampler,
     #[command(name = rankwise_top::GPU_HELPER_COMMAND, hide = true)]
@@ -204,6 +210,9 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Hpl(args) => commands::hpl::run(&args),
         Command::Check(args) => commands::check::run(&args),
         Command::Report(args) => commands::report::run(&args),
+        Command::CheckGuard => served(rankwise_measure::check::serve_guard()),
+        Command::CheckListing => served(rankwise_measure::check::serve_listing()),
+        Command::CheckNetwork => served(rankwise_measure::check::serve_network()),
         Command::Worker => served(rankwise_measure::serve()),
     }
 }

@@ -64,6 +64,7 @@ impl Inventory {
                     if let Some(twin) = self.cuda_twin(&device.info) {
                         device.info.cache_bytes = twin.cache_bytes;
                         device.info.limits = twin.limits;
+                        device.info.memory_kind = twin.memory_kind;
                     }
                     self.listed.push(device);
                 }
@@ -144,7 +145,7 @@ impl Inventory {
 
 #[cfg(test)]
 mod tests {
-    use rankwise_model::hardware::Limits;
+    use rankwise_model::hardware::{Limits, MemoryKind};
 
     use super::*;
 
@@ -159,6 +160,7 @@ mod tests {
             driver: None,
             compute_units: 1,
             memory_bytes: 1 << 30,
+            memory_kind: MemoryKind::Dedicated,
             cache_bytes: None,
             has_f64: true,
             limits: Limits::default(),

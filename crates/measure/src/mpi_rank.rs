@@ -47,8 +47,13 @@ impl MpiRank {
         self.expected.size
     }
 
+    pub(crate) fn start_mpi(&self) -> Result<World, rankwise_mpi::Error> {
+        rankwise_mpi::init(&self.expected, &process_env())
+    }
+
+    /// Starts MPI for `bench`, which can also do without it.
     pub(crate) fn init_mpi(&self) -> Result<World, Finding> {
-        rankwise_mpi::init(&self.expected, &process_env()).map_err(|error| {
+        self.start_mpi().map_err(|error| {
             let advice = format!("{} With --no-mpi, each rank measures on its own.", error.advice);
             let subject = Entity::Software("MPI".to_owned());
             Finding::new(Severity::Error, Code::WrongMpi, subject, error, advice)

@@ -18,7 +18,7 @@ pub use span::{Span, SpanMut};
 pub use threads::run_on_threads;
 pub use world::{Reduction, World};
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize, thiserror::Error)]
 #[error("{problem}")]
 pub struct Error {
     pub problem: String,

@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::run::{Entry, Run};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::error::{Error, at};
+use crate::exchange;
 use crate::header::header;
 use crate::layout::{ENTRIES_FOLDER, SAMPLES_EXTENSION, SNAPSHOT_EXTENSION};
 use crate::lines::{self, Line, names_in};
@@ -45,6 +48,10 @@ pub fn read(directory: &Path) -> Result<Run, Error> {
     Ok(run)
 }
 
+fn announcement_file(topic: &str) -> String {
+    format!("{}.announcement", topic.replace('/', "_"))
+}
+
 impl Entries<'_> {
     pub(crate) fn files(&self) -> Result<Files, Error> {
         let folder = self.0.join(ENTRIES_FOLDER);
@@ -65,6 +72,19 @@ impl Entries<'_> {
             files.entries = vec![merged];
         }
         Ok(files)
+    }
+
+    /// Leaves a message for the other ranks that record here.
+    pub fn announce(&self, topic: &str, message: &impl Serialize) -> Result<(), Error> {
+        exchange::replace(&self.0.join(ENTRIES_FOLDER).join(announcement_file(topic)), message)
+    }
+
+    /// Returns the message that a rank has left. Listing the folder makes NFS look for it anew.
+    pub fn announcement<T: DeserializeOwned>(&self, topic: &str) -> Option<T> {
+        let folder = self.0.join(ENTRIES_FOLDER);
+        let wanted = announcement_file(topic);
+        let name = names_in(&folder).ok()?.into_iter().find(|name| *name == wanted)?;
+        exchange::read(&folder.join(name))
     }
 
     /// Returns the file of each process that has recorded here.

@@ -1,84 +1,30 @@
 //! `rankwise check`: pass, fail or not tested, for every GPU and node.
 
+mod args;
 mod expectations;
+mod line;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+pub use args::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use rankwise_analysis::Acceptance;
-use rankwise_benchmarks::StressFault;
-use rankwise_jobs::{Memory, TimeLimit};
-use rankwise_measure::WorkerConfig;
-use rankwise_measure::check::{self, CheckRequest, Collected, Collector, Injection};
+use rankwise_measure::check::{self, Collected, Collector, OwnCheck};
+use rankwise_model::check::CheckMode;
 use rankwise_model::finding::Finding;
-use rankwise_model::hardware::DeviceId;
 use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
-use rankwise_process::stop::StopSignals;
-use rankwise_record::Location;
-use rankwise_telemetry::Limits;
+use rankwise_process::stop::{Stop, StopSignals};
 use serde::Serialize;
-use strum::VariantNames;
 
 use crate::exit::{BadInput, Exit};
-use crate::flags::JsonFlag;
 use crate::output;
-
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  rankwise check
-  srun -N 16 --ntasks-per-node 1 --exclusive --gpus-per-node 8 rankwise check --time 10m
-  rankwise check --save-expect good.toml
-  rankwise submit --each-node 'gpu[01-64]' -- rankwise check --expect good.toml")]
-pub struct Args {
-    /// How long the GPUs run under full load; the other tests add about a minute
-    #[arg(short, long, default_value = "1m")]
-    time: TimeLimit,
-
-    /// The devices to test: cuda:N, opencl:N or cpu [default: every GPU, and the CPU]
-    #[arg(short, long = "device", value_name = "DEVICE", value_delimiter = ',')]
-    devices: Vec<DeviceId>,
-
-    /// Test at most this much of each device's memory, such as 32G [default: nearly all that is free]
-    #[arg(long, value_name = "SIZE")]
-    memory: Option<Memory>,
-
-    /// A file with the counts and minimum rates that every node must have
-    #[arg(long, value_name = "FILE")]
-    expect: Option<PathBuf>,
-
-    /// Write a file for --expect, if every part has passed
-    #[arg(long, value_name = "FILE")]
-    save_expect: Option<PathBuf>,
-
-    /// Count a device as hung if it does not respond for this long
-    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u64).range(1..=86_400))]
-    timeout: u64,
-
-    /// Inject a fault into one device or all, to see it caught: flipped-bit, wrong-bit, nan, slow or hang
-    #[arg(long, value_name = "FAULT[@DEVICE]", value_parser = injection)]
-    inject: Option<Injection>,
-
-    #[command(flatten)]
-    json: JsonFlag,
-
-    /// Record the run here, where all nodes can write [default: under ./rankwise-runs]
-    #[arg(long, value_name = "DIR")]
-    run_dir: Option<PathBuf>,
-}
-
-fn injection(text: &str) -> anyhow::Result<Injection> {
-    let (name, device) = match text.split_once('@') {
-        Some((name, device)) => (name, Some(device.parse()?)),
-        None => (text, None),
-    };
-    let unknown = |_| anyhow::anyhow!("the faults are {}", StressFault::VARIANTS.join(", "));
-    Ok(Injection { fault: name.parse().map_err(unknown)?, device })
-}
 
 #[derive(Serialize)]
 struct Document<'a> {
     passed: bool,
+    /// The one line of a passive or a quick check.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
     #[serde(flatten)]
     acceptance: &'a Acceptance,
     findings: &'a [Finding],
@@ -86,65 +32,74 @@ struct Document<'a> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
-    let context = LaunchContext::own()?;
-    let identity = RankIdentity::detect(&context, RankOverrides::default())?;
-    let request = CheckRequest {
-        devices: args.devices.clone(),
-        burn_time: args.time.duration(),
-        memory: args.memory.and_then(Memory::bytes),
-        injection: args.inject,
-        expected: args.expect.as_deref().map(expectations::read).transpose()?.unwrap_or_default(),
-        limits: Limits::from_env(&context.env).map_err(BadInput)?,
-        workers: WorkerConfig::new(Duration::from_secs(args.timeout)),
-    };
-    let stop = StopSignals::take_over()?.defer();
-    let location = Location::of_measurement(args.run_dir.clone());
-    // The spinner is drawn only on a terminal.
-    let bar = ProgressBar::new_spinner()
-        .with_style(ProgressStyle::with_template("{elapsed:>3} {wide_msg}")?);
-    bar.enable_steady_tick(Duration::from_millis(500));
-    let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
-    let collector = Collector::begin(
-        &location,
-        rankwise_process::own_argv(),
-        &identity,
-        &context.env,
-        &on_finding,
-    );
-    let own = check::run(&request, &context, &identity, &stop, &|stage| bar.set_message(stage));
-    bar.set_message("waiting for the other ranks");
-    let collected = own.map(|own| collector.finish(own, request.workers.timeout, &stop));
-    bar.finish_and_clear();
-    // A launcher would end the other nodes' tests if this rank failed now.
-    let Some(Collected { checks, directory }) = collected.map_err(BadInput)? else {
+    let is_guard = args.mode() != CheckMode::Full;
+    // A guard has no results to save, so a signal simply ends it.
+    let stop = if is_guard { Stop::default() } else { StopSignals::take_over()?.defer() };
+    let Some(Collected { checks, directory }) = test(args, &stop)? else {
+        // A launcher would end the other nodes' tests if this rank failed now.
         return Ok(Exit::Success);
     };
-
     let acceptance = Acceptance::judge(checks);
     let findings = acceptance.findings();
-    let passed = acceptance.is_passed() && stop.signal().is_none();
-    let run_dir = directory.map(|directory| directory.display().to_string());
-    for finding in &findings {
-        output::note(finding);
+    let document = Document {
+        passed: acceptance.is_passed() && stop.signal().is_none(),
+        reason: is_guard.then(|| line::verdict_line(&acceptance, &findings)),
+        acceptance: &acceptance,
+        findings: &findings,
+        run_dir: directory.map(|directory| directory.display().to_string()),
+    };
+    if let Some(line) = &document.reason {
+        let text = if args.json.is_set() { &serde_json::to_string(&document)? } else { line };
+        output::print(&format!("{text}\n"))?;
+        // Slurm drains a node whose Prolog fails, which a GPU that is only busy must not cause.
+        return Ok(if acceptance.exclude.is_empty() { Exit::Success } else { Exit::Failure });
     }
-    if args.json.is_set() {
-        output::print_json(&Document {
-            passed,
-            acceptance: &acceptance,
-            findings: &findings,
-            run_dir: run_dir.clone(),
-        })?;
-    } else {
-        output::print(&rankwise_report::acceptance_text(&acceptance))?;
-    }
-    if let Some(directory) = run_dir {
-        output::note(format_args!("Recorded in {directory}"));
-    }
+    print_in_full(args, &document)?;
     if let Some(signal) = stop.signal() {
         return Ok(Exit::Signal(signal));
     }
     if let Some(file) = &args.save_expect {
         expectations::write(file, &acceptance)?;
     }
-    Ok(if passed { Exit::Success } else { Exit::Failure })
+    Ok(if document.passed { Exit::Success } else { Exit::Failure })
+}
+
+/// Tests this rank's share of the node, and returns all checks unless another rank reports them.
+fn test(args: &Args, stop: &Stop) -> anyhow::Result<Option<Collected>> {
+    let context = LaunchContext::own()?;
+    let identity = RankIdentity::detect(&context, RankOverrides::default())?;
+    let request = args.request(check::node_name(&context, &identity), &context.env)?;
+    let is_full = args.mode() == CheckMode::Full;
+    // The spinner is drawn only on a terminal.
+    let bar = if is_full { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+    bar.set_style(ProgressStyle::with_template("{elapsed:>3} {wide_msg}")?);
+    bar.enable_steady_tick(Duration::from_millis(500));
+    let on_stage = |stage| bar.set_message(stage);
+    let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
+    let location = args.location();
+    let collector =
+        Collector::begin(&request, location.as_ref(), &identity, &context.env, stop, &on_finding);
+    let own = if is_full {
+        check::run(&request, &context, &identity, stop, &on_stage)
+    } else {
+        check::run_within(&request, args.guard_time_limit()).map(OwnCheck::from)
+    };
+    let collected = own.map(|own| collector.finish(own, &on_stage));
+    bar.finish_and_clear();
+    Ok(collected.map_err(BadInput)?)
+}
+
+fn print_in_full(args: &Args, document: &Document) -> anyhow::Result<()> {
+    for finding in document.findings {
+        output::note(finding);
+    }
+    if args.json.is_set() {
+        output::print_json(document)?;
+    } else {
+        output::print(&rankwise_report::acceptance_text(document.acceptance))?;
+    }
+    if let Some(directory) = &document.run_dir {
+        output::note(format_args!("Recorded in {directory}"));
+    }
+    Ok(())
 }

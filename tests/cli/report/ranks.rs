@@ -57,6 +57,7 @@ pub(super) fn record(plant: impl Fn(&mut ObservedBinding) -> Vec<Measurement>) -
             driver: None,
             compute_units: 132,
             memory_bytes: 80 << 30,
+            memory_kind: Default::default(),
             cache_bytes: None,
             has_f64: true,
             limits: Limits::default(),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits, MemoryKind};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::cores::Cores;
@@ -94,6 +94,7 @@ fn describe_cores(cores: &Cores) -> Result<DeviceInfo> {
         driver: None,
         compute_units: cores.threads() as u32,
         memory_bytes: memory::total_memory()?,
+        memory_kind: MemoryKind::Host,
         cache_bytes: cores.cache_bytes,
         has_f64: true,
         // An ordinary user can read neither a CPU's memory channels nor its FMA units.

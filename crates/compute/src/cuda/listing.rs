@@ -3,13 +3,16 @@
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use rankwise_linux::Sysroot;
-use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, PciAddress};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, MemoryKind, PciAddress};
 use uuid::Uuid;
 
 use super::{Architecture, Version, nvrtc, require_recent};
 use crate::backend::Listed;
 use crate::error::During;
 use crate::{Result, pcie};
+
+/// The widest bus that GDDR memory has. A single stack of HBM has 1,024 bits.
+const MAX_GDDR_BUS_BITS: u32 = 512;
 
 /// Lists the GPUs that CUDA_VISIBLE_DEVICES and the job's cgroup leave, or none without a driver.
 pub(crate) fn list() -> Result<Vec<Result<Listed>>> {
@@ -95,7 +98,15 @@ fn describe(index: u32, driver: Version) -> Result<Listed> {
         memory_bus_bits: get(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?,
     };
     let mut limits = properties.limits();
-    if get(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0 {
+    let has_ecc = get(Attribute::CU_DEVICE_ATTRIBUTE_ECC_ENABLED).is_ok_and(|flag| flag != 0);
+    let memory_kind = if get(Attribute::CU_DEVICE_ATTRIBUTE_INTEGRATED)? != 0 {
+        MemoryKind::Host
+    } else if has_ecc && properties.memory_bus_bits <= MAX_GDDR_BUS_BITS {
+        MemoryKind::WithInlineEcc
+    } else {
+        MemoryKind::Dedicated
+    };
+    if memory_kind == MemoryKind::Host {
         // The memory is the host's, and its reported clock does not follow the same rule.
         limits.memory_gb_per_s = None;
     } else if get(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)? == 0
@@ -115,6 +126,7 @@ fn describe(index: u32, driver: Version) -> Result<Listed> {
         driver: Some(format!("CUDA {driver}")),
         compute_units: properties.multiprocessors,
         memory_bytes: memory_bytes as u64,
+        memory_kind,
         cache_bytes: Some(get(Attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?.into()),
         has_f64: true,
         limits,

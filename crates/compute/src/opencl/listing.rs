@@ -6,7 +6,7 @@ use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
 use rankwise_linux::Sysroot;
-use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits, PciAddress};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits, MemoryKind, PciAddress};
 use uuid::Uuid;
 
 use crate::backend::Listed;
@@ -81,6 +81,7 @@ fn describe(index: u32, device: Device) -> Result<DeviceInfo, ClError> {
         driver: Some(device.driver_version()?),
         compute_units: device.max_compute_units()?,
         memory_bytes: device.global_mem_size()?,
+        memory_kind: if has_own_memory { MemoryKind::Dedicated } else { MemoryKind::Host },
         // GPUs answer with the size of a first-level cache.
         cache_bytes: Some(device.global_mem_cache_size()?).filter(|&bytes| is_cpu && bytes > 0),
         has_f64: has_extension(device, "cl_khr_fp64"),

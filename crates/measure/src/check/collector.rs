@@ -7,27 +7,46 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use rankwise_linux::host_name;
-use rankwise_model::check::{NodeCheck, Part, PartKind};
+use rankwise_model::check::{NodeCheck, Part, PartKind, Stage};
 use rankwise_model::env::Env;
-use rankwise_model::finding::{Finding, Severity};
-use rankwise_model::hardware::{HostList, short_host};
+use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, HostList};
+use rankwise_compute::Inventory;
 use rankwise_model::run::{Entry, Termination};
 use rankwise_placement::{DetectedLauncher, RankIdentity};
 use rankwise_process::stop::Stop;
 use rankwise_record::{Entries, Location, Recorder, Samples};
 
+use super::OwnCheck;
+use super::network::{NetworkError, NetworkTest};
+use super::network_plan::{NetworkPlan, network_checks};
+use super::request::CheckRequest;
 use crate::mpi_rank::MpiRank;
 
 pub struct Collector<'a> {
+    request: &'a CheckRequest,
+    stop: &'a Stop,
     recorder: Recorder<'a>,
-    /// The number of checks to wait for, or `None` if another rank collects this one's.
-    expected: Option<u32>,
-    /// This rank collects only the checks of its own node.
-    is_for_own_node: bool,
+    role: Role,
     /// The nodes of the launch, if they are known.
     hosts: HostList,
+    /// This rank's part in the test of the network, if the launch has other ranks.
+    network: Option<NetworkTest<'a>>,
+    /// The name under which rank 0 announces its plan for the network.
+    topic: String,
     start: Instant,
+}
+
+/// A rank's part in collecting the checks.
+#[derive(Debug, Clone, Copy)]
+enum Role {
+    /// It collects the checks of all ranks, of which there are this many.
+    Root(u32),
+    /// The root of a launch of this size collects its check.
+    Member(u32),
+    /// It collects the checks of this many ranks of its own node, since the nodes cannot meet.
+    NodeLeader(u32),
+    NodeMember,
 }
 
 pub struct Collected {
@@ -38,79 +57,169 @@ pub struct Collected {
 impl<'a> Collector<'a> {
     /// Opens the record that the ranks share, and decides which rank collects.
     pub fn begin(
-        location: &Location,
-        argv: Vec<String>,
+        request: &'a CheckRequest,
+        location: Option<&Location>,
         identity: &RankIdentity,
         env: &Env,
+        stop: &'a Stop,
         on_finding: &'a dyn Fn(&Finding),
     ) -> Self {
         let mut size = identity.size(env);
-        let is_in_job = matches!(location, Location::Attempt(_));
+        let is_in_job = matches!(location, Some(Location::Attempt(_)));
         let mut hosts = HostList::default();
         if identity.launcher == DetectedLauncher::Slurm && size > Some(1) {
             hosts = env.parse("SLURM_STEP_NODELIST").unwrap_or_default();
         }
         let mut global_name = identity.global_name(env);
+        // The ranks of a guard never wait for each other, and without a record they cannot.
+        let ranks_meet = request.is_full() && location.is_some();
+        let rank = MpiRank::detect(identity, env).filter(|_| ranks_meet);
+        let mut network = rank.map(|rank| NetworkTest::new(rank, request, stop));
         // PALS and aprun name a launch, but do not tell its size.
         let needs_mpi = size.is_none() || global_name.is_none() && size != identity.local_size;
         if needs_mpi
             && !is_in_job
-            && let Some(rank) = MpiRank::detect(identity, env)
+            && let Some(test) = &mut network
         {
-            match describe_launch_through_mpi(&rank) {
+            match test.describe_launch() {
                 Ok(launch) => {
                     global_name = global_name.or(Some(launch.name));
                     size = Some(launch.size);
                     hosts = launch.hosts;
                 }
-                Err(finding) => on_finding(&finding),
+                Err(error) => on_finding(&nodes_cannot_meet(error)),
             }
         }
         let size_to_collect = size.filter(|_| global_name.is_some() || is_in_job);
-        let expected = match (size_to_collect, identity.local_size) {
-            (Some(size), _) => (identity.rank == 0).then_some(size),
-            (None, Some(local_size)) => identity.is_node_leader().then_some(local_size),
+        let role = match (size_to_collect, identity.local_size) {
+            _ if !ranks_meet => Role::NodeLeader(1),
+            (Some(size), _) if identity.rank == 0 => Role::Root(size),
+            (Some(size), _) => Role::Member(size),
+            (None, Some(local_size)) if identity.is_node_leader() => Role::NodeLeader(local_size),
+            (None, Some(_)) => Role::NodeMember,
             // No rank knows whom to wait for, so each reports its own check.
-            (None, None) => Some(1),
+            (None, None) => Role::NodeLeader(1),
         };
-        let is_for_own_node = size_to_collect.is_none();
+        let topic = format!("network-{}", global_name.as_deref().unwrap_or_default());
         let name = global_name.or_else(|| identity.unique_name(env));
-        log::debug!("the launch is named {name:?}, and this rank collects {expected:?} checks");
-        let recorder = Recorder::begin(location, argv, name, on_finding);
-        Self { recorder, expected, is_for_own_node, hosts, start: Instant::now() }
+        log::debug!("the launch is named {name:?}, and this rank is its {role:?}");
+        let recorder = match location {
+            Some(location) => {
+                Recorder::begin(location, rankwise_process::own_argv(), name, on_finding)
+            }
+            None => Recorder::unrecorded(on_finding),
+        };
+        Self { request, stop, recorder, role, hosts, network, topic, start: Instant::now() }
     }
 
-    /// Records this rank's check, and returns all checks unless another rank collects them.
-    /// `device_timeout` is the time after which a silent device counts as hung.
-    pub fn finish(
-        mut self,
-        own: NodeCheck,
-        device_timeout: Duration,
-        stop: &Stop,
-    ) -> Option<Collected> {
-        self.recorder.add(Entry::NodeCheck(own.clone().into()));
-        let own_host = own.host.clone();
-        let mut checks = vec![own];
-        if let Some((expected @ 2.., directory)) = self.expected.zip(self.recorder.directory()) {
-            // Another node may have more memory to test, and may time out in each of its stages.
-            let deadline = Instant::now() + self.start.elapsed() + 3 * device_timeout;
-            while checks.len() < expected as usize
-                && Instant::now() < deadline
-                && stop.signal().is_none()
-            {
-                thread::sleep(Duration::from_millis(200 + u64::from(expected).min(5000)));
-                checks = recorded_checks(&directory).unwrap_or(checks);
-                checks.retain(|check| !self.is_for_own_node || check.host == own_host);
-            }
-            for placeholder in placeholders(&checks, expected, &self.hosts) {
-                self.recorder.add(Entry::NodeCheck(placeholder.clone().into()));
-                checks.push(placeholder);
+    /// Records this rank's check, tests the network together with the other ranks, and returns all
+    /// checks unless another rank collects them.
+    pub fn finish(mut self, own: OwnCheck, on_stage: &dyn Fn(String)) -> Option<Collected> {
+        let mut checks = Vec::new();
+        self.record([own.check], &mut checks);
+        let directory = self.recorder.directory();
+        on_stage("waiting for the other ranks".to_owned());
+        if let (Role::Root(count @ 2..) | Role::NodeLeader(count @ 2..), Some(directory)) =
+            (self.role, &directory)
+        {
+            self.collect(count, directory, &mut checks);
+        }
+        if self.request.has_stage(Stage::Network) {
+            let network = self.test_network(own.network_gpu, &checks, directory.as_deref(), on_stage);
+            self.record(network, &mut checks);
+        }
+        let end = Termination { at: Timestamp::now(), signal: self.stop.signal(), status: None };
+        let directory = self.recorder.end(Some(end)).directory;
+        if let Some(network) = self.network {
+            network.finalize();
+        }
+        let is_collector = matches!(self.role, Role::Root(_) | Role::NodeLeader(_));
+        (is_collector || directory.is_none()).then_some(Collected { checks, directory })
+    }
+
+    fn record(&mut self, new: impl IntoIterator<Item = NodeCheck>, checks: &mut Vec<NodeCheck>) {
+        for check in new {
+            self.recorder.add(Entry::NodeCheck(check.clone().into()));
+            checks.push(check);
+        }
+    }
+
+    /// Calls `look` until it finds something. The more ranks there are, the less often it looks.
+    fn poll<T>(&self, ranks: u32, limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+        let deadline = Instant::now() + limit;
+        while Instant::now() < deadline && self.stop.signal().is_none() {
+            thread::sleep(Duration::from_millis(200 + u64::from(ranks).min(5000)));
+            if let Some(found) = look() {
+                return Some(found);
             }
         }
-        let end = Termination { at: Timestamp::now(), signal: stop.signal(), status: None };
-        let directory = self.recorder.end(Some(end)).directory;
-        (self.expected.is_some() || directory.is_none()).then_some(Collected { checks, directory })
+        None
     }
+
+    /// Waits for the checks of `count` ranks, and records those that never come as not tested.
+    fn collect(&mut self, count: u32, directory: &Path, checks: &mut Vec<NodeCheck>) {
+        let is_wanted = |check: &NodeCheck| {
+            matches!(self.role, Role::Root(_)) || check.host == self.request.node_name
+        };
+        // Another node may have more memory to test, and may time out in each of its stages.
+        self.poll(count, self.start.elapsed() + 3 * self.request.workers.timeout, || {
+            *checks = recorded_checks(directory)?.into_iter().filter(is_wanted).collect();
+            (checks.len() >= count as usize).then_some(())
+        });
+        self.record(placeholders(checks, count, &self.hosts), checks);
+    }
+
+    /// Returns the checks of the nodes' networks, which only the collecting rank gets.
+    fn test_network(
+        &mut self,
+        gpu: Option<DeviceInfo>,
+        checks: &[NodeCheck],
+        directory: Option<&Path>,
+        on_stage: &dyn Fn(String),
+    ) -> Vec<NodeCheck> {
+        let plan = match (self.role, directory) {
+            (Role::Root(size @ 2..), Some(directory)) => {
+                let plan = NetworkPlan::choose(checks, size);
+                match Entries(directory).announce(&self.topic, &plan) {
+                    Ok(()) => plan,
+                    Err(error) => NetworkPlan::Impossible(error.to_string()),
+                }
+            }
+            (Role::Member(size), Some(directory)) => {
+                // This outlasts the root's wait, even if this rank has had nothing to test.
+                let test_time = self.start.elapsed().max(self.request.burn_time());
+                let limit = 3 * test_time + 10 * self.request.workers.timeout;
+                let look = || Entries(directory).announcement(&self.topic);
+                self.poll(size, limit, look).unwrap_or(NetworkPlan::OneNode)
+            }
+            _ => NetworkPlan::OneNode,
+        };
+        let measure = |from_gpus: bool| {
+            on_stage("testing the network".to_owned());
+            let cpu = Inventory::discover_for(&[]).get(DeviceId::Cpu).cloned();
+            let device = if from_gpus { gpu.or(cpu) } else { cpu };
+            let (test, device) = self.network.as_mut().zip(device)?;
+            Some(test.measure(device))
+        };
+        let outcome = match plan {
+            NetworkPlan::Measure { from_gpus } => measure(from_gpus),
+            _ => None,
+        };
+        if matches!(self.role, Role::Member(_) | Role::NodeMember) {
+            return Vec::new();
+        }
+        network_checks(self.request, checks, &plan, outcome)
+    }
+}
+
+fn nodes_cannot_meet(error: NetworkError) -> Finding {
+    let problem = match error {
+        NetworkError::NoMpi(error) => error.problem,
+        NetworkError::Broken(reason) => format!("MPI did not start, since {reason}"),
+    };
+    let advice = "Each node is judged on its own. To compare them, run: rankwise report RUN...";
+    let subject = Entity::Software("MPI".to_owned());
+    Finding::new(Severity::Warning, Code::WrongMpi, subject, problem, advice)
 }
 
 /// Returns the checks in the record, unless it is unreadable or has none.
@@ -146,29 +255,4 @@ fn placeholders(checks: &[NodeCheck], expected: u32, hosts: &HostList) -> Vec<No
         }
     }
     placeholders
-}
-
-struct Launch {
-    name: String,
-    size: u32,
-    /// Only rank 0 learns the hosts.
-    hosts: HostList,
-}
-
-/// Finds out what the launcher's variables do not tell. MPI is finalized again before any test begins.
-fn describe_launch_through_mpi(rank: &MpiRank) -> Result<Launch, Finding> {
-    let world = rank.init_mpi().map_err(|finding| Finding {
-        severity: Severity::Warning,
-        advice: "Each node is judged on its own. To compare them, run: rankwise report RUN..."
-            .to_owned(),
-        ..finding
-    })?;
-    let own = format!("{}-{}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), std::process::id());
-    let mut names = world.allgather(&own);
-    let hosts = world.gather(&short_host(&host_name()).to_owned());
-    Ok(Launch {
-        size: names.len() as u32,
-        name: names.swap_remove(0),
-        hosts: hosts.into_iter().collect(),
-    })
 }

@@ -1,4 +1,4 @@
-//! The test of one device, stage by stage.
+//! The test of one device under load.
 
 use std::time::Duration;
 
@@ -6,16 +6,16 @@ use itertools::Itertools;
 use rankwise_benchmarks::{Assignment, Settings, StressSettings};
 use rankwise_model::bench::{Measurement, Role};
 use rankwise_model::binding::MemoryPolicy;
-use rankwise_model::check::{CheckMetric, Part, PartKind, Rating};
+use rankwise_model::check::{CheckMetric, Part, PartKind, Rating, Stage};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::hardware::{CpuSet, DeviceId, DeviceInfo, Gpu, Topology};
+use rankwise_model::hardware::{CpuSet, DeviceId, DeviceInfo, Gpu, MemoryKind, Topology, Vendor};
 use rankwise_placement::binding_near_gpu;
 use rankwise_process::stop::Stop;
 use rankwise_record::Recorder;
 use rankwise_telemetry::{GpuUsage, Monitor};
 
 use super::request::CheckRequest;
-use crate::memory::host_memory;
+use super::unloaded_gpu::add_health;
 use crate::worker::{WorkerRequest, gpu_of_device, measure_device};
 
 /// The role of the measurement by which each metric is rated.
@@ -28,34 +28,36 @@ const RATED: [(CheckMetric, Role); 6] = [
     (CheckMetric::Burn, Role::Burn),
 ];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub(super) enum Stage {
-    #[strum(to_string = "rates and memory")]
-    Rates,
-    Bus,
-    Burn,
+/// Returns the benchmarks that a stage runs on a single device.
+fn benchmarks_of(stage: Stage) -> &'static [&'static str] {
+    match stage {
+        Stage::Rates => &["stream", "flops"],
+        Stage::Memory => &["pattern"],
+        Stage::Bus => &["bus"],
+        Stage::Burn => &["burn"],
+        Stage::Peer | Stage::AllReduce | Stage::Storage | Stage::Network => &[],
+    }
 }
 
-impl Stage {
-    pub(super) const OF_GPU: [Self; 3] = [Self::Rates, Self::Bus, Self::Burn];
-    pub(super) const OF_CPU: [Self; 2] = [Self::Rates, Self::Burn];
-
-    fn benchmarks(self) -> &'static [&'static str] {
-        match self {
-            Self::Rates => &["stream", "flops", "pattern"],
-            Self::Bus => &["bus"],
-            Self::Burn => &["burn"],
-        }
-    }
+/// The stages that one worker runs.
+#[derive(Default)]
+pub(super) struct Load<'a> {
+    pub stages: &'a [Stage],
+    pub burn_time: Duration,
+    /// The most bytes that the pattern test may take.
+    pub memory: Option<u64>,
 }
 
 pub(super) struct DeviceTest {
     /// The device's entry among the node's GPUs, if it has one.
     pub gpu: Option<Gpu>,
-    device: DeviceInfo,
+    pub device: DeviceInfo,
+    /// The GPU's UUID, if CUDA lists it only to a process that is shown no other GPU.
+    pub only_visible_as: Option<String>,
     binding: (CpuSet, MemoryPolicy),
     monitor: Option<Monitor>,
+    /// The benchmarks that must have given a result for the test to be complete.
+    requested: Vec<&'static str>,
     results: Vec<Measurement>,
     findings: Vec<Finding>,
 }
@@ -67,8 +69,10 @@ impl DeviceTest {
         Self {
             gpu: gpu_of_device(topology, &device),
             device,
+            only_visible_as: None,
             binding: near.unwrap_or((cpus.clone(), MemoryPolicy::default())),
             monitor: None,
+            requested: Vec::new(),
             results: Vec::new(),
             findings: Vec::new(),
         }
@@ -80,106 +84,104 @@ impl DeviceTest {
         address.or(self.device.pci.map(|pci| pci.to_string())).unwrap_or(self.device.id.to_string())
     }
 
+    pub(super) fn shares_host_memory(&self) -> bool {
+        self.device.memory_kind == MemoryKind::Host
+    }
+
     pub(super) fn start_monitor(&mut self, request: &CheckRequest) {
-        self.monitor = self
-            .gpu
-            .clone()
-            .map(|gpu| Monitor::start(gpu, request.limits, request.workers.timeout));
+        // rankwise reads no sensors of Intel's GPUs, so those can pass without them.
+        let gpu = self.gpu.clone().filter(|gpu| gpu.vendor != Vendor::Intel);
+        self.monitor = gpu.map(|gpu| Monitor::start(gpu, request.limits, request.workers.timeout));
     }
 
-    fn is_cpu(&self) -> bool {
-        self.device.id == DeviceId::Cpu
+    /// Returns why the GPU must not be loaded. The test would take the memory of a process that
+    /// computes on it, and that process would spoil the rates.
+    fn why_left_alone(&self) -> Option<String> {
+        match self.monitor.as_ref()?.usage() {
+            GpuUsage::Free => None,
+            GpuUsage::InUse(_) => Some("another process is using it".to_owned()),
+            GpuUsage::Unknown(reason) => {
+                Some(format!("it is unknown whether another process is using it: {reason}"))
+            }
+        }
     }
 
-    /// Returns whether another process computes on the GPU. Such a GPU is not tested: the test would
-    /// take that process's memory, and the process would spoil the rates.
-    fn is_in_use(&self) -> bool {
-        self.monitor.as_ref().is_some_and(|monitor| matches!(monitor.usage(), GpuUsage::InUse(_)))
-    }
-
-    pub(super) fn run(
-        &mut self,
-        stage: Stage,
-        burn_time: Duration,
-        request: &CheckRequest,
-        stop: &Stop,
-    ) {
+    pub(super) fn can_be_loaded(&self) -> bool {
         let has_hung = self.findings.iter().any(|finding| finding.code == Code::DeviceHung);
-        if self.is_in_use() || has_hung {
-            log::debug!("skipping '{stage}' on {}, which is in use or has hung", self.device.id);
+        !has_hung && self.why_left_alone().is_none()
+    }
+
+    pub(super) fn run(&mut self, load: &Load, request: &CheckRequest, stop: &Stop) {
+        let benchmarks = load.stages.iter().flat_map(|&stage| benchmarks_of(stage)).collect_vec();
+        self.requested.extend(benchmarks.iter().copied());
+        if !self.can_be_loaded() {
+            log::debug!("skipping {benchmarks:?} on {}, which is in use or has hung", self.name());
             return;
         }
-        let mut memory = request.memory;
-        if self.is_cpu()
-            && let Ok(available) = host_memory()
-        {
-            memory = Some(memory.unwrap_or(u64::MAX).min(available / 10 * 9));
-        }
-        let injection = request
-            .injection
-            .filter(|injection| injection.device.is_none_or(|id| id == self.device.id));
+        let own_id = self.only_visible_as.is_none().then_some(self.device.id);
+        let injection = request.injection.filter(|it| it.device.is_none() || it.device == own_id);
         let settings = Settings {
-            quick: stage != Stage::Burn,
+            // The full burn needs matrices that are large enough to draw all the power.
+            quick: !(request.is_full() && load.stages.contains(&Stage::Burn)),
             passes: 9.try_into().ok(),
             wrong_values_listed: 1,
-            stress: StressSettings { burn_time, memory, fault: injection.map(|it| it.fault) },
+            stress: StressSettings {
+                burn_time: load.burn_time,
+                memory: load.memory,
+                fault: injection.map(|it| it.fault),
+            },
             ..Settings::default()
         };
         let mut recorder = Recorder::unrecorded(&|_| ());
         let assignment = Assignment {
             host: recorder.host.clone(),
             device: self.device.clone(),
-            benchmarks: stage.benchmarks().iter().map(|&name| name.to_owned()).collect(),
+            benchmarks: benchmarks.into_iter().map(|&name| name.to_owned()).collect(),
             settings,
         };
         let binding = Some(self.binding.clone());
         let worker = WorkerRequest { assignment, binding, gpu: self.gpu.clone(), mpi: None };
-        measure_device(worker, &request.workers, &mut recorder, stop, &|_, _| ());
+        let config = match &self.only_visible_as {
+            Some(uuid) => &request.workers.showing_only(uuid),
+            None => &request.workers,
+        };
+        measure_device(worker, config, &mut recorder, stop, &|_, _| ());
         self.results.extend(recorder.run.results);
         self.findings.extend(recorder.run.findings);
     }
 
-    pub(super) fn finish(mut self) -> Part {
-        let incomplete = self.why_incomplete();
-        let health = self.monitor.take().map(Monitor::finish).unwrap_or_default();
-        let mut findings = health.findings;
-        // A benchmark warns of the slowdowns for which the monitor fails the GPU.
-        self.findings.retain(|own| findings.iter().all(|it| it.code != own.code));
-        findings.append(&mut self.findings);
-        let findings = findings.into_iter().map(for_part);
+    pub(super) fn finish(self) -> Part {
         let verified = |role| self.results.iter().find(|it| it.role == role && it.verified);
         let rating = |&(metric, role)| Some((metric, self.rating(role)?));
-        Part {
-            kind: if self.is_cpu() { PartKind::Cpu } else { PartKind::Gpu },
+        let mut part = Part {
+            kind: if self.device.id == DeviceId::Cpu { PartKind::Cpu } else { PartKind::Gpu },
             name: self.name(),
             uuid: self.gpu.as_ref().and_then(|gpu| gpu.uuid.clone()),
             model: self.device.name.clone(),
             units: self.device.compute_units,
             ratings: RATED.iter().filter_map(rating).collect(),
             tested_memory: verified(Role::MemoryTest).map(|result| result.size.clone()),
+            has_inline_ecc: self.device.memory_kind == MemoryKind::WithInlineEcc,
             during_burn: verified(Role::Burn).and_then(|result| result.conditions.clone()),
-            ras: health.ras,
-            error_counts: health.error_counts,
-            findings: findings.unique_by(|finding| (finding.code, finding.severity)).collect(),
-            untested: incomplete.or(health.untested),
-            untested_checks: health.untested_checks,
+            untested: self.why_incomplete(),
             ..Part::default()
+        };
+        if let Some(monitor) = self.monitor {
+            add_health(&mut part, monitor.finish());
         }
+        let findings = part.findings.drain(..).chain(self.findings.into_iter().map(for_part));
+        part.findings = findings.unique_by(|finding| (finding.code, finding.severity)).collect();
+        part
     }
 
-    /// Returns the reason, if one of the benchmarks that this test asks for has no verified result.
+    /// Returns the reason, if one of the requested benchmarks has no verified result.
     fn why_incomplete(&self) -> Option<String> {
-        let stages = if self.is_cpu() { &Stage::OF_CPU[..] } else { &Stage::OF_GPU };
         let has_result = |name| self.results.iter().any(|it| it.benchmark == name && it.verified);
-        let benchmarks = stages.iter().flat_map(|stage| stage.benchmarks());
-        let missing = benchmarks.filter(|&&name| !has_result(name)).join(", ");
+        let missing = self.requested.iter().filter(|&&name| !has_result(name)).join(", ");
         if missing.is_empty() {
-            None
-        } else if self.is_in_use() {
-            Some("another process is using it".to_owned())
-        } else {
-            Some(format!("these tests gave no result: {missing}"))
+            return None;
         }
+        self.why_left_alone().or(Some(format!("these tests gave no result: {missing}")))
     }
 
     fn rating(&self, role: Role) -> Option<Rating> {
@@ -198,8 +200,8 @@ impl DeviceTest {
     }
 }
 
-/// Adapts a finding to the part that holds it, which names the device already.
-fn for_part(finding: Finding) -> Finding {
+/// Adapts a worker's finding to the part that holds it, which names the device already.
+pub(super) fn for_part(finding: Finding) -> Finding {
     let severity = match finding.code {
         // A lack of memory is no fault of the device.
         Code::DoesNotFit => Severity::Warning,

@@ -1,4 +1,4 @@
-//! Which devices this process tests, and which GPUs of the node it cannot test.
+//! Which devices this process loads, and why it does not load the node's other GPUs.
 
 use std::os::unix::net::UnixListener;
 use std::sync::mpsc;
@@ -7,24 +7,41 @@ use std::thread;
 use itertools::Itertools;
 use rankwise_compute::Inventory;
 use rankwise_linux::{Rendezvous, Sysroot};
-use rankwise_model::check::{NodeInventory, Part};
-use rankwise_model::finding::{Code, Finding, Severity, Subject};
-use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Gpu, Topology, Vendor};
+use rankwise_model::check::{NodeInventory, Stage};
+use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Gpu, GpuRef, Topology, Vendor};
 use rankwise_placement::{LaunchContext, Pool, RankIdentity};
 
 use super::device_test::DeviceTest;
+use super::inventory::{allocated_gpus, node_inventory};
+use super::listing::list_alone;
 use super::request::CheckRequest;
+use super::stages::in_parallel;
+use super::unloaded_gpu::{Reason, UnloadedGpu};
+
+const CPU_STAGES: [Stage; 3] = [Stage::Rates, Stage::Memory, Stage::Burn];
 
 #[derive(Default)]
 pub(super) struct Targets {
     pub gpus: Vec<DeviceTest>,
     pub cpu: Option<DeviceTest>,
-    /// The GPUs that are lost, out of reach, or tested by another rank.
-    pub untested: Vec<Part>,
+    pub unloaded: Vec<UnloadedGpu>,
+    /// The GPU from which this rank would send messages to other nodes.
+    pub network_gpu: Option<DeviceInfo>,
     /// What the node has. Only the node's leader reports it.
     pub inventory: Option<NodeInventory>,
     /// While these locks are held, the node's other ranks leave this rank's GPUs alone.
     pub locks: Vec<UnixListener>,
+}
+
+/// What is known of the node before any device is chosen.
+struct Node<'a> {
+    request: &'a CheckRequest,
+    root: Sysroot,
+    topology: Topology,
+    /// The devices that CUDA and OpenCL list, or `None` if a driver hangs.
+    devices: Option<Inventory>,
+    pool: Pool,
+    allocated_gpus: Option<u32>,
 }
 
 impl Targets {
@@ -38,67 +55,141 @@ impl Targets {
         let cpu = cpu.ok_or("cannot read this node's CPUs and memory from /proc")?;
         let (topology, devices) = query_drivers(request, &root)?;
         let pool = Pool::of_launch(&topology, context, identity);
-        let is_allocated = |gpu: &Gpu| {
-            let address = (Some(gpu.at.pci), gpu.part);
-            pool.gpus.iter().any(|own| own.pci.is_none() || (own.pci, own.part) == address)
-        };
+        let allocated_gpus = allocated_gpus(context, identity);
+        let node = Node { request, root, topology, devices, pool, allocated_gpus };
 
-        let mut tests = Vec::new();
-        if let Some(devices) = &devices {
-            for device in choose_gpus(devices, &request.devices)? {
-                tests.push(DeviceTest::new(device, &topology, &pool.cpus));
-            }
-        }
-        tests.retain(|test| test.gpu.as_ref().is_none_or(is_allocated));
-
+        let mut tests = node.listed_gpus()?;
+        let listed_count = tests.len();
         let mut targets = Self::default();
-        for gpu in &topology.gpus {
+        // If the user names devices, the others are no part of the verdict.
+        let is_whole_node = request.devices.is_empty();
+        let unlisted = node.topology.gpus.iter().filter(|&gpu| {
             let is_integrated = gpu.vendor == Vendor::Intel && gpu.at.pci.bus == 0;
-            let is_wanted = request.devices.is_empty() && !is_integrated;
-            let is_tested = tests.iter().any(|test| test.gpu.as_ref() == Some(gpu));
-            if is_wanted && !is_tested && (is_allocated(gpu) || identity.is_node_leader()) {
-                targets.untested.push(unreachable_gpu(
-                    gpu,
-                    is_allocated(gpu),
-                    devices.as_ref(),
-                    &root,
-                ));
+            let is_listed = tests.iter().any(|test| test.gpu.as_ref() == Some(gpu));
+            let is_own = identity.is_node_leader() || node.is_to_be_loaded(gpu);
+            is_whole_node && is_own && !is_integrated && !is_listed
+        });
+        for (gpu, outcome) in in_parallel(unlisted, |gpu| (gpu, node.reach_unlisted(gpu))) {
+            match outcome {
+                Ok(test) => tests.push(test),
+                // A guard runs for every job, and would always name the GPUs of the other jobs.
+                Err(Reason::NotAllocated) if !request.is_full() => {}
+                Err(reason) => targets.unloaded.push(UnloadedGpu::new(gpu, reason)),
             }
         }
-        if devices.is_none() && targets.untested.is_empty() {
-            let findings = vec![hung_driver()];
-            targets.untested.push(Part { name: "driver".to_owned(), findings, ..Part::default() });
+        if node.devices.is_none() && targets.unloaded.is_empty() {
+            targets.unloaded.push(UnloadedGpu::named("driver".to_owned(), Reason::DriverHung));
         }
+
+        let own_turn = (identity.local_rank.unwrap_or(0) as usize).checked_rem(listed_count);
+        targets.network_gpu = own_turn.map(|turn| tests[turn].device.clone());
+        let gpu_count = tests.len() as u32;
         for test in tests {
-            targets.claim(test, identity);
+            targets.claim(test, request, identity);
         }
         if identity.is_node_leader() {
-            targets.inventory = Some(node_inventory(&topology, &cpu, targets.gpus.len()));
-            if request.devices.is_empty() || request.devices.contains(&DeviceId::Cpu) {
-                let cpu =
-                    DeviceInfo { compute_units: topology.core_count(&pool.cpus) as u32, ..cpu };
-                targets.cpu = Some(DeviceTest::new(cpu, &topology, &pool.cpus));
+            let mut inventory = node_inventory(&node.topology, &cpu, &node.root);
+            // A sandbox may show fewer GPUs on the bus than its driver lists.
+            inventory.gpus = inventory.gpus.max(gpu_count);
+            inventory.allocated_gpus = allocated_gpus.filter(|_| is_whole_node);
+            targets.inventory = Some(inventory);
+            if node.is_cpu_to_be_loaded() {
+                let compute_units = node.topology.core_count(&node.pool.cpus) as u32;
+                let cpu = DeviceInfo { compute_units, ..cpu };
+                targets.cpu = Some(DeviceTest::new(cpu, &node.topology, &node.pool.cpus));
             }
         }
         Ok(targets)
     }
 
     /// Takes a GPU for this rank, unless another rank on the node has locked it first.
-    fn claim(&mut self, test: DeviceTest, identity: &RankIdentity) {
+    fn claim(&mut self, test: DeviceTest, request: &CheckRequest, identity: &RankIdentity) {
         let name = test.name();
         if !identity.is_alone()
             && let Ok(lock) = Rendezvous::named(("check", &identity.id, &name)).try_listen()
         {
             let Some(lock) = lock else {
                 log::debug!("another rank tests {name}");
-                // The other rank's result replaces this entry, unless that rank dies.
-                let untested = Some("the rank that was to test it recorded no result".to_owned());
-                return self.untested.push(Part { name, untested, ..Part::default() });
+                // The ranks of a guard each report for themselves.
+                if request.is_full() {
+                    self.unloaded.push(UnloadedGpu::named(name, Reason::TestedByAnotherRank));
+                }
+                return;
             };
             self.locks.push(lock);
         }
         self.gpus.push(test);
     }
+}
+
+impl Node<'_> {
+    fn is_allocated(&self, gpu: &Gpu) -> bool {
+        let address = (Some(gpu.at.pci), gpu.part);
+        let is_in_pool = |own: &GpuRef| own.pci.is_none() || (own.pci, own.part) == address;
+        self.allocated_gpus != Some(0) && self.pool.gpus.iter().any(is_in_pool)
+    }
+
+    fn is_to_be_loaded(&self, gpu: &Gpu) -> bool {
+        loads_gpus(self.request) && self.is_allocated(gpu)
+    }
+
+    fn is_cpu_to_be_loaded(&self) -> bool {
+        let request = self.request;
+        let has_gpus = self.topology.gpus.iter().any(|gpu| self.is_allocated(gpu));
+        let is_wanted = match request.devices.as_slice() {
+            [] => request.is_full() || !has_gpus,
+            named => named.contains(&DeviceId::Cpu),
+        };
+        is_wanted && CPU_STAGES.into_iter().any(|stage| request.has_stage(stage))
+    }
+
+    fn test_of(&self, device: DeviceInfo) -> DeviceTest {
+        DeviceTest::new(device, &self.topology, &self.pool.cpus)
+    }
+
+    /// Returns a test for each allocated GPU that CUDA or OpenCL lists to this process.
+    fn listed_gpus(&self) -> Result<Vec<DeviceTest>, String> {
+        let Some(devices) = &self.devices else { return Ok(Vec::new()) };
+        let chosen = choose_gpus(devices, &self.request.devices)?;
+        let tests = chosen.into_iter().map(|device| self.test_of(device));
+        Ok(tests.filter(|it| it.gpu.as_ref().is_none_or(|gpu| self.is_allocated(gpu))).collect())
+    }
+
+    /// Returns a test for a GPU that is not among this process's devices, or the reason why it gets none.
+    fn reach_unlisted(&self, gpu: &Gpu) -> Result<DeviceTest, Reason> {
+        if let Some(cause) = rankwise_topology::why_lost(&self.root, gpu) {
+            return Err(Reason::Lost(cause));
+        }
+        if !self.is_to_be_loaded(gpu) {
+            let may_be_read = !self.request.is_full() || self.is_allocated(gpu);
+            let is_read = may_be_read && gpu.accessible;
+            return Err(if is_read { Reason::NotWanted } else { Reason::NotAllocated });
+        }
+        let devices = self.devices.as_ref().ok_or(Reason::DriverHung)?;
+        if gpu.vendor != Vendor::Nvidia {
+            return Err(Reason::NotListed);
+        }
+        if let Some(error) = devices.cuda_failure() {
+            return Err(Reason::MissingFromCuda(error.to_string()));
+        }
+        if devices.cuda_devices().next().is_none() {
+            return Err(Reason::NotListed);
+        }
+        let listed = gpu.uuid.as_ref().and_then(|uuid| list_alone(uuid, &self.request.workers));
+        let mut tests = listed.into_iter().flatten().map(|device| self.test_of(device));
+        if let Some(mut test) = tests.find(|test| test.gpu.as_ref() == Some(gpu)) {
+            test.only_visible_as.clone_from(&gpu.uuid);
+            return Ok(test);
+        }
+        if self.topology.gpus.iter().any(Gpu::is_mig) {
+            return Err(Reason::NotListed);
+        }
+        Err(Reason::MissingFromCuda("CUDA lists other GPUs, but not this one".to_owned()))
+    }
+}
+
+fn loads_gpus(request: &CheckRequest) -> bool {
+    request.plan.stages.iter().any(|&stage| stage != Stage::Storage)
 }
 
 /// Returns the node's topology and its devices. The devices are `None` if a driver hangs.
@@ -108,10 +199,11 @@ fn query_drivers(
 ) -> Result<(Topology, Option<Inventory>), String> {
     let (sender, receiver) = mpsc::channel();
     let named = request.devices.clone();
+    let needs_all = named.is_empty() && loads_gpus(request);
     thread::spawn(move || {
         let topology = rankwise_telemetry::topology_with_all_gpus(&Sysroot::from_environment());
         let devices =
-            if named.is_empty() { Inventory::discover() } else { Inventory::discover_for(&named) };
+            if needs_all { Inventory::discover() } else { Inventory::discover_for(&named) };
         let _ = sender.send((topology, Some(devices)));
     });
     let (topology, devices) = receiver
@@ -133,69 +225,4 @@ fn choose_gpus(devices: &Inventory, named: &[DeviceId]) -> Result<Vec<DeviceInfo
         })
     };
     named.iter().unique().filter(|&&id| id != DeviceId::Cpu).map(find).collect()
-}
-
-fn hung_driver() -> Finding {
-    let message = "the GPU driver did not list its devices within the timeout";
-    Finding::new(Severity::Error, Code::DeviceHung, Subject::default(), message, "Reboot the node.")
-}
-
-/// Describes a GPU that is on the PCI bus, but is not among this process's devices.
-fn unreachable_gpu(
-    gpu: &Gpu,
-    is_allocated: bool,
-    devices: Option<&Inventory>,
-    root: &Sysroot,
-) -> Part {
-    let lost = |reason: &str| {
-        let advice = "Look for errors in dmesg and in nvidia-smi or amd-smi, and reboot the node.";
-        Finding::new(Severity::Error, Code::LostGpu, Subject::default(), reason, advice)
-    };
-    // CUDA shows a process only one MIG instance, so the others are not lost.
-    let needs_cuda = gpu.vendor == Vendor::Nvidia && !gpu.is_mig();
-    let finding = match (rankwise_topology::why_lost(root, gpu), devices) {
-        (Some(reason), _) => Some(lost(reason)),
-        _ if !is_allocated => None,
-        (None, None) => Some(hung_driver()),
-        _ if !needs_cuda => None,
-        (None, Some(devices)) => match devices.cuda_failure() {
-            Some(error) => Some(lost(&error.to_string())),
-            None if devices.cuda_devices().count() > 0 => {
-                Some(lost("CUDA lists other GPUs, but not this one"))
-            }
-            None => None,
-        },
-    };
-    let reason = if is_allocated {
-        "neither CUDA nor OpenCL lists it"
-    } else {
-        "it is not allocated to this job"
-    };
-    Part {
-        name: gpu.named("").to_string(),
-        uuid: gpu.uuid.clone(),
-        model: gpu.model.clone().unwrap_or_default(),
-        untested: finding.is_none().then(|| reason.to_owned()),
-        findings: finding.into_iter().collect(),
-        ..Part::default()
-    }
-}
-
-fn node_inventory(topology: &Topology, cpu: &DeviceInfo, tested_gpus: usize) -> NodeInventory {
-    let ports = topology.nics.iter().flat_map(|nic| nic.ports.iter().map(move |port| (nic, port)));
-    let (up, down): (Vec<_>, Vec<_>) = ports.partition(|(_, port)| port.usable);
-    NodeInventory {
-        processor: cpu.name.clone(),
-        cores: topology.cores.len() as u32,
-        memory_gib: (cpu.memory_bytes >> 30) as u32,
-        // A sandbox may show fewer GPUs on the bus than its driver lists.
-        gpus: topology.gpus.len().max(tested_gpus) as u32,
-        ports_down: down
-            .iter()
-            .map(|(nic, port)| format!("{}:{}", nic.name, port.number))
-            .collect(),
-        ports_up: up.len() as u32,
-        fabric_gbit_per_s: up.iter().filter_map(|(_, port)| port.gbit_per_s).sum(),
-        ..NodeInventory::default()
-    }
 }

@@ -14,16 +14,19 @@ use rankwise_process::signals::SIGKILL;
 use rankwise_process::stop::{self, Stop};
 use rankwise_process::{Helper, OnDrop, WORKER_COMMAND, helper_command};
 use rankwise_record::Recorder;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::janitor::Janitor;
 use super::protocol::{Message, WorkerRequest};
 
 /// The interval at which the parent checks for a request to stop.
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// A killed worker gets this long to release its device, before the next one starts.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How workers are started, and when they are given up.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct WorkerConfig {
     env: Vec<(OsString, OsString)>,
     /// A worker that sends nothing for this long counts as hung.
@@ -37,8 +40,18 @@ impl WorkerConfig {
         Self { env: std::env::vars_os().collect(), timeout }
     }
 
-    fn start(&self) -> io::Result<Helper<WorkerRequest, Message>> {
-        let mut command = helper_command(WORKER_COMMAND);
+    /// Returns the configuration of a worker to which CUDA shows only the GPU with this UUID.
+    pub(crate) fn showing_only(&self, uuid: &str) -> Self {
+        let mut config = self.clone();
+        config.env.push(("CUDA_VISIBLE_DEVICES".into(), uuid.into()));
+        config
+    }
+
+    pub(crate) fn start<Request: Serialize, Message: DeserializeOwned>(
+        &self,
+        subcommand: &str,
+    ) -> io::Result<Helper<Request, Message>> {
+        let mut command = helper_command(subcommand);
         // The user should see what a driver or an MPI prints, but not among the results.
         command.stdout(io::stderr()).stderr(io::stderr());
         command.env_clear().envs(self.env.iter().cloned());
@@ -224,7 +237,7 @@ fn run_worker(
     stop: &Stop,
     mut on_message: impl FnMut(Message),
 ) -> io::Result<WorkerEnd> {
-    let mut worker = config.start()?;
+    let mut worker = config.start(WORKER_COMMAND)?;
     worker.requests.send(request)?;
     // This counts polls and not the clock, so that a suspended job is not taken for a hung one.
     let mut time_left = config.timeout;

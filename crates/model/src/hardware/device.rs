@@ -54,6 +54,18 @@ pub enum DeviceKind {
     Cpu,
 }
 
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum MemoryKind {
+    /// The device has its own memory.
+    #[default]
+    Dedicated,
+    /// Its own memory keeps the ECC bits among the data, as GDDR does, which costs bandwidth.
+    WithInlineEcc,
+    /// It uses the host's memory, as a CPU, an APU or an integrated GPU does.
+    Host,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DeviceInfo {
     pub id: DeviceId,
@@ -65,6 +77,8 @@ pub struct DeviceInfo {
     /// A GPU's multiprocessors, or the physical CPU cores that this process may use.
     pub compute_units: u32,
     pub memory_bytes: u64,
+    #[serde(default)]
+    pub memory_kind: MemoryKind,
     /// The size of the last-level cache, if the device reports it.
     pub cache_bytes: Option<u64>,
     pub has_f64: bool,

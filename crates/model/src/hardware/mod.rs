@@ -10,7 +10,7 @@ mod pcie_link;
 mod topology;
 
 pub use cpu_set::{CpuSet, NodeSet, ranges};
-pub use device::{DeviceId, DeviceInfo, DeviceKind, Limits};
+pub use device::{DeviceId, DeviceInfo, DeviceKind, Limits, MemoryKind};
 pub use gpu::{Gpu, GpuRef, Vendor};
 pub use host_list::{HostList, is_same_host, short_host};
 pub use nic::{Fabric, Nic, Port};
