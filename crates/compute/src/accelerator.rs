@@ -165,6 +165,10 @@ impl Device for Accelerator {
         self.backend.flush()
     }
 
+    fn sleep_while_waiting(&self) {
+        self.backend.sleep_while_waiting();
+    }
+
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
         self.backend.time(work)
     }

@@ -27,6 +27,7 @@ pub(crate) trait Backend {
     /// Starts what is queued, without waiting for it.
     fn flush(&self) -> Result<()>;
     fn wait(&self) -> Result<()>;
+    fn sleep_while_waiting(&self) {}
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration>;
 }
 

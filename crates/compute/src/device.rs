@@ -66,6 +66,10 @@ pub trait Device {
         Ok(())
     }
 
+    /// Makes [`Device::time`] sleep until the work is done, where it would spin. That frees a core,
+    /// and delays what is queued next.
+    fn sleep_while_waiting(&self) {}
+
     /// Times all that `work` queues, by the device's own clock.
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration>;
 }

@@ -166,7 +166,8 @@ impl Args {
             CheckMode::Passive | CheckMode::Quick => self.guard_time_limit() * 2 / 3,
         };
         let stages = self.planned_stages()?;
-        let burn_time = if stages.contains(&Stage::Burn) { self.burn_time() } else { Duration::ZERO };
+        let burn_time =
+            if stages.contains(&Stage::Burn) { self.burn_time() } else { Duration::ZERO };
         let expected = self.expect.as_deref().map(expectations::read).transpose()?;
         Ok(CheckRequest {
             injection: self.injection(&node_name, env)?,
@@ -208,8 +209,9 @@ impl Args {
 
     fn injection(&self, node_name: &str, env: &Env) -> Result<Option<Injection>, BadInput> {
         let from_env = env.get(INJECT_VARIABLE).filter(|text| !text.is_empty()).map(str::parse);
-        let from_env =
-            from_env.transpose().map_err(|error| BadInput(format!("{INJECT_VARIABLE}: {error}")))?;
+        let from_env = from_env
+            .transpose()
+            .map_err(|error| BadInput(format!("{INJECT_VARIABLE}: {error}")))?;
         let is_for_this_node = |fault: &InjectedFault| {
             fault.nodes.as_ref().is_none_or(|nodes| nodes.0.iter().any(|node| node == node_name))
         };

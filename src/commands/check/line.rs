@@ -12,7 +12,8 @@ pub fn verdict_line(acceptance: &Acceptance, findings: &[Finding]) -> String {
     let of_severity = |severity| findings.iter().filter(move |it| it.severity == severity);
     let parts = || acceptance.parts().map(|(_, judged)| &judged.part);
     let verdict = acceptance.nodes.iter().map(|it| it.verdict).max().unwrap_or(Verdict::NotTested);
-    let mut line = format!("rankwise: {} {verdict}", acceptance.nodes.iter().map(|it| &it.host).format(","));
+    let mut line =
+        format!("rankwise: {} {verdict}", acceptance.nodes.iter().map(|it| &it.host).format(","));
     if verdict == Verdict::Fail {
         let errors = of_severity(Severity::Error).collect_vec();
         if let Some((first, others)) = errors.split_first() {

@@ -71,6 +71,8 @@ fn rounds<D: Compare, F: Format>(
     let fresh = device.alloc(product.c.len())?;
     let first = std::mem::replace(&mut product.c, fresh);
     let mut counter = ErrorCounter::new(device)?;
+    // The CPU is tested at the same time, and needs all its cores.
+    device.sleep_while_waiting();
     let mut round = |runs: u32, fault: Option<StressFault>| {
         harness.heartbeat("");
         product.c.poison()?;

@@ -1,5 +1,6 @@
 //! Memory, kernels and timing on one GPU. All work goes to its default stream.
 
+use std::cell::Cell;
 use std::ffi::{CString, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub(crate) struct Cuda {
     pub(super) architecture: Architecture,
     driver: Version,
     max_group_size: u32,
+    event_flags: Cell<sys::CUevent_flags>,
 }
 
 /// The CUDA context, which every object in it keeps alive.
@@ -48,6 +50,7 @@ impl Cuda {
             )?,
             context: Context(context),
             driver,
+            event_flags: Cell::new(sys::CUevent_flags::CU_EVENT_DEFAULT),
         })
     }
 
@@ -90,7 +93,7 @@ impl Cuda {
     }
 
     fn record_event(&self) -> Result<CudaEvent, DriverError> {
-        let event = self.context.0.new_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT))?;
+        let event = self.context.0.new_event(Some(self.event_flags.get()))?;
         event.record(&self.context.0.default_stream())?;
         Ok(event)
     }
@@ -150,6 +153,10 @@ impl Backend for Cuda {
 
     fn wait(&self) -> Result<()> {
         self.context.call(result::ctx::synchronize).during("running on the GPU")
+    }
+
+    fn sleep_while_waiting(&self) {
+        self.event_flags.set(sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC);
     }
 
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {

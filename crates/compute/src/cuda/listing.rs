@@ -3,7 +3,9 @@
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use cudarc::driver::{DriverError, result};
 use rankwise_linux::Sysroot;
-use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, MemoryKind, PciAddress};
+use rankwise_model::hardware::{
+    DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, MemoryKind, PciAddress,
+};
 use uuid::Uuid;
 
 use super::{Architecture, Version, nvrtc, require_recent};

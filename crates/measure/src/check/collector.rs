@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use jiff::Timestamp;
+use rankwise_compute::Inventory;
 use rankwise_model::check::{NodeCheck, Part, PartKind, Stage};
 use rankwise_model::env::Env;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::{DeviceId, DeviceInfo, HostList};
-use rankwise_compute::Inventory;
 use rankwise_model::run::{Entry, Termination};
 use rankwise_placement::{DetectedLauncher, RankIdentity};
 use rankwise_process::stop::Stop;
@@ -125,7 +125,8 @@ impl<'a> Collector<'a> {
             self.collect(count, directory, &mut checks);
         }
         if self.request.has_stage(Stage::Network) {
-            let network = self.test_network(own.network_gpu, &checks, directory.as_deref(), on_stage);
+            let network =
+                self.test_network(own.network_gpu, &checks, directory.as_deref(), on_stage);
             self.record(network, &mut checks);
         }
         let end = Termination { at: Timestamp::now(), signal: self.stop.signal(), status: None };
@@ -145,7 +146,12 @@ impl<'a> Collector<'a> {
     }
 
     /// Calls `look` until it finds something. The more ranks there are, the less often it looks.
-    fn poll<T>(&self, ranks: u32, limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    fn poll<T>(
+        &self,
+        ranks: u32,
+        limit: Duration,
+        mut look: impl FnMut() -> Option<T>,
+    ) -> Option<T> {
         let deadline = Instant::now() + limit;
         while Instant::now() < deadline && self.stop.signal().is_none() {
             thread::sleep(Duration::from_millis(200 + u64::from(ranks).min(5000)));

@@ -169,8 +169,11 @@ impl DeviceTest {
         if let Some(monitor) = self.monitor {
             add_health(&mut part, monitor.finish());
         }
-        let findings = part.findings.drain(..).chain(self.findings.into_iter().map(for_part));
-        part.findings = findings.unique_by(|finding| (finding.code, finding.severity)).collect();
+        // A benchmark only warns of the slowdowns for which the monitor fails the GPU.
+        let mut findings = self.findings;
+        findings.retain(|own| part.findings.iter().all(|it| it.code != own.code));
+        let findings = findings.into_iter().map(for_part);
+        part.findings.extend(findings.unique_by(|finding| (finding.code, finding.severity)));
         part
     }
 

@@ -34,7 +34,11 @@ pub(super) fn allocated_gpus(context: &LaunchContext, identity: &RankIdentity) -
     }
 }
 
-pub(super) fn node_inventory(topology: &Topology, cpu: &DeviceInfo, root: &Sysroot) -> NodeInventory {
+pub(super) fn node_inventory(
+    topology: &Topology,
+    cpu: &DeviceInfo,
+    root: &Sysroot,
+) -> NodeInventory {
     let ports = topology.nics.iter().flat_map(|nic| nic.ports.iter().map(move |port| (nic, port)));
     let (up, down): (Vec<_>, Vec<_>) = ports.partition(|(_, port)| port.usable);
     let text = |path: &str| read_value::<String>(root.path(path)).filter(|text| !text.is_empty());

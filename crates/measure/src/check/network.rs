@@ -97,7 +97,10 @@ impl<'a> NetworkTest<'a> {
             None => self.request.workers.start(NETWORK_COMMAND).map_err(broken)?,
         };
         let node_name = self.request.node_name.clone();
-        helper.requests.send(&Request { rank: self.rank.clone(), node_name, task }).map_err(broken)?;
+        helper
+            .requests
+            .send(&Request { rank: self.rank.clone(), node_name, task })
+            .map_err(broken)?;
         let timeout = self.request.workers.timeout;
         let mut time_left = timeout;
         let reason = loop {

@@ -65,7 +65,8 @@ pub(super) fn network_parts(ranks: &[RankResults]) -> Vec<(&str, Part)> {
             }
         }
         // The partners of a node that corrupts messages see some wrong ones too.
-        let highest = if wrong_count(ranks) == most_wrong { Severity::Error } else { Severity::Warning };
+        let highest =
+            if wrong_count(ranks) == most_wrong { Severity::Error } else { Severity::Warning };
         let findings = ranks.iter().flat_map(|rank| &rank.findings).unique_by(|it| it.code);
         for finding in findings.filter(|it| it.severity > Severity::Info).cloned().map(for_part) {
             part.findings.push(Finding { severity: finding.severity.min(highest), ..finding });

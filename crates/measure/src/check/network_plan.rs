@@ -74,9 +74,11 @@ pub(super) fn network_checks(
     let on_all_nodes = |part: Part| hosts.map(|host| (host, part.clone())).collect();
     let parts: Vec<_> = match (&outcome, plan) {
         (Some(Ok(ranks)), _) => network_parts(ranks),
-        (Some(Err(NetworkError::NoMpi(error))), _) => {
-            on_all_nodes(not_offered(format!("{}. {}", error.problem, error.advice.trim_end_matches('.'))))
-        }
+        (Some(Err(NetworkError::NoMpi(error))), _) => on_all_nodes(not_offered(format!(
+            "{}. {}",
+            error.problem,
+            error.advice.trim_end_matches('.')
+        ))),
         (Some(Err(NetworkError::Broken(reason))), _) => on_all_nodes(broken(reason)),
         (None, NetworkPlan::Impossible(reason)) => on_all_nodes(not_offered(reason.clone())),
         (None, _) if is_required => on_all_nodes(not_offered(
@@ -99,7 +101,8 @@ pub(super) fn network_checks(
 /// One rank that hangs or dies stops all, so this points to no one node and fails none.
 fn broken(reason: &str) -> Part {
     let message = format!("the test of the network did not end, since {reason}");
-    let advice = "Look for errors of MPI above. To find the node, test half of the nodes at a time.";
+    let advice =
+        "Look for errors of MPI above. To find the node, test half of the nodes at a time.";
     let finding =
         Finding::new(Severity::Warning, Code::NetworkFailed, Subject::default(), &message, advice);
     Part { untested: Some(message), findings: vec![finding], ..network_part() }

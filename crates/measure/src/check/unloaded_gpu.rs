@@ -43,7 +43,8 @@ impl UnloadedGpu {
         if let (Some(gpu), NotWanted | MissingFromCuda(_) | NotListed) = (&self.gpu, &self.reason)
             && gpu.vendor != Vendor::Intel
         {
-            self.monitor = Some(Monitor::start(gpu.clone(), request.limits, request.workers.timeout));
+            self.monitor =
+                Some(Monitor::start(gpu.clone(), request.limits, request.workers.timeout));
         }
     }
 
@@ -54,7 +55,7 @@ impl UnloadedGpu {
             part.model = gpu.model.unwrap_or_default();
         }
         let health = self.monitor.map(Monitor::finish);
-        let is_in_mig_mode = health.as_ref().is_some_and(|health| health.ras.is_in_mig_mode);
+        let is_in_mig_mode = health.as_ref().is_some_and(|health| health.ras.is_mig_enabled);
         let mut leave_untested = |reason: &str| part.untested = Some(reason.to_owned());
         match self.reason {
             Reason::NotWanted if health.is_some() => {}
