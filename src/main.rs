@@ -96,6 +96,8 @@ enum Command {
     CheckNetwork,
     #[command(name = rankwise_supervisor::SAMPLER_COMMAND, hide = true)]
     Sampler,
+    #[command(name = rankwise_telemetry::HOST_HELPER_COMMAND, hide = true)]
+    HostHelper,
     #[command(name = rankwise_top::GPU_HELPER_COMMAND, hide = true)]
     GpuHelper,
     #[command(name = rankwise_exec::TASK_COMMAND, hide = true)]
@@ -190,6 +192,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Logs(args) => job::logs::run(&args),
         Command::Top(args) => commands::top::run(&args),
         Command::GpuHelper => served(rankwise_top::serve_gpu_helper()),
+        Command::HostHelper => served(rankwise_telemetry::serve_host_helper()),
         Command::Stacks(args) => commands::stacks::run(&args),
         Command::Cancel(args) => job::cancel::run(&args),
         Command::Resume(args) => job::resume::run(&args),
