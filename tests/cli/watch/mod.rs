@@ -3,6 +3,7 @@
 mod amd;
 mod command;
 pub mod findings;
+mod ports;
 mod ranks;
 mod rows;
 

@@ -6,6 +6,7 @@ mod gpu_reader;
 mod leader;
 mod live;
 mod placement;
+mod ports;
 mod process_tree;
 mod profiles;
 mod reading;
@@ -37,6 +38,7 @@ use self::gpu::SampledGpu;
 use self::gpu_reader::GpuEvent;
 use self::live::LiveService;
 use self::placement::PlacementChecker;
+use self::ports::WatchedPorts;
 use self::process_tree::SampledTree;
 use self::profiles::ProfilerState;
 use self::reading::rank_reading;
@@ -129,6 +131,12 @@ pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Res
         tree: SampledTree::new(pid, identity.rank, settings.window),
         placement: PlacementChecker::new(&identity.id, peers, part),
     });
+    let ports = match &recorder {
+        Some(recorder) if identity.is_node_leader() => {
+            WatchedPorts::start(recorder.directory().as_deref())
+        }
+        _ => None,
+    };
     let sampler = Sampler {
         messages: &messages,
         presence: settings.script.as_ref().map(|(spec, part)| StepPresence::new(spec, *part)),
@@ -143,6 +151,7 @@ pub(crate) fn run(mut parent: Parent<SamplerRequest, SamplerMessage>) -> io::Res
         topology: None,
         gpus: Vec::new(),
         ceded_gpus: Vec::new(),
+        ports,
         trees: ProcessTrees::default(),
         command,
         profiler: is_profiled.then(|| ProfilerState::new(identity.rank)),
@@ -193,6 +202,7 @@ struct Sampler<'a> {
     gpus: Vec<SampledGpu>,
     /// The GPUs that a batch script's sampler leaves to that of a job step.
     ceded_gpus: Vec<NumberedGpu>,
+    ports: Option<WatchedPorts>,
     presence: Option<StepPresence>,
     trees: ProcessTrees,
     command: Option<SampledCommand>,
@@ -474,6 +484,9 @@ impl Sampler<'_> {
         }
         if let Some(SampledCommand { tree, placement }) = self.command.take() {
             entries.extend(tree.finish().chain(placement.finish()));
+        }
+        if let Some(ports) = self.ports.take() {
+            entries.extend(ports.finish().map(Entry::Finding));
         }
         self.record(entries);
 

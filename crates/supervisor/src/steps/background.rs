@@ -11,8 +11,9 @@ use rankwise_jobs::Background;
 use rankwise_linux::{Process, signals};
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::run::Termination;
-use rankwise_process::SignalForwarder;
 use rankwise_process::signals::{SIGKILL, SIGTERM};
+use rankwise_process::{SignalForwarder, is_own_helper};
+use rankwise_telemetry::HOST_HELPER_COMMAND;
 
 /// A shorter wait is not worth a message.
 const LONG_WAIT: Duration = Duration::from_secs(3);
@@ -163,7 +164,7 @@ fn wait_until_timeout(
     let mut has_forwarded_signal = false;
     loop {
         let left = forwarder.orphans();
-        if left.iter().all(is_abandoned_sleep) {
+        if left.iter().all(|process| is_abandoned_sleep(process) || is_host_helper(process)) {
             return None;
         }
         // The sampler, which was the sentinel, has ended with the command.
@@ -199,6 +200,11 @@ fn wait_until_timeout(
 /// no shell that would go on after it.
 fn is_abandoned_sleep(process: &Process) -> bool {
     process.name == "sleep" && process.parent == std::process::id()
+}
+
+/// `check` can leave this process behind, waiting for a file server that does not answer.
+fn is_host_helper(process: &Process) -> bool {
+    is_own_helper(process) && process.first_argument().as_deref() == Some(HOST_HELPER_COMMAND)
 }
 
 /// No shell looks at the status of `> >(gzip > out)`. Other programs, such as `grep` and daemons
