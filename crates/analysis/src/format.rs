@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use bytesize::ByteSize;
 use itertools::Itertools;
+use jiff::Timestamp;
 use rankwise_model::counted;
 
 /// Writes a value with at least four significant digits. Only extreme values get an exponent.
@@ -45,6 +46,11 @@ pub fn hours(count: f64) -> String {
 
 pub fn duration(seconds: f64) -> String {
     rankwise_model::duration_text(seconds, 1)
+}
+
+/// Writes a moment to the second, in UTC, since a report is read in other time zones too.
+pub fn moment(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S").to_string()
 }
 
 pub fn bytes(count: f64) -> String {

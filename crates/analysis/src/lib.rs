@@ -19,16 +19,18 @@ mod task;
 mod task_findings;
 mod usage;
 
-pub use acceptance::{Acceptance, NodeVerdict, PartVerdict, Verdict};
+pub use acceptance::{
+    Acceptance, NodeFinding, NodeVerdict, PartVerdict, RecordedCheck, RunChecks, Verdict,
+};
 pub use code_versions::CodeVersions;
 pub use params::Params;
 pub use profile::{Diagnosis, Efficiency, Place, RankProfile, RankTime, TaskProfile};
 pub use secrets::{Masker, Secrets};
 pub use statistics::Interval;
 pub use study::{
-    Analysis, BaselineResults, Best, BestTask, Combination, Comparison, ComparisonOutcome, Lead,
-    NodeGroup, Pooled, Provenance, Ranking, Row, RunData, ScalingAxis, ScalingCurve, ScalingPoint,
-    Standing, Sweep, TaskRef, bench_rows, measurement_row,
+    Analysis, BaselineResults, Best, BestTask, CheckBaseline, Combination, Comparison,
+    ComparisonOutcome, Lead, NodeGroup, Pooled, Provenance, Ranking, RateChange, Row, RunData,
+    ScalingAxis, ScalingCurve, ScalingPoint, Standing, Sweep, TaskRef, bench_rows, measurement_row,
 };
 pub use task::{Basis, HostData, MetricKey, MetricValue, TaskData, TaskSummary, slow_ranks};
 pub use task_findings::task_findings;

@@ -86,6 +86,16 @@ pub(crate) fn standard_deviation(values: &[f64]) -> Option<f64> {
     (values.len() > 1).then(|| values.std_dev())
 }
 
+/// Checks that `value` lies outside the prediction interval of `others`, which one more value from
+/// their distribution leaves on this side with the probability `alpha`. It takes two others.
+pub(crate) fn is_beyond_prediction(value: f64, others: &[f64], alpha: f64) -> bool {
+    let count = others.len() as f64;
+    let Ok(student) = StudentsT::new(0.0, 1.0, count - 1.0) else { return false };
+    let error = others.std_dev() * (1.0 + 1.0 / count).sqrt();
+    let distance = (value - others.mean()).abs() / error;
+    distance.is_infinite() || distance > 0.0 && student.sf(distance) < alpha
+}
+
 /// A confidence interval for the median.
 #[derive(Debug, Clone, Copy, PartialEq, serde::Serialize)]
 pub struct Interval {

@@ -54,7 +54,9 @@ pub use live::LiveFiles;
 pub use log_parts::LogParts;
 pub use recorder::{RecordedRun, Recorder};
 pub use removal::{JobParts, RecordFiles};
-pub use search::{FoundRun, RunFilter, exact_name, find_run, latest_run_in, runs_in};
+pub use search::{
+    FoundRun, RunFilter, exact_name, find_run, is_inside_record, latest_run_in, runs_in,
+};
 pub use stacks::{NodeAnswer, StackFiles};
 pub use summary_cache::SummaryCache;
 pub use surroundings::SearchPath;

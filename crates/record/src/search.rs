@@ -80,6 +80,12 @@ pub fn exact_name(directory: &Path) -> PathBuf {
     }
 }
 
+/// Checks for one of a run's own folders, which `DIR/*` lists beside the later runs in `DIR`.
+pub fn is_inside_record(path: &Path) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str);
+    name.is_some_and(is_part_of_record) && path.is_dir() && path.parent().is_some_and(is_run)
+}
+
 fn runs_directly_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     // Each look at a path is a request to the file server, so a run's own files are skipped.
     let mut names = names_in(folder)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rankwise_analysis::cost::CostReport;
 use rankwise_analysis::{
-    Acceptance, Analysis, Best, Params, Row, RunData, ScalingCurve, Sweep, TaskSummary,
+    Acceptance, Analysis, Best, Params, RateChange, Row, RunData, ScalingCurve, Sweep, TaskSummary,
 };
 use rankwise_model::binding::Binding;
 use rankwise_model::finding::{Finding, Severity};
@@ -14,6 +14,7 @@ use rankwise_model::job::TaskOutcome;
 use rankwise_model::telemetry::{MinMeanMax, Quantity};
 use serde::Serialize;
 
+use crate::acceptance::CheckJson;
 use crate::profile::{RankJson, SteadyStateJson, profile_json};
 
 #[derive(Serialize)]
@@ -28,6 +29,8 @@ struct Document<'a> {
     results: &'a [Row],
     scaling: &'a [ScalingCurve],
     acceptance: Option<&'a Acceptance>,
+    history: Vec<CheckJson<'a>>,
+    part_changes: &'a [RateChange],
     failed: Vec<FailedTask<'a>>,
     findings: &'a [Finding],
     gpus: Vec<Gpu<'a>>,
@@ -88,6 +91,13 @@ pub fn report_json(analysis: &Analysis) -> impl Serialize {
         results: &analysis.rows,
         scaling: &analysis.curves,
         acceptance: analysis.acceptance.as_ref(),
+        history: analysis
+            .acceptance
+            .iter()
+            .flat_map(|it| &it.history)
+            .map(CheckJson::new)
+            .collect(),
+        part_changes: &analysis.check_baseline.changes,
         failed: Vec::new(),
         findings: &analysis.findings,
         gpus: Vec::new(),

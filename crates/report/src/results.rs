@@ -6,6 +6,7 @@ use rankwise_analysis::{Analysis, Basis, ComparisonOutcome, Interval, Row};
 use rankwise_model::bench::Measurement;
 use rankwise_model::telemetry::Conditions;
 
+use crate::acceptance::checks_csv;
 use crate::table::Table;
 
 const IN_CACHE: &str = "in-cache";
@@ -203,8 +204,14 @@ const CSV_COLUMNS: [(&str, CsvCell); 27] = [
     ("efficiency", |row| Some(row.efficiency?.to_string())),
 ];
 
-/// Writes the results for a spreadsheet, with every digit, and with secrets masked.
+/// Writes the results for a spreadsheet, with every digit, and with secrets masked. Runs that have
+/// only checked nodes get the columns of checks.
 pub fn results_csv(analysis: &Analysis, delimiter: u8) -> csv::Result<String> {
+    if let Some(acceptance) = &analysis.acceptance
+        && analysis.rows.is_empty()
+    {
+        return checks_csv(analysis, acceptance, delimiter);
+    }
     let mut table = Table::of(analysis.masked_rows());
     for name in parameter_names(analysis.rows.iter()) {
         let is_taken = CSV_COLUMNS.iter().any(|&(heading, _)| heading == name);

@@ -12,14 +12,20 @@ pub struct Table {
     omitted_rows: usize,
     /// For each row, whether the page shows it in the colour of an error.
     highlights: Vec<bool>,
+    /// For each row, whether the page shows it in the colour of a warning.
+    cautions: Vec<bool>,
 }
 
 #[derive(Debug, Default, Serialize)]
 struct Column {
     heading: String,
+    /// The unit of all cells, which stands below the heading.
+    unit: String,
     /// The text of each cell, which is empty where a row has no value.
     cells: Vec<String>,
     is_numeric: bool,
+    /// The page may break the cells into lines.
+    is_prose: bool,
     /// The text that the terminal and the page show in an empty cell.
     placeholder: &'static str,
     is_kept_if_empty: bool,
@@ -65,6 +71,7 @@ impl Table {
         self.omitted_rows = self.row_count.saturating_sub(max_rows);
         self.row_count -= self.omitted_rows;
         self.highlights.truncate(max_rows);
+        self.cautions.truncate(max_rows);
         for column in &mut self.columns {
             column.cells.truncate(max_rows);
             column.bars.truncate(max_rows);
@@ -82,6 +89,9 @@ impl Table {
         if self.columns.iter().any(|column| !column.heading.is_empty()) {
             layout.add_row(self.columns.iter().map(|column| printable(&column.heading)));
         }
+        if self.columns.iter().any(|column| !column.unit.is_empty()) {
+            layout.add_row(self.columns.iter().map(|column| &column.unit));
+        }
         for row in 0..self.row_count {
             layout.add_row(self.columns.iter().map(|column| match column.cells[row].as_str() {
                 "" => column.placeholder.to_owned(),
@@ -98,16 +108,33 @@ impl Table {
     }
 
     pub(crate) fn to_csv(&self, delimiter: u8) -> csv::Result<String> {
-        let mut bytes = Vec::new();
-        let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(&mut bytes);
-        writer.write_record(self.columns.iter().map(|column| escape_formula(&column.heading)))?;
+        let mut writer = CsvWriter::new(delimiter);
+        writer.write_row(self.columns.iter().map(|column| column.heading.as_str()))?;
         for row in 0..self.row_count {
-            let cells = self.columns.iter().map(|column| escape_formula(&column.cells[row]));
-            writer.write_record(cells)?;
+            writer.write_row(self.columns.iter().map(|column| column.cells[row].as_str()))?;
         }
-        writer.flush()?;
-        drop(writer);
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        writer.finish()
+    }
+}
+
+/// Writes CSV row by row, which also suits data that is too long to keep as a [`Table`].
+pub(crate) struct CsvWriter(csv::Writer<Vec<u8>>);
+
+impl CsvWriter {
+    pub(crate) fn new(delimiter: u8) -> Self {
+        Self(csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new()))
+    }
+
+    pub(crate) fn write_row<'a>(
+        &mut self,
+        cells: impl IntoIterator<Item = &'a str>,
+    ) -> csv::Result<()> {
+        self.0.write_record(cells.into_iter().map(escape_formula))
+    }
+
+    pub(crate) fn finish(self) -> csv::Result<String> {
+        let bytes = self.0.into_inner().map_err(csv::IntoInnerError::into_error)?;
+        Ok(String::from_utf8(bytes).expect("all cells were text"))
     }
 }
 
@@ -136,6 +163,15 @@ impl<R> Builder<R> {
         self.text(heading, cell).adjust_last(|column| column.is_numeric = true)
     }
 
+    /// Adds a column like [`Builder::text`] for phrases, which the page may break into lines.
+    pub(crate) fn prose<C: Into<Option<String>>>(
+        self,
+        heading: &str,
+        cell: impl Fn(&R) -> C,
+    ) -> Self {
+        self.text(heading, cell).adjust_last(|column| column.is_prose = true)
+    }
+
     /// Adds a left-aligned column that stays blank where a row has no value.
     pub(crate) fn note<C: Into<Option<String>>>(
         mut self,
@@ -152,6 +188,11 @@ impl<R> Builder<R> {
         self.adjust_last(|column| column.is_kept_if_empty = condition)
     }
 
+    /// Names the unit of the last column.
+    pub(crate) fn unit(self, unit: impl ToString) -> Self {
+        self.adjust_last(|column| column.unit = unit.to_string())
+    }
+
     /// Explains the last column in the page's key.
     pub(crate) fn explain(self, explanation: &str) -> Self {
         self.adjust_last(|column| column.explanation = Some(explanation.to_owned()))
@@ -166,6 +207,11 @@ impl<R> Builder<R> {
 
     pub(crate) fn highlight(mut self, is_bad: impl Fn(&R) -> bool) -> Self {
         self.table.highlights = self.rows.iter().map(is_bad).collect();
+        self
+    }
+
+    pub(crate) fn caution(mut self, is_doubtful: impl Fn(&R) -> bool) -> Self {
+        self.table.cautions = self.rows.iter().map(is_doubtful).collect();
         self
     }
 

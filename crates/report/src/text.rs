@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankwise_analysis::{Analysis, Params, Row, RunData, Sweep};
 use rankwise_model::counted;
 
-use crate::acceptance::acceptance_text;
+use crate::acceptance::{acceptance_text, changes_table, checks_heading};
 use crate::cost::{cost_table, next_request_advice, point_costs_table};
 use crate::findings::FindingGroup;
 use crate::placement::placement_table;
@@ -22,11 +22,14 @@ const MAX_POINT_COSTS: usize = 16;
 const MAX_GPUS_OR_RANKS: usize = 32;
 
 pub fn report_text(analysis: &Analysis) -> String {
-    let headings = analysis.runs.iter().flat_map(|run| heading(run, analysis.sweep_of(run)));
+    let of_checks = checks_heading(&analysis.runs);
+    let named = analysis.runs.iter().filter(|run| of_checks.is_none() || !run.is_check());
+    let headings = named.flat_map(|run| heading(run, analysis.sweep_of(run)));
     let findings = FindingGroup::of(&analysis.findings);
     let mut sections = vec![
-        lines(headings.chain([analysis.summary()])),
+        lines(headings.chain(of_checks.clone()).chain([analysis.summary()])),
         lines(findings.iter().flat_map(FindingGroup::lines)),
+        first_rows(changes_table(&analysis.check_baseline), MAX_RESULTS, "--csv"),
         analysis.acceptance.as_ref().map(acceptance_text).unwrap_or_default(),
         results(analysis),
         first_rows(scaling_table(&analysis.curves), MAX_RESULTS, "--json"),

@@ -1,8 +1,10 @@
 //! Turns the names on the command line into the paths of runs and of other tools' files.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use rankwise_record::{SearchPath, is_run};
+use itertools::Itertools;
+use rankwise_record::{SearchPath, header, is_inside_record, is_run, runs_in};
 
 use crate::exit::BadInput;
 use crate::flags::{choose, choose_run, not_found, note_jobs_still_going, paths_for};
@@ -21,8 +23,29 @@ impl RunFinder<'_> {
         Ok(latest.directory)
     }
 
+    /// Finds the runs and files on the command line.
+    pub fn find_all(&self, names: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        let mut checks = HashSet::new();
+        for name in names {
+            let path = self.existing_path(name);
+            let in_folder = checks_in(&path);
+            if !in_folder.is_empty() {
+                paths.extend(in_folder.into_iter().filter(|run| checks.insert(run.clone())));
+            } else if names.len() == 1 {
+                paths.push(self.find_only(name)?);
+            } else if !is_inside_record(&path) {
+                paths.push(self.find(name)?);
+            }
+        }
+        if paths.is_empty() {
+            return Err(not_found(names.first().map(AsRef::as_ref), self.run_dir, "run").into());
+        }
+        Ok(paths)
+    }
+
     /// Finds the only name on the command line. Unless it looks like a file's, it must exist.
-    pub fn find_only(&self, name: &Path) -> anyhow::Result<PathBuf> {
+    fn find_only(&self, name: &Path) -> anyhow::Result<PathBuf> {
         let path = self.find(name)?;
         if !path.exists() && path.extension().is_none() {
             return Err(not_found(Some(name), self.run_dir, "run").into());
@@ -32,7 +55,7 @@ impl RunFinder<'_> {
 
     /// Returns the run that `name` stands for, or else another tool's file. A name that
     /// does not exist is returned as it is, and becomes a finding of the report.
-    pub fn find(&self, name: &Path) -> anyhow::Result<PathBuf> {
+    fn find(&self, name: &Path) -> anyhow::Result<PathBuf> {
         if let Some(run) = choose_run(Some(name), self.run_dir, is_run)? {
             return Ok(run);
         }
@@ -64,4 +87,17 @@ impl RunFinder<'_> {
         let paths = paths_for(name, None, &SearchPath::new(self.run_dir));
         paths.into_iter().find(|path| path.exists()).unwrap_or_else(|| name.to_owned())
     }
+}
+
+/// Returns the runs in a folder that holds only checks, the oldest first. Its latest run cannot
+/// stand for it, since that would hide the earlier failures and the other nodes.
+fn checks_in(folder: &Path) -> Vec<PathBuf> {
+    // A run whose header is damaged is read with the others, and reported then.
+    let is_check = |run: &PathBuf| Some(header(run).ok()?.subcommand() == Some("check"));
+    let mut runs = runs_in(folder, is_run).unwrap_or_default();
+    if runs.iter().filter_map(is_check).all_equal_value() != Ok(true) {
+        return Vec::new();
+    }
+    runs.reverse();
+    runs
 }

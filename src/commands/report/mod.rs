@@ -29,6 +29,7 @@ use crate::output;
   rankwise report --svg figures --axis nodes
   rankwise report --folded > stacks.txt
   rankwise report --baseline 20261230T101500Z
+  rankwise report /var/log/rankwise-checks --html nodes.html
   rankwise report --better perf=higher --weak-scaling perf=flat
   rankwise report gpu_log.txt results.csv")]
 #[command(mut_arg("json", |flag| flag.group("format")))]
@@ -36,7 +37,8 @@ pub struct Args {
     /// Runs, by their names, job ids or directories; or the logs of nvidia-smi,
     /// dcgmi dmon, SHOC, HPL, HPCC, HPL-MxP, HPCG and hello_jobstep [default: the latest run]
     ///
-    /// A directory with several runs stands for its latest. DIR/run.json names the one in DIR itself.
+    /// A directory with several runs stands for its latest, or for all if they are runs of check.
+    /// DIR/run.json names the one in DIR itself.
     #[arg(value_name = "RUN")]
     runs: Vec<PathBuf>,
 
@@ -97,8 +99,7 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let finder = RunFinder { run_dir: args.run_dir.as_deref() };
     let paths = match &args.runs[..] {
         [] => vec![finder.latest()?],
-        [name] => vec![finder.find_only(name)?],
-        names => names.iter().map(|name| finder.find(name)).try_collect()?,
+        names => finder.find_all(names)?,
     };
     let baseline =
         args.baseline.as_ref().map(|name| finder.find_baseline(name, &paths)).transpose()?;
@@ -144,6 +145,11 @@ fn print(args: &Args, analysis: &Analysis) -> anyhow::Result<()> {
         output::print(&summary.ok_or(BadInput(problem.to_owned()))?)
     } else if args.csv || args.tsv {
         output::print(&results_csv(analysis, if args.csv { b',' } else { b'\t' })?)?;
+        if !analysis.rows.is_empty() && analysis.runs.iter().any(RunData::is_check) {
+            output::note(
+                "warning: the checks are left out, since they have other columns. Report them apart from the other runs.",
+            );
+        }
         for finding in analysis.findings.iter().filter(|it| it.severity > Severity::Info) {
             output::note(analysis.masked(&finding.to_string()));
         }

@@ -1,4 +1,6 @@
-use rankwise_model::check::{CheckMetric, NodeInventory, NvLinks, Part, RasState, Rating, Repair};
+use rankwise_model::check::{
+    CheckMetric, NodeInventory, NvLinks, Part, PartKind, RasState, Rating, Repair,
+};
 
 use super::*;
 

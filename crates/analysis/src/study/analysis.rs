@@ -1,6 +1,7 @@
 //! Applies every rule to a set of runs.
 
 use std::cmp::Reverse;
+use std::slice;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -9,6 +10,7 @@ use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{Curve, State};
 
 use super::baseline::Baseline;
+use super::check_baseline::CheckBaseline;
 use super::nodes::judge_nodes;
 use super::reference::Suspect;
 use super::rows::{Row, rows};
@@ -34,6 +36,8 @@ pub struct Analysis {
     pub sweeps: Vec<Sweep>,
     /// The verdicts on nodes, if any run has tested single nodes.
     pub acceptance: Option<Acceptance>,
+    /// The rates of the baseline's checks, and how the parts have changed since.
+    pub check_baseline: CheckBaseline,
     /// The findings, with the most severe first.
     pub findings: Vec<Finding>,
     /// The tasks that findings compare with others.
@@ -77,6 +81,12 @@ pub struct TaskRef {
 
 impl Analysis {
     pub fn new(runs: Vec<RunData>, baseline: Option<&RunData>) -> Self {
+        let acceptance = judge_nodes(&runs);
+        let earlier = baseline.and_then(|run| judge_nodes(slice::from_ref(run)));
+        let check_baseline = match (&acceptance, earlier) {
+            (Some(now), Some(earlier)) => CheckBaseline::new(earlier, now),
+            _ => CheckBaseline::default(),
+        };
         let mut analysis = Self {
             runs: Vec::new(),
             baseline: None,
@@ -84,7 +94,8 @@ impl Analysis {
             rows: Vec::new(),
             curves: Vec::new(),
             sweeps: Vec::new(),
-            acceptance: judge_nodes(&runs),
+            acceptance,
+            check_baseline,
             cost: CostReport::of(&runs.iter().map(|run| (&*run.name, &*run.costs)).collect_vec()),
             findings: Vec::new(),
             suspects: Vec::new(),
@@ -98,8 +109,12 @@ impl Analysis {
         if let Some(baseline) = baseline {
             let findings = baseline.run.findings.iter().map(|it| baseline.run.name_in(it.clone()));
             analysis.findings.extend(findings.map(|finding| finding.within(Entity::Baseline)));
+            analysis.findings.extend(analysis.check_baseline.regressions());
             let has_regression = analysis.has(Code::Regression);
-            analysis.baseline_summary = Some(baseline.summary(&analysis.rows, has_regression));
+            let of_checks =
+                analysis.check_baseline.changes.iter().map(|it| it.outcome).collect_vec();
+            analysis.baseline_summary =
+                Some(baseline.summary(&analysis.rows, &of_checks, has_regression));
             analysis.baseline = Some(BaselineResults::of(baseline));
         }
         analysis.findings.extend(analysis.acceptance.iter().flat_map(Acceptance::findings));
@@ -113,7 +128,10 @@ impl Analysis {
         let mut remarks = Vec::new();
         if let Some(baseline) = baseline {
             suspects = baseline.compare(&run, &mut rows);
-            remarks = baseline.omissions(&rows, !suspects.is_empty());
+            let are_checks_compared = rows.is_empty() && !self.check_baseline.changes.is_empty();
+            if !are_checks_compared {
+                remarks = baseline.omissions(run.is_check(), &rows, !suspects.is_empty());
+            }
         }
         let scaling = ScalingStudy::of(&run, &rows);
         scaling.annotate(&mut rows);

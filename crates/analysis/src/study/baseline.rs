@@ -71,7 +71,12 @@ impl<'a> Baseline<'a> {
     }
 
     /// Reports what the comparison of `rows` has left unjudged, which may be everything.
-    pub(super) fn omissions(&self, rows: &[Row], has_regression: bool) -> Vec<Finding> {
+    pub(super) fn omissions(
+        &self,
+        is_check: bool,
+        rows: &[Row],
+        has_regression: bool,
+    ) -> Vec<Finding> {
         let is_judged =
             |row: &Row| row.baseline.is_some_and(|it| it.outcome != ComparisonOutcome::Unjudged);
         let is_wall_time_used = rows.iter().any(|row| row.key.is_wall_time() && is_judged(row));
@@ -80,12 +85,17 @@ impl<'a> Baseline<'a> {
             missing_direction(&undirected_metrics(rows), consequence, is_wall_time_used);
         let mut findings = Vec::from_iter(undirected);
         if !has_regression && !rows.iter().any(is_judged) {
+            let advice = if is_check {
+                "Choose a check of the same nodes in the same mode. A passive check has no rates."
+            } else {
+                "Choose a baseline with the same parameters, metrics, sizes and numbers of ranks."
+            };
             findings.push(Finding::new(
                 Severity::Error,
                 Code::NotComparable,
                 Entity::ThisRun,
                 format!("none of its results could be judged against {}", self.run.name),
-                "Choose a baseline with the same parameters, metrics, sizes and numbers of ranks.",
+                advice,
             ));
         }
         findings
@@ -166,11 +176,17 @@ impl<'a> Baseline<'a> {
         headlines.map(|(identity, _)| identity).filter(move |identity| !present.contains(identity))
     }
 
-    /// Sums up the comparison of `rows` in a sentence or two.
-    pub(super) fn summary(&self, rows: &[Row], has_regression: bool) -> String {
+    /// Sums up the comparison of `rows`, and of the rates of checks, in a sentence or two.
+    pub(super) fn summary(
+        &self,
+        rows: &[Row],
+        of_checks: &[ComparisonOutcome],
+        has_regression: bool,
+    ) -> String {
         let headlines = rows.iter().filter(|row| row.is_headline);
         let comparisons = headlines.clone().filter_map(|row| row.baseline).collect_vec();
-        let with = |outcome| comparisons.iter().filter(|it| it.outcome == outcome).count();
+        let outcomes = comparisons.iter().map(|it| &it.outcome).chain(of_checks);
+        let with = |outcome| outcomes.clone().filter(|&&it| it == outcome).count();
         let counts = [
             (with(ComparisonOutcome::Regression), "regression", ""),
             (with(ComparisonOutcome::Improvement), "improvement", ""),
@@ -193,7 +209,7 @@ impl<'a> Baseline<'a> {
         let undirected = undirected_metrics(rows);
         let mut summary = if has_regression {
             format!("Worse than {name}: {counts}.")
-        } else if let Some(reason) = why_inconclusive(&comparisons) {
+        } else if let Some(reason) = why_inconclusive(&comparisons, of_checks) {
             format!("The comparison with {name} is inconclusive: {counts}. {reason}")
         } else if undirected.is_empty() {
             format!("No worse than {name}: {counts}.")
@@ -215,14 +231,16 @@ fn may_have_lost_results(task: &TaskSummary) -> bool {
     task.has_failed() || task.findings.iter().any(is_loss)
 }
 
-fn why_inconclusive(comparisons: &[Comparison]) -> Option<String> {
+fn why_inconclusive(comparisons: &[Comparison], of_checks: &[ComparisonOutcome]) -> Option<String> {
     let inconclusive =
         || comparisons.iter().filter(|it| it.outcome == ComparisonOutcome::Inconclusive);
     if inconclusive().any(|comparison| !comparison.is_noise_known) {
         Some(format!("Run both with --repeats {MIN_VALUES} or more to measure the noise."))
     } else if inconclusive().next().is_some() {
         Some("The noise is too large for this number of repeats; raise --repeats.".to_owned())
-    } else if comparisons.is_empty() {
+    } else if of_checks.contains(&ComparisonOutcome::Inconclusive) {
+        Some("Run the check again to see whether the change stays.".to_owned())
+    } else if comparisons.is_empty() && of_checks.is_empty() {
         Some("Only results with the same parameters, size and ranks are compared.".to_owned())
     } else {
         None

@@ -1,7 +1,5 @@
 //! Collects what runs have found out about single nodes, for their acceptance.
 
-use std::collections::HashMap;
-
 use itertools::Itertools;
 use rankwise_model::bench::Role;
 use rankwise_model::check::{CheckMetric, NODE_NAME, NodeCheck, Part, PartKind, Rating};
@@ -9,7 +7,8 @@ use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::job::State;
 
 use super::run::RunData;
-use crate::acceptance::Acceptance;
+use super::slow_nodes::NodeStandings;
+use crate::acceptance::{Acceptance, RunChecks};
 use crate::task::{MetricValue, TaskSummary};
 
 /// The exit codes for bad input, and for a program that cannot be run or found. They are not the
@@ -18,38 +17,33 @@ const USER_ERRORS: [i32; 3] = [2, 126, 127];
 
 /// Judges all nodes that the runs have tested. Returns `None` if there are none.
 pub(super) fn judge_nodes(runs: &[RunData]) -> Option<Acceptance> {
-    let mut by_host = HashMap::<_, Vec<NodeCheck>>::new();
-    for run in runs.iter().sorted_by_key(|run| run.started) {
-        let checks = run.tasks.iter().flat_map(node_checks);
-        for (host, later) in checks.into_group_map_by(|check| check.host.clone()) {
-            let known = by_host.entry(host).or_default();
-            for earlier in known.iter_mut() {
-                remove_retested(earlier, &later);
-            }
-            known.extend(later);
-        }
-    }
-    (!by_host.is_empty()).then(|| Acceptance::judge(by_host.into_values().flatten()))
+    let runs = runs.iter().map(checks_of_run).filter(|run| !run.checks.is_empty()).collect_vec();
+    (!runs.is_empty()).then(|| Acceptance::judge_runs(runs))
 }
 
-/// Removes what a later run has tested again. Only a complete test of a part replaces an earlier one.
-fn remove_retested(earlier: &mut NodeCheck, later: &[NodeCheck]) {
-    let tested = || later.iter().flat_map(|it| &it.parts).filter(|part| part.untested.is_none());
-    earlier.parts.retain(|old| !tested().any(|new| new.kind == old.kind && new.name == old.name));
-    if later.iter().any(|check| check.inventory.is_some()) {
-        earlier.inventory = None;
+fn checks_of_run(run: &RunData) -> RunChecks {
+    let standings = NodeStandings::of(run);
+    RunChecks {
+        name: run.name.clone(),
+        version: run.version.clone(),
+        started: run.started,
+        checks: run.tasks.iter().flat_map(|task| node_checks(task, &standings)).collect(),
     }
 }
 
 /// Returns a task's checks. A task that was given one node is a test of that node, whatever it ran.
-fn node_checks(task: &TaskSummary) -> Vec<NodeCheck> {
+fn node_checks(task: &TaskSummary, standings: &NodeStandings) -> Vec<NodeCheck> {
     let mut checks = task.node_checks.clone();
     let Some(host) = task.params.get(NODE_NAME) else { return checks };
-    let part = as_part(task);
+    let mut part = as_part(task);
+    if task.outcome.state == State::Succeeded {
+        standings.add_to(&mut part, host);
+    }
     // The task's own outcome adds nothing if its checks already say the same.
     let is_redundant = !checks.is_empty()
         && part.ratings.is_empty()
-        && (part.findings.is_empty() || !Acceptance::judge(checks.clone()).is_passed());
+        && (part.findings.is_empty()
+            || task.has_failed() && !Acceptance::judge(checks.clone()).is_passed());
     if !is_redundant {
         checks.push(NodeCheck { parts: vec![part], ..NodeCheck::default() });
     }

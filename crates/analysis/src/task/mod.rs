@@ -15,5 +15,6 @@ mod value;
 pub(crate) use data::gpu_subject;
 pub use data::{HostData, TaskData};
 pub use slow_ranks::slow_ranks;
+pub(crate) use slow_ranks::{SLOW_RATE, SLOW_TIME};
 pub use summary::TaskSummary;
 pub use value::{Basis, MetricKey, MetricValue};

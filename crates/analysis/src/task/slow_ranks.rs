@@ -18,9 +18,9 @@ use crate::format::and_more_results;
 use crate::statistics::{Peers, better_quartile};
 
 /// A rate is slow from this shortfall on. Healthy cards of one model are within a few percent.
-const SLOW_RATE: f64 = 0.1;
+pub(crate) const SLOW_RATE: f64 = 0.1;
 /// A time is slow from this shortfall on. Latencies depend on the cores and switches on the way.
-const SLOW_TIME: f64 = 0.3;
+pub(crate) const SLOW_TIME: f64 = 0.3;
 
 /// Who measured a result. A rank is one worker, whether it measures its GPU or its host's network.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

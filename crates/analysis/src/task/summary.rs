@@ -36,6 +36,8 @@ pub struct TaskSummary {
     pub gpus: Option<u32>,
     /// The name of each of its nodes, with a description of the node's hardware if that was recorded.
     pub(crate) hardware: BTreeMap<String, Option<String>>,
+    /// The CPUs and GPUs of its first node, if they were recorded.
+    pub(crate) node_kind: Option<String>,
     /// How the task ended. Its values count only if it succeeded.
     pub outcome: TaskOutcome,
     pub failure: Option<Failure>,
@@ -77,6 +79,7 @@ impl TaskSummary {
             nodes: if_any(data.hosts.len()),
             gpus: if_any(gpus.count()),
             hardware: hardware.collect(),
+            node_kind: data.hosts.values().find_map(hardware::kind),
             outcome: State::Succeeded.into(),
             failure: None,
             values,

@@ -1,5 +1,6 @@
 //! A report as one HTML page, which needs no script and no network.
 
+mod checks;
 mod flame_graph;
 mod nodes;
 mod time;
@@ -11,7 +12,7 @@ use itertools::Itertools;
 use minijinja::{Environment, Value, context, escape_formatter};
 use rankwise_analysis::{Analysis, Masker, RunData, TaskData};
 
-use crate::acceptance::{acceptance_summary, acceptance_table};
+use crate::acceptance::checks_heading;
 use crate::charts::{Charts, timelines};
 use crate::cost::{cost_table, next_request_advice, point_costs_table};
 use crate::figure::{Embedded, Figure};
@@ -35,16 +36,18 @@ pub fn html_page(
     read_task: impl Fn(&Path) -> TaskData,
 ) -> Result<String, minijinja::Error> {
     let masker = &*analysis.masker;
-    let acceptance = analysis.acceptance.as_ref().map(|acceptance| {
-        let table = acceptance_table(acceptance).truncated(MAX_TABLE_ROWS);
-        context! { summary => acceptance_summary(acceptance), table }
-    });
+    let acceptance = analysis.acceptance.as_ref();
+    let acceptance =
+        acceptance.map(|it| checks::section(it, &analysis.check_baseline, MAX_TABLE_ROWS));
+    let checks_heading = checks_heading(&analysis.runs);
+    let runs = analysis.runs.iter().filter(|run| checks_heading.is_none() || !run.is_check());
     let findings = FindingGroup::of(&analysis.findings).into_iter();
     let charts = Charts::of(analysis);
     let max_results = if analysis.sweeps.is_empty() { MAX_TABLE_ROWS } else { MAX_SWEEP_ROWS };
     let tasks = notable_tasks(analysis, read_task);
     let content = context! {
-        runs => analysis.runs.iter().map(|run| run_section(analysis, run)).collect_vec(),
+        runs => runs.map(|run| run_section(analysis, run)).collect_vec(),
+        checks_heading,
         baseline => analysis.baseline.as_ref().map(|baseline| &baseline.name),
         severity => analysis.severity(),
         verdict => analysis.summary(),
