@@ -5,13 +5,14 @@ use std::path::Path;
 
 use anyhow::Context;
 use rankwise_analysis::Acceptance;
-use rankwise_model::check::{Expectations, Shares};
+use rankwise_model::check::{CheckMetric, Expectations, Shares, Stage};
 
 use crate::exit::BadInput;
 use crate::output;
 
 const HEADING: &str =
-    "# For rankwise check --expect: the least that a node must have, in GB/s and GFLOP/s.\n";
+    "# For rankwise check --expect: the least that a node must have. Rates are in GB/s, GFLOP/s,
+# IOPS and files/s, and the latency is the most that is accepted, in microseconds.\n";
 
 pub fn read(file: &Path) -> Result<Expectations, BadInput> {
     let invalid = |reason: &dyn Display| {
@@ -27,14 +28,40 @@ pub fn read(file: &Path) -> Result<Expectations, BadInput> {
             )));
         }
     }
-    for (metric, rate) in expected.gpu.iter().chain(&expected.cpu) {
-        if !(0.0..f64::INFINITY).contains(rate) {
-            return Err(invalid(&format!(
-                "{metric} = {rate} is not a valid rate. Write a number of 0 or more"
-            )));
+    let tables = [
+        ("gpu", &expected.gpu),
+        ("cpu", &expected.cpu),
+        ("interconnect", &expected.interconnect),
+        ("network", &expected.network),
+        ("storage", &expected.storage),
+    ];
+    for (table, rates) in tables {
+        for (&metric, rate) in rates {
+            if !(0.0..f64::INFINITY).contains(rate) {
+                return Err(invalid(&format!(
+                    "{metric} = {rate} is not a valid rate. Write a number of 0 or more"
+                )));
+            }
+            let right = tables_of(metric);
+            if !right.contains(&table) {
+                return Err(invalid(&format!(
+                    "{metric} belongs in [{}], not in [{table}]",
+                    right[0]
+                )));
+            }
         }
     }
     Ok(expected)
+}
+
+fn tables_of(metric: CheckMetric) -> &'static [&'static str] {
+    match metric.stage() {
+        Some(Stage::Peer) => &["gpu"],
+        Some(Stage::AllReduce) => &["interconnect"],
+        Some(Stage::Network) => &["network"],
+        Some(Stage::Storage) => &["storage"],
+        _ => &["gpu", "cpu"],
+    }
 }
 
 pub fn write(file: &Path, acceptance: &Acceptance) -> anyhow::Result<()> {

@@ -145,6 +145,7 @@ fn a_file_of_expectations_that_cannot_be_meant_is_refused_before_any_test() {
         ("[gpu]\nbandwith = 2", "unknown variant `bandwith`"),
         ("[shares]\nsiblings = 90", "90 is not a valid share"),
         ("[gpu]\nburn = nan", "is not a valid rate"),
+        ("[gpu]\nlatency = 2", "latency belongs in [network]"),
     ] {
         fs::write(node.path().join("due.toml"), text).unwrap();
         let ran = Ran::of(&mut check(&node, "--expect due.toml"));

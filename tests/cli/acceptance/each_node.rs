@@ -76,3 +76,23 @@ fn slurm_reads_a_host_list_as_it_was_meant() {
         assert_eq!(slurms.lines().collect::<Vec<_>>(), own);
     });
 }
+
+#[test]
+#[ignore = "needs Slurm"]
+fn the_network_stage_rates_each_node_and_says_when_mpi_is_missing() {
+    Cluster::plain(|cluster| {
+        let project = Project::on(cluster, "");
+        project.write("fast.toml", &format!("{LENIENT}[network]\nhost-bandwidth = 1e6\n"));
+        let check = "rankwise check --json --expect fast.toml --stage network";
+        for launch in ["srun -N2 --mpi=pmix", "salloc -Q -N2 mpirun.mpich -n 2 -ppn 1"] {
+            let ran = project.sh(&format!("{launch} {check}"));
+            let slow = ran.stderr.matches("of the value in --expect").count();
+            assert_eq!((ran.code, slow), (Some(1), 2), "{ran:?}");
+            let parts = ran.json()["nodes"][1]["parts"].take();
+            let network = parts.as_array().unwrap().iter().find(|part| part["kind"] == "network");
+            assert!(network.unwrap()["ratings"]["latency"]["value"].as_f64() > Some(0.0));
+        }
+        let ran = project.sh(&format!("srun -N2 --mpi=none {check}"));
+        assert!(ran.code == Some(1) && ran.stderr.contains("Run srun with --mpi=pmix"), "{ran:?}");
+    });
+}

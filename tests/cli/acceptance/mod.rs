@@ -4,3 +4,4 @@ mod check;
 mod each_node;
 mod hpl;
 mod hpl_files;
+mod modes;

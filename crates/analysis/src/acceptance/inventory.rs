@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 use rankwise_model::check::{Expectations, NodeInventory};
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 
 use super::node::{NodeVerdict, upper_median};
@@ -52,6 +53,7 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
     for NodeVerdict { inventory, findings, expected, .. } in nodes {
         if let Some(inventory) = inventory {
             let usual = &usual_by_type[&node_type(inventory)];
+            findings.extend(missing_allocated_gpus(inventory));
             findings.extend(missing_parts(inventory, usual, expected));
             findings.extend(links_down(inventory, usual, expected));
         }
@@ -70,6 +72,19 @@ fn shortage(own: u32, usual: u32, expected: Option<u32>) -> Option<(Severity, St
         }
         _ => None,
     }
+}
+
+/// slurmd counts the GPUs when it starts, and goes on allocating those that have left the bus since.
+fn missing_allocated_gpus(node: &NodeInventory) -> Option<Finding> {
+    let allocated = node.allocated_gpus.filter(|&allocated| allocated > node.gpus)?;
+    let message = format!(
+        "Slurm has allocated {} on it, but it has {}",
+        counted(allocated as usize, "GPU"),
+        node.gpus
+    );
+    let advice =
+        "Compare gres.conf with lspci and nvidia-smi or amd-smi, and look for errors in dmesg.";
+    Some(Finding::new(Severity::Error, Code::MissingPart, Subject::default(), message, advice))
 }
 
 fn missing_parts(node: &NodeInventory, usual: &Counts, expected: &Expectations) -> Vec<Finding> {

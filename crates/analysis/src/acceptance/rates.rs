@@ -1,75 +1,159 @@
 //! Checks that each part is fast enough.
+//!
+//! The user's expectation and a part's siblings can fail it. A peak that is derived from clocks and
+//! widths only warns, unless the miss is gross, since some healthy models stay far below theirs.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
 use rankwise_model::bench::Better;
-use rankwise_model::check::{CheckMetric, Part, PartKind, Rating, Shares};
+use rankwise_model::check::{CheckMetric, CheckMode, Part, PartKind, Rating, Shares, Stage};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 
 use super::node::{NodeVerdict, PartModel, PartVerdict, all_parts};
 use crate::format::{percent_rounded_down, rate};
 use crate::statistics::Peers;
 
-/// A rate that a part must reach a fraction of.
+/// A quick check is over before the clocks have settled, so its rates must only reach this much of
+/// what a full check requires.
+const QUICK_TOLERANCE: f64 = 0.75;
+/// Below this much of the usual fraction of its peak, a rate is too low for any healthy model.
+const GROSS_MISS: f64 = 0.5;
+
+/// A value that a part must reach a fraction of.
 struct Requirement {
     reference: f64,
     fraction: f64,
     /// The name of the reference in the finding.
     name: &'static str,
+    severity: Severity,
+}
+
+/// Returns the fraction of its siblings' median that a value must reach. Other jobs share the
+/// network and the storage, and a node's place in the fabric changes its latency.
+pub(super) fn fraction_of_siblings(metric: CheckMetric, shares: Shares) -> f64 {
+    use CheckMetric::*;
+    let tolerance = match metric {
+        HostBandwidth | GpuBandwidth | SequentialWrite | SequentialRead => 0.75,
+        Latency | RandomWrite | RandomRead | FileCreation => 0.5,
+        Bandwidth | FmaF32 | FmaF64 | Download | Readback | Peer | Burn | Hpl | AllReduce => 1.0,
+    };
+    tolerance * shares.siblings
+}
+
+/// Checks that a part is a CPU of which the job had only some cores.
+pub(super) fn is_part_of_a_cpu(node: &NodeVerdict, part: &Part) -> bool {
+    let cores = node.inventory.as_ref().map_or(0, |inventory| inventory.cores);
+    part.kind == PartKind::Cpu && part.units < cores
+}
+
+/// What the rates of parts must have in common to be compared.
+#[derive(PartialEq, Eq, Hash)]
+struct SiblingGroup(PartModel, CheckMetric, String);
+
+impl SiblingGroup {
+    fn of(part: &Part, metric: CheckMetric, rating: &Rating) -> Self {
+        Self(PartModel::of(part), metric, rating.metric.clone())
+    }
 }
 
 pub(super) fn judge(nodes: &mut [NodeVerdict]) {
-    let peer_group = |part: &Part, metric: CheckMetric, rating: &Rating| {
-        (PartModel::of(part), metric, rating.metric.clone())
-    };
-    let rates = all_parts(nodes).flat_map(|part| {
-        part.ratings
-            .iter()
-            .map(|(&metric, rating)| (peer_group(part, metric, rating), rating.value))
+    let values = all_parts(nodes).flat_map(|part| {
+        let ratings = part.ratings.iter();
+        ratings.map(|(&metric, rating)| (SiblingGroup::of(part, metric, rating), rating.value))
     });
-    let peers: HashMap<_, _> = rates
-        .into_group_map()
-        .into_iter()
-        .filter_map(|(group, rates)| Some((group, Peers::of(&rates, Better::Higher)?)))
-        .collect();
+    let median = |(group, values): (SiblingGroup, Vec<f64>)| {
+        let peers = Peers::of(&values, group.1.unit().better())?;
+        Some((group, peers.median))
+    };
+    let medians: HashMap<_, _> = values.into_group_map().into_iter().filter_map(median).collect();
 
-    for NodeVerdict { parts, expected, .. } in nodes {
-        for PartVerdict { part, .. } in parts {
-            let minimums = if part.kind == PartKind::Cpu { &expected.cpu } else { &expected.gpu };
-            for (&metric, rating) in &part.ratings {
-                let of_peers =
-                    peers.get(&peer_group(part, metric, rating)).map(|peers| Requirement {
-                        reference: peers.median,
-                        fraction: expected.shares.siblings,
-                        name: peer_median_name(part.kind),
-                    });
-                let of_user = minimums.get(&metric).map(|&reference| Requirement {
-                    reference,
-                    fraction: 1.0,
-                    name: "the rate in --expect",
-                });
-                let requirements =
-                    [of_hardware(metric, rating, expected.shares), of_peers, of_user];
-                let missed = requirements
-                    .iter()
-                    .flatten()
-                    .find(|it| rating.value < it.fraction * it.reference);
-                part.findings.extend(missed.map(|missed| too_slow(metric, rating.value, missed)));
-            }
-            let unmeasured = minimums.keys().find(|metric| !part.ratings.contains_key(metric));
-            if let Some(metric) = unmeasured
-                && part.kind != PartKind::Task
-            {
-                part.untested.get_or_insert(format!(
-                    "--expect has a rate for {metric}, but none was measured"
-                ));
-            }
+    for node in nodes {
+        let judged = node.parts.iter().map(|PartVerdict { part, .. }| {
+            (slow_rates(node, part, &medians), why_not_comparable(node, part))
+        });
+        for ((findings, untested), it) in judged.collect_vec().into_iter().zip(&mut node.parts) {
+            it.part.findings.extend(findings);
+            it.part.untested = it.part.untested.take().or(untested);
         }
     }
 }
 
-fn peer_median_name(kind: PartKind) -> &'static str {
+fn slow_rates(
+    node: &NodeVerdict,
+    part: &Part,
+    medians: &HashMap<SiblingGroup, f64>,
+) -> Vec<Finding> {
+    let is_quick = node.mode() == CheckMode::Quick;
+    // A quick check runs beside other jobs, which may be using the same cores.
+    if is_quick && part.kind == PartKind::Cpu {
+        return Vec::new();
+    }
+    let tolerance = if is_quick { QUICK_TOLERANCE } else { 1.0 };
+    let is_shared = is_part_of_a_cpu(node, part);
+    let shares = node.expected.shares;
+    let expected_rates = node.expected.rates(part.kind).filter(|_| !is_shared);
+    let mut findings = Vec::new();
+    for (&metric, rating) in &part.ratings {
+        let of_siblings = medians.get(&SiblingGroup::of(part, metric, rating)).map(|&reference| {
+            Requirement {
+                reference,
+                fraction: fraction_of_siblings(metric, shares),
+                name: sibling_median_name(part.kind),
+                // Other jobs on the node may have slowed it down.
+                severity: if is_shared { Severity::Warning } else { Severity::Error },
+            }
+        });
+        let expected = expected_rates.and_then(|rates| rates.get(&metric));
+        let of_user = expected.map(|&reference| Requirement {
+            reference,
+            fraction: 1.0,
+            name: "the value in --expect",
+            severity: Severity::Error,
+        });
+        let mut of_peak = of_peak(part, metric, rating, shares);
+        // The user knows better than the formula what is normal for this model.
+        of_peak.retain(|it| it.severity == Severity::Error || expected.is_none());
+        let mut requirements = [of_siblings, of_user].into_iter().flatten().chain(of_peak);
+        let is_missed = |it: &Requirement| {
+            achieved(metric, rating.value, it.reference) < tolerance * it.fraction
+        };
+        let missed = requirements.find(is_missed);
+        findings.extend(missed.map(|missed| too_slow(metric, rating.value, &missed)));
+    }
+    findings
+}
+
+/// Returns how much of `reference` a value achieves. A time achieves half by being twice as long.
+fn achieved(metric: CheckMetric, value: f64, reference: f64) -> f64 {
+    match metric.unit().better() {
+        Better::Higher => value / reference,
+        Better::Lower => reference / value,
+    }
+}
+
+/// Returns why a part cannot be held to the rates in `--expect`, if it should have been.
+fn why_not_comparable(node: &NodeVerdict, part: &Part) -> Option<String> {
+    let is_planned = |metric: &&CheckMetric| match (&node.plan, metric.stage()) {
+        (Some(plan), Some(stage)) => plan.stages.contains(&stage),
+        (Some(plan), None) => plan.mode == CheckMode::Full,
+        (None, _) => true,
+    };
+    let mut expected = node.expected.rates(part.kind)?.keys().filter(is_planned).peekable();
+    // A quick check judges no CPU's rates, and does not load the GPUs of other jobs.
+    let is_exempt = part.kind == PartKind::Cpu || part.ratings.is_empty();
+    if expected.peek().is_none() || node.mode() == CheckMode::Quick && is_exempt {
+        return None;
+    }
+    if is_part_of_a_cpu(node, part) {
+        let cores = part.units;
+        return Some(format!("--expect has rates for all cores, but this job has only {cores}"));
+    }
+    let metric = expected.find(|metric| !part.ratings.contains_key(metric))?;
+    Some(format!("--expect has a rate for {metric}, but none was measured"))
+}
+
+fn sibling_median_name(kind: PartKind) -> &'static str {
     match kind {
         PartKind::Gpu => "the median of the other GPUs of this model",
         PartKind::Cpu => "the median of the other nodes with this CPU",
@@ -77,43 +161,77 @@ fn peer_median_name(kind: PartKind) -> &'static str {
     }
 }
 
-fn of_hardware(metric: CheckMetric, rating: &Rating, shares: Shares) -> Option<Requirement> {
-    let (fraction, name) = match metric {
-        CheckMetric::Bandwidth => (shares.memory_bus.unwrap_or(0.75), "the peak of its memory bus"),
-        CheckMetric::FmaF32 | CheckMetric::FmaF64 => {
-            (shares.fma_units.unwrap_or(0.5), "the peak of its FMA units")
+/// Returns what a rate must reach of the hardware's peak, the most severe requirement first.
+fn of_peak(part: &Part, metric: CheckMetric, rating: &Rating, shares: Shares) -> Vec<Requirement> {
+    let (chosen, usual, name) = match metric {
+        // With ECC, healthy GDDR6 cards reach about 70%.
+        CheckMetric::Bandwidth if part.has_inline_ecc => {
+            (shares.memory_bus, 0.6, "the peak of its memory bus")
         }
+        CheckMetric::Bandwidth => (shares.memory_bus, 0.75, "the peak of its memory bus"),
+        // A card with a low power limit stays far below its highest clock.
+        CheckMetric::FmaF32 => (shares.fma_units, 0.5, "the peak of its FMA units"),
+        // A link of half the width or speed cannot reach half of the whole one.
         CheckMetric::Download | CheckMetric::Readback => {
-            (shares.link.unwrap_or(0.5), "the peak of its PCIe link")
+            (shares.link, 0.5, "the peak of its PCIe link")
         }
-        _ => return None,
+        // The f64 units are among these: models such as the H20 have most of them turned off.
+        _ => return Vec::new(),
     };
-    Some(Requirement { reference: rating.limit?, fraction, name })
+    let Some(reference) = rating.limit else { return Vec::new() };
+    let requirement = |fraction, severity| Requirement { reference, fraction, name, severity };
+    match chosen {
+        Some(fraction) => vec![requirement(fraction, Severity::Error)],
+        None => vec![
+            requirement(GROSS_MISS * usual, Severity::Error),
+            requirement(usual, Severity::Warning),
+        ],
+    }
 }
 
 fn too_slow(metric: CheckMetric, value: f64, missed: &Requirement) -> Finding {
     let unit = metric.unit();
-    let message = format!(
-        "{} {unit} is only {} of {} ({} {unit})",
-        rate(value),
-        percent_rounded_down(value / missed.reference),
-        missed.name,
-        rate(missed.reference)
-    );
-    let advice = match metric {
-        CheckMetric::Bandwidth => {
-            "Check the memory's clock and temperature, and look for a missing module."
+    let comparison = match unit.better() {
+        Better::Higher => format!("only {} of", percent_rounded_down(value / missed.reference)),
+        Better::Lower => format!("{:.2} times", value / missed.reference),
+    };
+    let Requirement { name, reference, severity, .. } = *missed;
+    let message =
+        format!("{} {unit} is {comparison} {name} ({} {unit})", rate(value), rate(reference));
+    let mut advice = advice(metric).to_owned();
+    if severity == Severity::Warning {
+        advice +=
+            " This may be normal here; to settle it, compare with a good node through --expect.";
+    }
+    let is_link = matches!(metric.stage(), Some(Stage::Peer | Stage::AllReduce | Stage::Network));
+    let code = if is_link { Code::SlowLink } else { Code::SlowDevice };
+    Finding::new(severity, code, Entity::Metric(metric.to_string()), message, advice)
+}
+
+fn advice(metric: CheckMetric) -> &'static str {
+    use CheckMetric::*;
+    match metric {
+        Bandwidth => "Check the memory's clock and temperature, and look for a missing module.",
+        FmaF32 | FmaF64 | Burn | Hpl => {
+            "Check its cooling and its power limit, and whether anything else ran on it."
         }
-        CheckMetric::Download | CheckMetric::Readback => {
+        Download | Readback => {
             "Check the PCIe link's width and generation; the card may need reseating."
         }
-        _ => "Check its cooling and its power limit, and whether anything else ran on it.",
-    };
-    Finding::new(
-        Severity::Error,
-        Code::SlowDevice,
-        Entity::Metric(metric.to_string()),
-        message,
-        advice,
-    )
+        Peer | AllReduce => {
+            "Check the links between the GPUs with nvidia-smi topo -m and nvidia-smi nvlink -s."
+        }
+        HostBandwidth | Latency => {
+            "Check the port's rate and errors with ibstat or ethtool, and then its cable and its switch port."
+        }
+        GpuBandwidth => {
+            "Check the ports' rates with ibstat. If host-bandwidth is normal, check GPUDirect RDMA and PCIe ACS."
+        }
+        SequentialWrite | SequentialRead | RandomWrite | RandomRead | FileCreation => {
+            "Check the drive's health and its RAID's state, and whether anything else was using it."
+        }
+    }
 }
+
+#[cfg(test)]
+mod tests;
