@@ -4,10 +4,11 @@
 //! keeps its process from exiting and that process's pipes open, so it must not be a thread of `check`.
 
 use std::io;
+use std::os::fd::RawFd;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rankwise_linux::Sysroot;
+use rankwise_linux::{Sysroot, entries};
 use rankwise_process::channel::Sender;
 use rankwise_process::{HELPER_NAME, Parent, set_process_name};
 use serde::{Deserialize, Serialize};
@@ -42,6 +43,7 @@ pub(super) enum Message {
 
 pub fn serve_host_helper() -> io::Result<()> {
     set_process_name(HELPER_NAME);
+    close_inherited_files();
     let mut parent = Parent::<Request, Message>::connect()?;
     let Request::Start { ports, file_systems } = parent.request()? else { return Ok(()) };
     let reader = Reader { root: Sysroot::from_environment(), messages: parent.messages.clone() };
@@ -74,6 +76,19 @@ pub fn serve_host_helper() -> io::Result<()> {
         let _ = question.join();
     }
     Ok(())
+}
+
+/// This process may outlive the check, and must not hold a pipe or a lock of whatever has called that.
+fn close_inherited_files() {
+    let descriptors = entries("/proc/self/fd").into_iter().filter_map(|name| name.parse().ok());
+    for descriptor in descriptors.filter(|&descriptor: &RawFd| descriptor > libc::STDERR_FILENO) {
+        // SAFETY: Rust sets close-on-exec on all that it opens, so nothing here owns a file without it.
+        unsafe {
+            if libc::fcntl(descriptor, libc::F_GETFD) == 0 {
+                libc::close(descriptor);
+            }
+        }
+    }
 }
 
 #[derive(Clone)]
