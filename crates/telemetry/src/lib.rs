@@ -28,7 +28,7 @@ pub use discovery::{number_gpus, open_sensor, topology_with_all_gpus};
 pub use downsampler::Downsampler;
 pub use error_counters::{CounterGrowth, ErrorCounter, ErrorKind};
 pub use health::{Health, Limits, Observation};
-pub use host::{GpuUse, HOST_HELPER_COMMAND, HostMonitor, PortWatch, serve_host_helper};
+pub use host::{HOST_HELPER_COMMAND, HostMonitor, OwnGpus, PortWatch, serve_host_helper};
 pub use meter::Meter;
 pub use monitor::{GpuHealth, GpuUsage, Monitor};
 pub use nvidia::{gpu_uses, nvidia_driver, nvidia_gpus};

@@ -26,11 +26,12 @@ fn check(node: &Node, flags: &str) -> Command {
 }
 
 impl Ran {
-    /// Returns `name verdict` for each part of the only node.
+    /// Returns `name verdict` for each part of the only node, but for its operating system.
     fn verdicts(&self) -> Vec<String> {
         let line =
             |part: &Value| ["name", "verdict"].map(|field| part[field].as_str().unwrap()).join(" ");
-        self.json()["nodes"][0]["parts"].as_array().unwrap().iter().map(line).collect()
+        let parts = self.json()["nodes"][0]["parts"].take();
+        parts.as_array().unwrap().iter().filter(|part| part["name"] != "system").map(line).collect()
     }
 
     /// Returns `code subject` for each error, without the host.

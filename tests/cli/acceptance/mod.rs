@@ -2,6 +2,7 @@
 
 mod check;
 mod each_node;
+mod host;
 mod hpl;
 mod hpl_files;
 mod modes;

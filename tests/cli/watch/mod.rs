@@ -3,7 +3,7 @@
 mod amd;
 mod command;
 pub mod findings;
-mod ports;
+pub mod ports;
 mod ranks;
 mod rows;
 

@@ -55,7 +55,7 @@ pub(super) struct DeviceTest {
     /// The GPU's UUID, if CUDA lists it only to a process that is shown no other GPU.
     pub only_visible_as: Option<String>,
     binding: (CpuSet, MemoryPolicy),
-    monitor: Option<Monitor>,
+    pub monitor: Option<Monitor>,
     /// The benchmarks that must have given a result for the test to be complete.
     requested: Vec<&'static str>,
     results: Vec<Measurement>,

@@ -28,6 +28,7 @@ use rankwise_model::check::NodeCheck;
 use rankwise_model::hardware::DeviceInfo;
 use rankwise_placement::{LaunchContext, RankIdentity};
 use rankwise_process::stop::Stop;
+use rankwise_telemetry::{HostMonitor, OwnGpus};
 pub use request::{CheckRequest, Injection};
 use stages::{Stages, in_parallel};
 use targets::Targets;
@@ -56,13 +57,24 @@ pub fn run(
 ) -> Result<OwnCheck, String> {
     let start = Instant::now();
     let mut check = request.empty_check();
+    let start_host_monitor = || HostMonitor::start(request.plan.mode, &request.expected.mounts);
+    let host = identity.is_node_leader().then(start_host_monitor);
     on_stage("looking for devices".to_owned());
-    let Targets { mut gpus, mut cpu, mut unloaded, network_gpu, inventory, locks: _locks } =
-        Targets::find(request, context, identity)?;
+    let Targets {
+        mut gpus,
+        mut cpu,
+        mut unloaded,
+        addresses,
+        network_gpu,
+        inventory,
+        locks: _locks,
+    } = Targets::find(request, context, identity)?;
 
     on_stage("reading the state of the GPUs".to_owned());
     in_parallel(&mut gpus, |gpu| gpu.start_monitor(request));
     in_parallel(&mut unloaded, |gpu| gpu.start_monitor(request));
+    let monitors = gpus.iter().map(|it| &it.monitor).chain(unloaded.iter().map(|it| &it.monitor));
+    let own_gpus = OwnGpus::new(addresses, monitors.flatten());
 
     Stages { request, identity, stop, on_stage }.run(&mut gpus, cpu.as_mut());
 
@@ -70,6 +82,10 @@ pub fn run(
     check.parts.extend(in_parallel(gpus, DeviceTest::finish));
     check.parts.extend(in_parallel(unloaded, UnloadedGpu::finish));
     check.parts.extend(cpu.map(DeviceTest::finish));
+    if let Some(host) = host {
+        on_stage("reading the state of the host".to_owned());
+        check.parts.extend(host.finish(&own_gpus));
+    }
     check.inventory = inventory;
     check.seconds = Some(start.elapsed().as_secs_f64());
     Ok(OwnCheck { check, network_gpu })

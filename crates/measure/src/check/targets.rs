@@ -1,5 +1,6 @@
 //! Which devices this process loads, and why it does not load the node's other GPUs.
 
+use std::collections::BTreeSet;
 use std::os::unix::net::UnixListener;
 use std::sync::mpsc;
 use std::thread;
@@ -8,7 +9,9 @@ use itertools::Itertools;
 use rankwise_compute::Inventory;
 use rankwise_linux::{Rendezvous, Sysroot};
 use rankwise_model::check::{NodeInventory, Stage};
-use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Gpu, GpuRef, Topology, Vendor};
+use rankwise_model::hardware::{
+    DeviceId, DeviceInfo, DeviceKind, Gpu, GpuRef, PciAddress, Topology, Vendor,
+};
 use rankwise_placement::{LaunchContext, Pool, RankIdentity};
 
 use super::device_test::DeviceTest;
@@ -25,6 +28,8 @@ pub(super) struct Targets {
     pub gpus: Vec<DeviceTest>,
     pub cpu: Option<DeviceTest>,
     pub unloaded: Vec<UnloadedGpu>,
+    /// The GPUs whose errors in the kernel log count, whichever rank tests them.
+    pub addresses: BTreeSet<PciAddress>,
     /// The GPU from which this rank would send messages to other nodes.
     pub network_gpu: Option<DeviceInfo>,
     /// What the node has. Only the node's leader reports it.
@@ -80,6 +85,14 @@ impl Targets {
         if node.devices.is_none() && targets.unloaded.is_empty() {
             targets.unloaded.push(UnloadedGpu::named("driver".to_owned(), Reason::DriverHung));
         }
+
+        let is_judged = |gpu: &&Gpu| {
+            let is_listed = tests.iter().any(|test| test.gpu.as_ref() == Some(gpu));
+            let is_read = !request.is_full() && gpu.accessible;
+            is_listed || is_whole_node && (is_read || node.is_allocated(gpu))
+        };
+        targets.addresses =
+            node.topology.gpus.iter().filter(is_judged).map(|it| it.at.pci).collect();
 
         let own_turn = (identity.local_rank.unwrap_or(0) as usize).checked_rem(listed_count);
         targets.network_gpu = own_turn.map(|turn| tests[turn].device.clone());

@@ -26,7 +26,7 @@ pub(super) struct UnloadedGpu {
     name: String,
     gpu: Option<Gpu>,
     reason: Reason,
-    monitor: Option<Monitor>,
+    pub monitor: Option<Monitor>,
 }
 
 impl UnloadedGpu {

@@ -8,5 +8,5 @@ mod port_watch;
 mod read;
 
 pub use helper::{HOST_HELPER_COMMAND, serve_host_helper};
-pub use monitor::{GpuUse, HostMonitor};
+pub use monitor::{HostMonitor, OwnGpus};
 pub use port_watch::PortWatch;

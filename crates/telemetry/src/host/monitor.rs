@@ -22,14 +22,27 @@ use super::read::kernel_log::PastEvent;
 use super::read::ports::{Port, PortReading};
 use super::read::processes::ProcessTable;
 use super::read::uptime;
+use crate::monitor::{GpuUsage, Monitor};
 
 const NO_ANSWER: &str = "the kernel did not answer in time";
 
 /// The GPUs that this check answers for, and the processes on them.
-#[derive(Debug, Clone, Default)]
-pub struct GpuUse {
-    pub addresses: BTreeSet<PciAddress>,
-    pub pids: BTreeSet<u32>,
+pub struct OwnGpus {
+    addresses: BTreeSet<PciAddress>,
+    pids: BTreeSet<u32>,
+}
+
+impl OwnGpus {
+    pub fn new<'a>(
+        addresses: BTreeSet<PciAddress>,
+        monitors: impl IntoIterator<Item = &'a Monitor>,
+    ) -> Self {
+        let pids = monitors.into_iter().flat_map(|monitor| match monitor.usage() {
+            GpuUsage::InUse(pids) => pids,
+            GpuUsage::Free | GpuUsage::Unknown(_) => Vec::new(),
+        });
+        Self { addresses, pids: pids.collect() }
+    }
 }
 
 /// The findings have no subject, since they are stored with their parts.
@@ -104,7 +117,7 @@ impl HostMonitor {
     }
 
     /// Returns a part for each port that was up at the start, and then the part `system`.
-    pub fn finish(mut self, gpus: &GpuUse) -> Vec<Part> {
+    pub fn finish(mut self, gpus: &OwnGpus) -> Vec<Part> {
         let mut system =
             Part { kind: PartKind::System, name: "system".to_owned(), ..Part::default() };
         let (answers, waited) = match self.collect() {

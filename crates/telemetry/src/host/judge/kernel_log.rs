@@ -9,15 +9,17 @@ use std::time::Duration;
 
 use rankwise_model::check::UntestedCheck;
 use rankwise_model::duration_text;
-use rankwise_model::finding::{Code, Finding};
+use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_model::hardware::PciAddress;
 
 use super::finding;
 use crate::host::read::kernel_log::{Event, PastEvent};
+use crate::xid::Xid;
 
 /// A health check that runs every five minutes sees each error at least twice in this time.
 const FAILS_FOR: Duration = Duration::from_mins(15);
 const WARNS_FOR: Duration = Duration::from_hours(24);
+const CONTAINED_MEMORY_ERROR: Xid = Xid(94);
 
 pub fn untested(reason: &str) -> UntestedCheck {
     UntestedCheck::new("past Xids and machine checks", reason)
@@ -40,11 +42,11 @@ pub fn judge(events: &[PastEvent], gpus: &BTreeSet<PciAddress>) -> Vec<Finding> 
 
 fn describe(event: Event, age: Duration, gpus: &BTreeSet<PciAddress>) -> Option<Finding> {
     let (is_fault, code, what, advice) = match event {
-        Event::Xid { gpu, xid } if gpus.contains(&gpu) && ![13, 31, 43, 45].contains(&xid) => (
-            [48, 64, 74, 79, 95].contains(&xid),
+        Event::Xid { gpu, xid } if gpus.contains(&gpu) && !Xid(xid).is_caused_by_program() => (
+            is_gpu_fault(Xid(xid)),
             Code::XidError,
-            format!("Xid {xid} of GPU {gpu}"),
-            "Look the number up in NVIDIA's Xid catalog.",
+            format!("for GPU {gpu} {}", Xid(xid)),
+            "Look the number up in NVIDIA's Xid catalog, and reset the GPU if that says so.",
         ),
         Event::Sxid { switch, sxid, is_fatal } if !gpus.is_empty() => {
             let (kind, advice) = if is_fatal {
@@ -74,7 +76,7 @@ fn describe(event: Event, age: Duration, gpus: &BTreeSet<PciAddress>) -> Option<
         _ => return None,
     };
     let is_error = is_fault && age < FAILS_FOR;
-    let message = format!("the kernel logged {what} {} ago", duration_text(age.as_secs_f64(), 0));
+    let message = format!("{} ago, the kernel logged {what}", duration_text(age.as_secs_f64(), 0));
     let mut advice = advice.to_owned();
     if is_error {
         let minutes = FAILS_FOR.as_secs() / 60;
@@ -83,9 +85,15 @@ fn describe(event: Event, age: Duration, gpus: &BTreeSet<PciAddress>) -> Option<
     Some(finding(is_error, code, message, &advice))
 }
 
+/// An Xid whose meaning is not known here may well be a program's doing. A contained memory error has
+/// ended one program, and the GPU goes on.
+fn is_gpu_fault(xid: Xid) -> bool {
+    xid.severity() == Severity::Error && xid.meaning().is_some() && xid != CONTAINED_MEMORY_ERROR
+}
+
 #[cfg(test)]
 mod tests {
-    use rankwise_model::finding::Severity::{self, *};
+    use rankwise_model::finding::Severity::*;
 
     use super::*;
 
@@ -115,7 +123,8 @@ mod tests {
     fn programs_faults_and_other_gpus_do_not_count() {
         assert_eq!(severities(&[13, 31, 43, 45].map(|xid| Event::Xid { gpu: OWN, xid }), 1), []);
         assert_eq!(severities(&[Event::Xid { gpu: FOREIGN, xid: 79 }], 1), []);
-        assert_eq!(severities(&[Event::Xid { gpu: OWN, xid: 9999 }], 1), [Warning]);
+        let harmless = [94, 121, 9999].map(|xid| Event::Xid { gpu: OWN, xid });
+        assert_eq!(severities(&harmless, 1), [Warning; 3]);
     }
 
     #[test]
