@@ -1,7 +1,7 @@
 //! Judges the file systems. What is wrong with a shared one is wrong on all nodes, so it fails a node
 //! only if the user expects that mount and it is missing or unreachable.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use rankwise_linux::Mount;
 use rankwise_model::check::{Part, UntestedCheck};
 use rankwise_model::duration_text;
 use rankwise_model::finding::Code;
+use rustix::io::Errno;
 
 use super::finding;
 use crate::host::read::file_systems::{
@@ -21,19 +22,26 @@ pub const UNREACHABLE_AFTER: Duration = Duration::from_secs(10);
 /// A file system that is nearly full is full if it has less than this left.
 const MIN_FREE_BYTES: u64 = 64 << 20;
 const MIN_FREE_INODES: u64 = 1000;
+/// Other errors mean that the mount is closed to this user, or was hidden or removed meanwhile.
+const SIGNS_OF_FAILURE: [Errno; 9] = [
+    Errno::IO,
+    Errno::STALE,
+    Errno::NOTCONN,
+    Errno::SHUTDOWN,
+    Errno::TIMEDOUT,
+    Errno::HOSTDOWN,
+    Errno::HOSTUNREACH,
+    Errno::CONNREFUSED,
+    Errno::CONNABORTED,
+];
 const UNREACHABLE: &str =
     "Look at dmesg and at the file system's server or disk, and mount it again.";
 
 /// Judges whether the expected mounts are there.
 pub fn judge_mounts(mounts: &[Mount], expected: &[PathBuf], system: &mut Part) {
     if mounts.is_empty() {
-        let reason = "/proc/self/mountinfo cannot be read";
-        if expected.is_empty() {
-            system.untested_checks.push(UntestedCheck::new("file systems", reason));
-        } else {
-            system.untested = Some(reason.to_owned());
-        }
-        return;
+        let reason = "/proc/self/mountinfo cannot be read".to_owned();
+        return leave_untested(reason, !expected.is_empty(), system);
     }
     for point in expected {
         let name = point.display();
@@ -73,18 +81,16 @@ pub fn judge(file_system: &FileSystem, answer: Answer, system: &mut Part) {
             unreachable(format!("{point} has not answered for {time}"));
         }
         Answer::Silence(_) => {
-            let reason = "it did not answer at once, and may only be busy";
-            system.untested_checks.push(UntestedCheck::new(point, reason));
+            let reason = format!("{point} did not answer at once, and may only be busy");
+            leave_untested(reason, is_expected, system);
         }
         Answer::Failure { errno } => {
-            let error = io::Error::from_raw_os_error(errno);
-            // The mount may be closed to this user, or have been hidden or removed meanwhile.
-            let harmless =
-                [ErrorKind::PermissionDenied, ErrorKind::NotFound, ErrorKind::Unsupported];
-            if !harmless.contains(&error.kind()) {
-                unreachable(format!("{point} answers with an error: {error}"));
+            let message =
+                format!("{point} answers with an error: {}", io::Error::from_raw_os_error(errno));
+            if SIGNS_OF_FAILURE.iter().any(|sign| sign.raw_os_error() == errno) {
+                unreachable(message);
             } else if is_expected {
-                system.untested_checks.push(UntestedCheck::new(point, error));
+                leave_untested(message, is_expected, system);
             }
         }
         Answer::Room { .. } if *access == Access::ReadOnly => {}
@@ -109,6 +115,15 @@ pub fn judge(file_system: &FileSystem, answer: Answer, system: &mut Part) {
     }
 }
 
+/// A node cannot pass without an answer about a mount that the user expects.
+fn leave_untested(reason: String, is_expected: bool, system: &mut Part) {
+    if is_expected {
+        system.untested = Some(reason);
+    } else {
+        system.untested_checks.push(UntestedCheck::new("file systems", reason));
+    }
+}
+
 /// A file system without a fixed limit gives a total of 0.
 fn is_nearly_used_up(capacity: Capacity) -> bool {
     capacity.free < capacity.total / 100
@@ -116,8 +131,6 @@ fn is_nearly_used_up(capacity: Capacity) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use rustix::io::Errno;
-
     use super::super::lines;
     use super::Importance::*;
     use super::*;
@@ -156,7 +169,8 @@ mod tests {
             (Essential, true, room(5000, 500_000), "warning[full-file-system]"),
             (Other, true, room(0, 500_000), "warning[full-file-system]"),
             (Expected, false, room(0, 500_000), "warning[full-file-system]"),
-            (Expected, false, silence(2), "no /data: it did not answer at once"),
+            (Expected, false, silence(2), "untested: /data did not answer at once"),
+            (Other, false, silence(2), "no file systems: /data did not answer at once"),
             (
                 Expected,
                 false,
@@ -165,7 +179,7 @@ mod tests {
             ),
             (Other, false, silence(300), "warning[unreachable-file-system]"),
             (Expected, false, failure(Errno::STALE), "error[unreachable-file-system]"),
-            (Expected, false, failure(Errno::ACCESS), "no /data: Permission denied"),
+            (Expected, false, failure(Errno::ACCESS), "untested: /data answers with an error"),
         ] {
             let line = judged(importance, is_local, Access::Writable, answer);
             assert!(line.starts_with(start), "{importance:?} {answer:?}: {line}");

@@ -1,7 +1,7 @@
 //! Judges what was read, without a file or a clock.
 //!
-//! An error drains a node, so it is kept for faults that are this node's own and that no user's
-//! program can cause by itself. All else is a warning.
+//! An error drains a node, so it is kept for faults that are this node's own and that would
+//! harm the next job on it. All else is a warning.
 
 pub(super) mod file_systems;
 pub(super) mod kernel_log;
