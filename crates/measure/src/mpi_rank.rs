@@ -53,11 +53,12 @@ impl MpiRank {
 
     /// Starts MPI for `bench`, which can also do without it.
     pub(crate) fn init_mpi(&self) -> Result<World, Finding> {
-        self.start_mpi().map_err(|error| {
-            let advice = format!("{} With --no-mpi, each rank measures on its own.", error.advice);
-            let subject = Entity::Software("MPI".to_owned());
-            Finding::new(Severity::Error, Code::WrongMpi, subject, error, advice)
-        })
+        self.start_mpi().map_err(wrong_mpi)
+    }
+
+    /// Fails on every rank alike if the launcher supports no MPI.
+    pub fn check_launcher(&self, env: &Env) -> Result<(), Finding> {
+        rankwise_mpi::check_launcher(self.expected.launcher, env).map_err(wrong_mpi)
     }
 
     /// Asks the launcher to end all ranks. Print the reason first. Open MPI's launcher ends them
@@ -71,4 +72,10 @@ impl MpiRank {
             _ => rankwise_mpi::abort_launch(&process_env(), status),
         }
     }
+}
+
+fn wrong_mpi(error: rankwise_mpi::Error) -> Finding {
+    let advice = format!("{} With --no-mpi, each rank measures on its own.", error.advice);
+    let subject = Entity::Software("MPI".to_owned());
+    Finding::new(Severity::Error, Code::WrongMpi, subject, error, advice)
 }

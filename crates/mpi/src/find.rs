@@ -57,6 +57,11 @@ pub fn init(expected: &ExpectedRank, env: &Env) -> Result<World, Error> {
     Err(Error { problem, advice })
 }
 
+/// Fails if no MPI can work under the launcher. All ranks come to the same answer, and load nothing.
+pub fn check_launcher(launcher: StartedBy, env: &Env) -> Result<(), Error> {
+    families_for(launcher, env).map(drop)
+}
+
 /// Returns the families of MPI that can work under the launcher, the most likely one first.
 fn families_for(launcher: StartedBy, env: &Env) -> Result<&'static [MpiFamily], Error> {
     use MpiFamily::{Mpich, OpenMpi};

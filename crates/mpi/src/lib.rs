@@ -11,7 +11,9 @@ mod span;
 mod threads;
 mod world;
 
-pub use find::{ExpectedRank, InstalledMpi, LIBRARY_VARIABLE, StartedBy, init, sonames};
+pub use find::{
+    ExpectedRank, InstalledMpi, LIBRARY_VARIABLE, StartedBy, check_launcher, init, sonames,
+};
 pub use linking::{LibraryFile, calls_mpi};
 pub use pmi::{Pmi, abort_launch};
 pub use span::{Span, SpanMut};

@@ -45,6 +45,17 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let context = LaunchContext::own()?;
     let identity = RankIdentity::detect(&context, RankOverrides::default())?;
     let mpi = MpiRank::detect(&identity, &context.env);
+    // In a job, every rank records its own failure.
+    if let Some(mpi) = mpi.as_ref().filter(|_| !args.no_mpi && !context.env.has(ATTEMPT_VARIABLE))
+        && let Err(finding) = mpi.check_launcher(&context.env)
+    {
+        // If another rank failed too, the launcher might end rank 0 before it has given the reason.
+        if mpi.rank() > 0 {
+            return Ok(Exit::Success);
+        }
+        output::note(finding);
+        return Ok(Exit::Failure);
+    }
     if mpi.is_some() && needs_binding(args, &identity, &context.env) {
         return Err(restart_bound().into());
     }

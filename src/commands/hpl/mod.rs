@@ -12,7 +12,7 @@ use rankwise_measure::hpl::{DatFile, Hpl, Machine, find_binary, gpu_memory, pref
 use rankwise_measure::{MpiRank, host_memory};
 use rankwise_model::finding::Finding;
 use rankwise_model::run::Entry;
-use rankwise_placement::{LaunchContext, RankIdentity};
+use rankwise_placement::{DetectedLauncher, LaunchContext, RankIdentity};
 use rankwise_record::{Location, RecordedRun, Recorder};
 use rankwise_report::hpl_table;
 use serde_json::json;
@@ -144,6 +144,15 @@ fn run_rank(args: &Args, context: &LaunchContext, identity: &RankIdentity) -> an
 
     if args.clock.is_some() {
         output::note("note: --clock changes nothing, since rankwise leaves the GPUs' clocks alone");
+    }
+    // If MPI_Init then aborts, srun may end this rank before it can explain that.
+    if identity.launcher == DetectedLauncher::Slurm
+        && MpiRank::detect(identity, env).is_some_and(|mpi| mpi.check_launcher(env).is_err())
+    {
+        output::note(
+            "note: srun started the ranks without MPI support. If HPL fails in MPI_Init, run srun \
+             with --mpi=pmix for Open MPI, or with --mpi=pmi2.",
+        );
     }
     let on_finding = |finding: &Finding| output::note(finding);
     let mut recorder = Recorder::begin(

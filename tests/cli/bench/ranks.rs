@@ -112,6 +112,8 @@ fn an_mpi_that_does_not_fit_the_launcher_is_named_and_nothing_is_measured() {
                 "{ran:#?}"
             );
         }
+        let without_mpi = launch(cluster, &format!("srun --mpi=none -K -N 2 -n 4 {SMALL} stream"));
+        assert_eq!(without_mpi.stderr.matches("error[wrong-mpi]").count(), 1, "{without_mpi:#?}");
         let alone = launch(
             cluster,
             &format!("RANKWISE_MPI_LIBRARY=/none srun --mpi=none -n 1 {SMALL} stream"),

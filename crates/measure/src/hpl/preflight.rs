@@ -30,7 +30,7 @@ pub fn preflight(
     let ranks = ranks.unwrap_or(needed);
     if ranks < needed {
         return Err(format!(
-            "lines {} and {} ask for a {largest} process grid, which needs {needed} ranks, but the launch has only {ranks}. {ADVICE}",
+            "lines {} and {} ask for a {largest} process grid, which needs {needed} ranks, but the launch has only {ranks}. Start it with -n {needed}. {ADVICE}",
             Dat::P_LINE,
             Dat::P_LINE + 1
         ));
