@@ -110,6 +110,8 @@ enum Command {
     Observer { spec: String, task_pid: Option<u32> },
     #[command(name = rankwise_exec::STAGING_AGENT_COMMAND, hide = true)]
     StagingAgent(job::hidden::StagingAgentArgs),
+    #[command(name = rankwise_exec::PREFLIGHT_COMMAND, hide = true)]
+    PreflightAgent { options: Vec<String> },
     #[command(name = rankwise_exec::SHELL_COMMAND, hide = true)]
     EnterAllocation { argv: Vec<String> },
     #[command(name = rankwise_jobs::environment::ENVIRONMENT_COMMAND, hide = true)]
@@ -207,6 +209,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
             served(rankwise_exec::observe_task(&spec, pid))
         }
         Command::StagingAgent(args) => job::hidden::staging_agent(&args),
+        Command::PreflightAgent { options } => served(rankwise_exec::run_preflight_agent(&options)),
         Command::EnterAllocation { argv } => job::hidden::shell(&argv),
         Command::Environment => served(rankwise_jobs::environment::print_environment()),
         Command::Bench(args) => commands::bench::run(&args),

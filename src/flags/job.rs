@@ -59,6 +59,10 @@ pub struct JobFlags {
     #[arg(long)]
     snapshot: bool,
 
+    /// Check each task's nodes before its command, and submit it again without a node that fails
+    #[arg(long)]
+    preflight: bool,
+
     /// Run each rank in this container image
     #[arg(long, value_name = "IMAGE")]
     image: Option<String>,
@@ -199,6 +203,7 @@ impl JobFlags {
     fn first_flag_of_job_files(&self) -> Option<&'static str> {
         let flags = [
             ("--snapshot", self.snapshot),
+            ("--preflight", self.preflight),
             ("--image", self.image.is_some()),
             ("--tool", self.tool.is_some()),
             ("--launcher", self.launcher.is_some()),
@@ -264,6 +269,7 @@ impl JobFlags {
             command: self.file.is_none().then(|| Either::Long(scalars(&self.command))),
             env: self.env.keys(),
             snapshot: self.snapshot.then_some(true),
+            preflight: self.preflight.then_some(true),
             launcher: self.launcher,
             bind: self.no_bind.then_some(Either::Short(BindSetting::Switch(false))),
             watch: self.no_watch.then_some(false),

@@ -40,6 +40,10 @@ impl NodeChoiceFlags {
         !self.exclude.is_empty() || self.nodelist.is_some() || self.reservation.is_some()
     }
 
+    pub fn takes_back_exclusions(&self) -> bool {
+        self.exclude.iter().any(|nodes| nodes.0.is_empty())
+    }
+
     /// Returns the changes to a job that has run before, and has `excluded` these nodes so far.
     pub fn overrides(&self, excluded: HostList) -> JobOverrides {
         let join = |earlier: HostList, added: &HostList| {

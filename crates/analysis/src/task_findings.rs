@@ -75,12 +75,13 @@ fn first_of_each_code(tasks: &[TaskStatus]) -> impl Iterator<Item = Finding> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for task in tasks {
         for finding in task.latest.iter().flat_map(|latest| &latest.findings) {
-            // Each missing metric is a problem of its own.
-            let metric = (finding.code == Code::MissingMetric).then_some(&finding.subject);
+            // Each missing metric and each faulty node is a problem of its own.
+            let is_distinct = matches!(finding.code, Code::MissingMetric | Code::FailedPreflight);
+            let subject = is_distinct.then_some(&finding.subject);
             // A stall that has ended must not stand for a task that still hangs.
             let severity = (finding.code == Code::Hang).then_some(Reverse(finding.severity));
             groups
-                .entry((finding.code.to_string(), metric, severity))
+                .entry((finding.code.to_string(), subject, severity))
                 .or_default()
                 .push((task.index, finding));
         }

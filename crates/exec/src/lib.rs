@@ -36,6 +36,7 @@ pub use login::shell::{Session, enter_allocation, session};
 pub use login::stopping::{StopPhase, stop_phases};
 pub use login::submission::Submission;
 pub use login::submit::{SubmitEvent, Submitter};
+pub use node::preflight_agent::run_preflight_agent;
 pub use node::protocol::RequestChannel;
 pub use node::staging_agent::run_staging_agent;
 pub use runs::cleaning::{Deletion, Protection, is_false_start, is_idle_since, plan_deletions};
@@ -53,6 +54,6 @@ pub use status::job_status::JobStatus;
 pub use status::unfinished::unfinished_jobs;
 pub use status::wait::wait_for_tasks;
 pub use subcommands::{
-    OBSERVER_COMMAND, SCRIPT_COMMAND, SHELL_COMMAND, STAGING_AGENT_COMMAND, STEP_TASK_COMMAND,
-    TASK_COMMAND,
+    OBSERVER_COMMAND, PREFLIGHT_COMMAND, SCRIPT_COMMAND, SHELL_COMMAND, STAGING_AGENT_COMMAND,
+    STEP_TASK_COMMAND, TASK_COMMAND,
 };

@@ -5,6 +5,8 @@
 pub const TASK_COMMAND: &str = "job-task";
 /// An attempt runs this subcommand on each of its nodes, where it calls `run_staging_agent`.
 pub const STAGING_AGENT_COMMAND: &str = "job-staging-agent";
+/// An attempt runs this subcommand on each of its nodes, where it calls `run_preflight_agent`.
+pub const PREFLIGHT_COMMAND: &str = "job-preflight";
 /// The salloc of `rankwise shell` runs this subcommand, which calls `enter_allocation`.
 pub const SHELL_COMMAND: &str = "job-shell";
 /// The wrapper of a user's batch script runs this subcommand, which calls `run_script`. Scripts that

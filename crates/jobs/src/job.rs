@@ -85,6 +85,8 @@ pub struct Job {
     #[serde(rename = "notice")]
     pub checkpoint_signal: Option<CheckpointSignal>,
     pub hang_timeout: Option<TimeLimit>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preflight: bool,
     pub background: Option<Background>,
     pub tool: Option<Tool>,
     #[serde(default)]
@@ -192,6 +194,11 @@ impl Job {
 
     pub fn attempts(&self) -> u32 {
         self.checkpoint_signal.map_or(1, |signal| signal.attempts)
+    }
+
+    /// Returns whether a task may queue a further attempt itself.
+    pub fn may_continue_tasks(&self) -> bool {
+        self.revisions().any(|job| job.attempts() > 1 || job.preflight)
     }
 
     /// Returns whether a task's next attempt resumes the work of the earlier ones. A job that has a

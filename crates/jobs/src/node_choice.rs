@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 
 use rankwise_model::hardware::HostList;
+use rankwise_model::job::JobOverrides;
 use serde::{Deserialize, Serialize};
 
 use crate::Job;
@@ -34,6 +35,21 @@ impl Job {
         nodelist.0.retain(|name| !excluded.contains(name));
         let reservation = overrides.reservation.or(own.reservation);
         NodeChoice { exclude, nodelist, reservation: reservation.filter(|name| !name.is_empty()) }
+    }
+
+    /// Adds `nodes` to the excluded ones. Fails if the nodelist then has fewer nodes than are
+    /// `needed`, since the scheduler would add some that the user has not chosen.
+    pub fn exclude_nodes(&mut self, nodes: &HostList, needed: u32) -> Result<(), String> {
+        let before = self.node_choice();
+        let exclude = Some(before.exclude.0.iter().chain(&nodes.0).collect());
+        self.apply_overrides(JobOverrides { exclude, ..JobOverrides::default() })?;
+        let left = self.node_choice().nodelist;
+        if left.0.len() < before.nodelist.0.len().min(needed as usize) {
+            return Err(format!(
+                "a task needs {needed} nodes, and only {left} is left of the nodelist"
+            ));
+        }
+        Ok(())
     }
 
     pub(crate) fn check_node_choice(&self) -> Result<(), String> {

@@ -17,7 +17,7 @@ use crate::{Job, MAX_TASKS, Task};
 const BOOKKEEPING: [&str; 7] =
     ["name", "expanded", "found-gpus", "frozen-files", "started-in", "after", "revision"];
 /// A task gives the same results whatever these are.
-const WITHOUT_EFFECT_ON_RESULTS: [&str; 21] = [
+const WITHOUT_EFFECT_ON_RESULTS: [&str; 22] = [
     // The tasks' recorded versions tell whether the code differs.
     "snapshot",
     "sweep",
@@ -35,6 +35,7 @@ const WITHOUT_EFFECT_ON_RESULTS: [&str; 21] = [
     "sample-interval",
     "notice",
     "hang-timeout",
+    "preflight",
     "background",
     "resources.time",
     "resources.memory",

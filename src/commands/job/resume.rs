@@ -2,7 +2,7 @@
 //! file has added.
 
 use rankwise_exec::{JobRun, JobStatus, LocalScheduler, Submission, Submitter, reserve_snapshot};
-use rankwise_model::hardware::ranges;
+use rankwise_model::hardware::{HostList, ranges};
 use rankwise_model::job::{JobOverrides, TaskList};
 
 use super::edited_job::{EditedJob, note_edits};
@@ -64,6 +64,8 @@ struct Before {
     next_batch: u32,
     was_submitted: bool,
     overrides: JobOverrides,
+    /// The nodes that have failed a preflight check since the last resume.
+    failed_nodes: HostList,
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
@@ -119,6 +121,7 @@ impl Before {
             next_batch: status.next_batch,
             was_submitted: status.was_submitted(),
             overrides: status.overrides(),
+            failed_nodes: status.failed_nodes(),
         })
     }
 }
@@ -185,11 +188,20 @@ fn apply_flags(
         .into());
     }
     let earlier = before.overrides.clone();
-    let earlier = match update {
+    let mut earlier = match update {
         Some(update) => run.supersede(earlier, &update.changes)?,
         None => earlier,
     };
-    let excluded = earlier.exclude.clone().unwrap_or(run.job.node_choice().exclude);
+    let mut excluded = earlier.exclude.clone().unwrap_or(run.job.node_choice().exclude);
+    let failed = &before.failed_nodes;
+    if submits && !failed.0.is_empty() && !args.nodes.takes_back_exclusions() {
+        output::note(format_args!(
+            "note: {failed} failed a preflight check, and will be excluded. To take back all \
+             exclusions, add --exclude ''."
+        ));
+        excluded = excluded.0.iter().chain(&failed.0).collect();
+        earlier.exclude = Some(excluded.clone());
+    }
     run.apply_overrides(
         args.nodes.overrides(excluded).over(args.limits.overrides()).over(earlier),
     )?;

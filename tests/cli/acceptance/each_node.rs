@@ -22,6 +22,7 @@ fn a_dead_node_stops_no_other_and_is_not_tested() {
              rankwise submit --each-node 'n[1-4]' job.toml >&2; rankwise status --wait >&2; rankwise report --json",
         );
         assert!(ran.stderr.contains("not submitted because n3 is drain"), "{ran:?}");
+        assert!(ran.stderr.contains("reservation=test nodes=n3 "), "{ran:?}");
         let nodes = &ran.json()["acceptance"];
         assert_eq!(
             (ran.code, &nodes["exclude"], &nodes["not_tested"]),

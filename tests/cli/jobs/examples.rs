@@ -69,6 +69,8 @@ fn all_run_on_a_login_node_and_as_batch_jobs() {
                     project
                         .ok(&format!("rankwise submit --dry-run '{EXAMPLES}/vector-add/job.toml'")),
                 ),
+                // It has no job, but scripts for an administrator, which have their own test.
+                "guard" => {}
                 "scaling" => {
                     check_study(&project, if cluster.has_cgroups { "submit" } else { "run" })
                 }

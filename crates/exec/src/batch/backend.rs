@@ -87,6 +87,11 @@ impl Backend {
         }
     }
 
+    /// Returns the position of an allocation's node in [`Self::nodes`].
+    pub(crate) fn position_of(&self, name: &str) -> Option<usize> {
+        self.allocation()?.nodes.iter().position(|(own, _)| own == name)
+    }
+
     /// Returns the cores and GPUs that every node has.
     pub(crate) fn min_capacity(&self) -> Capacity {
         let nodes = self.nodes();

@@ -165,6 +165,10 @@ pub(crate) fn run_tasks(
             slots.release(&taken);
             match result {
                 Ok(finished) => {
+                    let failed = finished.failed_nodes().into_iter().flat_map(|nodes| &nodes.0);
+                    for node in failed.filter_map(|name| backend.position_of(name)) {
+                        slots.avoid(node);
+                    }
                     if finished.is_continued && !context.is_batch_job {
                         let used_attempts = task.used_attempts + 1;
                         continued_tasks.push_back(PendingTask { used_attempts, ..task });

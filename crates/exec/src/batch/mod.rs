@@ -12,5 +12,6 @@ pub(crate) mod local_scheduler;
 mod machine;
 pub(crate) mod output;
 pub(crate) mod queued;
+mod requeue;
 mod resource_request;
 mod slots;

@@ -3,10 +3,8 @@
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
-use rankwise_jobs::scheduler::OwnJob;
 use rankwise_jobs::shell;
-use rankwise_model::finding::{Code, Entity, Finding, Severity};
-use rankwise_model::job::{Attempt, AttemptEvent, Batch, State};
+use rankwise_model::job::{Attempt, Batch, State};
 use rankwise_placement::EnvChanges;
 use rankwise_record::{JobRecord, exact_name};
 
@@ -14,15 +12,13 @@ use super::attempt::FinishedAttempt;
 use super::backend::Backend;
 use super::context::{Context, PendingTask};
 use super::local_scheduler::{RunEvent, run_tasks};
+use super::requeue::queue_next_attempt;
 use super::resource_request::ResourceRequest;
 use crate::error::{Error, Result};
 use crate::job_run::JobRun;
-use crate::login::submit::Submitter;
+use crate::login::submission::Continuation;
 use crate::runs::listing::summarize_if_ended;
 use crate::status::owner;
-
-/// A `submit` that has shown no heartbeat for this long has been interrupted.
-const SUBMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Runs one attempt of the task at `position` in the batch, or returns `None` if the task has
 /// succeeded before. `on_finished` is called before a requeue, which may end this process.
@@ -39,7 +35,7 @@ pub unsafe fn run_queued_task(
     let job_start = Instant::now();
     let no_task =
         || Error::Refused(format!("batch {batch_number} has no task at position {position}"));
-    let batch = wait_for_job_id(&run.record, batch_number)?.ok_or_else(no_task)?;
+    let batch = owner::wait_for_job_id(&run.record, batch_number)?.ok_or_else(no_task)?;
     let header = &batch.header;
     let index = header.tasks.iter().nth(position as usize).ok_or_else(no_task)?;
     let shape = header.shape.ok_or_else(no_task)?;
@@ -86,8 +82,11 @@ pub unsafe fn run_queued_task(
     }
     if let Some(job) = &context.control.job {
         if let Some(attempt) = finished.as_ref().filter(|attempt| attempt.is_continued) {
-            requeue(&run, job, batch_number, task)
-                .map_err(|error| record_failed_requeue(attempt, &error))?;
+            // An attempt of this job that came before has passed its preflight check.
+            let failed_preflights =
+                if attempts_in_batch == 0 { header.failed_preflights } else { 0 };
+            let so_far = Continuation { used_attempts: task.used_attempts, failed_preflights };
+            queue_next_attempt(&run, job, &batch, attempt, so_far)?;
         } else if run.record.is_task_cancelled(batch_number, index)
             && finished.as_ref().is_none_or(|attempt| attempt.outcome.state == State::Cancelled)
         {
@@ -98,29 +97,6 @@ pub unsafe fn run_queued_task(
     summarize_if_ended(&run);
     let stopped = || Error::Failed(format!("task {index} was stopped before it started"));
     finished.ok_or_else(stopped).map(Some)
-}
-
-/// Reads the batch. A job can start before `submit` has recorded its id, so this waits for that id
-/// for as long as `submit` shows a heartbeat.
-fn wait_for_job_id(record: &JobRecord, number: u32) -> Result<Option<Batch>> {
-    let finished_jobs = owner::FinishedJobs::default();
-    let mut heartbeat = None;
-    let mut last_change = Instant::now();
-    loop {
-        let Some(batch) = record.batch(number)? else { return Ok(None) };
-        if batch.job.is_some() || batch.closed.is_some() {
-            return Ok(Some(batch));
-        }
-        if heartbeat != Some(batch.heartbeat) {
-            heartbeat = Some(batch.heartbeat);
-            last_change = Instant::now();
-        }
-        if last_change.elapsed() > SUBMIT_TIMEOUT || !owner::is_alive(&batch, &finished_jobs) {
-            // A `submit` that has just exited may have recorded the id as its last act.
-            return Ok(record.batch(number)?);
-        }
-        std::thread::sleep(owner::SUBMIT_HEARTBEAT_INTERVAL);
-    }
 }
 
 /// Fails if a `resume` has taken the task, or may take it, so that it would run twice.
@@ -152,33 +128,4 @@ fn check_task_is_ours(
         }
     }
     Ok(())
-}
-
-/// Queues the task's next attempt, in this job if the scheduler allows that, and else in a new one.
-fn requeue(run: &JobRun, job: &OwnJob, batch: u32, task: PendingTask) -> Result<()> {
-    log::debug!("queueing the next attempt of task {}", task.index);
-    if let Some(requeued) = job.requeue() {
-        return Ok(requeued?);
-    }
-    let tasks = [task.index].into_iter().collect();
-    let submitter = Submitter::check(run, &tasks)?.continuing(task.used_attempts + 1);
-    let mut number = batch + 1;
-    loop {
-        match submitter.open(run, number) {
-            // Other tasks of the array reach their limit at the same moment, and open a batch too.
-            Err(Error::BatchTaken) => number += 1,
-            submission => return submitter.submit(submission?, |_| {}),
-        }
-    }
-}
-
-/// Adds the error to the attempt's findings, since nobody reads the scheduler's log.
-fn record_failed_requeue(attempt: &FinishedAttempt, error: &Error) -> Error {
-    let message = format!("the task's next attempt could not be queued: {error}");
-    let advice = "To continue from the checkpoint, run: rankwise resume";
-    let finding =
-        Finding::new(Severity::Warning, Code::NotRequeued, Entity::Scheduler, &message, advice);
-    let event = AttemptEvent::Finding(finding);
-    let _ = attempt.folder.reopen_events().and_then(|events| events.append(&event));
-    Error::Failed(message)
 }

@@ -1,5 +1,7 @@
 //! Tracks which cores and GPUs the running tasks have. Nothing here does I/O.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 use rankwise_jobs::Capacity;
 
@@ -20,13 +22,21 @@ pub(crate) struct Slots {
     /// The cores that are nearest to each GPU. They are known only on a single machine.
     cores_near_gpus: Vec<Vec<usize>>,
     taken: Vec<Slot>,
+    /// The nodes that have failed a preflight check.
+    faulty: BTreeSet<usize>,
     /// The task that started last must run alone.
     is_exclusive: bool,
 }
 
 impl Slots {
     pub(crate) fn new(nodes: Vec<Capacity>, cores_near_gpus: Vec<Vec<usize>>) -> Self {
-        Self { nodes, cores_near_gpus, taken: Vec::new(), is_exclusive: false }
+        Self {
+            nodes,
+            cores_near_gpus,
+            taken: Vec::new(),
+            faulty: BTreeSet::new(),
+            is_exclusive: false,
+        }
     }
 
     /// Takes a slot on each node of a task, or returns `None` if the task has to wait. A task that
@@ -37,7 +47,9 @@ impl Slots {
             return None;
         }
         let wanted = request.shape.nodes as usize;
+        let can_avoid_faulty = self.nodes.len() - self.faulty.len() >= wanted;
         let mut slots = (0..self.nodes.len())
+            .filter(|node| !(can_avoid_faulty && self.faulty.contains(node)))
             .filter(|&node| {
                 request.sharing == Sharing::SameNodes || self.taken_on(node).count() == 0
             })
@@ -56,6 +68,11 @@ impl Slots {
         self.is_exclusive = request.runs_alone() || !fits;
         self.taken.extend(slots.iter().cloned());
         Some(slots)
+    }
+
+    /// Gives this node to no more tasks that can do without it. It would fail one after another.
+    pub(crate) fn avoid(&mut self, node: usize) {
+        self.faulty.insert(node);
     }
 
     pub(crate) fn release(&mut self, slots: &[Slot]) {
@@ -150,6 +167,16 @@ mod tests {
         assert_eq!(slots.take(request(1, 1, 1, 1)), None);
         slots.release(&first);
         assert_eq!(slots.take(request(1, 1, 1, 1)).unwrap()[0].gpus, Some(vec![0]));
+    }
+
+    #[test]
+    fn a_faulty_node_goes_only_to_a_task_that_needs_all_nodes() {
+        let mut slots = Slots::new(vec![Capacity { cores: 1, gpus: 0 }; 2], Vec::new());
+        slots.avoid(0);
+        let first = slots.take(request(1, 1, 1, 0)).unwrap();
+        assert_eq!((first[0].node, slots.take(request(1, 1, 1, 0))), (1, None));
+        slots.release(&first);
+        assert_eq!(slots.take(request(2, 2, 1, 0)).unwrap().len(), 2);
     }
 
     #[test]

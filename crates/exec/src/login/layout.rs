@@ -2,6 +2,7 @@
 
 use rankwise_jobs::Job;
 use rankwise_jobs::scheduler::{self, Cluster, JobArray, RequestKind, Scheduler};
+use rankwise_model::hardware::HostList;
 use rankwise_model::job::TaskList;
 
 use crate::error::{Error, Result};
@@ -13,6 +14,8 @@ pub(super) struct Layout {
     pub arrays: Vec<JobArray>,
     /// Sentences for the user about what had to be assumed or found out.
     pub notes: Vec<String>,
+    /// A trial has found no nodes on which a task could start.
+    pub may_wait_long: bool,
     has_asked_for_nodes_again: bool,
 }
 
@@ -29,7 +32,23 @@ impl Layout {
                 scheduler.info().kind
             ));
         }
-        Self { scheduler, cluster, arrays, notes, has_asked_for_nodes_again: false }
+        let is_out_of_service = |&name: &&String| {
+            let node = cluster.nodes.get(name).filter(|_| !cluster.is_excluded(name));
+            node.is_some_and(|node| node.unavailable_state.is_some())
+        };
+        let named = arrays.iter().filter_map(|array| array.resources.node_name.as_ref());
+        let out_of_service: HostList = named.filter(is_out_of_service).collect();
+        if !out_of_service.0.is_empty() {
+            notes.extend(scheduler.advice_for_unavailable_nodes(&out_of_service));
+        }
+        Self {
+            scheduler,
+            cluster,
+            arrays,
+            notes,
+            may_wait_long: false,
+            has_asked_for_nodes_again: false,
+        }
     }
 
     /// Returns why the array's job would wait forever, if it names a node that is excluded or out of service.

@@ -29,7 +29,14 @@ pub(crate) struct NewBatch {
     pub tasks: TaskList,
     pub shape: Option<TaskShape>,
     pub limit_s: Option<u64>,
+    pub continuation: Continuation,
+}
+
+/// How far a task has come that queues itself again. For a user's own submission, both counts are 0.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Continuation {
     pub used_attempts: u32,
+    pub failed_preflights: u32,
 }
 
 fn own_thread_counts(job: &Job) -> BTreeMap<String, Option<String>> {
@@ -51,15 +58,15 @@ impl<'a> Submission<'a> {
         let mut submission = Self { run, batches: first..first, heartbeat: None };
         let owner = owner::this_process();
         let thread_counts = own_thread_counts(&run.job);
-        for NewBatch { tasks, shape, limit_s, used_attempts } in batches {
+        for NewBatch { tasks, shape, limit_s, continuation } in batches {
             let header = BatchHeader {
                 at: Timestamp::now(),
                 tasks,
                 owner: owner.clone(),
                 shape,
                 limit_s,
-                used_attempts,
-                failed_preflights: 0,
+                used_attempts: continuation.used_attempts,
+                failed_preflights: continuation.failed_preflights,
                 overrides: run.job.overrides().clone(),
                 thread_counts: thread_counts.clone(),
                 revision: run.job.revision_number(),

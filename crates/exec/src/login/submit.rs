@@ -14,7 +14,7 @@ use rankwise_record::JobRecord;
 use super::layout::{Layout, read_cluster};
 use super::most_cost::MostCost;
 use super::script::batch_script;
-use super::submission::{NewBatch, Submission};
+use super::submission::{Continuation, NewBatch, Submission};
 use super::trial::Trial;
 use crate::error::{Error, Result};
 use crate::job_run::{JobRun, write_file};
@@ -23,7 +23,9 @@ use crate::status::owner::{self, Heartbeat};
 /// Tasks that are ready to be submitted. Each of their arrays becomes one batch of the record.
 pub struct Submitter {
     layout: Layout,
-    used_attempts: u32,
+    continuation: Continuation,
+    /// The ids of jobs that must end before any of these tasks starts.
+    earlier_jobs: Vec<String>,
 }
 
 pub enum SubmitEvent<'a> {
@@ -63,19 +65,23 @@ fn check_new_job(job: &Job) -> Result<()> {
 }
 
 impl Submitter {
+    fn of(layout: Layout) -> Self {
+        Self { layout, continuation: Continuation::default(), earlier_jobs: Vec::new() }
+    }
+
     /// Prepares a new job for a dry run, which works on a machine without a scheduler too.
     pub fn preview(job: &mut Job, tasks: &TaskList) -> Result<Self> {
         check_new_job(job)?;
         let Ok(cluster) = scheduler::choose(job.scheduler).cluster(job, RequestKind::Batch) else {
             let layout = Layout::new(job, tasks, Cluster::unreachable(job));
-            return Ok(Self { layout, used_attempts: 0 });
+            return Ok(Self::of(layout));
         };
         take_all_gpus(job, &cluster)?;
         let mut layout = Layout::new(job, tasks, cluster);
         if layout.guesses_node_size() {
             layout.note_unknown_node_size();
         }
-        Ok(Self { layout, used_attempts: 0 })
+        Ok(Self::of(layout))
     }
 
     /// Completes a new job, and prepares its tasks as [`Self::check`] does.
@@ -95,7 +101,7 @@ impl Submitter {
     fn check_on(cluster: Cluster, trial: Trial) -> Result<Self> {
         let mut layout = Layout::new(trial.job, trial.tasks, cluster);
         trial.check(&mut layout)?;
-        Ok(Self { layout, used_attempts: 0 })
+        Ok(Self::of(layout))
     }
 
     /// Returns sentences for the user about what had to be assumed or found out.
@@ -107,9 +113,17 @@ impl Submitter {
         MostCost::of_arrays(job, &self.layout.arrays, &self.layout.cluster)
     }
 
-    /// Marks the tasks as having used this many of their attempts already.
-    pub(crate) fn continuing(self, used_attempts: u32) -> Self {
-        Self { used_attempts, ..self }
+    /// Tells whether the scheduler has found nodes for all tasks in its trials.
+    pub(crate) fn has_found_nodes(&self) -> bool {
+        !self.layout.may_wait_long
+    }
+
+    pub(crate) fn continuing(self, continuation: Continuation) -> Self {
+        Self { continuation, ..self }
+    }
+
+    pub(crate) fn after_jobs(self, earlier_jobs: Vec<String>) -> Self {
+        Self { earlier_jobs, ..self }
     }
 
     /// Renders the batch scripts as they would be for a run in `run_dir`, with made-up job ids.
@@ -136,7 +150,7 @@ impl Submitter {
             tasks: array.tasks.clone(),
             shape: Some(array.shape),
             limit_s: array.resources.time.map(|time| time.duration().as_secs()),
-            used_attempts: self.used_attempts,
+            continuation: self.continuation,
         });
         Submission::open(run, first_batch, batches)
     }
@@ -162,7 +176,8 @@ impl Submitter {
         let mut throttle = Throttle::new(job.at_once);
         for array in &self.layout.arrays {
             let batch = submission.batches.start;
-            let dependencies = throttle.dependencies(array.tasks.len());
+            let mut dependencies = throttle.dependencies(array.tasks.len());
+            dependencies.extend_from_slice(&self.earlier_jobs);
             let script = batch_script(job, array, record.directory(), batch, &dependencies);
             match self.queue(record, batch, &script).map_err(|error| error.to_string()) {
                 Ok(Accepted { job: queued, messages }) => {

@@ -107,6 +107,7 @@ impl Trial<'_> {
             }
         };
         let reason = error.last_line();
+        layout.may_wait_long = true;
         layout
             .notes
             .push(format!("{kind} could not start the job now, so it may wait long: {reason}"));

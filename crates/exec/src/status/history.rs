@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use rankwise_jobs::Job;
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::job::{
@@ -84,6 +84,16 @@ fn attempts_left_out(job: &Job, attempts: &[Attempt], first: usize) -> Option<Fi
     Some(Finding::new(Severity::Info, Code::AttemptsLeftOut, subject, message, advice))
 }
 
+/// Returns the findings about the nodes that have failed the preflight checks of earlier `attempts`.
+/// They are warnings now, since the task has moved on.
+pub(crate) fn failed_preflights<'a>(
+    attempts: impl IntoIterator<Item = &'a Attempt>,
+) -> impl Iterator<Item = Finding> {
+    let findings = attempts.into_iter().flat_map(|attempt| &attempt.findings);
+    let failures = findings.filter(|finding| finding.code == Code::FailedPreflight);
+    failures.map(|finding| Finding { severity: Severity::Warning, ..finding.clone() })
+}
+
 /// Says why a pending task waits, if it has run in `batch` or in the batches that this one continues.
 pub(crate) fn requeued(
     job: &Job,
@@ -93,13 +103,15 @@ pub(crate) fn requeued(
 ) -> Option<Cause> {
     let in_batch = attempts.iter().filter(|attempt| attempt.is_in_or_after(batch)).count() as u32;
     let attempt = batch.header.used_attempts + in_batch + 1;
-    let last = attempts.last().filter(|_| attempt > 1)?;
+    let last = attempts.last().filter(|_| in_batch > 0 || batch.header.is_continuation())?;
     let recorded =
         last.end.as_ref().or(last.exit.as_ref()).and_then(|end| end.outcome.cause.clone());
+    // A failed preflight check has its number among the attempts, but counts against no limit.
+    let is_moved = batch.header.failed_preflights > 0 && in_batch == 0;
     Some(Cause::Requeued {
         after: recorded.unwrap_or(Cause::JobVanished).into(),
-        attempt,
-        allowed: Some(job.attempts()).filter(|&allowed| attempt <= allowed),
+        attempt: if is_moved { attempts.len() as u32 + 1 } else { attempt },
+        allowed: Some(job.attempts()).filter(|&allowed| !is_moved && attempt <= allowed),
         scheduler_reason: queued.map(ToString::to_string),
     })
 }
@@ -131,7 +143,8 @@ pub(crate) fn summarize<'a>(
     let job_edits = edits_of(attempts.last()?).cloned();
     let left_out = attempts_left_out(job, &attempts, first);
     let Attempt { start, invocation, end, metrics, tool_result, findings, .. } = attempts.pop()?;
-    // A later success must not hide that allocation hours were lost.
+    // A later success must not hide that a node is faulty, or that allocation hours were lost.
+    let faulty_nodes = failed_preflights(&attempts).collect_vec();
     let earlier_findings = attempts.into_iter().flat_map(|attempt| attempt.findings);
     let lost_work = earlier_findings.filter(|finding| finding.code == Code::NoCheckpoint);
     let (started, hosts) = start.map(|start| (start.at, start.hosts)).unzip();
@@ -145,7 +158,7 @@ pub(crate) fn summarize<'a>(
         curves: Vec::new(),
         job_edits,
         tool_result,
-        findings: lost_work.chain(code_changed).chain(left_out).chain(findings).collect(),
+        findings: chain!(lost_work, code_changed, left_out, findings, faulty_nodes).collect(),
         failure: None,
         progress: None,
     })

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rankwise_jobs::scheduler::{self, Queue};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
+use rankwise_model::hardware::HostList;
 use rankwise_model::job::{Batch, Cause, JobOverrides, QueuedJob, State, TaskList, TaskStatus};
 
 use super::owner::{self, FinishedJobs};
@@ -79,7 +80,7 @@ impl<'a> JobStatus<'a> {
             }
             self.update_tasks()?;
             // A task whose job was found finished may have submitted its next attempt meanwhile.
-            if self.run.job.attempts() == 1
+            if !self.run.job.may_continue_tasks()
                 || self.run.record.batch_numbers()?.last() < Some(&self.next_batch)
             {
                 return Ok(());
@@ -236,8 +237,17 @@ impl<'a> JobStatus<'a> {
 
     /// Returns what the last `resume` has changed.
     pub fn overrides(&self) -> JobOverrides {
-        let latest = self.batches.iter().rfind(|batch| batch.header.used_attempts == 0);
-        latest.map(|batch| batch.header.overrides.clone()).unwrap_or_default()
+        self.latest_batch_of_user().map(|batch| batch.header.overrides.clone()).unwrap_or_default()
+    }
+
+    /// Returns the nodes that have failed a preflight check since the last `resume`.
+    pub fn failed_nodes(&self) -> HostList {
+        let since = self.latest_batch_of_user().map_or(0, |batch| batch.number);
+        self.run.record.nodes_failed_since(since)
+    }
+
+    fn latest_batch_of_user(&self) -> Option<&Batch> {
+        self.batches.iter().rfind(|batch| !batch.header.is_continuation())
     }
 
     /// Returns the tasks that have ended without success.

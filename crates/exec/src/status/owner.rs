@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use jiff::{SignedDuration, Timestamp};
@@ -14,11 +14,15 @@ use rankwise_record::JobRecord;
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
+use crate::error::Result;
+
 pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
 /// The heartbeat is this fast while `submit` waits for the scheduler to accept a job.
 pub(crate) const SUBMIT_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 /// This is long enough for a network file system's caches, and for clocks that differ a little.
 const HEARTBEAT_TIMEOUT: SignedDuration = SignedDuration::from_secs(300);
+/// A `submit` that has shown no heartbeat for this long has been interrupted.
+const SUBMIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Shows other hosts that the owner of some batches is alive, until it is dropped.
 pub(crate) struct Heartbeat {
@@ -96,5 +100,28 @@ fn is_alive_in_proc(owner: &BatchOwner) -> Option<bool> {
     match test_kill_process(Pid::from_raw(owner.pid.cast_signed())?) {
         Err(Errno::SRCH) => Some(false),
         _ => None,
+    }
+}
+
+/// Reads the batch. A job can start before `submit` has recorded its id, so this waits for that id
+/// for as long as `submit` shows a heartbeat.
+pub(crate) fn wait_for_job_id(record: &JobRecord, number: u32) -> Result<Option<Batch>> {
+    let finished_jobs = FinishedJobs::default();
+    let mut heartbeat = None;
+    let mut last_change = Instant::now();
+    loop {
+        let Some(batch) = record.batch(number)? else { return Ok(None) };
+        if batch.job.is_some() || batch.closed.is_some() {
+            return Ok(Some(batch));
+        }
+        if heartbeat != Some(batch.heartbeat) {
+            heartbeat = Some(batch.heartbeat);
+            last_change = Instant::now();
+        }
+        if last_change.elapsed() > SUBMIT_TIMEOUT || !is_alive(&batch, &finished_jobs) {
+            // A `submit` that has just exited may have recorded the id as its last act.
+            return Ok(record.batch(number)?);
+        }
+        std::thread::sleep(SUBMIT_HEARTBEAT_INTERVAL);
     }
 }

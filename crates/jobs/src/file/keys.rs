@@ -84,6 +84,9 @@ pub struct JobFile {
     /// A task that has hung for this long, such as "10m", is ended. Default: it is only reported.
     #[schemars(with = "Option<String>")]
     pub hang_timeout: Option<TimeLimit>,
+    /// true runs rankwise check --quick on the task's nodes before its command. If a node fails,
+    /// the task is submitted again without it.
+    pub preflight: Option<bool>,
     /// The time to wait for processes that the command leaves running, such as "1h". Use "kill" for
     /// monitors.
     #[schemars(with = "Option<String>")]

@@ -111,6 +111,7 @@ pub fn resolve<'a>(layers: &'a [Layer], check_bind: &CheckBind) -> Result<Resolv
         scaling: layers.value(|keys| &keys.scaling),
         checkpoint_signal: resolver.checkpoint_signal(),
         hang_timeout: layers.value(|keys| &keys.hang_timeout),
+        preflight: layers.value(|keys| &keys.preflight).unwrap_or(false),
         background: layers.value(|keys| &keys.background),
         tool: layers.value(|keys| &keys.tool),
         tool_options: resolver.options("tool-options", |keys| &keys.tool_options)?,

@@ -56,7 +56,7 @@ pub(super) fn for_ranks(
     }
 }
 
-/// Chooses what starts a staging agent on each node.
+/// Chooses what starts a staging agent, or a preflight check, on each node.
 pub(super) fn for_agents(setting: LauncherSetting, allocation: Option<&Allocation>) -> Choice {
     let Some(allocation) = allocation else { return Choice::Direct };
     match setting {

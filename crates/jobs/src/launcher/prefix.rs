@@ -64,19 +64,33 @@ impl TaskLaunch<'_> {
 
     /// Returns the prefix that starts one staging agent on each node, beside the ranks.
     pub fn for_agents(&self) -> Result<LaunchPrefix, Error> {
+        let name = format!("{}-scratch", self.step_name);
+        let prefix = self.once_on_each_node(|| self.step(&name, self.hosts).argv_for_agents())?;
+        if prefix.launcher == LauncherKind::Mpirun(MpirunFlavor::Aprun) {
+            return Err(Error::AprunCannotStage);
+        }
+        Ok(prefix)
+    }
+
+    /// Returns the prefix that starts one preflight check on each node, before the ranks.
+    pub fn for_preflight(&self) -> Result<LaunchPrefix, Error> {
+        let name = format!("{}-preflight", self.step_name);
+        self.once_on_each_node(|| self.step(&name, self.hosts).argv_for_preflight(self.shape))
+    }
+
+    /// `srun_argv` gives the prefix where the scheduler has job steps.
+    fn once_on_each_node(
+        &self,
+        srun_argv: impl FnOnce() -> Vec<String>,
+    ) -> Result<LaunchPrefix, Error> {
         let search = match choice::for_agents(self.job.launcher, self.allocation) {
             Choice::Direct => return Ok(DIRECT),
             Choice::Srun | Choice::SrunOnce => {
-                let name = format!("{}-scratch", self.step_name);
-                let argv = self.step(&name, self.hosts).argv_for_agents();
-                return Ok(LaunchPrefix { launcher: LauncherKind::Srun, argv });
+                return Ok(LaunchPrefix { launcher: LauncherKind::Srun, argv: srun_argv() });
             }
             Choice::Mpirun(search) | Choice::MpirunOrDirect(search) => search,
         };
         let Some(mpirun) = self.finder.mpirun(search, None)? else { return Ok(DIRECT) };
-        if mpirun.flavor == MpirunFlavor::Aprun {
-            return Err(Error::AprunCannotStage);
-        }
         let shape = TaskShape { ranks: self.shape.nodes, ranks_per_node: 1, ..self.shape };
         self.mpirun(mpirun, shape, true)
     }

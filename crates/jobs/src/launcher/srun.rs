@@ -42,15 +42,35 @@ impl Step<'_> {
         } else {
             "--distribution=block,NoPack".to_owned()
         });
-        if let Some(cores) = cores_per_rank {
-            argv.extend(["--exact".to_owned(), format!("--cpus-per-task={cores}")]);
-            if self.allocation.has_smt {
-                argv.push("--threads-per-core=1".to_owned());
-            }
-        } else {
-            argv.push("--whole".to_owned());
-        }
+        argv.extend(self.core_options(cores_per_rank));
         argv
+    }
+
+    /// Returns the srun command for one process on each node, which has the cores and GPUs of all
+    /// the ranks there, and outlives its peers.
+    pub(super) fn argv_for_preflight(&self, shape: TaskShape) -> Vec<String> {
+        let gres = self.gres(shape.gpus_per_node);
+        let mut argv = if self.runs_alone {
+            self.argv_beside_ranks(gres)
+        } else {
+            let cores = shape.cores_per_rank.map(|each| each.saturating_mul(shape.ranks_per_node));
+            let mut argv = self.argv(self.hosts.len() as u32, gres);
+            argv.extend(["--ntasks-per-node=1", "--mpi=none"].map(str::to_owned));
+            argv.extend(self.core_options(cores));
+            argv
+        };
+        argv.extend(OUTLIVES_PEERS.map(str::to_owned));
+        argv
+    }
+
+    /// Without `cores_per_process`, the step gets all of the job's cores on its nodes.
+    fn core_options(&self, cores_per_process: Option<u32>) -> Vec<String> {
+        let Some(cores) = cores_per_process else { return vec!["--whole".to_owned()] };
+        let mut options = vec!["--exact".to_owned(), format!("--cpus-per-task={cores}")];
+        if self.allocation.has_smt {
+            options.push("--threads-per-core=1".to_owned());
+        }
+        options
     }
 
     /// Returns the srun command for one process on each node. Such a process takes nothing from the
@@ -163,6 +183,12 @@ mod tests {
             ),
             ("uneven ranks on whole nodes", alone.argv_for_ranks(shape("ranks = 3"), None)),
             ("staging agents", alone.argv_for_agents()),
+            ("preflight check", alone.argv_for_preflight(shape("gpus-per-node = 4"))),
+            (
+                "preflight check beside other tasks",
+                beside_others
+                    .argv_for_preflight(shape("ranks = 4\ngpus-per-rank = 1\ncores-per-rank = 8")),
+            ),
         ];
         let table = cases.map(|(case, argv)| format!("{case}:\n  {}\n", argv.join(" "))).concat();
         insta::assert_snapshot!(table);

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use rankwise_model::env::Env;
+use rankwise_model::hardware::HostList;
 use rankwise_model::job::QueuedJob;
 
 use super::{
@@ -26,6 +27,11 @@ pub trait Scheduler: Sync {
 
     /// Checks the partition, the account or the QOS of the job's first task.
     fn check_name(&self, job: &Job, kind: NameKind) -> NameVerdict;
+
+    /// Says how a job can be run on a node that is drained or down, if the scheduler has a way.
+    fn advice_for_unavailable_nodes(&self, _nodes: &HostList) -> Option<String> {
+        None
+    }
 
     // New jobs
 
@@ -73,6 +79,11 @@ pub trait Scheduler: Sync {
 
     /// Lets a job start that was submitted held.
     fn release(&self, job: &QueuedJob) -> Result<()>;
+
+    /// Keeps the pending tasks of these jobs away from `nodes` too, if the scheduler can do that.
+    fn exclude_from_pending(&self, _jobs: &[&QueuedJob], _nodes: &HostList) -> Result<()> {
+        Ok(())
+    }
 
     // Running jobs
 

@@ -41,4 +41,6 @@ pub(crate) use slurm::steps;
 // Only Slurm takes a user's own batch script.
 pub use slurm::user_script;
 // Only Slurm describes these things in the environment.
-pub use slurm::{granted_memory, has_granted_gpus, is_compute_node, is_deleted_with_job};
+pub use slurm::{
+    granted_memory, has_granted_gpus, is_compute_node, is_deleted_with_job, own_node_name,
+};

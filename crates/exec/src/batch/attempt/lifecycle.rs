@@ -13,6 +13,7 @@ use rankwise_jobs::Task;
 use rankwise_jobs::launcher::{LauncherKind, LauncherSetting};
 use rankwise_linux::affinity;
 use rankwise_model::finding::Finding;
+use rankwise_model::hardware::HostList;
 use rankwise_model::job::{
     AttemptEnd, AttemptEvent, AttemptStart, Cause, Failure, FailureKind, Scratch, State,
     TaskOutcome,
@@ -25,6 +26,7 @@ use super::exclusion::wait_for_earlier_attempts;
 use super::final_state::{CommandEnd, Facts, final_state, interruption};
 use super::hang_timeout::hangs_again;
 use super::monitor::Monitor;
+use super::preflight::Preflight;
 use super::ranks::{POLL_INTERVAL, Ranks};
 use super::reports::{RankEntries, read_tool_reports};
 use super::staging_agents::StagingAgents;
@@ -57,14 +59,26 @@ pub struct FinishedAttempt {
     pub echo_error: Option<String>,
 }
 
+impl FinishedAttempt {
+    /// Returns the nodes that have failed the preflight check, if that has ended the attempt.
+    pub(crate) fn failed_nodes(&self) -> Option<&HostList> {
+        match &self.outcome.cause {
+            Some(Cause::FailedPreflight(nodes)) => Some(nodes),
+            _ => None,
+        }
+    }
+}
+
 struct Attempt<'a> {
     context: &'a Context<'a>,
     task: &'a Task<'a>,
     resources: &'a AssignedResources,
     number: u32,
     is_last: bool,
-    /// The attempt before this one has hung.
+    /// The last attempt that has run the command has hung.
     follows_hang: bool,
+    /// The findings about the nodes from which the task has just been moved.
+    earlier_preflights: Vec<Finding>,
     is_hung: bool,
     failure: Option<Failure>,
     folder: AttemptFolder,
@@ -116,13 +130,18 @@ pub(crate) fn run_attempt(
     for event in grant.map(AttemptEvent::Granted).into_iter().chain(resumed) {
         events.append(&event)?;
     }
+    let last_launched = earlier.iter().rfind(|attempt| attempt.invocation.is_some());
     let mut attempt = Attempt {
         context,
         task,
         resources,
         number,
         is_last: pending.used_attempts + 1 >= job.attempts(),
-        follows_hang: pending.used_attempts > 0 && earlier.last().is_some_and(|it| it.was_hung),
+        follows_hang: pending.used_attempts > 0 && last_launched.is_some_and(|it| it.was_hung),
+        earlier_preflights: history::failed_preflights(
+            earlier.iter().rev().take_while(|it| it.invocation.is_none()),
+        )
+        .collect(),
         is_hung: false,
         failure: None,
         monitor: Monitor::new(context, task.index, folder.clone(), pending.limit),
@@ -168,6 +187,12 @@ impl<'a> Attempt<'a> {
             affinity::set(cpus)?;
         }
         let plan = self.plan_launch(&log)?;
+        if run.job.preflight
+            && let Some(cause) = self.check_nodes(&plan, &log)
+        {
+            self.end_preamble(&log)?;
+            return Ok(aborted(cause));
+        }
         if run.job.stage.is_some() {
             self.start_staging_agents(&plan, &log)?;
         }
@@ -184,24 +209,54 @@ impl<'a> Attempt<'a> {
     }
 
     /// Loads the job's modules and `source` files, and logs what they print.
-    fn plan_launch(&mut self, mut log: &File) -> Result<LaunchPlan<'a>> {
+    fn plan_launch(&mut self, log: &File) -> Result<LaunchPlan<'a>> {
         let unique = RandomState::new().hash_one(()) >> 16;
         let name = format!("rankwise-{}.{}-{unique:012x}", self.task.index, self.number);
-        let context = self.context;
-        let mut print = |output: &[u8]| {
-            let _ = log.write_all(output);
-            if context.echoes_output {
-                let _ = std::io::stderr().write_all(output);
-            }
-        };
         let plan =
-            LaunchPlan::new(context, self.task, self.resources, name).map_err(|failure| {
-                print(&failure.shell_output);
+            LaunchPlan::new(self.context, self.task, self.resources, name).map_err(|failure| {
+                self.print(log, &failure.shell_output);
                 Error::Failed(failure.reason)
             })?;
-        print(&plan.shell_env().messages());
+        self.print(log, &plan.shell_env().messages());
         self.findings.extend(plan.shell_env().failure_finding());
         Ok(plan)
+    }
+
+    /// Writes what comes before the command's own output.
+    fn print(&self, mut log: &File, output: &[u8]) {
+        let _ = log.write_all(output);
+        if self.context.echoes_output {
+            let _ = std::io::stderr().write_all(output);
+        }
+    }
+
+    /// Marks the log so far as not the command's, so that no metric is taken from it.
+    fn end_preamble(&mut self, log: &File) -> Result<()> {
+        let preamble_bytes = log.metadata()?.len();
+        self.metrics.log_extent().preamble_bytes = preamble_bytes;
+        if preamble_bytes > 0 {
+            self.events.append(&AttemptEvent::Preamble(preamble_bytes))?;
+        }
+        Ok(())
+    }
+
+    /// Runs the preflight check, and returns why the command must not start, if it must not.
+    fn check_nodes(&mut self, plan: &LaunchPlan, log: &File) -> Option<Cause> {
+        let mut stop = None;
+        let preflight = Preflight::run(plan, self.resources, log, || {
+            stop = self.monitor.stop_cause();
+            stop.is_some()
+        });
+        // A check that was stopped says nothing about its node.
+        if let Some(cause) = stop.or_else(|| self.monitor.stop_cause()) {
+            return Some(cause);
+        }
+        let findings = preflight.findings();
+        for finding in self.earlier_preflights.iter().chain(&findings) {
+            self.print(log, format!("{finding}\n").as_bytes());
+        }
+        self.findings.extend(findings);
+        preflight.failed_nodes().map(Cause::FailedPreflight)
     }
 
     fn start_staging_agents(&mut self, plan: &LaunchPlan, log: &File) -> Result<()> {
@@ -240,11 +295,7 @@ impl<'a> Attempt<'a> {
         run.write_templates(self.task.index, &dirs, &self.folder.input())?;
         let RankCommands { launcher, commands, invocation, tells_ranks_apart, facts: launch } =
             RankCommands::new(plan, &dirs, self.folder.path())?;
-        let preamble_bytes = log.metadata()?.len();
-        self.metrics.log_extent().preamble_bytes = preamble_bytes;
-        if preamble_bytes > 0 {
-            self.events.append(&AttemptEvent::Preamble(preamble_bytes))?;
-        }
+        self.end_preamble(log)?;
         let possible_outputs = PossibleOutputs::before_launch(run, invocation.code.as_ref());
         self.events.append(&AttemptEvent::Launched(invocation.into()))?;
         if control.job.is_some() {
@@ -472,8 +523,13 @@ impl<'a> Attempt<'a> {
 
     fn is_continued(&self, outcome: &TaskOutcome) -> bool {
         let Context { run, control, batch, is_batch_job, .. } = self.context;
-        outcome.cause.as_ref().is_some_and(Cause::deserves_another_attempt)
-            && !self.is_last
+        let is_due = match &outcome.cause {
+            // Only a scheduler has other nodes to give, and that uses up none of the attempts.
+            Some(Cause::FailedPreflight(_)) => *is_batch_job,
+            Some(cause) => cause.deserves_another_attempt() && !self.is_last,
+            None => false,
+        };
+        is_due
             && (*is_batch_job || control.drain_cause().is_none())
             && !run.record.is_task_cancelled(*batch, self.task.index)
     }

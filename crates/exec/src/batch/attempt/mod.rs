@@ -9,6 +9,7 @@ mod final_state;
 mod hang_timeout;
 mod lifecycle;
 mod monitor;
+mod preflight;
 mod ranks;
 mod reports;
 mod script;

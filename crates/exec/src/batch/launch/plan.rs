@@ -73,6 +73,15 @@ impl<'a> LaunchPlan<'a> {
         Ok(self.command(&[prefix.argv, argv(prefix.launcher)].concat(), prefix.launcher))
     }
 
+    /// Returns the command that runs `argv` once on each of the task's nodes, with the task's cores
+    /// and GPUs there, and outside its container.
+    pub(crate) fn for_preflight(&self, argv: Vec<String>) -> Result<Command> {
+        let prefix = self.with_exports(self.task_launch().for_preflight()?, &[]);
+        let mut command = self.command(&[prefix.argv, argv].concat(), prefix.launcher);
+        self.assigned.env_changes.apply(&mut command);
+        Ok(command)
+    }
+
     /// Returns the launcher for the ranks, matched to the MPI of `program`. It passes on the
     /// environment and the `added_variables`.
     pub(super) fn prefix_for_ranks(

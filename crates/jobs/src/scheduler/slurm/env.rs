@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use rankwise_linux::{Mount, process_env};
+use rankwise_linux::{Mount, host_name, process_env};
 use rankwise_model::env::Env;
 use rankwise_model::hardware::is_same_host;
 
@@ -117,6 +117,11 @@ pub fn is_compute_node<'a>(
     mut nodes: impl Iterator<Item = &'a String>,
 ) -> bool {
     env.has("SLURMD_NODENAME") || nodes.any(|node| is_same_host(node, host))
+}
+
+/// Returns the name under which the scheduler knows this node, or else its host name.
+pub fn own_node_name(env: &Env) -> String {
+    env.get("SLURMD_NODENAME").map_or_else(host_name, str::to_owned)
 }
 
 /// Returns the bytes of memory that the job has on this node, if its environment says so.

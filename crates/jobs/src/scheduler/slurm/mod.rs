@@ -5,6 +5,7 @@ mod call;
 mod cancel;
 mod cluster;
 mod env;
+mod exclusion;
 mod gres;
 pub(super) mod limits;
 mod options;
@@ -20,10 +21,13 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-pub use env::{granted_memory, has_granted_gpus, is_compute_node, is_deleted_with_job};
+pub use env::{
+    granted_memory, has_granted_gpus, is_compute_node, is_deleted_with_job, own_node_name,
+};
 pub(super) use options::argument;
 use rankwise_linux::process_env;
 use rankwise_model::env::Env;
+use rankwise_model::hardware::HostList;
 use rankwise_model::job::{QueuedJob, SchedulerKind};
 
 use self::scontrol::Config;
@@ -60,6 +64,15 @@ impl Scheduler for Slurm {
 
     fn check_name(&self, job: &Job, kind: NameKind) -> NameVerdict {
         trial::check_name(job, kind)
+    }
+
+    fn advice_for_unavailable_nodes(&self, nodes: &HostList) -> Option<String> {
+        Some(format!(
+            "Slurm starts no job on a node that is drained or down. To test {nodes} before other \
+             users get there, have an administrator run: scontrol create reservation=test \
+             nodes={nodes} users=$USER start=now duration=120 flags=maint,ignore_jobs; scontrol \
+             update node={nodes} state=resume. Then run: rankwise resume --reservation test"
+        ))
     }
 
     fn replacement_for(&self, option: &Directive) -> Option<&'static str> {
@@ -121,6 +134,10 @@ impl Scheduler for Slurm {
 
     fn release(&self, job: &QueuedJob) -> Result<()> {
         cancel::release(job)
+    }
+
+    fn exclude_from_pending(&self, jobs: &[&QueuedJob], nodes: &HostList) -> Result<()> {
+        exclusion::add_to_pending(jobs, nodes)
     }
 
     fn job_env(&self, env: &Env) -> Option<JobVariables> {

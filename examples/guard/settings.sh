@@ -1,0 +1,11 @@
+# shellcheck shell=bash disable=SC2034
+# What differs between sites. slurmd starts its scripts without a PATH, and reads no profile.
+
+# It must have rankwise and scontrol. Keep rankwise on the node's own disk.
+export PATH=/usr/local/bin:/usr/local/sbin:/usr/bin:/usr/sbin:/bin:/sbin
+
+# A HealthCheckProgram is not told where slurm.conf is.
+# export SLURM_CONF=/etc/slurm/slurm.conf
+
+# More options for rankwise check, such as (--expect /etc/slurm/guard/good.toml).
+options=()
