@@ -44,7 +44,9 @@ fn processes_line(tree: &TreeSummary) -> String {
 
 /// Makes the table of GPUs. It keeps empty columns, whose dashes show what a GPU does not report.
 pub(crate) fn gpus_table<'a>(gpus: impl IntoIterator<Item = &'a GpuSummary>) -> Table {
-    Table::of(gpus)
+    let gpus = gpus.into_iter().collect_vec();
+    let has_new_errors = gpus.iter().any(|gpu| !gpu.error_counts.is_empty());
+    let mut table = Table::of(gpus)
         .text("gpu", |gpu| name_and_model(gpu))
         .number("watched", |gpu| duration(gpu.time_series.seconds))
         .number("utilization", |gpu| Some(format!("{:.0}%", value(gpu, BusyPct)?.mean)))
@@ -58,9 +60,11 @@ pub(crate) fn gpus_table<'a>(gpus: impl IntoIterator<Item = &'a GpuSummary>) -> 
         .number("energy", |gpu| gpu.energy_j.map(energy))
         .number("peak temp", |gpu| Some(format!("{:.0} C", value(gpu, TemperatureC)?.max)))
         .number("clock", |gpu| Some(format!("{:.0} MHz", value(gpu, ClockMhz)?.mean)))
-        .text("throttled", |gpu| throttling(gpu))
-        .text("used by", |gpu| process_list(gpu))
-        .build()
+        .text("throttled", |gpu| throttling(gpu));
+    if has_new_errors {
+        table = table.text("new errors", |gpu| new_errors(gpu));
+    }
+    table.text("used by", |gpu| process_list(gpu)).build()
 }
 
 fn value(gpu: &GpuSummary, quantity: Quantity) -> Option<&MinMeanMax> {
@@ -101,6 +105,11 @@ fn throttling(gpu: &GpuSummary) -> Option<String> {
         }
     }
     Some(if causes.is_empty() { "no".to_owned() } else { causes.join(", ") })
+}
+
+fn new_errors(gpu: &GpuSummary) -> Option<String> {
+    let mut counters = gpu.error_counts.iter().map(|(name, it)| format!("{name} +{}", it.new));
+    (!gpu.error_counts.is_empty()).then(|| counters.join(", "))
 }
 
 fn process_list(gpu: &GpuSummary) -> String {

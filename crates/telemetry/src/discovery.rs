@@ -42,7 +42,7 @@ pub fn open_sensor(
     root: &Sysroot,
 ) -> Result<Box<dyn Sensor>, String> {
     match gpu.vendor {
-        Vendor::Nvidia => Ok(Box::new(NvidiaSensor::open(gpu, quantities)?)),
+        Vendor::Nvidia => Ok(Box::new(NvidiaSensor::open(gpu, quantities, root)?)),
         Vendor::Amd => Ok(Box::new(AmdSensor::open(gpu, quantities, root)?)),
         Vendor::Intel => Err("rankwise cannot sample Intel GPUs".to_owned()),
     }

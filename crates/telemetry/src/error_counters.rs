@@ -6,6 +6,9 @@ use itertools::Itertools;
 use rankwise_model::check::ErrorCount;
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 
+const FAULTY_LINK: &str =
+    "The card, its bridge or its slot is faulty. Exclude the node from your jobs, and report it.";
+
 /// One reading of a counter that the driver keeps.
 #[derive(Debug, Clone, PartialEq)]
 pub struct ErrorCounter {
@@ -22,6 +25,8 @@ pub enum ErrorKind {
     Recorded,
     /// A link has repaired these errors by itself, which healthy links do too, up to this rate.
     LinkRetry { tolerated_per_minute: u64 },
+    /// A link has found damaged packets and had them sent again. Above this rate it is failing.
+    LinkCrc { tolerated_per_minute: u64 },
     /// A link has lost data or had to be trained again.
     LinkFailure,
     /// A block of the GPU has corrected these errors.
@@ -49,7 +54,7 @@ impl CounterGrowth {
             let new = earlier.map_or(0, |earlier| count.saturating_sub(earlier.count));
             counts.insert(name.clone(), ErrorCount { total: *count, new });
             if let Some(alarm) = Alarm::of(*kind, new, seconds) {
-                alarms.push((alarm, format!("{name} by {new}")));
+                alarms.push((alarm, format!("{name} +{new}")));
             }
         }
         alarms.sort_by_key(|(alarm, _)| *alarm);
@@ -63,6 +68,7 @@ impl CounterGrowth {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Alarm {
     FailedLink,
+    FailingLink,
     UncorrectedErrors,
     NoisyLink,
     CorrectedErrors,
@@ -72,11 +78,15 @@ impl Alarm {
     fn of(kind: ErrorKind, new: u64, seconds: f64) -> Option<Self> {
         // Retries come in bursts, so a short test is allowed those of a whole minute.
         let minutes = (seconds / 60.0).max(1.0);
+        let exceeds = |per_minute: u64| new as f64 > per_minute as f64 * minutes;
         match kind {
             _ if new == 0 => None,
             ErrorKind::Recorded => None,
             ErrorKind::LinkRetry { tolerated_per_minute } => {
-                (new as f64 > tolerated_per_minute as f64 * minutes).then_some(Self::NoisyLink)
+                exceeds(tolerated_per_minute).then_some(Self::NoisyLink)
+            }
+            ErrorKind::LinkCrc { tolerated_per_minute } => {
+                exceeds(tolerated_per_minute).then_some(Self::FailingLink)
             }
             ErrorKind::LinkFailure => Some(Self::FailedLink),
             ErrorKind::Corrected => Some(Self::CorrectedErrors),
@@ -90,7 +100,13 @@ impl Alarm {
                 Severity::Error,
                 Code::LinkErrors,
                 "a link of the GPU had errors that it could not correct",
-                "The card, its bridge or its slot is faulty. Exclude the node from your jobs, and report it.",
+                FAULTY_LINK,
+            ),
+            Self::FailingLink => (
+                Severity::Error,
+                Code::LinkErrors,
+                "a link of the GPU damaged far more packets than a healthy link does",
+                FAULTY_LINK,
             ),
             Self::NoisyLink => (
                 Severity::Warning,
@@ -111,7 +127,54 @@ impl Alarm {
                 "The results are not affected. If the errors keep coming, report the node.",
             ),
         };
-        let message = format!("{event}: in {:.0} s, its counters grew ({growth})", seconds.ceil());
+        let message = format!("{event} ({growth} in {:.0} s)", seconds.ceil());
         Finding::new(severity, code, Subject::default(), message, advice)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn counter(name: &str, kind: ErrorKind, count: u64) -> ErrorCounter {
+        ErrorCounter { name: name.to_owned(), kind, count }
+    }
+
+    fn severity(kind: ErrorKind, new: u64, seconds: f64) -> Option<Severity> {
+        let [before, after] = [1000, 1000 + new].map(|count| [counter("errors", kind, count)]);
+        CounterGrowth::between(&before, &after, seconds).findings.pop().map(|it| it.severity)
+    }
+
+    #[test]
+    fn corrected_link_errors_count_only_above_their_rate() {
+        let replay = ErrorKind::LinkRetry { tolerated_per_minute: 31 };
+        assert_eq!(severity(replay, 31, 0.01), None);
+        assert_eq!(severity(replay, 32, 60.0), Some(Severity::Warning));
+        assert_eq!(severity(replay, 300, 600.0), None);
+        let crc = ErrorKind::LinkCrc { tolerated_per_minute: 6000 };
+        assert_eq!(severity(crc, 6000, 60.0), None);
+        assert_eq!(severity(crc, 6001, 60.0), Some(Severity::Error));
+    }
+
+    #[test]
+    fn only_new_errors_count() {
+        assert_eq!(severity(ErrorKind::LinkFailure, 0, 60.0), None);
+        assert_eq!(severity(ErrorKind::LinkFailure, 1, 60.0), Some(Severity::Error));
+        assert_eq!(severity(ErrorKind::Recorded, 1 << 30, 60.0), None);
+        let kind = ErrorKind::Uncorrected;
+        let after = [counter("reset", kind, 2), counter("late", kind, 5)];
+        let growth = CounterGrowth::between(&[counter("reset", kind, 9)], &after, 1.0);
+        assert_eq!(growth.findings, []);
+        assert_eq!(growth.counts["late"], ErrorCount { total: 5, new: 0 });
+    }
+
+    #[test]
+    fn one_finding_names_all_counters_of_its_kind() {
+        let read = |count| ["a", "b"].map(|name| counter(name, ErrorKind::LinkFailure, count));
+        let findings = CounterGrowth::between(&read(1), &read(4), 9.5).findings;
+        assert_eq!(
+            findings.iter().map(|it| it.message.as_str()).collect_vec(),
+            ["a link of the GPU had errors that it could not correct (a +3, b +3 in 10 s)"]
+        );
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rankwise_model::check::{RasState, UntestedCheck};
-use rankwise_model::finding::Finding;
+use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::telemetry::Quantity::{self, *};
 use rankwise_model::telemetry::{GpuFacts, Sample};
 
@@ -67,7 +67,7 @@ pub trait Sensor {
         RasState::default()
     }
 
-    /// Reads the error counters that this GPU has. It is called only at the start and at the end.
+    /// Reads the error counters that this GPU has. It is called far less often than `sample`.
     fn error_counters(&self) -> Vec<ErrorCounter> {
         Vec::new()
     }
@@ -89,6 +89,22 @@ pub struct Diagnosis {
     /// The findings have no subject. An error makes the GPU fail `check`.
     pub findings: Vec<Finding>,
     pub untested_checks: Vec<UntestedCheck>,
+}
+
+impl Diagnosis {
+    pub(crate) fn add_finding(
+        &mut self,
+        severity: Severity,
+        code: Code,
+        message: impl ToString,
+        advice: &str,
+    ) {
+        self.findings.push(Finding::new(severity, code, Subject::default(), message, advice));
+    }
+
+    pub(crate) fn add_untested(&mut self, name: &str, reason: impl ToString) {
+        self.untested_checks.push(UntestedCheck::new(name, reason));
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -2,7 +2,9 @@
 //!
 //! A file has lines `name number...`, and is read anew by every call, so that a test can change it.
 //! The last line of a name counts, and a call whose line is missing is not supported. `hang` and
-//! `crash` make the calls do that, and `mig N` cuts the card into N instances.
+//! `crash` make the calls do that, and `mig N` cuts the card into N instances. `error N` makes the
+//! sensors and fields answer with that code, and `open_error N` the search for the GPU. `r470 1` takes
+//! away the calls that this old driver lacks. `fieldN` is a field, and `fieldN.SCOPE` that of one link.
 #![allow(non_snake_case)]
 
 use std::ffi::{CStr, c_char};
@@ -17,6 +19,8 @@ const NOT_SUPPORTED: i32 = 3;
 const NOT_FOUND: i32 = 6;
 const INSUFFICIENT_SIZE: i32 = 7;
 const TIMEOUT: i32 = 10;
+const FUNCTION_NOT_FOUND: i32 = 13;
+const ARGUMENT_VERSION_MISMATCH: i32 = 25;
 
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -35,6 +39,11 @@ fn numbers(device: Device, name: &str) -> Option<Vec<u64>> {
     line.split_whitespace().map(|word| word.parse().ok()).collect()
 }
 
+/// A GPU that hangs or crashes can still be found.
+fn number_unless_hung(device: Device, name: &str) -> Option<u64> {
+    description(device)?.contains(name).then(|| number(device, name))?
+}
+
 fn number(device: Device, name: &str) -> Option<u64> {
     numbers(device, name)?.pop()
 }
@@ -44,6 +53,36 @@ fn answer<T>(out: &mut T, value: Option<T>) -> i32 {
         *out = value;
         0
     })
+}
+
+/// Answers with a line's number, unless the GPU has an `error`.
+fn reading(device: Device, name: &str, set: impl FnOnce(u64)) -> i32 {
+    if let Some(code) = number(device, "error") {
+        return code as i32;
+    }
+    number(device, name).map(set).map_or(NOT_SUPPORTED, |()| 0)
+}
+
+/// Fills in a structure of 32-bit words that starts with its size and version. The line's numbers go
+/// to these positions.
+fn answer_versioned<const WORDS: usize>(
+    out: &mut [u32; WORDS],
+    version: u32,
+    positions: &[usize],
+    values: Option<Vec<u64>>,
+) -> i32 {
+    if out[0] != (4 * WORDS as u32 | version << 24) {
+        return ARGUMENT_VERSION_MISMATCH;
+    }
+    let Some(values) = values else { return NOT_SUPPORTED };
+    for (&position, value) in positions.iter().zip(values) {
+        out[position] = value as u32;
+    }
+    0
+}
+
+fn is_r470(device: Device) -> bool {
+    number(device, "r470").is_some()
 }
 
 fn answer_text(out: *mut u8, text: &str) -> i32 {
@@ -67,6 +106,9 @@ fn address(device: Device) -> String {
 fn find(text: *const c_char, out: &mut Device, name: fn(Device) -> String) -> i32 {
     let wanted = unsafe { CStr::from_ptr(text) }.to_string_lossy();
     let found = cards().flat_map(|card| card..card + 8).find(|&device| name(device) == wanted);
+    if let Some(code) = found.and_then(|device| number_unless_hung(device, "open_error")) {
+        return code as i32;
+    }
     if answer(out, found) == 0 { 0 } else { NOT_FOUND }
 }
 
@@ -80,7 +122,7 @@ macro_rules! calls {
 
 macro_rules! plain_calls {
     ($($name:ident: $line:literal,)*) => {calls! {$(
-        fn $name(device: Device, out: &mut u32) { answer(out, number(device, $line).map(|n| n as u32)) }
+        fn $name(device: Device, out: &mut u32) { reading(device, $line, |n| *out = n as u32) }
     )*}};
 }
 
@@ -88,7 +130,7 @@ macro_rules! plain_calls {
 macro_rules! selecting_calls {
     ($($name:ident: $line:literal,)*) => {calls! {$(
         fn $name(device: Device, which: u32, out: &mut u32) {
-            answer(out, number(device, &format!("{}{which}", $line)).map(|n| n as u32))
+            reading(device, &format!("{}{which}", $line), |n| *out = n as u32)
         }
     )*}};
 }
@@ -105,6 +147,8 @@ plain_calls! {
     nvmlDeviceGetCurrPcieLinkWidth: "width",
     nvmlDeviceGetMaxPcieLinkWidth: "max_width",
     nvmlDeviceGetMaxMigDeviceCount: "mig",
+    nvmlDeviceGetC2cModeInfoV: "c2c",
+    nvmlDeviceGetUnrepairableMemoryFlag_v1: "unrepairable",
 }
 
 selecting_calls! {
@@ -124,7 +168,8 @@ struct PciInfo {
 #[repr(C)]
 struct FieldValue {
     id: u32,
-    unused: [u32; 5],
+    scope: u32,
+    unused: [u32; 4],
     kind: u32,
     status: i32,
     value: u64,
@@ -166,12 +211,35 @@ calls! {
     fn nvmlDeviceGetVbiosVersion(device: Device, out: *mut u8) {
         answer_text(out, &number(device, "vbios").unwrap_or(1).to_string())
     }
+    fn nvmlDeviceGetSerial(device: Device, out: *mut u8) { answer_text(out, &format!("1650000000{device}")) }
+    fn nvmlDeviceGetMigMode(device: Device, current: &mut u32, pending: &mut u32) {
+        answer(current, Some(number(device, "mig").is_some().into()))
+    }
     fn nvmlDeviceGetRemappedRows(device: Device, corrected: &mut u32, uncorrected: &mut u32, pending: &mut u32, failed: &mut u32) {
-        let flag = |which: usize| numbers(device, "remap").map(|flags| flags[which] as u32);
+        let flags = numbers(device, "remap").filter(|_| number(device, "mig").is_none());
+        let flag = |which: usize| flags.as_ref().map(|flags| flags[which] as u32);
+        *uncorrected = number(device, "field143").unwrap_or(0) as u32;
         answer(pending, flag(0)) | answer(failed, flag(1))
     }
+    fn nvmlDeviceGetRetiredPagesPendingStatus(device: Device, out: &mut u32) {
+        reading(device, "field31", |n| *out = n as u32)
+    }
+    fn nvmlDeviceGetRepairStatus(device: Device, out: &mut [u32; 3]) {
+        answer_versioned(out, 1, &[1, 2], numbers(device, "channel_and_tpc_repair"))
+    }
+    fn nvmlDeviceGetSramEccErrorStatus(device: Device, out: &mut [u32; 26]) {
+        answer_versioned(out, 1, &[24], numbers(device, "sram_exceeded"))
+    }
+    fn nvmlDeviceGetGpuFabricInfoV(device: Device, out: &mut [u32; 9]) {
+        // The numbers are the state, the status and the health mask.
+        answer_versioned(out, 2, &[7, 5, 8], numbers(device, "fabric"))
+    }
+    fn nvmlDeviceGetInforomConfigurationChecksum(device: Device, out: &mut u32) {
+        number(device, "inforom_error").unwrap_or(0) as i32
+    }
     fn nvmlDeviceGetNvLinkState(device: Device, link: u32, out: &mut u32) {
-        answer(out, number(device, "links_up").map(|up| (u64::from(link) < up).into()))
+        let state = if number(device, "links_sleep").is_some() { 2 } else { 1 };
+        reading(device, "links_up", |up| *out = if u64::from(link) < up { state } else { 0 })
     }
     fn nvmlDeviceGetPciInfo_v3(device: Device, out: &mut PciInfo) {
         answer_text(out.bus_id.as_mut_ptr(), &address(device))
@@ -192,26 +260,47 @@ calls! {
         if periods.is_empty() { NOT_FOUND } else { 0 }
     }
     fn nvmlDeviceGetMemoryInfo_v2(device: Device, out: &mut [u64; 5]) {
+        if is_r470(device) {
+            return FUNCTION_NOT_FOUND;
+        }
+        let mut memory = [0; 3];
+        let status = nvmlDeviceGetMemoryInfo(device, &mut memory);
+        let [total, free, used] = memory;
+        *out = [0, total, 0, free, used];
+        status
+    }
+    fn nvmlDeviceGetMemoryInfo(device: Device, out: &mut [u64; 3]) {
         let share = if device % 100 == 0 { 1 } else { number(device, "mig").unwrap_or(1) };
         let memory = numbers(device, "memory_mib").map(|mib| [mib[0], mib[1]].map(|mib| (mib << 20) / share));
-        answer(out, memory.map(|[used, total]| [0, total, 0, total - used, used]))
+        answer(out, memory.map(|[used, total]| [total, total - used, used]))
     }
     fn nvmlDeviceGetTotalEnergyConsumption(device: Device, out: &mut u64) {
         let since_start = |milliwatts| (milliwatts as f64 * START.elapsed().as_secs_f64()) as u64;
         answer(out, number(device, "power_mw").map(|milliwatts| 5_000_000_000 + since_start(milliwatts)))
     }
     fn nvmlDeviceGetCurrentClocksThrottleReasons(device: Device, out: &mut u64) {
-        answer(out, number(device, "reasons"))
+        reading(device, "reasons", |n| *out = n)
     }
     fn nvmlDeviceGetTotalEccErrors(device: Device, kind: u32, counter: u32, out: &mut u64) {
-        answer(out, number(device, &format!("ecc{kind}")))
+        reading(device, &format!("ecc{kind}"), |n| *out = n)
     }
-    fn nvmlDeviceGetFieldValues(device: Device, count: i32, field: &mut FieldValue) {
-        field.kind = 3;
-        field.status = answer(&mut field.value, number(device, &format!("field{}", field.id)));
+    fn nvmlDeviceGetFieldValues(device: Device, count: i32, fields: *mut FieldValue) {
+        for FieldValue { id, scope, kind, status, value, .. } in unsafe { std::slice::from_raw_parts_mut(fields, count as usize) } {
+            *kind = 3;
+            *status = match reading(device, &format!("field{id}.{scope}"), |n| *value = n) {
+                NOT_SUPPORTED => reading(device, &format!("field{id}"), |n| *value = n),
+                status => status,
+            };
+        }
         0
     }
     fn nvmlDeviceGetComputeRunningProcesses_v3(device: Device, count: &mut u32, out: *mut [u64; 3]) {
+        if is_r470(device) { FUNCTION_NOT_FOUND } else { nvmlDeviceGetComputeRunningProcesses_v2(device, count, out) }
+    }
+    fn nvmlDeviceGetComputeRunningProcesses_v2(device: Device, count: &mut u32, out: *mut [u64; 3]) {
+        if let Some(code) = number(device, "pids_error") {
+            return code as i32;
+        }
         let pids = numbers(device, "pids").unwrap_or_default();
         if (std::mem::replace(count, pids.len() as u32) as usize) < pids.len() {
             return INSUFFICIENT_SIZE;

@@ -1,6 +1,7 @@
 //! From the driver's answers to findings.
 
 use rankwise_linux::ProcessOwner;
+use serde_json::json;
 
 use super::{Node, mean, until_samples};
 
@@ -44,6 +45,23 @@ fn what_goes_wrong_on_the_way_is_found() {
         found("", r"printf 'reasons 72\necc1 1\nxid 79\nmemory_mib 81000 81920\n' >>gpu0");
     codes.sort();
     assert_eq!(codes, ["ecc-errors", "memory-nearly-full", "thermal-slowdown", "xid-error"]);
+}
+
+#[test]
+fn the_error_counters_that_grew_are_reported_and_only_a_failing_link_is_a_finding() {
+    let script = format!(
+        r"{}; printf 'field94 5\nfield163.2 45\nfield162.17 1\n' >>gpu1; echo field94 4 >>gpu0; sleep 1",
+        until_samples(8)
+    );
+    let node = Node::with_gpus(&["", ""]);
+    let ran = node.summary("", &script);
+    let grown = |gpu: usize| ran.json()["gpus"][gpu]["error_counts"].take();
+    assert_eq!(grown(0), json!({"pcie_replays": {"total": 4, "new": 2}}));
+    assert_eq!(grown(1)["nvlink_crc_errors"], json!({"total": 130, "new": 40}));
+    assert_eq!(ran.column("findings", "code"), ["link-errors"]);
+    let report = crate::Ran::of(&mut node.rankwise("", "report run")).stdout;
+    let counters = "nvlink_crc_errors +40, nvlink_recovery_errors +1, pcie_replays +3";
+    assert!(report.contains(counters), "{report}");
 }
 
 #[test]

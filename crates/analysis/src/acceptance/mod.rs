@@ -9,6 +9,7 @@ mod history;
 mod history_tests;
 mod inventory;
 mod node;
+mod pcie;
 mod present;
 mod ras;
 mod rates;

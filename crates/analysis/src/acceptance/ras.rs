@@ -1,10 +1,10 @@
 //! Checks what the driver reports about a GPU: worn memory, NVLinks that are down, and settings that
-//! differ from those of the other GPUs of its model.
+//! differ from the expected ones or from those of the other GPUs of its model.
 
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use rankwise_model::check::{NvLinks, PartKind, RasState, Repair};
+use rankwise_model::check::{Expectations, NvLinks, Part, PartKind, RasState, Repair};
 use rankwise_model::counted;
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 
@@ -14,12 +14,17 @@ use super::node::{NodeVerdict, PartModel, PartVerdict, all_parts, upper_median};
 struct Setting {
     name: &'static str,
     read: fn(&RasState) -> Option<String>,
+    expected: fn(&Expectations) -> Option<&str>,
 }
 
 const SETTINGS: [Setting; 3] = [
-    Setting { name: "driver", read: |ras| ras.driver.clone() },
-    Setting { name: "VBIOS", read: |ras| ras.vbios.clone() },
-    Setting { name: "power limit", read: |ras| Some(format!("{:.0} W", ras.power_limit_w?)) },
+    Setting { name: "driver", read: |ras| ras.driver.clone(), expected: |it| it.driver.as_deref() },
+    Setting { name: "VBIOS", read: |ras| ras.vbios.clone(), expected: |it| it.vbios.as_deref() },
+    Setting {
+        name: "power limit",
+        read: |ras| Some(format!("{:.0} W", ras.power_limit_w?)),
+        expected: |_| None,
+    },
 ];
 
 /// The settings and the number of NVLinks that most GPUs of one model have.
@@ -45,16 +50,22 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
         by_model.into_iter().map(|(model, states)| (model, Usual::of(&states))).collect();
     for NodeVerdict { parts, expected, .. } in nodes {
         for PartVerdict { part, .. } in parts {
+            if part.kind != PartKind::Gpu {
+                continue;
+            }
             let usual = &usual_by_model[&PartModel::of(part)];
-            if part.kind == PartKind::Gpu && expected.nvlinks > Some(0) && part.ras.driver.is_none()
-            {
+            // MIG turns the links off, so only a driver that cannot be read leaves them in doubt.
+            if expected.nvlinks > Some(0) && part.ras.driver.is_none() {
                 let reason = "--expect asks for NVLinks, but NVML cannot be read";
                 part.untested.get_or_insert(reason.to_owned());
             }
             part.findings.extend(worn_memory(&part.ras));
-            part.findings.extend(nvlinks_down(&part.ras, usual, expected.nvlinks));
+            part.findings.extend(nvlinks_down(part, usual, expected.nvlinks));
             for (setting, usual) in SETTINGS.iter().zip(&usual.settings) {
-                part.findings.extend(odd_setting(setting, &part.ras, usual.as_deref()));
+                match (setting.expected)(expected) {
+                    Some(version) => require_version(part, setting, version),
+                    None => part.findings.extend(odd_setting(setting, &part.ras, usual.as_deref())),
+                }
             }
         }
     }
@@ -79,15 +90,17 @@ fn worn_memory(ras: &RasState) -> Option<Finding> {
 }
 
 /// A PCIe card has NVLinks that may have no bridge, so only a comparison can make it fail.
-fn nvlinks_down(ras: &RasState, usual: &Usual, expected: Option<u32>) -> Option<Finding> {
-    let was_queried = ras.driver.is_some();
-    let NvLinks { up, total } = ras.nvlinks.or(was_queried.then(NvLinks::default))?;
+fn nvlinks_down(part: &Part, usual: &Usual, expected: Option<u32>) -> Option<Finding> {
+    let was_queried = part.ras.driver.is_some() && !part.ras.are_nvlinks_hidden;
+    let NvLinks { up, total } = part.ras.nvlinks.or(was_queried.then(NvLinks::default))?;
+    // A bridge joins only some of a node's cards.
+    let may_lack_bridge = up == 0 && takes_bridges(&part.model, total.max(usual.nvlinks_up));
     let (severity, contrast) = match expected {
         Some(expected) if up < expected => {
             (Severity::Error, format!(", but --expect asks for {expected}"))
         }
         None if up < usual.nvlinks_up => (
-            Severity::Error,
+            if may_lack_bridge { Severity::Warning } else { Severity::Error },
             format!(", but other GPUs of this model have {} up", usual.nvlinks_up),
         ),
         None if up < total => (Severity::Warning, String::new()),
@@ -99,6 +112,36 @@ fn nvlinks_down(ras: &RasState, usual: &Usual, expected: Option<u32>) -> Option<
     Some(Finding::new(severity, Code::LinkDown, Subject::default(), message, advice))
 }
 
+/// Returns whether a model is a PCIe card. NVML has no call for that, but the name says so wherever
+/// there is also an SXM module, and the other cards have at most four links.
+fn takes_bridges(model: &str, nvlinks: u32) -> bool {
+    let is_card = |word: &str| ["PCIE", "NVL"].iter().any(|it| word.eq_ignore_ascii_case(it));
+    nvlinks <= 4 || model.split([' ', '-']).any(is_card)
+}
+
+/// An expected version also stands for those that add parts to it, as 580 does for 580.65.06.
+fn require_version(part: &mut Part, setting: &Setting, expected: &str) {
+    let Some(own) = (setting.read)(&part.ras) else {
+        let reason =
+            format!("--expect asks for a {}, but the GPU does not report one", setting.name);
+        part.untested.get_or_insert(reason);
+        return;
+    };
+    let with_dot = |version: &str| format!("{}.", version.to_lowercase());
+    if !with_dot(&own).starts_with(&with_dot(expected)) {
+        let subject = Entity::Setting(setting.name.to_owned());
+        let message = format!("it is {own}, but --expect asks for {expected}");
+        let advice = "Install that version, or change the file for --expect.";
+        part.findings.push(Finding::new(
+            Severity::Error,
+            Code::OddOneOut,
+            subject,
+            message,
+            advice,
+        ));
+    }
+}
+
 fn odd_setting(setting: &Setting, ras: &RasState, usual: Option<&str>) -> Option<Finding> {
     let (own, usual) = (setting.read)(ras).zip(usual)?;
     (own != usual).then(|| {
@@ -107,4 +150,68 @@ fn odd_setting(setting: &Setting, ras: &RasState, usual: Option<&str>) -> Option
         let advice = "Make it the same on all nodes, or their results will differ.";
         Finding::new(Severity::Warning, Code::OddOneOut, subject, message, advice)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use rankwise_model::check::NodeCheck;
+
+    use super::*;
+    use crate::acceptance::{Acceptance, Verdict};
+
+    fn with_links(up: u32) -> RasState {
+        RasState {
+            driver: Some("580.65.06".to_owned()),
+            nvlinks: Some(NvLinks { up, total: 12 }),
+            ..RasState::default()
+        }
+    }
+
+    /// Returns the verdict and the number of findings of a GPU beside two with all their links up.
+    fn judged(model: &str, ras: RasState, expected: Expectations) -> (Verdict, usize) {
+        let gpu = |(name, ras): (&str, _)| Part {
+            name: name.to_owned(),
+            model: model.to_owned(),
+            ras,
+            ..Part::default()
+        };
+        let parts = [("0", ras), ("1", with_links(12)), ("2", with_links(12))].map(gpu).into();
+        let acceptance = Acceptance::judge([NodeCheck { parts, expected, ..NodeCheck::default() }]);
+        let first = &acceptance.nodes[0].parts[0];
+        (first.verdict, first.part.findings.len())
+    }
+
+    fn all_links() -> Expectations {
+        Expectations { nvlinks: Some(12), ..Expectations::default() }
+    }
+
+    #[test]
+    fn a_pcie_card_may_have_no_bridge_but_not_a_broken_one() {
+        let unexpected = |model, up| judged(model, with_links(up), Expectations::default());
+        for model in ["NVIDIA A100-PCIE-40GB", "NVIDIA H100 PCIe", "NVIDIA H200 NVL"] {
+            assert_eq!(unexpected(model, 0), (Verdict::Pass, 1));
+            assert_eq!(unexpected(model, 8), (Verdict::Fail, 1));
+            assert_eq!(judged(model, with_links(0), all_links()), (Verdict::Fail, 1));
+        }
+        assert_eq!(unexpected("NVIDIA H100 80GB HBM3", 0), (Verdict::Fail, 1));
+    }
+
+    #[test]
+    fn links_that_mig_hides_are_not_down() {
+        let hidden = RasState { nvlinks: None, are_nvlinks_hidden: true, ..with_links(0) };
+        assert_eq!(judged("A100", hidden.clone(), Expectations::default()), (Verdict::Pass, 0));
+        assert_eq!(judged("A100", hidden, all_links()), (Verdict::Pass, 0));
+    }
+
+    #[test]
+    fn a_version_must_be_the_expected_one_or_add_parts_to_it() {
+        let verdict = |expected| judged("A100", with_links(12), expected).0;
+        let driver = |version: &str| {
+            verdict(Expectations { driver: Some(version.to_owned()), ..Expectations::default() })
+        };
+        assert_eq!(["580", "580.65.06"].map(driver), [Verdict::Pass; 2]);
+        assert_eq!(["58", "580.65.06.1", "570"].map(driver), [Verdict::Fail; 3]);
+        let vbios = Expectations { vbios: Some("96.00".to_owned()), ..Expectations::default() };
+        assert_eq!(verdict(vbios), Verdict::NotTested);
+    }
 }

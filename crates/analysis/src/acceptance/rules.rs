@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rankwise_model::check::NodeCheck;
 
 use super::node::{NodeVerdict, host_order};
-use super::{inventory, ras, rates};
+use super::{inventory, pcie, ras, rates};
 
 /// Returns the nodes of one run, in order and not yet judged.
 pub(super) fn merge_by_host(checks: impl IntoIterator<Item = NodeCheck>) -> Vec<NodeVerdict> {
@@ -15,6 +15,7 @@ pub(super) fn merge_by_host(checks: impl IntoIterator<Item = NodeCheck>) -> Vec<
 
 pub(super) fn apply(nodes: &mut [NodeVerdict]) {
     rates::judge(nodes);
+    pcie::judge(nodes);
     ras::judge(nodes);
     inventory::judge(nodes);
     for node in nodes {

@@ -17,8 +17,8 @@ pub struct RasState {
     pub uncorrected_errors: Option<u64>,
     pub repair: Option<Repair>,
     pub nvlinks: Option<NvLinks>,
-    /// The card is in MIG mode, in which the driver reports its NVLinks as down.
-    pub is_mig_enabled: bool,
+    /// The driver does not tell which NVLinks are up, as in MIG mode.
+    pub are_nvlinks_hidden: bool,
     /// It is missing if the GPU does not reach the host over PCIe, or does not report its link.
     pub pcie: Option<PcieState>,
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use jiff::Timestamp;
 use rankwise_linux::{Process, ProcessOwner, host_name};
+use rankwise_model::check::ErrorCount;
 use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 use rankwise_model::hardware::GpuRef;
 use rankwise_model::live::GpuReading;
@@ -17,7 +18,8 @@ use rankwise_model::telemetry::{GpuActivity, GpuFacts, GpuSummary, GpuUser, Samp
 use rankwise_placement::RankIdentity;
 use rankwise_process::WORKER_COMMAND;
 use rankwise_telemetry::{
-    GpuProcess, Health, Limits, Observation, SampleClock, SensorThread, Series, gpu_activity,
+    CounterGrowth, GpuProcess, Health, Limits, Observation, SampleClock, SensorThread, Series,
+    gpu_activity,
 };
 
 use super::gpu_reader::{GpuEvent, GpuReader, Reading, Scope};
@@ -68,6 +70,9 @@ pub(super) struct SampledGpu {
     last_was_late: bool,
     series: Series,
     users: BTreeMap<u32, GpuUser>,
+    grown_counters: BTreeMap<String, ErrorCount>,
+    /// The kinds of finding that the error counters have raised. Each is reported once.
+    counter_alarms: Vec<(Code, Severity)>,
 }
 
 impl SampledGpu {
@@ -104,6 +109,8 @@ impl SampledGpu {
             series: Series::new(&host_name(), Source::Gpu(name.identity()))
                 .with_window(settings.window),
             users: BTreeMap::new(),
+            grown_counters: BTreeMap::new(),
+            counter_alarms: Vec::new(),
             name,
         }
     }
@@ -190,7 +197,8 @@ impl SampledGpu {
         timestamp: Timestamp,
         kernels_finish: bool,
     ) -> Vec<Entry> {
-        let Some((scope, Reading { mut sample, xids, .. })) = self.unread.take() else {
+        let Some((scope, Reading { mut sample, xids, counter_growth, .. })) = self.unread.take()
+        else {
             let finding = self.hang_finding(HANG_TIMEOUT);
             if finding.is_some() {
                 self.latest.clear();
@@ -242,7 +250,19 @@ impl SampledGpu {
             }
             entries.extend(health.observe(&observation).into_iter().map(Entry::Finding));
         }
+        if let Some(growth) = counter_growth {
+            entries.extend(self.note_counters(growth).into_iter().map(Entry::Finding));
+        }
         entries
+    }
+
+    /// Keeps the counters that have grown, and returns the findings that are new.
+    fn note_counters(&mut self, growth: CounterGrowth) -> Vec<Finding> {
+        self.grown_counters.extend(growth.counts.into_iter().filter(|(_, count)| count.new > 0));
+        let mut findings = growth.findings;
+        findings.retain(|it| !self.counter_alarms.contains(&(it.code, it.severity)));
+        self.counter_alarms.extend(findings.iter().map(|it| (it.code, it.severity)));
+        findings.into_iter().map(|finding| finding.within(self.subject())).collect()
     }
 
     /// Returns the last window, the last findings and the summary.
@@ -290,7 +310,7 @@ impl SampledGpu {
             facts: facts.clone(),
             energy_j: if time_series.samples > 1 { counted.or(over_time(PowerW)) } else { None },
             throttled_s: time_series.throttled_seconds(),
-            error_counts: Default::default(),
+            error_counts: self.grown_counters.clone(),
             processes: self.users.values().cloned().collect(),
             time_series,
         })

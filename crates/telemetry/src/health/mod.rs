@@ -113,7 +113,8 @@ impl Health {
             .iter()
             .map(|(&cause, &share)| (cause, f64::from(is_lasting(share))));
         let observation = Observation {
-            seconds: conditions.seconds / MIN_SAMPLES as f64,
+            // A slowdown spoils a result however short the benchmark is.
+            seconds: conditions.seconds.max(1.0),
             sample: sample.collect(),
             ..Observation::default()
         };

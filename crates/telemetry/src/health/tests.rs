@@ -111,6 +111,16 @@ fn a_slowdown_is_named_by_its_cause_and_a_flicker_is_not() {
 }
 
 #[test]
+fn flickers_of_the_hardwares_flag_do_not_add_up() {
+    let flagged = |samples| working(samples, &[(HardwareSlowdown, 1.0)]);
+    assert_eq!(
+        judged(&[flagged(2), working(9, &[]), flagged(2), working(1, &[]), flagged(2)]),
+        "|"
+    );
+    assert_eq!(judged(&[flagged(3)]), "hardware-slowdown|");
+}
+
+#[test]
 fn a_link_below_its_capability_counts_under_load() {
     assert_eq!(judged(&[working(5, &[(LinkWidth, 8.0)])]), "|slow-link");
     let mut under_mig = working(5, RESTING);
@@ -154,6 +164,7 @@ fn a_benchmark_is_warned_of_heat_but_not_of_the_power_cap_or_a_flicker() {
     };
     assert_eq!(codes(&[(PowerCap, 1.0), (HardwareSlowdown, 0.05)]), []);
     assert_eq!(codes(&[(ThermalSlowdown, 0.5)]), [Code::ThermalSlowdown]);
+    assert_eq!(codes(&[(HardwareSlowdown, 1.0)]), [Code::HardwareSlowdown]);
 }
 
 #[test]
@@ -184,7 +195,7 @@ fn the_users_thresholds_replace_the_devices() {
 fn every_finding_says_what_happened_and_what_to_do() {
     let changed = |changes| working(301, changes);
     let mut foreign = working(5, &[]);
-    for (observation, xid) in foreign.iter_mut().zip([13, 45, 63, 79, 119]) {
+    for (observation, xid) in foreign.iter_mut().zip([13, 45, 63, 79, 999]) {
         observation.foreign_pids = vec![4242];
         observation.xids = vec![xid];
     }

@@ -1,5 +1,6 @@
 //! Samples one NVIDIA GPU.
 
+use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use nvml_wrapper::bitmasks::device::ThrottleReasons as Reasons;
@@ -14,15 +15,21 @@ use nvml_wrapper::sys_exports::field_id::{
     NVML_FI_DEV_POWER_INSTANT,
 };
 use nvml_wrapper::{Device, EventSet};
+use nvml_wrapper_sys::bindings::nvmlMemory_t;
+use rankwise_linux::{Sysroot, best_pcie_link};
 use rankwise_model::check::RasState;
-use rankwise_model::hardware::Gpu;
+use rankwise_model::hardware::{Gpu, PciAddress};
 use rankwise_model::telemetry::Quantity::*;
 use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use super::activity::Activity;
-use super::library::{field, handle, nvml, processes};
+use super::counters::{memory_counters, nvlink_counters, pcie_counters};
+use super::library::{field, handle, memory, nvml, processes, query};
+use super::pcie;
+use super::ras::{self, Offered};
 use super::utilization::Utilization;
-use crate::sensor::{GpuProcess, MIB, Quantities, SampleBuilder, Sensor};
+use crate::error_counters::ErrorCounter;
+use crate::sensor::{Diagnosis, GpuProcess, MIB, Quantities, SampleBuilder, Sensor};
 
 /// GPM needs 100 ms between samples. Reading the energy counter takes 6 ms, and reading the
 /// driver's utilization history takes 3 ms.
@@ -33,10 +40,13 @@ pub(crate) struct NvidiaSensor {
     card: Device<'static>,
     /// Memory and processes are the MIG instance's, if it is one.
     own: Device<'static>,
+    address: PciAddress,
+    root: Sysroot,
     quantities: Quantities,
     utilization: Utilization,
     activity: Option<Activity>,
     events: Option<EventSet<'static>>,
+    has_read_nvlink_counters: Cell<bool>,
     last_costly: Option<Instant>,
     first_energy_mj: Option<u64>,
     /// The time of the last reading, and its nanoseconds of power and thermal violation.
@@ -44,7 +54,7 @@ pub(crate) struct NvidiaSensor {
 }
 
 impl NvidiaSensor {
-    pub(crate) fn open(gpu: &Gpu, quantities: Quantities) -> Result<Self, String> {
+    pub(crate) fn open(gpu: &Gpu, quantities: Quantities, root: &Sysroot) -> Result<Self, String> {
         let own = handle(gpu)?;
         let card =
             if gpu.is_mig() { handle(&Gpu { uuid: None, ..gpu.clone() })? } else { handle(gpu)? };
@@ -61,10 +71,13 @@ impl NvidiaSensor {
         Ok(Self {
             card,
             own,
+            address: gpu.at.pci,
+            root: root.clone(),
             quantities,
             utilization: Utilization::default(),
             activity,
             events,
+            has_read_nvlink_counters: Cell::new(false),
             last_costly: None,
             first_energy_mj: None,
             violations: None,
@@ -75,8 +88,8 @@ impl NvidiaSensor {
     /// violation as 1 or 0, as dmon has them.
     fn violations(card: &Device, last: &mut Option<(Instant, [f64; 2])>) -> Option<[f64; 2]> {
         let now = [
-            field(card, NVML_FI_DEV_PERF_POLICY_POWER)?,
-            field(card, NVML_FI_DEV_PERF_POLICY_THERMAL)?,
+            field(card, NVML_FI_DEV_PERF_POLICY_POWER).ok()?,
+            field(card, NVML_FI_DEV_PERF_POLICY_THERMAL).ok()?,
         ];
         let (then, before) = last.replace((Instant::now(), now))?;
         let share = (now[0] - before[0]) / then.elapsed().as_nanos() as f64;
@@ -87,20 +100,22 @@ impl NvidiaSensor {
 impl Sensor for NvidiaSensor {
     fn facts(&self) -> GpuFacts {
         let card = &self.card;
+        // NVML's maximum is the card's, even in a slot with fewer lanes.
+        let link = pcie::capability(card).map(|own| {
+            best_pcie_link(&self.root, self.address).map_or(own, |host| own.limited_by(host))
+        });
         GpuFacts {
             model: self.own.name().ok(),
             driver: card.nvml().sys_driver_version().ok(),
-            memory_mib: self
-                .own
-                .memory_info()
-                .ok()
-                .map(|memory| (memory.used + memory.free) as f64 / MIB),
+            memory_mib: memory(&self.own).map(|memory| memory.used_mib + memory.free_mib),
             power_limit_w: number(card.enforced_power_limit()).map(|milliwatts| milliwatts / 1e3),
+            // Some drivers answer with the distance to the limit, which is 0 or has wrapped around.
             slowdown_temperature_c: number(
                 card.temperature_threshold(TemperatureThreshold::Slowdown),
-            ),
-            link_generation: number(card.max_pcie_link_gen()),
-            link_width: number(card.max_pcie_link_width()),
+            )
+            .filter(|celsius| (50.0..200.0).contains(celsius)),
+            link_generation: link.map(|link| link.generation.into()),
+            link_width: link.map(|link| link.width.into()),
         }
     }
 
@@ -111,7 +126,7 @@ impl Sensor for NvidiaSensor {
         builder.read(TemperatureC, || number(card.temperature(TemperatureSensor::Gpu)));
         // A card without that sensor answers 0.
         builder.read(MemoryTemperatureC, || {
-            field(card, NVML_FI_DEV_MEMORY_TEMP).filter(|&celsius| celsius > 0.0)
+            field(card, NVML_FI_DEV_MEMORY_TEMP).ok().filter(|&celsius| celsius > 0.0)
         });
         let are_costly_reads_due =
             self.last_costly.is_none_or(|then| then.elapsed() >= COSTLY_INTERVAL);
@@ -131,7 +146,7 @@ impl Sensor for NvidiaSensor {
         builder.read(OpticalFlowPct, || engine_pct(own, Engine::OpticalFlow));
         builder.read(ClockMhz, || number(card.clock_info(Clock::SM)));
         builder.read(MemoryClockMhz, || number(card.clock_info(Clock::Memory)));
-        builder.read(MemoryUsedMib, || Some(own.memory_info().ok()?.used as f64 / MIB));
+        builder.read(MemoryUsedMib, || Some(memory(own)?.used_mib));
         builder.read(Bar1UsedMib, || Some(own.bar1_memory_info().ok()?.used as f64 / MIB));
         builder.read(ProtectedMemoryMib, || protected_mib(card));
         builder.read(LinkGeneration, || number(card.current_pcie_link_gen()));
@@ -204,11 +219,38 @@ impl Sensor for NvidiaSensor {
     }
 
     fn ras_state(&self) -> RasState {
-        super::ras::ras_state(&self.card)
+        ras::ras_state(&self.card)
+    }
+
+    fn error_counters(&self) -> Vec<ErrorCounter> {
+        let started = Instant::now();
+        let card = &self.card;
+        let nvlink = nvlink_counters(card);
+        self.has_read_nvlink_counters.set(!nvlink.is_empty());
+        let all =
+            [memory_counters(card), pcie_counters(card, pcie::capability(card)), nvlink].concat();
+        log::debug!(
+            "read {} error counters of {} in {:?}",
+            all.len(),
+            self.address,
+            started.elapsed()
+        );
+        all
+    }
+
+    fn diagnose(&self) -> Diagnosis {
+        let started = Instant::now();
+        let offered = Offered {
+            xid_events: self.events.is_some(),
+            nvlink_counters: self.has_read_nvlink_counters.get(),
+        };
+        let diagnosis = ras::diagnose(&self.card, offered);
+        log::debug!("asked for the faults of {} in {:?}", self.address, started.elapsed());
+        diagnosis
     }
 
     fn instant_power_w(&self) -> Option<f64> {
-        let watts = field(&self.card, NVML_FI_DEV_POWER_INSTANT)? / 1e3;
+        let watts = field(&self.card, NVML_FI_DEV_POWER_INSTANT).ok()? / 1e3;
         PowerW.is_possible(watts).then_some(watts)
     }
 }
@@ -238,17 +280,11 @@ fn engine_pct(device: &Device, engine: Engine) -> Option<f64> {
 }
 
 fn protected_mib(device: &Device) -> Option<f64> {
-    let call = device.nvml().lib().nvmlDeviceGetConfComputeProtectedMemoryUsage.as_ref().ok()?;
-    // SAFETY: the handle is live, and zeros are a valid structure of three integers.
-    unsafe {
-        let mut memory = std::mem::zeroed();
-        (call(device.handle(), &raw mut memory) == 0).then(|| memory.used as f64 / MIB)
-    }
+    let call = &device.nvml().lib().nvmlDeviceGetConfComputeProtectedMemoryUsage;
+    let memory = query(device, call, nvmlMemory_t { total: 0, free: 0, used: 0 }).ok()?;
+    Some(memory.used as f64 / MIB)
 }
 
 fn gpu_instance(device: &Device) -> Option<u32> {
-    let call = device.nvml().lib().nvmlDeviceGetGpuInstanceId.as_ref().ok()?;
-    let mut id = 0;
-    // SAFETY: the handle is live, and the pointer is to an integer.
-    (unsafe { call(device.handle(), &raw mut id) } == 0).then_some(id)
+    query(device, &device.nvml().lib().nvmlDeviceGetGpuInstanceId, 0).ok()
 }

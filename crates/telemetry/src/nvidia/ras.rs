@@ -1,45 +1,54 @@
-//! A GPU's reliability state, which is read once: versions, remapped memory rows, and NVLink.
+//! A card's reliability state, which is read once: its versions, and the faults that its driver knows.
 
 use nvml_wrapper::Device;
-use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_NVLINK_LINK_COUNT;
-use rankwise_model::check::{NvLinks, RasState, Repair};
+use rankwise_model::check::RasState;
 
-use super::library::field;
+use super::{fabric, memory_repair, nvlink, recovery};
+use crate::sensor::Diagnosis;
 
 pub(super) fn ras_state(card: &Device) -> RasState {
-    let links = field(card, NVML_FI_DEV_NVLINK_LINK_COUNT)
-        .map(|count| count as u32)
-        .filter(|&count| count > 0);
-    let is_up = |&link: &u32| card.link_wrapper_for(link).is_active().unwrap_or(false);
-    let retired = || {
-        Some(if card.are_pages_pending_retired().ok()? { Repair::Pending } else { Repair::Done })
-    };
+    let links = nvlink::links(card, is_mig_enabled(card));
     RasState {
         driver: card.nvml().sys_driver_version().ok(),
         vbios: card.vbios_version().ok(),
-        // Cards before Ampere retire pages instead.
-        repair: remapped_rows(card).or_else(retired),
-        nvlinks: links.map(|total| NvLinks { up: (0..total).filter(is_up).count() as u32, total }),
+        // A board without a serial number answers with zeros or with "N/A".
+        serial: card.serial().ok().filter(|serial| serial.contains(|c| ('1'..='9').contains(&c))),
+        repair: memory_repair::repair(card).ok(),
+        are_nvlinks_hidden: links.is_err(),
+        nvlinks: links.ok().filter(|links| links.total > 0),
         ..RasState::default()
     }
 }
 
-fn remapped_rows(card: &Device) -> Option<Repair> {
-    let call = card.nvml().lib().nvmlDeviceGetRemappedRows.as_ref().ok()?;
-    let [mut corrected, mut uncorrected, mut is_pending, mut has_failed] = [0; 4];
-    // SAFETY: the handle is live, and the pointers are to integers.
-    let status = unsafe {
-        call(
-            card.handle(),
-            &raw mut corrected,
-            &raw mut uncorrected,
-            &raw mut is_pending,
-            &raw mut has_failed,
-        )
-    };
-    (status == 0).then_some(match (has_failed, is_pending) {
-        (1.., _) => Repair::Failed,
-        (_, 1..) => Repair::Pending,
-        _ => Repair::Done,
-    })
+/// Which of the sources that a sensor reads all along have answered.
+#[derive(Clone, Copy)]
+pub(super) struct Offered {
+    pub xid_events: bool,
+    pub nvlink_counters: bool,
+}
+
+pub(super) fn diagnose(card: &Device, offered: Offered) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    if !recovery::diagnose(card, &mut diagnosis) {
+        return diagnosis;
+    }
+    let is_mig_enabled = is_mig_enabled(card);
+    memory_repair::diagnose(card, is_mig_enabled, &mut diagnosis);
+    let links = nvlink::links(card, is_mig_enabled);
+    let has_links_up = links.as_ref().is_ok_and(|links| links.up > 0);
+    fabric::diagnose(card, has_links_up, &mut diagnosis);
+    if let Err(reason) = links {
+        diagnosis.add_untested("NVLinks", reason);
+    }
+    if has_links_up && !offered.nvlink_counters {
+        diagnosis.add_untested("NVLink errors", "NVML does not give the links' counters");
+    }
+    if !offered.xid_events {
+        diagnosis.add_untested("new Xids", "NVML does not send this GPU's events to this user");
+    }
+    diagnosis
+}
+
+fn is_mig_enabled(card: &Device) -> bool {
+    card.mig_mode().is_ok_and(|mode| mode.current != 0)
 }

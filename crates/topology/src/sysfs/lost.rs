@@ -13,7 +13,8 @@ pub fn why_lost(root: &Sysroot, gpu: &Gpu) -> Option<&'static str> {
     let mut vendor = [0; 2];
     // Reading this file queries the card. If the card does not answer, all bits are set.
     File::open(folder.join("config")).and_then(|mut file| file.read_exact(&mut vendor)).ok()?;
-    if vendor == [u8::MAX; 2] {
+    // They are also set for a healthy SR-IOV virtual function, which has no vendor id of its own.
+    if vendor == [u8::MAX; 2] && !folder.join("physfn").is_symlink() {
         Some("it has fallen off the PCI bus")
     } else if !folder.join("driver").is_symlink() && gpu.device_file.is_none() {
         Some("it is on the PCI bus, but no driver is bound to it")

@@ -1,5 +1,8 @@
 //! Follows the health of a GPU while `check` tests it.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -16,6 +19,7 @@ use crate::clock::SampleClock;
 use crate::discovery::open_sensor;
 use crate::error_counters::{CounterGrowth, ErrorCounter};
 use crate::health::{Health, Limits, Observation};
+use crate::nvidia::diagnose_unopened;
 use crate::pcie_samples::PcieSamples;
 use crate::sensor::{Diagnosis, Sensor};
 use crate::sensor_thread::SensorThread;
@@ -142,6 +146,7 @@ struct Reader {
     started: Instant,
     usage_at_start: GpuUsage,
     first_sample: Sample,
+    is_last_sample_empty: bool,
     first_counters: Vec<ErrorCounter>,
     host_link: Option<PcieLink>,
     pcie: PcieSamples,
@@ -154,7 +159,13 @@ impl Reader {
         let root = Sysroot::from_environment();
         let quantities =
             QUANTITIES.into_iter().chain(Quantity::THROTTLE_CAUSES.map(|(cause, _)| cause));
-        let sensor = open_sensor(gpu, quantities.collect(), &root)?;
+        let sensor = open_sensor(gpu, quantities.collect(), &root).inspect_err(|_| {
+            if gpu.vendor == Vendor::Nvidia {
+                for finding in diagnose_unopened(gpu).findings {
+                    let _ = findings.send(finding);
+                }
+            }
+        })?;
         Ok(Self::new(sensor, best_pcie_link(&root, gpu.at.pci), limits, findings))
     }
 
@@ -171,6 +182,7 @@ impl Reader {
             started: Instant::now(),
             usage_at_start: usage(&*sensor),
             first_sample: sensor.sample(false),
+            is_last_sample_empty: false,
             first_counters: sensor.error_counters(),
             pcie: PcieSamples::default(),
             program_xids: BTreeSet::new(),
@@ -191,6 +203,7 @@ impl Reader {
 
     fn observe(&mut self, sample: Sample) {
         let seconds = self.clock.advance(Instant::now());
+        self.is_last_sample_empty = sample.is_empty();
         self.pcie.add(&sample);
         let (of_programs, xids): (Vec<_>, _) =
             self.sensor.xids().into_iter().partition(|&xid| Xid(xid).is_caused_by_program());
@@ -222,8 +235,8 @@ impl Reader {
             pcie: self.pcie.state(&self.facts, self.host_link, &self.limits),
             ..self.sensor.ras_state()
         };
-        let untested =
-            self.first_sample.is_empty().then(|| "none of its sensors can be read".to_owned());
+        let is_silent = self.first_sample.is_empty() || self.is_last_sample_empty;
+        let untested = is_silent.then(|| "none of its sensors can be read".to_owned());
         GpuHealth { ras, findings, error_counts: growth.counts, untested, untested_checks }
     }
 
