@@ -6,3 +6,4 @@ mod host;
 mod hpl;
 mod hpl_files;
 mod modes;
+mod nvidia;

@@ -17,6 +17,7 @@ pub struct RasState {
     pub uncorrected_errors: Option<u64>,
     pub repair: Option<Repair>,
     pub nvlinks: Option<NvLinks>,
+    pub is_mig_enabled: bool,
     /// The driver does not tell which NVLinks are up, as in MIG mode.
     pub are_nvlinks_hidden: bool,
     /// It is missing if the GPU does not reach the host over PCIe, or does not report its link.

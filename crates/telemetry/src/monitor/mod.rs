@@ -66,7 +66,6 @@ pub struct Monitor {
     thread: SensorThread<Result<Reader, String>>,
     /// The findings come as they arise, so that a later hang loses none.
     findings: Receiver<Finding>,
-    vendor: Vendor,
     timeout: Duration,
     usage_at_start: Result<GpuUsage, RecvTimeoutError>,
 }
@@ -74,7 +73,6 @@ pub struct Monitor {
 impl Monitor {
     /// Returns when the driver has answered, or has not within `timeout`.
     pub fn start(gpu: Gpu, limits: Limits, timeout: Duration) -> Self {
-        let vendor = gpu.vendor;
         let (sender, findings) = mpsc::channel();
         let thread = SensorThread::spawn(move || Some(Reader::open(&gpu, limits, sender)));
         let usage_at_start = thread.call(timeout, |reader| match reader {
@@ -86,7 +84,7 @@ impl Monitor {
                 reader.sample(false);
             }
         });
-        Self { thread, findings, vendor, timeout, usage_at_start }
+        Self { thread, findings, timeout, usage_at_start }
     }
 
     /// Returns whether other processes were computing on the GPU at the start.
@@ -104,11 +102,6 @@ impl Monitor {
             })
         });
         let mut health = answer.unwrap_or_else(|error| unanswered(error, self.timeout));
-        // rankwise reads no sensors of Intel's GPUs, so those can pass without samples.
-        if self.vendor == Vendor::Intel {
-            let sensors = health.untested.take().map(|cause| UntestedCheck::new("sensors", cause));
-            health.untested_checks.extend(sensors);
-        }
         health.findings.extend(self.findings.try_iter());
         health
     }

@@ -7,13 +7,15 @@ use super::{fabric, memory_repair, nvlink, recovery};
 use crate::sensor::Diagnosis;
 
 pub(super) fn ras_state(card: &Device) -> RasState {
-    let links = nvlink::links(card, is_mig_enabled(card));
+    let is_mig_enabled = is_mig_enabled(card);
+    let links = nvlink::links(card, is_mig_enabled);
     RasState {
         driver: card.nvml().sys_driver_version().ok(),
         vbios: card.vbios_version().ok(),
         // A board without a serial number answers with zeros or with "N/A".
         serial: card.serial().ok().filter(|serial| serial.contains(|c| ('1'..='9').contains(&c))),
         repair: memory_repair::repair(card).ok(),
+        is_mig_enabled,
         are_nvlinks_hidden: links.is_err(),
         nvlinks: links.ok().filter(|links| links.total > 0),
         ..RasState::default()

@@ -148,6 +148,19 @@ fn a_nic_has_the_rate_of_its_pcie_link_where_the_kernel_knows_it() {
 }
 
 #[test]
+fn a_virtual_function_has_not_fallen_off_the_bus() {
+    let root = tempfile::tempdir().unwrap();
+    let gpu = small().gpus(Vendor::Amd, 0, 9, &[1]).topology.gpus.pop().unwrap();
+    let folder = root.path().join("sys/bus/pci/devices/0000:01:00.0");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("config"), [0xff; 4]).unwrap();
+    let why_lost = || rankwise_topology::why_lost(&Sysroot::at(root.path()), &gpu);
+    assert_eq!(why_lost(), Some("it has fallen off the PCI bus"));
+    std::os::unix::fs::symlink("../0000:00:00.0", folder.join("physfn")).unwrap();
+    assert_eq!(why_lost(), None);
+}
+
+#[test]
 fn a_nul_at_the_end_of_a_list_is_passed_over() {
     let nul = |root: &Path| put(root, "sys/devices/system/node/node0/cpulist", "0-1\n\0");
     assert_eq!(read_back(&small().topology, nul), small().topology);
