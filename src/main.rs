@@ -5,6 +5,7 @@ mod exit;
 mod flags;
 mod help;
 mod output;
+mod textfile;
 mod turn;
 
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! Renders what rankwise has recorded and analysed, as text, JSON, CSV, SVG and HTML. It judges nothing.
+//! Renders what rankwise has recorded and analysed, as text, JSON, CSV, SVG, HTML and metrics. It judges nothing.
 //!
 //! Each table is defined once, as a [`Table`], from which all formats are written.
 
@@ -15,6 +15,7 @@ mod json;
 mod notable;
 mod placement;
 mod profile;
+mod prometheus;
 mod provenance;
 mod results;
 mod runs;
@@ -39,6 +40,7 @@ pub use html::html_page;
 pub use json::report_json;
 pub use placement::{binding_line, plan_table, predicted_table, where_table};
 pub use profile::{folded_stacks, profile_json, profile_line, profile_summary};
+pub use prometheus::{check_metrics, watch_metrics};
 pub use results::results_csv;
 pub use runs::{RunLine, runs_table};
 pub use stacks::{StacksDocument, stacks_text};

@@ -28,7 +28,7 @@ pub use error::Error;
 pub use print_once::print_once_per_node;
 pub use protocol::{SAMPLER_COMMAND, SamplerMessage, SamplerSettings, Summary};
 pub use rank::{Printer, run_rank};
-pub use sampler::serve_sampler;
+pub use sampler::{Exporter, LiveFeed, LiveService, serve_sampler};
 pub use steps::bind::BindRequest;
 pub use steps::profiling::ProfileSettings;
 pub use watch::Watch;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use rankwise_model::finding::Finding;
-use rankwise_model::live::RankActivity;
+use rankwise_model::live::{NodeReading, RankActivity};
 use rankwise_model::profile::Profile;
 use rankwise_model::run::Termination;
 use rankwise_model::stacks::Stacks;
@@ -34,6 +34,8 @@ pub struct SamplerSettings {
     pub columns: Vec<Quantity>,
     /// The sampler reads only the columns, and neither judges nor records.
     pub is_rows_only: bool,
+    /// The sampler sends a [`SamplerMessage::Reading`] after each sample.
+    pub sends_readings: bool,
     pub limits: Limits,
     pub run_dir: Option<OsString>,
     /// The supervisor's own command line, for the record.
@@ -68,6 +70,8 @@ pub(crate) enum SamplerRequest {
 pub enum SamplerMessage {
     /// The number and the sample of each GPU.
     Rows(Timestamp, Vec<(String, Sample)>),
+    /// What this sampler's ranks and GPUs are doing.
+    Reading(NodeReading),
     Finding(Finding),
     /// The directory in which a profiled command's ranks share their stacks.
     Recording(OsString),

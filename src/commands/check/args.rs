@@ -20,6 +20,7 @@ use strum::{VariantArray, VariantNames};
 use super::expectations;
 use crate::exit::BadInput;
 use crate::flags::JsonFlag;
+use crate::textfile::Textfile;
 
 /// The variable that stands for `--inject` where a job or a Prolog runs the check.
 const INJECT_VARIABLE: &str = "RANKWISE_CHECK_INJECT";
@@ -88,6 +89,10 @@ pub struct Args {
 
     #[command(flatten)]
     pub json: JsonFlag,
+
+    /// Have each node write its verdict and results to this file for Prometheus; %N is the node's name
+    #[arg(long, value_name = "FILE.prom")]
+    pub prometheus: Option<Textfile>,
 
     /// Record the run here, where all nodes can write [default: under ./rankwise-runs, and nowhere
     /// with --passive or --quick]

@@ -3,6 +3,7 @@
 mod args;
 mod expectations;
 mod line;
+mod prometheus;
 
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ pub use args::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 use rankwise_analysis::Acceptance;
 use rankwise_measure::check::{self, Collected, Collector, OwnCheck};
-use rankwise_model::check::CheckMode;
+use rankwise_model::check::{CheckMode, NodeCheck};
 use rankwise_model::finding::Finding;
 use rankwise_placement::{LaunchContext, RankIdentity, RankOverrides};
 use rankwise_process::stop::{Stop, StopSignals};
@@ -77,6 +78,15 @@ fn test(args: &Args, stop: &Stop) -> anyhow::Result<Option<Collected>> {
     let on_stage = |stage| bar.set_message(stage);
     let on_finding = |finding: &Finding| bar.suspend(|| output::note(finding));
     let location = args.location();
+    let ranks_meet = is_full && location.is_some();
+    if args.prometheus.is_some() && !ranks_meet && identity.local_size > Some(1) {
+        let problem = "--prometheus needs one rank on each node with --passive, --quick or \
+                       --no-record, since those ranks do not share their results";
+        return Err(BadInput(problem.to_owned()).into());
+    }
+    let export = args.prometheus.as_ref().map(|file| {
+        |checks: &[NodeCheck]| bar.suspend(|| prometheus::write(file, &request.node_name, checks))
+    });
     let collector =
         Collector::begin(&request, location.as_ref(), &identity, &context.env, stop, &on_finding);
     let own = if is_full {
@@ -84,7 +94,7 @@ fn test(args: &Args, stop: &Stop) -> anyhow::Result<Option<Collected>> {
     } else {
         check::run_within(&request, args.guard_time_limit()).map(OwnCheck::from)
     };
-    let collected = own.map(|own| collector.finish(own, &on_stage));
+    let collected = own.map(|own| collector.finish(own, &on_stage, export));
     bar.finish_and_clear();
     Ok(collected.map_err(BadInput)?)
 }

@@ -8,6 +8,7 @@ use clap::value_parser;
 use rankwise_formats::{Columns, Dmon, Stamps};
 
 use crate::flags::{FormatFlags, OutputFormat};
+use crate::textfile::Textfile;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -41,6 +42,10 @@ pub struct Args {
     /// Record the run here [default: a new directory under ./rankwise-runs]
     #[arg(long, value_name = "DIR")]
     pub run_dir: Option<PathBuf>,
+
+    /// Keep the node's readings in this file for Prometheus, until the watch ends; %N is the node's name
+    #[arg(long, value_name = "FILE.prom")]
+    pub prometheus: Option<Textfile>,
 
     /// Do not sample the command's stacks
     #[arg(long)]

@@ -2,6 +2,7 @@
 
 mod args;
 mod printer;
+mod prometheus;
 mod summary;
 
 use std::ops::ControlFlow;
@@ -11,7 +12,7 @@ pub use args::Args;
 use args::Format;
 use printer::Printer;
 use rankwise_placement::{LaunchContext, RankIdentity};
-use rankwise_supervisor::{ProfileSettings, SamplerSettings, Watch};
+use rankwise_supervisor::{LiveFeed, LiveService, ProfileSettings, SamplerSettings, Watch};
 use rankwise_telemetry::Limits;
 use summary::Launch;
 pub use summary::{print_hang, print_interim};
@@ -20,6 +21,15 @@ use crate::exit::{BadInput, Exit};
 use crate::output;
 
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
+    let export = args.prometheus.as_ref().and_then(prometheus::start);
+    let exit = watch(args, export.as_ref().map(LiveService::feed));
+    if let Some(export) = export {
+        export.finish();
+    }
+    exit
+}
+
+fn watch(args: &Args, feed: Option<LiveFeed>) -> anyhow::Result<Exit> {
     let rows = args.rows()?;
     let context = LaunchContext::own()?;
     let identity = RankIdentity::detect_or_alone(&context)?;
@@ -34,13 +44,15 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
         columns: rows.as_ref().map(|rows| rows.columns.quantities()).unwrap_or_default(),
         is_rows_only: args.format() == Format::Dmon
             && args.command.is_empty()
-            && args.run_dir.is_none(),
+            && args.run_dir.is_none()
+            && feed.is_none(),
+        sends_readings: feed.is_some(),
         limits: Limits::from_env(&context.env).map_err(BadInput)?,
         run_dir: args.run_dir.clone().map(Into::into),
         argv: rankwise_process::own_argv(),
         ..SamplerSettings::default()
     };
-    let mut printer = Printer::new(args, rows, launch)?;
+    let mut printer = Printer::new(args, rows, launch, feed)?;
     let (result_sender, result) = mpsc::channel();
     let on_message = move |message| match printer.print(message).transpose() {
         Some(exit) => {

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
+use std::time::Instant;
 
 use jiff::ZonedDateTime;
 use jiff::tz::TimeZone;
@@ -11,7 +12,7 @@ use rankwise_model::finding::{Code, Finding, Severity};
 use rankwise_record::StackFiles;
 use rankwise_report::{profile_json, profile_line, profile_summary, watch_summary};
 use rankwise_stacks::{drop_symptoms_of_hang, hang_findings};
-use rankwise_supervisor::{SamplerMessage, Summary};
+use rankwise_supervisor::{LiveFeed, SamplerMessage, Summary};
 use serde_json::json;
 
 use super::args::{Args, Format};
@@ -22,6 +23,8 @@ use crate::output;
 pub struct Printer {
     file: Option<File>,
     rows: Option<Dmon>,
+    /// Takes the readings for `--prometheus`.
+    feed: Option<LiveFeed>,
     format: Format,
     launch: Launch,
     has_command: bool,
@@ -30,7 +33,12 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(args: &Args, rows: Option<Dmon>, launch: Launch) -> Result<Self, BadInput> {
+    pub fn new(
+        args: &Args,
+        rows: Option<Dmon>,
+        launch: Launch,
+        feed: Option<LiveFeed>,
+    ) -> Result<Self, BadInput> {
         let has_command = !args.command.is_empty();
         let open = |path: &PathBuf| {
             // Ranks that share the file must not overwrite each other.
@@ -46,6 +54,7 @@ impl Printer {
         Ok(Self {
             file,
             rows,
+            feed,
             format: args.format(),
             launch,
             has_command,
@@ -76,6 +85,11 @@ impl Printer {
                         return Ok(Some(Exit::Success));
                     }
                     written => written?,
+                }
+            }
+            SamplerMessage::Reading(reading) => {
+                if let Some(feed) = &self.feed {
+                    feed.update(reading, Instant::now());
                 }
             }
             SamplerMessage::Finding(finding) => self.print_finding(finding),

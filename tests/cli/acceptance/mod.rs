@@ -2,8 +2,10 @@
 
 mod check;
 mod each_node;
+mod history;
 mod host;
 mod hpl;
 mod hpl_files;
 mod modes;
 mod nvidia;
+mod prometheus;

@@ -23,11 +23,15 @@ use super::network_plan::{NetworkPlan, network_checks};
 use super::request::CheckRequest;
 use crate::mpi_rank::MpiRank;
 
+/// The root waits this long for the other nodes to read the checks of all.
+const SHARING_TIMEOUT: Duration = Duration::from_secs(15);
+
 pub struct Collector<'a> {
     request: &'a CheckRequest,
     stop: &'a Stop,
     recorder: Recorder<'a>,
     role: Role,
+    is_node_leader: bool,
     /// The nodes of the launch, if they are known.
     hosts: HostList,
     /// This rank's part in the test of the network, if the launch has other ranks.
@@ -109,12 +113,28 @@ impl<'a> Collector<'a> {
             }
             None => Recorder::unrecorded(on_finding),
         };
-        Self { request, stop, recorder, role, hosts, network, topic, start: Instant::now() }
+        let is_node_leader = identity.is_node_leader();
+        Self {
+            request,
+            stop,
+            recorder,
+            role,
+            is_node_leader,
+            hosts,
+            network,
+            topic,
+            start: Instant::now(),
+        }
     }
 
     /// Records this rank's check, tests the network together with the other ranks, and returns all
-    /// checks unless another rank collects them.
-    pub fn finish(mut self, own: OwnCheck, on_stage: &dyn Fn(String)) -> Option<Collected> {
+    /// checks unless another rank collects them. One rank on each node calls `on_each_node` with them.
+    pub fn finish(
+        mut self,
+        own: OwnCheck,
+        on_stage: &dyn Fn(String),
+        on_each_node: Option<impl Fn(&[NodeCheck])>,
+    ) -> Option<Collected> {
         let mut checks = Vec::new();
         self.record([own.check], &mut checks);
         let directory = self.recorder.directory();
@@ -128,6 +148,9 @@ impl<'a> Collector<'a> {
             let network =
                 self.test_network(own.network_gpu, &checks, directory.as_deref(), on_stage);
             self.record(network, &mut checks);
+        }
+        if let Some(on_each_node) = on_each_node {
+            self.share_with_nodes(&checks, directory.as_deref(), on_each_node);
         }
         let end = Termination { at: Timestamp::now(), signal: self.stop.signal(), status: None };
         let directory = self.recorder.end(Some(end)).directory;
@@ -143,6 +166,43 @@ impl<'a> Collector<'a> {
             self.recorder.add(Entry::NodeCheck(check.clone().into()));
             checks.push(check);
         }
+    }
+
+    /// Gives one rank on each node the checks of all, since a node's verdict depends on the others.
+    fn share_with_nodes(
+        &self,
+        checks: &[NodeCheck],
+        directory: Option<&Path>,
+        on_each_node: impl Fn(&[NodeCheck]),
+    ) {
+        let topic = format!("after-{}", self.topic);
+        match (self.role, directory) {
+            _ if self.stop.signal().is_some() => {}
+            (Role::Root(size @ 2..), Some(directory)) => {
+                on_each_node(checks);
+                if Entries(directory).announce(&topic, &true).is_ok() {
+                    // A launcher ends the other ranks as soon as this one exits with a failure.
+                    let running = || Entries(directory).read(Samples::None, drop).ok();
+                    self.poll(size, SHARING_TIMEOUT, || running().filter(|&ranks| ranks <= 1));
+                }
+            }
+            (Role::Root(_) | Role::NodeLeader(_), _) => on_each_node(checks),
+            (Role::Member(size), Some(directory)) if self.is_node_leader => {
+                let is_complete = || Entries(directory).announcement::<bool>(&topic);
+                self.poll(size, self.member_timeout(), is_complete);
+                if self.stop.signal().is_none() {
+                    on_each_node(recorded_checks(directory).as_deref().unwrap_or(checks));
+                }
+            }
+            (Role::Member(_), None) if self.is_node_leader => on_each_node(checks),
+            (Role::Member(_) | Role::NodeMember, _) => {}
+        }
+    }
+
+    /// Returns a time that outlasts the root's wait, even if this rank has had nothing to test.
+    fn member_timeout(&self) -> Duration {
+        let test_time = self.start.elapsed().max(self.request.burn_time());
+        3 * test_time + 10 * self.request.workers.timeout
     }
 
     /// Calls `look` until it finds something. The more ranks there are, the less often it looks.
@@ -192,11 +252,8 @@ impl<'a> Collector<'a> {
                 }
             }
             (Role::Member(size), Some(directory)) => {
-                // This outlasts the root's wait, even if this rank has had nothing to test.
-                let test_time = self.start.elapsed().max(self.request.burn_time());
-                let limit = 3 * test_time + 10 * self.request.workers.timeout;
                 let look = || Entries(directory).announcement(&self.topic);
-                self.poll(size, limit, look).unwrap_or(NetworkPlan::OneNode)
+                self.poll(size, self.member_timeout(), look).unwrap_or(NetworkPlan::OneNode)
             }
             _ => NetworkPlan::OneNode,
         };

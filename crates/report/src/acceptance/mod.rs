@@ -93,6 +93,15 @@ pub(crate) fn kind_name(kind: PartKind) -> &'static str {
     }
 }
 
+/// Returns the name that a verdict has in JSON.
+pub(crate) fn verdict_name(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::Pass => "pass",
+        Verdict::NotTested => "not-tested",
+        Verdict::Fail => "fail",
+    }
+}
+
 /// Names each check that was left out once, with its nodes and the first reason that was given.
 pub(crate) fn untested_checks<'a>(nodes: impl IntoIterator<Item = &'a NodeVerdict>) -> Vec<String> {
     let mut by_name = IndexMap::new();

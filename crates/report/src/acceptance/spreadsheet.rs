@@ -1,11 +1,11 @@
 //! The checks for a spreadsheet: a row for each run, node, part and metric.
 
-use rankwise_analysis::{Acceptance, Analysis, PartVerdict, RateChange, RecordedCheck, Verdict};
+use rankwise_analysis::{Acceptance, Analysis, PartVerdict, RateChange, RecordedCheck};
 use rankwise_model::check::{CheckMetric, Rating};
 
 use super::history::mode;
-use super::kind_name;
 use super::reasons::{node_reasons, part_reasons};
+use super::{kind_name, verdict_name};
 use crate::table::CsvWriter;
 
 /// Scripts rely on these columns: add at the end, and remove none.
@@ -68,18 +68,13 @@ fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-/// Returns the word that JSON has for a verdict.
-fn verdict_name(verdict: Verdict) -> String {
-    verdict.to_string().to_lowercase().replace(' ', "-")
-}
-
 fn node_cells(RecordedCheck { run, started, node, .. }: &RecordedCheck) -> [String; 6] {
     [
         run.clone(),
         cell(started.map(|time| format!("{time:.0}"))),
         cell(mode(node)),
         node.host.clone(),
-        verdict_name(node.verdict),
+        verdict_name(node.verdict).to_owned(),
         node_reasons(node),
     ]
 }
@@ -92,7 +87,7 @@ fn part_cells(judged: &PartVerdict, analysis: &Analysis) -> [String; 7] {
         part.model.clone(),
         cell(part.ras.serial.as_ref()),
         cell(part.uuid.as_ref()),
-        verdict_name(judged.verdict),
+        verdict_name(judged.verdict).to_owned(),
         analysis.masked(&part_reasons(judged)),
     ]
 }

@@ -1,4 +1,4 @@
-//! Tells `rankwise top` what the node's ranks and GPUs are doing.
+//! Tells `rankwise top`, or an [`Exporter`], what the node's ranks and GPUs are doing.
 //!
 //! Each sampler keeps its latest reading in memory. The node's leading sampler looks for a request
 //! once a second, and only then gathers the readings and writes them. It also writes unasked now and
@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use rankwise_linux::host_name;
 use rankwise_model::live::{NodeReading, RankReading, UNASKED_INTERVAL};
 use rankwise_process::channel::Received;
+use rankwise_process::signals::SIGXFSZ;
 use rankwise_record::{Error, LiveFiles};
 
 use crate::lock::lock;
@@ -30,12 +31,25 @@ const FIRST_UNASKED_INTERVAL: Duration = Duration::from_secs(4);
 const FOLLOWER_TIMEOUT: Duration = Duration::from_millis(800);
 /// The end of the command waits this long for a leader to remove its file.
 const EXIT_TIMEOUT: Duration = Duration::from_millis(300);
+/// An exporter's file would stay for good, so the end waits longer for its removal.
+const EXPORT_EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct LiveService {
+/// Takes a whole node's readings to some place outside the record.
+pub trait Exporter: Send + 'static {
+    fn export(&mut self, reading: &NodeReading);
+    /// Removes what was exported. If other ranks still run, one of them then takes over.
+    fn withdraw(&mut self);
+}
+
+pub struct LiveService {
     shared: Arc<Shared>,
     /// Dropping this tells the service's thread that the command has ended.
     running: mpsc::Sender<()>,
+    exit_timeout: Duration,
 }
+
+/// Gives a [`LiveService`] its readings from another thread.
+pub struct LiveFeed(Arc<Shared>);
 
 struct Shared {
     /// This sampler's latest reading, and when its samples were taken.
@@ -47,6 +61,43 @@ struct Shared {
 impl LiveService {
     /// Starts to serve in the directory of a watched run, or of an attempt.
     pub(super) fn start(directory: PathBuf) -> io::Result<Self> {
+        let files = LiveFiles::of(&directory);
+        Self::spawn(directory, "live".to_owned(), EXIT_TIMEOUT, move |leader, has_ended_within| {
+            if let Err(error) = leader.answer_requests(&files, has_ended_within) {
+                log::debug!("no live readings are served: {error}");
+            }
+            files.leave(&host_name());
+        })
+    }
+
+    /// Starts to export the merged readings of all of the user's watches on this node that give the
+    /// same `directory` and `name`. Only the `exporter` of the leading one is called.
+    pub fn export(
+        directory: PathBuf,
+        name: String,
+        mut exporter: impl Exporter,
+    ) -> io::Result<Self> {
+        let work = format!("export {name}");
+        Self::spawn(directory, work, EXPORT_EXIT_TIMEOUT, move |leader, has_ended_within| {
+            // A limit on the size of files is then an error for the exporter to report.
+            rankwise_linux::signals::block(&[SIGXFSZ]);
+            loop {
+                leader.accept_followers();
+                exporter.export(&leader.gather());
+                if has_ended_within(POLL_INTERVAL) {
+                    return exporter.withdraw();
+                }
+            }
+        })
+    }
+
+    /// Starts the thread that follows the node's leader in `work`, and calls `lead` if it takes over.
+    fn spawn(
+        directory: PathBuf,
+        work: String,
+        exit_timeout: Duration,
+        lead: impl FnOnce(&mut Leader, &dyn Fn(Duration) -> bool) + Send + 'static,
+    ) -> io::Result<Self> {
         let shared = Arc::new(Shared {
             latest: Mutex::new((NodeReading::default(), Instant::now())),
             leader_exit: Mutex::default(),
@@ -60,33 +111,35 @@ impl LiveService {
                 return;
             }
             let has_ended = || has_ended_within(Duration::ZERO);
-            let lead = follow_until_leader(&directory, "live", has_ended, || served.reading());
-            let Ok(Some(listener)) = lead else { return };
+            let listener = follow_until_leader(&directory, &work, has_ended, || served.reading());
+            let Ok(Some(listener)) = listener else { return };
             let (_leading, exit) = mpsc::channel();
             *lock(&served.leader_exit) = Some(exit);
             if has_ended_within(TAKEOVER_DELAY) {
                 return;
             }
-            let files = LiveFiles::of(&directory);
             let mut leader = Leader { shared: &served, listener, followers: Vec::new(), round: 0 };
-            if let Err(error) = leader.answer_requests(&files, has_ended_within) {
-                log::debug!("no live readings are served: {error}");
-            }
-            files.leave(&host_name());
+            lead(&mut leader, &has_ended_within);
         })?;
-        Ok(Self { shared, running })
+        Ok(Self { shared, running, exit_timeout })
     }
 
-    pub(super) fn update(&self, reading: NodeReading, sampled_at: Instant) {
-        *lock(&self.shared.latest) = (reading, sampled_at);
+    pub fn feed(&self) -> LiveFeed {
+        LiveFeed(Arc::clone(&self.shared))
     }
 
-    pub(super) fn finish(self) {
+    pub fn finish(self) {
         drop(self.running);
         let leader_exit = lock(&self.shared.leader_exit).take();
         if let Some(exit) = leader_exit {
-            let _ = exit.recv_timeout(EXIT_TIMEOUT);
+            let _ = exit.recv_timeout(self.exit_timeout);
         }
+    }
+}
+
+impl LiveFeed {
+    pub fn update(&self, reading: NodeReading, sampled_at: Instant) {
+        *lock(&self.0.latest) = (reading, sampled_at);
     }
 }
 

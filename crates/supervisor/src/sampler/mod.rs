@@ -36,7 +36,7 @@ use rankwise_telemetry::ProcessTrees;
 
 use self::gpu::SampledGpu;
 use self::gpu_reader::GpuEvent;
-use self::live::LiveService;
+pub use self::live::{Exporter, LiveFeed, LiveService};
 use self::placement::PlacementChecker;
 use self::ports::WatchedPorts;
 use self::process_tree::SampledTree;
@@ -378,7 +378,10 @@ impl Sampler<'_> {
         }
         self.record(entries);
         if let Some(live) = &self.live {
-            live.update(self.live_reading(), now);
+            live.feed().update(self.live_reading(), now);
+        }
+        if self.settings.sends_readings {
+            let _ = self.messages.send(&SamplerMessage::Reading(self.live_reading()));
         }
     }
 

@@ -148,7 +148,8 @@ impl Sampling {
         thread::Builder::new().spawn(move || {
             for message in messages {
                 let is_last = matches!(message, SamplerMessage::Summary(_));
-                let is_droppable = matches!(message, SamplerMessage::Rows(..));
+                let is_droppable =
+                    matches!(message, SamplerMessage::Rows(..) | SamplerMessage::Reading(_));
                 if !is_droppable || length.load(Ordering::Relaxed) < MAX_QUEUED_MESSAGES {
                     length.fetch_add(1, Ordering::Relaxed);
                     let _ = enqueue.send(Some(message));
