@@ -23,7 +23,7 @@ const MAX_GPUS_OR_RANKS: usize = 32;
 
 pub fn report_text(analysis: &Analysis) -> String {
     let of_checks = checks_heading(&analysis.runs);
-    let named = analysis.runs.iter().filter(|run| of_checks.is_none() || !run.is_check());
+    let named = analysis.runs.iter().filter(|run| of_checks.is_none() || !run.is_check);
     let headings = named.flat_map(|run| heading(run, analysis.sweep_of(run)));
     let findings = FindingGroup::of(&analysis.findings);
     let mut sections = vec![

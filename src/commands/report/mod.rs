@@ -145,7 +145,7 @@ fn print(args: &Args, analysis: &Analysis) -> anyhow::Result<()> {
         output::print(&summary.ok_or(BadInput(problem.to_owned()))?)
     } else if args.csv || args.tsv {
         output::print(&results_csv(analysis, if args.csv { b',' } else { b'\t' })?)?;
-        if !analysis.rows.is_empty() && analysis.runs.iter().any(RunData::is_check) {
+        if !analysis.rows.is_empty() && analysis.runs.iter().any(|run| run.is_check) {
             output::note(
                 "warning: the checks are left out, since they have other columns. Report them apart from the other runs.",
             );

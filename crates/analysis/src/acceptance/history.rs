@@ -4,12 +4,11 @@
 //! time, and never with its own node's. So nodes that were tested apart are judged together, and
 //! no later run can take a failure back.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 use jiff::Timestamp;
 use rankwise_model::check::NodeCheck;
-use rayon::prelude::*;
 
 use super::node::{NodeVerdict, Verdict, host_order};
 use super::rules;
@@ -77,18 +76,18 @@ fn judge_in_rounds(mut entries: Vec<Entry>) -> Vec<Entry> {
             last_round[position] = number;
         }
     }
-    let judge_round = |(number, round): (usize, &Vec<usize>)| {
+    let mut failed = HashMap::new();
+    for (number, round) in rounds.iter().enumerate() {
         let mut nodes = round.iter().map(|&it| entries[it].check.node.clone()).collect_vec();
         rules::apply(&mut nodes);
-        let judged = round.iter().copied().zip(nodes);
-        let is_final = |position: usize, node: &NodeVerdict| {
-            node.verdict == Verdict::Fail || last_round[position] == number
-        };
-        judged.filter(|(position, node)| is_final(*position, node)).collect_vec()
-    };
-    let judged: Vec<_> = rounds.par_iter().enumerate().flat_map_iter(judge_round).collect();
-    for (position, node) in judged.into_iter().unique_by(|(position, _)| *position) {
-        entries[position].check.node = node;
+        for (&position, node) in round.iter().zip(nodes) {
+            // The rules add to a node's findings, so later rounds need it as it was recorded.
+            if last_round[position] == number {
+                entries[position].check.node = failed.remove(&position).unwrap_or(node);
+            } else if node.verdict == Verdict::Fail {
+                failed.entry(position).or_insert(node);
+            }
+        }
     }
     entries
 }

@@ -64,6 +64,7 @@ fn read_run<E: Error + 'static>(
 ) -> Result<(), Box<dyn Error>> {
     let header = rankwise_record::header(directory)?;
     run.started = Some(header.started);
+    run.is_check = header.subcommand() == Some("check");
     run.version = Some(header.version.clone());
     let read_tasks = || {
         if JobRecord::is_in(directory) {

@@ -1,7 +1,6 @@
 //! Applies every rule to a set of runs.
 
 use std::cmp::Reverse;
-use std::slice;
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -11,7 +10,7 @@ use rankwise_model::job::{Curve, State};
 
 use super::baseline::Baseline;
 use super::check_baseline::CheckBaseline;
-use super::nodes::judge_nodes;
+use super::nodes::{checks_of_run, judge_nodes, take_checks};
 use super::reference::Suspect;
 use super::rows::{Row, rows};
 use super::run::RunData;
@@ -80,13 +79,15 @@ pub struct TaskRef {
 }
 
 impl Analysis {
-    pub fn new(runs: Vec<RunData>, baseline: Option<&RunData>) -> Self {
-        let acceptance = judge_nodes(&runs);
-        let earlier = baseline.and_then(|run| judge_nodes(slice::from_ref(run)));
+    pub fn new(mut runs: Vec<RunData>, baseline: Option<&RunData>) -> Self {
+        let acceptance = judge_nodes(runs.iter_mut().map(take_checks));
+        let earlier = baseline.and_then(|run| judge_nodes([checks_of_run(run)]));
         let check_baseline = match (&acceptance, earlier) {
             (Some(now), Some(earlier)) => CheckBaseline::new(earlier, now),
             _ => CheckBaseline::default(),
         };
+        // A check records no allocation.
+        let with_costs = runs.iter().filter(|run| !run.is_check);
         let mut analysis = Self {
             runs: Vec::new(),
             baseline: None,
@@ -96,7 +97,7 @@ impl Analysis {
             sweeps: Vec::new(),
             acceptance,
             check_baseline,
-            cost: CostReport::of(&runs.iter().map(|run| (&*run.name, &*run.costs)).collect_vec()),
+            cost: CostReport::of(&with_costs.map(|run| (&*run.name, &*run.costs)).collect_vec()),
             findings: Vec::new(),
             suspects: Vec::new(),
             masker: Arc::new(masker(runs.iter().chain(baseline))),
@@ -130,7 +131,7 @@ impl Analysis {
             suspects = baseline.compare(&run, &mut rows);
             let are_checks_compared = rows.is_empty() && !self.check_baseline.changes.is_empty();
             if !are_checks_compared {
-                remarks = baseline.omissions(run.is_check(), &rows, !suspects.is_empty());
+                remarks = baseline.omissions(run.is_check, &rows, !suspects.is_empty());
             }
         }
         let scaling = ScalingStudy::of(&run, &rows);

@@ -5,7 +5,7 @@ use rankwise_model::check::{
 };
 use rankwise_model::finding::Code;
 
-use super::nodes::judge_nodes;
+use super::nodes::{checks_of_run, judge_nodes};
 use super::{Analysis, ComparisonOutcome, RunData};
 use crate::{MetricKey, MetricValue, Params, TaskData, TaskSummary};
 
@@ -27,7 +27,7 @@ fn each_node(unit: &str, better: Better, values: &[f64]) -> RunData {
 }
 
 fn failed(run: RunData) -> String {
-    judge_nodes(&[run]).unwrap().exclude
+    judge_nodes([checks_of_run(&run)]).unwrap().exclude
 }
 
 #[test]
@@ -71,7 +71,7 @@ fn another_kind_of_node_is_not_compared_and_one_without_a_value_has_not_passed()
     let mut run = each_node("MB/s", Higher, &[2000.0, 2000.0, 50.0, 2000.0]);
     run.tasks[2].node_kind = Some("an older CPU".to_owned());
     run.tasks[3].values.clear();
-    let judged = judge_nodes(&[run]).unwrap();
+    let judged = judge_nodes([checks_of_run(&run)]).unwrap();
     assert_eq!((&*judged.exclude, &*judged.not_tested), ("", "n4"));
     assert_eq!(judged.nodes[2].parts[0].part.untested_checks[0].name, "it against other nodes");
 }

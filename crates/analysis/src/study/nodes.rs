@@ -16,19 +16,29 @@ use crate::task::{MetricValue, TaskSummary};
 const USER_ERRORS: [i32; 3] = [2, 126, 127];
 
 /// Judges all nodes that the runs have tested. Returns `None` if there are none.
-pub(super) fn judge_nodes(runs: &[RunData]) -> Option<Acceptance> {
-    let runs = runs.iter().map(checks_of_run).filter(|run| !run.checks.is_empty()).collect_vec();
+pub(super) fn judge_nodes(runs: impl IntoIterator<Item = RunChecks>) -> Option<Acceptance> {
+    let runs = runs.into_iter().filter(|run| !run.checks.is_empty()).collect_vec();
     (!runs.is_empty()).then(|| Acceptance::judge_runs(runs))
 }
 
-fn checks_of_run(run: &RunData) -> RunChecks {
+pub(super) fn checks_of_run(run: &RunData) -> RunChecks {
     let standings = NodeStandings::of(run);
     RunChecks {
-        name: run.name.clone(),
+        // A directory that also holds later runs does not name its first.
+        name: run.argument.as_ref().map_or_else(|| run.name.clone(), ToString::to_string),
         version: run.version.clone(),
         started: run.started,
         checks: run.tasks.iter().flat_map(|task| node_checks(task, &standings)).collect(),
     }
+}
+
+/// Like [`checks_of_run`], but frees the run's own copy. A history has thousands of checks.
+pub(super) fn take_checks(run: &mut RunData) -> RunChecks {
+    let checks = checks_of_run(run);
+    for task in &mut run.tasks {
+        task.node_checks = Vec::new();
+    }
+    checks
 }
 
 /// Returns a task's checks. A task that was given one node is a test of that node, whatever it ran.

@@ -27,6 +27,9 @@ pub struct RunData {
     pub started: Option<Timestamp>,
     /// The release of rankwise that recorded the run.
     pub version: Option<String>,
+    /// The run is one launch of `check`.
+    #[serde(skip)]
+    pub is_check: bool,
     #[serde(flatten)]
     pub provenance: Provenance,
     pub scaling: Option<Scaling>,
@@ -53,11 +56,6 @@ impl RunData {
     pub fn metrics_mut(&mut self) -> impl Iterator<Item = &mut MetricValue> {
         let values = self.tasks.iter_mut().flat_map(|task| &mut task.values);
         values.filter(|value| value.key.is_user_metric())
-    }
-
-    /// Checks that the run is one launch of `check`.
-    pub fn is_check(&self) -> bool {
-        matches!(&self.tasks[..], [only] if only.index.is_none() && !only.node_checks.is_empty())
     }
 
     /// Makes the finding's advice name this run.

@@ -29,7 +29,7 @@ const MAIN_METRICS: [CheckMetric; 6] = [
 
 /// Returns the line that stands for the runs of `check`, if they are too many to name.
 pub(crate) fn checks_heading(runs: &[RunData]) -> Option<String> {
-    let starts = runs.iter().filter(|run| run.is_check()).filter_map(|run| run.started);
+    let starts = runs.iter().filter(|run| run.is_check).filter_map(|run| run.started);
     let (first, last) = starts.clone().minmax().into_option()?;
     let count = starts.count();
     (count > MAX_HEADINGS)

@@ -24,18 +24,25 @@ const TABLES: [&[PartKind]; 5] = [
 
 /// Makes the tables of the parts that tell more than their node's row does.
 pub(crate) fn part_tables(acceptance: &Acceptance) -> Vec<Table> {
+    let rows = |kinds: &'static [PartKind]| {
+        acceptance.parts().filter(move |(_, it)| kinds.contains(&it.part.kind))
+    };
+    let devices = rows(TABLES[0]).count();
     let tables = TABLES.map(|kinds| {
-        let rows = acceptance.parts().filter(|(_, it)| kinds.contains(&it.part.kind));
-        let shows_rates = rows.clone().count() <= MAX_ROWS_IN_FULL;
-        table(rows.filter(|(_, judged)| {
-            let has_rates = !judged.part.ratings.is_empty();
-            let is_notable = judged.verdict != Verdict::Pass || !part_reasons(judged).is_empty();
-            match judged.part.kind {
-                PartKind::Gpu | PartKind::Cpu => shows_rates || is_notable,
-                PartKind::Task => has_rates && (shows_rates || is_notable),
-                _ => has_rates && shows_rates || is_notable,
-            }
-        }))
+        let shows_rates = rows(kinds).count().max(devices) <= MAX_ROWS_IN_FULL;
+        table(
+            true,
+            rows(kinds).filter(|(_, judged)| {
+                let has_rates = !judged.part.ratings.is_empty();
+                let is_notable =
+                    judged.verdict != Verdict::Pass || !part_reasons(judged).is_empty();
+                match judged.part.kind {
+                    PartKind::Gpu | PartKind::Cpu => shows_rates || is_notable,
+                    PartKind::Task => has_rates && (shows_rates || is_notable),
+                    _ => has_rates && shows_rates || is_notable,
+                }
+            }),
+        )
     });
     tables.into_iter().filter(|table| table.row_count() > 0).collect()
 }
@@ -44,14 +51,15 @@ pub(crate) fn part_tables(acceptance: &Acceptance) -> Vec<Table> {
 pub(crate) fn all_part_tables(node: &NodeVerdict) -> Vec<Table> {
     let loaded = node.parts.iter().filter(|it| !it.part.ratings.is_empty()).collect_vec();
     let tables = TABLES.map(|kinds| {
-        table(loaded.iter().filter(|it| kinds.contains(&it.part.kind)).map(|&it| (node, it)))
+        table(false, loaded.iter().filter(|it| kinds.contains(&it.part.kind)).map(|&it| (node, it)))
     });
     tables.into_iter().filter(|table| table.row_count() > 0).collect()
 }
 
-fn table<'a>(rows: impl Iterator<Item = PartRow<'a>>) -> Table {
+/// Makes a table of parts. One that `stands_alone` also names each part's node and reasons.
+fn table<'a>(stands_alone: bool, rows: impl Iterator<Item = PartRow<'a>>) -> Table {
     let mut table = Table::of(rows)
-        .text("node", |(node, _)| node.host.clone())
+        .text("node", |(node, _)| stands_alone.then(|| node.host.clone()))
         .text("part", |(_, judged)| judged.part.name.clone())
         .text("verdict", |(_, judged)| judged.verdict.to_string())
         .number("memory tested", |(_, judged)| judged.part.tested_memory.clone());
@@ -68,7 +76,7 @@ fn table<'a>(rows: impl Iterator<Item = PartRow<'a>>) -> Table {
         .number("temp", |(_, judged)| {
             Some(format!("{:.0} C", judged.part.during_burn.as_ref()?.temperature_c?))
         })
-        .prose("reason", |(_, judged)| part_reasons(judged))
+        .prose("reason", |(_, judged)| stands_alone.then(|| part_reasons(judged)))
         .highlight(|(_, judged)| judged.verdict == Verdict::Fail)
         .caution(|(_, judged)| judged.verdict == Verdict::NotTested)
         .build()

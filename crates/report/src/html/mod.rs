@@ -40,7 +40,7 @@ pub fn html_page(
     let acceptance =
         acceptance.map(|it| checks::section(it, &analysis.check_baseline, MAX_TABLE_ROWS));
     let checks_heading = checks_heading(&analysis.runs);
-    let runs = analysis.runs.iter().filter(|run| checks_heading.is_none() || !run.is_check());
+    let runs = analysis.runs.iter().filter(|run| checks_heading.is_none() || !run.is_check);
     let findings = FindingGroup::of(&analysis.findings).into_iter();
     let charts = Charts::of(analysis);
     let max_results = if analysis.sweeps.is_empty() { MAX_TABLE_ROWS } else { MAX_SWEEP_ROWS };
