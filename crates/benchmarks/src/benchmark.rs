@@ -14,6 +14,8 @@ pub enum Scope {
     Divisible,
     BetweenRanks,
     BetweenGpus,
+    /// All GPUs in the settings together, so it runs only once in a process.
+    AllGpus,
     /// A file system. Each rank measures it once, whatever devices it has.
     Storage,
 }

@@ -3,8 +3,9 @@
 use rankwise_compute::Program;
 
 use crate::{
-    Benchmark, bfs, bus, fft, flops, gemm, launch, linpack, md, md5, memory, network, peer, random,
-    reduction, scan, sort, spmv, stencil2d, storage, stream, stress, transpose, triad,
+    Benchmark, all_reduce, bfs, bus, fft, flops, gemm, launch, linpack, md, md5, memory, network,
+    peer, random, reduction, scan, sort, spmv, stencil2d, storage, stream, stress, transpose,
+    triad,
 };
 
 impl Benchmark {
@@ -36,9 +37,11 @@ impl Benchmark {
         md::BENCHMARK,
         md5::BENCHMARK,
         linpack::BENCHMARK,
+        all_reduce::BENCHMARK,
         Self::STORAGE,
     ];
-    const STRESS_TESTS: &[Self] = &[stress::pattern::BENCHMARK, stress::burn::BENCHMARK];
+    const STRESS_TESTS: &[Self] =
+        &[stress::pattern::BENCHMARK, stress::burn::BENCHMARK, peer::pairs::BENCHMARK];
 
     /// The benchmarks that `bench` offers. The stress tests belong to `check`.
     pub fn listed() -> impl Iterator<Item = &'static Self> + Clone {

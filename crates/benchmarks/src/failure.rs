@@ -36,6 +36,9 @@ pub(crate) enum Failure {
     /// Every rank skips this part, and nothing is at fault.
     #[error("{0}")]
     Skipped(String),
+    /// NCCL is installed but does not start, which is more often its fault than a GPU's.
+    #[error("{0}")]
+    UnusableNccl(Error),
     /// A step failed on some rank, and all ranks know it. Only that rank has the cause.
     #[error("another rank has failed")]
     Collective(Option<Box<Self>>),
@@ -46,6 +49,13 @@ pub(crate) enum Failure {
 impl Failure {
     pub(crate) fn unsupported(reason: &str) -> Self {
         Error::Unsupported(reason.to_owned()).into()
+    }
+
+    pub(crate) fn of_nccl_start(error: Error) -> Self {
+        match error {
+            Error::Failed { .. } => Self::UnusableNccl(error),
+            other => other.into(),
+        }
     }
 
     /// Describes the failure of one `part` of a `benchmark`. Either name may be empty.
@@ -70,6 +80,11 @@ impl Failure {
                 "Change --custom-size, --msize or --iters-per-exchange.",
             ),
             Self::Skipped(_) | Self::Collective(_) => (Severity::Info, Code::Unsupported, SKIPPED),
+            Self::UnusableNccl(_) => (
+                Severity::Warning,
+                Code::Unsupported,
+                "The measurements through NCCL are skipped. To see NCCL's own reason, run again with NCCL_DEBUG=WARN.",
+            ),
             Self::NoF64 => {
                 (Severity::Warning, Code::Unsupported, "Its f64 measurements are skipped.")
             }

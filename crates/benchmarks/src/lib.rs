@@ -21,6 +21,7 @@ mod sizing;
 mod team;
 mod timing;
 
+mod all_reduce;
 mod bfs;
 mod bus;
 mod fft;
@@ -44,6 +45,7 @@ mod stress;
 mod transpose;
 mod triad;
 
+pub use all_reduce::NCCL_START;
 pub use assignment::Assignment;
 pub use benchmark::{Benchmark, Scope};
 pub use catalog::programs;

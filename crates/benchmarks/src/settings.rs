@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use rankwise_model::ParseError;
 use rankwise_model::bench::{Precision, Scaling};
+use rankwise_model::hardware::DeviceInfo;
 use serde::{Deserialize, Serialize};
 
 use crate::{Fault, Shape, StressFault};
@@ -39,6 +40,10 @@ pub struct Settings {
     pub stencil: StencilSettings,
     pub stress: StressSettings,
     pub storage: Option<StorageSettings>,
+    /// The CUDA GPUs that a benchmark of all GPUs uses.
+    pub gpus: Vec<DeviceInfo>,
+    /// The source and the target of each copy that `check` measures, as indices into `gpus`.
+    pub pairs: Vec<[usize; 2]>,
     pub picture: Option<PictureFiles>,
     /// A Matrix Market file for `spmv`.
     pub matrix: Option<OsString>,

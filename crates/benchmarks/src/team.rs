@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rankwise_compute::{Capacity, Device};
-use rankwise_model::hardware::{DeviceId, DeviceKind};
+use rankwise_model::hardware::{DeviceId, DeviceKind, PciAddress};
 use rankwise_mpi::World;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,7 @@ pub(crate) struct Member {
     pub host: String,
     pub id: DeviceId,
     pub has_f64: bool,
+    pci: Option<PciAddress>,
     /// A key that is equal for ranks whose devices share one memory.
     memory_key: String,
     free: u64,
@@ -51,6 +52,7 @@ impl<'a> Team<'a> {
             host: host.to_owned(),
             id: info.id,
             has_f64: info.has_f64,
+            pci: info.pci,
             memory_key,
             free,
             largest_buffer,
@@ -66,6 +68,11 @@ impl<'a> Team<'a> {
 
     pub(crate) fn device_count(&self) -> usize {
         self.members.iter().map(|member| &member.memory_key).unique().count()
+    }
+
+    /// Returns whether no two ranks use the same card, not even different MIG instances of it.
+    pub(crate) fn has_a_card_for_each_rank(&self) -> bool {
+        self.members.iter().map(|member| (&member.host, member.pci)).all_unique()
     }
 
     /// Waits for all ranks. A rank that has skipped a part reaches fewer of these barriers than the

@@ -11,7 +11,7 @@ use std::time::Duration;
 use rankwise_model::hardware::{DeviceId, DeviceInfo};
 
 use crate::backend::{Allocation, Arg, Backend, Compiled, Function, PinnedAllocation};
-use crate::cuda::Cuda;
+use crate::cuda::{Cuda, PeerRoute};
 use crate::opencl::OpenCl;
 use crate::{Capacity, Cpu, Device, Element, Error, Inventory, Memory, Program, Result, Scalar};
 
@@ -92,9 +92,20 @@ impl Accelerator {
         Ok(PinnedBuffer { allocation, len, element: PhantomData })
     }
 
-    /// Returns whether copies to `other` bypass the host from now on.
-    pub fn enable_peer_access(&self, other: &Self) -> Result<bool> {
+    /// Returns the device's PCI address if it has one, and else its id.
+    pub fn name(&self) -> String {
+        self.info.pci.map_or(self.info.id.to_string(), |pci| pci.to_string())
+    }
+
+    /// Lets the two GPUs access each other where they can, and returns the route of their copies.
+    pub fn enable_peer_access(&self, other: &Self) -> Result<PeerRoute> {
         self.require_cuda()?.enable_peer_access(other.require_cuda()?)
+    }
+
+    pub fn disable_peer_access(&self, other: &Self) {
+        if let (Some(own), Some(other)) = (self.cuda(), other.cuda()) {
+            own.disable_peer_access(other);
+        }
     }
 
     /// Queues a copy from a buffer of this GPU to one of `other`.

@@ -18,7 +18,8 @@ pub use accelerator::{Accelerator, Buffer, Kernel, Module, PinnedBuffer};
 pub use backend::Arg;
 pub use cpu::{Cpu, HostBuffer, available_memory, stream_out, vectorized};
 pub use cuda::{
-    CudaDriver, CudaLibrary, FftPlan, Matmul, MatmulProblem, Nccl, Solver, compile_for_cuda,
+    CudaDriver, CudaLibrary, FftPlan, Matmul, MatmulProblem, Nccl, PeerRoute, Solver,
+    compile_for_cuda,
 };
 pub use device::{Capacity, Device, Element, Memory};
 pub use error::{Error, LibraryProblem, Result};

@@ -93,6 +93,20 @@ pub(crate) fn family_of(library: &Library) -> MpiFamily {
     if open_mpi_handles(library).is_ok() { MpiFamily::OpenMpi } else { MpiFamily::Mpich }
 }
 
+/// Returns whether the library has the standard ABI of MPI 5, whose handles are neither family's.
+pub(crate) fn has_standard_abi(library: &Library) -> bool {
+    type GetVersion = unsafe extern "C" fn(*mut c_int, *mut c_int) -> c_int;
+    // A library of MPI 5 with an ABI of its own answers -1.
+    let (mut major, mut minor) = (-1, -1);
+    // SAFETY: the signature is the standard's, which allows the call before MPI is initialized.
+    unsafe {
+        if let Ok(get_version) = library.get::<GetVersion>("MPI_Abi_get_version") {
+            get_version(&raw mut major, &raw mut minor);
+        }
+    }
+    major > 0
+}
+
 /// Starts MPI, which a process can do once.
 pub(crate) fn start(library: &'static Library, env: &Env) -> Loaded<World> {
     let (name, _) = identity(library)?;
@@ -109,9 +123,8 @@ pub(crate) fn start(library: &'static Library, env: &Env) -> Loaded<World> {
     };
     // MVAPICH's and Cray's switches count only for them.
     let has_switch = ["MVAPICH", "CRAY"].iter().any(|name| world.library.contains(name));
-    world.is_gpu_aware = supports_cuda.unwrap_or(false)
-        || has_switch
-            && ["MV2_USE_CUDA", "MVP_USE_CUDA", "MPICH_GPU_SUPPORT_ENABLED"].iter().any(is_on);
+    let switches = ["MV2_USE_CUDA", "MVP_USE_CUDA", "MVP_ENABLE_GPU", "MPICH_GPU_SUPPORT_ENABLED"];
+    world.is_gpu_aware = supports_cuda.unwrap_or(false) || has_switch && switches.iter().any(is_on);
     Ok(world)
 }
 

@@ -115,10 +115,19 @@ fn load(families: &[MpiFamily], env: &Env) -> Result<&'static Library, Error> {
             .or_else(|_| open(Path::new("libmpi_gtl_hsa.so.0")));
     }
     if let Some(name) = named_library(env) {
-        return open(Path::new(name)).map_err(|reason| Error {
+        let library = open(Path::new(name)).map_err(|reason| Error {
             problem: format!("the library in {LIBRARY_VARIABLE} cannot be loaded: {reason}"),
             advice: "Set the variable to the path of libmpi.so, or unset it.".to_owned(),
-        });
+        })?;
+        if abi::has_standard_abi(library) {
+            return Err(Error {
+                problem: format!(
+                    "the library in {LIBRARY_VARIABLE} has the standard ABI of MPI 5, which rankwise cannot call"
+                ),
+                advice: "Set the variable to the libmpi.so of the same installation.".to_owned(),
+            });
+        }
+        return Ok(library);
     }
     for file in candidates(families, env) {
         match open(&file) {

@@ -197,7 +197,7 @@ fn rows_that_scale(rows: &[Row]) -> Vec<&Row> {
     let measured = rows.iter().filter(|row| row.median > Some(0.0) && row.ranks.is_some());
     let scales = |row: &Row| {
         // More ranks do not make a link faster.
-        let is_link = matches!(row.role, Role::Network | Role::PeerCopy);
+        let is_link = matches!(row.role, Role::Network | Role::PeerCopy | Role::NodeAllReduce);
         row.is_headline && row.kind.may_be_speed() && !is_link
     };
     if rows.iter().any(scales) {

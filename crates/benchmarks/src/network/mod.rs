@@ -12,6 +12,7 @@ use rankwise_compute::{Accelerator, Cpu, Device, Memory, Nccl};
 use rankwise_model::bench::Role;
 use rankwise_model::hardware::DeviceId;
 
+use crate::all_reduce::bus_bytes;
 use crate::check::{Checker, Exactly};
 use crate::failure::{Failure, Result};
 use crate::harness::{Harness, Method, Metric, Problem, Work};
@@ -32,6 +33,8 @@ pub(crate) const BENCHMARK: Benchmark = Benchmark {
 /// The message size at which latency is measured.
 const LATENCY_BYTES: usize = 8;
 const PAIR_SIZES: [usize; 3] = [LATENCY_BYTES, 64 << 10, 4 << 20];
+/// NVLink carries 4 MiB in about the time that a kernel takes to start, so GPUs also send this size.
+const LARGE_GPU_MESSAGE: usize = 64 << 20;
 
 struct Message<C: Channel> {
     own: Payload<C>,
@@ -78,13 +81,14 @@ fn run(harness: &Harness<Accelerator>) {
         measure(harness, &GpuMpi::new(world).ok_or_else(skipped)?)
     });
     harness.run_part("nccl", |harness| {
-        if team.device_count() < team.members.len() {
-            return Err(Failure::Skipped("NCCL needs a separate GPU for each rank".to_owned()));
+        if !team.has_a_card_for_each_rank() {
+            let reason = "NCCL needs a separate card for each rank, and MIG instances do not count";
+            return Err(Failure::Skipped(reason.to_owned()));
         }
         let own = Nccl::unique_id(world.rank).map_err(|error| Failure::Skipped(error.to_string()));
         let id = world.allgather(&harness.fail_together(own)?).remove(0);
         let nccl = Nccl::init_rank(harness.device, &id, world.rank, world.size);
-        measure(harness, &harness.fail_together(nccl.map_err(Into::into))?)
+        measure(harness, &harness.fail_together(nccl.map_err(Failure::of_nccl_start))?)
     });
 }
 
@@ -113,9 +117,17 @@ fn measure<C: Channel>(harness: &Harness<C::Device>, channel: &C) -> Result<()> 
         (0..bytes / size_of::<f32>()).map(value).collect_vec()
     };
 
+    let is_gpu = device.info().id != DeviceId::Cpu;
+    // The team's capacity is the same for all ranks, and so is this limit.
+    let max_bytes = 1 << (team.capacity.free / 4).max(1 << 20).ilog2();
+    let mut sizes = PAIR_SIZES.to_vec();
+    if is_gpu && LARGE_GPU_MESSAGE <= max_bytes {
+        sizes.push(LARGE_GPU_MESSAGE);
+    }
+
     let hosts = team.members.iter().map(|member| &*member.host).collect_vec();
     for (partner, bytes) in
-        itertools::iproduct!(pairs::partners(&hosts, world.rank as usize), PAIR_SIZES)
+        itertools::iproduct!(pairs::partners(&hosts, world.rank as usize), sizes)
     {
         let [own, theirs] =
             [world.rank, partner.unwrap_or(0)].map(|rank| Random::signed(seed, rank.into()));
@@ -148,9 +160,9 @@ fn measure<C: Channel>(harness: &Harness<C::Device>, channel: &C) -> Result<()> 
         harness.measure(&metric, &mut message, &[round])?;
     }
 
-    let is_gpu = device.info().id != DeviceId::Cpu;
-    let largest = if is_gpu { 256 << 20 } else { 16 << 20 };
-    for bytes in [LATENCY_BYTES, if harness.settings.quick { largest / 4 } else { largest }] {
+    let full_size: usize = if is_gpu { 256 << 20 } else { 16 << 20 };
+    let wanted = if harness.settings.quick { full_size / 4 } else { full_size };
+    for bytes in [LATENCY_BYTES, if is_gpu { wanted.min(max_bytes) } else { wanted }] {
         // Sums of small whole numbers are exact in any order, and show if a rank is missing.
         let base = move |index| (Random::positive(seed, 0).at::<f32>(index) * 15.0).floor() + 1.0;
         let weight = |rank: u32| (rank % 7 + 1) as f32;
@@ -165,11 +177,10 @@ fn measure<C: Channel>(harness: &Harness<C::Device>, channel: &C) -> Result<()> 
             Method::new(channel.library(), |Message { own, received, .. }: &mut Message<C>| {
                 channel.sum(own, received)
             });
-        let on_bus = bytes as f64 * 2.0 * (1.0 - 1.0 / f64::from(world.size));
         let metric = if bytes == LATENCY_BYTES {
             metric("allreduce-latency", bytes, Work::Time(1))
         } else {
-            metric("allreduce", bytes, Work::Bytes(on_bus))
+            metric("allreduce", bytes, Work::Bytes(bus_bytes(bytes, world.size as usize)))
         };
         harness.measure(&metric, &mut message, &[sum])?;
     }

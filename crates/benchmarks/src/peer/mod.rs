@@ -3,13 +3,15 @@
 //! `plus1` copies to the next GPU in a ring, and so on, so ranks that measure at the same time have
 //! different targets.
 
+pub(crate) mod pairs;
+
 use rankwise_compute::{Accelerator, Buffer, Device, Inventory, Memory};
 use rankwise_model::bench::Role;
 use rankwise_model::hardware::DeviceId;
 
 use crate::check::{Checker, Exactly};
 use crate::failure::{Failure, Result};
-use crate::harness::{Harness, Method, Metric, Problem, Work};
+use crate::harness::{Fastest, Harness, Method, Metric, Problem, Work};
 use crate::random::{Generate, Random};
 use crate::sizing::format_bytes;
 use crate::{Benchmark, Scope};
@@ -61,12 +63,21 @@ fn run(harness: &Harness<Accelerator>) {
             // In exclusive mode, another rank's GPU is closed to this one.
             let closed =
                 |error| Failure::Skipped(format!("the target GPU cannot be opened: {error}"));
-            measure(harness, step, &Accelerator::open(gpu.clone()).map_err(closed)?)
+            let target = Accelerator::open(gpu.clone()).map_err(closed)?;
+            let route = harness.device.enable_peer_access(&target)?;
+            let method = format!("to {}, {route}", target.name());
+            measure(harness, &format!("copy-plus{step}"), &target, &method).map(drop)
         });
     }
 }
 
-fn measure(harness: &Harness<Accelerator>, step: usize, other: &Accelerator) -> Result<()> {
+/// Measures the copy from the harness's GPU to `other`. Returns `None` if it arrived wrong.
+fn measure(
+    harness: &Harness<Accelerator>,
+    metric: &str,
+    other: &Accelerator,
+    method: &str,
+) -> Result<Option<Fastest>> {
     let Harness { device, settings, .. } = *harness;
     let bytes =
         harness.budget()?.array_bytes(4).min(if settings.quick { 64 << 20 } else { 256 << 20 });
@@ -74,13 +85,10 @@ fn measure(harness: &Harness<Accelerator>, step: usize, other: &Accelerator) -> 
     let len = bytes / size_of::<Word>();
     let mut transfer =
         Transfer { random, source: device.alloc_random(len, random)?, target: other.alloc(len)? };
-    let route = if device.enable_peer_access(other)? { "directly" } else { "through the host" };
-    let target = other.info().pci.map_or(other.info().id.to_string(), |pci| pci.to_string());
-    let copy = Method::new(format!("to {target}, {route}"), |transfer: &mut Transfer| {
+    let copy = Method::new(method, |transfer: &mut Transfer| {
         device.copy_to_peer(other, &transfer.source, &mut transfer.target)
     });
-    let metric =
-        Metric::new(format!("copy-plus{step}"), format_bytes(bytes), Work::Bytes(bytes as f64))
-            .with_role(Role::PeerCopy);
-    harness.measure(&[metric], &mut transfer, &[copy]).map(drop)
+    let metric = Metric::new(metric, format_bytes(bytes), Work::Bytes(bytes as f64))
+        .with_role(Role::PeerCopy);
+    harness.measure(&[metric], &mut transfer, &[copy])
 }

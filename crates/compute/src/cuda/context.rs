@@ -11,7 +11,7 @@ use cudarc::driver::{CudaContext, CudaEvent, DriverError, result};
 use rankwise_model::hardware::{DeviceId, DeviceInfo};
 
 use super::nvrtc::Target;
-use super::{Architecture, Version, listing};
+use super::{Architecture, PeerRoute, Version, listing};
 use crate::backend::{Allocation, Arg, Backend, Compiled, Function, PinnedAllocation};
 use crate::error::During;
 use crate::{Capacity, Error, Program, Result};
@@ -59,14 +59,30 @@ impl Cuda {
         self.context.call(|| Ok(())).during("selecting the GPU")
     }
 
-    /// Returns whether copies to `other` bypass the host from now on.
-    pub(crate) fn enable_peer_access(&self, other: &Self) -> Result<bool> {
-        let (own, other) = (&self.context.0, &other.context.0);
-        if own.cu_device() == other.cu_device() {
-            return Ok(true);
+    /// Lets the two GPUs access each other where they can, and returns the route of their copies.
+    pub(crate) fn enable_peer_access(&self, other: &Self) -> Result<PeerRoute> {
+        let (own_device, other_device) = (self.context.0.cu_device(), other.context.0.cu_device());
+        if own_device == other_device {
+            return Ok(PeerRoute::SameGpu);
         }
+        if !(self.map_memory_of(other)? && other.map_memory_of(self)?) {
+            return Ok(PeerRoute::Host);
+        }
+        let attribute = sys::CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
+        let mut atomics = 0;
+        // SAFETY: the pointer is to a live integer, and the driver validates the handles.
+        unsafe {
+            sys::cuDeviceGetP2PAttribute(&raw mut atomics, attribute, own_device, other_device)
+        }
+        .result()
+        .during("querying the link to another GPU")?;
+        Ok(PeerRoute::direct(self.architecture, atomics != 0))
+    }
+
+    /// Enables peer access in one direction, and returns whether the GPUs support it.
+    fn map_memory_of(&self, other: &Self) -> Result<bool> {
         // SAFETY: both contexts are live.
-        let enable = || unsafe { sys::cuCtxEnablePeerAccess(other.cu_ctx(), 0) }.result();
+        let enable = || unsafe { sys::cuCtxEnablePeerAccess(other.context.0.cu_ctx(), 0) }.result();
         match self.context.call(enable) {
             Ok(()) | Err(DriverError(CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)) => Ok(true),
             Err(DriverError(
@@ -74,6 +90,21 @@ impl Cuda {
             )) => Ok(false),
             Err(error) => Err(error).during("enabling peer access to another GPU"),
         }
+    }
+
+    pub(crate) fn disable_peer_access(&self, other: &Self) {
+        for (own, other) in [(self, other), (other, self)] {
+            // SAFETY: both contexts are live.
+            let disable =
+                || unsafe { sys::cuCtxDisablePeerAccess(other.context.0.cu_ctx()) }.result();
+            // This fails where access was never enabled, which does no harm.
+            let _ = own.context.call(disable);
+        }
+    }
+
+    /// Returns the number by which NVIDIA's libraries know this GPU.
+    pub(super) fn ordinal(&self) -> usize {
+        self.context.0.ordinal()
     }
 
     /// Queues a copy behind the work of both GPUs. The caller keeps the ranges inside their buffers.

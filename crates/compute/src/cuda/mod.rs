@@ -11,6 +11,7 @@ mod listing;
 mod nccl;
 mod nvrtc;
 mod owned;
+mod route;
 mod toolkit;
 
 pub(crate) use context::{Cuda, free_memory_of};
@@ -22,6 +23,7 @@ pub(crate) use listing::{identities, list};
 pub use nccl::Nccl;
 pub use nvrtc::compile_for_cuda;
 use owned::Owned;
+pub use route::PeerRoute;
 pub use toolkit::{CudaDriver, CudaLibrary};
 
 use crate::error::During;

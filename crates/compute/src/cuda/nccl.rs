@@ -25,6 +25,9 @@ struct Functions {
     error_string: unsafe extern "C" fn(c_int) -> *const c_char,
     unique_id: unsafe extern "C" fn(*mut UniqueId) -> c_int,
     init_rank: unsafe extern "C" fn(*mut Handle, c_int, UniqueId, c_int) -> c_int,
+    init_all: unsafe extern "C" fn(*mut Handle, c_int, *const c_int) -> c_int,
+    group_start: unsafe extern "C" fn() -> c_int,
+    group_end: unsafe extern "C" fn() -> c_int,
     /// Unlike `ncclCommDestroy`, this does not wait for work that a failed partner will never do.
     abort: unsafe extern "C" fn(Handle) -> c_int,
     send: unsafe extern "C" fn(usize, usize, c_int, c_int, Handle, Handle) -> c_int,
@@ -41,6 +44,9 @@ fn functions() -> Result<&'static Functions> {
             error_string: *library.get("ncclGetErrorString").ok()?,
             unique_id: *library.get("ncclGetUniqueId").ok()?,
             init_rank: *library.get("ncclCommInitRank").ok()?,
+            init_all: *library.get("ncclCommInitAll").ok()?,
+            group_start: *library.get("ncclGroupStart").ok()?,
+            group_end: *library.get("ncclGroupEnd").ok()?,
             abort: *library.get("ncclCommAbort").ok()?,
             send: *library.get("ncclSend").ok()?,
             receive: *library.get("ncclRecv").ok()?,
@@ -107,6 +113,31 @@ impl<'a> Nccl<'a> {
             cuda,
             handle,
         })
+    }
+
+    /// Creates a communicator whose ranks are the `devices` of this process, in their order.
+    pub fn init_all(devices: &'a [Accelerator]) -> Result<Vec<Self>> {
+        let functions = functions()?;
+        let gpus = devices.iter().map(Accelerator::require_cuda).collect::<Result<Vec<_>>>()?;
+        let ordinals = Vec::from_iter(gpus.iter().map(|cuda| cuda.ordinal() as c_int));
+        let mut handles = vec![null_mut(); gpus.len()];
+        // SAFETY: both arrays have the length that is passed.
+        let status = unsafe {
+            (functions.init_all)(handles.as_mut_ptr(), gpus.len() as c_int, ordinals.as_ptr())
+        };
+        functions.check("creating NCCL's communicator", status)?;
+        let rank = |(cuda, handle)| Self { functions, cuda, handle };
+        Ok(gpus.into_iter().zip(handles).map(rank).collect())
+    }
+
+    /// Makes `calls` as one group, without which a thread's first rank would wait for its others.
+    pub fn group(calls: impl FnOnce() -> Result<()>) -> Result<()> {
+        let functions = functions()?;
+        // SAFETY: it takes no arguments.
+        functions.check("calling NCCL", unsafe { (functions.group_start)() })?;
+        let called = calls();
+        // SAFETY: it takes no arguments.
+        called.and(functions.check("calling NCCL", unsafe { (functions.group_end)() }))
     }
 
     pub fn version(&self) -> String {

@@ -48,6 +48,7 @@ pub fn run(
         let benchmarks = request.benchmarks_on(device.id);
         let count = benchmarks.len();
         let mut settings = request.settings.clone();
+        settings.gpus = request.cuda_devices();
         if !benchmarks.iter().any(|name| name == Benchmark::STORAGE.name) {
             settings.storage = None;
         }
