@@ -70,6 +70,15 @@ fn what_is_missing_has_an_impact_and_a_remedy_and_no_secret_shows() {
 }
 
 #[test]
+fn an_mpi_with_the_standard_abi_is_refused() {
+    let (project, libraries) = (Project::here(""), tempfile::tempdir().unwrap());
+    build_stand_in("mpi-abi", libraries.path(), "libmpi_abi.so");
+    let library = libraries.path().join("libmpi_abi.so");
+    let script = format!("RANKWISE_MPI_LIBRARY={} {DOCTOR}", library.display());
+    Dependencies::after(&project, &script).assert("MPI", "broken", &["standard ABI of MPI 5"]);
+}
+
+#[test]
 fn a_driver_that_fails_crashes_or_hangs_costs_only_its_own_line() {
     let (project, libraries) = (Project::here(""), tempfile::tempdir().unwrap());
     build_stand_in("cuda", libraries.path(), "libcuda.so");

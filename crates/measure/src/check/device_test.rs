@@ -14,6 +14,7 @@ use rankwise_process::stop::Stop;
 use rankwise_record::Recorder;
 use rankwise_telemetry::{GpuUsage, Monitor};
 
+use super::interconnect::LinkResults;
 use super::request::CheckRequest;
 use super::unloaded_gpu::add_health;
 use crate::worker::{WorkerRequest, gpu_of_device, measure_device};
@@ -54,7 +55,8 @@ pub(super) struct DeviceTest {
     pub device: DeviceInfo,
     /// The GPU's UUID, if CUDA lists it only to a process that is shown no other GPU.
     pub only_visible_as: Option<String>,
-    binding: (CpuSet, MemoryPolicy),
+    pub binding: (CpuSet, MemoryPolicy),
+    pub links: LinkResults,
     pub monitor: Option<Monitor>,
     /// The benchmarks that must have given a result for the test to be complete.
     requested: Vec<&'static str>,
@@ -71,6 +73,7 @@ impl DeviceTest {
             device,
             only_visible_as: None,
             binding: near.unwrap_or((cpus.clone(), MemoryPolicy::default())),
+            links: LinkResults::default(),
             monitor: None,
             requested: Vec::new(),
             results: Vec::new(),
@@ -96,7 +99,7 @@ impl DeviceTest {
 
     /// Returns why the GPU must not be loaded. The test would take the memory of a process that
     /// computes on it, and that process would spoil the rates.
-    fn why_left_alone(&self) -> Option<String> {
+    pub(super) fn why_left_alone(&self) -> Option<String> {
         match self.monitor.as_ref()?.usage() {
             GpuUsage::Free => None,
             GpuUsage::InUse(_) => Some("another process is using it".to_owned()),
@@ -109,6 +112,11 @@ impl DeviceTest {
     pub(super) fn can_be_loaded(&self) -> bool {
         let has_hung = self.findings.iter().any(|finding| finding.code == Code::DeviceHung);
         !has_hung && self.why_left_alone().is_none()
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        let own = self.findings.iter().cloned().map(for_part);
+        own.chain(self.links.findings.clone()).any(|finding| finding.severity == Severity::Error)
     }
 
     pub(super) fn run(&mut self, load: &Load, request: &CheckRequest, stop: &Stop) {
@@ -174,6 +182,7 @@ impl DeviceTest {
         findings.retain(|own| part.findings.iter().all(|it| it.code != own.code));
         let findings = findings.into_iter().map(for_part);
         part.findings.extend(findings.unique_by(|finding| (finding.code, finding.severity)));
+        self.links.add_to(&mut part);
         part
     }
 

@@ -6,6 +6,7 @@
 mod collector;
 mod device_test;
 mod guard;
+mod interconnect;
 mod inventory;
 mod listing;
 mod network;
@@ -67,6 +68,7 @@ pub fn run(
         addresses,
         network_gpu,
         inventory,
+        cards,
         locks: _locks,
     } = Targets::find(request, context, identity)?;
 
@@ -76,12 +78,15 @@ pub fn run(
     let monitors = gpus.iter().map(|it| &it.monitor).chain(unloaded.iter().map(|it| &it.monitor));
     let own_gpus = OwnGpus::new(addresses, monitors.flatten());
 
-    Stages { request, identity, stop, on_stage }.run(&mut gpus, cpu.as_mut());
+    let stages = Stages { request, identity, stop, on_stage };
+    stages.run(&mut gpus, cpu.as_mut());
+    let interconnect = stages.load_links(&mut gpus, cards);
 
     on_stage("reading the error counters".to_owned());
     check.parts.extend(in_parallel(gpus, DeviceTest::finish));
     check.parts.extend(in_parallel(unloaded, UnloadedGpu::finish));
     check.parts.extend(cpu.map(DeviceTest::finish));
+    check.parts.extend(interconnect);
     if let Some(host) = host {
         on_stage("reading the state of the host".to_owned());
         check.parts.extend(host.finish(&own_gpus));

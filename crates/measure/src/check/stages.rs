@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rankwise_linux::Rendezvous;
-use rankwise_model::check::{CheckMode, Stage};
+use rankwise_model::check::{CheckMode, Part, Stage};
 use rankwise_placement::RankIdentity;
 use rankwise_process::stop::Stop;
 
 use super::device_test::{DeviceTest, Load};
+use super::interconnect::{test_all_reduce, test_pairs};
 use super::request::CheckRequest;
 use crate::memory::host_memory;
 
@@ -47,6 +48,21 @@ impl Stages<'_> {
             scope.spawn(|| self.load_cpu(cpu, &[Memory, Burn], cpu_burn_time));
             self.load_gpus_at_once(gpus, &[Burn]);
         });
+    }
+
+    /// Loads the links between the GPUs, and returns the part that stands for all of them. This comes
+    /// last, so that a GPU that has failed on its own is not held against its partners.
+    pub(super) fn load_links(&self, gpus: &mut [DeviceTest], node_cards: usize) -> Option<Part> {
+        if gpus.is_empty() {
+            return None;
+        }
+        // The groups of two ranks may share a PCIe switch.
+        let _lock = if gpus.len() > 1 { self.lock_bus() } else { None };
+        if self.begin("the GPUs", &[Stage::Peer]).is_some() {
+            test_pairs(gpus, node_cards, self.request, self.stop);
+        }
+        self.begin("the GPUs", &[Stage::AllReduce])?;
+        test_all_reduce(gpus, node_cards, self.request, self.stop)
     }
 
     /// Returns those of `stages` that were asked for, and announces them if there are any.

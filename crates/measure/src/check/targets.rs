@@ -15,6 +15,7 @@ use rankwise_model::hardware::{
 use rankwise_placement::{LaunchContext, Pool, RankIdentity};
 
 use super::device_test::DeviceTest;
+use super::interconnect::card_count;
 use super::inventory::{allocated_gpus, node_inventory};
 use super::listing::list_alone;
 use super::request::CheckRequest;
@@ -34,6 +35,8 @@ pub(super) struct Targets {
     pub network_gpu: Option<DeviceInfo>,
     /// What the node has. Only the node's leader reports it.
     pub inventory: Option<NodeInventory>,
+    /// The number of the node's cards that could reach each other, whoever tests them.
+    pub cards: usize,
     /// While these locks are held, the node's other ranks leave this rank's GPUs alone.
     pub locks: Vec<UnixListener>,
 }
@@ -97,6 +100,7 @@ impl Targets {
         let own_turn = (identity.local_rank.unwrap_or(0) as usize).checked_rem(listed_count);
         targets.network_gpu = own_turn.map(|turn| tests[turn].device.clone());
         let gpu_count = tests.len() as u32;
+        targets.cards = card_count(&node.topology, &tests);
         for test in tests {
             targets.claim(test, request, identity);
         }

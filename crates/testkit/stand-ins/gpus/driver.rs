@@ -59,12 +59,11 @@ fn memory_bytes(device: usize) -> usize {
     (VISIBLE[device].number("cuda_memory_mib") as usize) << 20
 }
 
-fn copy(target: usize, source: usize, bytes: usize, seconds: f64) -> i32 {
-    clock::advance(current_device(), seconds);
-    if clock::is_new(&[target, source, bytes]) {
+fn copy(target: usize, source: usize, bytes: usize, seconds: impl FnOnce() -> f64) -> i32 {
+    clock::run(current_device(), &[target, source, bytes], || {
         array::<u8>(target, bytes).copy_from_slice(array(source, bytes));
-    }
-    SUCCESS
+        seconds()
+    })
 }
 
 fn seconds_for(bytes: usize, rate: &str) -> f64 {
@@ -103,7 +102,7 @@ calls! {
     fn cuMemFreeHost(address: usize) { cuMemFree_v2(address) }
     fn cuMemsetD8_v2(address: usize, value: u8, bytes: usize) { array(address, bytes).fill(value); SUCCESS }
     fn cuMemcpyHtoD_v2(target: usize, source: usize, bytes: usize) {
-        copy(target, source, bytes, seconds_for(bytes, "host_gb_s"))
+        copy(target, source, bytes, || seconds_for(bytes, "host_gb_s"))
     }
     fn cuMemcpyDtoH_v2(target: usize, source: usize, bytes: usize) { cuMemcpyHtoD_v2(target, source, bytes) }
 
@@ -132,18 +131,16 @@ calls! {
         if was_enabled { SUCCESS } else { PEER_ACCESS_NOT_ENABLED }
     }
     fn cuMemcpyPeer(target: usize, to: usize, source: usize, from: usize, bytes: usize) {
-        if from == to {
-            return copy(target, source, bytes, seconds_for(2 * bytes, "memory_gb_s"));
-        }
-        let link = Link(VISIBLE[from - 1], VISIBLE[to - 1]);
-        let is_direct = PEERS.lock().unwrap().contains(&(from - 1, to - 1));
-        let through_host = if is_direct { 0.0 } else { seconds_for(2 * bytes, "host_gb_s") };
-        clock::advance(from - 1, link.seconds_for(bytes).max(through_host));
-        if clock::is_new(&[target, source, bytes]) {
-            array::<u8>(target, bytes).copy_from_slice(array(source, bytes));
+        copy(target, source, bytes, || {
+            if from == to {
+                return seconds_for(2 * bytes, "memory_gb_s");
+            }
+            let link = Link(VISIBLE[from - 1], VISIBLE[to - 1]);
             link.apply_fault("peer_fault", array(target, bytes));
-        }
-        SUCCESS
+            let is_direct = PEERS.lock().unwrap().contains(&(from - 1, to - 1));
+            let through_host = if is_direct { 0.0 } else { seconds_for(2 * bytes, "host_gb_s") };
+            link.seconds_for(bytes).max(through_host)
+        })
     }
 
     fn cuEventCreate(out: &mut *mut f64, flags: u32) { answer(out, Box::into_raw(Box::default())) }
@@ -166,7 +163,6 @@ calls! {
         kernel: &Kernel, blocks: u32, blocks_y: u32, blocks_z: u32, threads: u32, threads_y: u32,
         threads_z: u32, shared_bytes: u32, stream: usize, arguments: usize
     ) {
-        kernel.launch(current_device(), blocks as usize, threads as usize, arguments);
-        SUCCESS
+        kernel.launch(current_device(), blocks as usize, threads as usize, arguments)
     }
 }

@@ -38,14 +38,14 @@ impl Kernel {
     }
 
     /// rankwise pads every argument with zeros to eight bytes, so each is read as a `usize`.
-    pub fn launch(&self, device: usize, blocks: usize, block_size: usize, arguments: usize) {
+    pub fn launch(&self, device: usize, blocks: usize, block_size: usize, arguments: usize) -> i32 {
         let pointers = array::<&usize>(arguments, self.parameters);
         let arguments = Vec::from_iter(pointers.iter().map(|&&argument| argument));
-        let (work, rate) = self.work(&arguments, blocks * block_size);
-        clock::advance(device, work as f64 / 1e9 / VISIBLE[device].number(rate));
-        if clock::is_new(&[&[self.name.as_ptr().addr()], &arguments[..]].concat()) {
+        clock::run(device, &[&[self.name.as_ptr().addr()], &arguments[..]].concat(), || {
             self.run(&arguments, blocks, block_size);
-        }
+            let (work, rate) = self.work(&arguments, blocks * block_size);
+            work as f64 / 1e9 / VISIBLE[device].number(rate)
+        })
     }
 
     /// Returns the bytes or the operations of a launch, and the line that has their rate.

@@ -135,22 +135,19 @@ calls! {
         SUCCESS
     }
     fn ncclSend(message: usize, len: usize, kind: u32, to: u32, own: &Communicator) {
-        clock::advance(own.device, own.link_to(to as usize).seconds_for(4 * len));
-        if clock::is_new(&[message]) {
+        clock::run(own.device, &[message], || {
             own.post(to as usize, array(message, 4 * len));
-        }
-        SUCCESS
+            own.link_to(to as usize).seconds_for(4 * len)
+        })
     }
     fn ncclRecv(buffer: usize, len: usize, kind: u32, from: u32, own: &Communicator) {
-        clock::advance(own.device, own.link_to(from as usize).seconds_for(4 * len));
-        if clock::is_new(&[buffer]) {
+        clock::run(own.device, &[buffer], || {
             array(buffer, 4 * len).copy_from_slice(&own.receive(from as usize));
-        }
-        SUCCESS
+            own.link_to(from as usize).seconds_for(4 * len)
+        })
     }
     fn ncclAllReduce(terms: usize, sums: usize, len: usize, kind: u32, operation: u32, own: &'static Communicator) {
-        clock::advance(own.device, own.ring_seconds(4 * len));
-        if clock::is_new(&[terms, sums]) {
+        clock::run(own.device, &[terms, sums], || {
             for to in 0..own.gpus.len() {
                 own.post(to, array(terms, 4 * len));
             }
@@ -159,7 +156,7 @@ calls! {
                 Some(group) => group.push(Box::new(complete)),
                 None => complete(),
             });
-        }
-        SUCCESS
+            own.ring_seconds(4 * len)
+        })
     }
 }
