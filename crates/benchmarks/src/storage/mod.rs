@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use access::{Access, UnlinkedFile};
 use bytesize::ByteSize;
 use contents::Coverage;
-use rankwise_compute::{Cpu, Device};
+use rankwise_compute::{Capacity, Cpu, Device};
 use rankwise_linux::IoDirection;
 use rankwise_model::bench::Role;
 use room::Room;
@@ -27,7 +27,7 @@ use test_file::{Pattern, TestFile};
 
 use crate::failure::{Failure, Result};
 use crate::harness::{Harness, Metric, Work};
-use crate::sizing::format_bytes;
+use crate::sizing::{MemoryBudget, format_bytes};
 use crate::timing::Passes;
 use crate::{Benchmark, Event, Scope, StorageSettings, StressFault};
 
@@ -117,7 +117,7 @@ fn lay_out<'a>(
     if let Some(finding) = unlinked.access.finding(&folder.directory) {
         (harness.report)(Event::Finding(finding));
     }
-    let budget = harness.budget()?;
+    let budget = host_budget(harness)?;
     let memory = (unlinked.access == Access::Memory).then(|| budget.max_array_bytes(1));
     let bytes = room.file_bytes(chosen_bytes, effort.file_bytes, memory)?;
     budget.ensure_fits(&[TestFile::memory_bytes(bytes)])?;
@@ -134,6 +134,14 @@ fn lay_out<'a>(
     }
     file.finish_layout()?;
     Ok(file)
+}
+
+/// Returns this rank's share of the host's memory. The team's own budget may be that of a GPU.
+fn host_budget(harness: &Harness<Cpu>) -> Result<MemoryBudget> {
+    let members = harness.team.iter().flat_map(|team| &team.members);
+    let local_ranks = members.filter(|member| member.host == harness.host).count().max(1);
+    let free = harness.device.capacity()?.free / local_ranks as u64;
+    Ok(MemoryBudget::new(harness.device.info(), Capacity { free, largest_buffer: free }, false))
 }
 
 /// Times one kind of transfer. Then it compares every byte of the file if the transfer has written
