@@ -157,6 +157,7 @@ mod tests {
             name: id.to_owned(),
             uuid: None,
             pci: bus.map(|bus| format!("0000:{bus:02x}:00.0").parse().unwrap()),
+            partition: None,
             driver: None,
             compute_units: 1,
             memory_bytes: 1 << 30,

@@ -188,6 +188,12 @@ pub fn restrict_visible_gpus<'a>(
     changes
 }
 
+/// Returns the GPUs that ROCm's OpenCL lists, in its order. It does not read HIP's variables.
+pub fn amd_gpus_in_opencl(topology: &Topology, env: &Env) -> Vec<GpuRef> {
+    let env = env.pairs().filter(|(name, _)| [ROCR, ORDINAL].contains(name)).collect();
+    GpuView { topology, env: &env, vendor: Vendor::Amd }.visible()
+}
+
 fn entries(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim)
 }

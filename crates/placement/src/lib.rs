@@ -29,7 +29,7 @@ pub use config::read_config;
 pub use env_changes::EnvChanges;
 pub use error::{Error, Result};
 pub use export::{hpl_flags, srun_flags};
-pub use gpu_view::restrict_visible_gpus;
+pub use gpu_view::{amd_gpus_in_opencl, restrict_visible_gpus};
 pub use judge::{judge_predicted, judge_recorded, judge_recorded_locality};
 pub use launch::{Ancestor, DetectedLauncher, LaunchContext, RankIdentity, RankOverrides};
 pub use lists::{AffinityList, NicList};

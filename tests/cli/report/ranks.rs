@@ -54,6 +54,7 @@ pub(super) fn record(plant: impl Fn(&mut ObservedBinding) -> Vec<Measurement>) -
             name: MODEL.into(),
             uuid: None,
             pci: observed.binding.gpus[0].pci,
+            partition: None,
             driver: None,
             compute_units: 132,
             memory_bytes: 80 << 30,

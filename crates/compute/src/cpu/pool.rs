@@ -91,6 +91,7 @@ fn describe_cores(cores: &Cores) -> Result<DeviceInfo> {
         name: rankwise_linux::cpu_model(),
         uuid: None,
         pci: None,
+        partition: None,
         driver: None,
         compute_units: cores.threads() as u32,
         memory_bytes: memory::total_memory()?,

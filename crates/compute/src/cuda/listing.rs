@@ -125,6 +125,7 @@ fn describe(index: u32, driver: Version) -> Result<Listed> {
         name: result::device::get_name(device).during("querying a GPU's name")?,
         uuid: Some(uuid),
         pci: Some(pci),
+        partition: None,
         driver: Some(format!("CUDA {driver}")),
         compute_units: properties.multiprocessors,
         memory_bytes: memory_bytes as u64,

@@ -1,20 +1,27 @@
 //! What the OpenCL platforms say about their devices.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 
 use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, Device};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
 use opencl3::platform::{Platform, get_platforms};
-use rankwise_linux::Sysroot;
-use rankwise_model::hardware::{DeviceId, DeviceInfo, DeviceKind, Limits, MemoryKind, PciAddress};
+use rankwise_linux::{Sysroot, process_env};
+use rankwise_model::hardware::{
+    DeviceId, DeviceInfo, DeviceKind, GpuRef, Limits, MemoryKind, PciAddress,
+};
 use uuid::Uuid;
 
+use super::amd::{self, Location};
 use crate::backend::Listed;
 use crate::error::During;
 use crate::{Result, pcie};
 
 pub(crate) fn list() -> Result<Vec<Result<Listed>>> {
-    let described = (0..).zip(devices()?).map(|(index, device)| describe(index, device));
+    let devices = devices()?;
+    let amd_gpus = amd_gpus(&devices);
+    let described =
+        (0..).zip(devices).map(|(index, device)| describe(index, device, amd_gpus.get(&index)));
     Ok(described
         .map(|info| {
             Ok(Listed {
@@ -62,9 +69,9 @@ pub(super) fn has_extension(device: Device, name: &str) -> bool {
     device.extensions().is_ok_and(|all| all.split_whitespace().any(|extension| extension == name))
 }
 
-fn describe(index: u32, device: Device) -> Result<DeviceInfo, ClError> {
+fn describe(index: u32, device: Device, amd_gpu: Option<&GpuRef>) -> Result<DeviceInfo, ClError> {
     let is_cpu = device.dev_type()? & CL_DEVICE_TYPE_CPU != 0;
-    let pci = pci_address(device);
+    let pci = amd_gpu.map_or_else(|| pci_address(device), |gpu| gpu.pci);
     let has_own_memory = !device.host_unified_memory().unwrap_or(false);
     let link_gb_per_s = match pci {
         Some(pci) if has_own_memory => pcie::link_gb_per_s(&Sysroot::from_environment(), pci),
@@ -78,6 +85,7 @@ fn describe(index: u32, device: Device) -> Result<DeviceInfo, ClError> {
         name: device.name()?.trim().to_owned(),
         uuid: uuid.map(Uuid::from_bytes).filter(|uuid| !uuid.is_nil()),
         pci,
+        partition: amd_gpu.and_then(|gpu| gpu.part),
         driver: Some(device.driver_version()?),
         compute_units: device.max_compute_units()?,
         memory_bytes: device.global_mem_size()?,
@@ -90,26 +98,30 @@ fn describe(index: u32, device: Device) -> Result<DeviceInfo, ClError> {
 }
 
 fn pci_address(device: Device) -> Option<PciAddress> {
-    let (domain, bus, slot, function) = if has_extension(device, "cl_khr_pci_bus_info") {
-        let found = device.pcibusinfokhr_intel().ok()?;
-        (found.pci_domain, found.pci_bus as u8, found.pci_device as u8, found.pci_function as u8)
-    } else if has_extension(device, "cl_amd_device_attribute_query") {
-        // This older query has no domain, so it is only trusted where it cannot be another's.
-        let found = device.topology_amd().ok()?;
-        (only_domain()?, found.bus, found.device, found.function)
-    } else {
-        return None;
-    };
-    Some(PciAddress { domain, bus, device: slot, function })
+    let found =
+        has_extension(device, "cl_khr_pci_bus_info").then(|| device.pcibusinfokhr_intel())?.ok()?;
+    Some(PciAddress {
+        domain: found.pci_domain,
+        bus: found.pci_bus as u8,
+        device: found.pci_device as u8,
+        function: found.pci_function as u8,
+    })
 }
 
-/// Returns the machine's PCI domain, if it has just one.
-fn only_domain() -> Option<u32> {
-    let entries =
-        std::fs::read_dir(Sysroot::from_environment().path("/sys/bus/pci/devices")).ok()?;
-    let mut domains = entries.filter_map(|entry| {
-        Some(entry.ok()?.file_name().to_str()?.parse::<PciAddress>().ok()?.domain)
-    });
-    let first = domains.next()?;
-    domains.all(|domain| domain == first).then_some(first)
+/// Returns the GPU of each device of AMD's OpenCL, by the device's index.
+fn amd_gpus(devices: &[Device]) -> HashMap<u32, GpuRef> {
+    let locate = |(index, &device): (u32, &Device)| {
+        let found = has_extension(device, "cl_amd_device_attribute_query")
+            .then(|| device.topology_amd())?
+            .ok()?;
+        Some((index, Location { bus: found.bus, slot: found.device, function: found.function }))
+    };
+    let (indices, locations): (Vec<_>, Vec<_>) = (0..).zip(devices).filter_map(locate).unzip();
+    if !locations.is_empty()
+        && let Ok(topology) = rankwise_topology::read(&Sysroot::from_environment())
+    {
+        let gpus = indices.into_iter().zip(amd::identify(&locations, &topology, &process_env()));
+        return gpus.filter_map(|(index, gpu)| Some((index, gpu?))).collect();
+    }
+    HashMap::new()
 }

@@ -1,5 +1,6 @@
 //! Any vendor's devices through OpenCL 1.2.
 
+mod amd;
 mod listing;
 mod queue;
 

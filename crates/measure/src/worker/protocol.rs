@@ -46,7 +46,8 @@ pub(crate) fn gpu_of_device(topology: &Topology, device: &DeviceInfo) -> Option<
     let is_device = |gpu: &&Gpu| {
         let uuids = gpu.uuid.as_ref().zip(device.uuid);
         let has_same_uuid = uuids.is_some_and(|(own, uuid)| own.ends_with(&uuid.to_string()));
-        Some(gpu.at.pci) == device.pci && (has_same_uuid || !gpu.is_mig())
+        let is_same_partition = device.partition.is_none() || device.partition == gpu.part;
+        Some(gpu.at.pci) == device.pci && is_same_partition && (has_same_uuid || !gpu.is_mig())
     };
     topology.gpus.iter().find(is_device).cloned()
 }

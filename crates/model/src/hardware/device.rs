@@ -73,6 +73,9 @@ pub struct DeviceInfo {
     pub name: String,
     pub uuid: Option<Uuid>,
     pub pci: Option<PciAddress>,
+    /// The number of the partition, if an AMD card is divided into several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<u32>,
     pub driver: Option<String>,
     /// A GPU's multiprocessors, or the physical CPU cores that this process may use.
     pub compute_units: u32,
@@ -88,8 +91,10 @@ pub struct DeviceInfo {
 impl DeviceInfo {
     /// Returns whether both describe one physical GPU, perhaps through different interfaces.
     pub fn is_same_gpu(&self, other: &Self) -> bool {
-        self.uuid.is_some() && self.uuid == other.uuid
-            || self.pci.is_some() && self.pci == other.pci
+        let is_same_card = self.uuid.is_some() && self.uuid == other.uuid
+            || self.pci.is_some() && self.pci == other.pci;
+        is_same_card
+            && self.partition.zip(other.partition).is_none_or(|(own, others)| own == others)
     }
 }
 
