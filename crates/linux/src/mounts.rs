@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use crate::sysroot::Sysroot;
 
+const DISKS: [&str; 7] = ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs"];
+const MEMORY_AND_OVERLAYS: [&str; 2] = ["tmpfs", "overlay"];
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mount {
     /// The major and minor device number, such as `8:1`, which all mounts of a file system share.
@@ -47,6 +50,15 @@ impl Mount {
             file_system_type: text(file_system_type),
             super_options: super_options.split(|&byte| byte == b',').map(text).collect(),
         })
+    }
+
+    pub fn is_on_disk(&self) -> bool {
+        DISKS.contains(&self.file_system_type.as_str())
+    }
+
+    /// Returns whether the file system is known to be this node's alone.
+    pub fn is_local(&self) -> bool {
+        self.is_on_disk() || MEMORY_AND_OVERLAYS.contains(&self.file_system_type.as_str())
     }
 
     /// Returns the mount that holds `path`, which must have no links in it.

@@ -9,3 +9,4 @@ mod hpl_files;
 mod modes;
 mod nvidia;
 mod prometheus;
+mod storage;

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::Ran;
 use crate::watch::Node;
 
-fn gpu_parts(node: &Node, flags: &str) -> Vec<Value> {
+pub(super) fn gpu_parts(node: &Node, flags: &str) -> Vec<Value> {
     let ran = Ran::of(&mut node.rankwise("", &format!("check --json --timeout 60 {flags}")));
     let parts = ran.json()["nodes"][0]["parts"].take();
     let gpus = parts.as_array().unwrap().iter().filter(|part| part["kind"] == "gpu");
@@ -16,7 +16,7 @@ fn gpu_parts(node: &Node, flags: &str) -> Vec<Value> {
 }
 
 /// Returns the verdict, the codes of the findings, and the untested checks after a question mark each.
-fn outcome(part: &Value) -> String {
+pub(super) fn outcome(part: &Value) -> String {
     let each = |list: &str, field: &str| {
         let items = part[list].as_array().into_iter().flatten();
         items.map(|item| item[field].as_str().unwrap().to_owned()).collect_vec()

@@ -58,7 +58,7 @@ impl SiblingGroup {
 }
 
 pub(super) fn judge(nodes: &mut [NodeVerdict]) {
-    let values = all_parts(nodes).flat_map(|part| {
+    let values = all_parts(nodes).filter(|part| !part.is_shared).flat_map(|part| {
         let ratings = part.ratings.iter();
         ratings.map(|(&metric, rating)| (SiblingGroup::of(part, metric, rating), rating.value))
     });

@@ -14,6 +14,7 @@ mod network_parts;
 mod network_plan;
 mod request;
 mod stages;
+mod storage;
 mod targets;
 mod unloaded_gpu;
 
@@ -81,6 +82,9 @@ pub fn run(
     let stages = Stages { request, identity, stop, on_stage };
     stages.run(&mut gpus, cpu.as_mut());
     let interconnect = stages.load_links(&mut gpus, cards);
+    if identity.is_node_leader() {
+        check.parts.extend(storage::test_storage(request, stop, on_stage));
+    }
 
     on_stage("reading the error counters".to_owned());
     check.parts.extend(in_parallel(gpus, DeviceTest::finish));

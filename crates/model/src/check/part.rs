@@ -43,6 +43,8 @@ pub struct Part {
     pub model: String,
     /// The number of multiprocessors, cores or GPUs. Parts are compared if it and their model are equal.
     pub units: u32,
+    /// Other nodes may use this file system too. They compete for it, so its rates are not compared.
+    pub is_shared: bool,
     /// The version of a network adapter's firmware.
     pub firmware: Option<String>,
     pub ratings: BTreeMap<CheckMetric, Rating>,

@@ -111,3 +111,14 @@ fn the_network_fails_at_half_its_rate_or_thrice_its_latency_but_not_by_noise() {
         assert_eq!([alone(noisy), alone(faulty)], [CLEAN, FAILED]);
     }
 }
+
+#[test]
+fn nodes_that_compete_for_one_file_system_are_not_compared() {
+    let reading = |is_shared, value| {
+        let mut node = node(PartKind::Storage, SequentialRead, value, None);
+        node.parts[0].is_shared = is_shared;
+        node
+    };
+    assert_eq!(outcome([0.5, 6.0, 6.0].map(|value| reading(false, value))), FAILED);
+    assert_eq!(outcome([0.5, 6.0, 6.0].map(|value| reading(true, value))), CLEAN);
+}

@@ -14,14 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::processes::{self, ProcessTable};
 use super::uptime;
 
-const DISKS: [&str; 7] = ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs"];
 const SHARED: [&str; 12] = [
     "nfs", "nfs4", "lustre", "gpfs", "beegfs", "ceph", "cifs", "smb3", "panfs", "wekafs", "dvs",
     "virtiofs",
 ];
 /// These count if root has mounted them. Other FUSE mounts are images, or one user's own affair.
 const SHARED_FUSE: [&str; 4] = ["fuse.glusterfs", "fuse.ceph-fuse", "fuse.daos", "fuse.juicefs"];
-const MEMORY_AND_OVERLAYS: [&str; 2] = ["tmpfs", "overlay"];
 /// No job starts if these have no room. Slurm keeps each job's script in the second.
 const ESSENTIAL_FOLDERS: [&str; 2] = ["/tmp", "/var/spool"];
 const REMOVABLE_MEDIA: [&str; 2] = ["/media", "/run/media"];
@@ -87,8 +85,8 @@ pub fn choose(mounts: &[Mount], expected: &[PathBuf]) -> Vec<FileSystem> {
         let is_of = |types: &[&str]| types.contains(&mount.file_system_type.as_str());
         let has_option = |name| mount.super_options.iter().any(|option| option == name);
         let is_shared = is_of(&SHARED) || is_of(&SHARED_FUSE) && has_option("user_id=0");
-        let is_local = is_of(&DISKS) || is_of(&MEMORY_AND_OVERLAYS);
-        let is_fixed_disk = is_of(&DISKS)
+        let is_local = mount.is_local();
+        let is_fixed_disk = mount.is_on_disk()
             && !mount.device.starts_with(LOOP_DEVICES)
             && !REMOVABLE_MEDIA.iter().any(|folder| mount.point.starts_with(folder));
         // A question at every check would keep an automounted file system from ever expiring.
