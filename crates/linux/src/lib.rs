@@ -29,7 +29,7 @@ pub use files::{entries, field, read_cache_bytes, read_cpus, read_text, read_val
 pub use io_queue::{IoDirection, IoQueue, IoRequest};
 pub use load::{CpuTicks, MemoryUse};
 pub use mounts::Mount;
-pub use pcie::{best_pcie_link, pcie_path};
+pub use pcie::{best_pcie_link, pcie_capability, pcie_path};
 pub use process::{
     Process, ProcessOwner, Thread, loaded_library, peak_mib_of_largest_child, process_env,
 };

@@ -15,8 +15,8 @@ use crate::sysroot::Sysroot;
 /// and the device's own capability then says nothing about its slot.
 pub fn pcie_path(root: &Sysroot, address: PciAddress) -> Option<Vec<PcieLink>> {
     let device = root.path(&format!("/sys/bus/pci/devices/{address}")).canonicalize().ok()?;
-    let mut path = vec![capability(&device)?];
-    path.extend(device.ancestors().skip(1).filter_map(capability));
+    let mut path = vec![pcie_capability(&device)?];
+    path.extend(device.ancestors().skip(1).filter_map(pcie_capability));
     (path.len() > 1 && !is_virtual_machine(root)).then_some(path)
 }
 
@@ -25,7 +25,8 @@ pub fn best_pcie_link(root: &Sysroot, address: PciAddress) -> Option<PcieLink> {
     pcie_path(root, address)?.into_iter().reduce(PcieLink::limited_by)
 }
 
-fn capability(port: &Path) -> Option<PcieLink> {
+/// Returns the best link of one port, which is given by its folder in sysfs.
+pub fn pcie_capability(port: &Path) -> Option<PcieLink> {
     let speed: String = read_value(port.join("max_link_speed"))?;
     let gigatransfers = speed.split_whitespace().next()?.parse().ok()?;
     PcieLink::from_speed(gigatransfers, read_value(port.join("max_link_width"))?)

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 use rankwise_model::check::ErrorCount;
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
+use rankwise_model::hardware::PcieLink;
 
 const FAULTY_LINK: &str =
     "The card, its bridge or its slot is faulty. Exclude the node from your jobs, and report it.";
@@ -33,6 +34,16 @@ pub enum ErrorKind {
     Corrected,
     /// A block of the GPU could not correct these errors.
     Uncorrected,
+}
+
+impl ErrorKind {
+    /// Tolerates the replays of PCIe's highest allowed error rate, which is one bit in 10^12.
+    pub(crate) fn pcie_replay(capability: Option<PcieLink>) -> Self {
+        let bits_per_minute = |link: PcieLink| Some(link.gb_per_s()? * 8e9 * 60.0);
+        let fastest = PcieLink { generation: 6, width: 16 };
+        let bits = capability.and_then(bits_per_minute).or(bits_per_minute(fastest));
+        Self::LinkRetry { tolerated_per_minute: (bits.unwrap_or_default() / 1e12).ceil() as u64 }
+    }
 }
 
 /// What the counters did between two readings.
@@ -143,6 +154,14 @@ mod tests {
     fn severity(kind: ErrorKind, new: u64, seconds: f64) -> Option<Severity> {
         let [before, after] = [1000, 1000 + new].map(|count| [counter("errors", kind, count)]);
         CounterGrowth::between(&before, &after, seconds).findings.pop().map(|it| it.severity)
+    }
+
+    #[test]
+    fn a_faster_pcie_link_may_have_more_replays() {
+        let kind =
+            |(generation, width)| ErrorKind::pcie_replay(Some(PcieLink { generation, width }));
+        let expected = [8, 8, 16, 31].map(|it| ErrorKind::LinkRetry { tolerated_per_minute: it });
+        assert_eq!([(3, 16), (4, 8), (4, 16), (5, 16)].map(kind), expected);
     }
 
     #[test]

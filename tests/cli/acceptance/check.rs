@@ -27,7 +27,7 @@ fn check(node: &Node, flags: &str) -> Command {
 
 impl Ran {
     /// Returns `name verdict` for each part of the only node, but for its operating system.
-    fn verdicts(&self) -> Vec<String> {
+    pub(super) fn verdicts(&self) -> Vec<String> {
         let line =
             |part: &Value| ["name", "verdict"].map(|field| part[field].as_str().unwrap()).join(" ");
         let parts = self.json()["nodes"][0]["parts"].take();

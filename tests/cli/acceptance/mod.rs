@@ -1,5 +1,6 @@
 //! `hpl`, `check` and `submit --each-node`.
 
+mod amd;
 mod check;
 mod each_node;
 mod history;

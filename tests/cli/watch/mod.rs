@@ -1,6 +1,6 @@
 //! `rankwise watch`, on GPUs that a stand-in for NVML or a made-up sysfs provides.
 
-mod amd;
+pub mod amd;
 mod command;
 pub mod findings;
 pub mod ports;

@@ -63,7 +63,7 @@ pub(super) fn memory_counters(card: &Device) -> Vec<ErrorCounter> {
 
 /// Reads the counters of a PCIe link that has this capability.
 pub(super) fn pcie_counters(card: &Device, link: Option<PcieLink>) -> Vec<ErrorCounter> {
-    let replay = LinkRetry { tolerated_per_minute: tolerated_pcie_replays(link) };
+    let replay = ErrorKind::pcie_replay(link);
     let counters = [
         (NVML_FI_DEV_PCIE_REPLAY_COUNTER, "pcie_replays", replay),
         (NVML_FI_DEV_PCIE_REPLAY_ROLLOVER_COUNTER, "pcie_replay_rollovers", Recorded),
@@ -73,14 +73,6 @@ pub(super) fn pcie_counters(card: &Device, link: Option<PcieLink>) -> Vec<ErrorC
         (NVML_FI_DEV_PCIE_COUNT_FATAL_ERROR, "pcie_fatal_errors", LinkFailure),
     ];
     read(card, &counters, &[0])
-}
-
-/// Returns the replays in a minute at PCIe's highest allowed error rate, of one bit in 10^12.
-fn tolerated_pcie_replays(link: Option<PcieLink>) -> u64 {
-    let bits_per_minute = |link: PcieLink| Some(link.gb_per_s()? * 8e9 * 60.0);
-    let fastest = PcieLink { generation: 6, width: 16 };
-    let bits = link.and_then(bits_per_minute).or(bits_per_minute(fastest)).unwrap_or_default();
-    (bits / 1e12).ceil() as u64
 }
 
 /// Reads the counters of the newest generation of NVLink for which the card answers.
@@ -127,13 +119,6 @@ mod tests {
     use nvml_wrapper::error::NvmlError;
 
     use super::*;
-
-    #[test]
-    fn a_faster_pcie_link_may_have_more_replays() {
-        let tolerated =
-            |(generation, width)| tolerated_pcie_replays(Some(PcieLink { generation, width }));
-        assert_eq!([(3, 16), (4, 8), (4, 16), (5, 16)].map(tolerated), [8, 8, 16, 31]);
-    }
 
     #[test]
     fn a_sum_skips_links_that_do_not_exist_but_not_links_that_fail_to_answer() {
