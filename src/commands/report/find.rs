@@ -16,11 +16,16 @@ pub struct RunFinder<'a> {
 }
 
 impl RunFinder<'_> {
-    pub fn latest(&self) -> anyhow::Result<PathBuf> {
+    /// Returns the latest run, or all in a `--run-dir` that holds only checks.
+    pub fn find_default(&self) -> anyhow::Result<Vec<PathBuf>> {
+        let checks = self.run_dir.map(checks_in).unwrap_or_default();
+        if !checks.is_empty() {
+            return Ok(checks);
+        }
         let latest = choose(None, self.run_dir, is_run)?;
         let latest = latest.ok_or_else(|| not_found(None, self.run_dir, "run"))?;
         note_jobs_still_going(&latest);
-        Ok(latest.directory)
+        Ok(vec![latest.directory])
     }
 
     /// Finds the runs and files on the command line.

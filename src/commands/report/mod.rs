@@ -98,7 +98,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Exit> {
     let finder = RunFinder { run_dir: args.run_dir.as_deref() };
     let paths = match &args.runs[..] {
-        [] => vec![finder.latest()?],
+        [] => finder.find_default()?,
         names => finder.find_all(names)?,
     };
     let baseline =

@@ -89,6 +89,7 @@ fn a_folder_of_checks_shows_each_node_over_time_and_keeps_its_failure() {
     let ran = report(folder.path(), "checks");
     assert_eq!(ran.code, Some(1));
     insta::assert_snapshot!(ran.stdout);
+    assert_eq!(report(folder.path(), "--run-dir checks").stdout, ran.stdout);
 
     let entries = fs::read_dir(folder.path().join("checks")).unwrap();
     let names = entries.map(|entry| format!("checks/{} ", entry.unwrap().file_name().display()));
