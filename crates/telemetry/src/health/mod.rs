@@ -17,7 +17,7 @@ use std::collections::BTreeSet;
 pub use limits::Limits;
 use persistence::{History, MIN_SAMPLES, Persistence};
 use rankwise_model::finding::{Code, Finding, Subject};
-use rankwise_model::telemetry::{Conditions, GpuFacts, Sample};
+use rankwise_model::telemetry::{Conditions, GpuFacts, Quantity, Sample};
 pub use rule::Observation;
 pub(crate) use rule::is_under_load;
 use rule::{Rule, RuleInput};
@@ -107,11 +107,15 @@ impl Health {
     /// Returns the slowdowns because of which a benchmark's result does not show what the GPU can do.
     pub fn of_benchmark(subject: &Subject, conditions: &Conditions) -> Vec<Finding> {
         let mut health = Self::new(subject.clone(), GpuFacts::default(), Limits::default());
-        let is_lasting = |share: f64| share * conditions.samples as f64 > 1.5;
+        let is_lasting = |cause, share: f64| {
+            // The hardware's flag flickers whenever the clocks change, and a long test sums that up.
+            let min_share = if cause == Quantity::HardwareSlowdown { 0.25 } else { 0.0 };
+            share >= min_share && share * conditions.samples as f64 > 1.5
+        };
         let sample = conditions
             .throttled
             .iter()
-            .map(|(&cause, &share)| (cause, f64::from(is_lasting(share))));
+            .map(|(&cause, &share)| (cause, f64::from(is_lasting(cause, share))));
         let observation = Observation {
             // A slowdown spoils a result however short the benchmark is.
             seconds: conditions.seconds.max(1.0),

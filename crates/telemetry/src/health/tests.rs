@@ -162,7 +162,7 @@ fn a_benchmark_is_warned_of_heat_but_not_of_the_power_cap_or_a_flicker() {
             .map(|found| found.code)
             .collect::<Vec<_>>()
     };
-    assert_eq!(codes(&[(PowerCap, 1.0), (HardwareSlowdown, 0.05)]), []);
+    assert_eq!(codes(&[(PowerCap, 1.0), (HardwareSlowdown, 0.2)]), []);
     assert_eq!(codes(&[(ThermalSlowdown, 0.5)]), [Code::ThermalSlowdown]);
     assert_eq!(codes(&[(HardwareSlowdown, 1.0)]), [Code::HardwareSlowdown]);
 }

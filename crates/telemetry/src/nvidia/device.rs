@@ -40,6 +40,7 @@ pub(crate) struct NvidiaSensor {
     card: Device<'static>,
     /// Memory and processes are the MIG instance's, if it is one.
     own: Device<'static>,
+    is_mig_instance: bool,
     address: PciAddress,
     root: Sysroot,
     quantities: Quantities,
@@ -71,6 +72,7 @@ impl NvidiaSensor {
         Ok(Self {
             card,
             own,
+            is_mig_instance: gpu.is_mig(),
             address: gpu.at.pci,
             root: root.clone(),
             quantities,
@@ -82,6 +84,11 @@ impl NvidiaSensor {
             first_energy_mj: None,
             violations: None,
         })
+    }
+
+    /// A card can be in MIG mode without any instance, and an instance's user may not get to ask.
+    fn is_mig_enabled(&self) -> bool {
+        self.is_mig_instance || self.card.mig_mode().is_ok_and(|mode| mode.current != 0)
     }
 
     /// Returns the power violation as a share of the time since the last call, and the thermal
@@ -219,7 +226,7 @@ impl Sensor for NvidiaSensor {
     }
 
     fn ras_state(&self) -> RasState {
-        ras::ras_state(&self.card)
+        ras::ras_state(&self.card, self.is_mig_enabled())
     }
 
     fn error_counters(&self) -> Vec<ErrorCounter> {
@@ -244,7 +251,7 @@ impl Sensor for NvidiaSensor {
             xid_events: self.events.is_some(),
             nvlink_counters: self.has_read_nvlink_counters.get(),
         };
-        let diagnosis = ras::diagnose(&self.card, offered);
+        let diagnosis = ras::diagnose(&self.card, self.is_mig_enabled(), offered);
         log::debug!("asked for the faults of {} in {:?}", self.address, started.elapsed());
         diagnosis
     }

@@ -6,8 +6,7 @@ use rankwise_model::check::RasState;
 use super::{fabric, memory_repair, nvlink, recovery};
 use crate::sensor::Diagnosis;
 
-pub(super) fn ras_state(card: &Device) -> RasState {
-    let is_mig_enabled = is_mig_enabled(card);
+pub(super) fn ras_state(card: &Device, is_mig_enabled: bool) -> RasState {
     let links = nvlink::links(card, is_mig_enabled);
     RasState {
         driver: card.nvml().sys_driver_version().ok(),
@@ -29,12 +28,11 @@ pub(super) struct Offered {
     pub nvlink_counters: bool,
 }
 
-pub(super) fn diagnose(card: &Device, offered: Offered) -> Diagnosis {
+pub(super) fn diagnose(card: &Device, is_mig_enabled: bool, offered: Offered) -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
     if !recovery::diagnose(card, &mut diagnosis) {
         return diagnosis;
     }
-    let is_mig_enabled = is_mig_enabled(card);
     memory_repair::diagnose(card, is_mig_enabled, &mut diagnosis);
     let links = nvlink::links(card, is_mig_enabled);
     let has_links_up = links.as_ref().is_ok_and(|links| links.up > 0);
@@ -49,8 +47,4 @@ pub(super) fn diagnose(card: &Device, offered: Offered) -> Diagnosis {
         diagnosis.add_untested("new Xids", "NVML does not send this GPU's events to this user");
     }
     diagnosis
-}
-
-fn is_mig_enabled(card: &Device) -> bool {
-    card.mig_mode().is_ok_and(|mode| mode.current != 0)
 }
