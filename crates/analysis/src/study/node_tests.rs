@@ -53,6 +53,17 @@ fn a_node_fails_if_a_metric_is_worse_than_noise_explains() {
 }
 
 #[test]
+fn a_node_whose_best_pass_comes_close_was_only_disturbed() {
+    let with_passes = |passes: [f64; 3]| {
+        let mut run = each_node("IOPS", Higher, &[51164.0, 48814.0, passes[1], 46757.0]);
+        run.tasks[2].values[0].parts = passes.into();
+        failed(run)
+    };
+    assert_eq!(with_passes([5000.0, 17792.0, 40400.0]), "");
+    assert_eq!(with_passes([17000.0, 17792.0, 18400.0]), "n3");
+}
+
+#[test]
 fn noise_alone_seldom_fails_a_node() {
     let mut random = fastrand::Rng::with_seed(1);
     for (nodes, spread) in [3, 4, 8, 32].into_iter().cartesian_product([0.05, 0.15]) {

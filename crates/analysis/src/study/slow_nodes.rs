@@ -13,7 +13,7 @@ use super::rows::{Row, rows};
 use super::run::RunData;
 use crate::format::and_more_results;
 use crate::params::Params;
-use crate::statistics::{Peers, better_quartile, is_beyond_prediction};
+use crate::statistics::{Peers, is_beyond_prediction};
 use crate::task::{Basis, SLOW_RATE, SLOW_TIME};
 
 /// The probability that noise alone fails any node of a run.
@@ -141,14 +141,11 @@ fn peers_of(group: &[NodeResult]) -> Result<Peers, &'static str> {
 fn is_slow(result: &NodeResult, group: &[NodeResult], peers: &Peers, alpha: f64) -> bool {
     let &NodeResult { row, value, better, .. } = result;
     let threshold = if better == Better::Higher { SLOW_RATE } else { SLOW_TIME };
-    if !peers.is_outlier(value, threshold) {
-        return false;
-    }
-    // A node whose better passes or repeats keep up was only disturbed.
-    let was_disturbed = row.basis != Basis::Ranks
-        && peers.shortfall(better_quartile(&row.values, better)) <= threshold;
+    // A node that has kept up once was only disturbed, so its best pass or repeat is judged.
+    let tries = if row.basis == Basis::Ranks { &[][..] } else { &row.values };
+    let value = tries.iter().copied().min_by(|a, b| better.best_first(*a, *b)).unwrap_or(value);
     let last_digit = group.iter().map(|it| last_digit(it.value)).fold(1.0, f64::min);
-    if was_disturbed || (value - peers.median).abs() < 2.5 * last_digit {
+    if !peers.is_outlier(value, threshold) || (value - peers.median).abs() < 2.5 * last_digit {
         return false;
     }
     let factor = value.max(peers.median) / value.min(peers.median);
