@@ -106,6 +106,10 @@ impl Links {
             };
             faults.push((kind, link.partner_of(gpu), fault));
         }
+        // The warning would suggest a harmless cause for a GPU that is known to be at fault.
+        if faults.iter().any(|((severity, _), ..)| *severity == Severity::Error) {
+            faults.retain(|((severity, _), ..)| *severity == Severity::Error);
+        }
         let mut findings = Vec::new();
         for (kind @ (severity, code), partner, fault) in faults.iter().unique_by(|fault| fault.0) {
             let name = &self.ends[*partner].name;
