@@ -1,20 +1,21 @@
 //! What the test file should hold.
 //!
-//! A page is a copy of one from a pool of random data, so it does not compress. The first word of each
-//! sector is replaced by a stamp that depends on the run, the position and the pass. So no two sectors
-//! are equal, and one that is stale or misplaced shows, at the cost of one store in 512 bytes.
+//! A page is a copy of one from a pool of random data, so it does not compress. Its first word is
+//! replaced by a stamp that depends on the run, the position and the pass. So no two pages are equal,
+//! and one that is stale or misplaced shows, at the cost of one store in 4 KiB.
 
 use crate::failure::{Failure, Result};
 use crate::random::split_mix;
 
 pub(super) const PAGE_BYTES: usize = 4096;
 const PAGE_WORDS: usize = PAGE_BYTES / size_of::<u64>();
-const SECTOR_WORDS: usize = 512 / size_of::<u64>();
+/// Each stamp that is read is a cache miss, and one in every page would slow fast storage down.
+const PAGES_PER_SAMPLED_STAMP: usize = 16;
 
 /// What is compared of the data that has been read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Coverage {
-    /// Only the stamps, which is cheap enough for a timed pass.
+    /// Only some stamps of each block, which is cheap enough for a timed pass.
     Stamps,
     EveryByte,
 }
@@ -66,29 +67,24 @@ impl Contents {
             let page = offset as usize / PAGE_BYTES + index;
             let pool_page = (pool_offset / PAGE_BYTES + index) as u16;
             self.pages[page] = Origin { pool_page, pass: self.pass };
-            let first = self.first_stamp(page);
-            for (word, sector) in words.iter_mut().step_by(SECTOR_WORDS).zip(0..) {
-                *word = first ^ sector;
-            }
+            words[0] = self.stamp_of(page);
         }
     }
 
-    fn first_stamp(&self, page: usize) -> u64 {
+    fn stamp_of(&self, page: usize) -> u64 {
         split_mix(self.key, (page as u64) << 16 | u64::from(self.pages[page].pass))
     }
 
     /// Compares a `block` that has been read at `offset`, and notes what is wrong.
     pub(super) fn compare(&mut self, block: &[u64], offset: u64, pool: &[u64], coverage: Coverage) {
-        for (words, page) in block.chunks_exact(PAGE_WORDS).zip(offset as usize / PAGE_BYTES..) {
-            let first = self.first_stamp(page);
+        let step = if coverage == Coverage::Stamps { PAGES_PER_SAMPLED_STAMP } else { 1 };
+        let pages = block.chunks_exact(PAGE_WORDS).zip(offset as usize / PAGE_BYTES..);
+        for (words, page) in pages.step_by(step) {
             let source =
                 &pool[usize::from(self.pages[page].pool_page) * PAGE_WORDS..][..PAGE_WORDS];
-            let sectors = words.chunks_exact(SECTOR_WORDS).zip(source.chunks_exact(SECTOR_WORDS));
-            let is_correct = sectors.zip(0..).all(|((found, source), sector)| {
-                found[0] == first ^ sector
-                    && (coverage == Coverage::Stamps || found[1..] == source[1..])
-            });
-            if !is_correct {
+            if words[0] != self.stamp_of(page)
+                || coverage == Coverage::EveryByte && words[1..] != source[1..]
+            {
                 self.note_wrong(page, words, source);
             }
         }
@@ -97,11 +93,8 @@ impl Contents {
     #[cold]
     fn note_wrong(&mut self, page: usize, found: &[u64], source: &[u64]) {
         self.wrong_pages += 1;
-        let first = self.first_stamp(page);
-        let expected = |word: usize| match word % SECTOR_WORDS {
-            0 => first ^ (word / SECTOR_WORDS) as u64,
-            _ => source[word],
-        };
+        let stamp = self.stamp_of(page);
+        let expected = |word: usize| if word == 0 { stamp } else { source[word] };
         if self.examples.len() < self.max_examples
             && let Some(word) = (0..PAGE_WORDS).find(|&word| found[word] != expected(word))
         {
@@ -132,7 +125,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stale_or_misplaced_sector_shows_in_its_stamp_and_any_other_bit_in_a_full_comparison() {
+    fn a_stale_or_misplaced_page_shows_in_its_stamp_and_any_other_bit_in_a_full_comparison() {
         let mut contents = Contents::new(7, 0);
         let mut pool = vec![0; PAGE_WORDS];
         contents.fill_pool(&mut pool);
@@ -142,8 +135,6 @@ mod tests {
             contents.stamp(&mut pool, 0, offset);
             pool.clone()
         });
-        let last_sector = PAGE_WORDS - SECTOR_WORDS;
-        let torn = [&correct[..last_sector], &stale[last_sector..]].concat();
         let mut flipped = correct.clone();
         flipped[PAGE_WORDS - 1] ^= 1 << 63;
 
@@ -155,6 +146,6 @@ mod tests {
         };
         assert_eq!(passes(&correct), [true, true]);
         assert_eq!(passes(&flipped), [true, false]);
-        assert_eq!([&stale, &neighbour, &torn].map(passes), [[false, false]; 3]);
+        assert_eq!([&stale, &neighbour].map(passes), [[false, false]; 2]);
     }
 }
