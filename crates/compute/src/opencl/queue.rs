@@ -1,9 +1,10 @@
 //! Memory, kernels and timing on one OpenCL device.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 use std::rc::Rc;
+use std::thread;
 use std::time::Duration;
 
 use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
@@ -12,7 +13,7 @@ use opencl3::device::Device;
 use opencl3::error_codes::{
     CL_INVALID_BUFFER_SIZE, CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_HOST_MEMORY, ClError,
 };
-use opencl3::event::Event;
+use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::kernel::{Kernel, set_kernel_arg};
 use opencl3::memory::{
     Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, ClMem,
@@ -31,6 +32,7 @@ pub(crate) struct OpenCl {
     capacity: Capacity,
     max_group_size: u32,
     is_nvidia: bool,
+    sleeps_while_waiting: Cell<bool>,
 }
 
 /// The command queue, which every object on the device keeps alive.
@@ -47,6 +49,15 @@ impl Queue {
         let slot = if first.is_none() { first } else { latest };
         *slot = Some(command.during(action)?);
         Ok(())
+    }
+
+    /// Polls the latest command until it has ended. If it has failed, the next wait says so.
+    fn sleep_until_done(&self) {
+        let (first, latest) = &*self.span.borrow();
+        let Some(command) = latest.as_ref().or(first.as_ref()) else { return };
+        while command.command_execution_status().is_ok_and(|status| status.0 > CL_COMPLETE) {
+            thread::sleep(Duration::from_millis(1));
+        }
     }
 
     fn buffer(&self, flags: cl_mem_flags, bytes: usize) -> Result<Buffer<u8>> {
@@ -74,6 +85,7 @@ impl OpenCl {
             },
             max_group_size: device.max_work_group_size().during(action)? as u32,
             is_nvidia: listing::has_extension(device, "cl_nv_compiler_options"),
+            sleeps_while_waiting: Cell::new(false),
         })
     }
 }
@@ -158,10 +170,19 @@ impl Backend for OpenCl {
         self.queue.commands.finish().during("running on the device")
     }
 
+    /// Only NVIDIA's driver spins in `clFinish`.
+    fn sleep_while_waiting(&self) {
+        self.sleeps_while_waiting.set(self.is_nvidia);
+    }
+
     fn time(&self, work: &mut dyn FnMut() -> Result<()>) -> Result<Duration> {
         let action = "reading the device's clock";
         self.queue.span.take();
         work()?;
+        if self.sleeps_while_waiting.get() {
+            self.flush()?;
+            self.queue.sleep_until_done();
+        }
         self.wait()?;
         let (Some(first), latest) = self.queue.span.take() else { return Ok(Duration::ZERO) };
         let start = first.profiling_command_start().during(action)?;

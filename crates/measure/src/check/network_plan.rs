@@ -67,7 +67,8 @@ pub(super) fn network_checks(
             return Part { untested: Some(reason), ..network_part() };
         }
         let untested_checks = vec![UntestedCheck::new("the network between nodes", reason)];
-        Part { untested_checks, ..network_part() }
+        // A part named "network" would be shown as having passed.
+        Part { untested_checks, ..Part::system() }
     };
     let tested = checks.iter().filter(|check| check.plan.is_some());
     let hosts = tested.map(|check| check.host.as_str()).unique();

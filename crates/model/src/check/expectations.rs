@@ -28,7 +28,7 @@ pub struct Expectations {
     pub fabric_ports: Option<u32>,
     pub cores: Option<u32>,
     pub memory_gib: Option<u32>,
-    /// The mount points that must be mounted, answer, and have room.
+    /// The mount points that must be mounted and answer. Local ones must also have room.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<PathBuf>,
     pub gpu: Rates,

@@ -66,6 +66,13 @@ pub struct Part {
     pub untested_checks: Vec<UntestedCheck>,
 }
 
+impl Part {
+    /// Returns the part that stands for the operating system, without any results.
+    pub fn system() -> Self {
+        Self { kind: PartKind::System, name: "system".to_owned(), ..Self::default() }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ErrorCount {
     /// The counter's value at the end of the test.

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use rankwise_linux::{Mount, Sysroot};
-use rankwise_model::check::{CheckMode, Part, PartKind, UntestedCheck};
+use rankwise_model::check::{CheckMode, Part, UntestedCheck};
 use rankwise_model::hardware::PciAddress;
 use rankwise_process::channel::Received;
 use rankwise_process::signals::SIGKILL;
@@ -118,8 +118,7 @@ impl HostMonitor {
 
     /// Returns a part for each port that was up at the start, and then the part `system`.
     pub fn finish(mut self, gpus: &OwnGpus) -> Vec<Part> {
-        let mut system =
-            Part { kind: PartKind::System, name: "system".to_owned(), ..Part::default() };
+        let mut system = Part::system();
         let (answers, waited) = match self.collect() {
             Ok(collected) => collected,
             Err(cause) => {
