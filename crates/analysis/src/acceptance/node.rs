@@ -145,6 +145,7 @@ impl NodeVerdict {
 
 /// Sorts the parts, and drops the mentions of those that another process has tested.
 fn merge_parts(mut parts: Vec<Part>) -> Vec<PartVerdict> {
+    join_system_parts(&mut parts);
     let has_outcome = |part: &Part| part.untested.is_none() || has_error(&part.findings);
     let tested = parts.iter().filter(|part| has_outcome(part));
     let tested: HashSet<_> = tested.map(|part| (part.kind, part.name.clone())).collect();
@@ -159,6 +160,19 @@ fn merge_parts(mut parts: Vec<Part>) -> Vec<PartVerdict> {
     parts.sort_by(part_order);
     parts.dedup();
     parts.into_iter().map(|part| PartVerdict { verdict: Verdict::NotTested, part }).collect()
+}
+
+/// The test of the network adds to what is known of the system, and does not repeat it.
+fn join_system_parts(parts: &mut Vec<Part>) {
+    let system = Part::system();
+    let reports = parts.extract_if(.., |part| part_order(part, &system).is_eq());
+    let joined = reports.reduce(|mut joined, more| {
+        joined.findings.extend(more.findings);
+        joined.untested = joined.untested.or(more.untested);
+        joined.untested_checks.extend(more.untested_checks);
+        joined
+    });
+    parts.extend(joined);
 }
 
 /// Orders parts as they are shown. It also tells whether two are the same part of a node.

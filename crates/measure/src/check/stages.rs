@@ -18,6 +18,8 @@ use crate::memory::host_memory;
 /// The bytes of a GPU's memory that the quick check tests, which is far more than any cache holds.
 const QUICK_GPU_MEMORY: u64 = 4 << 30;
 const QUICK_HOST_MEMORY: u64 = 256 << 20;
+/// The host memory that a GPU's worker may need for its driver and its libraries.
+const WORKER_MEMORY: u64 = 2 << 30;
 
 pub(super) struct Stages<'a> {
     pub request: &'a CheckRequest,
@@ -34,18 +36,18 @@ impl Stages<'_> {
             self.load_gpus_at_once(gpus, &[Rates, Memory, Burn]);
             self.load_buses(gpus);
             if let Some(cpu) = cpu {
-                self.load_cpu(cpu, &[Rates, Memory, Burn], self.request.burn_time());
+                self.load_cpu(cpu, &[Rates, Memory, Burn], 0);
             }
             return;
         }
         self.load_gpus_at_once(gpus, &[Rates, Memory]);
         self.load_buses(gpus);
         let Some(cpu) = cpu else { return self.load_gpus_at_once(gpus, &[Burn]) };
-        let cpu_burn_time = self.request.burn_time() / if gpus.is_empty() { 1 } else { 4 };
-        self.load_cpu(cpu, &[Rates], cpu_burn_time);
+        self.load_cpu(cpu, &[Rates], 0);
+        let burning_gpus = if self.request.has_stage(Burn) { gpus.len() as u64 } else { 0 };
         // The GPUs' workers sleep during their burn, so the CPU's long tests take no extra time.
         thread::scope(|scope| {
-            scope.spawn(|| self.load_cpu(cpu, &[Memory, Burn], cpu_burn_time));
+            scope.spawn(|| self.load_cpu(cpu, &[Memory, Burn], burning_gpus));
             self.load_gpus_at_once(gpus, &[Burn]);
         });
     }
@@ -107,9 +109,14 @@ impl Stages<'_> {
         }
     }
 
-    fn load_cpu(&self, cpu: &mut DeviceTest, stages: &[Stage], burn_time: Duration) {
+    fn load_cpu(&self, cpu: &mut DeviceTest, stages: &[Stage], burning_gpus: u64) {
         let Some(stages) = self.begin("the CPU", stages) else { return };
-        let available = host_memory().ok().map(|free| free / 10 * 9);
+        let burn_time = self.request.burn_time() / if burning_gpus == 0 { 1 } else { 4 };
+        // The GPUs' workers are only starting, and the kernel would kill one that found no memory.
+        let available = host_memory().ok().map(|free| {
+            let for_workers = (burning_gpus * WORKER_MEMORY).min(free / 10 * 9);
+            (free - for_workers) / 10 * 9
+        });
         let memory = self.memory_cap(QUICK_HOST_MEMORY).into_iter().chain(available).min();
         cpu.run(&Load { stages: &stages, burn_time, memory }, self.request, self.stop);
     }

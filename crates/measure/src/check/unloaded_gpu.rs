@@ -82,6 +82,9 @@ impl UnloadedGpu {
 
 /// Adds what a GPU's monitor has seen to the GPU's other results.
 pub(super) fn add_health(part: &mut Part, health: GpuHealth) {
+    if part.model.is_empty() {
+        part.model = health.model.unwrap_or_default();
+    }
     part.ras = health.ras;
     part.error_counts = health.error_counts;
     part.findings.extend(health.findings);

@@ -52,6 +52,7 @@ pub enum GpuUsage {
 /// What a GPU's sensors and its driver have shown.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct GpuHealth {
+    pub model: Option<String>,
     pub ras: RasState,
     /// An error makes the GPU fail. The findings have no subject, since their part names the GPU.
     pub findings: Vec<Finding>,
@@ -230,7 +231,14 @@ impl Reader {
         };
         let is_silent = self.first_sample.is_empty() || self.is_last_sample_empty;
         let untested = is_silent.then(|| "none of its sensors can be read".to_owned());
-        GpuHealth { ras, findings, error_counts: growth.counts, untested, untested_checks }
+        GpuHealth {
+            model: self.facts.model.clone(),
+            ras,
+            findings,
+            error_counts: growth.counts,
+            untested,
+            untested_checks,
+        }
     }
 
     /// A fault in one of the test's own kernels is the GPU's, whereas other programs have bugs.
