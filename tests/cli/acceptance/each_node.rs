@@ -34,6 +34,11 @@ fn a_dead_node_stops_no_other_and_is_not_tested() {
         let text =
             project.sh("await 'sinfo -h -n n3 -o %T | grep -x idle'; rankwise resume >&2; rankwise status --wait >&2; rankwise report").stdout;
         assert!(text.contains("\nNodes: 2 pass, 2 FAIL\n--exclude=n[2,4]\n"), "{text}");
+        let too_few_ranks = project.sh(
+            "rm HPL.dat; rankwise hpl dat --gpus-per-node 0 --ranks-per-node 2 --memory 10M >&2
+             rankwise submit --each-node n1 job.toml >&2; rankwise status --wait >&2; rankwise report",
+        );
+        assert!(too_few_ranks.stdout.contains("Start it with -n 2."), "{too_few_ranks:?}");
         let ran = project.sh("rankwise submit --each-node 'n[4-6]' job.toml");
         assert!(ran.code == Some(2) && ran.stderr.contains("has no node named n[5-6]"), "{ran:?}");
     });

@@ -5,8 +5,8 @@ use super::examples::EXAMPLES;
 use crate::RANKWISE;
 use crate::cluster::Site;
 
-/// Prints the nodes that are drained, each with its reason. sinfo lists a node once for each partition.
-const DRAINED: &str = "sinfo --noheader --Node --states=drain --format='%N %E' | uniq";
+/// Prints the nodes that are drained, each with its reason.
+const DRAINED: &str = "sinfo --noheader --states=drain --format='%N %E' | sort";
 
 /// Returns a hook that installs the scripts with these added `settings`. It takes the nodes' GPUs
 /// away, since they are placeholders that no check could find.

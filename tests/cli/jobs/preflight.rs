@@ -1,5 +1,6 @@
 //! A job that checks its nodes before its command.
 
+use rankwise_model::hardware::Vendor;
 use serde_json::Value;
 
 use super::{Project, Task};
@@ -36,6 +37,16 @@ fn a_check_that_cannot_run_is_not_held_against_the_node() {
     let ran = Project::here(JOB).sh("RANKWISE_CHECK_INJECT=no-such-fault rankwise run job.toml");
     assert!(ran.code == Some(0) && ran.stdout.starts_with("ran on"), "{ran:#?}");
     assert!(ran.stderr.contains("the preflight check is incomplete"), "{ran:#?}");
+}
+
+#[test]
+fn tasks_that_share_a_gpu_do_not_load_it() {
+    let project = Project::here(JOB);
+    project.make_up_node(Vendor::Amd, 1);
+    project.ok("RANKWISE_SYSROOT=$PWD/node RANKWISE_CHECK_INJECT=wrong-bit rankwise run job.toml -g 0.5 -c 1 -r 2");
+    for log in project.tasks().iter().map(Task::log) {
+        assert!(log.contains("the GPU got no load, since other tasks share it"), "{log}");
+    }
 }
 
 #[test]

@@ -82,7 +82,10 @@ fn as_part(task: &TaskSummary) -> Part {
             advice,
         ));
     } else {
-        part.untested = Some(task.outcome.to_string());
+        // The program's own error says what to correct, which its exit status does not.
+        let error =
+            task.failure.as_ref().map(|failure| format!("{}: {failure}", task.outcome.state));
+        part.untested = error.or(Some(task.outcome.to_string()));
     }
     part
 }

@@ -7,7 +7,6 @@ use std::io::{self, ErrorKind};
 use std::process::{Command, Output};
 use std::time::Duration;
 
-use itertools::Itertools;
 use rankwise_jobs::launcher::direct_env;
 use rankwise_jobs::scheduler::own_node_name;
 use rankwise_linux::process_env;
@@ -64,33 +63,32 @@ impl Verdict {
 #[derive(Deserialize)]
 struct Document {
     reason: String,
-    nodes: Vec<Node>,
+    nodes: [Node; 1],
 }
 
 #[derive(Deserialize)]
 struct Node {
-    verdict: String,
-    parts: Vec<Part>,
+    verdict: NodeVerdict,
 }
 
 #[derive(Deserialize)]
-struct Part {
-    name: String,
-    untested: Option<String>,
+#[serde(rename_all = "kebab-case")]
+enum NodeVerdict {
+    Pass,
+    NotTested,
+    Fail,
 }
 
 impl Document {
     fn verdict(&self) -> Verdict {
-        if self.nodes.iter().any(|node| node.verdict == "fail") {
-            let reason = self.reason.split_once("FAIL: ").map_or(&*self.reason, |(_, it)| it);
-            return Verdict::Failed(shortened(reason));
+        // The line is "rankwise: NODE VERDICT: EXPLANATION", unless there is nothing to explain.
+        let explanation = self.reason.splitn(3, ": ").nth(2).map(shortened);
+        let explanation = explanation.unwrap_or("nothing could be tested".to_owned());
+        match self.nodes[0].verdict {
+            NodeVerdict::Pass => Verdict::Passed,
+            NodeVerdict::NotTested => Verdict::Incomplete(explanation),
+            NodeVerdict::Fail => Verdict::Failed(explanation),
         }
-        let parts = self.nodes.iter().flat_map(|node| &node.parts);
-        let why_untested = |part: &Part| {
-            Some(format!("{} was not tested, since {}", part.name, part.untested.as_ref()?))
-        };
-        let reasons = parts.filter_map(why_untested).join("; ");
-        if reasons.is_empty() { Verdict::Passed } else { Verdict::Incomplete(shortened(&reasons)) }
     }
 }
 
@@ -128,20 +126,24 @@ mod tests {
 
     #[test]
     fn only_a_failed_check_or_one_that_hangs_is_held_against_its_node() {
-        let document = |verdict: &str, untested: Option<&str>| {
-            let parts = json!([{"name": "0000:01:00.0", "untested": untested}]);
-            let nodes = json!([{"verdict": verdict, "parts": parts}]);
-            json!({"reason": "rankwise: n3 FAIL: cpu wrong-result", "nodes": nodes})
-        };
+        let document = |verdict: &str, line: &str| json!({"reason": format!("rankwise: n3 {line}"), "nodes": [{"verdict": verdict}]});
         let incomplete = |reason: &str| Verdict::Incomplete(reason.to_owned());
-        assert_eq!(verdict(0, document("pass", None), ""), Verdict::Passed);
         assert_eq!(
-            verdict(1 << 8, format!("a driver's line\n{}", document("fail", None)), ""),
-            Verdict::Failed("cpu wrong-result".to_owned())
+            verdict(0, document("pass", "pass; not tested: past Xids"), ""),
+            Verdict::Passed
+        );
+        let failure = document("fail", "FAIL: cpu wrong-result: a bit flipped");
+        assert_eq!(
+            verdict(1 << 8, format!("a driver's line\n{failure}"), ""),
+            Verdict::Failed("cpu wrong-result: a bit flipped".to_owned())
         );
         assert_eq!(
-            verdict(0, document("not-tested", Some("it is in use")), ""),
-            incomplete("0000:01:00.0 was not tested, since it is in use")
+            verdict(0, document("not-tested", "not tested: 0000:01:00.0: it is in use"), ""),
+            incomplete("0000:01:00.0: it is in use")
+        );
+        assert_eq!(
+            verdict(0, document("not-tested", "not tested"), ""),
+            incomplete("nothing could be tested")
         );
         assert_eq!(
             verdict(1 << 8, "", "error: no /proc\n"),
