@@ -21,6 +21,7 @@ use crate::subcommands::PREFLIGHT_COMMAND;
 
 /// The agents are given up after this long without a message from any of them.
 const SILENCE_TIMEOUT: Duration = CHECK_TIMEOUT.saturating_add(Duration::from_secs(30));
+const NO_LOAD: &str = "the GPU got no load, since other tasks share it";
 
 /// The verdict on each of an attempt's nodes.
 pub(super) struct Preflight(Vec<Node>);
@@ -54,11 +55,14 @@ impl Preflight {
             .err()
             .map_or("the launcher brought no verdict from there".to_owned(), |it| it.to_string());
         for Node { verdict, .. } in &mut preflight.0 {
-            if shares_gpu && *verdict == Some(Verdict::Passed) {
-                let why = "the GPU got no load, since other tasks share it";
-                *verdict = Some(Verdict::Incomplete(why.to_owned()));
-            }
-            verdict.get_or_insert_with(|| Verdict::Incomplete(why_silent.clone()));
+            *verdict = Some(match verdict.take() {
+                None => Verdict::Incomplete(why_silent.clone()),
+                Some(Verdict::Passed) if shares_gpu => Verdict::Incomplete(NO_LOAD.to_owned()),
+                Some(Verdict::Incomplete(why)) if shares_gpu => {
+                    Verdict::Incomplete(format!("{NO_LOAD}; {why}"))
+                }
+                Some(verdict) => verdict,
+            });
         }
         preflight
     }
