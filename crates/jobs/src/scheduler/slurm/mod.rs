@@ -71,7 +71,8 @@ impl Scheduler for Slurm {
             "Slurm starts no job on a node that is drained or down. To test {nodes} before other \
              users get there, have an administrator run: scontrol create reservation=test \
              nodes={nodes} users=$USER start=now duration=120 flags=maint,ignore_jobs; scontrol \
-             update node={nodes} state=resume. Then run: rankwise resume --reservation test"
+             update node={nodes} state=resume. Once sinfo shows the state maint without a *, \
+             run: rankwise resume --reservation test"
         ))
     }
 
