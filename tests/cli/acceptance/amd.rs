@@ -32,7 +32,9 @@ fn heat_errors_and_bad_pages_fail_an_instinct_without_any_load() {
         ("ras/xgmi_wafl_err_count", "ue: 3\nce: 0", "fail link-errors"),
         ("ras/umc_err_count", "ue: 1\nce: 0\nde: 0", "fail worn-memory"),
         ("ras/umc_err_count", "ue: 0\nce: 0\nde: 5", "pass ras-errors"),
-        ("ras/gpu_vram_bad_pages", "0x00000001 : 0x00001000 : F", "fail worn-memory"),
+        ("ras/gpu_vram_bad_pages", "0x00000001 : 0x00001000 : F", "pass worn-memory ?bad pages"),
+        ("ras/gpu_vram_bad_pages", "0x1 : 0x1000 : R\n0x2 : 0x1000 : F", "fail worn-memory"),
+        ("ras/gpu_vram_bad_pages", "0x1 : 0x1000 : P\n0x2 : 0x1000 : F", "fail worn-memory"),
         ("ras/gpu_vram_bad_pages", "0x00000001 : 0x00001000 : P", "fail worn-memory"),
     ]);
 }

@@ -224,7 +224,8 @@ impl Sensor for AmdSensor {
             Some([link.generation, link.width].map(f64::from))
         });
         builder.read_together(throttling::CAUSES, || {
-            throttling::shares(metrics()?, self.previous_metrics.as_ref())
+            let hotspot_limit = || self.celsius("junction", "crit");
+            throttling::shares(metrics()?, self.previous_metrics.as_ref(), hotspot_limit)
         });
         builder.read_together([EccCorrected, EccUncorrected], || {
             let errors = BlockErrors::read(&self.ras_folder(), ras::MEMORY_BLOCK)?;
@@ -240,7 +241,7 @@ impl Sensor for AmdSensor {
             driver: self.driver_version(),
             vbios: text("vbios_version"),
             serial: text("serial_number"),
-            repair: BadPages::read(&self.ras_folder()).map(|pages| pages.repair),
+            repair: BadPages::read(&self.ras_folder()).and_then(|pages| pages.repair),
             ..RasState::default()
         }
     }
@@ -272,7 +273,9 @@ impl Sensor for AmdSensor {
         ras::judge_earlier_errors(blocks, &mut diagnosis);
         if blocks.is_empty() {
             diagnosis.add_untested("RAS counters", "the driver keeps none for this GPU");
-        } else if BadPages::read(&self.ras_folder()).is_none() {
+        } else if let Some(pages) = BadPages::read(&self.ras_folder()) {
+            pages.diagnose(&mut diagnosis);
+        } else {
             diagnosis.add_untested("bad pages", "the driver does not list them for this GPU");
         }
         self.diagnose_links_and_throttling(&mut diagnosis);

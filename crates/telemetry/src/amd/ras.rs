@@ -5,6 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 use rankwise_linux::{entries, field, read_text};
 use rankwise_model::check::Repair;
+use rankwise_model::counted;
 use rankwise_model::finding::{Code, Severity};
 
 use crate::error_counters::{ErrorCounter, ErrorKind};
@@ -90,7 +91,8 @@ pub(super) fn judge_earlier_errors(blocks: &[BlockErrors], diagnosis: &mut Diagn
 /// The pages of memory that the driver has found bad.
 pub(super) struct BadPages {
     pub count: u64,
-    pub repair: Repair,
+    /// It is missing if the flags cannot be trusted.
+    pub repair: Option<Repair>,
 }
 
 impl BadPages {
@@ -100,13 +102,30 @@ impl BadPages {
         let text = read_text(folder.join("gpu_vram_bad_pages"))?;
         let flags =
             text.lines().filter_map(|line| Some(line.rsplit_once(':')?.1.trim())).collect_vec();
-        let repair = if flags.contains(&"F") {
-            Repair::Failed
-        } else if flags.contains(&"P") {
-            Repair::Pending
+        let has = |flag| flags.contains(&flag);
+        // Drivers from 2022 to 2024 look a reservation up by the page's number instead of its address,
+        // and so flag every page as failed. A reserved page shows that the lookup works.
+        let repair = if has("F") && has("R") {
+            Some(Repair::Failed)
+        } else if has("P") {
+            Some(Repair::Pending)
+        } else if has("F") {
+            None
         } else {
-            Repair::Done
+            Some(Repair::Done)
         };
         Some(Self { count: flags.len() as u64, repair })
+    }
+
+    /// Reports pages whose state is unknown. The rule that all vendors share judges the others.
+    pub(super) fn diagnose(&self, diagnosis: &mut Diagnosis) {
+        if self.repair.is_none() {
+            let pages = counted(self.count as usize, "bad page");
+            let message = format!("its memory has {pages}, and the driver lists none as reserved");
+            let advice = "Some versions of amdgpu say so wrongly. Update the driver, and have the card replaced if that changes nothing.";
+            diagnosis.add_finding(Severity::Warning, Code::WornMemory, message, advice);
+            diagnosis
+                .add_untested("bad pages", "the driver may not tell whether they are reserved");
+        }
     }
 }
