@@ -121,10 +121,18 @@ mod tests {
 
     #[test]
     fn programs_faults_and_other_gpus_do_not_count() {
-        assert_eq!(severities(&[13, 31, 43, 45].map(|xid| Event::Xid { gpu: OWN, xid }), 1), []);
+        let of_programs = [8, 11, 13, 25, 31, 32, 43, 45, 68, 69];
+        assert_eq!(severities(&of_programs.map(|xid| Event::Xid { gpu: OWN, xid }), 1), []);
         assert_eq!(severities(&[Event::Xid { gpu: FOREIGN, xid: 79 }], 1), []);
-        let harmless = [94, 121, 9999].map(|xid| Event::Xid { gpu: OWN, xid });
-        assert_eq!(severities(&harmless, 1), [Warning; 3]);
+        let harmless = [94, 121, 160, 161, 9999].map(|xid| Event::Xid { gpu: OWN, xid });
+        assert_eq!(severities(&harmless, 1), [Warning; 5]);
+    }
+
+    #[test]
+    fn an_xid_for_which_the_catalog_asks_for_a_reset_fails_the_node() {
+        for xid in [46, 62, 64, 95, 109, 110, 119, 120, 136, 140, 143, 155, 156, 158] {
+            assert_eq!(severities(&[Event::Xid { gpu: OWN, xid }], 1), [Error], "Xid {xid}");
+        }
     }
 
     #[test]

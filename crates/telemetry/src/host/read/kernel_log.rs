@@ -11,6 +11,7 @@ use std::time::Duration;
 use rankwise_linux::Sysroot;
 use rankwise_model::hardware::PciAddress;
 use rustix::fs::{Mode, OFlags, SeekFrom, open, seek};
+use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::uptime;
@@ -49,45 +50,78 @@ pub struct PastEvent {
 
 /// Returns the events from the oldest to the newest, or the reason why the log cannot be read.
 pub fn read(root: &Sysroot) -> Result<Vec<PastEvent>, String> {
-    let now = uptime(root);
-    let events = read_events(root).map_err(|error| match error.kind() {
+    let Log { events, newest_record } = read_log(root).map_err(|error| match error.kind() {
         ErrorKind::PermissionDenied => "this user may not read the kernel log".to_owned(),
         ErrorKind::NotFound => "there is no /dev/kmsg".to_owned(),
         _ => format!("/dev/kmsg cannot be read: {error}"),
     })?;
-    let now = now.ok_or("/proc/uptime cannot be read")?;
+    // If the log's clock is ahead all the same, its newest record shows by how much at least.
+    let now = log_clock(root).ok_or("/proc/uptime cannot be read")?.max(newest_record);
     let past = |(time, event)| PastEvent { event, age: now.saturating_sub(time) };
     Ok(events.into_iter().map(past).collect())
 }
 
+/// Returns the time as the log would stamp it now.
+///
+/// The log's clock stops in a suspension, and NTP does not steer it. The uptime differs in both, which
+/// comes to minutes within months, and a container may have an uptime of its own.
+fn log_clock(root: &Sysroot) -> Option<Duration> {
+    if root.is_this_machine() {
+        clock_gettime(ClockId::MonotonicRaw).try_into().ok()
+    } else {
+        uptime(root)
+    }
+}
+
+#[derive(Default)]
+struct Log {
+    events: Vec<(Duration, Event)>,
+    /// The time of the newest record of any kind.
+    newest_record: Duration,
+}
+
+impl Log {
+    fn add(&mut self, line: &str) {
+        if let Some(Record { time, event }) = parse_record(line) {
+            self.newest_record = self.newest_record.max(time);
+            self.events.extend(event.map(|event| (time, event)));
+        }
+    }
+}
+
 /// Each reader of `/dev/kmsg` has a position of its own, so nothing is taken from the log.
-fn read_events(root: &Sysroot) -> io::Result<Vec<(Duration, Event)>> {
+fn read_log(root: &Sysroot) -> io::Result<Log> {
     let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let log = File::from(open(root.path("/dev/kmsg"), flags, Mode::empty())?);
+    let file = File::from(open(root.path("/dev/kmsg"), flags, Mode::empty())?);
     // This skips what an administrator has dismissed with `dmesg --clear`.
-    let _ = seek(&log, SeekFrom::Data(0));
-    let mut events = Vec::new();
-    for record in BufReader::with_capacity(BUFFER_BYTES, log).split(b'\n') {
+    let _ = seek(&file, SeekFrom::Data(0));
+    let mut log = Log::default();
+    for record in BufReader::with_capacity(BUFFER_BYTES, file).split(b'\n') {
         match record {
-            Ok(record) => events.extend(parse_record(&String::from_utf8_lossy(&record))),
+            Ok(record) => log.add(&String::from_utf8_lossy(&record)),
             // Newer records have overwritten the next one.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
             Err(error) if error.kind() == ErrorKind::WouldBlock => break,
             Err(error) => return Err(error),
         }
     }
-    Ok(events)
+    Ok(log)
+}
+
+struct Record {
+    time: Duration,
+    event: Option<Event>,
 }
 
 /// Parses `priority,sequence,microseconds,flags;message`.
-fn parse_record(record: &str) -> Option<(Duration, Event)> {
+fn parse_record(record: &str) -> Option<Record> {
     let (header, message) = record.split_once(';')?;
     let mut fields = header.split(',');
     // The facility is 0 for the kernel, and never for a program that writes to the log.
     let facility = fields.next()?.parse::<u32>().ok()? >> 3;
     let time = Duration::from_micros(fields.nth(1)?.parse().ok()?);
-    let event = nvidia(message).or_else(|| nvswitch(message)).or_else(|| machine_check(message))?;
-    (facility == 0).then_some((time, event))
+    let event = nvidia(message).or_else(|| nvswitch(message)).or_else(|| machine_check(message));
+    (facility == 0).then_some(Record { time, event })
 }
 
 fn nvidia(message: &str) -> Option<Event> {
@@ -154,7 +188,7 @@ mod tests {
     use super::*;
 
     fn event(message: &str) -> Option<Event> {
-        parse_record(&format!("4,900,5000000,-;{message}")).map(|(_, event)| event)
+        parse_record(&format!("4,900,5000000,-;{message}"))?.event
     }
 
     #[test]
@@ -198,7 +232,7 @@ mod tests {
     #[test]
     fn text_that_a_user_has_chosen_is_no_event() {
         let fault = "NVRM: Xid (PCI:0000:9a:00): 79, GPU has fallen off the bus";
-        assert_eq!(parse_record(&format!("12,900,5000000,-;{fault}")), None);
+        assert!(parse_record(&format!("12,900,5000000,-;{fault}")).is_none());
         assert_eq!(event(&format!("tmpfs: Unknown parameter '\\x0a{fault}'")), None);
         for name in ["NVRM: Xid (PCI:", "NVRM: loading N", "EDAC MC0: 1 UE ", "nvidia-nvswitch"] {
             assert_eq!(event(&format!("{name}[77]: segfault at 0 in {fault}")), None);
@@ -216,5 +250,13 @@ mod tests {
         host.put("dev/kmsg", "4,1,5000000,-;NVRM: loading NVIDIA UNIX\n SUBSYSTEM=pci");
         let loaded = PastEvent { event: Event::DriverLoaded, age: Duration::from_secs(60) };
         assert_eq!(read(&host.root()), Ok(vec![loaded]));
+    }
+
+    #[test]
+    fn an_event_ages_although_the_logs_clock_is_ahead() {
+        let host = MadeUpHost::new();
+        host.put("proc/uptime", "1.00 1.00");
+        host.put("dev/kmsg", "4,1,5000000,-;NVRM: loading NVIDIA UNIX\n6,2,65000000,-;eth0: up");
+        assert_eq!(read(&host.root()).unwrap()[0].age, Duration::from_secs(60));
     }
 }
