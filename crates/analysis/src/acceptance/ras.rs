@@ -10,6 +10,14 @@ use rankwise_model::finding::{Code, Entity, Finding, Severity, Subject};
 
 use super::node::{NodeVerdict, PartModel, PartVerdict, all_parts, upper_median};
 
+/// The number of GPUs on a board with NVSwitches.
+const GPUS_OF_A_WHOLE_BOARD: u32 = 8;
+/// Modules have at least this many NVLinks from Ampere on. Boards for older ones leave links unused.
+const FEWEST_LINKS_OF_A_MODULE: u32 = 12;
+/// These models use only `LINKS_OF_A_CUT_MODEL` of their chip's NVLinks.
+const CUT_MODELS: [&str; 2] = ["A800", "H800"];
+const LINKS_OF_A_CUT_MODEL: u32 = 8;
+
 /// A setting that should be the same on all GPUs of one model.
 struct Setting {
     name: &'static str,
@@ -48,7 +56,8 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
     let by_model = all_parts(nodes).map(|part| (PartModel::of(part), &part.ras)).into_group_map();
     let usual_by_model: HashMap<_, _> =
         by_model.into_iter().map(|(model, states)| (model, Usual::of(&states))).collect();
-    for NodeVerdict { parts, expected, .. } in nodes {
+    for NodeVerdict { parts, expected, inventory, .. } in nodes {
+        let has_whole_board = inventory.as_ref().is_some_and(|it| it.gpus >= GPUS_OF_A_WHOLE_BOARD);
         for PartVerdict { part, .. } in parts {
             if part.kind != PartKind::Gpu {
                 continue;
@@ -60,7 +69,7 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
                 part.untested.get_or_insert(reason.to_owned());
             }
             part.findings.extend(worn_memory(&part.ras));
-            part.findings.extend(nvlinks_down(part, usual, expected.nvlinks));
+            part.findings.extend(nvlinks_down(part, usual, expected.nvlinks, has_whole_board));
             for (setting, usual) in SETTINGS.iter().zip(&usual.settings) {
                 match (setting.expected)(expected) {
                     Some(version) => require_version(part, setting, version),
@@ -74,9 +83,10 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
 fn worn_memory(ras: &RasState) -> Option<Finding> {
     let reset = "Reset the GPU or reboot the node, and run rankwise check again.";
     let (message, advice) = match (ras.repair, ras.uncorrected_errors) {
-        (Some(Repair::Failed), _) => {
-            ("a bad row of its memory could not be remapped".to_owned(), "Have the card replaced.")
-        }
+        (Some(Repair::Failed), _) => (
+            "a row remapping or a page retirement has failed in its memory".to_owned(),
+            "Have the card replaced.",
+        ),
         (Some(Repair::Pending), _) => {
             ("a row remapping or a page retirement is pending in its memory".to_owned(), reset)
         }
@@ -89,10 +99,22 @@ fn worn_memory(ras: &RasState) -> Option<Finding> {
     Some(Finding::new(Severity::Error, Code::WornMemory, Subject::default(), message, advice))
 }
 
-/// A PCIe card has NVLinks that may have no bridge, so only a comparison can make it fail.
-fn nvlinks_down(part: &Part, usual: &Usual, expected: Option<u32>) -> Option<Finding> {
+/// A PCIe card has NVLinks that may have no bridge, so only a comparison can make it fail. A module
+/// can fail without one, since a dead NVSwitch takes links from all its siblings too.
+fn nvlinks_down(
+    part: &Part,
+    usual: &Usual,
+    expected: Option<u32>,
+    has_whole_board: bool,
+) -> Option<Finding> {
     let was_queried = part.ras.driver.is_some() && !part.ras.are_nvlinks_hidden;
     let NvLinks { up, total } = part.ras.nvlinks.or(was_queried.then(NvLinks::default))?;
+    let is_cut = part.model.split([' ', '-']).any(|word| CUT_MODELS.contains(&word));
+    let is_module =
+        (is_cut || total >= FEWEST_LINKS_OF_A_MODULE) && !takes_bridges(&part.model, total);
+    let total = if is_cut { total.min(LINKS_OF_A_CUT_MODEL).max(up) } else { total };
+    // A virtual machine with a part of a board may lack the links to the rest, which are a third or more.
+    let may_be_partition = !has_whole_board && 3 * up <= 2 * total;
     // A bridge joins only some of a node's cards.
     let may_lack_bridge = up == 0 && takes_bridges(&part.model, total.max(usual.nvlinks_up));
     let (severity, contrast) = match expected {
@@ -103,6 +125,9 @@ fn nvlinks_down(part: &Part, usual: &Usual, expected: Option<u32>) -> Option<Fin
             if may_lack_bridge { Severity::Warning } else { Severity::Error },
             format!(", but other GPUs of this model have {} up", usual.nvlinks_up),
         ),
+        None if 0 < up && up < total && is_module && !may_be_partition => {
+            (Severity::Error, ", although this model uses them all".to_owned())
+        }
         None if up < total => (Severity::Warning, String::new()),
         _ => return None,
     };
@@ -154,7 +179,7 @@ fn odd_setting(setting: &Setting, ras: &RasState, usual: Option<&str>) -> Option
 
 #[cfg(test)]
 mod tests {
-    use rankwise_model::check::NodeCheck;
+    use rankwise_model::check::{NodeCheck, NodeInventory};
 
     use super::*;
     use crate::acceptance::{Acceptance, Verdict};
@@ -194,6 +219,31 @@ mod tests {
             assert_eq!(judged(model, with_links(0), all_links()), (Verdict::Fail, 1));
         }
         assert_eq!(unexpected("NVIDIA H100 80GB HBM3", 0), (Verdict::Fail, 1));
+    }
+
+    #[test]
+    fn links_that_all_modules_of_a_node_have_lost_fail_them() {
+        use Severity::*;
+        for (model, gpus, up, total, expected) in [
+            ("NVIDIA H100 80GB HBM3", 8, 14, 18, Some(Error)),
+            ("NVIDIA A100-SXM4-80GB", 4, 10, 12, Some(Error)),
+            ("NVIDIA B200", 8, 9, 18, Some(Error)),
+            ("NVIDIA H800", 8, 6, 8, Some(Error)),
+            ("NVIDIA H800", 8, 8, 8, None),
+            ("NVIDIA A800-SXM4-80GB", 8, 8, 12, None),
+            ("NVIDIA A100-SXM4-80GB", 2, 4, 12, Some(Warning)),
+            ("NVIDIA H100 80GB HBM3", 1, 0, 18, Some(Warning)),
+            ("NVIDIA H100 NVL", 8, 12, 18, Some(Warning)),
+            ("Tesla V100-SXM2-16GB", 8, 5, 6, Some(Warning)),
+        ] {
+            let ras = RasState { nvlinks: Some(NvLinks { up, total }), ..with_links(0) };
+            let parts = vec![Part { model: model.to_owned(), ras, ..Part::default() }];
+            let inventory = Some(NodeInventory { gpus, ..NodeInventory::default() });
+            let judged =
+                Acceptance::judge([NodeCheck { parts, inventory, ..NodeCheck::default() }]);
+            let severity = judged.nodes[0].parts[0].part.findings.first().map(|it| it.severity);
+            assert_eq!(severity, expected, "{model} with {up} of {total}");
+        }
     }
 
     #[test]
