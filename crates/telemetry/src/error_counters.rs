@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rankwise_model::check::ErrorCount;
+use rankwise_model::check::{ErrorCount, UntestedCheck};
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::hardware::PcieLink;
 
@@ -74,6 +74,23 @@ impl CounterGrowth {
         };
         Self { counts, findings: alarms.chunk_by(|a, b| a.0 == b.0).map(finding).collect() }
     }
+}
+
+/// Says that a check has not shown whether the error counters of a GPU or of a port grow.
+pub(crate) fn untested_growth() -> UntestedCheck {
+    UntestedCheck::new("counter growth", "the error counters were read without a test under load")
+}
+
+/// Warns of the failures that a GPU's links have had, for a check that is too short to see new ones.
+/// They fail no GPU, since the restart of a peer or of a switch adds to them too.
+pub(crate) fn earlier_link_failures(counters: &[ErrorCounter]) -> Option<Finding> {
+    let failures = counters.iter().filter(|it| it.kind == ErrorKind::LinkFailure && it.count > 0);
+    let list = failures.map(|it| format!("{} {}", it.name, it.count)).join(", ");
+    (!list.is_empty()).then(|| {
+        let message = format!("a link of the GPU has had errors that it could not correct ({list})");
+        let advice = "They may be old. Run the full rankwise check, which shows whether they grow under load.";
+        Finding::new(Severity::Warning, Code::LinkErrors, Subject::default(), message, advice)
+    })
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

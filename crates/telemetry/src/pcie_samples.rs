@@ -11,22 +11,34 @@ use crate::health::{Limits, is_under_load};
 
 /// The utilization lags behind the link, so a sample or two can show an idle link under load.
 const MIN_SAMPLES_UNDER_LOAD: u32 = 3;
+/// A sample that follows another this closely only repeats it.
+const MIN_SECONDS_APART: f64 = 0.1;
 
 #[derive(Default)]
 pub(crate) struct PcieSamples {
     best: Option<PcieLink>,
     /// The number of samples under load in which the link had each state.
     under_load: BTreeMap<PcieLink, u32>,
+    is_last_under_load: bool,
 }
 
 impl PcieSamples {
-    pub(crate) fn add(&mut self, sample: &Sample) {
+    /// Adds a sample that was taken `seconds` after the one before.
+    pub(crate) fn add(&mut self, sample: &Sample, seconds: f64) {
         let value = |quantity| sample.get(&quantity).copied();
         let Some(seen) = link(value(LinkGeneration), value(LinkWidth)) else { return };
         self.best = self.best.max(Some(seen));
-        if is_under_load(sample) {
+        self.is_last_under_load = is_under_load(sample);
+        if self.is_last_under_load && (self.under_load.is_empty() || seconds >= MIN_SECONDS_APART) {
             *self.under_load.entry(seen).or_default() += 1;
         }
+    }
+
+    /// Returns whether a busy GPU has a low generation, which a few more samples would confirm or clear.
+    pub(crate) fn is_undecided(&self, state: PcieState) -> bool {
+        self.is_last_under_load
+            && !state.was_under_load
+            && state.seen.generation < state.capability.generation
     }
 
     /// Returns the link's state. `host` is the best link that the host's ports allow, if they are visible.

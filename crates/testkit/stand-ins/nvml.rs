@@ -3,8 +3,9 @@
 //! A file has lines `name number...`, and is read anew by every call, so that a test can change it.
 //! The last line of a name counts, and a call whose line is missing is not supported. `hang` and
 //! `crash` make the calls do that, and `mig N` cuts the card into N instances. `error N` makes the
-//! sensors and fields answer with that code, and `open_error N` the search for the GPU. `r470 1` takes
-//! away the calls that this old driver lacks. `fieldN` is a field, and `fieldN.SCOPE` that of one link.
+//! sensors and fields answer with that code, and `open_error N` the search for the GPU. `init_error N` in
+//! `gpu0` keeps NVML from starting. `r470 1` takes away the calls that this old driver lacks. `fieldN` is
+//! a field, and `fieldN.SCOPE` that of one link.
 #![allow(non_snake_case)]
 
 use std::ffi::{CStr, c_char};
@@ -195,7 +196,7 @@ struct Metrics {
 type EventSet = (Device, AtomicBool);
 
 calls! {
-    fn nvmlInit_v2() { 0 }
+    fn nvmlInit_v2() { number_unless_hung(100, "init_error").unwrap_or(0) as i32 }
     fn nvmlShutdown() { 0 }
     fn nvmlDeviceGetCount_v2(out: &mut u32) { answer(out, Some(cards().count() as u32)) }
     fn nvmlDeviceGetHandleByIndex_v2(index: u32, out: &mut Device) { answer(out, cards().nth(index as usize)) }

@@ -94,7 +94,9 @@ impl DeviceTest {
     pub(super) fn start_monitor(&mut self, request: &CheckRequest) {
         // rankwise reads no sensors of Intel's GPUs, so those can pass without them.
         let gpu = self.gpu.clone().filter(|gpu| gpu.vendor != Vendor::Intel);
-        self.monitor = gpu.map(|gpu| Monitor::start(gpu, request.limits, request.workers.timeout));
+        let start =
+            if request.plan.stages.is_empty() { Monitor::start_passive } else { Monitor::start };
+        self.monitor = gpu.map(|gpu| start(gpu, request.limits, request.workers.timeout));
     }
 
     /// Returns why the GPU must not be loaded. The test would take the memory of a process that

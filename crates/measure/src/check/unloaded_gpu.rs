@@ -44,7 +44,7 @@ impl UnloadedGpu {
             && gpu.vendor != Vendor::Intel
         {
             self.monitor =
-                Some(Monitor::start(gpu.clone(), request.limits, request.workers.timeout));
+                Some(Monitor::start_passive(gpu.clone(), request.limits, request.workers.timeout));
         }
     }
 

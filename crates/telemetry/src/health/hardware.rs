@@ -79,6 +79,24 @@ pub(super) static CRITICAL_TEMPERATURE: Rule = Rule {
     advice: COOLING,
 };
 
+/// The rule by which heat fails a GPU that `check` does not load. The hardware steps in only if the
+/// driver's lowering of the clock has not been enough.
+pub(super) static HARDWARE_THERMAL_SLOWDOWN: Rule = Rule {
+    code: Code::HardwareSlowdown,
+    severity: Error,
+    test: hardware_thermal,
+    persistence: Persistence::Unbroken(0.5),
+    advice: COOLING,
+};
+
+fn hardware_thermal(input: &RuleInput) -> Option<Outcome> {
+    let is_hot = input.now(Quantity::ThermalSlowdown)? > 0.0;
+    Outcome::of(is_hot && input.now(Quantity::HardwareSlowdown)? > 0.0, || {
+        let state = state(&input.observation.sample);
+        format!("the hardware has cut the GPU's clock because of heat{state}")
+    })
+}
+
 fn thermal(input: &RuleInput) -> Option<Outcome> {
     // Some cards give this reason whenever they rest.
     if input.now(Quantity::BusyPct) == Some(0.0) {

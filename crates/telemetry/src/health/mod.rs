@@ -56,7 +56,7 @@ impl Health {
     }
 
     /// Returns the rules by which `check` accepts a GPU. Its link is judged later, with its siblings'.
-    pub(crate) fn for_acceptance(facts: GpuFacts, limits: Limits) -> Self {
+    pub(crate) fn for_acceptance(facts: GpuFacts, limits: Limits, is_loaded: bool) -> Self {
         let mut health = Self::new(Subject::default(), facts, limits);
         health.judge_only_hardware();
         // Without the user's own limit, the warning would only repeat the error.
@@ -67,6 +67,9 @@ impl Health {
             _ => true,
         });
         health.open.push((&hardware::CRITICAL_TEMPERATURE, History::default()));
+        if !is_loaded {
+            health.open.push((&hardware::HARDWARE_THERMAL_SLOWDOWN, History::default()));
+        }
         health
     }
 

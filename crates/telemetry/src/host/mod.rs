@@ -10,3 +10,4 @@ mod read;
 pub use helper::{HOST_HELPER_COMMAND, serve_host_helper};
 pub use monitor::{HostMonitor, OwnGpus};
 pub use port_watch::PortWatch;
+pub(crate) use read::uptime;

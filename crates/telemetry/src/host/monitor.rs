@@ -48,6 +48,7 @@ impl OwnGpus {
 /// The findings have no subject, since they are stored with their parts.
 pub struct HostMonitor {
     root: Sysroot,
+    mode: CheckMode,
     started: Instant,
     timeouts: Timeouts,
     ports: Vec<Port>,
@@ -106,6 +107,7 @@ impl HostMonitor {
         let helper = helper.and_then(|helper| helper.requests.send(&request).map(|()| helper));
         Self {
             root,
+            mode,
             started: Instant::now(),
             timeouts: Timeouts::of(mode),
             ports,
@@ -152,7 +154,11 @@ impl HostMonitor {
             judge::ports::Times { test: self.started.elapsed(), uptime: uptime(&self.root) };
         let judge_port = |port: &Port| {
             let (before, after) = (answers.ports_before.get(port), answers.ports_after.get(port));
-            judge::ports::judge(port.to_string(), before, after, times)
+            let mut part = judge::ports::judge(port.to_string(), before, after, times)?;
+            if self.mode == CheckMode::Passive {
+                judge::ports::add_totals(&mut part);
+            }
+            Some(part)
         };
         self.ports.iter().filter_map(judge_port).chain([system]).collect()
     }

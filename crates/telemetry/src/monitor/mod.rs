@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rankwise_linux::{Sysroot, best_pcie_link};
-use rankwise_model::check::{ErrorCount, RasState, UntestedCheck};
+use rankwise_model::check::{ErrorCount, PcieState, RasState, UntestedCheck};
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 use rankwise_model::hardware::{Gpu, PcieLink, Vendor};
 use rankwise_model::telemetry::Quantity::{self, *};
@@ -17,7 +17,7 @@ use rankwise_model::telemetry::{GpuFacts, Sample};
 
 use crate::clock::SampleClock;
 use crate::discovery::open_sensor;
-use crate::error_counters::{CounterGrowth, ErrorCounter};
+use crate::error_counters::{CounterGrowth, ErrorCounter, earlier_link_failures, untested_growth};
 use crate::health::{Health, Limits, Observation};
 use crate::nvidia::diagnose_unopened;
 use crate::pcie_samples::PcieSamples;
@@ -49,6 +49,13 @@ pub enum GpuUsage {
     Unknown(String),
 }
 
+/// What the check does to a GPU while the monitor samples it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Plan {
+    LoadIfFree,
+    OnlyRead,
+}
+
 /// What a GPU's sensors and its driver have shown.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct GpuHealth {
@@ -72,10 +79,20 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Returns when the driver has answered, or has not within `timeout`.
+    /// Starts to follow a GPU that the check will load if it is free. Returns when the driver has
+    /// answered, or has not within `timeout`.
     pub fn start(gpu: Gpu, limits: Limits, timeout: Duration) -> Self {
+        Self::start_for(Plan::LoadIfFree, gpu, limits, timeout)
+    }
+
+    /// Starts to follow a GPU that the check will not load, so that any work on it is another program's.
+    pub fn start_passive(gpu: Gpu, limits: Limits, timeout: Duration) -> Self {
+        Self::start_for(Plan::OnlyRead, gpu, limits, timeout)
+    }
+
+    fn start_for(plan: Plan, gpu: Gpu, limits: Limits, timeout: Duration) -> Self {
         let (sender, findings) = mpsc::channel();
-        let thread = SensorThread::spawn(move || Some(Reader::open(&gpu, limits, sender)));
+        let thread = SensorThread::spawn(move || Some(Reader::open(&gpu, plan, limits, sender)));
         let usage_at_start = thread.call(timeout, |reader| match reader {
             Ok(reader) => reader.usage_at_start.clone(),
             Err(cause) => GpuUsage::Unknown(cause.clone()),
@@ -139,6 +156,8 @@ struct Reader {
     findings: Sender<Finding>,
     started: Instant,
     usage_at_start: GpuUsage,
+    /// The check puts its own load on the GPU.
+    is_loaded: bool,
     first_sample: Sample,
     is_last_sample_empty: bool,
     first_counters: Vec<ErrorCounter>,
@@ -149,7 +168,12 @@ struct Reader {
 }
 
 impl Reader {
-    fn open(gpu: &Gpu, limits: Limits, findings: Sender<Finding>) -> Result<Self, String> {
+    fn open(
+        gpu: &Gpu,
+        plan: Plan,
+        limits: Limits,
+        findings: Sender<Finding>,
+    ) -> Result<Self, String> {
         let root = Sysroot::from_environment();
         let quantities =
             QUANTITIES.into_iter().chain(Quantity::THROTTLE_CAUSES.map(|(cause, _)| cause));
@@ -160,21 +184,25 @@ impl Reader {
                 }
             }
         })?;
-        Ok(Self::new(sensor, best_pcie_link(&root, gpu.at.pci), limits, findings))
+        Ok(Self::new(sensor, best_pcie_link(&root, gpu.at.pci), plan, limits, findings))
     }
 
     fn new(
         mut sensor: Box<dyn Sensor>,
         host_link: Option<PcieLink>,
+        plan: Plan,
         limits: Limits,
         findings: Sender<Finding>,
     ) -> Self {
         let facts = sensor.facts();
+        let usage_at_start = usage(&*sensor);
+        let is_loaded = plan == Plan::LoadIfFree && usage_at_start == GpuUsage::Free;
         let mut reader = Self {
-            health: Health::for_acceptance(facts.clone(), limits),
+            health: Health::for_acceptance(facts.clone(), limits, is_loaded),
             clock: SampleClock::new(INTERVAL),
             started: Instant::now(),
-            usage_at_start: usage(&*sensor),
+            usage_at_start,
+            is_loaded,
             first_sample: sensor.sample(false),
             is_last_sample_empty: false,
             first_counters: sensor.error_counters(),
@@ -198,20 +226,21 @@ impl Reader {
     fn observe(&mut self, sample: Sample) {
         let seconds = self.clock.advance(Instant::now());
         self.is_last_sample_empty = sample.is_empty();
-        self.pcie.add(&sample);
+        self.pcie.add(&sample, seconds);
         let (of_programs, xids): (Vec<_>, _) =
             self.sensor.xids().into_iter().partition(|&xid| Xid(xid).is_caused_by_program());
         self.program_xids.extend(of_programs.into_iter().map(Xid));
         let observation = Observation { seconds, sample, xids, ..Observation::default() };
         for finding in self.health.observe(&observation) {
-            let _ = self.findings.send(for_acceptance(finding));
+            let _ = self.findings.send(self.for_acceptance(finding));
         }
     }
 
     fn finish(&mut self) -> GpuHealth {
         self.sample(true);
         for _ in 0..CONFIRMING_SAMPLES {
-            if self.health.is_undecided() {
+            let is_link_undecided = self.pcie_state().is_some_and(|it| self.pcie.is_undecided(it));
+            if self.health.is_undecided() || is_link_undecided {
                 thread::sleep(INTERVAL);
                 self.sample(true);
             }
@@ -219,16 +248,22 @@ impl Reader {
         let seconds = self.started.elapsed().as_secs_f64();
         let growth =
             CounterGrowth::between(&self.first_counters, &self.sensor.error_counters(), seconds);
-        let Diagnosis { mut findings, untested_checks } = self.sensor.diagnose();
-        findings.extend(self.health.conclude().into_iter().map(for_acceptance));
+        let Diagnosis { mut findings, mut untested_checks } = self.sensor.diagnose();
+        findings.extend(self.health.conclude().into_iter().map(|it| self.for_acceptance(it)));
         findings.extend(growth.findings);
-        findings.extend(self.program_xid_findings());
+        if !self.is_loaded && !growth.counts.is_empty() {
+            if findings.iter().all(|finding| finding.code != Code::LinkErrors) {
+                findings.extend(earlier_link_failures(&self.first_counters));
+            }
+            untested_checks.push(untested_growth());
+        }
         let ras = RasState {
             power_limit_w: self.facts.power_limit_w,
             uncorrected_errors: self.first_sample.get(&EccUncorrected).map(|&count| count as u64),
-            pcie: self.pcie.state(&self.facts, self.host_link, &self.limits),
+            pcie: self.pcie_state(),
             ..self.sensor.ras_state()
         };
+        findings.extend(self.program_xid_findings(ras.is_mig_enabled));
         let is_silent = self.first_sample.is_empty() || self.is_last_sample_empty;
         let untested = is_silent.then(|| "none of its sensors can be read".to_owned());
         GpuHealth {
@@ -241,13 +276,32 @@ impl Reader {
         }
     }
 
+    fn pcie_state(&self) -> Option<PcieState> {
+        self.pcie.state(&self.facts, self.host_link, &self.limits)
+    }
+
+    /// A job can live with a slowdown, but a node must not be accepted with one. Only the check's own
+    /// load tests the cooling, though: another program's may be any load at all.
+    fn for_acceptance(&self, finding: Finding) -> Finding {
+        match finding.code {
+            Code::ThermalSlowdown if !self.is_loaded => {
+                let advice = "A job may be loading it. Once it is free, run the full rankwise check, which tests its cooling.";
+                Finding { advice: advice.to_owned(), ..finding }
+            }
+            Code::ThermalSlowdown | Code::HardwareSlowdown => {
+                Finding { severity: Severity::Error, ..finding }
+            }
+            _ => finding,
+        }
+    }
+
     /// A fault in one of the test's own kernels is the GPU's, whereas other programs have bugs.
-    fn program_xid_findings(&self) -> Vec<Finding> {
+    fn program_xid_findings(&self, is_mig_enabled: bool) -> Vec<Finding> {
         if self.program_xids.is_empty() {
             return Vec::new();
         }
-        let was_alone =
-            self.usage_at_start == GpuUsage::Free && usage(&*self.sensor) == GpuUsage::Free;
+        // Under MIG the Xids are the whole card's, and the processes are only one instance's.
+        let was_alone = self.is_loaded && !is_mig_enabled && usage(&*self.sensor) == GpuUsage::Free;
         let finding = |xid: &Xid| {
             let finding = xid.finding(Subject::default());
             if was_alone {
@@ -269,14 +323,4 @@ fn usage(sensor: &dyn Sensor) -> GpuUsage {
     let pids = processes.iter().map(|process| process.pid);
     let others: Vec<_> = pids.filter(|&pid| pid != std::process::id()).collect();
     if others.is_empty() { GpuUsage::Free } else { GpuUsage::InUse(others) }
-}
-
-/// A job can live with a slowdown, but a node must not be accepted with one.
-fn for_acceptance(finding: Finding) -> Finding {
-    match finding.code {
-        Code::ThermalSlowdown | Code::HardwareSlowdown => {
-            Finding { severity: Severity::Error, ..finding }
-        }
-        _ => finding,
-    }
 }

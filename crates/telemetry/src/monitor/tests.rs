@@ -11,6 +11,7 @@ struct Answers {
     sample: Sample,
     pids: Option<Vec<u32>>,
     xids: Vec<u64>,
+    is_mig_enabled: bool,
 }
 
 struct FakeSensor(Rc<RefCell<Answers>>);
@@ -37,6 +38,10 @@ impl Sensor for FakeSensor {
     fn xids(&mut self) -> Vec<u64> {
         std::mem::take(&mut self.0.borrow_mut().xids)
     }
+
+    fn ras_state(&self) -> RasState {
+        RasState { is_mig_enabled: self.0.borrow().is_mig_enabled, ..RasState::default() }
+    }
 }
 
 struct Test {
@@ -47,12 +52,20 @@ struct Test {
 
 impl Test {
     fn new(sample: &[(Quantity, f64)], pids: Option<&[u32]>) -> Self {
+        Self::with_plan(Plan::LoadIfFree, sample, pids)
+    }
+
+    fn with_plan(plan: Plan, sample: &[(Quantity, f64)], pids: Option<&[u32]>) -> Self {
         let sample = sample.iter().copied().collect();
-        let answers = Answers { sample, pids: pids.map(Vec::from), xids: Vec::new() };
+        let answers = Answers { sample, pids: pids.map(Vec::from), ..Answers::default() };
         let answers = Rc::new(RefCell::new(answers));
         let (sender, findings) = mpsc::channel();
         let sensor = Box::new(FakeSensor(answers.clone()));
-        Self { answers, reader: Reader::new(sensor, None, Limits::default(), sender), findings }
+        Self {
+            answers,
+            reader: Reader::new(sensor, None, plan, Limits::default(), sender),
+            findings,
+        }
     }
 
     fn finish(mut self) -> GpuHealth {
@@ -87,6 +100,15 @@ fn heat_and_a_lasting_slowdown_fail_without_any_load() {
 }
 
 #[test]
+fn the_drivers_thermal_slowdown_fails_a_gpu_only_under_the_checks_own_load() {
+    let outcome = |plan, pids| Test::with_plan(plan, &[(ThermalSlowdown, 1.0)], pids).outcome();
+    assert_eq!(outcome(Plan::LoadIfFree, FREE), [(Severity::Error, Code::ThermalSlowdown)]);
+    let warning = [(Severity::Warning, Code::ThermalSlowdown)];
+    assert_eq!(outcome(Plan::LoadIfFree, Some(&[u32::MAX])), warning);
+    assert_eq!(outcome(Plan::OnlyRead, FREE), warning);
+}
+
+#[test]
 fn a_gpu_whose_sensors_are_silent_is_not_tested() {
     assert!(Test::new(&[], FREE).finish().untested.is_some());
     assert_eq!(Test::new(COOL, FREE).finish().untested, None);
@@ -104,24 +126,43 @@ fn an_xid_fails_the_gpu_unless_it_is_harmless_or_another_programs_doing() {
         test.outcome()[0].0
     };
     let stranger: &[u32] = &[u32::MAX];
-    for xid in [13, 31, 43, 45] {
+    for xid in [8, 11, 13, 25, 31, 32, 43, 45, 68, 69] {
         assert_eq!(severity(xid, Some(stranger), &[]), Severity::Warning);
         assert_eq!(severity(xid, FREE, stranger), Severity::Warning);
         assert_eq!(severity(xid, None, &[]), Severity::Warning);
     }
     assert_eq!(severity(13, FREE, &[]), Severity::Error);
     assert_eq!(severity(79, Some(stranger), stranger), Severity::Error);
-    for xid in [37, 93, 121, 137, 144, 145, 150, 154, 157] {
+    for xid in [37, 93, 121, 137, 144, 145, 150, 154, 157, 160, 161] {
         assert_eq!(severity(xid, FREE, &[]), Severity::Warning, "Xid {xid}");
     }
+}
+
+#[test]
+fn a_programs_xid_is_not_the_checks_own_under_mig_or_without_a_load() {
+    for (plan, is_mig_enabled) in [(Plan::LoadIfFree, true), (Plan::OnlyRead, false)] {
+        let test = Test::with_plan(plan, COOL, FREE);
+        test.answers.borrow_mut().xids.push(31);
+        test.answers.borrow_mut().is_mig_enabled = is_mig_enabled;
+        assert_eq!(test.outcome(), [(Severity::Warning, Code::XidError)]);
+    }
+}
+
+#[test]
+fn a_slow_link_is_not_held_against_a_gpu_whose_load_ends_at_once() {
+    let mut test = Test::new(&[(BusyPct, 99.0), (LinkGeneration, 1.0), (LinkWidth, 16.0)], FREE);
+    test.reader.sample(false);
+    test.reader.sample(false);
+    test.answers.borrow_mut().sample.insert(BusyPct, 0.0);
+    assert!(!test.finish().ras.pcie.unwrap().was_under_load);
 }
 
 #[test]
 fn the_link_is_the_one_that_most_samples_under_load_had() {
     let mut test = Test::new(&[(BusyPct, 0.0), (LinkGeneration, 5.0), (LinkWidth, 16.0)], FREE);
     for generation in [1.0, 3.0, 3.0, 3.0, 1.0] {
-        test.reader
-            .observe([(BusyPct, 99.0), (LinkGeneration, generation), (LinkWidth, 16.0)].into());
+        let sample = [(BusyPct, 99.0), (LinkGeneration, generation), (LinkWidth, 16.0)].into();
+        test.reader.pcie.add(&sample, INTERVAL.as_secs_f64());
     }
     let state = test.finish().ras.pcie.unwrap();
     assert_eq!(state.seen, PcieLink { generation: 3, width: 16 });

@@ -29,6 +29,7 @@ use super::pcie;
 use super::ras::{self, Offered};
 use super::utilization::Utilization;
 use crate::error_counters::ErrorCounter;
+use crate::host::uptime;
 use crate::sensor::{Diagnosis, GpuProcess, MIB, Quantities, SampleBuilder, Sensor};
 
 /// GPM needs 100 ms between samples. Reading the energy counter takes 6 ms, and reading the
@@ -167,7 +168,7 @@ impl Sensor for NvidiaSensor {
                 let causes = [
                     Reasons::SW_POWER_CAP,
                     heat,
-                    Reasons::HW_SLOWDOWN,
+                    Reasons::HW_SLOWDOWN | Reasons::HW_THERMAL_SLOWDOWN,
                     Reasons::HW_POWER_BRAKE_SLOWDOWN,
                     Reasons::APPLICATIONS_CLOCKS_SETTING,
                 ];
@@ -251,7 +252,8 @@ impl Sensor for NvidiaSensor {
             xid_events: self.events.is_some(),
             nvlink_counters: self.has_read_nvlink_counters.get(),
         };
-        let diagnosis = ras::diagnose(&self.card, self.is_mig_enabled(), offered);
+        let diagnosis =
+            ras::diagnose(&self.card, self.is_mig_enabled(), offered, uptime(&self.root));
         log::debug!("asked for the faults of {} in {:?}", self.address, started.elapsed());
         diagnosis
     }

@@ -1,5 +1,7 @@
 //! Whether a card has joined its NVSwitch fabric, and how that fabric serves it.
 
+use std::time::Duration;
+
 use nvml_wrapper::Device;
 use nvml_wrapper::error::{NvmlError, nvml_try};
 use nvml_wrapper_sys::bindings::*;
@@ -8,6 +10,9 @@ use rankwise_model::finding::Severity::{self, Error, Warning};
 
 use super::library::{Answer, is_absent, is_call_missing, query, struct_version, why_unanswered};
 use crate::sensor::Diagnosis;
+
+/// Slurm may check a node as soon as it has booted, while the fabric manager is still starting.
+const TIME_TO_REGISTER: Duration = Duration::from_mins(10);
 
 /// The flags of the health mask, by their positions. Each has two bits, and the same value for true.
 const FLAGS: [(u32, Severity, &str); 4] = [
@@ -41,10 +46,15 @@ struct FabricInfo {
     health_mask: u32,
 }
 
-pub(super) fn diagnose(card: &Device, has_links_up: bool, diagnosis: &mut Diagnosis) {
+pub(super) fn diagnose(
+    card: &Device,
+    has_links_up: bool,
+    uptime: Option<Duration>,
+    diagnosis: &mut Diagnosis,
+) {
     match fabric_info(card) {
         Ok(info) => {
-            for (severity, message) in faults(&info, has_links_up) {
+            for (severity, message) in faults(&info, has_links_up, uptime) {
                 let advice = "Check the nvidia-fabricmanager service and its log, and the fabric's state in nvidia-smi -q.";
                 diagnosis.add_finding(severity, Code::FabricNotReady, message, advice);
             }
@@ -54,11 +64,20 @@ pub(super) fn diagnose(card: &Device, has_links_up: bool, diagnosis: &mut Diagno
     }
 }
 
-fn faults(info: &FabricInfo, has_links_up: bool) -> Vec<(Severity, String)> {
+fn faults(
+    info: &FabricInfo,
+    has_links_up: bool,
+    uptime: Option<Duration>,
+) -> Vec<(Severity, String)> {
+    let has_just_booted = uptime.is_some_and(|uptime| uptime < TIME_TO_REGISTER);
     // A card without links may be meant to work outside the fabric.
     let unregistered = if has_links_up { Error } else { Warning };
     let message = match (info.state, nvml_try(info.status)) {
         (NVML_GPU_FABRIC_STATE_NOT_STARTED, _) => "has not started".to_owned(),
+        (NVML_GPU_FABRIC_STATE_IN_PROGRESS, _) if has_just_booted => {
+            let message = "the node has just booted, and the GPU is still registering with the fabric manager";
+            return vec![(Warning, message.to_owned())];
+        }
         (NVML_GPU_FABRIC_STATE_IN_PROGRESS, _) => "has not finished".to_owned(),
         (NVML_GPU_FABRIC_STATE_COMPLETED, Ok(())) => return health_faults(info.health_mask),
         (NVML_GPU_FABRIC_STATE_COMPLETED, Err(NvmlError::NotSupported)) => return Vec::new(),
@@ -110,7 +129,7 @@ mod tests {
     use super::*;
 
     fn severities(state: u32, status: u32, health_mask: u32, has_links_up: bool) -> Vec<Severity> {
-        let faults = faults(&FabricInfo { state, status, health_mask }, has_links_up);
+        let faults = faults(&FabricInfo { state, status, health_mask }, has_links_up, None);
         faults.into_iter().map(|(severity, _)| severity).collect()
     }
 

@@ -21,14 +21,18 @@ pub(super) type Answer<T> = Result<T, NvmlError>;
 /// A call of NVML that fills in one structure.
 pub(super) type Query<T> = unsafe extern "C" fn(nvmlDevice_t, *mut T) -> nvmlReturn_t;
 
+static NVML: LazyLock<Answer<Nvml>> = LazyLock::new(Nvml::init);
+
 pub(super) fn nvml() -> Result<&'static Nvml, String> {
-    static NVML: LazyLock<Result<Nvml, String>> = LazyLock::new(|| {
-        Nvml::init().map_err(|error| match error {
-            NvmlError::LibloadingError(_) => format!("{LIBRARY_FILE} is not on the library path"),
-            other => format!("NVML did not start: {other}"),
-        })
-    });
-    NVML.as_ref().map_err(Clone::clone)
+    NVML.as_ref().map_err(|error| match error {
+        NvmlError::LibloadingError(_) => format!("{LIBRARY_FILE} is not on the library path"),
+        other => format!("NVML did not start: {other}"),
+    })
+}
+
+/// Returns whether NVML has not started because its version is not that of the kernel's module.
+pub(super) fn has_version_mismatch() -> bool {
+    matches!(*NVML, Err(NvmlError::LibRmVersionMismatch))
 }
 
 pub(super) fn handle(gpu: &Gpu) -> Result<Device<'static>, String> {

@@ -15,24 +15,14 @@ mod utilization;
 use std::collections::HashMap;
 
 pub(crate) use device::NvidiaSensor;
-use library::{find, handle, nvml, processes};
+use library::{handle, nvml, processes};
 use rankwise_model::hardware::{Attachment, CpuSet, Gpu, GpuRef, Vendor};
-
-use crate::sensor::Diagnosis;
+pub(crate) use recovery::diagnose_unopened;
 
 pub fn nvidia_driver() -> Result<String, String> {
     nvml()?
         .sys_driver_version()
         .map_err(|error| format!("NVML does not report the driver's version: {error}"))
-}
-
-/// Returns the fault, if a fault of the GPU is why NVML does not open it.
-pub(crate) fn diagnose_unopened(gpu: &Gpu) -> Diagnosis {
-    let mut diagnosis = Diagnosis::default();
-    if let Ok(Err(error)) = nvml().map(|nvml| find(nvml, gpu)) {
-        recovery::diagnose_error(&error, &mut diagnosis);
-    }
-    diagnosis
 }
 
 /// Lists the GPUs that NVML can open, for a sandbox in which the kernel shows none.

@@ -1,5 +1,7 @@
 //! A card's reliability state, which is read once: its versions, and the faults that its driver knows.
 
+use std::time::Duration;
+
 use nvml_wrapper::Device;
 use rankwise_model::check::RasState;
 
@@ -28,7 +30,12 @@ pub(super) struct Offered {
     pub nvlink_counters: bool,
 }
 
-pub(super) fn diagnose(card: &Device, is_mig_enabled: bool, offered: Offered) -> Diagnosis {
+pub(super) fn diagnose(
+    card: &Device,
+    is_mig_enabled: bool,
+    offered: Offered,
+    uptime: Option<Duration>,
+) -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
     if !recovery::diagnose(card, &mut diagnosis) {
         return diagnosis;
@@ -36,7 +43,7 @@ pub(super) fn diagnose(card: &Device, is_mig_enabled: bool, offered: Offered) ->
     memory_repair::diagnose(card, is_mig_enabled, &mut diagnosis);
     let links = nvlink::links(card, is_mig_enabled);
     let has_links_up = links.as_ref().is_ok_and(|links| links.up > 0);
-    fabric::diagnose(card, has_links_up, &mut diagnosis);
+    fabric::diagnose(card, has_links_up, uptime, &mut diagnosis);
     if let Err(reason) = links {
         diagnosis.add_untested("NVLinks", reason);
     }

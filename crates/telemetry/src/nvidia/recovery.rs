@@ -6,13 +6,33 @@ use nvml_wrapper::error::NvmlError;
 use nvml_wrapper::sys_exports::field_id::NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
 use rankwise_model::finding::Code;
 use rankwise_model::finding::Severity::Error;
+use rankwise_model::hardware::Gpu;
 
-use super::library::{field, why_unanswered};
+use super::library::{field, find, has_version_mismatch, nvml, why_unanswered};
 use crate::sensor::Diagnosis;
 
 pub(super) const RESET: &str =
     "Reset the GPU (nvidia-smi --gpu-reset) or reboot the node, and run rankwise check again.";
 const REBOOT: &str = "Reboot the node, and run rankwise check again.";
+
+/// Returns the fault, if a fault of the GPU or of its driver is why NVML does not open it.
+pub(crate) fn diagnose_unopened(gpu: &Gpu) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    if has_version_mismatch() {
+        let message = "NVIDIA's kernel module and its NVML library have different versions";
+        let advice = "After an update of the driver, reboot the node. Otherwise, look for a stray libnvidia-ml.so.1 in the container or on LD_LIBRARY_PATH.";
+        diagnosis.add_finding(Error, Code::DeviceFailed, message, advice);
+    }
+    // Any other failure to start may be this process's alone, as in a container that has lost its devices.
+    let Ok(nvml) = nvml() else { return diagnosis };
+    // A search by UUID may ask other GPUs too, and fail with one of them.
+    match find(nvml, &Gpu { uuid: None, ..gpu.clone() }) {
+        Ok(_) => {}
+        Err(NvmlError::Unknown) => report_unknown_errors(&mut diagnosis),
+        Err(error) => _ = diagnose_error(&error, &mut diagnosis),
+    }
+    diagnosis
+}
 
 /// Returns whether the card can be asked any more questions.
 pub(super) fn diagnose(card: &Device, diagnosis: &mut Diagnosis) -> bool {
@@ -21,6 +41,15 @@ pub(super) fn diagnose(card: &Device, diagnosis: &mut Diagnosis) -> bool {
     let reasons = card.current_throttle_reasons();
     let errors = [action.as_ref().err(), temperature.as_ref().err(), reasons.as_ref().err()];
     if errors.into_iter().flatten().any(|error| diagnose_error(error, diagnosis)) {
+        return false;
+    }
+    // A healthy GPU may answer a single call like this.
+    let is_unknown = |error: Option<&NvmlError>| matches!(error, Some(NvmlError::Unknown));
+    if is_unknown(temperature.as_ref().err())
+        && is_unknown(reasons.as_ref().err())
+        && is_unknown(card.power_usage().as_ref().err())
+    {
+        report_unknown_errors(diagnosis);
         return false;
     }
     match action {
@@ -33,8 +62,14 @@ pub(super) fn diagnose(card: &Device, diagnosis: &mut Diagnosis) -> bool {
     true
 }
 
+fn report_unknown_errors(diagnosis: &mut Diagnosis) {
+    let message = "NVML answers with an unknown error when it is asked about this GPU";
+    let advice = "Look for Xids in dmesg, and reboot the node.";
+    diagnosis.add_finding(Error, Code::LostGpu, message, advice);
+}
+
 /// Returns whether the error of a call shows that the GPU is at fault.
-pub(super) fn diagnose_error(error: &NvmlError, diagnosis: &mut Diagnosis) -> bool {
+fn diagnose_error(error: &NvmlError, diagnosis: &mut Diagnosis) -> bool {
     let (code, message, advice) = match error {
         NvmlError::GpuLost => (Code::LostGpu, "NVML has lost contact with it", REBOOT),
         NvmlError::ResetRequired => (Code::NeedsReset, "NVML says that it needs a reset", RESET),

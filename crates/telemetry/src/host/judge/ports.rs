@@ -9,6 +9,7 @@ use rankwise_model::duration_text;
 use rankwise_model::finding::{Code, Finding, Severity, Subject};
 
 use super::finding;
+use crate::error_counters::untested_growth;
 use crate::host::read::ports::{COUNTERS, Counter, LINK_DOWNED, Meaning, PortReading};
 
 /// InfiniBand's bit error rate of 10^-12 comes to about this many errors on a link of 40 Gb/s.
@@ -65,6 +66,27 @@ pub fn judge(
     part.findings.extend(flapping(part.error_counts.get(LINK_DOWNED), times.uptime));
     part.untested_checks.extend(blind_spots(&counts));
     Some(part)
+}
+
+/// Adds what a passive check has to say instead of the growth, which it is too short to see.
+pub fn add_totals(part: &mut Part) {
+    if part.error_counts.is_empty() {
+        return;
+    }
+    // Every reboot of the switch takes the link down, so that counter is judged by its rate.
+    let failures =
+        COUNTERS.iter().filter(|it| it.meaning == Meaning::LinkFailure && it.name != LINK_DOWNED);
+    let total = |counter: &Counter| {
+        let count = part.error_counts.get(counter.name).filter(|count| count.total > count.new)?;
+        Some(format!("{} {}", counter.name, count.total))
+    };
+    let list = failures.filter_map(total).join(", ");
+    if !list.is_empty() {
+        let message = format!("the link has failed since its counters were last reset: {list}");
+        let advice = "That may be long ago. Reset the counters with perfquery -R, and report the port's cable if the errors come back.";
+        part.findings.push(finding(false, Code::LinkErrors, message, advice));
+    }
+    part.untested_checks.push(untested_growth());
 }
 
 /// Returns one finding for all counters that have grown, with the severity of the worst.
@@ -156,6 +178,18 @@ mod tests {
             let worst = judged(counter, counts, times).findings.iter().map(|it| it.severity).max();
             assert_eq!(worst, expected, "{counter} {counts:?}");
         }
+    }
+
+    #[test]
+    fn a_passive_check_warns_of_old_failures_of_the_link_but_not_of_a_reboot() {
+        let warnings = |counter| {
+            let mut part = judged(counter, [2, 2], MINUTE);
+            add_totals(&mut part);
+            assert_eq!(part.untested_checks, [untested_growth()]);
+            part.findings.iter().map(|it| it.severity).collect_vec()
+        };
+        assert_eq!(warnings("link_error_recovery"), [Severity::Warning]);
+        assert_eq!(["link_downed", "symbol_error"].map(warnings), [[], []]);
     }
 
     #[test]

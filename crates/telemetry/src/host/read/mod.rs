@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use rankwise_linux::{Sysroot, read_text};
 
-pub(super) fn uptime(root: &Sysroot) -> Option<Duration> {
+pub(crate) fn uptime(root: &Sysroot) -> Option<Duration> {
     let seconds = read_text(root.path("/proc/uptime"))?.split_whitespace().next()?.parse().ok()?;
     Duration::try_from_secs_f64(seconds).ok()
 }
