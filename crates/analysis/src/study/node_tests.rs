@@ -39,6 +39,12 @@ fn a_node_fails_if_a_metric_is_worse_than_noise_explains() {
         ("MB/s", Higher, &[2000.0, 2004.0, 1700.0, 1995.0, 1690.0, 2001.0], "n[3,5]"),
         ("us", Lower, &[1.51, 1.52, 2.4, 1.5], "n3"),
         ("%", Higher, &[91.2, 91.3, 60.0, 91.1], "n3"),
+        ("s", Lower, &[1.0, 1.0, 3.0, 1.0], "n3"),
+        ("s", Lower, &[1.0, 3.0], "n2"),
+        ("GB/s", Higher, &[3.0, 3.0, 1.0, 3.0], "n3"),
+        ("GB/s", Higher, &[4.0, 4.0, 2.0, 4.0], "n3"),
+        ("GB/s", Higher, &[10.0, 10.0, 8.0], ""),
+        ("s", Lower, &[1.0, 1.0, 2.0, 1.0], ""),
         ("MB/s", Higher, &[2000.0, 1600.0], ""),
         ("MB/s", Higher, &[2000.0, 2300.0, 1600.0, 1900.0], ""),
         ("MB/s", Higher, &[2000.0, 2000.0, 9000.0, 2000.0], ""),
@@ -78,13 +84,30 @@ fn noise_alone_seldom_fails_a_node() {
 }
 
 #[test]
-fn another_kind_of_node_is_not_compared_and_one_without_a_value_has_not_passed() {
+fn a_node_without_a_peer_or_without_a_value_has_not_passed() {
     let mut run = each_node("MB/s", Higher, &[2000.0, 2000.0, 50.0, 2000.0]);
     run.tasks[2].node_kind = Some("an older CPU".to_owned());
     run.tasks[3].values.clear();
     let judged = judge_nodes([checks_of_run(&run)]).unwrap();
-    assert_eq!((&*judged.exclude, &*judged.not_tested), ("", "n4"));
+    assert_eq!((&*judged.exclude, &*judged.not_tested), ("", "n[3-4]"));
     assert_eq!(judged.nodes[2].parts[0].part.untested_checks[0].name, "it against other nodes");
+    let alone = each_node("MB/s", Higher, &[50.0]);
+    assert_eq!(judge_nodes([checks_of_run(&alone)]).unwrap().not_tested, "n1");
+}
+
+#[test]
+fn a_node_passes_if_only_some_results_cannot_be_compared_or_none_has_a_direction() {
+    let mut with_own_size = each_node("MB/s", Higher, &[2000.0, 2000.0]);
+    for (task, size) in with_own_size.tasks.iter_mut().zip(["30GiB", "31GiB"]) {
+        let mut value = MetricValue { size: Some(size.to_owned()), ..task.values[0].clone() };
+        value.key.metric = "other".into();
+        task.values.push(value);
+    }
+    let mut without_direction = each_node("MB/s", Higher, &[50.0]);
+    without_direction.tasks[0].values[0].better = None;
+    for run in [with_own_size, without_direction, each_node("", Lower, &[0.0, 0.0])] {
+        assert_eq!(judge_nodes([checks_of_run(&run)]).unwrap().not_tested, "");
+    }
 }
 
 /// Returns a run of `check` that has measured one rate.

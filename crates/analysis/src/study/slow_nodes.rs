@@ -20,6 +20,7 @@ use crate::task::{Basis, SLOW_RATE, SLOW_TIME};
 const ALPHA_PER_RUN: f64 = 0.01;
 /// A speed that is worse by this factor needs no estimate of the noise, which few nodes cannot give.
 const GROSS_FACTOR: f64 = 2.0;
+const NO_PEER: &str = "no other node has the same hardware and work";
 
 /// What the comparison of a run's results says about each node.
 #[derive(Default)]
@@ -32,6 +33,8 @@ struct Standing {
     /// The metrics that other nodes have a value for, and this one has not.
     missing: BTreeSet<String>,
     uncompared: Vec<UntestedCheck>,
+    /// Another node of its kind has done some of the same work.
+    has_peer: bool,
 }
 
 /// One result of one node.
@@ -47,7 +50,7 @@ impl NodeStandings {
         let hosts = run.tasks.iter().filter_map(|task| task.params.get(NODE_NAME)).unique();
         let mut standings: HashMap<_, _> =
             hosts.map(|host| (host.to_owned(), Standing::default())).collect();
-        if standings.len() < 2 {
+        if standings.is_empty() {
             return Self::default();
         }
         let rows = rows(run);
@@ -57,6 +60,7 @@ impl NodeStandings {
             let peers = peers_of(group);
             for result in group {
                 let standing = standings.entry(result.host.to_owned()).or_default();
+                standing.has_peer |= group.len() > 1;
                 match &peers {
                     Ok(peers) if is_slow(result, group, peers, alpha) => {
                         let symptom = result.row.key.describe_outlier(result.value, peers);
@@ -83,7 +87,9 @@ impl NodeStandings {
 
     /// Adds the standing of `host` to the part that stands for its task.
     pub(super) fn add_to(&self, part: &mut Part, host: &str) {
-        let Some(Standing { slow, missing, uncompared }) = self.0.get(host) else { return };
+        let Some(Standing { slow, missing, uncompared, has_peer }) = self.0.get(host) else {
+            return;
+        };
         if let Some((_, symptom)) = slow.iter().max_by(|(a, _), (b, _)| a.total_cmp(b)) {
             let message = format!("{symptom}{}", and_more_results(slow.len() - 1));
             let advice = "Run the job again to see whether the node stays slow, and run rankwise \
@@ -99,6 +105,8 @@ impl NodeStandings {
         }
         if !missing.is_empty() {
             part.untested = Some(format!("it gave no value for {}", missing.iter().format(", ")));
+        } else if !has_peer && !uncompared.is_empty() {
+            part.untested = Some(NO_PEER.to_owned());
         }
         part.untested_checks.extend(uncompared.iter().unique().cloned());
     }
@@ -127,7 +135,7 @@ fn peer_groups<'a>(run: &RunData, rows: &'a [Row]) -> Vec<Vec<NodeResult<'a>>> {
 fn peers_of(group: &[NodeResult]) -> Result<Peers, &'static str> {
     let values = group.iter().map(|result| result.value).collect_vec();
     let NodeResult { row, better, .. } = group[0];
-    let peers = Peers::of(&values, better).ok_or("no other node has the same hardware and work")?;
+    let peers = Peers::of(&values, better).ok_or(NO_PEER)?;
     // A rate of zero is a standstill. Any other zero may be the best value, or a rounded one.
     let may_be_zero = better == Better::Higher && row.kind == MetricKind::Speed;
     let has_ratios = values.iter().all(|&value| value > 0.0 || value == 0.0 && may_be_zero);
@@ -144,20 +152,25 @@ fn is_slow(result: &NodeResult, group: &[NodeResult], peers: &Peers, alpha: f64)
     // A node that has kept up once was only disturbed, so its best pass or repeat is judged.
     let tries = if row.basis == Basis::Ranks { &[][..] } else { &row.values };
     let value = tries.iter().copied().min_by(|a, b| better.best_first(*a, *b)).unwrap_or(value);
-    let last_digit = group.iter().map(|it| last_digit(it.value)).fold(1.0, f64::min);
-    if !peers.is_outlier(value, threshold) || (value - peers.median).abs() < 2.5 * last_digit {
+    if !peers.is_outlier(value, threshold) {
         return false;
     }
+    let last_digit = group.iter().map(|it| last_digit(it.value)).fold(1.0, f64::min);
+    let distance_in_digits = ((value - peers.median).abs() / last_digit).round();
     let factor = value.max(peers.median) / value.min(peers.median);
+    // Rounding explains a distance of one digit.
+    if row.kind.may_be_speed() && factor >= GROSS_FACTOR && distance_in_digits > 1.0 {
+        return true;
+    }
     let healthy = group.iter().map(|it| it.value).filter(|&it| !peers.is_outlier(it, threshold));
     // Noise multiplies a speed, so it is even on a logarithmic scale.
     let healthy = healthy.filter(|&it| it > 0.0).map(f64::ln).collect_vec();
-    row.kind.may_be_speed() && factor >= GROSS_FACTOR
-        || is_beyond_prediction(value.ln(), &healthy, alpha)
+    // Rounding also hides the other nodes' noise, which may be another digit.
+    distance_in_digits > 2.0 && is_beyond_prediction(value.ln(), &healthy, alpha)
 }
 
 /// Returns the weight of the last digit of a printed value. A time of 0.02 s among times of 0.01 s
-/// may differ from them only by its rounding.
+/// may differ from them only by its rounding. The record keeps no trailing zeros, so 1.00 counts as 1.
 fn last_digit(value: f64) -> f64 {
     let decimals = value.to_string().split_once('.').map_or(0, |(_, decimals)| decimals.len());
     0.1_f64.powi(decimals as i32)
