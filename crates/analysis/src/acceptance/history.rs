@@ -1,16 +1,17 @@
 //! Judges each check of each node over time.
 //!
-//! A check is compared with the checks in the same mode that were the other nodes' latest at its
-//! time, and never with its own node's. So nodes that were tested apart are judged together, and
-//! no later run can take a failure back.
+//! The checks of one mode fall into rounds, each with the latest check of every node. A part is
+//! judged in the first round in which another node has one like it, and never against its own past.
+//! So nodes that were tested apart are judged together, and no later round changes a verdict.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use rankwise_model::check::NodeCheck;
+use rankwise_model::check::{NodeCheck, Part};
 
-use super::node::{NodeVerdict, Verdict, host_order};
+use super::inventory::node_type;
+use super::node::{NodeVerdict, PartModel, Verdict, has_error, host_order};
 use super::rules;
 
 /// What one run has recorded about its nodes.
@@ -67,7 +68,6 @@ pub(super) fn by_node(history: &[RecordedCheck]) -> impl Iterator<Item = &[Recor
     history.chunk_by(|a, b| a.node.host == b.node.host)
 }
 
-/// Gives each check the verdict of the first round that it fails, or else of its last round.
 fn judge_in_rounds(mut entries: Vec<Entry>) -> Vec<Entry> {
     let rounds = rounds(&entries);
     let mut last_round = vec![0; entries.len()];
@@ -76,20 +76,66 @@ fn judge_in_rounds(mut entries: Vec<Entry>) -> Vec<Entry> {
             last_round[position] = number;
         }
     }
-    let mut failed = HashMap::new();
+    let mut judgements = HashMap::new();
     for (number, round) in rounds.iter().enumerate() {
+        // The rules add to a node's findings, so each round starts from what was recorded.
         let mut nodes = round.iter().map(|&it| entries[it].check.node.clone()).collect_vec();
         rules::apply(&mut nodes);
-        for (&position, node) in round.iter().zip(nodes) {
-            // The rules add to a node's findings, so later rounds need it as it was recorded.
+        for (&position, mut judgement) in round.iter().zip(Judgement::of_round(nodes)) {
+            if let Some(earlier) = judgements.remove(&position) {
+                judgement.keep_what_is_final_in(earlier);
+            }
             if last_round[position] == number {
-                entries[position].check.node = failed.remove(&position).unwrap_or(node);
-            } else if node.verdict == Verdict::Fail {
-                failed.entry(position).or_insert(node);
+                entries[position].check.node = judgement.node;
+            } else {
+                judgements.insert(position, judgement);
             }
         }
     }
     entries
+}
+
+/// The verdict on a check after some round. What has failed or has had a peer in it is final.
+struct Judgement {
+    node: NodeVerdict,
+    is_part_final: Vec<bool>,
+    is_inventory_final: bool,
+}
+
+impl Judgement {
+    fn of_round(nodes: Vec<NodeVerdict>) -> Vec<Self> {
+        // A GPU that was in use has no rates, and so is no peer of one that has.
+        let kind = |part: &Part| (PartModel::of(part), part.ratings.is_empty());
+        let kinds =
+            |node: &NodeVerdict| node.parts.iter().map(|it| kind(&it.part)).collect::<HashSet<_>>();
+        let nodes_by_kind = nodes.iter().flat_map(kinds).counts();
+        let nodes_by_type = nodes.iter().flat_map(|node| &node.inventory).counts_by(node_type);
+        let judgement = |node: NodeVerdict| Self {
+            is_part_final: Vec::from_iter(
+                node.parts
+                    .iter()
+                    .map(|it| it.verdict == Verdict::Fail || nodes_by_kind[&kind(&it.part)] > 1),
+            ),
+            is_inventory_final: has_error(&node.findings)
+                || node.inventory.as_ref().is_some_and(|it| nodes_by_type[&node_type(it)] > 1),
+            node,
+        };
+        nodes.into_iter().map(judgement).collect()
+    }
+
+    fn keep_what_is_final_in(&mut self, earlier: Self) {
+        for (position, part) in earlier.node.parts.into_iter().enumerate() {
+            if earlier.is_part_final[position] {
+                self.node.parts[position] = part;
+                self.is_part_final[position] = true;
+            }
+        }
+        if earlier.is_inventory_final {
+            self.node.findings = earlier.node.findings;
+            self.is_inventory_final = true;
+        }
+        self.node.decide();
+    }
 }
 
 /// Returns the positions of each node's latest check, for each round. A round ends before a run

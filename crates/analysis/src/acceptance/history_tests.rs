@@ -99,6 +99,95 @@ fn nodes_that_were_tested_apart_are_compared_and_stay_compared() {
 }
 
 #[test]
+fn later_checks_of_other_nodes_do_not_fail_a_check_that_has_had_a_peer() {
+    let retuned = [full("n1", 50.0), full("n2", 50.0), full("n2", 100.0), full("n2", 100.0)];
+    assert!(over_time(retuned).is_passed());
+    let with_ports = |host, ports_up, ports_down: &[&str]| {
+        let ports_down = ports_down.iter().map(|&name| name.to_owned()).collect();
+        let inventory = NodeInventory { ports_up, ports_down, ..NodeInventory::default() };
+        NodeCheck { inventory: Some(inventory), ..full(host, 9.0) }
+    };
+    let recabled =
+        [with_ports("n1", 1, &["p2"]), with_ports("n2", 1, &["p2"]), with_ports("n2", 2, &[])];
+    assert!(over_time(recabled).is_passed());
+}
+
+#[test]
+fn a_part_is_judged_once_it_has_a_peer() {
+    let of_other_model = || {
+        let mut check = full("n2", 100.0);
+        check.parts[0].model = "another".to_owned();
+        check
+    };
+    let judged =
+        over_time([full("n1", 50.0), of_other_model(), of_other_model(), full("n3", 100.0)]);
+    assert_eq!(errors(&judged), ["slow-device n1 gpu0 burn"]);
+    let judged = over_time([full("n1", 50.0), with_busy_gpu(full("n2", 0.0)), full("n2", 100.0)]);
+    assert_eq!(errors(&judged), ["slow-device n1 gpu0 burn"]);
+}
+
+#[test]
+fn a_gpu_that_has_failed_against_its_own_node_is_not_cleared_by_later_peers() {
+    let with_two = |host, first, second| {
+        let mut check = full(host, first);
+        let other = Part { name: "gpu1".to_owned(), ..full(host, second).parts.remove(0) };
+        check.parts.push(other);
+        check
+    };
+    let busy = with_busy_gpu(full("n2", 0.0));
+    let judged = over_time([with_two("n1", 100.0, 50.0), busy, with_two("n2", 50.0, 50.0)]);
+    assert_eq!(errors(&judged), ["slow-device n1 gpu1 burn"]);
+}
+
+fn with_only(kind: PartKind, untested: Option<&str>) -> NodeCheck {
+    let part = Part { kind, untested: untested.map(str::to_owned), ..Part::default() };
+    NodeCheck { host: "n1".to_owned(), parts: vec![part], ..NodeCheck::default() }
+}
+
+#[test]
+fn an_earlier_pass_does_not_hide_that_a_node_is_not_tested() {
+    let passed = || full("n1", 9.0);
+    let busy = || with_busy_gpu(passed());
+    let killed = NodeCheck { parts: Vec::new(), inventory: None, ..passed() };
+    let only_cpu = NodeCheck { parts: with_only(PartKind::Cpu, None).parts, ..passed() };
+    for checks in [
+        vec![passed(), busy()],
+        vec![passed(), with_busy_gpu(check("n1", CheckMode::Quick, 9.0))],
+        vec![passed(), busy(), only_cpu],
+        vec![passed(), killed],
+        vec![passed(), with_only(PartKind::Task, Some("it is silent"))],
+        vec![with_only(PartKind::Task, None), with_only(PartKind::Task, Some("it is drained"))],
+    ] {
+        assert_eq!(over_time(checks.clone()).not_tested, "n1", "{checks:#?}");
+        let judged = over_time(checks.into_iter().chain([passed()]));
+        assert_eq!(judged.nodes[0].verdict, Verdict::Pass);
+    }
+}
+
+#[test]
+fn a_killed_check_does_not_hide_a_failure() {
+    let killed = NodeCheck { parts: Vec::new(), inventory: None, ..full("n1", 9.0) };
+    let judged = over_time([with_wrong_result(full("n1", 9.0)), killed]);
+    assert_eq!(errors(&judged), ["wrong-result n1 gpu0"]);
+}
+
+#[test]
+fn jobs_that_each_have_some_gpus_test_a_node_together() {
+    let with_gpu = |own: &str, mode| {
+        let mut check = check("n1", mode, 9.0);
+        let other = if own == "gpu0" { "gpu1" } else { "gpu0" };
+        let untested = Some(Part::NOT_ALLOCATED.to_owned());
+        check.parts[0].name = own.to_owned();
+        check.parts.push(Part { name: other.to_owned(), untested, ..Part::default() });
+        check
+    };
+    let after = |first| over_time([first, with_gpu("gpu1", CheckMode::Full)]).nodes[0].verdict;
+    assert_eq!(after(with_gpu("gpu0", CheckMode::Full)), Verdict::Pass);
+    assert_eq!(after(with_gpu("gpu0", CheckMode::Passive)), Verdict::NotTested);
+    assert_eq!(after(with_busy_gpu(with_gpu("gpu0", CheckMode::Full))), Verdict::NotTested);
+}
+
+#[test]
 fn a_rate_is_compared_with_no_other_mode_and_not_with_its_own_past() {
     let quick = check("n2", CheckMode::Quick, 50.0);
     assert!(over_time([full("n1", 100.0), quick]).is_passed());

@@ -39,7 +39,7 @@ pub(super) fn min_equivalent_memory_gib(node: &NodeInventory) -> u32 {
 }
 
 /// Returns the CPU and the number of ports, up or down, by which nodes count as the same type.
-fn node_type(node: &NodeInventory) -> (String, usize) {
+pub(super) fn node_type(node: &NodeInventory) -> (String, usize) {
     (node.processor.clone(), node.ports_up as usize + node.ports_down.len())
 }
 

@@ -185,7 +185,7 @@ pub(super) fn host_order(one: &str, other: &str) -> Ordering {
     (one.len(), one).cmp(&(other.len(), other))
 }
 
-fn has_error(findings: &[Finding]) -> bool {
+pub(super) fn has_error(findings: &[Finding]) -> bool {
     findings.iter().any(|finding| finding.severity == Severity::Error)
 }
 

@@ -1,5 +1,7 @@
 //! The present state of a node, from all its checks. Silent corruption comes and goes, so a later
-//! pass never hides an earlier failure.
+//! pass never hides an earlier failure. Nor does an earlier pass hide a test that has not worked since.
+
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -18,39 +20,78 @@ pub(super) fn state(checks: &[RecordedCheck]) -> Option<NodeVerdict> {
     if earlier.is_empty() {
         return Some(node);
     }
-    for check in earlier.iter().rev() {
-        fill_in(&mut node, &check.node);
+    node.parts = present_parts(checks);
+    if let Some(check) = checks.iter().rfind(|check| check.node.inventory.is_some()) {
+        node.inventory.clone_from(&check.node.inventory);
+        node.findings.clone_from(&check.node.findings);
     }
-    node.parts.sort_by(|a, b| part_order(&a.part, &b.part));
     add_hidden_failures(&mut node, checks);
     node.decide();
     Some(node)
 }
 
-/// Adds what an earlier check has tested and the later ones have not.
-fn fill_in(node: &mut NodeVerdict, earlier: &NodeVerdict) {
-    // A passive pass says nothing of a part that a later check could not put under load.
-    let is_as_thorough = [CheckMode::Full, node.mode()].contains(&earlier.mode());
-    for versions in earlier.parts.chunk_by(|a, b| part_order(&a.part, &b.part).is_eq()) {
-        let part = &versions[0].part;
-        let is_same = |other: &PartVerdict| part_order(part, &other.part).is_eq();
-        let is_tested = |it: &PartVerdict| it.verdict != Verdict::NotTested;
-        let is_needed = if versions.iter().any(is_tested) {
-            !node.parts.iter().any(|it| is_same(it) && (is_tested(it) || !is_as_thorough))
-        } else {
-            // A later check with an inventory has itself named all that it has left out.
-            let is_outdated = node.inventory.is_some() || part.kind == PartKind::Task;
-            !is_outdated && !node.parts.iter().any(is_same)
-        };
-        if is_needed {
-            node.parts.retain(|it| !is_same(it));
-            node.parts.extend_from_slice(versions);
+/// What one check says about one part.
+#[derive(Clone, Copy)]
+struct Mention<'a> {
+    /// A job can have several tasks on a node, which all count as the same part.
+    versions: &'a [PartVerdict],
+    verdict: Verdict,
+    mode: CheckMode,
+    is_in_latest_check: bool,
+    /// A later check has an inventory, and so has itself named all that it has left out.
+    has_later_inventory: bool,
+}
+
+fn present_parts(checks: &[RecordedCheck]) -> Vec<PartVerdict> {
+    let mut mentions_by_part = BTreeMap::<_, Vec<_>>::new();
+    let mut has_later_inventory = false;
+    for (age, RecordedCheck { node, .. }) in checks.iter().rev().enumerate() {
+        for versions in node.parts.chunk_by(|a, b| part_order(&a.part, &b.part).is_eq()) {
+            let part = &versions[0].part;
+            mentions_by_part.entry((part.kind, &part.name)).or_default().push(Mention {
+                versions,
+                verdict: versions.iter().map(|it| it.verdict).fold(Verdict::Pass, Verdict::max),
+                mode: node.mode(),
+                is_in_latest_check: age == 0,
+                has_later_inventory,
+            });
         }
+        has_later_inventory |= node.inventory.is_some();
     }
-    if node.inventory.is_none() && earlier.inventory.is_some() {
-        node.inventory.clone_from(&earlier.inventory);
-        node.findings.clone_from(&earlier.findings);
+    let mut shown = mentions_by_part.values().filter_map(|it| deciding_mention(it)).collect_vec();
+    if checks.last().is_some_and(|latest| has_silently_tested_nothing(&latest.node)) {
+        shown.retain(|it| it.is_in_latest_check || it.verdict != Verdict::Pass);
     }
+    shown.into_iter().flat_map(|it| it.versions).cloned().collect()
+}
+
+/// Checks for a node that is not tested although none of its parts says so, as when its check was
+/// killed. The passes of earlier checks would make it pass.
+fn has_silently_tested_nothing(node: &NodeVerdict) -> bool {
+    node.verdict == Verdict::NotTested && node.parts.iter().all(|it| it.verdict == Verdict::Pass)
+}
+
+/// Chooses what a part is shown as, from its mentions with the latest first.
+fn deciding_mention<'a>(mentions: &[Mention<'a>]) -> Option<Mention<'a>> {
+    let latest = *mentions.first()?;
+    if latest.verdict != Verdict::NotTested {
+        return Some(latest);
+    }
+    let last_test = mentions.iter().find(|it| it.verdict != Verdict::NotTested);
+    if let Some(&failure) = last_test.filter(|it| it.verdict == Verdict::Fail) {
+        return Some(failure);
+    }
+    // Jobs that each have some of a node's GPUs test the node together.
+    let with_access = mentions.iter().find(|it| !it.versions[0].part.was_not_allocated());
+    // A passive pass says nothing of a part that a later check was to put under load.
+    let is_as_thorough = |it: &&Mention| [CheckMode::Full, latest.mode].contains(&it.mode);
+    let deciding = *with_access.filter(is_as_thorough).unwrap_or(&latest);
+    // A part that has never been tested may only stand for a problem of its check, such as a silent rank.
+    let is_outdated = match latest.versions[0].part.kind {
+        PartKind::Task => !latest.is_in_latest_check,
+        _ => latest.has_later_inventory && last_test.is_none(),
+    };
+    (!is_outdated).then_some(deciding)
 }
 
 /// Reports the earlier errors that the node no longer shows, once for each part.

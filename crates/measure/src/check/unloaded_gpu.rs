@@ -60,7 +60,7 @@ impl UnloadedGpu {
         match self.reason {
             Reason::NotWanted if health.is_some() => {}
             Reason::NotWanted => leave_untested("rankwise cannot read the state of Intel's GPUs"),
-            Reason::NotAllocated => leave_untested("it is not allocated to this job"),
+            Reason::NotAllocated => leave_untested(Part::NOT_ALLOCATED),
             // The other rank's result replaces this one, unless that rank dies.
             Reason::TestedByAnotherRank => {
                 leave_untested("the rank that was to test it recorded no result");

@@ -67,6 +67,15 @@ pub struct Part {
 }
 
 impl Part {
+    /// The reason why a check has left the GPU of another job untested.
+    pub const NOT_ALLOCATED: &str = "it is not allocated to this job";
+
+    /// Checks that the check had no access to this GPU, and so has learned nothing about it.
+    pub fn was_not_allocated(&self) -> bool {
+        // The second wording is that of release 0.1.0.
+        matches!(self.untested.as_deref(), Some(Self::NOT_ALLOCATED | "it is not this job's"))
+    }
+
     /// Returns the part that stands for the operating system, without any results.
     pub fn system() -> Self {
         Self { kind: PartKind::System, name: "system".to_owned(), ..Self::default() }

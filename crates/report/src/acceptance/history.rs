@@ -136,7 +136,7 @@ fn table(rows: &[HistoryRow]) -> Table {
 
 /// Returns the mode of a check. The task of another command has none.
 pub(super) fn mode(node: &NodeVerdict) -> Option<CheckMode> {
-    (!node.is_only_task()).then(|| node.mode())
+    (node.plan.is_some() || !node.is_only_task()).then(|| node.mode())
 }
 
 /// Returns the worst value of a node's parts. Beside GPUs, the CPU does not count.
