@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
-use rankwise_record::{SearchPath, header, is_inside_record, is_run, runs_in};
+use rankwise_exec::JobRun;
+use rankwise_record::{JobRecord, SearchPath, header, is_inside_record, is_run, runs_in};
 
 use crate::exit::BadInput;
 use crate::flags::{choose, choose_run, not_found, note_jobs_still_going, paths_for};
@@ -16,7 +16,7 @@ pub struct RunFinder<'a> {
 }
 
 impl RunFinder<'_> {
-    /// Returns the latest run, or all in a `--run-dir` that holds only checks.
+    /// Returns the latest run, or the history in a `--run-dir` of checks.
     pub fn find_default(&self) -> anyhow::Result<Vec<PathBuf>> {
         let checks = self.run_dir.map(checks_in).unwrap_or_default();
         if !checks.is_empty() {
@@ -94,15 +94,31 @@ impl RunFinder<'_> {
     }
 }
 
-/// Returns the runs in a folder that holds only checks, the oldest first. Its latest run cannot
-/// stand for it, since that would hide the earlier failures and the other nodes.
+/// Returns the runs that a folder of checks stands for, the oldest first. Its latest run alone would
+/// hide the earlier failures and the other nodes. It is such a folder if its latest run or at least
+/// half of its runs are checks, and for any other the result is empty.
 fn checks_in(folder: &Path) -> Vec<PathBuf> {
-    // A run whose header is damaged is read with the others, and reported then.
+    let runs = runs_in(folder, is_run).unwrap_or_default();
     let is_check = |run: &PathBuf| Some(header(run).ok()?.subcommand() == Some("check"));
-    let mut runs = runs_in(folder, is_run).unwrap_or_default();
-    if runs.iter().filter_map(is_check).all_equal_value() != Ok(true) {
+    let are_checks: Vec<_> = runs.iter().map(is_check).collect();
+    let readable = are_checks.iter().flatten();
+    let checks = readable.clone().filter(|&&is_check| is_check).count();
+    let is_latest_a_check = readable.clone().next() == Some(&true);
+    if checks == 0 || !is_latest_a_check && 2 * checks < readable.count() {
         return Vec::new();
     }
-    runs.reverse();
-    runs
+    let mut history = Vec::new();
+    for (age, (run, is_check)) in runs.into_iter().zip(are_checks).enumerate().rev() {
+        // A run whose header is damaged is read with the others, and reported then.
+        if age == 0 || is_check != Some(false) || is_job_on_each_node(&run) {
+            history.push(run);
+        }
+    }
+    history
+}
+
+/// Such a job gives verdicts on nodes, whatever its command is.
+fn is_job_on_each_node(run: &Path) -> bool {
+    let job = JobRecord::open(run).ok().and_then(|record| JobRun::open(record).ok());
+    job.is_some_and(|run| run.job.names_nodes())
 }

@@ -37,7 +37,7 @@ pub struct Args {
     /// Runs, by their names, job ids or directories; or the logs of nvidia-smi,
     /// dcgmi dmon, SHOC, HPL, HPCC, HPL-MxP, HPCG and hello_jobstep [default: the latest run]
     ///
-    /// A directory with several runs stands for its latest, or for all if they are runs of check.
+    /// A directory with several runs stands for its latest, and a directory of checks for all of them.
     /// DIR/run.json names the one in DIR itself.
     #[arg(value_name = "RUN")]
     runs: Vec<PathBuf>,

@@ -9,8 +9,10 @@ use rankwise_model::run::{Entry, Header, Termination};
 use rankwise_record::{Location, Writer, recorder};
 use serde_json::{Value, from_value, json};
 
+use crate::jobs::Project;
 use crate::{Ran, rankwise};
 
+const STORED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/crates/record/tests/format-1");
 const TOKEN: &str = "1652923041977";
 
 /// Returns the check of a node with every kind of part.
@@ -99,6 +101,84 @@ fn a_folder_of_checks_shows_each_node_over_time_and_keeps_its_failure() {
         ["pass", "pass", "pass", "pass", "fail", "pass"]
     );
     assert_eq!(report(folder.path(), "checks/20270115T100002Z").code, Some(0));
+}
+
+/// Records a run of `bench` without results, this many minutes after the first check.
+fn record_bench(folder: &Path, minutes: i64) {
+    let started = Timestamp::from_second(1_800_000_000 + 60 * minutes).unwrap();
+    let command = ["rankwise", "bench"].map(str::to_owned).into();
+    let header = Header { started, ..recorder::header(command, None) };
+    let mut writer = Writer::create(&Location::In(folder.into()), &header, "n1").unwrap();
+    writer.append(&Entry::End(Termination { at: started, signal: None, status: None })).unwrap();
+}
+
+#[test]
+fn other_runs_in_a_folder_of_checks_do_not_erase_its_history() {
+    let folder = tempfile::tempdir().unwrap();
+    let checks = folder.path().join("checks");
+    let counts = |arguments: &str| {
+        let ran = report(folder.path(), &format!("{arguments} --json"));
+        let count = |list: &str| ran.json()[list].as_array().map_or(0, Vec::len);
+        (ran.code, count("history"), count("runs"))
+    };
+    record(&checks, 2, 3);
+    record_bench(&checks, 30);
+    assert_eq!(counts("checks"), (Some(1), 6, 6));
+    record_bench(&checks, 200);
+    assert_eq!(["checks", "--run-dir checks"].map(counts), [(Some(1), 6, 7); 2]);
+    // Now it is a folder of benchmarks.
+    for minutes in 201..206 {
+        record_bench(&checks, minutes);
+    }
+    assert_eq!(counts("checks"), (Some(0), 0, 1));
+}
+
+#[test]
+fn a_folder_of_checks_keeps_the_failures_of_its_jobs_on_each_node() {
+    let project = Project::here("");
+    record(&project.path("checks"), 1, 1);
+    project.ok(&format!("cp -r '{STORED}/job' checks/job"));
+    let exclude =
+        || project.sh("rankwise report checks --json").json()["acceptance"]["exclude"].take();
+    assert_eq!(exclude(), "");
+    // The stored job has a failed task with rule=left, which this makes a task on the node "left".
+    project.ok("sed -i s/rule/node-name/g checks/job/job.json");
+    assert_eq!(exclude(), "left");
+}
+
+#[test]
+fn a_check_of_the_first_release_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let stored = format!("{STORED}/check");
+    let ran = report(folder.path(), &format!("{stored} --json --html page.html"));
+    assert_eq!((ran.code, &ran.json()["findings"]), (Some(0), &json!([])), "{ran:?}");
+    let entries = fs::read_to_string(format!("{stored}/entries/head-10274.jsonl")).unwrap();
+    let recorded: Value = serde_json::from_str(entries.lines().next().unwrap()).unwrap();
+    let node = &ran.json()["acceptance"]["nodes"][0];
+    assert_eq!(node["verdict"], "pass");
+    for field in ["host", "fittings", "parts"] {
+        assert_has_all(&node[field], &recorded["checkup"][field]);
+    }
+    assert!(fs::read_to_string(folder.path().join("page.html")).unwrap().contains("AMD EPYC"));
+    let csv = report(folder.path(), &format!("{stored} --csv")).stdout;
+    assert_eq!(csv.lines().filter(|row| row.contains(",full,head,pass,")).count(), 4, "{csv}");
+}
+
+/// Asserts that `shown` has every value of `recorded`. It may have further fields.
+fn assert_has_all(shown: &Value, recorded: &Value) {
+    match recorded {
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                assert_has_all(&shown[name], value);
+            }
+        }
+        Value::Array(items) => {
+            for (position, item) in items.iter().enumerate() {
+                assert_has_all(&shown[position], item);
+            }
+        }
+        _ => assert_eq!(shown, recorded),
+    }
 }
 
 #[test]
