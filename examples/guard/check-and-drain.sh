@@ -11,6 +11,10 @@ source "${0%/*}/settings.sh"
 line=$(rankwise check "$@" "${options[@]}")
 status=$?
 if ((status == 0)); then
+    # A GPU that could not be tested, or a warning, drains nothing but should leave a trace.
+    if [[ $line != *' pass'* || $line == *'; warnings: '* ]]; then
+        logger --tag rankwise "$line"
+    fi
     exit 0
 elif ((status != 1)) || [[ $line != *' FAIL'* ]]; then
     logger --tag rankwise "check gave no verdict and exited with $status, so the node is left as it is"

@@ -12,6 +12,7 @@ mod output;
 pub mod sentinel;
 pub mod signals;
 pub mod stop;
+mod timeout;
 
 pub use child::{Child, OnDrop, exec};
 pub use forwarder::SignalForwarder;
@@ -20,3 +21,4 @@ pub use helper::{
     own_argv, own_program, set_process_name,
 };
 pub use output::{output, output_unless, output_with_input, output_within};
+pub use timeout::call_within;

@@ -10,14 +10,15 @@ use rankwise_benchmarks::StressFault;
 use rankwise_jobs::{Memory, TimeLimit};
 use rankwise_measure::WorkerConfig;
 use rankwise_measure::check::{CheckRequest, Injection};
-use rankwise_model::check::{CheckMode, Stage, TestPlan};
+use rankwise_model::check::{CheckMode, Expectations, Stage, TestPlan};
 use rankwise_model::env::Env;
 use rankwise_model::hardware::{DeviceId, HostList};
+use rankwise_process::call_within;
 use rankwise_record::Location;
 use rankwise_telemetry::Limits;
 use strum::{VariantArray, VariantNames};
 
-use super::expectations;
+use super::{FILE_TIMEOUT, expectations};
 use crate::exit::BadInput;
 use crate::flags::JsonFlag;
 use crate::textfile::Textfile;
@@ -173,7 +174,11 @@ impl Args {
         let stages = self.planned_stages()?;
         let burn_time =
             if stages.contains(&Stage::Burn) { self.burn_time() } else { Duration::ZERO };
-        let expected = self.expect.as_deref().map(expectations::read).transpose()?;
+        if mode == CheckMode::Quick && self.guard_time_limit() <= burn_time {
+            let problem = "--timeout would end the check during its load, and fail the node. \
+                           Make it longer than --time.";
+            return Err(BadInput(problem.to_owned()));
+        }
         Ok(CheckRequest {
             injection: self.injection(&node_name, env)?,
             node_name,
@@ -182,10 +187,20 @@ impl Args {
             devices: self.devices.clone(),
             memory: self.memory.and_then(Memory::bytes),
             storage: self.storage.clone(),
-            expected: expected.unwrap_or_default(),
+            expected: self.expectations()?,
             limits: Limits::from_env(env).map_err(BadInput)?,
-            workers: WorkerConfig::new(timeout),
+            workers: WorkerConfig::new(timeout).blaming_only_crashes(),
         })
+    }
+
+    fn expectations(&self) -> Result<Expectations, BadInput> {
+        let Some(file) = self.expect.clone() else { return Ok(Expectations::default()) };
+        if self.mode() == CheckMode::Full {
+            return expectations::read(&file);
+        }
+        let name = file.display().to_string();
+        call_within(FILE_TIMEOUT, move || expectations::read(&file))
+            .map_err(|error| BadInput(format!("{name}: {error}")))?
     }
 
     fn planned_stages(&self) -> Result<Vec<Stage>, BadInput> {

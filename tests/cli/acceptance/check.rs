@@ -129,6 +129,31 @@ fn a_node_with_a_silent_rank_has_not_passed() {
 }
 
 #[test]
+fn a_rank_that_does_not_share_the_record_of_rank_0_reports_for_itself() {
+    let node = Node::with_gpus(&[]);
+    let step = [("JOB_ID", "7"), ("STEP_ID", "0"), ("PROCID", "1"), ("LOCALID", "0")];
+    let layout = [("NODEID", "1"), ("STEP_NUM_TASKS", "2"), ("STEP_TASKS_PER_NODE", "1(x2)")];
+    let env = step.into_iter().chain(layout).map(|(name, value)| (format!("SLURM_{name}"), value));
+    let ran = Ran::of(check(&node, "-d cpu --timeout 2 --inject wrong-bit").envs(env));
+    assert!(ran.stderr.contains("rank 0 has not recorded here"), "{ran:?}");
+    assert_eq!((ran.code, ran.verdicts()), (Some(1), vec!["cpu fail".to_owned()]));
+}
+
+#[test]
+fn a_check_that_is_killed_does_not_leave_an_earlier_pass_standing() {
+    let node = Node::with_gpus(&[]);
+    assert_eq!(Ran::of(&mut check(&node, "-d cpu --stage memory --run-dir first")).code, Some(0));
+    let mut hanging = check(&node, "-d cpu --inject hang --run-dir second");
+    let mut hanging = hanging.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let report = || Ran::of(&mut node.rankwise("", "report first second"));
+    eventually(|| report().stdout.contains("still running, or was killed").then_some(()));
+    hanging.kill().unwrap();
+    hanging.wait().unwrap();
+    let ran = report();
+    assert!(ran.stdout.contains("Nodes: 1 not tested"), "{ran:?}");
+}
+
+#[test]
 fn where_the_launcher_tells_no_size_a_later_nodes_fault_is_still_reported() {
     let node = Node::with_gpus(&[]);
     let mut second_node = check(&node, "-d cpu --inject wrong-bit");

@@ -1,6 +1,7 @@
 //! The passive and the quick check, the choice of stages, and GPUs that CUDA hides.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -98,6 +99,49 @@ fn a_node_fails_without_the_gpus_that_slurm_has_allocated() {
         assert_eq!(guard(&node, job, "--passive"), (1, line.to_owned()));
     }
     assert_eq!(guard(&node, "SLURM_GPUS_ON_NODE=1", "--passive").0, 0);
+
+    let prolog = |index| {
+        let variables = format!("SLURM_SCRIPT_CONTEXT=prolog_slurmd SLURM_JOB_GPUS={index}");
+        guard(&node, &variables, "--passive")
+    };
+    assert_eq!(prolog(0).0, 0);
+    assert_eq!(prolog(3), (1, line.replace("4 GPUs", "the GPU with index 3")));
+}
+
+#[test]
+fn a_gpu_that_cannot_be_opened_is_not_tested_unless_a_job_may_hide_it() {
+    let node = Node::with_cuda_gpus(&["", ""]);
+    fs::remove_file(node.path().join("dev/nvidia1")).unwrap();
+    let line = "rankwise: n7 not tested: 0000:02:00.0: its device file cannot be opened";
+    assert_eq!(guard(&node, "", "--passive"), (0, line.to_owned()));
+    assert_eq!(guard(&node, "SLURM_GPUS_ON_NODE=1", "--passive").1, "rankwise: n7 pass");
+}
+
+#[test]
+fn a_stub_of_cuda_on_the_library_path_fails_no_gpu_but_a_driver_that_cannot_start_does() {
+    let quick = |gpu| guard(&Node::with_cuda_gpus(&[gpu]), "", "--quick");
+    let line = "rankwise: n7 not tested: 0000:01:00.0: libcuda.so does not fit this node's driver \
+                (CUDA_ERROR_STUB_LIBRARY)";
+    assert_eq!(quick("cuda_init_error 34"), (0, line.to_owned()));
+    let (status, line) = quick("cuda_init_error 999");
+    assert!(status == 1 && line.contains(" lost-gpu: "), "{line}");
+}
+
+#[test]
+fn a_guard_ends_although_its_file_of_expectations_never_answers() {
+    let node = Node::with_gpus(&[""]);
+    let made = Command::new("mkfifo").arg(node.path().join("hung.toml")).status();
+    assert!(made.unwrap().success());
+    let ran = check(&node, "", "--passive --expect hung.toml");
+    assert!(ran.code == Some(2) && ran.stderr.contains("no answer within 5 s"), "{ran:?}");
+}
+
+#[test]
+fn a_busy_gpu_is_not_tested_whichever_stage_is_asked_for() {
+    let node = Node::with_cuda_gpus(&["pids 1", ""]);
+    let ran = check(&node, "", "--json --no-record --stage network");
+    assert_eq!(devices(&ran)[0], "0000:01:00.0 not-tested");
+    assert_eq!(ran.code, Some(1), "the idle GPU has had no test either: {ran:?}");
 }
 
 #[test]
@@ -108,6 +152,8 @@ fn beside_a_mig_card_each_instance_and_each_whole_gpu_is_tested() {
         devices(&ran),
         ["0000:01:00.0/0 pass burn", "0000:01:00.0/1 pass burn", "0000:02:00.0 pass burn"]
     );
+    assert_eq!(ran.json()["nodes"][0]["fittings"]["gpus"], 2);
+    assert_eq!(guard(&node, "SLURM_GPUS_ON_NODE=3", "--passive").0, 0);
 
     let lost = Node::with_cuda_gpus(&["", "cuda_listed 0"]);
     let line = "rankwise: n7 FAIL: 0000:02:00.0 lost-gpu: CUDA lists other GPUs, but not this one";
@@ -127,6 +173,7 @@ fn stages_are_chosen_and_skipped_and_only_their_rates_are_expected() {
         ("--stage burn --skip burn", "leaves no stage"),
         ("--stage storage", "Add --storage DIR"),
         ("--quick --stage network", "cannot test the network"),
+        ("--quick --time 1m --timeout 30", "longer than --time"),
         ("--passive --time 1s", "cannot be used with"),
         ("--stage brun", "similar value exists: 'burn'"),
     ] {

@@ -65,7 +65,7 @@ fn a_bad_gpu_fails_alone_and_a_bad_link_fails_both_ends() {
         ("peer_gb_s 300", "pass slow-link pass pass pass"),
         ("peer_fault corrupt", "pass wrong-result pass pass pass"),
         ("peer_fault refuse", "pass device-failed pass pass pass"),
-        ("peer_fault abort", "pass device-failed pass pass pass"),
+        ("peer_fault crash", "pass device-failed pass pass pass"),
         ("peer_gb_s@3 180", "pass slow-link pass slow-link pass"),
         ("peer_fault@0 corrupt", "wrong-result wrong-result pass pass pass"),
         ("nccl_fault@2 corrupt", "pass pass pass pass wrong-result"),
@@ -73,6 +73,13 @@ fn a_bad_gpu_fails_alone_and_a_bad_link_fails_both_ends() {
         let ran = check_links(&["", fault, "", ""]);
         assert_eq!((ran.code, &*verdicts(&ran)), (Some(1), expected), "{fault}: {ran:?}");
     }
+}
+
+#[test]
+fn a_worker_that_dies_without_a_crash_fails_no_gpu() {
+    let ran = check_links(&["", "peer_fault abort"]);
+    assert!(verdicts(&ran).starts_with("not-tested not-tested"), "{ran:?}");
+    assert_eq!(ran.json()["exclude"], "");
 }
 
 #[test]
@@ -118,7 +125,7 @@ fn expectations_catch_links_that_are_all_slow() {
 fn what_cannot_be_tested_is_named_and_fails_nothing() {
     for (gpus, expected, stage, reason) in [
         (&["nccl_fault refuse", ""][..], "pass pass", "all-reduce", "NCCL could not run"),
-        (&["", "pids 1, peer_fault abort", ""], "pass not-tested pass pass", "peer", "only 2 of"),
+        (&["", "pids 1, peer_fault crash", ""], "pass not-tested pass pass", "peer", "only 2 of"),
         (&["", "mig 1"], "pass pass", "peer", "another card is in MIG mode"),
     ] {
         let ran = check_links(gpus);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use rankwise_model::bench::{Better, median};
-use rankwise_model::check::{CheckMetric, Expectations, NodeInventory, PartKind, Shares};
+use rankwise_model::check::{CheckMetric, Expectations, NodeInventory, Part, PartKind, Shares};
 
 use super::inventory::min_equivalent_memory_gib;
 use super::node::{NodeVerdict, Verdict, all_parts};
@@ -22,6 +22,7 @@ pub(super) fn from_nodes(nodes: &[NodeVerdict]) -> Option<Expectations> {
     };
     let pcie_states = all_parts(nodes).filter_map(|part| part.ras.pcie);
     let links = pcie_states.filter(|it| it.was_under_load).map(|it| it.seen).collect_vec();
+    let burn_format = all_parts(nodes).filter_map(Part::gpu_burn_format).all_equal_value().ok();
     let rates = |kind| worst_accepted(nodes, kind, shares);
     Some(Expectations {
         gpus: fewest(|node| node.gpus),
@@ -31,6 +32,7 @@ pub(super) fn from_nodes(nodes: &[NodeVerdict]) -> Option<Expectations> {
         fabric_ports: fewest(|node| node.ports_up),
         cores: fewest(|node| node.cores),
         memory_gib: fewest(min_equivalent_memory_gib),
+        burn_format: burn_format.map(str::to_owned),
         gpu: rates(PartKind::Gpu),
         cpu: rates(PartKind::Cpu),
         interconnect: rates(PartKind::Interconnect),

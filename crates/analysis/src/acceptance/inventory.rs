@@ -76,12 +76,14 @@ fn shortage(own: u32, usual: u32, expected: Option<u32>) -> Option<(Severity, St
 
 /// slurmd counts the GPUs when it starts, and goes on allocating those that have left the bus since.
 fn missing_allocated_gpus(node: &NodeInventory) -> Option<Finding> {
-    let allocated = node.allocated_gpus.filter(|&allocated| allocated > node.gpus)?;
-    let message = format!(
-        "Slurm has allocated {} on it, but it has {}",
-        counted(allocated as usize, "GPU"),
-        node.gpus
-    );
+    let count = node.allocated_gpus?;
+    let allocated = if count > node.gpu_instances {
+        counted(count as usize, "GPU")
+    } else {
+        format!("the GPU with index {}", node.missing_gpu_indices.first()?)
+    };
+    let message =
+        format!("Slurm has allocated {allocated} on it, but it has {}", node.gpu_instances);
     let advice =
         "Compare gres.conf with lspci and nvidia-smi or amd-smi, and look for errors in dmesg.";
     Some(Finding::new(Severity::Error, Code::MissingPart, Subject::default(), message, advice))

@@ -71,7 +71,18 @@ impl NodeVerdict {
             Some(check.started?.duration_since(started?).as_secs_f64() + check.seconds?)
         };
         let seconds = checks.iter().filter_map(end).reduce(f64::max);
-        let parts = merge_parts(checks.iter_mut().flat_map(|it| it.parts.drain(..)).collect());
+        let parts = if checks.iter().all(NodeCheck::is_start_mark) {
+            let untested = Some("the check is still running, or was killed".to_owned());
+            vec![Part {
+                kind: PartKind::Task,
+                name: "check".to_owned(),
+                untested,
+                ..Part::default()
+            }]
+        } else {
+            checks.iter_mut().flat_map(|it| it.parts.drain(..)).collect()
+        };
+        let parts = merge_parts(parts);
         let NodeCheck { inventory, expected, plan, .. } =
             checks.into_iter().next().unwrap_or_default();
         let verdict = Verdict::NotTested;
@@ -109,14 +120,14 @@ impl NodeVerdict {
             let plan = self.plan.as_ref();
             plan.is_some_and(|plan| plan.stages.iter().all(|stage| stages.contains(stage)))
         };
+        let loads_no_gpu = asks_only_for(&[Stage::Network, Stage::Storage]);
         let mut tested = self.parts.iter().filter(|it| it.verdict != Verdict::NotTested);
         tested.any(|it| match it.part.kind {
             _ if asks_only_for(&[]) => true,
-            PartKind::Gpu | PartKind::Interconnect | PartKind::Task => true,
+            PartKind::Gpu => !loads_no_gpu,
+            PartKind::Interconnect | PartKind::Task => true,
             PartKind::Cpu => !has_gpus,
-            PartKind::Network | PartKind::Storage => {
-                !has_gpus || asks_only_for(&[Stage::Network, Stage::Storage])
-            }
+            PartKind::Network | PartKind::Storage => !has_gpus || loads_no_gpu,
             PartKind::Port | PartKind::System => false,
         })
     }

@@ -104,7 +104,10 @@ fn slow_rates(
                 severity: if is_shared { Severity::Warning } else { Severity::Error },
             }
         });
-        let expected = expected_rates.and_then(|rates| rates.get(&metric));
+        // A quick check multiplies smaller matrices than the check that gave the expectation.
+        let is_other_work =
+            metric == CheckMetric::Burn && (is_quick || why_burn_differs(node, part).is_some());
+        let expected = expected_rates.filter(|_| !is_other_work).and_then(|it| it.get(&metric));
         let of_user = expected.map(|&reference| Requirement {
             reference,
             fraction: 1.0,
@@ -149,8 +152,24 @@ fn why_not_comparable(node: &NodeVerdict, part: &Part) -> Option<String> {
         let cores = part.units;
         return Some(format!("--expect has rates for all cores, but this job has only {cores}"));
     }
-    let metric = expected.find(|metric| !part.ratings.contains_key(metric))?;
-    Some(format!("--expect has a rate for {metric}, but none was measured"))
+    match expected.find(|metric| !part.ratings.contains_key(metric)) {
+        Some(metric) => Some(format!("--expect has a rate for {metric}, but none was measured")),
+        None if node.mode() == CheckMode::Quick => None,
+        None => why_burn_differs(node, part),
+    }
+}
+
+/// Without cuBLAS, a healthy GPU burns in f32 at a tenth of its rate in bf16.
+fn why_burn_differs(node: &NodeVerdict, part: &Part) -> Option<String> {
+    let has_rate = node.expected.gpu.contains_key(&CheckMetric::Burn);
+    let expected = node.expected.burn_format.as_deref().filter(|_| has_rate)?;
+    let own = part.gpu_burn_format()?;
+    (!own.eq_ignore_ascii_case(expected)).then(|| {
+        format!(
+            "--expect has a rate for a burn in {expected}, but this one was in {own}, which depends \
+             on whether cuBLAS is on the library path"
+        )
+    })
 }
 
 fn sibling_median_name(kind: PartKind) -> &'static str {

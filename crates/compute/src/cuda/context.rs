@@ -68,15 +68,7 @@ impl Cuda {
         if !(self.map_memory_of(other)? && other.map_memory_of(self)?) {
             return Ok(PeerRoute::Host);
         }
-        let attribute = sys::CUdevice_P2PAttribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
-        let mut atomics = 0;
-        // SAFETY: the pointer is to a live integer, and the driver validates the handles.
-        unsafe {
-            sys::cuDeviceGetP2PAttribute(&raw mut atomics, attribute, own_device, other_device)
-        }
-        .result()
-        .during("querying the link to another GPU")?;
-        Ok(PeerRoute::direct(self.architecture, atomics != 0))
+        Ok(PeerRoute::direct(self.architecture, has_native_atomics(own_device, other_device)?))
     }
 
     /// Enables peer access in one direction, and returns whether the GPUs support it.
@@ -216,6 +208,23 @@ fn elapsed(start: &CudaEvent, end: &CudaEvent) -> Result<Duration> {
     }
     Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3)
         .map_err(|error| Error::failed(action, error))
+}
+
+/// Asks whether the link between two GPUs carries atomic operations. The answer only names the
+/// route, so copies work without it where a library that wraps the driver lacks the call.
+fn has_native_atomics(from: sys::CUdevice, to: sys::CUdevice) -> Result<bool> {
+    use sys::{CUdevice, CUdevice_P2PAttribute as Attribute};
+    type GetAttribute = unsafe extern "C" fn(*mut i32, Attribute, CUdevice, CUdevice) -> CUresult;
+    let attribute = Attribute::CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED;
+    let mut atomics = 0;
+    // SAFETY: that is the symbol's signature, and the driver validates the handles.
+    unsafe {
+        if let Ok(call) = sys::culib().get::<GetAttribute>("cuDeviceGetP2PAttribute") {
+            let status = call(&raw mut atomics, attribute, from, to);
+            status.result().during("querying the link to another GPU")?;
+        }
+    }
+    Ok(atomics != 0)
 }
 
 fn allocated<T>(bytes: usize, outcome: Result<T, DriverError>) -> Result<T> {

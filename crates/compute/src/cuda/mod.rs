@@ -17,6 +17,7 @@ mod toolkit;
 pub(crate) use context::{Cuda, free_memory_of};
 pub use cublas::{Matmul, MatmulProblem};
 use cudarc::driver::DriverError;
+use cudarc::driver::sys::CUresult;
 pub use cufft::FftPlan;
 pub use cusolver::Solver;
 pub(crate) use listing::{identities, list};
@@ -59,6 +60,15 @@ fn require_recent(library: &'static str, found: Version) -> Result<()> {
 
 impl<T> During<T> for Result<T, DriverError> {
     fn during(self, action: &'static str) -> Result<T> {
-        self.map_err(|error| Error::failed(action, format!("{:?}", error.0)))
+        self.map_err(|DriverError(code)| match code {
+            // The library path leads to a toolkit's stub, or to a package for forward compatibility.
+            CUresult::CUDA_ERROR_STUB_LIBRARY
+            | CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH
+            | CUresult::CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE => {
+                let problem = format!("does not fit this node's driver ({code:?})");
+                Error::wrong_version("libcuda.so", problem)
+            }
+            _ => Error::failed(action, format!("{code:?}")),
+        })
     }
 }

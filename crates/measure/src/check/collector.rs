@@ -75,8 +75,7 @@ impl<'a> Collector<'a> {
             hosts = env.parse("SLURM_STEP_NODELIST").unwrap_or_default();
         }
         let mut global_name = identity.global_name(env);
-        // The ranks of a guard never wait for each other, and without a record they cannot.
-        let ranks_meet = request.is_full() && location.is_some();
+        let ranks_meet = location.is_some();
         let rank = MpiRank::detect(identity, env).filter(|_| ranks_meet);
         let mut network = rank.map(|rank| NetworkTest::new(rank, request, stop));
         // PALS and aprun name a launch, but do not tell its size.
@@ -107,12 +106,20 @@ impl<'a> Collector<'a> {
         let topic = format!("network-{}", global_name.as_deref().unwrap_or_default());
         let name = global_name.or_else(|| identity.unique_name(env));
         log::debug!("the launch is named {name:?}, and this rank is its {role:?}");
-        let recorder = match location {
+        let mut recorder = match location {
             Some(location) => {
                 Recorder::begin(location, rankwise_process::own_argv(), name, on_finding)
             }
             None => Recorder::unrecorded(on_finding),
         };
+        // A job's record shows by itself that a task has not ended.
+        if !is_in_job {
+            recorder.add(Entry::NodeCheck(request.empty_check().into()));
+        }
+        if let (Role::Root(2..), Some(directory)) = (role, recorder.directory()) {
+            // If this fails, the other ranks report for themselves.
+            let _ = Entries(&directory).announce(&presence_topic(&topic), &true);
+        }
         let is_node_leader = identity.is_node_leader();
         Self {
             request,
@@ -139,6 +146,12 @@ impl<'a> Collector<'a> {
         self.record([own.check], &mut checks);
         let directory = self.recorder.directory();
         on_stage("waiting for the other ranks".to_owned());
+        if let (Role::Member(size), Some(directory)) = (self.role, &directory)
+            && !self.finds_root(size, directory)
+        {
+            self.recorder.add(Entry::Finding(root_is_missing(directory)));
+            self.role = Role::NodeLeader(1);
+        }
         if let (Role::Root(count @ 2..) | Role::NodeLeader(count @ 2..), Some(directory)) =
             (self.role, &directory)
         {
@@ -166,6 +179,14 @@ impl<'a> Collector<'a> {
             self.recorder.add(Entry::NodeCheck(check.clone().into()));
             checks.push(check);
         }
+    }
+
+    /// Checks that the root records in the same directory. This waits as long as the root would wait
+    /// for this rank, since a launcher may end the root once this rank has exited.
+    fn finds_root(&self, size: u32, directory: &Path) -> bool {
+        let look = || Entries(directory).announcement::<bool>(&presence_topic(&self.topic));
+        let is_found = look().or_else(|| self.poll(size, 3 * self.request.workers.timeout, look));
+        is_found.is_some() || self.stop.signal().is_some()
     }
 
     /// Gives one rank on each node the checks of all, since a node's verdict depends on the others.
@@ -275,6 +296,17 @@ impl<'a> Collector<'a> {
     }
 }
 
+fn presence_topic(topic: &str) -> String {
+    format!("before-{topic}")
+}
+
+fn root_is_missing(directory: &Path) -> Finding {
+    let problem = "rank 0 has not recorded here, so this rank reports for itself";
+    let advice = "To compare the nodes, give --run-dir a directory that they all share.";
+    let subject = Entity::File { path: directory.display().to_string(), line: None };
+    Finding::new(Severity::Warning, Code::NotTested, subject, problem, advice)
+}
+
 fn nodes_cannot_meet(error: NetworkError) -> Finding {
     let problem = match error {
         NetworkError::NoMpi(error) => error.problem,
@@ -285,11 +317,13 @@ fn nodes_cannot_meet(error: NetworkError) -> Finding {
     Finding::new(Severity::Warning, Code::WrongMpi, subject, problem, advice)
 }
 
-/// Returns the checks in the record, unless it is unreadable or has none.
+/// Returns the finished checks in the record, unless it is unreadable or has none.
 fn recorded_checks(directory: &Path) -> Option<Vec<NodeCheck>> {
     let mut checks = Vec::new();
     let read = Entries(directory).read(Samples::None, |entry| {
-        if let Entry::NodeCheck(check) = entry {
+        if let Entry::NodeCheck(check) = entry
+            && !check.is_start_mark()
+        {
             checks.push(*check);
         }
     });

@@ -188,14 +188,13 @@ impl DeviceTest {
         part
     }
 
-    /// Returns the reason, if one of the requested benchmarks has no verified result.
+    /// Returns the reason, if the device was left alone or a requested benchmark has no verified result.
     fn why_incomplete(&self) -> Option<String> {
         let has_result = |name| self.results.iter().any(|it| it.benchmark == name && it.verified);
         let missing = self.requested.iter().filter(|&&name| !has_result(name)).join(", ");
-        if missing.is_empty() {
-            return None;
-        }
-        self.why_left_alone().or(Some(format!("these tests gave no result: {missing}")))
+        self.why_left_alone().or_else(|| {
+            (!missing.is_empty()).then(|| format!("these tests gave no result: {missing}"))
+        })
     }
 
     fn rating(&self, role: Role) -> Option<Rating> {
@@ -204,9 +203,7 @@ impl DeviceTest {
         let rate = result.rate.as_ref()?;
         let value = match role {
             // Any other work of the host slows a copy down, whereas a poor link has no fast pass.
-            Role::HostToDevice | Role::DeviceToHost => {
-                rate.passes.iter().copied().fold(rate.median, f64::max)
-            }
+            Role::HostToDevice | Role::DeviceToHost => rate.highest(),
             _ => rate.median,
         };
         let limit = if role == Role::Burn { None } else { result.limit };

@@ -4,7 +4,6 @@
 //! would keep a Prolog waiting with it. A helper in that state is left behind.
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -18,13 +17,12 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use serde::{Deserialize, Serialize};
 
 use super::request::CheckRequest;
+use crate::worker::is_crash;
 
 /// The subcommand of the helper that checks the node.
 pub const GUARD_COMMAND: &str = "check-guard";
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// The signals with which a process dies inside a driver's library. Others come from outside.
-const CRASHES: [Signal; 4] = [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE];
 
 #[derive(Serialize, Deserialize)]
 enum Message {
@@ -72,7 +70,7 @@ fn follow_helper(request: &CheckRequest, time_limit: Duration) -> io::Result<End
             Received::Closed => {
                 let Some(status) = helper.process.wait_timeout(time_left)? else { break };
                 let message = format!("its process died while {stage} ({status})");
-                if CRASHES.iter().any(|signal| status.signal() == Some(signal.as_raw())) {
+                if is_crash(status) {
                     return Ok(fault(Code::DeviceFailed, message));
                 }
                 return Err(io::Error::other(message));

@@ -43,12 +43,6 @@ pub struct OwnCheck {
     network_gpu: Option<DeviceInfo>,
 }
 
-impl From<NodeCheck> for OwnCheck {
-    fn from(check: NodeCheck) -> Self {
-        Self { check, network_gpu: None }
-    }
-}
-
 /// Tests this process's share of the node. An error is a message about a request that cannot be met.
 pub fn run(
     request: &CheckRequest,

@@ -1,8 +1,6 @@
 //! The storage stage: a short run of the storage benchmark in each of the user's directories.
 
 use std::path::Path;
-use std::sync::mpsc;
-use std::thread;
 
 use bytesize::ByteSize;
 use itertools::Itertools;
@@ -16,6 +14,7 @@ use rankwise_model::check::{CheckMetric, Part, PartKind, Rating, Stage};
 use rankwise_model::finding::{Code, Entity, Finding, Severity};
 use rankwise_model::hardware::DeviceId;
 use rankwise_model::run::Run;
+use rankwise_process::call_within;
 use rankwise_process::stop::Stop;
 use rankwise_record::Recorder;
 
@@ -78,7 +77,11 @@ fn measure(directory: &Path, request: &CheckRequest, stop: &Stop) -> Run {
 fn part_of(directory: &Path, Run { results, findings, .. }: Run) -> Part {
     let rating = |&(metric, role): &(CheckMetric, Role)| {
         let Measurement { metric: name, rate, .. } = results.iter().find(|it| it.role == role)?;
-        Some((metric, Rating { value: rate.as_ref()?.median, metric: name.clone(), limit: None }))
+        // Other work can slow a pass down, whereas a poor drive has no fast pass.
+        let value = rate.as_ref()?.highest();
+        // Only the same directory of another node is a sibling, since drives serve different ends.
+        let name = format!("{name} under {}", directory.display());
+        Some((metric, Rating { value, metric: name, limit: None }))
     };
     let is_about_storage = |finding: &Finding| {
         let codes = [Code::WrongResult, Code::StorageFailed, Code::UnreachableFileSystem];
@@ -120,10 +123,8 @@ struct FileSystem {
 impl FileSystem {
     /// Asks in a thread of its own, in case the file system has stopped answering since the test.
     fn under(directory: &Path, request: &CheckRequest) -> Option<Self> {
-        let (sender, receiver) = mpsc::channel();
         let directory = directory.to_owned();
-        thread::spawn(move || sender.send(Self::read(&directory)));
-        receiver.recv_timeout(request.workers.timeout).ok()?
+        call_within(request.workers.timeout, move || Self::read(&directory)).ok()?
     }
 
     fn read(directory: &Path) -> Option<Self> {

@@ -2,21 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::os::unix::net::UnixListener;
-use std::sync::mpsc;
-use std::thread;
 
 use itertools::Itertools;
-use rankwise_compute::Inventory;
+use rankwise_compute::{Error, Inventory};
 use rankwise_linux::{Rendezvous, Sysroot};
 use rankwise_model::check::{NodeInventory, Stage};
 use rankwise_model::hardware::{
     DeviceId, DeviceInfo, DeviceKind, Gpu, GpuRef, PciAddress, Topology, Vendor,
 };
 use rankwise_placement::{LaunchContext, Pool, RankIdentity};
+use rankwise_process::call_within;
 
 use super::device_test::DeviceTest;
 use super::interconnect::card_count;
-use super::inventory::{allocated_gpus, node_inventory};
+use super::inventory::{GpuAllocation, node_inventory};
 use super::listing::list_alone;
 use super::request::CheckRequest;
 use super::stages::in_parallel;
@@ -49,7 +48,7 @@ struct Node<'a> {
     /// The devices that CUDA and OpenCL list, or `None` if a driver hangs.
     devices: Option<Inventory>,
     pool: Pool,
-    allocated_gpus: Option<u32>,
+    allocation: GpuAllocation,
 }
 
 impl Targets {
@@ -63,8 +62,8 @@ impl Targets {
         let cpu = cpu.ok_or("cannot read this node's CPUs and memory from /proc")?;
         let (topology, devices) = query_drivers(request, &root)?;
         let pool = Pool::of_launch(&topology, context, identity);
-        let allocated_gpus = allocated_gpus(context, identity);
-        let node = Node { request, root, topology, devices, pool, allocated_gpus };
+        let allocation = GpuAllocation::read(context, identity);
+        let node = Node { request, root, topology, devices, pool, allocation };
 
         let mut tests = node.listed_gpus()?;
         let listed_count = tests.len();
@@ -99,16 +98,16 @@ impl Targets {
 
         let own_turn = (identity.local_rank.unwrap_or(0) as usize).checked_rem(listed_count);
         targets.network_gpu = own_turn.map(|turn| tests[turn].device.clone());
-        let gpu_count = tests.len() as u32;
         targets.cards = card_count(&node.topology, &tests);
+        let listed = tests.iter().map(|test| test.device.clone()).collect_vec();
         for test in tests {
             targets.claim(test, request, identity);
         }
         if identity.is_node_leader() {
-            let mut inventory = node_inventory(&node.topology, &cpu, &node.root);
-            // A sandbox may show fewer GPUs on the bus than its driver lists.
-            inventory.gpus = inventory.gpus.max(gpu_count);
-            inventory.allocated_gpus = allocated_gpus.filter(|_| is_whole_node);
+            let mut inventory = node_inventory(&node.topology, &cpu, &listed, &node.root);
+            if is_whole_node {
+                node.allocation.add_to(&mut inventory, &node.topology);
+            }
             targets.inventory = Some(inventory);
             if node.is_cpu_to_be_loaded() {
                 let compute_units = node.topology.core_count(&node.pool.cpus) as u32;
@@ -143,7 +142,7 @@ impl Node<'_> {
     fn is_allocated(&self, gpu: &Gpu) -> bool {
         let address = (Some(gpu.at.pci), gpu.part);
         let is_in_pool = |own: &GpuRef| own.pci.is_none() || (own.pci, own.part) == address;
-        self.allocated_gpus != Some(0) && self.pool.gpus.iter().any(is_in_pool)
+        self.allocation.count() != Some(0) && self.pool.gpus.iter().any(is_in_pool)
     }
 
     fn is_to_be_loaded(&self, gpu: &Gpu) -> bool {
@@ -177,6 +176,10 @@ impl Node<'_> {
         if let Some(cause) = rankwise_topology::why_lost(&self.root, gpu) {
             return Err(Reason::Lost(cause));
         }
+        // Without a device file, the GPU is one that a container has not been given.
+        if !gpu.accessible && gpu.device_file.is_some() && !self.allocation.may_hide_gpus() {
+            return Err(Reason::Inaccessible);
+        }
         if !self.is_to_be_loaded(gpu) {
             let may_be_read = !self.request.is_full() || self.is_allocated(gpu);
             let is_read = may_be_read && gpu.accessible;
@@ -186,8 +189,12 @@ impl Node<'_> {
         if gpu.vendor != Vendor::Nvidia {
             return Err(Reason::NotListed);
         }
-        if let Some(error) = devices.cuda_failure() {
-            return Err(Reason::MissingFromCuda(error.to_string()));
+        match devices.cuda_failure() {
+            Some(error @ Error::MissingLibrary { .. }) => {
+                return Err(Reason::WrongCuda(error.to_string()));
+            }
+            Some(error) => return Err(Reason::MissingFromCuda(error.to_string())),
+            None => {}
         }
         if devices.cuda_devices().next().is_none() {
             return Err(Reason::NotListed);
@@ -214,17 +221,15 @@ fn query_drivers(
     request: &CheckRequest,
     root: &Sysroot,
 ) -> Result<(Topology, Option<Inventory>), String> {
-    let (sender, receiver) = mpsc::channel();
     let named = request.devices.clone();
     let needs_all = named.is_empty() && loads_gpus(request);
-    thread::spawn(move || {
+    let query = move || {
         let topology = rankwise_telemetry::topology_with_all_gpus(&Sysroot::from_environment());
         let devices =
             if needs_all { Inventory::discover() } else { Inventory::discover_for(&named) };
-        let _ = sender.send((topology, Some(devices)));
-    });
-    let (topology, devices) = receiver
-        .recv_timeout(request.workers.timeout)
+        (topology, Some(devices))
+    };
+    let (topology, devices) = call_within(request.workers.timeout, query)
         .unwrap_or_else(|_| (rankwise_topology::read(root), None));
     Ok((topology.map_err(|error| error.to_string())?, devices))
 }

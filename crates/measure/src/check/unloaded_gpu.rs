@@ -12,11 +12,15 @@ pub(super) enum Reason {
     /// The check is passive, or is a quick one that leaves another job's GPU alone.
     NotWanted,
     NotAllocated,
+    /// Its device file cannot be opened, although no job's cgroup hides it.
+    Inaccessible,
     TestedByAnotherRank,
     /// The PCI bus shows that it is lost, for this reason.
     Lost(&'static str),
     /// CUDA works but does not list it, or has failed with this error.
     MissingFromCuda(String),
+    /// The CUDA library that this process has found cannot serve the node, for this reason.
+    WrongCuda(String),
     /// No interface lists it, and none has failed.
     NotListed,
     DriverHung,
@@ -39,8 +43,9 @@ impl UnloadedGpu {
     }
 
     pub(super) fn start_monitor(&mut self, request: &CheckRequest) {
-        use Reason::{MissingFromCuda, NotListed, NotWanted};
-        if let (Some(gpu), NotWanted | MissingFromCuda(_) | NotListed) = (&self.gpu, &self.reason)
+        use Reason::{MissingFromCuda, NotListed, NotWanted, WrongCuda};
+        if let (Some(gpu), NotWanted | MissingFromCuda(_) | WrongCuda(_) | NotListed) =
+            (&self.gpu, &self.reason)
             && gpu.vendor != Vendor::Intel
         {
             self.monitor =
@@ -61,6 +66,8 @@ impl UnloadedGpu {
             Reason::NotWanted if health.is_some() => {}
             Reason::NotWanted => leave_untested("rankwise cannot read the state of Intel's GPUs"),
             Reason::NotAllocated => leave_untested(Part::NOT_ALLOCATED),
+            Reason::Inaccessible => leave_untested("its device file cannot be opened"),
+            Reason::WrongCuda(cause) => leave_untested(&cause),
             // The other rank's result replaces this one, unless that rank dies.
             Reason::TestedByAnotherRank => {
                 leave_untested("the rank that was to test it recorded no result");

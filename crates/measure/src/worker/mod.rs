@@ -9,5 +9,5 @@ mod protocol;
 
 pub use child::serve;
 pub use parent::WorkerConfig;
-pub(crate) use parent::{POLL_INTERVAL, measure_device};
+pub(crate) use parent::{POLL_INTERVAL, is_crash, measure_device};
 pub(crate) use protocol::{MpiSetup, WorkerRequest, gpu_of_device};

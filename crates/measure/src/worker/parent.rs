@@ -14,6 +14,7 @@ use rankwise_process::signals::SIGKILL;
 use rankwise_process::stop::{self, Stop};
 use rankwise_process::{Helper, OnDrop, WORKER_COMMAND, helper_command};
 use rankwise_record::Recorder;
+use rustix::process::Signal;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,12 @@ use super::protocol::{Message, WorkerRequest};
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// A killed worker gets this long to release its device, before the next one starts.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The signals with which a process dies inside a driver's library. Others come from outside.
+const CRASHES: [Signal; 4] = [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE];
+
+pub(crate) fn is_crash(status: ExitStatus) -> bool {
+    CRASHES.iter().any(|signal| status.signal() == Some(signal.as_raw()))
+}
 
 /// How workers are started, and when they are given up.
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,13 +38,22 @@ pub struct WorkerConfig {
     env: Vec<(OsString, OsString)>,
     /// A worker that sends nothing for this long counts as hung.
     pub timeout: Duration,
+    /// The severity of the loss of a worker that has neither crashed nor hung.
+    loss_severity: Severity,
 }
 
 impl WorkerConfig {
     /// Captures the environment. Call this before any driver is loaded: Khronos's OpenCL loader
     /// truncates `OCL_ICD_FILENAMES` in place, and a worker would see other devices than its parent.
     pub fn new(timeout: Duration) -> Self {
-        Self { env: std::env::vars_os().collect(), timeout }
+        Self { env: std::env::vars_os().collect(), timeout, loss_severity: Severity::Error }
+    }
+
+    /// Only warns of a worker that was killed or could not start. A job's limits on memory or
+    /// processes cause that, so it must not fail a device.
+    #[must_use]
+    pub fn blaming_only_crashes(self) -> Self {
+        Self { loss_severity: Severity::Warning, ..self }
     }
 
     /// Returns the configuration of a worker to which CUDA shows only the GPU with this UUID.
@@ -155,7 +171,7 @@ fn run_workers(
             stop.request(signal);
             break;
         }
-        let Some(failure) = failure(&end, activity, &request, config.timeout) else { break };
+        let Some(failure) = failure(&end, activity, &request, config) else { break };
         if !has_reported_failure {
             recorder.add(Entry::Finding(failure.within(own_rank.clone())));
         }
@@ -176,8 +192,9 @@ fn failure(
     end: &io::Result<WorkerEnd>,
     activity: Activity,
     request: &WorkerRequest,
-    timeout: Duration,
+    config: &WorkerConfig,
 ) -> Option<Finding> {
+    let timeout = config.timeout;
     let is_in_storage = matches!(&activity, Activity::Measuring { benchmark, .. } if benchmark == Benchmark::STORAGE.name);
     let storage = request.assignment.settings.storage.as_ref().filter(|_| is_in_storage);
     let mut entities = vec![match storage {
@@ -226,7 +243,12 @@ fn failure(
             "Check your limits on processes and open files with ulimit -u -n.",
         ),
     };
-    Some(Finding::new(Severity::Error, code, Subject::from_iter(entities), message, advice))
+    let severity = match end {
+        Ok(WorkerEnd::Hung) => Severity::Error,
+        Ok(WorkerEnd::Exited(status)) if is_crash(*status) => Severity::Error,
+        _ => config.loss_severity,
+    };
+    Some(Finding::new(severity, code, Subject::from_iter(entities), message, advice))
 }
 
 /// Runs one worker to its end, and passes on its messages, including those that it sent just before

@@ -166,11 +166,14 @@ impl Rate {
         are_rates.then_some(Self { median, passes, runs_per_pass })
     }
 
+    pub fn highest(&self) -> f64 {
+        self.passes.iter().copied().fold(self.median, f64::max)
+    }
+
     /// Returns the fastest minus the slowest pass, as a fraction of the median. One pass has no spread.
     pub fn spread(&self) -> Option<f64> {
-        let fastest = self.passes.iter().copied().fold(f64::MIN, f64::max);
         let slowest = self.passes.iter().copied().fold(f64::MAX, f64::min);
-        (self.passes.len() > 1).then(|| (fastest - slowest) / self.median)
+        (self.passes.len() > 1).then(|| (self.highest() - slowest) / self.median)
     }
 }
 

@@ -16,6 +16,7 @@ type Rates = BTreeMap<CheckMetric, f64>;
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Expectations {
+    /// The number of cards, however they are partitioned.
     pub gpus: Option<u32>,
     /// The number of NVLinks that must be up on each GPU.
     pub nvlinks: Option<u32>,
@@ -31,6 +32,8 @@ pub struct Expectations {
     /// The mount points that must be mounted and answer. Local ones must also have room.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<PathBuf>,
+    /// The number format that the GPUs' rate for `burn` holds for. It is f32 without cuBLAS.
+    pub burn_format: Option<String>,
     pub gpu: Rates,
     pub cpu: Rates,
     #[serde(skip_serializing_if = "Rates::is_empty")]

@@ -27,15 +27,29 @@ pub struct NodeCheck {
     pub seconds: Option<f64>,
 }
 
+impl NodeCheck {
+    /// Checks that this only marks the start of a check, so that one that is killed leaves a trace.
+    pub fn is_start_mark(&self) -> bool {
+        self.plan.is_some() && self.seconds.is_none() && self.parts.is_empty()
+    }
+}
+
 /// The hardware that a node has, whether or not it was tested.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodeInventory {
     pub processor: String,
     pub cores: u32,
     pub memory_gib: u32,
+    /// The number of cards.
     pub gpus: u32,
+    /// The number of GPUs as a scheduler counts them, with each MIG instance or partition as one.
+    #[serde(default)]
+    pub gpu_instances: u32,
     /// The number of GPUs that the scheduler has given the job on this node.
     pub allocated_gpus: Option<u32>,
+    /// The indices of allocated GPUs that the node does not have. Only a Prolog is told indices.
+    #[serde(default)]
+    pub missing_gpu_indices: Vec<u32>,
     /// The names of the fabric ports that are down, such as `mlx5_0:1`.
     pub ports_down: Vec<String>,
     pub ports_up: u32,

@@ -72,7 +72,9 @@ fn seconds_for(bytes: usize, rate: &str) -> f64 {
 
 calls! {
     fn cuDriverGetVersion(out: &mut i32) { answer(out, 13_000) }
-    fn cuInit(flags: u32) { if VISIBLE.is_empty() { NO_DEVICE } else { SUCCESS } }
+    fn cuInit(flags: u32) {
+        VISIBLE.first().map_or(NO_DEVICE, |gpu| gpu.text("cuda_init_error").parse().unwrap())
+    }
     fn cuDeviceGetCount(out: &mut u32) { answer(out, VISIBLE.len() as u32) }
     fn cuDeviceGet(out: &mut u32, index: u32) { answer(out, index) }
     fn cuDeviceGetName(out: *mut u8, room: u32, device: u32) {

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 const DEFAULTS: &str = "
 cuda_name Stand-in
 cuda_listed 1
+cuda_init_error 0
 cuda_capability 90
 cuda_clock_khz 261360000
 cuda_memory_khz 2619000
@@ -25,7 +26,7 @@ host_gb_s 55
 ";
 
 /// The links of a board with NVSwitches. A route can also be `pcie` or `host`, and a fault can be
-/// `corrupt`, `refuse`, `stall` or `abort`. Only NCCL meets an `nccl_fault`.
+/// `corrupt`, `refuse`, `stall`, `crash` or `abort`. Only NCCL meets an `nccl_fault`.
 const LINK_DEFAULTS: &str = "
 peer_gb_s 370
 peer_route nvlink
@@ -127,6 +128,8 @@ impl Link {
             "stall" => loop {
                 std::thread::park();
             },
+            // SAFETY: none. The write is meant to fault, as a driver's library would.
+            "crash" => unsafe { std::ptr::dangling_mut::<u8>().write_volatile(0) },
             "abort" => std::process::abort(),
             _ => {}
         }

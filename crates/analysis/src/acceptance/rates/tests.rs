@@ -85,6 +85,20 @@ fn a_quick_check_fails_only_a_gpu_that_is_far_slower() {
     };
     assert_eq!(outcome([quick(520.0), quick(650.0)]), CLEAN);
     assert_eq!(outcome([quick(400.0), quick(650.0)]), FAILED);
+    assert_eq!(outcome([quick(60.0)]), CLEAN);
+}
+
+#[test]
+fn a_burn_is_held_only_to_an_expectation_for_its_own_number_format() {
+    let burning = |format: &str, value| {
+        let mut node = node(PartKind::Gpu, Burn, value, None);
+        node.parts[0].ratings.get_mut(&Burn).unwrap().metric = format!("burn-{format}");
+        node
+    };
+    let expected = Acceptance::judge([burning("bf16", 650.0)]).as_expectations().unwrap();
+    let at_50 =
+        |format| outcome([NodeCheck { expected: expected.clone(), ..burning(format, 50.0) }]);
+    assert_eq!([at_50("bf16"), at_50("f32")], [FAILED, (NotTested, None)]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 use rankwise_benchmarks::Settings;
 use rankwise_compute::PeerRoute;
+use rankwise_model::bench::Rate;
 use rankwise_model::check::{Rating, Stage};
 use rankwise_model::finding::{Code, Severity};
 use rankwise_process::stop::Stop;
@@ -58,9 +59,8 @@ fn measure(group: &Group, stop: &Stop, links: &mut Vec<Link>) -> Result<(), Stri
         for (ends, results) in remaining.drain(..copied.len()).zip(copied) {
             let route = results[0].method.parse().expect("the method is a route");
             // Other work can slow a pass down, whereas a poor link has no fast pass.
-            let [there, back] = results.each_ref().map(|result| {
-                result.rate.iter().flat_map(|rate| &rate.passes).copied().fold(0.0, f64::max)
-            });
+            let [there, back] =
+                results.each_ref().map(|result| result.rate.as_ref().map_or(0.0, Rate::highest));
             links
                 .push(Link { ends, outcome: Outcome::Copied { route, gb_per_s: there.min(back) } });
         }
