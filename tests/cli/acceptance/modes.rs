@@ -111,7 +111,8 @@ fn a_node_fails_without_the_gpus_that_slurm_has_allocated() {
 #[test]
 fn a_gpu_that_cannot_be_opened_is_not_tested_unless_a_job_may_hide_it() {
     let node = Node::with_cuda_gpus(&["", ""]);
-    fs::remove_file(node.path().join("dev/nvidia1")).unwrap();
+    fs::create_dir_all(node.path().join("dev")).unwrap();
+    fs::write(node.path().join("dev/nvidia0"), "").unwrap();
     let line = "rankwise: n7 not tested: 0000:02:00.0: its device file cannot be opened";
     assert_eq!(guard(&node, "", "--passive"), (0, line.to_owned()));
     assert_eq!(guard(&node, "SLURM_GPUS_ON_NODE=1", "--passive").1, "rankwise: n7 pass");

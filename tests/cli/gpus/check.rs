@@ -65,7 +65,7 @@ fn a_bad_gpu_fails_alone_and_a_bad_link_fails_both_ends() {
         ("peer_gb_s 300", "pass slow-link pass pass pass"),
         ("peer_fault corrupt", "pass wrong-result pass pass pass"),
         ("peer_fault refuse", "pass device-failed pass pass pass"),
-        ("peer_fault crash", "pass device-failed pass pass pass"),
+        ("peer_fault segfault", "pass device-failed pass pass pass"),
         ("peer_gb_s@3 180", "pass slow-link pass slow-link pass"),
         ("peer_fault@0 corrupt", "wrong-result wrong-result pass pass pass"),
         ("nccl_fault@2 corrupt", "pass pass pass pass wrong-result"),
@@ -125,7 +125,12 @@ fn expectations_catch_links_that_are_all_slow() {
 fn what_cannot_be_tested_is_named_and_fails_nothing() {
     for (gpus, expected, stage, reason) in [
         (&["nccl_fault refuse", ""][..], "pass pass", "all-reduce", "NCCL could not run"),
-        (&["", "pids 1, peer_fault crash", ""], "pass not-tested pass pass", "peer", "only 2 of"),
+        (
+            &["", "pids 1, peer_fault segfault", ""],
+            "pass not-tested pass pass",
+            "peer",
+            "only 2 of",
+        ),
         (&["", "mig 1"], "pass pass", "peer", "another card is in MIG mode"),
     ] {
         let ran = check_links(gpus);

@@ -65,24 +65,14 @@ impl NodeFinding<'_> {
 impl NodeVerdict {
     /// Merges what the processes of one run found on a node. One may have tested what another did not.
     pub(super) fn new(host: String, mut checks: Vec<NodeCheck>) -> Self {
+        resolve_start_marks(&mut checks);
         checks.sort_by_key(|check| (check.inventory.is_none(), check.plan.is_none()));
         let started = checks.iter().filter_map(|check| check.started).min();
         let end = |check: &NodeCheck| {
             Some(check.started?.duration_since(started?).as_secs_f64() + check.seconds?)
         };
         let seconds = checks.iter().filter_map(end).reduce(f64::max);
-        let parts = if checks.iter().all(NodeCheck::is_start_mark) {
-            let untested = Some("the check is still running, or was killed".to_owned());
-            vec![Part {
-                kind: PartKind::Task,
-                name: "check".to_owned(),
-                untested,
-                ..Part::default()
-            }]
-        } else {
-            checks.iter_mut().flat_map(|it| it.parts.drain(..)).collect()
-        };
-        let parts = merge_parts(parts);
+        let parts = merge_parts(checks.iter_mut().flat_map(|it| it.parts.drain(..)).collect());
         let NodeCheck { inventory, expected, plan, .. } =
             checks.into_iter().next().unwrap_or_default();
         let verdict = Verdict::NotTested;
@@ -151,6 +141,17 @@ impl NodeVerdict {
             Verdict::NotTested
         };
         self.verdict = self.parts.iter().map(|part| part.verdict).fold(own, Verdict::max);
+    }
+}
+
+/// Drops the marks of a check's start if a result has followed, and else leaves the node untested.
+fn resolve_start_marks(checks: &mut Vec<NodeCheck>) {
+    if !checks.iter().all(NodeCheck::is_start_mark) {
+        checks.retain(|check| !check.is_start_mark());
+    } else if let Some(mark) = checks.first_mut() {
+        let untested = Some("the check is still running, or was killed".to_owned());
+        let name = "check".to_owned();
+        mark.parts.push(Part { kind: PartKind::Task, name, untested, ..Part::default() });
     }
 }
 

@@ -26,7 +26,7 @@ host_gb_s 55
 ";
 
 /// The links of a board with NVSwitches. A route can also be `pcie` or `host`, and a fault can be
-/// `corrupt`, `refuse`, `stall`, `crash` or `abort`. Only NCCL meets an `nccl_fault`.
+/// `corrupt`, `refuse`, `stall`, `segfault` or `abort`. Only NCCL meets an `nccl_fault`.
 const LINK_DEFAULTS: &str = "
 peer_gb_s 370
 peer_route nvlink
@@ -129,7 +129,7 @@ impl Link {
                 std::thread::park();
             },
             // SAFETY: none. The write is meant to fault, as a driver's library would.
-            "crash" => unsafe { std::ptr::dangling_mut::<u8>().write_volatile(0) },
+            "segfault" => unsafe { std::ptr::dangling_mut::<u8>().write_volatile(0) },
             "abort" => std::process::abort(),
             _ => {}
         }
