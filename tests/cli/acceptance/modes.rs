@@ -3,6 +3,8 @@
 use std::fs;
 use std::process::Command;
 
+use rankwise_model::hardware::Vendor;
+use rankwise_testkit::{Machine, write_sysfs};
 use serde_json::Value;
 
 use crate::Ran;
@@ -111,8 +113,10 @@ fn a_node_fails_without_the_gpus_that_slurm_has_allocated() {
 #[test]
 fn a_gpu_that_cannot_be_opened_is_not_tested_unless_a_job_may_hide_it() {
     let node = Node::with_cuda_gpus(&["", ""]);
-    fs::create_dir_all(node.path().join("dev")).unwrap();
-    fs::write(node.path().join("dev/nvidia0"), "").unwrap();
+    let cpus = rankwise_linux::affinity::widest().unwrap().iter().last().unwrap() + 1;
+    let machine = Machine::new([1, 1, 1, cpus, 1]).gpus(Vendor::Nvidia, 0, 9, &[1, 2]);
+    write_sysfs(&machine.topology, node.path());
+    fs::remove_file(node.path().join("dev/nvidia1")).unwrap();
     let line = "rankwise: n7 not tested: 0000:02:00.0: its device file cannot be opened";
     assert_eq!(guard(&node, "", "--passive"), (0, line.to_owned()));
     assert_eq!(guard(&node, "SLURM_GPUS_ON_NODE=1", "--passive").1, "rankwise: n7 pass");
