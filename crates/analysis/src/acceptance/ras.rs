@@ -116,7 +116,10 @@ fn nvlinks_down(
     // A virtual machine with a part of a board may lack the links to the rest, which are a third or more.
     let may_be_partition = !has_whole_board && 3 * up <= 2 * total;
     // A bridge joins only some of a node's cards.
-    let may_lack_bridge = up == 0 && takes_bridges(&part.model, total.max(usual.nvlinks_up));
+    let links = total.max(usual.nvlinks_up);
+    // Modules with so few links have SXM in their names, and a cloud may rename a card.
+    let may_be_card = links <= FEWEST_LINKS_OF_A_MODULE && !is_cut && !part.model.contains("SXM");
+    let may_lack_bridge = up == 0 && (may_be_card || takes_bridges(&part.model, links));
     let (severity, contrast) = match expected {
         Some(expected) if up < expected => {
             (Severity::Error, format!(", but --expect asks for {expected}"))
@@ -213,12 +216,12 @@ mod tests {
     #[test]
     fn a_pcie_card_may_have_no_bridge_but_not_a_broken_one() {
         let unexpected = |model, up| judged(model, with_links(up), Expectations::default());
-        for model in ["NVIDIA A100-PCIE-40GB", "NVIDIA H100 PCIe", "NVIDIA H200 NVL"] {
+        for model in ["NVIDIA A100-PCIE-40GB", "NVIDIA H100 PCIe", "NVIDIA H200 NVL", "A100"] {
             assert_eq!(unexpected(model, 0), (Verdict::Pass, 1));
             assert_eq!(unexpected(model, 8), (Verdict::Fail, 1));
             assert_eq!(judged(model, with_links(0), all_links()), (Verdict::Fail, 1));
         }
-        assert_eq!(unexpected("NVIDIA H100 80GB HBM3", 0), (Verdict::Fail, 1));
+        assert_eq!(unexpected("NVIDIA A100-SXM4-80GB", 0), (Verdict::Fail, 1));
     }
 
     #[test]

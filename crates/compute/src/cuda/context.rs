@@ -85,10 +85,14 @@ impl Cuda {
     }
 
     pub(crate) fn disable_peer_access(&self, other: &Self) {
+        type Disable = unsafe extern "C" fn(sys::CUcontext) -> CUresult;
+        // SAFETY: that is the symbol's signature. Without it, access just stays enabled.
+        let Ok(call) = (unsafe { sys::culib().get::<Disable>("cuCtxDisablePeerAccess") }) else {
+            return;
+        };
         for (own, other) in [(self, other), (other, self)] {
             // SAFETY: both contexts are live.
-            let disable =
-                || unsafe { sys::cuCtxDisablePeerAccess(other.context.0.cu_ctx()) }.result();
+            let disable = || unsafe { call(other.context.0.cu_ctx()) }.result();
             // This fails where access was never enabled, which does no harm.
             let _ = own.context.call(disable);
         }
