@@ -92,7 +92,7 @@ fn a_node_without_a_peer_or_without_a_value_has_not_passed() {
     assert_eq!((&*judged.exclude, &*judged.not_tested), ("", "n[3-4]"));
     assert_eq!(judged.nodes[2].parts[0].part.untested_checks[0].name, "it against other nodes");
     let alone = each_node("MB/s", Higher, &[50.0]);
-    assert_eq!(judge_nodes([checks_of_run(&alone)]).unwrap().not_tested, "n1");
+    assert_eq!(judge_nodes([checks_of_run(&alone)]).unwrap().not_tested, "");
 }
 
 #[test]

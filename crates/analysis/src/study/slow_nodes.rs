@@ -105,7 +105,8 @@ impl NodeStandings {
         }
         if !missing.is_empty() {
             part.untested = Some(format!("it gave no value for {}", missing.iter().format(", ")));
-        } else if !has_peer && !uncompared.is_empty() {
+        } else if !has_peer && !uncompared.is_empty() && self.0.len() > 1 {
+            // Whoever names a single node asks only whether the job works there.
             part.untested = Some(NO_PEER.to_owned());
         }
         part.untested_checks.extend(uncompared.iter().unique().cloned());
