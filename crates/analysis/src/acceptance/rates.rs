@@ -19,6 +19,8 @@ use crate::statistics::Peers;
 const QUICK_TOLERANCE: f64 = 0.75;
 /// Below this much of the usual fraction of its peak, a rate is too low for any healthy model.
 const GROSS_MISS: f64 = 0.5;
+/// However busy its cores are, a healthy CPU is taken to reach this much of its rate.
+const LEAST_SHARE_OF_A_BUSY_CPU: f64 = 0.1;
 
 /// A value that a part must reach a fraction of.
 struct Requirement {
@@ -70,7 +72,8 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
 
     for node in nodes {
         let judged = node.parts.iter().map(|PartVerdict { part, .. }| {
-            (slow_rates(node, part, &medians), why_not_comparable(node, part))
+            let SlowRates { findings, excuse } = slow_rates(node, part, &medians);
+            (findings, why_not_comparable(node, part).or(excuse))
         });
         for ((findings, untested), it) in judged.collect_vec().into_iter().zip(&mut node.parts) {
             it.part.findings.extend(findings);
@@ -79,21 +82,24 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
     }
 }
 
-fn slow_rates(
-    node: &NodeVerdict,
-    part: &Part,
-    medians: &HashMap<SiblingGroup, f64>,
-) -> Vec<Finding> {
+#[derive(Default)]
+struct SlowRates {
+    findings: Vec<Finding>,
+    /// The reason why a low rate says nothing about the part.
+    excuse: Option<String>,
+}
+
+fn slow_rates(node: &NodeVerdict, part: &Part, medians: &HashMap<SiblingGroup, f64>) -> SlowRates {
     let is_quick = node.mode() == CheckMode::Quick;
     // A quick check runs beside other jobs, which may be using the same cores.
     if is_quick && part.kind == PartKind::Cpu {
-        return Vec::new();
+        return SlowRates::default();
     }
     let tolerance = if is_quick { QUICK_TOLERANCE } else { 1.0 };
     let is_shared = is_part_of_a_cpu(node, part);
     let shares = node.expected.shares;
     let expected_rates = node.expected.rates(part.kind).filter(|_| !is_shared);
-    let mut findings = Vec::new();
+    let mut slow = SlowRates::default();
     for (&metric, rating) in &part.ratings {
         let of_siblings = medians.get(&SiblingGroup::of(part, metric, rating)).map(|&reference| {
             Requirement {
@@ -117,14 +123,26 @@ fn slow_rates(
         let mut of_peak = of_peak(part, metric, rating, shares);
         // The user knows better than the formula what is normal for this model.
         of_peak.retain(|it| it.severity == Severity::Error || expected.is_none());
-        let mut requirements = [of_siblings, of_user].into_iter().flatten().chain(of_peak);
-        let is_missed = |it: &Requirement| {
-            achieved(metric, rating.value, it.reference) < tolerance * it.fraction
+        let requirements =
+            [of_siblings, of_user].into_iter().flatten().chain(of_peak).collect_vec();
+        let first_missed = |tolerance: f64| {
+            let achieved = |it: &Requirement| achieved(metric, rating.value, it.reference);
+            requirements.iter().find(|it| achieved(it) < tolerance * it.fraction)
         };
-        let missed = requirements.find(is_missed);
-        findings.extend(missed.map(|missed| too_slow(metric, rating.value, &missed)));
+        if let Some(missed) = first_missed(tolerance * share_left_by_other_work(part, metric)) {
+            slow.findings.push(too_slow(metric, rating.value, missed));
+        } else if first_missed(tolerance).is_some() {
+            slow.excuse = Some(format!("its {metric} was low, but other work was using its cores"));
+        }
     }
-    findings
+    slow
+}
+
+/// Returns the fraction of its rate that a healthy CPU reaches despite the waits that were measured.
+/// A pass ends with its slowest thread, and one thread may have had all the waits.
+fn share_left_by_other_work(part: &Part, metric: CheckMetric) -> f64 {
+    let wait_of_all_threads = part.core_waits.get(&metric).unwrap_or(&0.0) * f64::from(part.units);
+    (1.0 - wait_of_all_threads).max(LEAST_SHARE_OF_A_BUSY_CPU)
 }
 
 /// Returns how much of `reference` a value achieves. A time achieves half by being twice as long.

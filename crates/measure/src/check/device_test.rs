@@ -163,13 +163,17 @@ impl DeviceTest {
     pub(super) fn finish(self) -> Part {
         let verified = |role| self.results.iter().find(|it| it.role == role && it.verified);
         let rating = |&(metric, role)| Some((metric, self.rating(role)?));
+        let is_cpu = self.device.id == DeviceId::Cpu;
+        let core_wait = |&(metric, role)| Some((metric, self.rated_result(role)?.core_wait?));
+        let core_waits = if is_cpu { &RATED[..] } else { &[] }.iter().filter_map(core_wait);
         let mut part = Part {
-            kind: if self.device.id == DeviceId::Cpu { PartKind::Cpu } else { PartKind::Gpu },
+            kind: if is_cpu { PartKind::Cpu } else { PartKind::Gpu },
             name: self.name(),
             uuid: self.gpu.as_ref().and_then(|gpu| gpu.uuid.clone()),
             model: self.device.name.clone(),
             units: self.device.compute_units,
             ratings: RATED.iter().filter_map(rating).collect(),
+            core_waits: core_waits.collect(),
             tested_memory: verified(Role::MemoryTest).map(|result| result.size.clone()),
             has_inline_ecc: self.device.memory_kind == MemoryKind::WithInlineEcc,
             during_burn: verified(Role::Burn).and_then(|result| result.conditions.clone()),
@@ -197,9 +201,13 @@ impl DeviceTest {
         })
     }
 
+    /// Returns the last result with this role, which has the largest size.
+    fn rated_result(&self, role: Role) -> Option<&Measurement> {
+        self.results.iter().rfind(|result| result.role == role)
+    }
+
     fn rating(&self, role: Role) -> Option<Rating> {
-        // The last result has the largest size.
-        let result = self.results.iter().rfind(|result| result.role == role)?;
+        let result = self.rated_result(role)?;
         let rate = result.rate.as_ref()?;
         let value = match role {
             // Any other work of the host slows a copy down, whereas a poor link has no fast pass.

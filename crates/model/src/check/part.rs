@@ -48,6 +48,9 @@ pub struct Part {
     /// The version of a network adapter's firmware.
     pub firmware: Option<String>,
     pub ratings: BTreeMap<CheckMetric, Rating>,
+    /// For each rate of a CPU, the fraction of the time that its threads waited for a core.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub core_waits: BTreeMap<CheckMetric, f64>,
     /// The amount of memory that has passed the pattern test.
     pub tested_memory: Option<String>,
     /// The memory keeps its ECC bits among the data, as GDDR does, which costs bandwidth.

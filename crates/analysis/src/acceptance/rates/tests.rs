@@ -112,6 +112,20 @@ fn some_cores_of_a_cpu_are_not_held_to_the_rates_of_all() {
 }
 
 #[test]
+fn a_cpu_that_other_work_has_slowed_down_is_not_tested() {
+    let judged = |value, core_wait| {
+        let mut cpu = node(PartKind::Cpu, FmaF64, value, None);
+        cpu.parts[0].core_waits.insert(FmaF64, core_wait);
+        cpu.expected.cpu.insert(FmaF64, 2500.0);
+        outcome([cpu])
+    };
+    assert_eq!(judged(1400.0, 0.01), (NotTested, None));
+    assert_eq!(judged(1400.0, 0.001), FAILED);
+    assert_eq!(judged(100.0, 0.5), FAILED);
+    assert_eq!(judged(2600.0, 0.5), CLEAN);
+}
+
+#[test]
 fn the_network_fails_at_half_its_rate_or_thrice_its_latency_but_not_by_noise() {
     for (metric, usual, noisy, faulty) in
         [(HostBandwidth, 48.0, 38.0, 24.5), (Latency, 1.2, 2.1, 3.6)]
