@@ -17,9 +17,11 @@ pub(super) const LENIENT: &str = "[shares]\nsiblings = 0.0\n";
 fn check(node: &Node, flags: &str) -> Command {
     fs::write(node.path().join("lenient.toml"), LENIENT).unwrap();
     let expect = if flags.contains("--expect") { "" } else { "--expect lenient.toml" };
+    // The rates take most of the time, and only a test that saves them needs them.
+    let skip = if flags.contains("--save-expect good") { "" } else { "--skip rates" };
     let mut command = node.rankwise(
         "OCL_ICD_VENDORS=/dev/null/",
-        &format!("check --json --time 1s --memory 64M {expect} {flags}"),
+        &format!("check --json --time 1s --memory 64M {expect} {skip} {flags}"),
     );
     command.env("CUDA_VISIBLE_DEVICES", "0,1,2,3");
     command
@@ -224,7 +226,7 @@ fn each_gpus_fault_is_its_own() {
 #[test]
 #[ignore = "needs PoCL"]
 fn a_gpu_that_hangs_costs_only_itself() {
-    let ran = check_gpus(&["", ""], "--inject hang@opencl:0 --timeout 20");
+    let ran = check_gpus(&["", ""], "--stage burn --inject hang@opencl:0 --timeout 20");
     assert_eq!(
         (ran.verdicts(), ran.errors()),
         (

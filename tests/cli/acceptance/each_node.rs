@@ -51,7 +51,7 @@ fn under_a_launcher_one_rank_reports_for_all_nodes() {
         let project = Project::on(cluster, "");
         project.write("lenient.toml", LENIENT).program(
             "node",
-            "[ $(hostname) = n2 ] && set -- --inject nan; exec rankwise check -d cpu -t 1s --memory 16M --expect lenient.toml $@",
+            "[ $(hostname) = n2 ] && set -- --inject nan; exec rankwise check -d cpu -t 1s --memory 16M --skip rates --expect lenient.toml $@",
         );
         // Only the first has an id for its launch.
         let launch = if cluster.has_cgroups {
