@@ -36,7 +36,8 @@ fn a_program_is_never_left_stopped_when_rankwise_is_killed() {
         r#"cc spin.c -o spin; {STRESS}
         for round in $(seq 12); do
             rm -f stop; deny perf rankwise watch -- sh -c 'echo $$ >pid; exec ./spin' &
-            await 'test -s pid && grep -q "TracerPid:.[1-9]" /proc/$(cat pid)/status || (( ++tries % 20 == 0 ))'
+            await test -s pid
+            await 'grep -q "TracerPid:.[1-9]" /proc/$(cat pid)/status || (( ++tries % 20 == 0 ))'
             kill -9 $!; wait $!; touch stop
             await '! grep -q "State:.[RSDtT]" /proc/$(cat pid)/status'; rm pid
         done"#
