@@ -97,7 +97,7 @@ impl IoQueue {
                 offset: request.offset,
                 ..ControlBlock::default()
             };
-            // Holding requests back for a batch leaves the device idle, and was a third slower.
+            // Each request starts at once, since waiting for a batch lowers the rate of random I/O.
             let blocks = [&raw const block];
             // SAFETY: The kernel copies the control block. The buffer is not lent out while the
             // request is in `in_flight`, and stays mapped until the context has been destroyed.

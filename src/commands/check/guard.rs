@@ -7,7 +7,6 @@ use rankwise_analysis::Acceptance;
 use rankwise_measure::check::{self, CheckRequest};
 use rankwise_model::check::NodeCheck;
 use rankwise_model::run::{Entry, Termination};
-use rankwise_placement::{LaunchContext, RankIdentity};
 use rankwise_process::{call_within, own_argv};
 use rankwise_record::{Location, Recorder};
 
@@ -16,15 +15,10 @@ use super::{Document, FILE_TIMEOUT, line, prometheus};
 use crate::exit::{BadInput, Exit};
 use crate::output;
 
-/// A guard has no results to save, so a signal simply ends it.
-pub fn run(
-    args: &Args,
-    request: &CheckRequest,
-    context: &LaunchContext,
-    identity: &RankIdentity,
-) -> anyhow::Result<Exit> {
+/// A guard has no results to save, so a signal simply ends it. Ranks with the same `launch` name
+/// share a record.
+pub fn run(args: &Args, request: &CheckRequest, launch: Option<String>) -> anyhow::Result<Exit> {
     let checks = [check::run_within(request, args.guard_time_limit()).map_err(BadInput)?];
-    let launch = identity.global_name(&context.env).or_else(|| identity.unique_name(&context.env));
     let directory = args.location().and_then(|place| record(place, launch, checks[0].clone()));
     if let Some(file) = &args.prometheus {
         prometheus::write(file, &request.node_name, &checks);

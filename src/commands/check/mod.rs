@@ -20,7 +20,7 @@ use serde::Serialize;
 
 use crate::exit::{BadInput, Exit};
 
-/// The time that one of the user's files gets where a hung file system must not hang the check.
+/// The timeout for reading or writing a file, so that a hung file system does not hang the check.
 const FILE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Serialize)]
@@ -61,6 +61,6 @@ pub fn run(args: &Args) -> anyhow::Result<Exit> {
     if is_full {
         full::run(args, &request, &context, &identity)
     } else {
-        guard::run(args, &request, &context, &identity)
+        guard::run(args, &request, identity.unique_name(&context.env))
     }
 }

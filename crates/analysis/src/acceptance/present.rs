@@ -32,7 +32,7 @@ pub(super) fn state(checks: &[RecordedCheck]) -> Option<NodeVerdict> {
 
 /// What one check says about one part.
 #[derive(Clone, Copy)]
-struct Mention<'a> {
+struct PartResult<'a> {
     /// A job can have several tasks on a node, which all count as the same part.
     versions: &'a [PartVerdict],
     verdict: Verdict,
@@ -43,12 +43,12 @@ struct Mention<'a> {
 }
 
 fn present_parts(checks: &[RecordedCheck]) -> Vec<PartVerdict> {
-    let mut mentions_by_part = BTreeMap::<_, Vec<_>>::new();
+    let mut results_by_part = BTreeMap::<_, Vec<_>>::new();
     let mut has_later_inventory = false;
     for (age, RecordedCheck { node, .. }) in checks.iter().rev().enumerate() {
         for versions in node.parts.chunk_by(|a, b| part_order(&a.part, &b.part).is_eq()) {
             let part = &versions[0].part;
-            mentions_by_part.entry((part.kind, &part.name)).or_default().push(Mention {
+            results_by_part.entry((part.kind, &part.name)).or_default().push(PartResult {
                 versions,
                 verdict: versions.iter().map(|it| it.verdict).fold(Verdict::Pass, Verdict::max),
                 mode: node.mode(),
@@ -58,7 +58,7 @@ fn present_parts(checks: &[RecordedCheck]) -> Vec<PartVerdict> {
         }
         has_later_inventory |= node.inventory.is_some();
     }
-    let mut shown = mentions_by_part.values().filter_map(|it| deciding_mention(it)).collect_vec();
+    let mut shown = results_by_part.values().filter_map(|it| deciding_result(it)).collect_vec();
     if checks.last().is_some_and(|latest| has_silently_tested_nothing(&latest.node)) {
         shown.retain(|it| it.is_in_latest_check || it.verdict != Verdict::Pass);
     }
@@ -71,20 +71,20 @@ fn has_silently_tested_nothing(node: &NodeVerdict) -> bool {
     node.verdict == Verdict::NotTested && node.parts.iter().all(|it| it.verdict == Verdict::Pass)
 }
 
-/// Chooses what a part is shown as, from its mentions with the latest first.
-fn deciding_mention<'a>(mentions: &[Mention<'a>]) -> Option<Mention<'a>> {
-    let latest = *mentions.first()?;
+/// Chooses what a part is shown as, from its results with the latest first.
+fn deciding_result<'a>(results: &[PartResult<'a>]) -> Option<PartResult<'a>> {
+    let latest = *results.first()?;
     if latest.verdict != Verdict::NotTested {
         return Some(latest);
     }
-    let last_test = mentions.iter().find(|it| it.verdict != Verdict::NotTested);
+    let last_test = results.iter().find(|it| it.verdict != Verdict::NotTested);
     if let Some(&failure) = last_test.filter(|it| it.verdict == Verdict::Fail) {
         return Some(failure);
     }
     // Jobs that each have some of a node's GPUs test the node together.
-    let with_access = mentions.iter().find(|it| !it.versions[0].part.was_not_allocated());
+    let with_access = results.iter().find(|it| !it.versions[0].part.was_not_allocated());
     // A passive pass says nothing of a part that a later check was to put under load.
-    let is_as_thorough = |it: &&Mention| [CheckMode::Full, latest.mode].contains(&it.mode);
+    let is_as_thorough = |it: &&PartResult| [CheckMode::Full, latest.mode].contains(&it.mode);
     let deciding = *with_access.filter(is_as_thorough).unwrap_or(&latest);
     // A part that has never been tested may only stand for a problem of its check, such as a silent rank.
     let is_outdated = match latest.versions[0].part.kind {

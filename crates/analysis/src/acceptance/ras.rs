@@ -12,11 +12,11 @@ use super::node::{NodeVerdict, PartModel, PartVerdict, all_parts, upper_median};
 
 /// The number of GPUs on a board with NVSwitches.
 const GPUS_OF_A_WHOLE_BOARD: u32 = 8;
-/// Modules have at least this many NVLinks from Ampere on. Boards for older ones leave links unused.
-const FEWEST_LINKS_OF_A_MODULE: u32 = 12;
-/// These models use only `LINKS_OF_A_CUT_MODEL` of their chip's NVLinks.
-const CUT_MODELS: [&str; 2] = ["A800", "H800"];
-const LINKS_OF_A_CUT_MODEL: u32 = 8;
+/// SXM modules have at least this many NVLinks from Ampere on. Boards for older ones leave links unused.
+const FEWEST_LINKS_OF_AN_SXM_MODULE: u32 = 12;
+/// These models use only `LINKS_OF_AN_EXPORT_MODEL` of their chip's NVLinks.
+const EXPORT_MODELS: [&str; 2] = ["A800", "H800"];
+const LINKS_OF_AN_EXPORT_MODEL: u32 = 8;
 
 /// A setting that should be the same on all GPUs of one model.
 struct Setting {
@@ -99,8 +99,8 @@ fn worn_memory(ras: &RasState) -> Option<Finding> {
     Some(Finding::new(Severity::Error, Code::WornMemory, Subject::default(), message, advice))
 }
 
-/// A PCIe card has NVLinks that may have no bridge, so only a comparison can make it fail. A module
-/// can fail without one, since a dead NVSwitch takes links from all its siblings too.
+/// A PCIe card has NVLinks that may have no bridge, so only a comparison can make it fail. An SXM
+/// module can fail without one, since a dead NVSwitch takes links from all its siblings too.
 fn nvlinks_down(
     part: &Part,
     usual: &Usual,
@@ -109,17 +109,18 @@ fn nvlinks_down(
 ) -> Option<Finding> {
     let was_queried = part.ras.driver.is_some() && !part.ras.are_nvlinks_hidden;
     let NvLinks { up, total } = part.ras.nvlinks.or(was_queried.then(NvLinks::default))?;
-    let is_cut = part.model.split([' ', '-']).any(|word| CUT_MODELS.contains(&word));
-    let is_module =
-        (is_cut || total >= FEWEST_LINKS_OF_A_MODULE) && !takes_bridges(&part.model, total);
-    let total = if is_cut { total.min(LINKS_OF_A_CUT_MODEL).max(up) } else { total };
+    let is_export_model = part.model.split([' ', '-']).any(|word| EXPORT_MODELS.contains(&word));
+    let is_sxm_module = (is_export_model || total >= FEWEST_LINKS_OF_AN_SXM_MODULE)
+        && !takes_bridges(&part.model, total);
+    let total = if is_export_model { total.min(LINKS_OF_AN_EXPORT_MODEL).max(up) } else { total };
     // A virtual machine with a part of a board may lack the links to the rest, which are a third or more.
-    let may_be_partition = !has_whole_board && 3 * up <= 2 * total;
+    let may_have_part_of_a_board = !has_whole_board && 3 * up <= 2 * total;
     // A bridge joins only some of a node's cards.
     let links = total.max(usual.nvlinks_up);
-    // Modules with so few links have SXM in their names, and a cloud may rename a card.
-    let may_be_card = links <= FEWEST_LINKS_OF_A_MODULE && !is_cut && !part.model.contains("SXM");
-    let may_lack_bridge = up == 0 && (may_be_card || takes_bridges(&part.model, links));
+    // A module with so few links has SXM in its name, whereas a PCIe card's name may lack PCIe.
+    let may_be_pcie_card =
+        links <= FEWEST_LINKS_OF_AN_SXM_MODULE && !is_export_model && !part.model.contains("SXM");
+    let may_lack_bridge = up == 0 && (may_be_pcie_card || takes_bridges(&part.model, links));
     let (severity, contrast) = match expected {
         Some(expected) if up < expected => {
             (Severity::Error, format!(", but --expect asks for {expected}"))
@@ -128,7 +129,7 @@ fn nvlinks_down(
             if may_lack_bridge { Severity::Warning } else { Severity::Error },
             format!(", but other GPUs of this model have {} up", usual.nvlinks_up),
         ),
-        None if 0 < up && up < total && is_module && !may_be_partition => {
+        None if 0 < up && up < total && is_sxm_module && !may_have_part_of_a_board => {
             (Severity::Error, ", although this model uses them all".to_owned())
         }
         None if up < total => (Severity::Warning, String::new()),

@@ -72,8 +72,8 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
 
     for node in nodes {
         let judged = node.parts.iter().map(|PartVerdict { part, .. }| {
-            let SlowRates { findings, excuse } = slow_rates(node, part, &medians);
-            (findings, why_not_comparable(node, part).or(excuse))
+            let SlowRates { findings, untested_reason } = slow_rates(node, part, &medians);
+            (findings, why_not_comparable(node, part).or(untested_reason))
         });
         for ((findings, untested), it) in judged.collect_vec().into_iter().zip(&mut node.parts) {
             it.part.findings.extend(findings);
@@ -86,7 +86,7 @@ pub(super) fn judge(nodes: &mut [NodeVerdict]) {
 struct SlowRates {
     findings: Vec<Finding>,
     /// The reason why a low rate says nothing about the part.
-    excuse: Option<String>,
+    untested_reason: Option<String>,
 }
 
 fn slow_rates(node: &NodeVerdict, part: &Part, medians: &HashMap<SiblingGroup, f64>) -> SlowRates {
@@ -111,9 +111,9 @@ fn slow_rates(node: &NodeVerdict, part: &Part, medians: &HashMap<SiblingGroup, f
             }
         });
         // A quick check multiplies smaller matrices than the check that gave the expectation.
-        let is_other_work =
+        let is_different_burn =
             metric == CheckMetric::Burn && (is_quick || why_burn_differs(node, part).is_some());
-        let expected = expected_rates.filter(|_| !is_other_work).and_then(|it| it.get(&metric));
+        let expected = expected_rates.filter(|_| !is_different_burn).and_then(|it| it.get(&metric));
         let of_user = expected.map(|&reference| Requirement {
             reference,
             fraction: 1.0,
@@ -132,7 +132,8 @@ fn slow_rates(node: &NodeVerdict, part: &Part, medians: &HashMap<SiblingGroup, f
         if let Some(missed) = first_missed(tolerance * share_left_by_other_work(part, metric)) {
             slow.findings.push(too_slow(metric, rating.value, missed));
         } else if first_missed(tolerance).is_some() {
-            slow.excuse = Some(format!("its {metric} was low, but other work was using its cores"));
+            slow.untested_reason =
+                Some(format!("its {metric} was low, but other work was using its cores"));
         }
     }
     slow
@@ -177,7 +178,7 @@ fn why_not_comparable(node: &NodeVerdict, part: &Part) -> Option<String> {
     }
 }
 
-/// Without cuBLAS, a healthy GPU burns in f32 at a tenth of its rate in bf16.
+/// Without cuBLAS, a healthy GPU burns in f32, far below its rate in bf16.
 fn why_burn_differs(node: &NodeVerdict, part: &Part) -> Option<String> {
     let has_rate = node.expected.gpu.contains_key(&CheckMetric::Burn);
     let expected = node.expected.burn_format.as_deref().filter(|_| has_rate)?;

@@ -86,7 +86,8 @@ impl Cuda {
 
     pub(crate) fn disable_peer_access(&self, other: &Self) {
         type Disable = unsafe extern "C" fn(sys::CUcontext) -> CUresult;
-        // SAFETY: that is the symbol's signature. Without it, access just stays enabled.
+        // If the library lacks the call, peer access stays enabled.
+        // SAFETY: that is the symbol's signature.
         let Ok(call) = (unsafe { sys::culib().get::<Disable>("cuCtxDisablePeerAccess") }) else {
             return;
         };

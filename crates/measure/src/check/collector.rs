@@ -185,7 +185,7 @@ impl<'a> Collector<'a> {
     /// for this rank, since a launcher may end the root once this rank has exited.
     fn finds_root(&self, size: u32, directory: &Path) -> bool {
         let look = || Entries(directory).announcement::<bool>(&presence_topic(&self.topic));
-        let is_found = look().or_else(|| self.poll(size, 3 * self.request.workers.timeout, look));
+        let is_found = look().or_else(|| self.poll(size, self.grace_period(), look));
         is_found.is_some() || self.stop.signal().is_some()
     }
 
@@ -220,6 +220,11 @@ impl<'a> Collector<'a> {
         }
     }
 
+    /// Returns the extra time that another node gets, since it may time out in each of its stages.
+    fn grace_period(&self) -> Duration {
+        3 * self.request.workers.timeout
+    }
+
     /// Returns a time that outlasts the root's wait, even if this rank has had nothing to test.
     fn member_timeout(&self) -> Duration {
         let test_time = self.start.elapsed().max(self.request.burn_time());
@@ -248,8 +253,8 @@ impl<'a> Collector<'a> {
         let is_wanted = |check: &NodeCheck| {
             matches!(self.role, Role::Root(_)) || check.host == self.request.node_name
         };
-        // Another node may have more memory to test, and may time out in each of its stages.
-        self.poll(count, self.start.elapsed() + 3 * self.request.workers.timeout, || {
+        // Another node may have more memory to test than this one.
+        self.poll(count, self.start.elapsed() + self.grace_period(), || {
             *checks = recorded_checks(directory)?.into_iter().filter(is_wanted).collect();
             (checks.len() >= count as usize).then_some(())
         });

@@ -165,7 +165,6 @@ impl DeviceTest {
         let rating = |&(metric, role)| Some((metric, self.rating(role)?));
         let is_cpu = self.device.id == DeviceId::Cpu;
         let core_wait = |&(metric, role)| Some((metric, self.rated_result(role)?.core_wait?));
-        let core_waits = if is_cpu { &RATED[..] } else { &[] }.iter().filter_map(core_wait);
         let mut part = Part {
             kind: if is_cpu { PartKind::Cpu } else { PartKind::Gpu },
             name: self.name(),
@@ -173,13 +172,15 @@ impl DeviceTest {
             model: self.device.name.clone(),
             units: self.device.compute_units,
             ratings: RATED.iter().filter_map(rating).collect(),
-            core_waits: core_waits.collect(),
             tested_memory: verified(Role::MemoryTest).map(|result| result.size.clone()),
             has_inline_ecc: self.device.memory_kind == MemoryKind::WithInlineEcc,
             during_burn: verified(Role::Burn).and_then(|result| result.conditions.clone()),
             untested: self.why_incomplete(),
             ..Part::default()
         };
+        if is_cpu {
+            part.core_waits = RATED.iter().filter_map(core_wait).collect();
+        }
         if let Some(monitor) = self.monitor {
             add_health(&mut part, monitor.finish());
         }

@@ -25,7 +25,7 @@ pub fn node_name(context: &LaunchContext, identity: &RankIdentity) -> String {
 /// What the scheduler says about this process's GPUs on this node.
 pub(super) enum GpuAllocation {
     OutsideJob,
-    /// The job or the step has this many GPUs, if Slurm has told it.
+    /// The process is in a job. The number is that of its GPUs, if Slurm has set it.
     Job(Option<u32>),
     /// A Prolog or an Epilog runs for a job that has the GPUs with these indices.
     Prolog(Vec<u32>),
@@ -39,7 +39,7 @@ impl GpuAllocation {
             return Self::Prolog(indices.filter_map(|index| index.parse().ok()).collect());
         }
         let count = env.parse("SLURM_GPUS_ON_NODE");
-        let has_job = ["SLURM_JOB_ID", "PBS_JOBID"].iter().any(|name| env.get(name).is_some());
+        let has_job = ["SLURM_JOB_ID", "PBS_JOBID"].iter().any(|name| env.has(name));
         if has_job || count.is_some() { Self::Job(count) } else { Self::OutsideJob }
     }
 
@@ -63,11 +63,10 @@ impl GpuAllocation {
             && topology.gpus.iter().all(|gpu| gpu.accessible)
         {
             // Slurm's index is a position in gres.conf, or the number of a device file.
-            let files = topology.gpus.iter().filter_map(|gpu| gpu.device_file.as_deref());
-            let files = files.collect_vec();
             let is_missing = |&index: &u32| {
+                let file = Some(format!("/dev/nvidia{index}"));
                 index >= inventory.gpu_instances
-                    && !files.contains(&&*format!("/dev/nvidia{index}"))
+                    && topology.gpus.iter().all(|gpu| gpu.device_file != file)
             };
             inventory.missing_gpu_indices = indices.iter().copied().filter(is_missing).collect();
         }

@@ -38,7 +38,7 @@ use unloaded_gpu::UnloadedGpu;
 
 /// What one process has found out.
 pub struct OwnCheck {
-    pub check: NodeCheck,
+    check: NodeCheck,
     /// The GPU from which this rank would send messages to other nodes.
     network_gpu: Option<DeviceInfo>,
 }

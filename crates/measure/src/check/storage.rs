@@ -79,7 +79,7 @@ fn part_of(directory: &Path, Run { results, findings, .. }: Run) -> Part {
         let Measurement { metric: name, rate, .. } = results.iter().find(|it| it.role == role)?;
         // Other work can slow a pass down, whereas a poor drive has no fast pass.
         let value = rate.as_ref()?.highest();
-        // Only the same directory of another node is a sibling, since drives serve different ends.
+        // The name limits the comparison to the same directory on other nodes.
         let name = format!("{name} under {}", directory.display());
         Some((metric, Rating { value, metric: name, limit: None }))
     };

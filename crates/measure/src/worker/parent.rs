@@ -38,7 +38,7 @@ pub struct WorkerConfig {
     env: Vec<(OsString, OsString)>,
     /// A worker that sends nothing for this long counts as hung.
     pub timeout: Duration,
-    /// The severity of the loss of a worker that has neither crashed nor hung.
+    /// The severity for a worker that was killed, has exited with an error, or could not start.
     loss_severity: Severity,
 }
 

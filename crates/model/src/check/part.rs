@@ -84,7 +84,7 @@ impl Part {
         Self { kind: PartKind::System, name: "system".to_owned(), ..Self::default() }
     }
 
-    /// Returns the number format in which a GPU has burnt, such as `bf16`.
+    /// Returns the number format of a GPU's burn test, such as `bf16`.
     pub fn gpu_burn_format(&self) -> Option<&str> {
         let burn = self.ratings.get(&CheckMetric::Burn).filter(|_| self.kind == PartKind::Gpu)?;
         burn.metric.strip_prefix("burn-")
